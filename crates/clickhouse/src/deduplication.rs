@@ -1,0 +1,245 @@
+//! Finds out whether a retried insert into a table, and into all that it feeds, is stored only once.
+
+use std::collections::HashSet;
+
+use weirhouse_types::{quote_name, quote_text};
+
+use crate::{Error, Server, Table, TableName};
+
+/// Functions that may give another value on a retry.
+const UNSTABLE: [&str; 12] = [
+    "now",
+    "now64",
+    "nowinblock",
+    "today",
+    "yesterday",
+    "utctimestamp",
+    "current_timestamp",
+    "current_date",
+    "rownumberinblock",
+    "rownumberinallblocks",
+    "blocknumber",
+    "hostname",
+];
+
+#[derive(Clone, Debug, Default)]
+pub struct Deduplication {
+    /// Why a retry could repeat rows, each with its cure.
+    pub problems: Vec<String>,
+    /// What could not be checked from here.
+    pub unchecked: Vec<String>,
+    /// The tables that keep their tokens on one server, and log them before the rows are in place.
+    pub not_replicated: Vec<TableName>,
+    /// Whether the insert is passed on to a cluster's shards, whichever server takes it.
+    pub distributed: bool,
+}
+
+/// A table still to look at.
+struct Pending {
+    name: TableName,
+    /// How it is reached, for messages.
+    via: String,
+    /// The columns that get values, if known.
+    sent: Option<Vec<String>>,
+    /// The query of the materialized view that feeds it.
+    select: String,
+}
+
+/// The names in an expression, each with whether it is called.
+fn words(sql: &str) -> Vec<(String, bool)> {
+    let (mut words, mut rest) = (Vec::new(), sql);
+    while let Some(first) = rest.chars().next() {
+        let (word, after) = name(rest);
+        if first != '\'' && !word.is_empty() {
+            words.push((word, after.starts_with('(')));
+        }
+        rest = if after.len() < rest.len() { after } else { &rest[first.len_utf8()..] };
+    }
+    words
+}
+
+/// Takes a bare or quoted name, or a string.
+fn name(text: &str) -> (String, &str) {
+    let Some(mark) = text.chars().next().filter(|mark| "`'\"".contains(*mark)) else {
+        let end = text.find(|char: char| !char.is_alphanumeric() && char != '_').unwrap_or(text.len());
+        return (text[..end].into(), &text[end..]);
+    };
+    let (mut name, mut chars) = (String::new(), text[1..].chars());
+    while let Some(char) = chars.next().filter(|char| *char != mark) {
+        name.extend(if char == '\\' { chars.next() } else { Some(char) });
+    }
+    (name, chars.as_str())
+}
+
+/// Splits at the commas outside brackets and quotes, up to the bracket that closes the list.
+fn arguments(text: &str) -> Vec<&str> {
+    let (mut parts, mut start, mut depth, mut rest) = (Vec::new(), text, 0, text);
+    while let Some(char) = rest.chars().next().filter(|char| *char != ')' || depth > 0) {
+        let before = &start[..start.len() - rest.len()];
+        rest = if "`'\"".contains(char) { name(rest).1 } else { &rest[char.len_utf8()..] };
+        depth += i32::from(char == '(') - i32::from(char == ')');
+        if char == ',' && depth == 0 {
+            parts.push(before.trim());
+            start = rest;
+        }
+    }
+    parts.push(start[..start.len() - rest.len()].trim());
+    parts
+}
+
+fn calls_unstable(sql: &str) -> bool {
+    words(sql).iter().any(|(word, called)| {
+        let word = word.to_lowercase();
+        *called && (UNSTABLE.contains(&word.as_str()) || word.starts_with("rand") || word.starts_with("generate"))
+    })
+}
+
+impl Pending {
+    /// The expression that makes this column differ between attempts, if one does.
+    fn unstable(&self, table: &Table, column: &str, depth: usize) -> Option<String> {
+        let alias = |item: &&str| {
+            words(item.split(" FROM ").next().unwrap_or(item)).last().is_some_and(|last| last.0 == column)
+        };
+        if let Some(item) = arguments(&self.select).into_iter().find(alias) {
+            return calls_unstable(item.split(" FROM ").next()?).then(|| item.to_owned());
+        }
+        let expression = &table.columns.iter().find(|each| each.name == column)?.expression;
+        if depth > 8 || self.sent.as_ref().is_some_and(|sent| sent.iter().any(|name| name == column)) {
+            return None;
+        }
+        let through_others = || words(expression).iter().find_map(|(word, _)| self.unstable(table, word, depth + 1));
+        calls_unstable(expression).then(|| expression.clone()).or_else(through_others)
+    }
+
+    fn next(&self, name: TableName, how: &str) -> Self {
+        Self { name, via: format!(" ({how} {})", self.name), sent: self.sent.clone(), select: self.select.clone() }
+    }
+}
+
+impl Server {
+    /// `sent` are the columns that always get a value, and so never their DEFAULT.
+    pub async fn deduplication(&self, target: &TableName, sent: Vec<String>) -> Result<Deduplication, Error> {
+        let (mut found, mut seen) = (Deduplication::default(), HashSet::new());
+        let mut pending =
+            vec![Pending { name: target.clone(), via: String::new(), sent: Some(sent), select: String::new() }];
+        while let Some(each) = pending.pop() {
+            if seen.insert(each.name.clone()) {
+                pending.extend(self.examine(&each, &mut found).await?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// Returns the tables that this one feeds.
+    async fn examine(&self, each: &Pending, found: &mut Deduplication) -> Result<Vec<Pending>, Error> {
+        let Pending { name: own, via, .. } = each;
+        let sql = format!(
+            "SELECT engine, engine_full, create_table_query, as_select, toString(uuid), dependencies_database, dependencies_table \
+             FROM system.tables WHERE {}",
+            own.condition("name")
+        );
+        type Row = (String, String, String, String, String, Vec<String>, Vec<String>);
+        let row = self.query::<Row>(&sql).await?.pop().zip(self.describe(own.clone()).await?);
+        let Some(((engine, full, create, select, uuid, databases, views), table)) = row else {
+            found.unchecked.push(format!(
+                "{own}{via} cannot be seen from this server; make sure that it has a deduplication window"
+            ));
+            return Ok(Vec::new());
+        };
+        let views = databases.into_iter().zip(views).map(|(database, table)| TableName { database, table });
+        let mut next: Vec<Pending> = views.map(|view| each.next(view, "a view of")).collect();
+        let unstable = |column: &str| Some((quote_name(column), each.unstable(&table, column, 0)?));
+        match engine.as_str() {
+            "Null" | "View" => {}
+            "MaterializedView" => {
+                let target = view_target(&create).unwrap_or_else(|| {
+                    let inner = if uuid.trim_matches(['0', '-']).is_empty() {
+                        format!(".inner.{}", own.table)
+                    } else {
+                        format!(".inner_id.{uuid}")
+                    };
+                    TableName { database: own.database.clone(), table: inner }
+                });
+                next.push(Pending { sent: None, select, ..each.next(target, "the target of the view") });
+            }
+            "Distributed" => {
+                found.distributed |= via.is_empty();
+                let arguments = arguments(full.split_once('(').unwrap_or_default().1);
+                let key = arguments.get(3).copied().unwrap_or_default();
+                if calls_unstable(key) || words(key).iter().any(|(word, _)| unstable(word).is_some()) {
+                    found.problems.push(format!(
+                        "{own}{via} shards by {key}, so a retry sends rows to other shards; shard by a hash of columns that the view sends"
+                    ));
+                }
+                if let [_, database, table, ..] = arguments[..] {
+                    let database =
+                        Some(name(database).0).filter(|name| !name.is_empty()).unwrap_or_else(|| own.database.clone());
+                    next.push(each.next(TableName { database, table: name(table).0 }, "behind"));
+                }
+            }
+            _ if engine.ends_with("MergeTree") => {
+                let replicated = engine.starts_with("Replicated") || engine.starts_with("Shared");
+                let setting =
+                    if replicated { "replicated_deduplication_window" } else { "non_replicated_deduplication_window" };
+                found.not_replicated.extend((!replicated).then(|| own.clone()));
+                if self.window(&full, setting).await? == 0 {
+                    found.problems.push(format!(
+                        "{own}{via} has no deduplication window, so a retry repeats rows; run: ALTER TABLE {own} MODIFY SETTING {setting} = 10000"
+                    ));
+                }
+                for (column, expression) in table
+                    .columns
+                    .iter()
+                    .filter(|column| column.in_partition_key)
+                    .filter_map(|column| unstable(&column.name))
+                {
+                    found.problems.push(format!(
+                        "{own}{via} is partitioned by {column}, which comes from {expression}, so a retry can land in another partition; \
+                         partition by a value from the message, such as _timestamp"
+                    ));
+                }
+            }
+            "Buffer" => found.problems.push(format!(
+                "{own}{via} is a Buffer, which repeats rows and can lose them; write to the table behind it"
+            )),
+            _ => found
+                .problems
+                .push(format!("{own}{via} has the engine {engine}, which cannot deduplicate; use a MergeTree")),
+        }
+        Ok(next)
+    }
+
+    /// The table's own setting, or else the server's.
+    async fn window(&self, engine: &str, setting: &str) -> Result<u64, Error> {
+        let own = engine.rsplit_once(" SETTINGS ").and_then(|(_, settings)| {
+            arguments(settings)
+                .into_iter()
+                .find_map(|each| each.strip_prefix(setting)?.strip_prefix(" = "))
+                .map(|value| name(value).0)
+        });
+        let value = match own {
+            Some(value) => value,
+            None => {
+                let table = if setting.starts_with("replicated") {
+                    "replicated_merge_tree_settings"
+                } else {
+                    "merge_tree_settings"
+                };
+                let sql = format!("SELECT value FROM system.{table} WHERE name = {}", quote_text(setting));
+                self.query::<(String,)>(&sql).await?.pop().unwrap_or_default().0
+            }
+        };
+        Ok(value.parse().unwrap_or(0))
+    }
+}
+
+/// The table after `TO` in a materialized view's definition.
+fn view_target(create: &str) -> Option<TableName> {
+    fn qualified(text: &str) -> Option<(TableName, &str)> {
+        let (database, rest) = name(text);
+        let (table, rest) = name(rest.strip_prefix('.')?);
+        Some((TableName { database, table }, rest))
+    }
+    let (_, rest) = qualified(create.strip_prefix("CREATE MATERIALIZED VIEW ")?)?;
+    Some(qualified(rest.strip_prefix(" TO ")?)?.0)
+}

@@ -1,0 +1,30 @@
+//! Kafka messages to Arrow, a module per format. No I/O.
+//!
+//! A [`Decoder`] is made from a [`Spec`]. Each format offers its values through `Source`, and `fill`
+//! leads them along the columns' routes into builders, which apply the value rules.
+
+mod avro;
+mod columns;
+mod csv;
+mod decoder;
+mod fill;
+mod format;
+mod json;
+mod messages;
+mod path;
+mod protobuf;
+mod registry;
+mod route;
+mod spec;
+mod split;
+mod tape;
+mod virtuals;
+
+pub use decoder::{Decoded, Decoder, Failure, Origin};
+pub use json::portable_scanning;
+pub use messages::{Message, Messages};
+pub use protobuf::proto_imports;
+pub use registry::{LookupError, Outage, SchemaLookup};
+pub use spec::{ColumnOptions, CsvOptions, Encoding, Format, Layout, Limits, Path, SchemaFile, Spec, SpecError};
+pub use split::split_text;
+pub use virtuals::is_virtual;

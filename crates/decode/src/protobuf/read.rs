@@ -1,0 +1,254 @@
+//! Protobuf's wire format, onto a tape.
+
+use prost_reflect::{Kind as Scalar, Value as Constant};
+use weirhouse_types::{Refusal, Value, Wide};
+
+use super::schema::{Count, Holds, Message, MessageField, Schema, Special};
+use crate::fill::{Kind, Outcome};
+use crate::format::{too_deep, varint, zigzag};
+use crate::spec::MAX_DEPTH;
+use crate::tape::{Tape, Token};
+
+const VARINT: u8 = 0;
+const FIXED64: u8 = 1;
+const SIZED: u8 = 2;
+const GROUP: u8 = 3;
+const GROUP_END: u8 = 4;
+const FIXED32: u8 = 5;
+
+#[cold]
+pub(super) fn invalid(what: &str) -> Refusal {
+    Refusal::new(format!(
+        "invalid Protobuf: {what}; send one message of this type in each record, with no length before it"
+    ))
+}
+
+/// One occurrence of a field: a number, or bytes.
+#[derive(Clone, Copy, Default)]
+struct Entry<'a> {
+    field: usize,
+    wire: u8,
+    number: u64,
+    bytes: &'a [u8],
+}
+
+#[inline]
+fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
+    match varint(bytes) {
+        Some(tag @ 8..=0xffff_ffff) => Ok(((tag >> 3) as u32, (tag & 7) as u8)),
+        Some(0) => {
+            Err(Refusal::new("invalid Protobuf: a tag is 0, as a schema registry's header would be; check `registry`"))
+        }
+        _ => Err(invalid("a field's tag is damaged")),
+    }
+}
+
+#[inline]
+fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a>> {
+    let short = || invalid("a value runs past the end");
+    let mut entry = Entry { wire, ..Entry::default() };
+    match wire {
+        VARINT => entry.number = varint(bytes).ok_or_else(short)?,
+        FIXED64 | FIXED32 => {
+            let fixed = bytes.split_off(..if wire == FIXED64 { 8 } else { 4 }).ok_or_else(short)?;
+            entry.number = fixed.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+        }
+        SIZED => entry.bytes = varint(bytes).and_then(|len| bytes.split_off(..len as usize)).ok_or_else(short)?,
+        GROUP => entry.bytes = group(bytes, depth)?,
+        _ => return Err(invalid("a field has an unknown wire type")),
+    }
+    Ok(entry)
+}
+
+fn group<'a>(bytes: &mut &'a [u8], depth: usize) -> Outcome<&'a [u8]> {
+    let start = *bytes;
+    while depth < MAX_DEPTH {
+        let len = start.len() - bytes.len();
+        match tag(bytes)? {
+            (_, GROUP_END) => return Ok(&start[..len]),
+            (_, wire) => drop(payload(bytes, wire, depth + 1)?),
+        }
+    }
+    Err(too_deep())
+}
+
+fn wire_of(holds: &Holds) -> u8 {
+    match holds {
+        Holds::Scalar(Scalar::Double | Scalar::Fixed64 | Scalar::Sfixed64) => FIXED64,
+        Holds::Scalar(Scalar::Float | Scalar::Fixed32 | Scalar::Sfixed32) => FIXED32,
+        Holds::Scalar(Scalar::String | Scalar::Bytes) | Holds::Message(_) => SIZED,
+        _ => VARINT,
+    }
+}
+
+#[inline]
+fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value<'a> {
+    match holds {
+        Holds::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
+        Holds::Scalar(Scalar::Float) => Value::Float32(f32::from_bits(number as u32)),
+        // Some writers do not extend a negative int32's sign. A larger number is kept, for the column to judge.
+        Holds::Scalar(Scalar::Int32 | Scalar::Sfixed32) if number >> 32 == 0 => Value::Int((number as i32).into()),
+        Holds::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Sfixed64) => Value::Int(number as i64),
+        Holds::Scalar(Scalar::Sint32 | Scalar::Sint64) => Value::Int(zigzag(number)),
+        Holds::Scalar(Scalar::Bool) => Value::Bool(number != 0),
+        Holds::Scalar(Scalar::String) => Value::Text(bytes),
+        Holds::Scalar(Scalar::Bytes) => Value::Bytes(bytes),
+        Holds::Enum(values) => match values.iter().find(|value| value.0 == number as i32) {
+            Some((number, name)) => Value::Symbol(name, *number),
+            None => Value::Int((number as i32).into()),
+        },
+        _ => Value::UInt(number),
+    }
+}
+
+fn constant<'a>(holds: &'a Holds, constant: &'a Constant) -> Value<'a> {
+    match constant {
+        Constant::Bool(truth) => Value::Bool(*truth),
+        Constant::I32(number) => Value::Int((*number).into()),
+        Constant::I64(number) => Value::Int(*number),
+        Constant::U32(number) => Value::UInt((*number).into()),
+        Constant::U64(number) => Value::UInt(*number),
+        Constant::F32(number) => Value::Float32(*number),
+        Constant::F64(number) => Value::Float64(*number),
+        Constant::String(text) => Value::Text(text.as_bytes()),
+        Constant::Bytes(bytes) => Value::Bytes(bytes),
+        Constant::EnumNumber(number) => scalar(holds, Entry { number: *number as u64, ..Entry::default() }),
+        _ => Value::Null,
+    }
+}
+
+/// The known fields of a message that came in these pieces, in the order of its fields.
+fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Vec<Entry<'a>>> {
+    let mut entries: Vec<Entry<'a>> = Vec::with_capacity(message.fields.len().min(16));
+    // For each oneof: the member set last, and how many entries came before it took over.
+    let mut chosen: Vec<(i32, usize, usize)> = Vec::new();
+    for mut bytes in pieces.iter().map(|piece| piece.bytes) {
+        while !bytes.is_empty() {
+            let (number, wire) = tag(&mut bytes)?;
+            let entry = payload(&mut bytes, wire, depth)?;
+            let Ok(found) = message.numbers.binary_search_by_key(&number, |entry| entry.0) else { continue };
+            let at = message.numbers[found].1;
+            let field = &message.fields[at];
+            let packed = wire == SIZED && field.count == Count::List;
+            if wire != wire_of(&field.holds) && !packed && !(wire == GROUP && matches!(field.holds, Holds::Message(_)))
+            {
+                return Err(invalid(&format!("field {number} was written with another type")).within(&field.name));
+            }
+            if let Some(oneof) =
+                field.oneof.filter(|oneof| !chosen.iter().any(|choice| (choice.0, choice.1) == (*oneof, at)))
+            {
+                chosen.retain(|choice| choice.0 != oneof);
+                chosen.push((oneof, at, entries.len()));
+            }
+            entries.push(Entry { field: at, ..entry });
+        }
+    }
+    if !chosen.is_empty() {
+        let mut places = 0..;
+        entries.retain(|entry| {
+            let (place, oneof) = (places.next().unwrap_or(0), message.fields[entry.field].oneof);
+            chosen.iter().all(|choice| Some(choice.0) != oneof || place >= choice.2)
+        });
+    }
+    if !entries.is_sorted_by_key(|entry| entry.field) {
+        entries.sort_by_key(|entry| entry.field);
+    }
+    Ok(entries)
+}
+
+fn of_field<'e, 'a>(entries: &'e [Entry<'a>], field: usize) -> &'e [Entry<'a>] {
+    let rest = &entries[entries.partition_point(|entry| entry.field < field)..];
+    &rest[..rest.partition_point(|entry| entry.field == field)]
+}
+
+impl Schema {
+    pub(super) fn read<'a>(&'a self, message: usize, bytes: &'a [u8], tape: &mut Tape<'a>) -> Outcome {
+        self.message(message, &[Entry { bytes, ..Entry::default() }], tape, 0)
+    }
+
+    fn message<'a>(&'a self, at: usize, pieces: &[Entry<'a>], tape: &mut Tape<'a>, depth: usize) -> Outcome {
+        let depth = if depth < MAX_DEPTH { depth + 1 } else { return Err(too_deep()) };
+        let message = &self.messages[at];
+        let entries = scan(message, pieces, depth)?;
+        let last = |field| of_field(&entries, field).last().copied().unwrap_or_default();
+        let int = |field| last(field).number as i64;
+        match (message.special, &message.fields[..]) {
+            (Special::Timestamp, _) => match u32::try_from(int(1)) {
+                Ok(nanos @ ..1_000_000_000) => tape.value(Value::Instant { seconds: int(0), nanos, digits: 9 }),
+                _ => Err(invalid("a Timestamp's nanos are out of range")),
+            },
+            (Special::Duration, _) => {
+                let nanos = i128::from(int(0)) * 1_000_000_000 + i128::from(int(1));
+                tape.add(Token::Duration(nanos.to_le_bytes())).map(drop)
+            }
+            (Special::Date, _) => {
+                tape.value(Value::date(int(0), int(1), int(2)).ok_or_else(|| invalid("a Date is not a whole date"))?)
+            }
+            (Special::Decimal, _) => match (u8::try_from(int(2)), last(0).bytes) {
+                (Ok(scale), bytes) if bytes.len() <= 32 => {
+                    tape.value(Value::Wide(Wide { bytes, big_endian: true, signed: true, scale }))
+                }
+                _ => Err(invalid("a Decimal is beyond 256 bits, or its scale is not from 0 to 255")),
+            },
+            (Special::Wrapper, [only]) => self.field(only, &entries, tape, depth),
+            (Special::Dynamic, fields) => match entries.last().filter(|entry| entry.field > 0) {
+                Some(entry) => self.field(&fields[entry.field], &entries, tape, depth),
+                None => tape.value(Value::Null),
+            },
+            (_, fields) => tape.nest(Kind::Object, |tape| {
+                let mut rest = &entries[..];
+                for (at, field) in fields.iter().enumerate() {
+                    let own =
+                        rest.split_off(..rest.iter().take_while(|entry| entry.field == at).count()).unwrap_or_default();
+                    if !own.is_empty() || field.count != Count::Optional || field.default.is_some() {
+                        tape.value(Value::Text(field.name.as_bytes()))?;
+                        let read = self.field(field, own, tape, depth);
+                        read.map_err(|refusal| if depth < 8 { refusal.within(&field.name) } else { refusal })?;
+                    }
+                }
+                Ok(())
+            }),
+        }
+    }
+
+    #[inline]
+    fn field<'a>(
+        &'a self,
+        field: &'a MessageField,
+        entries: &[Entry<'a>],
+        tape: &mut Tape<'a>,
+        depth: usize,
+    ) -> Outcome {
+        match (field.count, &field.holds) {
+            (Count::Map, Holds::Message(pair)) => tape.nest(Kind::Object, |tape| {
+                let pair = &self.messages[*pair];
+                entries.iter().try_for_each(|entry| {
+                    let parts = scan(pair, &[*entry], depth)?;
+                    pair.fields
+                        .iter()
+                        .zip(0..)
+                        .try_for_each(|(field, at)| self.field(field, of_field(&parts, at), tape, depth))
+                })
+            }),
+            (Count::List, holds) => tape.nest(Kind::Array, |tape| {
+                entries.iter().try_for_each(|entry| match holds {
+                    Holds::Message(message) => self.message(*message, &[*entry], tape, depth),
+                    _ if entry.wire == wire_of(holds) => tape.value(scalar(holds, *entry)),
+                    _ => {
+                        let mut packed = entry.bytes;
+                        while !packed.is_empty() {
+                            tape.value(scalar(holds, payload(&mut packed, wire_of(holds), depth)?))?;
+                        }
+                        Ok(())
+                    }
+                })
+            }),
+            // A message given twice is merged, and of a scalar the last counts.
+            (_, Holds::Message(message)) => self.message(*message, entries, tape, depth),
+            (_, holds) => tape.value(match (entries.last(), &field.default) {
+                (None, Some(default)) => constant(holds, default),
+                (entry, _) => scalar(holds, entry.copied().unwrap_or_default()),
+            }),
+        }
+    }
+}

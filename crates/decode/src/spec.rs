@@ -1,0 +1,124 @@
+//! Everything that decides how a stream's messages become rows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weirhouse_types::{DateOrder, Epoch};
+
+/// The deepest that arrays, objects and records may nest in a message.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// A spec that cannot be used. `key` is the config key at fault, under the stream.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct SpecError {
+    pub key: Vec<String>,
+    pub cause: String,
+}
+
+impl SpecError {
+    pub(crate) fn new(key: &[&str], cause: impl ToString) -> Self {
+        Self { key: key.iter().map(ToString::to_string).collect(), cause: cause.to_string() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Json,
+    Raw,
+    Csv,
+    Tsv,
+    Avro,
+    Protobuf,
+}
+
+/// It holds schemas as text, not paths, so that a stored copy decodes as the original did.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    pub value: Layout,
+    pub key: Option<Layout>,
+    pub column: BTreeMap<String, ColumnOptions>,
+    pub timezone: Option<String>,
+    pub tombstones: bool,
+    pub limits: Limits,
+}
+
+/// The format and columns of a message's value, or of its key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    pub format: Format,
+    /// In ClickHouse's syntax. With none, they come from the schema.
+    pub columns: Option<String>,
+    /// The schema, then the files that it imports.
+    pub schema: Vec<SchemaFile>,
+    /// The Protobuf message type. The default is the first in the schema.
+    pub message: Option<String>,
+    /// Whether messages start with a schema registry's header.
+    pub framed: bool,
+    pub csv: CsvOptions,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaFile {
+    pub name: String,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ColumnOptions {
+    pub path: Option<Path>,
+    pub epoch: Option<Epoch>,
+    pub date_order: Option<DateOrder>,
+    pub round: bool,
+    pub encoding: Option<Encoding>,
+    /// The decimal places of a number sent in base64. The default is the column's own scale.
+    pub scale: Option<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a path such as \"user.id\", or a list of keys")]
+pub enum Path {
+    Dotted(String),
+    Keys(Vec<String>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Encoding {
+    Base64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CsvOptions {
+    /// Defaults to a comma in CSV and a tab in TSV.
+    pub delimiter: Option<String>,
+    /// Defaults to `"` in CSV and to none in TSV. An empty string is none.
+    pub quote: Option<String>,
+    /// Whether `\t`, `\n` and the like are escapes. The default is only in TSV without quoting.
+    pub backslash: Option<bool>,
+    /// Whether each message starts with a line of column names.
+    pub header: bool,
+    /// Unquoted spellings of NULL, besides `\N`.
+    pub null: Vec<String>,
+    pub decimal_comma: bool,
+}
+
+/// A message past one of these is a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    pub message_bytes: usize,
+    pub message_rows: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { message_bytes: 64 << 20, message_rows: 1_000_000 }
+    }
+}

@@ -1,0 +1,183 @@
+//! A binary message as a flat list of tokens, from which the columns take what they want.
+
+use weirhouse_types::{Builder, Refusal, Value, Wide, write_json_string};
+
+use crate::fill::{Kind, Outcome, Source};
+
+/// The most values in one message. It bounds the memory that a small message can ask for.
+const MAX_TOKENS: usize = 1 << 23;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Token<'a> {
+    /// A value, or an object's key.
+    Value(Value<'a>),
+    /// Seconds, in nanoseconds.
+    Duration([u8; 16]),
+    /// `end` is the position after the last token inside.
+    Array {
+        end: usize,
+    },
+    Object {
+        end: usize,
+    },
+}
+
+pub(crate) struct Tape<'a> {
+    tokens: Vec<Token<'a>>,
+    limit: usize,
+    at: usize,
+    key: Vec<u8>,
+}
+
+impl<'a> Tape<'a> {
+    /// A tape for a message of this size. Values that take no bytes cannot make it grow without bound.
+    pub fn for_message(bytes: usize) -> Self {
+        let limit = (65_536 + bytes.saturating_mul(256)).min(MAX_TOKENS);
+        Self { tokens: Vec::with_capacity(32), limit, at: 0, key: Vec::new() }
+    }
+
+    /// Starts the next row of the same message.
+    pub fn clear(&mut self) {
+        self.limit -= self.tokens.len();
+        self.tokens.clear();
+        self.at = 0;
+    }
+
+    #[inline]
+    pub fn add(&mut self, token: Token<'a>) -> Outcome<usize> {
+        if self.tokens.len() == self.limit {
+            let cause =
+                format!("it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer");
+            return Err(Refusal::new(cause));
+        }
+        self.tokens.push(token);
+        Ok(self.tokens.len() - 1)
+    }
+
+    #[inline]
+    pub fn value(&mut self, value: Value<'a>) -> Outcome {
+        self.add(Token::Value(value)).map(drop)
+    }
+
+    /// Adds an array or an object, whose content `inside` adds.
+    #[inline]
+    pub fn nest(&mut self, kind: Kind, inside: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+        let start = self.add(Token::Array { end: 0 })?;
+        inside(self)?;
+        let end = self.tokens.len();
+        self.tokens[start] = if kind == Kind::Array { Token::Array { end } } else { Token::Object { end } };
+        Ok(())
+    }
+
+    #[inline]
+    fn take(&mut self) -> Token<'a> {
+        self.at += 1;
+        self.tokens[self.at - 1]
+    }
+
+    fn write_json(&mut self, out: &mut Vec<u8>) {
+        let (end, marks) = match self.take() {
+            Token::Value(value) => return value.write_json(out),
+            Token::Duration(bytes) => return duration(&bytes).write_json(out),
+            Token::Array { end } => (end, b"[]"),
+            Token::Object { end } => (end, b"{}"),
+        };
+        out.push(marks[0]);
+        while self.at < end {
+            if marks == b"{}" {
+                write_json_string(self.key().unwrap_or_default(), out);
+                out.push(b':');
+            }
+            self.write_json(out);
+            out.extend((self.at < end).then_some(b','));
+        }
+        out.push(marks[1]);
+    }
+}
+
+fn duration(bytes: &[u8; 16]) -> Value<'_> {
+    Value::Wide(Wide { bytes, big_endian: false, signed: true, scale: 9 })
+}
+
+impl Source for Tape<'_> {
+    /// Where it ends.
+    type Frame = usize;
+
+    fn position(&self) -> usize {
+        self.at
+    }
+
+    fn seek(&mut self, position: usize) {
+        self.at = position;
+    }
+
+    #[inline]
+    fn peek(&mut self) -> Outcome<Kind> {
+        Ok(match self.tokens[self.at] {
+            Token::Value(Value::Text(_)) => Kind::Text,
+            Token::Array { .. } => Kind::Array,
+            Token::Object { .. } => Kind::Object,
+            _ => Kind::OtherScalar,
+        })
+    }
+
+    #[inline]
+    fn skip(&mut self) -> Outcome {
+        self.at = self.enter()?;
+        Ok(())
+    }
+
+    #[inline]
+    fn push(&mut self, builder: &mut Builder) -> Outcome {
+        match self.take() {
+            Token::Value(value) => builder.push(value),
+            Token::Duration(bytes) => builder.push(duration(&bytes)),
+            _ => {
+                let mut json = Vec::new();
+                self.at -= 1;
+                self.write_json(&mut json);
+                builder.push(Value::Json(&json))
+            }
+        }
+    }
+
+    #[inline]
+    fn text(&mut self) -> Outcome<&[u8]> {
+        match self.take() {
+            Token::Value(Value::Text(text)) => return Ok(text),
+            Token::Value(other) => self.key = other.text().into_owned(),
+            _ => self.key.clear(),
+        }
+        Ok(&self.key)
+    }
+
+    #[inline]
+    fn enter(&mut self) -> Outcome<usize> {
+        Ok(match self.take() {
+            Token::Array { end } | Token::Object { end } => end,
+            _ => self.at,
+        })
+    }
+
+    #[inline]
+    fn next_item(&mut self, end: &mut usize) -> Outcome<bool> {
+        Ok(self.at < *end)
+    }
+
+    #[inline]
+    fn next_member(&mut self, end: &mut usize) -> Outcome<bool> {
+        self.next_item(end)
+    }
+
+    #[inline]
+    fn key(&mut self) -> Outcome<&[u8]> {
+        self.text()
+    }
+
+    #[inline]
+    fn eat_key(&mut self, name: &str, _: &[u8]) -> bool {
+        let found = matches!(self.tokens[self.at], Token::Value(Value::Text(key)) if key == name.as_bytes());
+        self.at += usize::from(found);
+        found
+    }
+}

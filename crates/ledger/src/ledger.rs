@@ -1,0 +1,280 @@
+//! The ledger's state, its ownership of partitions, and its commits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use crate::action::Retry;
+use crate::blocks::{Block, Step};
+use crate::lanes::Lane;
+use crate::{Action, BlockId, Commit, Metadata, Partition, Settings, Start, Time, Trouble, View, ViewName};
+
+/// The pause after Kafka fails a request.
+pub(crate) const KAFKA_RETRY: Duration = Duration::from_millis(200);
+
+/// A partition that this host has held without a break since it read its metadata.
+pub(crate) struct Owned<B> {
+    pub metadata: Metadata,
+    /// Set while `metadata` differs from Kafka's.
+    pub commit_by: Option<Time>,
+    /// Where the stream begins, until its views have cursors.
+    pub origin: Option<Origin>,
+    pub located: BTreeMap<Start, i64>,
+    /// In the order of their offsets.
+    pub lanes: Vec<Lane<B>>,
+    /// The views that failed to read or transform this partition.
+    pub retries: BTreeMap<ViewName, Retry>,
+    pub leaving: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Origin {
+    /// Another consumer's committed offset.
+    Offset(i64),
+    StreamStart,
+    /// It did not exist when the group began, so all of it is new.
+    NewPartition,
+}
+
+impl<B> Owned<B> {
+    pub fn commit_before(&mut self, time: Time) {
+        self.commit_by = Some(self.commit_by.map_or(time, |by| by.min(time)));
+    }
+}
+
+/// Decides for one topic on one host. `B` is a batch's output, which the ledger only keeps or drops.
+pub struct Ledger<B> {
+    pub(crate) settings: Settings,
+    pub(crate) topic_id: u64,
+    pub(crate) new_id: Box<dyn FnMut() -> u128 + Send>,
+    pub(crate) owned: BTreeMap<Partition, Owned<B>>,
+    /// Assigned, with metadata still to read; and why, if it could not be.
+    pub(crate) unread: BTreeMap<Partition, Option<String>>,
+    pub(crate) blocks: BTreeMap<BlockId, Block>,
+    /// Done entries whose siblings are all ours, so that one clean commit makes them needless.
+    pub(crate) closed_whole: BTreeSet<(BlockId, ViewName)>,
+    pub(crate) survey_at: Option<Time>,
+    pub(crate) kafka_retry_at: Time,
+    pub(crate) next_lane: u64,
+    pub(crate) stopping: bool,
+    pub(crate) hurry: bool,
+    /// Messages and bytes in batches that no block has taken. Too high, at worst, until the next step.
+    pub(crate) queued: (usize, usize),
+    pub(crate) actions: Vec<Action<B>>,
+    pub(crate) wake: Option<Time>,
+    committing: Vec<Partition>,
+}
+
+impl<B> Ledger<B> {
+    /// `new_id` gives random block ids.
+    pub fn new(settings: Settings, topic_id: u64, new_id: impl FnMut() -> u128 + Send + 'static) -> Self {
+        Self {
+            settings,
+            topic_id,
+            new_id: Box::new(new_id),
+            owned: BTreeMap::new(),
+            unread: BTreeMap::new(),
+            blocks: BTreeMap::new(),
+            closed_whole: BTreeSet::new(),
+            survey_at: None,
+            kafka_retry_at: Time::ZERO,
+            next_lane: 0,
+            stopping: false,
+            hurry: false,
+            queued: (0, 0),
+            actions: Vec::new(),
+            wake: None,
+            committing: Vec::new(),
+        }
+    }
+
+    /// When [`Ledger::step`] next has something to do, if nothing else happens.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.wake
+    }
+
+    pub(crate) fn wake_by(&mut self, time: Time) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    pub(crate) fn touch(&mut self) {
+        self.wake = Some(Time::ZERO);
+    }
+
+    pub(crate) fn survey_by(&mut self, time: Time) {
+        self.survey_at = Some(self.survey_at.map_or(time, |at| at.min(time)));
+    }
+
+    /// The view, if it is configured and not paused.
+    pub(crate) fn active(&self, name: &str) -> Option<&View> {
+        self.settings.views.iter().find(|view| *view.name == *name && !view.paused)
+    }
+
+    /// What to do now, in order. Call it again until it returns nothing.
+    pub fn step(&mut self, now: Time) -> Vec<Action<B>> {
+        if self.wake.is_none_or(|wake| wake > now) {
+            return Vec::new();
+        }
+        self.wake = None;
+        let locate = self.place_views(now);
+        self.advance_blocks(now);
+        self.arrange_lanes(now);
+        self.seal_blocks(now);
+        let commit_by = self.owned.values().filter_map(|owned| owned.commit_by).min();
+        let due = |time: Option<Time>| time.is_some_and(|time| time <= now);
+        if now < self.kafka_retry_at {
+            self.wake_by(self.kafka_retry_at);
+        } else if due(self.survey_at) {
+            self.actions.push(Action::Survey);
+        } else if due(commit_by) {
+            self.commit();
+        } else if let Some(locate) = locate {
+            self.actions.push(locate);
+        } else {
+            self.survey_at.into_iter().chain(commit_by).for_each(|time| self.wake_by(time));
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    fn commit(&mut self) {
+        let configured = |name: &str| self.settings.views.iter().any(|view| *view.name == *name);
+        let changed = self.owned.iter().filter(|(_, owned)| owned.commit_by.is_some());
+        let commits = changed.filter_map(|(&partition, Owned { metadata, .. })| {
+            Some(Commit { partition, offset: metadata.offset(configured)?, metadata: metadata.encode() })
+        });
+        let commits: Vec<Commit> = commits.collect();
+        self.committing = commits.iter().map(|commit| commit.partition).collect();
+        self.actions.push(Action::Commit(commits));
+    }
+
+    /// `clean` means that Kafka accepted every partition. Otherwise any of them may have landed.
+    pub fn handle_commit(&mut self, now: Time, clean: bool) {
+        self.touch();
+        if !clean {
+            self.kafka_retry_at = now + KAFKA_RETRY;
+            return;
+        }
+        let whole = std::mem::take(&mut self.closed_whole);
+        for partition in std::mem::take(&mut self.committing) {
+            if let Some(owned) = self.owned.get_mut(&partition) {
+                owned.commit_by = None;
+                owned.metadata.done.retain(|done| !whole.contains(&(done.block, done.view.clone())));
+            }
+        }
+        for block in self.blocks.values_mut() {
+            block.confirmed = true;
+            block.duties.values_mut().filter(|duty| duty.step == Step::Commit).for_each(|duty| duty.step = Step::Ready);
+        }
+    }
+
+    pub fn handle_assign(&mut self, partitions: &[Partition]) {
+        self.handle_revoke(partitions);
+        self.unread.extend(partitions.iter().map(|partition| (*partition, None)));
+        self.survey_by(Time::ZERO);
+    }
+
+    /// Stops reading partitions that are about to go, so that their open blocks can finish.
+    pub fn handle_leaving(&mut self, partitions: &[Partition]) {
+        for partition in partitions {
+            self.unread.remove(partition);
+            self.owned.get_mut(partition).into_iter().for_each(|owned| owned.leaving = true);
+        }
+        self.touch();
+    }
+
+    /// The partitions are gone: nothing is committed for them again.
+    pub fn handle_revoke(&mut self, partitions: &[Partition]) {
+        self.touch();
+        let mut gone = partitions.to_vec();
+        self.unread.retain(|partition, _| !partitions.contains(partition));
+        while let Some(partition) = gone.pop() {
+            let Some(owned) = self.owned.remove(&partition) else { continue };
+            self.actions.extend(owned.lanes.iter().map(|lane| Action::Stop(lane.id)));
+            self.closed_whole.clear();
+            self.survey_by(Time::ZERO);
+            if !partitions.contains(&partition) && !owned.leaving {
+                self.unread.insert(partition, None);
+            }
+            for block in self.blocks.values_mut().filter(|block| block.manifest.range(partition).is_some()) {
+                block.shared = true;
+                // Its manifest may have reached Kafka, and the new owner judges by what did. So must we.
+                if !block.confirmed {
+                    let siblings = block.manifest.ranges.iter().map(|range| range.partition);
+                    gone.extend(siblings.filter(|sibling| self.owned.contains_key(sibling)));
+                }
+            }
+        }
+        self.drop_needless_duties();
+    }
+
+    /// Applies new views at the next block of each partition, and retries whatever was waiting.
+    pub fn handle_settings(&mut self, settings: Settings) {
+        self.settings = settings;
+        for owned in self.owned.values_mut() {
+            self.actions.extend(owned.lanes.drain(..).map(|lane| Action::Stop(lane.id)));
+            owned.retries.clear();
+            if owned.origin.is_none() {
+                owned.commit_before(Time::ZERO);
+            }
+        }
+        let duties = self.blocks.values_mut().flat_map(|block| block.duties.values_mut());
+        duties.filter_map(|duty| duty.retry.as_mut()).for_each(|retry| retry.at = Time::ZERO);
+        self.survey_by(Time::ZERO);
+        self.touch();
+    }
+
+    /// Halves later blocks, after the server ran out of memory on one.
+    pub fn handle_too_large(&mut self) {
+        self.settings.block_bytes = (self.settings.block_bytes / 2).max(1 << 20).min(self.settings.block_bytes);
+    }
+
+    /// While `hurry` is set, no more messages are awaited, and so batches are sealed as soon as they can be.
+    pub fn handle_hurry(&mut self, hurry: bool) {
+        if std::mem::replace(&mut self.hurry, hurry) != hurry {
+            self.touch();
+        }
+    }
+
+    /// The host is stopping, and starts no more lanes.
+    pub fn handle_stopping(&mut self) {
+        self.stopping = true;
+    }
+
+    /// Whether all that was read of this partition is stored and committed, or held.
+    pub fn is_settled(&self, partition: Partition) -> bool {
+        self.owned.get(&partition).is_none_or(|owned| {
+            let busy = |(view, cursor): (&ViewName, &crate::Cursor)| {
+                let duty = cursor.open.as_ref().and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(view));
+                duty.is_some_and(|duty| !duty.retry.as_ref().is_some_and(Retry::holds))
+            };
+            owned.commit_by.is_none()
+                && owned.lanes.iter().all(|lane| lane.batches.is_empty())
+                && !owned.metadata.cursors.iter().any(busy)
+        })
+    }
+
+    /// Every assigned partition, with its metadata once that has been read.
+    pub fn partitions(&self) -> impl Iterator<Item = (Partition, Option<&Metadata>)> {
+        let owned = self.owned.iter().map(|(partition, owned)| (*partition, Some(&owned.metadata)));
+        owned.chain(self.unread.keys().map(|partition| (*partition, None)))
+    }
+
+    pub fn troubles(&self) -> Vec<Trouble> {
+        let mut troubles = Vec::new();
+        for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
+            let mut add = |partition, offset, held, reason: &String| {
+                troubles.push(Trouble { view: name.clone(), partition, offset, held, reason: reason.clone() });
+            };
+            for (partition, reason) in &self.unread {
+                reason.iter().for_each(|reason| add(*partition, None, true, reason));
+            }
+            for (partition, owned) in &self.owned {
+                let Some(cursor) = owned.metadata.cursors.get(name) else { continue };
+                let duty = cursor.open.as_ref().and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
+                if let Some(retry) = duty.and_then(|duty| duty.retry.as_ref()).or(owned.retries.get(name)) {
+                    add(*partition, Some(cursor.offset), retry.holds(), &retry.failure.reason);
+                }
+            }
+        }
+        troubles
+    }
+}

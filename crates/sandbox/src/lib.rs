@@ -1,0 +1,35 @@
+//! Runs plugins under limits, and checks everything that they return.
+//!
+//! [`Sandbox::load`] compiles a [`Plugin`]. With a view's config that becomes a [`Transform`], which
+//! any number of threads can run.
+
+mod engine;
+mod guest;
+mod instance;
+mod output;
+mod plan;
+mod schema;
+mod transform;
+mod wasi;
+
+pub use engine::{Plugin, Sandbox};
+pub use instance::Limits;
+pub use output::{Piece, Rows};
+pub use plan::{Output, Plan};
+pub use transform::{Broken, Outcome, Patience, Transform};
+
+/// The version of `wit/` that this host speaks.
+pub const CONTRACT: &str = "1.0.0";
+
+/// A plugin that cannot be loaded or configured.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct PluginError(String);
+
+/// The types of `wit/`. Public for tests that stand in for a guest.
+#[doc(hidden)]
+pub mod wit {
+    wasmtime::component::bindgen!({ path: "../../wit", world: "plugin", additional_derives: [PartialEq] });
+    pub use exports::weirhouse::plugin::view;
+    pub use weirhouse::plugin::host;
+}

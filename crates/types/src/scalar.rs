@@ -1,0 +1,326 @@
+//! The value rules: what each scalar type makes of each kind of value.
+
+use std::borrow::Cow;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+
+use crate::number::{Scaled, Written, small_integer};
+use crate::time::{self, DAY, DAYS, OUT_OF_RANGE, Reading};
+use crate::{Rules, Type, Value, Wide, identifiers, json_object};
+
+/// The cause and the cure.
+pub(crate) type Why = &'static str;
+
+const NOT_A_NUMBER: Why = "it is not a number; mend it at the producer, or read it as a String";
+const TOO_LARGE: Why = "it is out of range; use a wider type";
+const WRONG_KIND: Why = "it is another kind of value; change the column's type, or read it as a String";
+
+/// Appends the value's Arrow bytes, or nothing on an error. A Bool takes a byte.
+#[inline]
+pub(crate) fn write(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+    if let (Some(scale), Value::Text(text)) = (rules.base64, value) {
+        return write_base64(ty, text, scale, rules, out);
+    }
+    match *ty {
+        Type::String => out.extend_from_slice(&value.text()),
+        Type::Int(bits) => return integer(value, bits, true, rules, out),
+        Type::UInt(bits) => return integer(value, bits, false, rules, out),
+        Type::Float(32) => out.extend(float(value, rules, f32::is_infinite)?.to_le_bytes()),
+        Type::Float(_) => out.extend(float64(value, rules)?.to_le_bytes()),
+        Type::Decimal(precision, scale) => {
+            let bytes = decimal(value, precision, scale, rules)?.to_le_bytes();
+            out.extend_from_slice(&bytes[..if precision > 38 { 32 } else { 16 }]);
+        }
+        Type::Bool => out.push(boolean(value)?.into()),
+        Type::FixedString(width) => {
+            let text = value.text();
+            let padding = (width as usize).checked_sub(text.len()).ok_or("it is too long; use a String")?;
+            out.extend_from_slice(&text);
+            out.resize(out.len() + padding, 0);
+        }
+        Type::Uuid => out.extend(uuid(value).ok_or("it is not a UUID; send 32 hex digits, or read it as a String")?),
+        Type::Ipv4 => {
+            let address = ip(value).and_then(|address| address.to_ipv4_mapped());
+            out.extend(address.ok_or("it is not an IPv4 address; use IPv6 or a String")?.to_bits().to_le_bytes());
+        }
+        Type::Ipv6 => out.extend(ip(value).ok_or("it is not an IP address; read it as a String")?.octets()),
+        Type::Enum(bits, ref members) => {
+            out.extend_from_slice(&member(value, members)?.to_le_bytes()[..usize::from(bits / 8)]);
+        }
+        Type::Date => out.extend(date(value, 0..=u16::MAX.into(), rules)?.to_le_bytes()),
+        Type::Date32 => out.extend(date(value, DAYS, rules)?.to_le_bytes()),
+        Type::DateTime(_) => {
+            let seconds = u32::try_from(instant(value, rules)?.0).map_err(|_| OUT_OF_RANGE)?;
+            out.extend(i64::from(seconds).to_le_bytes());
+        }
+        Type::DateTime64(digits, _) => out.extend(ticks(instant(value, rules)?, digits)?.to_le_bytes()),
+        Type::Json => {
+            let text = value.text();
+            json_object::check(&text)?;
+            out.extend_from_slice(&text);
+        }
+        Type::Array(_) => return Err("it is not an array; change the column's type, or read it as a String"),
+        _ => return Err("it is not an object; change the column's type, or read it as a String"),
+    }
+    Ok(())
+}
+
+#[cold]
+fn write_base64(ty: &Type, text: &[u8], scale: u8, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+    let bytes = BASE64.decode(text).map_err(|_| "it is not base64; remove the column's `encoding`")?;
+    let value = match ty {
+        Type::Decimal(..) | Type::Float(_) | Type::Int(_) | Type::UInt(_) if !bytes.is_empty() => {
+            Value::Wide(Wide { bytes: &bytes, big_endian: true, signed: true, scale })
+        }
+        _ => Value::Bytes(&bytes),
+    };
+    write(ty, value, rules, out)
+}
+
+/// The decimal spelling of a value that is, or may spell, a number.
+fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
+    match value {
+        Value::Text(text) if rules.decimal_comma => {
+            if text.contains(&b'.') {
+                return Err("with decimal_comma a point is ambiguous; send numbers without thousands separators");
+            }
+            Ok(text.iter().map(|byte| if *byte == b',' { b'.' } else { *byte }).collect())
+        }
+        Value::Text(text) if text.contains(&b',') => {
+            Err("it has a comma; set decimal_comma = true if that is its point, and send no thousands separators")
+        }
+        Value::Text(text) | Value::Number(text) => Ok(text.into()),
+        Value::Bool(truth) => Ok(if truth { b"1" } else { b"0" }.into()),
+        // A typed time in a number column is the count that its source sent.
+        Value::Date(days) => Ok(days.to_string().into_bytes().into()),
+        Value::Instant { seconds, nanos, digits } | Value::Local { seconds, nanos, digits } => {
+            let nanos = i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
+            Ok((nanos / 10i128.pow(9 - u32::from(digits))).to_string().into_bytes().into())
+        }
+        Value::Symbol(_, number) => Ok(number.to_string().into_bytes().into()),
+        Value::Wide(wide) => wide.text().map(|text| text.into_bytes().into()).ok_or(TOO_LARGE),
+        Value::Int(_) | Value::UInt(_) | Value::Float32(_) | Value::Float64(_) => Ok(value.text()),
+        _ => Err(NOT_A_NUMBER),
+    }
+}
+
+#[inline]
+fn small(value: Value<'_>) -> Option<i64> {
+    match value {
+        Value::Int(number) => Some(number),
+        Value::UInt(number) => number.try_into().ok(),
+        Value::Number(text) | Value::Text(text) => small_integer(text),
+        _ => None,
+    }
+}
+
+#[inline]
+fn integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+    let Some(number) = small(value).filter(|_| bits <= 64) else {
+        return wide_integer(value, bits, signed, rules, out);
+    };
+    let above = number >> (bits - 1);
+    if if signed { above != 0 && above != -1 } else { number < 0 || above > 1 } {
+        return Err(TOO_LARGE);
+    }
+    out.extend(number.to_le_bytes());
+    out.truncate(out.len() - usize::from(8 - bits / 8));
+    Ok(())
+}
+
+fn wide_integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+    let text = match value {
+        // The shortest spelling of a large float is not its value.
+        Value::Float32(number) if number.fract() == 0.0 => format!("{number:.0}").into_bytes().into(),
+        Value::Float64(number) if number.fract() == 0.0 => format!("{number:.0}").into_bytes().into(),
+        Value::Text(text) if text.eq_ignore_ascii_case(b"true") => Cow::from(b"1"),
+        Value::Text(text) if text.eq_ignore_ascii_case(b"false") => Cow::from(b"0"),
+        _ => numeral(value, rules)?,
+    };
+    let mut number = Written::parse(&text).ok_or(NOT_A_NUMBER)?.scaled(0).ok_or(TOO_LARGE)?;
+    if number.cut {
+        if !rules.round {
+            return Err("it is not a whole number; use a Decimal or a Float, or set round = true for the column");
+        }
+        number = number.rounded().ok_or(TOO_LARGE)?;
+    }
+    if !number.fits(bits.into(), signed) {
+        return Err(TOO_LARGE);
+    }
+    out.extend_from_slice(&number.to_le_bytes()[..usize::from(bits / 8)]);
+    Ok(())
+}
+
+#[inline]
+fn float64(value: Value<'_>, rules: &Rules) -> Result<f64, Why> {
+    match value {
+        Value::Float64(number) => Ok(number),
+        Value::Float32(number) => Ok(number.into()),
+        _ => float(value, rules, f64::is_infinite),
+    }
+}
+
+#[inline]
+fn float<F: fast_float2::FastFloat>(value: Value<'_>, rules: &Rules, is_infinite: fn(F) -> bool) -> Result<F, Why> {
+    let text = numeral(value, rules)?;
+    let number = fast_float2::parse(&*text).map_err(|_| NOT_A_NUMBER)?;
+    if is_infinite(number) && text.iter().any(u8::is_ascii_digit) { Err(TOO_LARGE) } else { Ok(number) }
+}
+
+fn decimal(value: Value<'_>, precision: u8, scale: u8, rules: &Rules) -> Result<Scaled, Why> {
+    let text = numeral(value, rules)?;
+    let written = Written::parse(&text).ok_or(NOT_A_NUMBER)?;
+    let mut number = written.scaled(scale).ok_or(TOO_LARGE)?;
+    if number.cut {
+        let from_float = || (!matches!(value, Value::Wide(_))).then(|| meant_by_double(&text, written, scale))?;
+        number = match rules.round {
+            true => number.rounded().ok_or(TOO_LARGE)?,
+            false => {
+                from_float().ok_or("it has more decimal places; raise the scale, or set round = true for the column")?
+            }
+        };
+    }
+    if number.digits > precision.into() { Err(TOO_LARGE) } else { Ok(number) }
+}
+
+/// `19.989999999999998` is how some producers print the double nearest to 19.99, and means 19.99.
+fn meant_by_double(text: &[u8], written: Written<'_>, scale: u8) -> Option<Scaled> {
+    let double: f64 = fast_float2::parse(text).ok()?;
+    let digits = written.significant();
+    let places = digits.len().checked_sub(1).filter(|places| *places < 800)?;
+    let reprinted = format!("{double:.places$e}");
+    if Written::parse(reprinted.as_bytes())?.significant() != digits {
+        return None;
+    }
+    Written::parse(format!("{double:e}").as_bytes())?.scaled(scale).filter(|shortest| !shortest.cut)
+}
+
+/// A number of any spelling that is whole and fits 64 bits.
+fn whole(value: Value<'_>) -> Option<i64> {
+    small(value).or_else(|| {
+        let text = numeral(value, &Rules::default()).ok()?;
+        Written::parse(&text)?.scaled(0).filter(|number| !number.cut)?.to_i128()?.try_into().ok()
+    })
+}
+
+fn boolean(value: Value<'_>) -> Result<bool, Why> {
+    match value {
+        Value::Bool(truth) => Ok(truth),
+        Value::Text(text) if text.eq_ignore_ascii_case(b"true") => Ok(true),
+        Value::Text(text) if text.eq_ignore_ascii_case(b"false") => Ok(false),
+        _ => match whole(value) {
+            Some(number @ (0 | 1)) => Ok(number == 1),
+            _ => Err("a Bool is true, false, 1 or 0; read other spellings as a String or an Enum"),
+        },
+    }
+}
+
+#[inline]
+fn uuid(value: Value<'_>) -> Option<[u8; 16]> {
+    match value {
+        Value::Text(text) => identifiers::uuid(text),
+        Value::Uuid(bytes) => Some(*bytes),
+        Value::Bytes(bytes) => bytes.try_into().ok().or_else(|| identifiers::uuid(bytes)),
+        _ => None,
+    }
+}
+
+fn ip(value: Value<'_>) -> Option<Ipv6Addr> {
+    let mapped = |bits: u32| Ipv4Addr::from_bits(bits).to_ipv6_mapped();
+    match value {
+        Value::Ipv4(bits) => Some(mapped(bits)),
+        Value::Ipv6(octets) => Some((*octets).into()),
+        Value::Bytes(&[a, b, c, d]) => Some(mapped(u32::from_be_bytes([a, b, c, d]))),
+        Value::Bytes(bytes) => <[u8; 16]>::try_from(bytes).ok().map(Into::into),
+        Value::Text(text) if !text.iter().all(u8::is_ascii_digit) => identifiers::ip(text),
+        Value::Bool(_) | Value::Symbol(..) => None,
+        _ => whole(value)?.try_into().ok().map(mapped),
+    }
+}
+
+fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
+    let by_name = |name: &[u8]| members.iter().find(|member| member.0.as_bytes() == name);
+    let by_number = || whole(value).and_then(|number| members.iter().find(|member| i64::from(member.1) == number));
+    let found = match value {
+        // The source's numbering need not be the column's, so its name alone counts.
+        Value::Symbol(name, _) => by_name(name.as_bytes()),
+        Value::Bool(_) => by_name(&value.text()),
+        Value::Text(text) | Value::Number(text) => by_name(text).or_else(by_number),
+        _ => by_name(&value.text()).or_else(by_number),
+    };
+    found.map(|member| member.1).ok_or("it is not a member; add it to the Enum, or use LowCardinality(String)")
+}
+
+/// `20240229` and `20240229120000` are both dates and epoch numbers.
+fn is_compact_date(text: &[u8]) -> bool {
+    matches!(text.len(), 8 | 14)
+        && (b"1900".as_slice()..b"2300").contains(&&text[..4])
+        && text.iter().all(u8::is_ascii_digit)
+        && time::parse(&text[..8], None).is_ok()
+}
+
+#[inline]
+fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
+    let local = |seconds, nanos| Reading { seconds, nanos, offset: None };
+    let reading = match value {
+        Value::Instant { seconds, nanos, .. } => return Ok((seconds, nanos)),
+        Value::Local { seconds, nanos, .. } => local(seconds, nanos),
+        Value::Date(days) => local(i64::from(days) * DAY, 0),
+        Value::Text(text) if text.get(4) == Some(&b'-') || Written::parse(text).is_none() => {
+            time::parse(text, rules.date_order)?
+        }
+        Value::Text(text) if rules.epoch.is_none() && is_compact_date(text) => {
+            return Err("it could be a date or an epoch number; send it with separators, or set the column's `epoch`");
+        }
+        Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
+        _ => {
+            if let Some(number) = small(value) {
+                return Ok(time::epoch_integer(number, rules.epoch));
+            }
+            let text = numeral(value, &Rules::default()).map_err(|_| WRONG_KIND)?;
+            return time::epoch_number(Written::parse(&text).ok_or(WRONG_KIND)?, rules.epoch).ok_or(OUT_OF_RANGE);
+        }
+    };
+    Ok((reading.instant(rules.zone.as_ref())?, reading.nanos))
+}
+
+#[inline]
+fn ticks((seconds, nanos): (i64, u32), digits: u8) -> Result<i64, Why> {
+    let ticks = i128::from(seconds) * i128::from(10u32.pow(digits.into()))
+        + i128::from(nanos / 10u32.pow(9 - u32::from(digits)));
+    ticks.try_into().ok().filter(|_| DAYS.contains(&seconds.div_euclid(DAY))).ok_or(OUT_OF_RANGE)
+}
+
+fn date(value: Value<'_>, range: std::ops::RangeInclusive<i64>, rules: &Rules) -> Result<i32, Why> {
+    /// Smaller numbers count days, and larger ones are epoch times.
+    const FIRST_EPOCH: u64 = 100_000_000;
+    let counts_days = |days: &i64| rules.epoch.is_none() && days.unsigned_abs() < FIRST_EPOCH;
+    let (seconds, nanos) = match value {
+        Value::Date(days) => (i64::from(days) * DAY, 0),
+        Value::Local { seconds, nanos, .. } => (seconds, nanos),
+        Value::Text(text) if Written::parse(text).is_none() || (rules.epoch.is_none() && text.len() == 8) => {
+            time::parse(text, rules.date_order).map(|reading| (reading.seconds, reading.nanos))?
+        }
+        Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
+        _ if let Some(days) =
+            whole(value).filter(|days| !matches!(value, Value::Instant { .. }) && counts_days(days)) =>
+        {
+            (days * DAY, 0)
+        }
+        _ => {
+            let (seconds, nanos) = instant(value, rules)?;
+            let at = jiff::Timestamp::from_second(seconds).ok().zip(rules.zone.as_ref());
+            (seconds + at.map_or(0, |(at, zone)| i64::from(zone.to_offset(at).seconds())), nanos)
+        }
+    };
+    let days = seconds.div_euclid(DAY);
+    if !range.contains(&days) {
+        return Err(OUT_OF_RANGE);
+    }
+    if (seconds % DAY != 0 || nanos != 0) && !rules.round {
+        return Err("it has a time of day; use a DateTime, or set round = true for the column to drop it");
+    }
+    Ok(days as i32)
+}

@@ -1,0 +1,7 @@
+#[derive(clap::Subcommand)]
+pub enum Command {
+    X,
+}
+pub fn run(_: &std::path::Path, _: Command) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The `weirhouse` command.
+
+mod commands;
+mod config;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use tracing_subscriber::EnvFilter;
+
+/// It also replaces `malloc` for librdkafka, which allocates on one thread and frees on another for every message.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    /// The config file
+    #[arg(short, long, global = true, default_value = "weirhouse.toml", value_name = "FILE")]
+    config: PathBuf,
+    /// How to write the log, which goes to stderr. WEIRHOUSE_LOG sets its level
+    #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text, env = "WEIRHOUSE_LOG_FORMAT")]
+    log_format: LogFormat,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Move messages from Kafka into ClickHouse. SIGTERM drains, and SIGHUP reloads the views
+    Run(commands::run::Arguments),
+    /// Check the config, plugins, topics, tables and deduplication, consuming nothing
+    Check(commands::check::Arguments),
+    /// Run the decoder and the plugins on a file, with no Kafka or ClickHouse
+    Try(commands::try_file::Arguments),
+    /// Print a CREATE TABLE, ready for exactly-once, for each view's output
+    Ddl(commands::ddl::Arguments),
+    /// Make, build and inspect plugins
+    #[command(subcommand)]
+    Plugin(commands::plugin::Command),
+}
+
+fn main() -> ExitCode {
+    let Cli { config, log_format, command } = Cli::parse();
+    let default = if matches!(command, Command::Try(_)) { "info,plugin=debug" } else { "info" };
+    let filter = EnvFilter::try_from_env("WEIRHOUSE_LOG").unwrap_or_else(|_| default.into());
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    match (log_format, &command) {
+        (LogFormat::Json, _) => log.json().flatten_event(true).with_span_list(false).init(),
+        (_, Command::Run(_)) => log.with_ansi(std::io::stderr().is_terminal()).init(),
+        _ => log.with_ansi(std::io::stderr().is_terminal()).without_time().init(),
+    }
+    let as_json = log_format == LogFormat::Json;
+    let work = std::thread::Builder::new().stack_size(weirhouse_pipeline::STACK_BYTES).spawn(move || match command {
+        Command::Run(arguments) => commands::run::run(&config, &arguments),
+        Command::Check(arguments) => commands::check::run(&config, &arguments),
+        Command::Try(arguments) => commands::try_file::run(&config, &arguments),
+        Command::Ddl(arguments) => commands::ddl::run(&config, &arguments),
+        Command::Plugin(command) => commands::plugin::run(&config, command),
+    });
+    let error = match work.map(std::thread::JoinHandle::join) {
+        Ok(Ok(Ok(()))) => return ExitCode::SUCCESS,
+        Ok(Ok(Err(error))) => error,
+        Ok(Err(_)) => anyhow::anyhow!("an internal error; please report it"),
+        Err(error) => error.into(),
+    };
+    match error.downcast_ref::<std::io::Error>() {
+        // The reader of our output has seen enough, as `head` does.
+        Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
+        _ if as_json => tracing::error!("{error:#}"),
+        _ => eprintln!("error: {}", commands::printable(&format!("{error:#}"))),
+    }
+    ExitCode::FAILURE
+}

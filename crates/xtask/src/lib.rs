@@ -1,0 +1,10 @@
+//! Real services and traffic, for `cargo xtask` and for the end-to-end tests.
+
+pub mod chaos;
+pub mod clickhouse;
+pub mod clicks;
+pub mod http;
+pub mod kafka;
+pub mod process;
+pub mod proxy;
+pub mod tools;

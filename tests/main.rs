@@ -1,0 +1,19 @@
+//! End-to-end tests: the built binary, on real ClickHouse and real Kafka.
+//!
+//! They use the services at KAFKA_BROKERS and CLICKHOUSE_URL, which `cargo xtask test` sets, or else start their own.
+
+mod config;
+mod formats;
+mod rig;
+mod sandbox;
+mod tables;
+mod values;
+
+/// These test a promise, or need what librdkafka's built-in broker lacks.
+mod on_real_kafka {
+    mod clicks;
+    mod groups;
+    mod inserts;
+    mod topics;
+    mod views;
+}
