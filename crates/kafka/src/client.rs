@@ -155,8 +155,13 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // SAFETY: every struct that holds a client declares its queues and topics first, so they are gone.
-        unsafe { rd::rd_kafka_destroy_flags(self.raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
+        // Destroying waits for librdkafka's threads, and one that served a paused partition may never end.
+        let raw = self.raw.expose_provenance();
+        let _ = std::thread::Builder::new().name("close".into()).spawn(move || {
+            let raw = std::ptr::with_exposed_provenance_mut(raw);
+            // SAFETY: every struct that holds a client declares its queues and topics first, so they are gone.
+            unsafe { rd::rd_kafka_destroy_flags(raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
+        });
     }
 }
 

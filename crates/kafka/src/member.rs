@@ -138,11 +138,7 @@ impl Member {
             if !error.is_null() {
                 return rd::rd_kafka_error_destroy(error);
             }
-            while rd::rd_kafka_consumer_closed(raw) == 0 {
-                if Instant::now() > deadline {
-                    // Destroying it would wait for the broker too.
-                    return std::mem::forget(self);
-                }
+            while rd::rd_kafka_consumer_closed(raw) == 0 && Instant::now() < deadline {
                 if self.poll().is_none() {
                     std::thread::sleep(Duration::from_millis(2));
                 }

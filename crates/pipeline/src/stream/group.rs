@@ -90,8 +90,7 @@ impl Stream {
         (topic.ledger, topic.recreated) = (ledger(&self.program, self.memory, found, true), true);
         topic.ledger.handle_assign(&topic.assigned.iter().copied().collect::<Vec<_>>());
         self.payloads.retain(|key, _| key.0 != at);
-        let readers = std::mem::take(&mut self.readers);
-        self.host.runtime.spawn_blocking(move || drop(readers));
+        self.readers.clear();
         self.restart_lanes();
         self.goal.iter_mut().for_each(|goal| *goal = Default::default());
         false

@@ -294,10 +294,7 @@ impl Stream {
         failures.into_iter().for_each(|failure| self.fail_lane(failure));
         let hurry = at_end && self.readers.values().all(Feeds::is_quiet);
         self.topics.iter_mut().for_each(|topic| topic.ledger.handle_hurry(hurry));
-        for (_, unused) in self.readers.extract_if(.., |_, feeds| feeds.last_used + READER_KEPT < now) {
-            // Closing a client can wait for its brokers.
-            self.host.runtime.spawn_blocking(move || drop(unused));
-        }
+        self.readers.retain(|_, feeds| now <= feeds.last_used + READER_KEPT);
         more
     }
 }
