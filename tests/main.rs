@@ -4,6 +4,7 @@
 
 mod config;
 mod formats;
+mod plugins;
 mod rig;
 mod sandbox;
 mod tables;

@@ -41,6 +41,18 @@ impl StreamConfig {
         self.registry.as_ref().map(Registry::new).transpose().map_err(|cause| Problem::new(&["registry"], cause))
     }
 
+    /// A decoder that builds every column.
+    pub fn decoder(&self) -> Result<Decoder, Problem> {
+        let lookup = self.registry()?.map(|registry| -> SchemaLookup {
+            Arc::new(move |id| match registry.by_id(id) {
+                Ok(schemas) => Ok(files(schemas)),
+                Err(RegistryError::Unknown) => Err(LookupError::Unknown),
+                Err(RegistryError::Unavailable(cause)) => Err(LookupError::Outage(Outage(cause))),
+            })
+        });
+        Ok(Decoder::new(&self.decode, lookup)?)
+    }
+
     /// Takes the reader's schema from the registry, where the config names no file.
     pub fn look_up_schemas(&mut self) -> Result<(), Problem> {
         let Some(registry) = self.registry()? else { return Ok(()) };
@@ -67,14 +79,7 @@ impl StreamConfig {
 impl Program {
     /// Makes the decoder and starts the plugins. It reads no table, and builds every column.
     pub fn new(config: StreamConfig, sandbox: &Sandbox) -> Result<Self, Problem> {
-        let lookup = config.registry()?.map(|registry| -> SchemaLookup {
-            Arc::new(move |id| match registry.by_id(id) {
-                Ok(schemas) => Ok(files(schemas)),
-                Err(RegistryError::Unknown) => Err(LookupError::Unknown),
-                Err(RegistryError::Unavailable(cause)) => Err(LookupError::Outage(Outage(cause))),
-            })
-        });
-        let decoder = Decoder::new(&config.decode, lookup)?;
+        let decoder = config.decoder()?;
         let views = config.views.iter().enumerate().map(|(at, view)| {
             let fingerprint = Recipe::new(&config.decode, view).fingerprint();
             View::new(view, fingerprint, &decoder, sandbox)

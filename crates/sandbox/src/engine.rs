@@ -110,7 +110,7 @@ impl Sandbox {
                 )));
             }
         };
-        if wasm.len() > 4 << 20 {
+        if wasm.len() > 8 << 20 {
             tracing::info!(bytes = wasm.len(), "compiling a large plugin; later starts take it from the cache");
         }
         let component = Component::from_binary(&self.engine, wrapped.as_deref().unwrap_or(wasm));

@@ -3,6 +3,7 @@
 //! [`Sandbox::load`] compiles a [`Plugin`]. With a view's config that becomes a [`Transform`], which
 //! any number of threads can run.
 
+mod declaration;
 mod engine;
 mod guest;
 mod instance;
@@ -12,7 +13,9 @@ mod schema;
 mod transform;
 mod wasi;
 
+pub use declaration::Declaration;
 pub use engine::{Plugin, Sandbox};
+pub use guest::cpu_time;
 pub use instance::Limits;
 pub use output::{Piece, Rows};
 pub use plan::{Output, Plan};

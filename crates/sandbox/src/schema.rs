@@ -18,8 +18,14 @@ pub(crate) struct Wire {
     children: Vec<Wire>,
 }
 
-/// Appends a stream's column to the schema that a guest is shown.
-pub(crate) fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
+/// A stream's columns, as a guest is shown them.
+pub(crate) fn flatten_fields(fields: &[Field]) -> view::Schema {
+    let mut schema = Vec::new();
+    fields.iter().for_each(|field| flatten_field(&field.name, &field.ty, &mut schema));
+    schema
+}
+
+fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
     let kind = match ty.bare() {
         Type::Bool => Kind::Boolean,
         Type::Int(bits) => Kind::Int(*bits),

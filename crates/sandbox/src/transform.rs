@@ -7,7 +7,7 @@ use weirhouse_types::{Batch, Column, Conversion, Field, Reject, Rules};
 
 use crate::guest::Log;
 use crate::instance::Instance;
-use crate::schema::{flatten_column, flatten_field};
+use crate::schema::{flatten_column, flatten_fields};
 use crate::wit::view;
 use crate::{Limits, Piece, Plan, Plugin, PluginError};
 
@@ -82,8 +82,7 @@ impl Transform {
         rules: &Rules,
         limits: Limits,
     ) -> Result<Self, PluginError> {
-        let mut schema = Vec::new();
-        source.iter().for_each(|field| flatten_field(&field.name, &field.ty, &mut schema));
+        let schema = flatten_fields(source);
         let log = Arc::new(Log::new(view, limits.log_lines));
         let (instance, given_plan) =
             Instance::start(&plugin, limits, log.clone(), config, &schema).map_err(PluginError)?;

@@ -21,7 +21,7 @@ pub struct Arguments {
 
 fn lint(node: Option<&std::path::Path>) -> Result<()> {
     let plugins = tools::root().join("plugins");
-    for folder in ["", "plugins", "fuzz"] {
+    for folder in ["", "plugins"] {
         run_command(cargo("fmt --all --check").current_dir(tools::root().join(folder)))?;
     }
     run_command(&mut cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings"))?;
@@ -37,8 +37,7 @@ fn lint(node: Option<&std::path::Path>) -> Result<()> {
     let python = tools::python_tools()?;
     tool(&python, "ruff check --quiet .")?;
     tool(&python, "mypy --config-file mypy.ini")?;
-    node.into_iter()
-        .try_for_each(|node| tool(node, "eslint sdks tests").and_then(|()| tool(node, "tsc --project sdks/js")))
+    node.into_iter().try_for_each(|node| tool(node, "eslint .").and_then(|()| tool(node, "tsc --project sdks/js")))
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {

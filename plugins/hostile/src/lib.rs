@@ -1,6 +1,7 @@
 //! For the sandbox's tests. It echoes each row's `act` as `said`, after doing what the act says.
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use weirhouse_sdk::raw::{Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View};
 use weirhouse_sdk::{Error, log};
@@ -36,6 +37,8 @@ struct Hostile {
     broken: bool,
 }
 
+static CALLS: AtomicU64 = AtomicU64::new(0);
+
 fn recurse(depth: u64) -> u64 {
     if depth == 0 { 0 } else { black_box(recurse(black_box(depth - 1))) + 1 }
 }
@@ -50,6 +53,7 @@ fn perform(act: &str, number: u64) -> String {
         "recurse" => _ = recurse(number),
         "log" => (0..number).for_each(|line| log!(info, "flood {line}\n\x1b[2J")),
         "say" => return "x".repeat(number as usize),
+        "remember" => return CALLS.fetch_add(1, Ordering::Relaxed).to_string(),
         "directories" => return wasi::filesystem::preopens::get_directories().len().to_string(),
         "environment" => return wasi::cli::environment::get_environment().len().to_string(),
         "clock" => return wasi::clocks::wall_clock::now().seconds.to_string(),

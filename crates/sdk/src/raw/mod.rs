@@ -51,7 +51,7 @@ pub use bindings::exports::weirhouse::plugin::view::{Batch, Column, Field, Kind,
 #[doc(inline)]
 pub use bindings::weirhouse::plugin::host::Level;
 pub use column::copy_row;
-pub use schema::{children, columns, find, subtree};
+pub use schema::{as_bytes, children, columns, declared, find, subtree};
 
 use crate::{Data, Error};
 

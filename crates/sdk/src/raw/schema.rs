@@ -53,10 +53,20 @@ pub fn columns(mut schema: &[Field]) -> impl Iterator<Item = &[Field]> {
     std::iter::from_fn(move || (!schema.is_empty()).then(|| schema.split_off(..subtree(schema).len()))?)
 }
 
-/// The top-level field of this name, with its descendants. The error lists the ordinary columns.
+/// The names of the columns that a stream declares. The virtual ones follow them, from `_topic` on.
+pub fn declared(source: &[Field]) -> impl Iterator<Item = &str> {
+    columns(source).map(|column| column[0].name.as_str()).take_while(|name| *name != "_topic")
+}
+
+/// The fields with `Bytes` for `Text`, to pass values on whether or not they are UTF-8.
+pub fn as_bytes(fields: &[Field]) -> Vec<Field> {
+    let kind = |kind| if kind == Kind::Text { Kind::Bytes } else { kind };
+    fields.iter().map(|field| Field { kind: kind(field.kind), ..field.clone() }).collect()
+}
+
+/// The top-level field of this name, with its descendants. The error lists the declared columns.
 pub fn find<'a>(schema: &'a [Field], name: &str) -> Result<&'a [Field], Error> {
     columns(schema).find(|column| column[0].name == name).ok_or_else(|| {
-        let names = columns(schema).map(|column| column[0].name.as_str()).filter(|name| !name.starts_with('_'));
-        format!("there is no column {name:?}; there are: {}", names.collect::<Vec<_>>().join(", ")).into()
+        format!("there is no column {name:?}; there are: {}", declared(schema).collect::<Vec<_>>().join(", ")).into()
     })
 }

@@ -106,6 +106,13 @@ impl Config {
         anyhow!(located.collect::<Vec<_>>().join("\n\nerror: "))
     }
 
+    /// The columns that a stream's views can read.
+    pub fn columns(&self, at: usize) -> Result<Vec<weirhouse_types::Field>> {
+        let mut stream = self.streams[at].clone();
+        let decoder = stream.look_up_schemas().and_then(|()| stream.decoder());
+        Ok(decoder.map_err(|problem| self.problems(at, &[problem]))?.fields().to_vec())
+    }
+
     /// A stream's decoder and plugins, without Kafka or ClickHouse.
     pub fn program(&self, at: usize, sandbox: &Sandbox) -> Result<Program> {
         let mut stream = self.streams[at].clone();

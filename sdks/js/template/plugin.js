@@ -1,0 +1,11 @@
+import { Reject, view } from "./weirhouse/index.js";
+
+export default view({
+  input: { url: "string" },
+  // The host gathers the `copy` columns, which never enter the sandbox.
+  outputs: { visits: { copy: ["ts", "user_id"], columns: { host: "string" } } },
+  each(hit, { visits }) {
+    if (!hit.url.includes("://")) throw new Reject("url has no host");
+    visits.push({ host: hit.url.split("/")[2] });
+  },
+});
