@@ -42,7 +42,7 @@ fn check_reports_topics_and_tables_and_consumes_nothing() {
     rig.edit_config("name = 'v'", "name = 'v'\ntable = 'absent'");
     assert_has(
         &output(&mut rig.command("check --json"), false),
-        &["{\"ok\":false,", "there is no table \"absent\"", "weirhouse.toml:12:9"],
+        &["{\"ok\":false,", "there is no table \"absent\"", "weirhouse.toml:13:9"],
     );
     rig.edit_config("clickhouse.url", "clickhouse.password = 'hunter2'\nclickhouse.url");
     let refused = output(&mut rig.command("check"), false);
@@ -53,5 +53,5 @@ fn check_reports_topics_and_tables_and_consumes_nothing() {
 fn a_stream_with_more_views_than_the_metadata_holds_is_refused() {
     let rig = Rig::new(1);
     rig.stream(&(0..30).map(|view| format!("[[stream.view]]\nname = 'view_{view:05}'\n")).collect::<String>());
-    assert_has(&output(&mut rig.command("check"), false), &["only 24 views"]);
+    assert_has(&output(&mut rig.command("check"), false), &["only 23 views"]);
 }

@@ -5,6 +5,7 @@
 mod config;
 mod formats;
 mod plugins;
+mod reference;
 mod rig;
 mod sandbox;
 mod tables;
@@ -12,9 +13,15 @@ mod values;
 
 /// These test a promise, or need what librdkafka's built-in broker lacks.
 mod on_real_kafka {
+    mod admin;
     mod clicks;
+    mod cursors;
+    mod doctor;
     mod groups;
+    mod import;
     mod inserts;
+    mod lives;
+    mod security;
     mod topics;
     mod views;
 }

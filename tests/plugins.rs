@@ -19,7 +19,7 @@ struct Project {
 impl Project {
     fn new(name: &str, flags: &str, tools: Option<PathBuf>) -> Self {
         let outer = Folder::new("");
-        output(&mut outer.command(&format!("plugin new {name} {flags}")), true);
+        output(&mut outer.command(format!("plugin new {name} {flags}").trim()), true);
         Self { path: outer.0.path().join(name), _outer: outer, tools }
     }
 

@@ -118,6 +118,10 @@ impl Flag {
         self.0.load(Ordering::SeqCst)
     }
 
+    pub fn wait_until_cleared(&self) {
+        wait_for("a flag to be cleared", || !self.is_set());
+    }
+
     pub fn wait(&self) {
         wait_for("a flag", || self.is_set());
     }
@@ -141,7 +145,14 @@ impl Rig {
     }
 
     pub fn with_topic_settings(partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let ((brokers, server), name) = (SERVICES.clone(), format!("t{:012x}", fastrand::u64(..1 << 48)));
+        Self::on(None, None, partitions, settings)
+    }
+
+    /// On servers of the test's own, where given.
+    pub fn on(brokers: Option<Brokers>, server: Option<Sql>, partitions: i32, settings: &[(&str, &str)]) -> Self {
+        let (brokers, server) =
+            (brokers.unwrap_or_else(|| SERVICES.0.clone()), server.unwrap_or_else(|| SERVICES.1.clone()));
+        let name = format!("t{:012x}", fastrand::u64(..1 << 48));
         let (partitions, sql) =
             (brokers.create_topic(&name, partitions, settings).unwrap(), server.create_database(&name).unwrap());
         Self { name, brokers, url: server.url, sql, partitions, folder: Folder::new(""), proxies: Vec::new() }
@@ -171,7 +182,7 @@ impl Rig {
 
     pub fn config(&self, text: &str) {
         let servers = "kafka.brokers = '${KAFKA_BROKERS}'\nclickhouse.url = '${CLICKHOUSE_URL}'\nclickhouse.database = '${CLICKHOUSE_DATABASE}'";
-        self.folder.write("weirhouse.toml", format!("{servers}\n{text}"));
+        self.folder.write("weirhouse.toml", format!("{servers}\nadmin.listen = '127.0.0.1:0'\n{text}"));
     }
 
     /// A config with one stream on the rig's topic. `rest` goes on from the stream's keys.
@@ -218,6 +229,26 @@ impl Rig {
 
     pub fn start(&self) -> Process {
         self.spawn(&mut self.command("run"))
+    }
+
+    /// Also gives its admin server's address, once it has its partitions.
+    pub fn start_with_admin(&self) -> (Process, String) {
+        let mut host = self.start();
+        ["is listening address=", " assigned "].iter().for_each(|text| wait_for_log(&mut host, text));
+        let address = host.log().split("is listening address=").nth(1).unwrap().lines().next().unwrap().into();
+        (host, address)
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &str, succeeds: bool) -> String {
+        output(&mut self.command(arguments), succeeds)
+    }
+
+    /// Does what retention does to partition 0.
+    pub fn delete_records(&self, before: i64) {
+        let mut list = rdkafka::TopicPartitionList::new();
+        list.add_partition_offset(&self.name, 0, rdkafka::Offset::Offset(before)).unwrap();
+        self.brokers.admin(async |admin, options| admin.delete_records(&list, options).await).unwrap().unwrap();
     }
 
     /// Runs `--until-caught-up`, and returns the log.

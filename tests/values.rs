@@ -40,7 +40,7 @@ fn every_json_case_passes_through_to_a_real_table() {
             let (key, select) =
                 spellings.into_iter().find(|(key, _)| case.get(key).is_some()).unwrap_or(("expect", "toJSONString(v)"));
             let found = rig.query(&format!(
-                "SELECT toString({select}) FROM {0}_{at} WHERE _offset = {offset} UNION ALL \
+                "SELECT ifNull(toString({select}), 'null') FROM {0}_{at} WHERE _offset = {offset} UNION ALL \
                  SELECT 'rejected' FROM weirhouse_dead_letters WHERE stream = '{0}_{at}' AND offset = {offset} FORMAT TSVRaw",
                 rig.name
             ));
@@ -80,8 +80,8 @@ const TYPES: [&str; 43] = [
     "UUID",
     "IPv4",
     "IPv6",
-    "Enum8('a' = -3, 'b b' = 7)",
-    "Enum16('a' = 1000, 'b b' = -2000)",
+    "Enum8('a' = -3, 'b_b' = 7)",
+    "Enum16('a' = 1000, 'b_b' = -2000)",
     "Date",
     "Date32",
     "DateTime",

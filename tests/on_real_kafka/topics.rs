@@ -81,9 +81,7 @@ fn a_range_that_retention_removed_holds_the_view() {
         if open {
             leave_open(&mut rig, false);
         }
-        let mut list = TopicPartitionList::new();
-        list.add_partition_offset(&rig.name, 0, Offset::Offset(50)).unwrap();
-        rig.brokers.admin(async |admin, options| admin.delete_records(&list, options).await).unwrap().unwrap();
+        rig.delete_records(50);
         assert_has(&rig.catch_up_or_fail(false), &["is held", "offset 0 is not in partition 0"]);
         assert_eq!((rig.count("v"), rig.committed()), (0, 0));
     }

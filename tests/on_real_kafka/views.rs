@@ -75,19 +75,23 @@ fn a_view_whose_table_goes_away_or_changes_catches_up_by_itself() {
     wait_for_log(&mut host, "the view is held");
     // A restart while it is away changes nothing.
     drop(host);
-    let _host = rig.start();
+    let mut host = rig.start();
     rig.produce_numbers(200..300);
     rig.wait_for_rows("a", 300);
     assert_eq!(rig.committed(), 100);
     rig.query("RENAME TABLE away TO b");
     wait_for("the commit", || rig.committed() == 300);
-    for (change, end) in
-        [("ADD COLUMN more String", 400), ("MODIFY COLUMN n UInt32", 500), ("DROP COLUMN _offset", 600)]
-    {
+    for (change, end) in [("ADD COLUMN more String", 400), ("MODIFY COLUMN n UInt32", 500)] {
         rig.query(&format!("ALTER TABLE b {change}"));
         rig.produce_numbers(end - 100..end);
         wait_for("the commit", || rig.committed() == end as i64);
     }
+    // A column that is gone may have been renamed, so a person must accept it.
+    rig.query("ALTER TABLE b DROP COLUMN _offset");
+    rig.produce_numbers(500..600);
+    wait_for("a hold", || host.log().contains("no longer has the column"));
+    host.signal(libc::SIGHUP);
+    wait_for("the commit", || rig.committed() == 600);
     ["a", "b"].iter().for_each(|table| rig.assert_numbers(table, 600));
 }
 

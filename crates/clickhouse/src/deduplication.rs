@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use weirhouse_types::{quote_name, quote_text};
 
+use crate::sql::{arguments, name, view_target, words};
 use crate::{Error, Server, Table, TableName};
 
 /// Functions that may give another value on a retry.
@@ -30,6 +31,8 @@ pub struct Deduplication {
     pub unchecked: Vec<String>,
     /// The tables that keep their tokens on one server, and log them before the rows are in place.
     pub not_replicated: Vec<TableName>,
+    /// Each MergeTree that the rows reach, with the setting that holds its window, and that window.
+    pub windows: Vec<(TableName, &'static str, u64)>,
     /// Whether the insert is passed on to a cluster's shards, whichever server takes it.
     pub distributed: bool,
 }
@@ -43,48 +46,6 @@ struct Pending {
     sent: Option<Vec<String>>,
     /// The query of the materialized view that feeds it.
     select: String,
-}
-
-/// The names in an expression, each with whether it is called.
-fn words(sql: &str) -> Vec<(String, bool)> {
-    let (mut words, mut rest) = (Vec::new(), sql);
-    while let Some(first) = rest.chars().next() {
-        let (word, after) = name(rest);
-        if first != '\'' && !word.is_empty() {
-            words.push((word, after.starts_with('(')));
-        }
-        rest = if after.len() < rest.len() { after } else { &rest[first.len_utf8()..] };
-    }
-    words
-}
-
-/// Takes a bare or quoted name, or a string.
-fn name(text: &str) -> (String, &str) {
-    let Some(mark) = text.chars().next().filter(|mark| "`'\"".contains(*mark)) else {
-        let end = text.find(|char: char| !char.is_alphanumeric() && char != '_').unwrap_or(text.len());
-        return (text[..end].into(), &text[end..]);
-    };
-    let (mut name, mut chars) = (String::new(), text[1..].chars());
-    while let Some(char) = chars.next().filter(|char| *char != mark) {
-        name.extend(if char == '\\' { chars.next() } else { Some(char) });
-    }
-    (name, chars.as_str())
-}
-
-/// Splits at the commas outside brackets and quotes, up to the bracket that closes the list.
-fn arguments(text: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut depth, mut rest) = (Vec::new(), text, 0, text);
-    while let Some(char) = rest.chars().next().filter(|char| *char != ')' || depth > 0) {
-        let before = &start[..start.len() - rest.len()];
-        rest = if "`'\"".contains(char) { name(rest).1 } else { &rest[char.len_utf8()..] };
-        depth += i32::from(char == '(') - i32::from(char == ')');
-        if char == ',' && depth == 0 {
-            parts.push(before.trim());
-            start = rest;
-        }
-    }
-    parts.push(start[..start.len() - rest.len()].trim());
-    parts
 }
 
 fn calls_unstable(sql: &str) -> bool {
@@ -182,7 +143,9 @@ impl Server {
                 let setting =
                     if replicated { "replicated_deduplication_window" } else { "non_replicated_deduplication_window" };
                 found.not_replicated.extend((!replicated).then(|| own.clone()));
-                if self.window(&full, setting).await? == 0 {
+                let window = self.setting(&full, setting).await?;
+                found.windows.push((own.clone(), setting, window));
+                if window == 0 {
                     found.problems.push(format!(
                         "{own}{via} has no deduplication window, so a retry repeats rows; run: ALTER TABLE {own} MODIFY SETTING {setting} = 10000"
                     ));
@@ -199,6 +162,7 @@ impl Server {
                     ));
                 }
             }
+            "Kafka" => found.problems.push(format!("{own}{via} has the engine Kafka; run the switch.sql that `weirhouse import` wrote, or name another table")),
             "Buffer" => found.problems.push(format!(
                 "{own}{via} is a Buffer, which repeats rows and can lose them; write to the table behind it"
             )),
@@ -209,8 +173,8 @@ impl Server {
         Ok(next)
     }
 
-    /// The table's own setting, or else the server's.
-    async fn window(&self, engine: &str, setting: &str) -> Result<u64, Error> {
+    /// A MergeTree setting: the one in a table's `engine_full`, or else the server's.
+    pub async fn setting(&self, engine: &str, setting: &str) -> Result<u64, Error> {
         let own = engine.rsplit_once(" SETTINGS ").and_then(|(_, settings)| {
             arguments(settings)
                 .into_iter()
@@ -231,15 +195,4 @@ impl Server {
         };
         Ok(value.parse().unwrap_or(0))
     }
-}
-
-/// The table after `TO` in a materialized view's definition.
-fn view_target(create: &str) -> Option<TableName> {
-    fn qualified(text: &str) -> Option<(TableName, &str)> {
-        let (database, rest) = name(text);
-        let (table, rest) = name(rest.strip_prefix('.')?);
-        Some((TableName { database, table }, rest))
-    }
-    let (_, rest) = qualified(create.strip_prefix("CREATE MATERIALIZED VIEW ")?)?;
-    Some(qualified(rest.strip_prefix(" TO ")?)?.0)
 }

@@ -5,6 +5,7 @@ mod deduplication;
 mod error;
 mod native;
 mod server;
+pub mod sql;
 mod table;
 
 pub use binding::Binding;

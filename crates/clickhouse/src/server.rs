@@ -40,7 +40,7 @@ const PINNED: [(&str, &str); 21] = [
 ];
 const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Compression {
     /// LZ4, except on loopback, where it costs both sides more CPU than it saves.
@@ -161,11 +161,20 @@ impl Server {
 
     /// Runs a statement on the first server that answers. A statement that is not a query gives no rows.
     pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>, Error> {
+        self.query_within(sql, QUERY_TIMEOUT).await
+    }
+
+    /// As [`Server::query`], for a statement that reads or rewrites a table's rows.
+    pub async fn query_slowly<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>, Error> {
+        self.query_within(sql, self.insert_timeout).await
+    }
+
+    async fn query_within<T: DeserializeOwned>(&self, sql: &str, timeout: Duration) -> Result<Vec<T>, Error> {
         let mut tries = self.endpoints.len();
         loop {
             let (endpoint, failed) = self.endpoint();
             tries -= 1;
-            match endpoint.query(sql).await.inspect_err(failed) {
+            match endpoint.query(sql, timeout).await.inspect_err(failed) {
                 Err(error) if error.kind == ErrorKind::Unreachable && tries > 0 => {}
                 result => return result,
             }
@@ -195,12 +204,13 @@ impl Endpoint {
         Error::new(&clickhouse::error::Error::TimedOut, &self.name)
     }
 
-    async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>, Error> {
+    async fn query<T: DeserializeOwned>(&self, sql: &str, timeout: Duration) -> Result<Vec<T>, Error> {
         let query = self.client.query_raw(sql).with_setting("output_format_json_quote_64bit_integers", "0");
         let fetch = async { query.fetch_bytes("JSONCompactEachRow")?.collect().await };
-        let reply = tokio::time::timeout(QUERY_TIMEOUT, fetch).await.map_err(|_| self.timed_out())?;
+        let reply = tokio::time::timeout(timeout, fetch).await.map_err(|_| self.timed_out())?;
         let reply = reply.map_err(|error| Error::new(&error, &self.name))?;
-        let rows = serde_json::Deserializer::from_slice(&reply).into_iter().collect::<Result<_, _>>();
+        let rows =
+            serde_json::Deserializer::from_str(&String::from_utf8_lossy(&reply)).into_iter().collect::<Result<_, _>>();
         rows.map_err(|_| {
             let reply = weirhouse_types::excerpt(&reply);
             Error::needs_person(format!(
@@ -218,8 +228,9 @@ impl Endpoint {
             Some(known) => known,
             empty => {
                 let names = PINNED.map(|(name, _)| format!("'{name}'")).join(", ");
-                let rows: Vec<(String,)> =
-                    self.query(&format!("SELECT name FROM system.settings WHERE name IN ({names})")).await?;
+                let rows: Vec<(String,)> = self
+                    .query(&format!("SELECT name FROM system.settings WHERE name IN ({names})"), QUERY_TIMEOUT)
+                    .await?;
                 empty.insert(rows.into_iter().map(|row| row.0).collect())
             }
         };

@@ -21,7 +21,7 @@ impl TableName {
     }
 
     /// A condition on a system table, whose column for the table's name is `column`.
-    pub(crate) fn condition(&self, column: &str) -> String {
+    pub fn condition(&self, column: &str) -> String {
         format!("database = {} AND {column} = {}", quote_text(&self.database), quote_text(&self.table))
     }
 }
@@ -44,10 +44,10 @@ pub struct TableColumn {
     pub name: String,
     /// An unsupported type is an error only if a view writes to the column.
     pub ty: Result<Type, TypeError>,
-    pub(crate) type_text: String,
+    pub type_text: String,
     /// DEFAULT, MATERIALIZED, ALIAS, EPHEMERAL, or empty.
-    pub(crate) default_kind: String,
-    pub(crate) expression: String,
+    pub default_kind: String,
+    pub expression: String,
     pub(crate) in_partition_key: bool,
 }
 

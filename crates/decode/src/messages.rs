@@ -43,6 +43,12 @@ impl Messages {
         [key, value].into_iter().flatten().for_each(|part| self.bytes.extend_from_slice(part));
     }
 
+    /// Adds a copy of another's message, with its headers.
+    pub fn push_from(&mut self, other: &Self, at: usize) {
+        self.push(other.get(at));
+        other.headers(at).for_each(|(name, value)| self.push_header(name, value));
+    }
+
     /// Adds a header to the last message.
     pub fn push_header(&mut self, name: &[u8], value: &[u8]) {
         let start = self.bytes.len();

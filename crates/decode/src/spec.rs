@@ -22,7 +22,7 @@ impl SpecError {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
@@ -68,32 +68,37 @@ pub struct SchemaFile {
     pub text: String,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnOptions {
+    /// Where the value is, such as `"user.id"` or `"items[*].sku"`, or a list of keys. Default: the column's name.
     pub path: Option<Path>,
+    /// The unit of epoch numbers: `"s"`, `"ms"`, `"us"` or `"ns"`. Default: by their size.
     pub epoch: Option<Epoch>,
+    /// `"dmy"` or `"mdy"`, for dates that could be either. Default: they are rejected.
     pub date_order: Option<DateOrder>,
+    /// Round a number that has too many decimal places. Default: it is rejected.
     pub round: bool,
+    /// `"base64"`, for bytes, or for a number as Debezium sends it.
     pub encoding: Option<Encoding>,
     /// The decimal places of a number sent in base64. The default is the column's own scale.
     pub scale: Option<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(untagged, expecting = "a path such as \"user.id\", or a list of keys")]
 pub enum Path {
     Dotted(String),
     Keys(Vec<String>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Encoding {
     Base64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CsvOptions {
     /// Defaults to a comma in CSV and a tab in TSV.
@@ -106,6 +111,7 @@ pub struct CsvOptions {
     pub header: bool,
     /// Unquoted spellings of NULL, besides `\N`.
     pub null: Vec<String>,
+    /// Whether `1,5` is one and a half.
     pub decimal_comma: bool,
 }
 

@@ -120,6 +120,8 @@ pub(crate) struct Client {
     pub raw: *mut rd::rd_kafka_t,
     /// The last failed connection, which says more than the timeout that it causes.
     pub last_error: Mutex<Option<Error>>,
+    /// The newest statistics that nobody has taken.
+    pub statistics: Mutex<Option<String>>,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread.
@@ -133,13 +135,16 @@ impl Client {
         // SAFETY: the conf is valid; on success the client owns it, so it is forgotten here.
         unsafe {
             rd::rd_kafka_conf_set_log_cb(conf.0, Some(log));
-            rd::rd_kafka_conf_set_events(conf.0, rd::RD_KAFKA_EVENT_REBALANCE | rd::RD_KAFKA_EVENT_ERROR);
+            rd::rd_kafka_conf_set_events(
+                conf.0,
+                rd::RD_KAFKA_EVENT_REBALANCE | rd::RD_KAFKA_EVENT_ERROR | rd::RD_KAFKA_EVENT_STATS,
+            );
             let raw = rd::rd_kafka_new(RDKafkaType::RD_KAFKA_CONSUMER, conf.0, cause.as_mut_ptr(), cause.len());
             if raw.is_null() {
                 return Err(Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, &text(cause.as_ptr())));
             }
             std::mem::forget(conf);
-            Ok(Self { raw, last_error: Mutex::default() })
+            Ok(Self { raw, last_error: Mutex::default(), statistics: Mutex::default() })
         }
     }
 
@@ -147,7 +152,14 @@ impl Client {
     pub fn drain_errors(&self) -> Option<Error> {
         // SAFETY: the client is alive, and the queue is dropped before it.
         let main = unsafe { Queue::new(rd::rd_kafka_queue_get_main(self.raw)) };
-        let errors = std::iter::from_fn(|| main.poll(Duration::ZERO)).filter_map(|event| event.error());
+        let errors = std::iter::from_fn(|| main.poll(Duration::ZERO)).filter_map(|event| {
+            if event.kind() == rd::RD_KAFKA_EVENT_STATS {
+                // SAFETY: a statistics event owns its JSON.
+                let json = unsafe { text(rd::rd_kafka_event_stats(event.0)) };
+                *self.statistics.lock().unwrap_or_else(PoisonError::into_inner) = Some(json);
+            }
+            event.error()
+        });
         let last = errors.filter(|error| error.code != Code::RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN).last()?;
         Some(self.last_error.lock().unwrap_or_else(PoisonError::into_inner).insert(last).clone())
     }

@@ -1,28 +1,21 @@
-//! Questions for the brokers: topics, offsets, and what a group has committed.
+//! A topic's offsets, and what a group has committed.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::PoisonError;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::bindings as rd;
-use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr as Code};
+use rdkafka::types::RDKafkaRespErr as Code;
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::client::{Client, Queue, c_string, check, entries};
+use crate::client::{Client, c_string, check, entries};
 use crate::{Error, Settings};
 
-const TIMEOUT: Duration = Duration::from_secs(5);
-const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
 /// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
 const COMMIT_PARTITIONS: usize = 128;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Topic {
-    /// Changes when the topic is made again. Zero where the broker has no topic ids.
-    pub id: u64,
-    pub partitions: i32,
-}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Position {
@@ -50,61 +43,16 @@ impl Cluster {
     }
 
     /// A timeout says little, so give the failed connection behind it.
-    fn explain(&self, error: Error) -> Error {
+    pub(crate) fn explain(&self, error: Error) -> Error {
         self.client.drain_errors();
         let last = self.client.last_error.lock().unwrap_or_else(PoisonError::into_inner).take();
         last.filter(|_| matches!(error.code, Code::RD_KAFKA_RESP_ERR__TIMED_OUT | Code::RD_KAFKA_RESP_ERR__TRANSPORT))
             .unwrap_or(error)
     }
 
-    pub fn topic(&self, name: &str) -> Result<Topic, Error> {
-        let c_name = c_string(name)?;
-        // SAFETY: the client is alive. librdkafka copies the names and options, which are freed after the call.
-        let replies = unsafe {
-            let replies = Queue::new(rd::rd_kafka_queue_new(self.client.raw));
-            let names = rd::rd_kafka_TopicCollection_of_topic_names([c_name.as_ptr()].as_mut_ptr(), 1);
-            let options =
-                rd::rd_kafka_AdminOptions_new(self.client.raw, RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-            rd::rd_kafka_AdminOptions_set_request_timeout(options, TIMEOUT_MS, [0; 256].as_mut_ptr(), 256);
-            rd::rd_kafka_DescribeTopics(self.client.raw, names, options, replies.raw);
-            rd::rd_kafka_AdminOptions_destroy(options);
-            rd::rd_kafka_TopicCollection_destroy(names);
-            replies
-        };
-        let deadline = Instant::now() + TIMEOUT * 2;
-        let reply = loop {
-            match replies.poll(Duration::from_millis(50)) {
-                Some(reply) => break reply,
-                None if Instant::now() > deadline => return Err(Error::new(Code::RD_KAFKA_RESP_ERR__TIMED_OUT, "")),
-                // A wrong password will not mend itself within the timeout.
-                None => self.client.drain_errors().filter(Error::is_refused_connection).map_or(Ok(()), Err)?,
-            }
-        };
-        reply.error().map_or(Ok(()), |error| Err(self.explain(error)))?;
-        // SAFETY: a reply without an error is a DescribeTopics result, which owns all that is read here.
-        unsafe {
-            let (mut topics, mut partitions) = (0, 0);
-            let all = rd::rd_kafka_DescribeTopics_result_topics(
-                rd::rd_kafka_event_DescribeTopics_result(reply.0),
-                &raw mut topics,
-            );
-            let code = if topics == 0 {
-                Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART
-            } else {
-                rd::rd_kafka_error_code(rd::rd_kafka_TopicDescription_error(*all))
-            };
-            check(code).map_err(|_| {
-                Error::new(code, &format!("topic {name:?}: {}", crate::client::text(rd::rd_kafka_err2str(code))))
-            })?;
-            rd::rd_kafka_TopicDescription_partitions(*all, &raw mut partitions);
-            let id = rd::rd_kafka_TopicDescription_topic_id(*all);
-            let id = if id.is_null() {
-                0
-            } else {
-                rd::rd_kafka_Uuid_most_significant_bits(id) ^ rd::rd_kafka_Uuid_least_significant_bits(id)
-            };
-            Ok(Topic { id: id as u64, partitions: partitions as i32 })
-        }
+    /// The last connection to fail since this was called. A long-lived cluster must call it now and then.
+    pub fn take_error(&self) -> Option<Error> {
+        self.client.drain_errors()
     }
 
     pub fn offsets(&self, topic: &str, partitions: &[i32], position: Position) -> Result<BTreeMap<i32, i64>, Error> {

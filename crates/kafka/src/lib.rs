@@ -7,16 +7,20 @@
 //! The crate calls librdkafka through `rdkafka::bindings`: the safe wrapper has no batch call, no topic
 //! ids, and no way to finish a revoke later.
 
+mod admin;
 mod client;
 mod cluster;
 mod member;
 mod properties;
 mod reader;
 mod registry;
+mod statistics;
 
+pub use admin::{GroupMember, Retention, Topic};
 pub use client::{Error, Waker};
-pub use cluster::{Cluster, Committed, Position, Topic};
+pub use cluster::{Cluster, Committed, Position};
 pub use member::{GroupEvent, Member};
 pub use properties::{Settings, check_property};
 pub use reader::{Fetched, Reader, Record};
 pub use registry::{Registry, RegistryError, RegistrySettings, Schema};
+pub use statistics::{Connection, connections};

@@ -37,7 +37,8 @@ const FIXED: [(&str, Option<&str>, &str); 13] = [
 ];
 
 /// Properties that only the group's member gets.
-const OF_MEMBER: [&str; 4] = ["group.", "session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy"];
+const OF_MEMBER: [&str; 5] =
+    ["group.", "max.poll.interval.ms", "session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy"];
 
 /// Says why a property cannot be used. The text never holds a secret value.
 pub fn check_property(name: &str, value: &str) -> Result<(), String> {
@@ -88,6 +89,7 @@ impl Settings {
             ("fetch.queue.backoff.ms", "5"),
             // A partition that is added to a reader waits for the fetch in flight.
             ("fetch.wait.max.ms", "100"),
+            ("statistics.interval.ms", "5000"),
         ];
         self.with(&defaults, false)
     }

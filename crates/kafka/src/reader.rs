@@ -7,7 +7,7 @@ use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 use crate::client::{Client, Queue, c_string, text};
-use crate::{Error, Settings, Waker};
+use crate::{Connection, Error, Settings, Waker};
 
 const BATCH: usize = 1024;
 
@@ -78,6 +78,7 @@ pub struct Reader {
     queue: Queue,
     topics: Vec<*mut rd::rd_kafka_topic_t>,
     started: BTreeSet<(usize, i32)>,
+    connections: Vec<Connection>,
     client: Client,
 }
 
@@ -90,7 +91,7 @@ impl Reader {
         let client = Client::new(&settings.for_reader())?;
         // SAFETY: the client is alive, and `Reader` drops the queue first.
         let queue = unsafe { Queue::new(rd::rd_kafka_queue_new(client.raw)) }.waking(waker);
-        let mut reader = Self { queue, topics: Vec::new(), started: BTreeSet::new(), client };
+        let mut reader = Self { queue, topics: Vec::new(), started: BTreeSet::new(), connections: Vec::new(), client };
         for name in topics {
             // SAFETY: the client is alive, and a null conf means the client's default for topics.
             let topic =
@@ -122,12 +123,12 @@ impl Reader {
         }
     }
 
-    /// Gives what has been fetched, in each partition's order, without waiting. Returns whether there may be more.
-    pub fn read(&mut self, mut each: impl FnMut(usize, i32, Fetched<'_>)) -> bool {
-        let mut messages = [std::ptr::null_mut(); BATCH];
+    /// Gives up to `most` of what has been fetched, in each partition's order, without waiting. Returns whether there may be more.
+    pub fn read(&mut self, most: usize, mut each: impl FnMut(usize, i32, Fetched<'_>)) -> bool {
+        let (mut messages, most) = ([std::ptr::null_mut(); BATCH], most.min(BATCH));
         // SAFETY: the queue is alive, and the array has room for `BATCH` messages.
-        let count = unsafe { rd::rd_kafka_consume_batch_queue(self.queue.raw, 0, messages.as_mut_ptr(), BATCH) }.max(0)
-            as usize;
+        let count =
+            unsafe { rd::rd_kafka_consume_batch_queue(self.queue.raw, 0, messages.as_mut_ptr(), most) }.max(0) as usize;
         for &pointer in &messages[..count] {
             // SAFETY: the message is ours until it is destroyed below, and `each` cannot keep the borrow.
             let message = unsafe { &*pointer };
@@ -143,12 +144,16 @@ impl Reader {
             // SAFETY: see above.
             unsafe { rd::rd_kafka_message_destroy(pointer) };
         }
-        if count < BATCH
-            && let Some(error) = self.client.drain_errors()
-        {
-            tracing::debug!(target: "kafka", %error, "a reader lost a connection");
+        count == most
+    }
+
+    /// The last connection to fail since this was called, and the newest statistics. Call it now and then.
+    pub fn health(&mut self) -> (Option<Error>, &[Connection]) {
+        let error = self.client.drain_errors();
+        if let Some(json) = self.client.statistics.get_mut().ok().and_then(Option::take) {
+            self.connections = crate::connections(&json);
         }
-        count == BATCH
+        (error, &self.connections)
     }
 }
 

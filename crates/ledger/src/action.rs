@@ -38,6 +38,8 @@ pub struct Settings {
     pub block_partitions: usize,
     /// How long views wait for one that is slower, before they go on without it.
     pub patience: Duration,
+    /// Whether reading stops at each partition's [`END`](crate::END) cursor.
+    pub bounded: bool,
 }
 
 /// A lane is a set of views that read one partition together from one offset.
@@ -60,7 +62,7 @@ pub struct Batch<B> {
 }
 
 /// What Kafka holds for one partition of the group.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Stored {
     pub offset: Option<i64>,
     pub metadata: Vec<u8>,
@@ -141,6 +143,8 @@ pub struct Trouble {
     /// The view's cursor, if it has one.
     pub offset: Option<i64>,
     pub held: bool,
+    /// When it last failed, if it is a failure.
+    pub at: Option<Time>,
     pub reason: String,
 }
 
@@ -149,6 +153,7 @@ pub struct Trouble {
 pub(crate) struct Retry {
     pub failure: Failure,
     pub count: u32,
+    pub failed_at: Time,
     pub at: Time,
 }
 
@@ -156,7 +161,12 @@ impl Retry {
     pub fn after(before: Option<&Retry>, failure: Failure, now: Time) -> Self {
         let count = before.map_or(0, |retry| retry.count).saturating_add(1);
         let (first, longest) = if failure.kind == FailureKind::NeedsPerson { (500, 10_000) } else { (100, 5_000) };
-        Self { failure, count, at: now + Duration::from_millis((first << (count - 1).min(10)).min(longest)) }
+        Self {
+            failure,
+            count,
+            failed_at: now,
+            at: now + Duration::from_millis((first << (count - 1).min(10)).min(longest)),
+        }
     }
 
     pub fn holds(&self) -> bool {

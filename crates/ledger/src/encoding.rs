@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 
-use crate::{BlockId, Cursor, Done, Generations, Manifest, Metadata, Open, Range, ViewName};
+use crate::{BlockId, Cursor, Done, Generations, Manifest, Metadata, Open, Range, Stored, ViewName};
 
 const PREFIX: &str = "weirhouse:";
 const VERSION: u32 = 1;
@@ -27,7 +27,7 @@ pub enum MetadataError {
 /// How many of these views, from the first, can each hold a block open on one partition.
 pub fn views_that_fit<'a>(names: impl Iterator<Item = &'a str>) -> usize {
     let sizes = names.scan(20, |size, name| {
-        *size += name.len() + 12 + LONE_BLOCK_BYTES + 2 * DONE_BYTES;
+        *size += name.len() + 18 + LONE_BLOCK_BYTES + 2 * DONE_BYTES;
         Some(*size)
     });
     sizes.take_while(|size| *size <= MAX_BYTES).count()
@@ -93,6 +93,7 @@ impl<'a> Reader<'a> {
         let manifests = self.list(Self::manifest)?;
         let cursors = self.list(|reader| {
             let (view, offset) = (ViewName::from(std::str::from_utf8(reader.sized()?).ok()?), reader.number()?);
+            let began = reader.number()?;
             let open = match reader.number::<usize>()? {
                 0 => None,
                 place => Some(Open {
@@ -101,7 +102,7 @@ impl<'a> Reader<'a> {
                     generations: Generations(reader.sized()?.to_vec()),
                 }),
             };
-            Some((view, Cursor { offset, open }))
+            Some((view, Cursor { offset, began, open }))
         })?;
         let done = self.list(|reader| {
             let block = BlockId(u128::from_be_bytes(reader.fixed()?));
@@ -136,9 +137,10 @@ impl Metadata {
             }
         }
         out.number(self.cursors.len() as u64);
-        for (view, Cursor { offset, open }) in &self.cursors {
+        for (view, Cursor { offset, began, open }) in &self.cursors {
             out.sized(view.as_bytes());
             out.number(*offset as u64);
+            out.number(*began as u64);
             let place =
                 open.as_ref().and_then(|open| manifests.iter().position(|manifest| **manifest == *open.manifest));
             out.number(place.map_or(0, |place| place as u64 + 1));
@@ -177,6 +179,14 @@ impl Metadata {
     }
 }
 
+impl Stored {
+    /// `None` also where another consumer has moved the offset and left our text beside it.
+    pub(crate) fn ours(&self) -> Result<Option<Metadata>, MetadataError> {
+        let current = |own: &Metadata| own.cursors.values().any(|cursor| Some(cursor.offset) == self.offset);
+        Ok(Metadata::decode(&self.metadata)?.filter(current))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -190,9 +200,9 @@ mod tests {
         let manifest = Arc::new(Manifest { id: BlockId(0xfeed << 100 | 5), sealed_at: 1_798_000_000, ranges });
         let open = |generations| Some(Open { manifest: manifest.clone(), fingerprint: u64::MAX - 1, generations });
         let cursors = [
-            ("events".into(), Cursor { offset: 300, open: None }),
-            ("revenue".into(), Cursor { offset: 7, open: open(Generations(vec![0, 0, 1])) }),
-            ("visits é".into(), Cursor { offset: 7, open: open(Generations::default()) }),
+            ("events".into(), Cursor { offset: 300, began: 0, open: None }),
+            ("revenue".into(), Cursor { offset: 7, began: 5, open: open(Generations(vec![0, 0, 1])) }),
+            ("visits é".into(), Cursor { offset: 7, began: 5, open: open(Generations::default()) }),
         ];
         let done = vec![Done { block: manifest.id, view: "events".into(), generations: Generations(vec![1]) }];
         Metadata { topic_id: 0x0123_4567_89ab_cdef, first_partitions: 1000, cursors: cursors.into(), done }
@@ -217,6 +227,6 @@ mod tests {
     #[test]
     fn the_largest_metadata_fits_a_default_broker() {
         assert!(format!("{PREFIX}{VERSION}:{}", BASE64.encode([0; MAX_BYTES])).len() <= 4096);
-        assert_eq!(views_that_fit(std::iter::repeat("ten_letters")), 23);
+        assert_eq!(views_that_fit(std::iter::repeat("ten_letter")), 23);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::action::Retry;
 use crate::ledger::Owned;
-use crate::{Action, Batch, Failure, LaneId, Ledger, Partition, Time, ViewName};
+use crate::{Action, Batch, END, Failure, LaneId, Ledger, Partition, Time, ViewName};
 
 pub(crate) struct Lane<B> {
     pub id: LaneId,
@@ -30,10 +30,16 @@ impl<B> Owned<B> {
 }
 
 impl<B> Ledger<B> {
-    /// The offset that a lane must not read past: where the next lane is, which it joins there.
+    /// The offset that a lane must not read past: where the next lane is, which it joins there, or a backfill's end.
     pub fn limit(&self, lane: LaneId) -> Option<i64> {
-        let lanes = &self.owned.get(&lane.partition)?.lanes;
-        lanes.iter().skip_while(|other| other.id != lane).nth(1).map(|ahead| ahead.sealed)
+        let Owned { lanes, metadata, .. } = self.owned.get(&lane.partition)?;
+        let end = self.settings.bounded.then(|| metadata.cursors.get(END).map_or(0, |end| end.offset));
+        lanes.iter().skip_while(|other| other.id != lane).nth(1).map(|ahead| ahead.sealed).or(end)
+    }
+
+    /// Whether the view reads some partition behind other views.
+    pub fn is_catching_up(&self, view: &ViewName) -> bool {
+        self.owned.values().flat_map(|owned| owned.lanes.iter().rev().skip(1)).any(|lane| lane.views.contains(view))
     }
 
     /// A batch of a lane that has been stopped is dropped.

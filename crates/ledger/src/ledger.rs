@@ -261,17 +261,20 @@ impl<B> Ledger<B> {
     pub fn troubles(&self) -> Vec<Trouble> {
         let mut troubles = Vec::new();
         for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
-            let mut add = |partition, offset, held, reason: &String| {
-                troubles.push(Trouble { view: name.clone(), partition, offset, held, reason: reason.clone() });
+            let mut add = |partition, offset, held, at, reason: &str| {
+                troubles.push(Trouble { view: name.clone(), partition, offset, held, at, reason: reason.into() });
             };
             for (partition, reason) in &self.unread {
-                reason.iter().for_each(|reason| add(*partition, None, true, reason));
+                reason.iter().for_each(|reason| add(*partition, None, true, None, reason));
             }
             for (partition, owned) in &self.owned {
                 let Some(cursor) = owned.metadata.cursors.get(name) else { continue };
                 let duty = cursor.open.as_ref().and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
                 if let Some(retry) = duty.and_then(|duty| duty.retry.as_ref()).or(owned.retries.get(name)) {
-                    add(*partition, Some(cursor.offset), retry.holds(), &retry.failure.reason);
+                    add(*partition, Some(cursor.offset), retry.holds(), Some(retry.failed_at), &retry.failure.reason);
+                } else if duty.is_some_and(|duty| duty.detached) {
+                    let reason = "its insert is slow, so the other views go on without it; check its table's load";
+                    add(*partition, Some(cursor.offset), false, None, reason);
                 }
             }
         }

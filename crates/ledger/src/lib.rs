@@ -6,6 +6,7 @@
 
 mod action;
 mod blocks;
+mod edit;
 mod encoding;
 mod lanes;
 mod ledger;
@@ -14,6 +15,7 @@ mod recovery;
 mod seal;
 
 pub use action::{Action, Batch, Commit, Failure, FailureKind, LaneId, Settings, Start, Stored, Time, Trouble, View};
+pub use edit::Cursors;
 pub use encoding::{MetadataError, views_that_fit};
 pub use ledger::Ledger;
-pub use metadata::{BlockId, Cursor, Done, Generations, Manifest, Metadata, Open, Partition, Range, ViewName};
+pub use metadata::{BlockId, Cursor, Done, END, Generations, Manifest, Metadata, Open, Partition, Range, ViewName};

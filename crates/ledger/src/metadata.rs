@@ -7,6 +7,9 @@ use std::sync::Arc;
 pub type Partition = i32;
 pub type ViewName = Arc<str>;
 
+/// In a backfill's group, the cursor that marks where its range ends. No view's name has a colon.
+pub const END: &str = ":end";
+
 /// Random, so that the same ranges of a re-created topic never repeat a token.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct BlockId(pub u128);
@@ -48,14 +51,14 @@ impl Manifest {
 
 /// Which token each of a view's inserts uses for a block. The driver numbers the inserts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Generations(pub(crate) Vec<u8>);
+pub struct Generations(pub Vec<u8>);
 
 impl Generations {
     pub fn of(&self, insert: usize) -> u8 {
         self.0.get(insert).copied().unwrap_or(0)
     }
 
-    pub(crate) fn raise(&mut self, insert: usize, generation: u8) {
+    pub fn raise(&mut self, insert: usize, generation: u8) {
         if generation > self.of(insert) {
             self.0.resize(self.0.len().max(insert + 1), 0);
             self.0[insert] = generation;
@@ -84,7 +87,15 @@ pub struct Open {
 pub struct Cursor {
     /// The view has stored everything before this offset.
     pub offset: i64,
+    /// Where the view first read. What lies before is a backfill's.
+    pub began: i64,
     pub open: Option<Open>,
+}
+
+impl Cursor {
+    pub fn at(offset: i64) -> Self {
+        Self { offset, began: offset, open: None }
+    }
 }
 
 /// A block that a view has stored, kept until no sibling holds its manifest.
@@ -106,6 +117,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    pub(crate) fn is_of_topic(&self, id: u64) -> bool {
+        self.topic_id == id || self.topic_id.min(id) == 0
+    }
+
     pub(crate) fn open(&self, block: BlockId, view: &str) -> Option<&Open> {
         self.cursors.get(view)?.open.as_ref().filter(|open| open.manifest.id == block)
     }

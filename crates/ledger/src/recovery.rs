@@ -6,24 +6,24 @@ use std::time::Duration;
 use crate::blocks::{Block, Duty, Rows, Step};
 use crate::ledger::{KAFKA_RETRY, Origin, Owned};
 use crate::{
-    Action, BlockId, Cursor, Generations, Ledger, Manifest, Metadata, MetadataError, Partition, Start, Stored, Time,
-    View, ViewName,
+    Action, BlockId, Cursor, Cursors, Generations, Ledger, Manifest, Metadata, MetadataError, Partition, Start, Stored,
+    Time, View, ViewName,
 };
 
 /// How often to look again while something depends on other hosts' metadata.
 pub(crate) const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Every partition's metadata, as Kafka has it.
-struct Survey(BTreeMap<Partition, Result<Option<Metadata>, MetadataError>>);
+pub(crate) struct Survey(BTreeMap<Partition, Result<Option<Metadata>, MetadataError>>);
 
 /// What the siblings say of one view's part in a block.
-struct Verdict {
+pub(crate) struct Verdict {
     /// A sibling never got the manifest, so nobody has inserted it and nobody will.
-    void: bool,
+    pub void: bool,
     unreadable: bool,
     /// The highest that any sibling has.
-    generations: Generations,
-    done: Vec<Generations>,
+    pub generations: Generations,
+    pub done: Vec<Generations>,
 }
 
 impl Survey {
@@ -31,7 +31,13 @@ impl Survey {
         self.0.values().flatten().flatten()
     }
 
-    fn judge(&self, manifest: &Manifest, view: &str) -> Verdict {
+    pub fn of(cursors: &Cursors) -> Self {
+        let partitions = cursors.0.values().flat_map(|own| own.cursors.values()).flat_map(|cursor| &cursor.open);
+        let partitions = partitions.flat_map(|open| &open.manifest.ranges).map(|range| range.partition);
+        Self(partitions.map(|partition| (partition, Ok(cursors.0.get(&partition).cloned()))).collect())
+    }
+
+    pub fn judge(&self, manifest: &Manifest, view: &str) -> Verdict {
         let mut verdict =
             Verdict { void: false, unreadable: false, generations: Generations::default(), done: Vec::new() };
         for range in &manifest.ranges {
@@ -63,12 +69,10 @@ impl<B> Ledger<B> {
             return;
         };
         self.survey_at = None;
-        let mut survey =
-            Survey(stored.iter().map(|(partition, stored)| (*partition, Metadata::decode(&stored.metadata))).collect());
+        let mut survey = Survey(stored.iter().map(|(partition, stored)| (*partition, stored.ours())).collect());
         let mut of_old_topic = BTreeSet::new();
         for (partition, metadata) in &mut survey.0 {
-            if matches!(metadata, Ok(Some(old)) if old.topic_id != self.topic_id && old.topic_id.min(self.topic_id) != 0)
-            {
+            if matches!(metadata, Ok(Some(old)) if !old.is_of_topic(self.topic_id)) {
                 of_old_topic.insert(*partition);
                 *metadata = Ok(None);
             }
@@ -93,7 +97,7 @@ impl<B> Ledger<B> {
             survey.ours().map(|metadata| metadata.first_partitions).min().unwrap_or(stored.len() as u32);
         for partition in std::mem::take(&mut self.unread).into_keys() {
             let (metadata, origin) = match survey.0.get(&partition) {
-                Some(Ok(Some(metadata))) if !metadata.cursors.is_empty() => (metadata.clone(), None),
+                Some(Ok(Some(metadata))) => (metadata.clone(), None),
                 Some(Ok(_)) => {
                     let origin = match stored[&partition].offset {
                         _ if of_old_topic.contains(&partition) => Origin::NewPartition,
@@ -193,8 +197,7 @@ impl<B> Ledger<B> {
                 Err(start) => unknown.entry(start).or_default().push(*partition),
                 Ok(offsets) if offsets.is_empty() => {}
                 Ok(offsets) => {
-                    let cursors =
-                        offsets.into_iter().map(|(view, offset)| (view.name.clone(), Cursor { offset, open: None }));
+                    let cursors = offsets.into_iter().map(|(view, offset)| (view.name.clone(), Cursor::at(offset)));
                     owned.metadata.cursors.extend(cursors);
                     owned.origin = None;
                     owned.located.clear();

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use weirhouse_decode::{Decoded, Messages, Origin};
 use weirhouse_ledger::{Failure, ViewName};
-use weirhouse_sandbox::{Patience, Piece, Rows};
+use weirhouse_sandbox::{Patience, Piece, Rows, cpu_time};
 use weirhouse_types::{Column, Reject};
 
 use crate::dead_letters::{Letter, Stage};
 use crate::memory::{Account, Charge};
 use crate::pool::guarded;
+use crate::status::Counts;
 use crate::targets::Targets;
 use crate::{Host, Problem, Program, View};
 
@@ -32,6 +33,7 @@ pub(crate) struct Output {
     pub letters: Vec<Letter>,
     /// In the order of [`Work::views`].
     pub views: Vec<ViewOutput>,
+    pub decode_seconds: f64,
 }
 
 pub(crate) struct ViewOutput {
@@ -40,6 +42,9 @@ pub(crate) struct ViewOutput {
     /// For each call of the plugin, each table's columns.
     pub pieces: Vec<Vec<Vec<Column>>>,
     pub letters: Vec<Letter>,
+    pub counts: Counts,
+    /// The Kafka timestamp of the first message.
+    pub oldest_at: Option<f64>,
     pub charge: Charge,
 }
 
@@ -53,7 +58,18 @@ pub(crate) struct Failed {
 struct Converted {
     tables: Vec<Vec<Column>>,
     rejects: Vec<(Stage, Reject)>,
+    /// How many input rows gave a row. `None` is all that were not rejected.
+    used: Option<usize>,
 }
+
+impl From<Failed> for Problem {
+    fn from(Failed { view, failure }: Failed) -> Self {
+        Self::new(&[], view.map_or(String::new(), |view| format!("view {view:?}: ")) + &failure.reason)
+    }
+}
+
+/// A message's place, a row's place in it, and why that row goes no further.
+type Fault = (usize, u32, Stage, String);
 
 impl Output {
     pub fn bytes(&self) -> usize {
@@ -62,35 +78,127 @@ impl Output {
 }
 
 impl Work {
-    pub fn run(&self, partition: i32, messages: &Messages, account: &Account) -> Result<Output, Failed> {
+    fn decode(&self, partition: i32, messages: &Messages) -> Result<Decoded, Failed> {
         let origin = Origin { stream: &self.program.config.name, topic: &self.topic, partition };
         let decoded = guarded(|| self.program.decoder.decode(messages, origin).map_err(Problem::outage));
-        let mut decoded = decoded.flatten().map_err(|problem| Failed { view: None, failure: problem.into() })?;
-        let failures = decoded.failures.drain(..).map(|failure| (failure.message, 0, Stage::Decode, failure.reason));
-        let letters = Letter::all(messages, partition, failures);
-        let mut shared_bytes: usize = letters.iter().map(Letter::bytes).sum();
+        decoded.flatten().map_err(|problem| Failed { view: None, failure: problem.into() })
+    }
+
+    pub fn run(&self, partition: i32, messages: &Messages, account: &Account) -> Result<Output, Failed> {
+        let began = cpu_time();
+        let decoded = self.decode(partition, messages)?;
+        let failures =
+            decoded.failures.iter().map(|failure| (failure.message, 0, Stage::Decode, failure.reason.clone()));
+        let (letters, decode_seconds) =
+            (Letter::all(messages, partition, failures), (cpu_time() - began).as_secs_f64());
         let views = self.views.iter().map(|view| {
-            let (targets, converted) = guarded(|| self.run_view(view, &decoded))
-                .flatten()
-                .map_err(|problem| Failed { view: Some(view.name.clone()), failure: problem.into() })?;
-            let (mut pieces, mut rejects) = (Vec::new(), Vec::new());
-            for each in converted {
-                pieces.extend((!each.tables.is_empty()).then_some(each.tables));
-                rejects.extend(each.rejects);
-            }
-            rejects.sort_by_key(|(_, reject)| reject.row);
-            rejects.dedup_by_key(|(_, reject)| reject.row);
-            let faults = rejects.into_iter().map(|(stage, Reject { row, reason })| {
-                let message = decoded.message_of_row[row as usize];
-                let first = decoded.message_of_row.partition_point(|other| *other < message);
-                (message as usize, row - first as u32, stage, reason)
-            });
-            let letters = Letter::all(messages, partition, faults);
-            let columns: usize = pieces.iter().flatten().flatten().map(Column::bytes).sum();
-            let bytes = columns + letters.iter().map(Letter::bytes).sum::<usize>() + std::mem::take(&mut shared_bytes);
-            Ok(ViewOutput { targets, pieces, letters, charge: account.charge(bytes) })
+            self.output(
+                view,
+                &decoded,
+                |row| row_in_message(&decoded.message_of_row, row),
+                |faults| Letter::all(messages, partition, faults),
+                messages,
+                account,
+            )
         });
-        Ok(Output { views: views.collect::<Result<_, _>>()?, letters })
+        let mut views = views.collect::<Result<Vec<_>, _>>()?;
+        if let Some(first) = views.first_mut().filter(|_| !letters.is_empty()) {
+            first.charge = account.charge(first.charge.bytes + letters.iter().map(Letter::bytes).sum::<usize>());
+        }
+        Ok(Output { views, letters, decode_seconds })
+    }
+
+    /// Runs its one view over only some rows of each message, where `None` is all of them.
+    /// Also returns the messages that were wanted whole and do not decode.
+    pub fn run_rows(
+        &self,
+        partition: i32,
+        messages: &Messages,
+        wanted: &[Option<&BTreeSet<u32>>],
+        account: &Account,
+    ) -> Result<(Output, Vec<weirhouse_decode::Failure>), Failed> {
+        let mut decoded = self.decode(partition, messages)?;
+        let all = std::mem::take(&mut decoded.message_of_row);
+        let is_wanted = |row: &u32| {
+            wanted[all[*row as usize] as usize].is_none_or(|rows| rows.contains(&row_in_message(&all, *row)))
+        };
+        let kept: Vec<u32> = (0..all.len() as u32).filter(is_wanted).collect();
+        for column in decoded.batch.columns.iter_mut().flatten() {
+            *column =
+                column.take(&kept).map_err(|cause| Failed { view: None, failure: Problem::new(&[], cause).into() })?;
+        }
+        (decoded.batch.len, decoded.message_of_row) = (kept.len(), kept.iter().map(|row| all[*row as usize]).collect());
+        // A letter for one row stays one, so that its neighbours, which are stored, are never sent again.
+        let mut absent: Vec<Fault> = Vec::new();
+        for (at, rows) in wanted.iter().enumerate().filter_map(|(at, rows)| Some((at, (*rows)?))) {
+            let count =
+                all.partition_point(|other| *other <= at as u32) - all.partition_point(|other| *other < at as u32);
+            let failure = decoded.failures.binary_search_by_key(&at, |failure| failure.message).ok();
+            let reason = failure.map_or("it has fewer rows", |found| &decoded.failures[found].reason);
+            let reason = format!("its message no longer decodes to this row: {reason}");
+            absent.extend(rows.range(count as u32..).map(|row| (at, *row, Stage::Plugin, reason.clone())));
+        }
+        let letters = |mut faults: Vec<Fault>| {
+            faults.extend(absent);
+            faults.sort_by_key(|fault| (fault.0, fault.1));
+            Letter::all(messages, partition, faults)
+        };
+        let view = self.output(
+            &self.views[0],
+            &decoded,
+            |row| row_in_message(&all, kept[row as usize]),
+            letters,
+            messages,
+            account,
+        )?;
+        decoded.failures.retain(|failure| wanted[failure.message].is_none());
+        Ok((Output { views: vec![view], letters: Vec::new(), decode_seconds: 0.0 }, decoded.failures))
+    }
+
+    /// `number` gives a row's place in its message.
+    fn output(
+        &self,
+        view: &View,
+        decoded: &Decoded,
+        number: impl Fn(u32) -> u32,
+        letters: impl FnOnce(Vec<Fault>) -> Vec<Letter>,
+        messages: &Messages,
+        account: &Account,
+    ) -> Result<ViewOutput, Failed> {
+        let began = cpu_time();
+        let (targets, converted) = guarded(|| self.run_view(view, decoded))
+            .flatten()
+            .map_err(|problem| Failed { view: Some(view.name.clone()), failure: problem.into() })?;
+        let (mut pieces, mut rejects, mut used) = (Vec::new(), Vec::new(), Some(0));
+        for each in converted {
+            pieces.extend((!each.tables.is_empty()).then_some(each.tables));
+            rejects.extend(each.rejects);
+            used = used.zip(each.used).map(|(sum, more)| sum + more);
+        }
+        rejects.sort_by_key(|(_, reject)| reject.row);
+        rejects.dedup_by_key(|(_, reject)| reject.row);
+        let passed = decoded.batch.len - rejects.len();
+        let faults = rejects.into_iter().map(|(stage, Reject { row, reason })| {
+            (decoded.message_of_row[row as usize] as usize, number(row), stage, reason)
+        });
+        let letters = letters(faults.collect());
+        let with_rows = decoded.message_of_row.chunk_by(u32::eq).count();
+        let counts = Counts {
+            messages: messages.len() as u64,
+            messages_decoded: with_rows as u64,
+            messages_empty: (messages.len() - with_rows - decoded.failures.len()) as u64,
+            messages_rejected: decoded.failures.len() as u64,
+            rows_in: decoded.batch.len as u64,
+            rows_used: used.unwrap_or(passed) as u64,
+            rows_filtered: used.map_or(0, |used| passed.saturating_sub(used)) as u64,
+            rows_rejected: letters.len() as u64,
+            plugin_seconds: (cpu_time() - began).as_secs_f64(),
+            ..Counts::default()
+        };
+        let oldest_at =
+            (!messages.is_empty()).then(|| messages.get(0).timestamp).flatten().map(|millis| millis as f64 / 1e3);
+        let bytes = pieces.iter().flatten().flatten().map(Column::bytes).chain(letters.iter().map(Letter::bytes)).sum();
+        Ok(ViewOutput { targets, pieces, letters, counts, oldest_at, charge: account.charge(bytes) })
     }
 
     fn run_view(&self, view: &View, decoded: &Decoded) -> Result<(Arc<Targets>, Vec<Converted>), Problem> {
@@ -111,9 +219,13 @@ impl Work {
         let outcome = transform.run(batch, self.patience, &|piece| convert(piece, &targets));
         let mut outcome = outcome.map_err(|broken| needs_person(broken.to_string()))?;
         let rejects = outcome.rejects.into_iter().map(|reject| (Stage::Plugin, reject)).collect();
-        outcome.pieces.push(Converted { tables: Vec::new(), rejects });
+        outcome.pieces.push(Converted { tables: Vec::new(), rejects, used: Some(0) });
         Ok((targets, outcome.pieces))
     }
+}
+
+fn row_in_message(message_of_row: &[u32], row: u32) -> u32 {
+    row - message_of_row.partition_point(|other| *other < message_of_row[row as usize]) as u32
 }
 
 fn convert(mut piece: Piece, targets: &Targets) -> Result<Converted, String> {
@@ -137,6 +249,11 @@ fn convert(mut piece: Piece, targets: &Targets) -> Result<Converted, String> {
 /// Takes out of every output the rows that came from an input row which some table refused.
 fn without_refused(outputs: Vec<Rows>, refused: Vec<Reject>, of_plugin: Vec<Reject>) -> Result<Converted, String> {
     let origins: BTreeSet<u32> = refused.iter().map(|reject| reject.row).collect();
+    let used = outputs.iter().map(|rows| rows.origins.as_deref()).collect::<Option<Vec<_>>>().map(|all| {
+        let mut all = all.concat();
+        all.sort();
+        all.chunk_by(u32::eq).count() - origins.len()
+    });
     let tables = outputs.into_iter().map(|rows| match rows.origins.as_ref().filter(|_| !origins.is_empty()) {
         None => Ok(rows.columns),
         Some(own) => {
@@ -147,5 +264,5 @@ fn without_refused(outputs: Vec<Rows>, refused: Vec<Reject>, of_plugin: Vec<Reje
     });
     let staged = |stage, rejects: Vec<Reject>| rejects.into_iter().map(move |reject| (stage, reject));
     let rejects = staged(Stage::Plugin, of_plugin).chain(staged(Stage::Convert, refused)).collect();
-    Ok(Converted { tables: tables.collect::<Result<_, String>>()?, rejects })
+    Ok(Converted { tables: tables.collect::<Result<_, String>>()?, rejects, used })
 }

@@ -10,6 +10,7 @@ use crate::batch::{Output, ViewOutput, Work};
 use crate::dead_letters::{DeadLetters, Letter, Sender, identity};
 use crate::memory::Charge;
 use crate::pool::guarded;
+use crate::status::{Counts, Notice, now};
 use crate::{Host, Problem, View};
 
 /// One INSERT.
@@ -18,6 +19,8 @@ pub(crate) struct Insert {
     /// Without the generation. Open blocks depend on its form, which therefore never changes.
     token: String,
     spends_tokens: bool,
+    /// The first of its dead letters.
+    letter: Option<Notice>,
     /// The generation under which the server took it. Locked while it is being sent.
     acknowledged: Mutex<Option<u8>>,
 }
@@ -26,7 +29,16 @@ pub(crate) struct Insert {
 /// decode, the view's own dead letters, and then its tables.
 pub(crate) struct Inserts {
     inserts: Vec<Option<Arc<Insert>>>,
+    receipt: Receipt,
     _charge: Option<Charge>,
+}
+
+/// What a view's stored block held.
+#[derive(Clone, Default)]
+pub(crate) struct Receipt {
+    pub counts: Counts,
+    pub oldest_at: Option<f64>,
+    pub letters: Vec<Notice>,
 }
 
 const FIRST_TABLE: usize = 2;
@@ -44,8 +56,8 @@ pub(crate) struct InsertError {
     pub cut_short: bool,
 }
 
-fn insert(body: Option<Body>, token: String, spends_tokens: bool) -> Option<Arc<Insert>> {
-    body.map(|body| Arc::new(Insert { body, token, spends_tokens, acknowledged: Mutex::default() }))
+fn insert(body: Option<Body>, token: String, spends_tokens: bool, letter: Option<Notice>) -> Option<Arc<Insert>> {
+    body.map(|body| Arc::new(Insert { body, token, spends_tokens, letter, acknowledged: Mutex::default() }))
 }
 
 impl Work {
@@ -99,7 +111,21 @@ impl Work {
         let table = self.host.dead_letters()?;
         let body =
             table.encode(letters, &sender, self.host.server.compresses()).map_err(|cause| Problem::new(&[], cause))?;
-        Ok(insert(body, format!("{block}:{owner}:dead-letters:{}", identity(letters)), table.target.spends_tokens))
+        let (view, topic) = ((!view.is_empty()).then(|| view.into()), Some(topic.into()));
+        let letter = Notice {
+            at: now(),
+            view,
+            topic,
+            partition: Some(*partition),
+            offset: Some(*offset),
+            reason: reason.clone(),
+        };
+        Ok(insert(
+            body,
+            format!("{block}:{owner}:dead-letters:{}", identity(letters)),
+            table.target.spends_tokens,
+            Some(letter),
+        ))
     }
 
     fn inserts(
@@ -109,13 +135,16 @@ impl Work {
         outputs: Vec<ViewOutput>,
         shared: Option<Arc<Insert>>,
     ) -> Result<Inserts, Problem> {
-        let Some(first) = outputs.first() else { return Ok(Inserts { inserts: vec![shared], _charge: None }) };
+        let (began, mut receipt) = (weirhouse_sandbox::cpu_time(), Receipt::default());
+        let Some(first) = outputs.first() else { return Ok(Inserts { inserts: vec![shared], receipt, _charge: None }) };
         let (targets, account) = (first.targets.clone(), first.charge.account.clone());
         if outputs.iter().any(|output| !Arc::ptr_eq(&output.targets, &targets)) {
             return Err(Problem::new(&[], "its table changed while the block was filling, so the block is read again"));
         }
         let (mut letters, mut tables, mut charges) = (Vec::new(), vec![Vec::new(); targets.len()], Vec::new());
         for output in outputs {
+            receipt.counts = receipt.counts + output.counts;
+            receipt.oldest_at = receipt.oldest_at.into_iter().chain(output.oldest_at).reduce(f64::min);
             letters.extend(output.letters);
             output
                 .pieces
@@ -128,22 +157,31 @@ impl Work {
         for (at, (target, pieces)) in targets.iter().zip(tables).enumerate() {
             // By the output's place, and not the table's name, since two outputs may share a table.
             let body = target.binding.encode(&pieces, self.host.server.compresses());
-            inserts.push(insert(body, format!("{block}:{}:{at}", view.name), target.spends_tokens));
+            inserts.push(insert(body, format!("{block}:{}:{at}", view.name), target.spends_tokens, None));
         }
         let bytes = inserts.iter().flatten().map(|insert| insert.body.bytes()).sum();
-        Ok(Inserts { inserts, _charge: Some(account.charge(bytes)) })
+        receipt.letters = inserts.iter().flatten().filter_map(|insert| insert.letter.clone()).collect();
+        let rows = inserts[FIRST_TABLE..].iter().flatten().map(|insert| insert.body.rows as u64);
+        let encode_seconds = (weirhouse_sandbox::cpu_time() - began).as_secs_f64();
+        receipt.counts = Counts {
+            blocks: 1,
+            inserts: rows.clone().count() as u64,
+            rows_out: rows.sum(),
+            encode_seconds,
+            ..receipt.counts
+        };
+        Ok(Inserts { inserts, receipt, _charge: Some(account.charge(bytes)) })
     }
 }
 
 impl Payload {
-    /// Sends the dead letters and then the rows, skipping what an earlier attempt stored. Returns the rows.
-    pub async fn send(&self, host: &Host, generations: &Generations) -> Result<usize, InsertError> {
+    /// Sends the dead letters and then the rows, skipping what an earlier attempt stored.
+    pub async fn send(&self, host: &Host, generations: &Generations) -> Result<Receipt, InsertError> {
         let inserts = self.inserts.wait().await.as_ref().map_err(|problem| {
             // Only a hold makes the ledger read the block again.
             let failure = Failure { kind: FailureKind::NeedsPerson, reason: problem.cause.clone() };
             InsertError { failure, out_of_memory: false, cut_short: false }
         })?;
-        let mut rows = 0;
         for (at, insert) in inserts.inserts.iter().enumerate().filter_map(|(at, insert)| Some((at, insert.as_ref()?))) {
             let (generation, mut acknowledged) = (generations.of(at), insert.acknowledged.lock().await);
             if *acknowledged < Some(generation) {
@@ -159,9 +197,8 @@ impl Payload {
                 sent.map_err(|error| classify(&error, at, insert.spends_tokens))?;
                 *acknowledged = Some(generation);
             }
-            rows += if at < FIRST_TABLE { 0 } else { insert.body.rows };
         }
-        Ok(rows)
+        Ok(inserts.receipt.clone())
     }
 }
 

@@ -16,6 +16,7 @@ pub struct HostConfig {
     pub kafka: weirhouse_kafka::Settings,
     pub clickhouse: weirhouse_clickhouse::Settings,
     pub dead_letter_table: String,
+    pub dead_letter_ttl: Option<Duration>,
     pub workers: usize,
     /// Bytes for queues, batches and blocks, over all streams.
     pub memory: usize,
@@ -54,7 +55,7 @@ pub struct ViewConfig {
     pub replay: Replay,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Delivery {
     #[default]
@@ -63,7 +64,7 @@ pub enum Delivery {
 }
 
 /// What replays a block that another version of the view left open.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Replay {
     #[default]

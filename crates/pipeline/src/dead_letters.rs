@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use weirhouse_clickhouse::{Body, TableName};
 use weirhouse_decode::Messages;
-use weirhouse_ledger::ViewName;
-use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
+use weirhouse_ledger::{Range, ViewName};
+use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns, quote_text};
 
 use crate::targets::Target;
 use crate::{Delivery, Host, Problem};
@@ -14,7 +14,8 @@ use crate::{Delivery, Host, Problem};
 const COLUMNS: &str = "stream LowCardinality(String), view LowCardinality(String), stage LowCardinality(String), \
     reason String, topic LowCardinality(String), partition UInt64, offset UInt64, row UInt32, \
     timestamp Nullable(DateTime64(3)), key String, value String, tombstone Bool, \
-    headers Array(Tuple(name String, value String)), missed_by Array(String), failed_at DateTime64(3)";
+    headers Array(Tuple(name String, value String)), missed_by Array(String), failed_at DateTime64(3), \
+    replaying String";
 
 /// The most of one message that its letters repeat. Past it, only the first carries the bytes.
 const MAX_REPEATED_BYTES: usize = 1 << 20;
@@ -24,6 +25,10 @@ pub(crate) enum Stage {
     Decode,
     Plugin,
     Convert,
+    /// An operator skipped its block.
+    Skip,
+    /// Retention removed a range, which begins at this offset.
+    Lost,
 }
 
 impl Stage {
@@ -32,6 +37,8 @@ impl Stage {
             Self::Decode => "decode",
             Self::Plugin => "plugin",
             Self::Convert => "convert",
+            Self::Skip => "skip",
+            Self::Lost => "lost",
         }
     }
 }
@@ -59,8 +66,7 @@ impl Letter {
                 Some(same) if same.0 == at => same,
                 other => {
                     let mut copy = Messages::default();
-                    copy.push(messages.get(at));
-                    messages.headers(at).for_each(|(name, value)| copy.push_header(name, value));
+                    copy.push_from(messages, at);
                     other.insert((at, Arc::new(copy)))
                 }
             };
@@ -68,6 +74,11 @@ impl Letter {
             Self { stage, reason, partition, offset: messages.get(at).offset, row, message }
         });
         letters.collect()
+    }
+
+    pub fn lost(&Range { partition, start, end }: &Range) -> Self {
+        let reason = format!("retention removed offsets {start} to {end} before the view stored them");
+        Self { stage: Stage::Lost, reason, partition, offset: start, row: 0, message: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -79,6 +90,11 @@ impl Letter {
 pub(crate) fn identity(letters: &[Letter]) -> String {
     let rows = letters.iter().flat_map(|letter| [letter.partition.into(), letter.offset, letter.row.into()]);
     crate::recipe::digest(&rows.flat_map(i64::to_le_bytes).collect::<Vec<u8>>())[..16].into()
+}
+
+/// As an SQL array.
+pub(crate) fn names(views: &[ViewName]) -> String {
+    format!("[{}]", views.iter().map(|view| quote_text(view)).collect::<Vec<_>>().join(", "))
 }
 
 pub(crate) struct DeadLetters {
@@ -131,10 +147,36 @@ impl DeadLetters {
             cause: format!("the dead-letter table: {}", problem.cause),
             ..problem
         };
+        let target = target.and_then(|target| if create { expire(host, &target).map(|()| target) } else { Ok(target) });
         Ok(Self {
             target: target.map_err(|problem| if problem.is_outage() { problem } else { in_table(problem) })?,
             fields,
         })
+    }
+
+    /// Inserts letters outside any block. `token` is completed with which rows they are.
+    pub fn store(&self, host: &Host, letters: &[Letter], sender: &Sender<'_>, token: &str) -> Result<(), Problem> {
+        let body = self.encode(letters, sender, host.server.compresses()).map_err(|cause| Problem::new(&[], cause))?;
+        let token = format!("{token}:dead-letters:{}", identity(letters));
+        Ok(body.map_or(Ok(()), |body| host.wait(host.server.insert(&body, &token)))?)
+    }
+
+    /// Runs an UPDATE or a DELETE, and waits for it and for all before it.
+    pub fn mutate(&self, host: &Host, command: &str) -> Result<(), Problem> {
+        let sql = format!("ALTER TABLE {} {command} SETTINGS mutations_sync = 2", self.target.binding.table);
+        Ok(host.wait(host.server.query_slowly::<serde::de::IgnoredAny>(&sql)).map(drop)?)
+    }
+
+    /// These views no longer miss the letters that `condition` selects.
+    pub fn settle(&self, host: &Host, condition: &str, views: &[ViewName]) -> Result<(), Problem> {
+        let others = format!("arrayFilter(name -> NOT has({}, name), missed_by)", names(views));
+        self.mutate(host, &format!("UPDATE missed_by = {others}, replaying = '' WHERE {condition}"))?;
+        self.sweep(host)
+    }
+
+    /// Deletes the letters that no view misses.
+    pub fn sweep(&self, host: &Host) -> Result<(), Problem> {
+        self.mutate(host, "DELETE WHERE empty(missed_by)")
     }
 
     pub fn encode(&self, letters: &[Letter], sender: &Sender<'_>, compress: bool) -> Result<Option<Body>, String> {
@@ -157,8 +199,19 @@ impl DeadLetters {
     }
 }
 
+/// Gives the table the config's TTL. Without one, whatever the table has is left alone.
+fn expire(host: &Host, target: &Target) -> Result<(), Problem> {
+    let (Some(ttl), table) = (host.config.dead_letter_ttl, &target.binding.table) else { return Ok(()) };
+    let clause = format!("TTL toDateTime(failed_at) + toIntervalSecond({})", ttl.as_secs());
+    let engine = format!("SELECT engine_full FROM system.tables WHERE {}", table.condition("name"));
+    if host.wait(host.server.query::<(String,)>(&engine))?.iter().all(|row| !row.0.contains(&clause)) {
+        host.wait(host.server.execute(&format!("ALTER TABLE {table} MODIFY {clause}")))?;
+    }
+    Ok(())
+}
+
 fn push(letter: &Letter, sender: &Sender<'_>, now: i64, builders: &mut [Builder]) -> Result<(), Refusal> {
-    let [scalars @ .., headers, missed_by, failed_at] = builders else { return Ok(()) };
+    let [scalars @ .., headers, missed_by, failed_at, replaying] = builders else { return Ok(()) };
     let message = letter.message.as_ref().map(|message| message.get(0));
     let texts = [sender.stream, sender.view, letter.stage.name(), &letter.reason, sender.topic]
         .map(|text| Value::Text(text.as_bytes()));
@@ -181,5 +234,6 @@ fn push(letter: &Letter, sender: &Sender<'_>, now: i64, builders: &mut [Builder]
     headers.end_row()?;
     sender.missed_by.iter().try_for_each(|view| missed_by.child(0).push(Value::Text(view.as_bytes())))?;
     missed_by.end_row()?;
+    replaying.push_missing();
     failed_at.push(Value::ticks(now, 3))
 }

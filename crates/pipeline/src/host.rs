@@ -43,6 +43,7 @@ impl HostConfig {
 impl Host {
     /// Connects to nothing yet.
     pub fn new(config: HostConfig, runtime: Handle) -> anyhow::Result<Arc<Self>> {
+        getrandom::u64().map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
         Ok(Arc::new(Self {
             server: Server::new(&config.clickhouse).map_err(anyhow::Error::msg)?,
             sandbox: config.sandbox()?,
@@ -59,11 +60,21 @@ impl Host {
         self.runtime.block_on(future)
     }
 
+    /// How busy the workers were in the last 12 hours.
+    pub fn pool_use(&self) -> Vec<crate::status::PoolMinute> {
+        self.pool.minutes()
+    }
+
     /// The dead-letter table, which the first call creates.
     pub(crate) fn dead_letters(&self) -> Result<Arc<DeadLetters>, Problem> {
         let mut known = self.dead_letters.lock().unwrap_or_else(PoisonError::into_inner);
         let table = known.take().map_or_else(|| DeadLetters::open(self, true).map(Arc::new), Ok)?;
         Ok(known.insert(table).clone())
+    }
+
+    /// The statement that makes the dead-letter table.
+    pub fn dead_letter_table(&self) -> String {
+        DeadLetters::statement(self)
     }
 
     /// Checks a stream against Kafka and ClickHouse, and changes nothing in either.

@@ -8,11 +8,14 @@ mod block;
 mod config;
 mod dead_letters;
 mod host;
+pub mod jobs;
 mod memory;
 mod pool;
 mod program;
+mod ranges;
 mod recipe;
 mod replay;
+pub mod status;
 mod stream;
 mod targets;
 

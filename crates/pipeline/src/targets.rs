@@ -83,6 +83,14 @@ impl View {
                         .collect()
                 }
             };
+            let mut copies = self.copies.iter().flatten();
+            if let Some(gone) = copies.find(|at| fields.iter().all(|field| field.0 != **at)) {
+                // It may have been renamed, and its values would then be lost without a word.
+                let cure = "put it back, or reload the host to go on without it";
+                let cause =
+                    format!("{} no longer has the column {:?}; {cure}", table.name, decoder.fields()[*gone].name);
+                return Err(Problem::new(&["table"], cause));
+            }
             if fields.is_empty() {
                 return Err(Problem::new(
                     &["table"],

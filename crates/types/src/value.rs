@@ -65,7 +65,7 @@ impl Value<'_> {
 }
 
 /// The unit of an epoch number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Epoch {
     S,
@@ -76,7 +76,7 @@ pub enum Epoch {
 }
 
 /// Which comes first in a date such as 02/03/2024.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DateOrder {
     Dmy,

@@ -1,5 +1,6 @@
 //! The `weirhouse` command.
 
+mod admin;
 mod commands;
 mod config;
 
@@ -7,7 +8,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
 use tracing_subscriber::EnvFilter;
 
 /// It also replaces `malloc` for librdkafka, which allocates on one thread and frees on another for every message.
@@ -46,6 +47,22 @@ enum Command {
     /// Make, build and inspect plugins
     #[command(subcommand)]
     Plugin(commands::plugin::Command),
+    /// Show each view's state, cursors and lag, with or without a running host
+    Status(commands::status::Arguments),
+    /// Say what is wrong and what to do. Fails on a critical finding
+    Doctor(commands::doctor::Arguments),
+    /// Backfill a view, or move its cursors
+    #[command(subcommand)]
+    View(commands::view::Command),
+    /// See rejects, and send them through again
+    #[command(subcommand)]
+    DeadLetters(commands::dead_letters::Command),
+    /// Write a config, and the SQL for the switch, from a Kafka engine table
+    Import(commands::import::Arguments),
+    /// Print the config's JSON Schema
+    Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
@@ -65,6 +82,17 @@ fn main() -> ExitCode {
         Command::Try(arguments) => commands::try_file::run(&config, &arguments),
         Command::Ddl(arguments) => commands::ddl::run(&config, &arguments),
         Command::Plugin(command) => commands::plugin::run(&config, command),
+        Command::Status(arguments) => commands::status::run(&config, &arguments),
+        Command::Doctor(arguments) => commands::doctor::run(&config, &arguments),
+        Command::View(command) => commands::view::run(&config, &command),
+        Command::DeadLetters(command) => commands::dead_letters::run(&config, &command),
+        Command::Import(arguments) => commands::import::run(&config, &arguments),
+        Command::Schema => Ok(commands::output::say(format!("{:#}", config::schema()))?),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "weirhouse", &mut script);
+            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+        }
     });
     let error = match work.map(std::thread::JoinHandle::join) {
         Ok(Ok(Ok(()))) => return ExitCode::SUCCESS,
@@ -76,7 +104,7 @@ fn main() -> ExitCode {
         // The reader of our output has seen enough, as `head` does.
         Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
         _ if as_json => tracing::error!("{error:#}"),
-        _ => eprintln!("error: {}", commands::printable(&format!("{error:#}"))),
+        _ => eprintln!("error: {}", commands::output::printable(&format!("{error:#}"))),
     }
     ExitCode::FAILURE
 }

@@ -178,15 +178,15 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     println!("{} messages: {} rows lost, {} repeated", plan.messages, plan.messages - distinct, rows - distinct);
     let oracle = Oracle::new(&sql, "oracle", clicks(plan.seed).take(plan.messages).map(|click| click.json()))?;
     oracle.check_all(&sql).with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
-    let (letters, bad) = (
-        sql.run("SELECT count(), uniqExact(partition, offset) FROM weirhouse_dead_letters")?,
-        plan.messages.div_ceil(BAD_EVERY),
-    );
+    // A view that reads a message on its own records it under its own name.
+    let missed =
+        "SELECT count(), uniqExact(partition, offset, name) FROM weirhouse_dead_letters ARRAY JOIN missed_by AS name";
+    let (letters, bad) = (sql.run(missed)?, plan.messages.div_ceil(BAD_EVERY));
     ensure!(
-        letters == format!("{bad}\t{bad}"),
-        "there should be {bad} dead letters, each once, and there are {letters:?}"
+        letters == format!("{0}\t{0}", 3 * bad),
+        "each view should miss {bad} messages once, and the letters say {letters:?}"
     );
     ensure!(replays > 0, "no block was ever replayed, so the kills proved nothing");
-    println!("all three tables equal the SQL views, and each of the {bad} bad messages is one dead letter");
+    println!("all three tables equal the SQL views, and each of the {bad} bad messages is a dead letter once for each");
     Ok(())
 }

@@ -22,6 +22,17 @@ impl ClickHouse {
         Ok(Self { process: Self::launch(&folder, port)?, port, folder })
     }
 
+    /// With these users, as in users.xml, besides `default`.
+    pub fn with_users(users: &str) -> Result<Self> {
+        let (folder, port) = (tempfile::tempdir()?, free_ports()?);
+        let default = "<default><password/><access_management>1</access_management></default>";
+        std::fs::write(
+            folder.path().join("users.xml"),
+            format!("<clickhouse><profiles><default/></profiles><users>{default}{users}</users></clickhouse>"),
+        )?;
+        Ok(Self { process: Self::launch(&folder, port)?, port, folder })
+    }
+
     fn launch(folder: &TempDir, port: u16) -> Result<Process> {
         let mut command = Command::new(tools::python("clickhouse", &["chdb-core==26.11.1"])?.join("python"));
         command.arg(tools::root().join("crates/xtask/clickhouse_server.py")).arg(folder.path()).arg(port.to_string());
@@ -29,7 +40,9 @@ impl ClickHouse {
         let kafka = "<kafka><fetch_queue_backoff_ms>5</fetch_queue_backoff_ms></kafka>";
         let replica = format!("<replica><host>127.0.0.1</host><port>{}</port></replica>", port + 1);
         let cluster = format!("<remote_servers><here><shard>{replica}</shard></here></remote_servers>");
-        command.env("TZ", "UTC").env("CLICKHOUSE_EXTRA_XML", format!("{kafka}{cluster}"));
+        let users = Some(folder.path().join("users.xml")).filter(|path| path.exists());
+        let users = users.map_or(String::new(), |path| format!("<users_config>{}</users_config>", path.display()));
+        command.env("TZ", "UTC").env("CLICKHOUSE_EXTRA_XML", format!("{kafka}{cluster}{users}"));
         let mut process = Process::spawn(&mut command, &folder.path().join("output.log"))?;
         let sql = Sql::new(&format!("http://127.0.0.1:{port}"));
         wait_for("ClickHouse to start", || process.ensure_running().map(|()| sql.run("SELECT 1").is_ok()))?;

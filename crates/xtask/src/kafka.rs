@@ -42,19 +42,26 @@ fn java(main: &str) -> Result<Command> {
 
 impl Kafka {
     pub fn start() -> Result<Self> {
+        Self::with(&[], "", &[])
+    }
+
+    /// With more listeners, each a name and a port; more properties; and more arguments for formatting its storage.
+    pub fn with(listeners: &[(&str, u16)], more: &str, format: &[String]) -> Result<Self> {
         let (folder, port) = (tempfile::tempdir()?, free_ports()?);
+        let [bound, advertised] = ["127.0.0.1", "localhost"]
+            .map(|host| listeners.iter().map(|(name, port)| format!(",{name}://{host}:{port}")).collect::<String>());
         let (controller, data) = (port + 1, folder.path().join("data"));
         let properties = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@127.0.0.1:{controller}\n\
-             listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}\ncontroller.listener.names=CONTROLLER\n\
-             advertised.listeners=PLAINTEXT://127.0.0.1:{port}\nlog.dirs={}\nauto.create.topics.enable=false\n\
+             listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}{bound}\ncontroller.listener.names=CONTROLLER\n\
+             advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}\nlog.dirs={}\nauto.create.topics.enable=false\n\
              offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
              transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\ntransaction.state.log.num.partitions=1\n\
              group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
              group.consumer.min.session.timeout.ms=3000\ngroup.consumer.session.timeout.ms=3000\n\
              group.consumer.min.heartbeat.interval.ms=300\ngroup.consumer.heartbeat.interval.ms=300\n\
              message.max.bytes=33554432\nlog.cleaner.backoff.ms=500\nlog.cleaner.dedupe.buffer.size=8388608\n\
-             log.index.size.max.bytes=1048576\n",
+             log.index.size.max.bytes=1048576\n{more}",
             data.display()
         );
         let file = folder.path().join("server.properties");
@@ -62,6 +69,7 @@ impl Kafka {
         run(java("kafka.tools.StorageTool")?
             .args(["format", "-t", "d2VpcmhvdXNlLXRlc3RzAA", "-c"])
             .arg(file)
+            .args(format)
             .stdout(Stdio::null()))?;
         Ok(Self { process: Self::launch(&folder, port)?, port, folder })
     }

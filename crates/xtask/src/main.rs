@@ -2,6 +2,8 @@
 
 mod bench;
 mod demo;
+mod dist;
+mod fuzz;
 mod test;
 
 use anyhow::Result;
@@ -24,6 +26,10 @@ enum Task {
     Bench(bench::Arguments),
     /// Kill hosts under live traffic, and compare the tables with the SQL views
     Chaos(chaos::Plan),
+    /// Fuzz the parsers with libFuzzer
+    Fuzz(fuzz::Arguments),
+    /// Make a release archive in target/dist
+    Dist,
 }
 
 /// The server at CLICKHOUSE_URL if that is set, and else one of our own.
@@ -51,6 +57,8 @@ fn main() -> Result<()> {
                 tokio::select!(_ = tokio::signal::ctrl_c() => Ok(()), _ = terminate.recv() => Ok(()))
             })
         }
+        Task::Fuzz(arguments) => fuzz::run(&arguments),
+        Task::Dist => dist::run(),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chaos(plan) => tools::build_plugins().and_then(|_| chaos::run(&tools::build_host(true)?, plan)),
     }

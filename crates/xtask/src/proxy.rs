@@ -32,15 +32,20 @@ pub fn pass(request: &Request, upstream: &str) -> Vec<u8> {
     forward(request, upstream, &request.body).unwrap_or_default()
 }
 
-/// Puts TLS in front of a port, and returns the new port. Its self-signed `certificate.pem` goes into `folder`.
-pub fn tls(folder: &Path, upstream: u16) -> anyhow::Result<(Process, u16)> {
+/// Writes a self-signed `certificate.pem` for localhost, and its `key.pem`.
+pub fn certificate(folder: &Path) -> anyhow::Result<()> {
     let request = "req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=localhost -addext subjectAltName=DNS:localhost";
     let mut openssl = Command::new("openssl");
     run(openssl
         .args(request.split(' '))
         .args(["-keyout", "key.pem", "-out", "certificate.pem"])
         .current_dir(folder)
-        .stderr(Stdio::null()))?;
+        .stderr(Stdio::null()))
+}
+
+/// Puts TLS in front of a port, and returns the new port. Its [`certificate`] goes into `folder`.
+pub fn tls(folder: &Path, upstream: u16) -> anyhow::Result<(Process, u16)> {
+    certificate(folder)?;
     let (mut python, port) = (Command::new("python3"), free_ports()?);
     python
         .arg(crate::tools::root().join("crates/xtask/tls_proxy.py"))

@@ -70,7 +70,9 @@ impl View for Rollup {
                     (Role::Min | Role::Max, kind @ (Kind::Int(..=128) | Kind::Uint(..=64) | Kind::Date)) => kind,
                     (Role::Min | Role::Max, kind @ (Kind::Decimal((..=38, _)) | Kind::Timestamp(_))) => kind,
                     _ => {
-                        return Err(format!("{name:?} cannot be used so: keys are scalars, and the rest numbers").into());
+                        return Err(
+                            format!("{name:?} cannot be used so: keys are scalars, and the rest numbers").into()
+                        );
                     }
                 };
                 // A row with no time is rejected, and a sum of nothing is zero.

@@ -15,8 +15,12 @@ function explained(work) {
     return work();
   } catch (error) {
     const frames = String(/** @type {Error} */ (error)?.stack ?? "").split("\n");
-    const own = frames.filter((frame) => frame.includes("@") && !/weirhouse[/_]|initializer|bindings/.test(frame));
-    const lines = own.map((frame) => frame.replace(/^(.*?)@(?:.*\/)?/, (_, name) => `  in ${name || "a function"} at `));
+    const places = /** @type {any} */ (globalThis).weirhousePlaces ?? [];
+    const lines = frames.flatMap((frame) => {
+      const [, name, line] = /^(.*?)@.*weirhouse_guest\.js:(\d+):/.exec(frame) ?? [];
+      const place = places[Number(line) - 1];
+      return place ? [`  in ${name || "a function"} at ${place}`] : [];
+    });
     throw [String(error), ...lines].join("\n");
   }
 }

@@ -4,6 +4,7 @@
 
 mod host;
 mod model;
+mod operator;
 mod world;
 
 use world::{Sabotage, World};
@@ -36,6 +37,10 @@ fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
             "spent token",
             "rejoined",
             "reload",
+            "rewind",
+            "skip",
+            "forget",
+            "backfill",
         ] {
             assert!(seen.get(event).is_some_and(|count| *count >= 20), "the seeds hardly reach {event:?}");
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weirhouse_ledger::{BlockId, Commit, Metadata, Partition, Stored, ViewName};
+use weirhouse_ledger::{BlockId, Commit, END, Metadata, Partition, Stored, ViewName};
 
 pub type Row = (Partition, i64);
 
@@ -41,7 +41,7 @@ impl Kafka {
         if metadata.cursors.values().all(|cursor| cursor.offset != commit.offset) {
             return Err(format!("the committed offset {} is no view's cursor", commit.offset));
         }
-        for (view, cursor) in &metadata.cursors {
+        for (view, cursor) in metadata.cursors.iter().filter(|(view, _)| ***view != *END) {
             let table = &tables[view];
             let missing = self
                 .rows(commit.partition, 0, cursor.offset)
@@ -87,6 +87,14 @@ impl Table {
             *last = row.1.max(*last);
         }
         Ok(true)
+    }
+
+    /// What an operator does before a rewind.
+    pub fn delete(&mut self, range: weirhouse_ledger::Range) {
+        for rows in [&mut self.rows, &mut self.at_risk, &mut self.must_arrive] {
+            rows.retain(|row| row.0 != range.partition || row.1 < range.start);
+        }
+        self.last.retain(|key, _| key.0 != range.partition);
     }
 
     /// A storage error: the token is logged, and the rows are not stored.

@@ -33,6 +33,8 @@ pub struct World {
     /// Inserts of dead hosts that the server has yet to deal with.
     orphans: Vec<Insert>,
     eager: bool,
+    /// Where a backfill's partitions end.
+    ends: Option<Vec<i64>>,
     stormy: bool,
     trace: bool,
 }
@@ -42,7 +44,7 @@ impl World {
         let mut rng = fastrand::Rng::with_seed(seed);
         let view =
             |at| View { name: format!("v{at}").into(), fingerprint: 1, paused: false, start: Some(Start::Earliest) };
-        let settings = Settings {
+        let mut settings = Settings {
             views: (0..rng.usize(1..=3)).map(view).collect(),
             start: Start::Earliest,
             flush: Duration::from_millis(rng.u64(50..500)),
@@ -50,9 +52,23 @@ impl World {
             block_bytes: usize::MAX,
             block_partitions: rng.usize(1..=4),
             patience: Duration::from_millis(rng.u64(100..2000)),
+            bounded: false,
         };
         let mut kafka = Kafka::default();
         (0..rng.usize(1..=5)).for_each(|_| kafka.add_partition());
+        // A backfill has one view, and its group starts with the ends of its ranges.
+        let mut ends = None;
+        if rng.u8(..8) == 0 {
+            (settings.bounded, settings.views) = (true, vec![view(0)]);
+            for (log, stored) in kafka.logs.iter_mut().zip(kafka.stored.values_mut()) {
+                (log.offsets, log.end) = ((0..40).filter(|_| rng.u8(..5) > 0).collect(), 40);
+                let end = rng.i64(0..=40);
+                let cursors = [("v0".into(), Cursor::at(0)), (END.into(), Cursor::at(end))].into();
+                *stored =
+                    Stored { offset: Some(0), metadata: Metadata { cursors, ..Default::default() }.encode().into() };
+                ends.get_or_insert_with(Vec::new).push(end);
+            }
+        }
         let tables = settings.views.iter().map(|view| (view.name.clone(), Table::default())).collect();
         let (sick, events, hosts, orphans, now) = Default::default();
         let (storage_errors, eager) = (rng.u8(..4) == 0, rng.bool());
@@ -69,6 +85,7 @@ impl World {
             hosts,
             orphans,
             eager,
+            ends,
             stormy: true,
             trace,
         }
@@ -91,6 +108,9 @@ impl World {
             self.turn()?;
         }
         self.stormy = false;
+        if self.ends.is_some() {
+            self.note("backfill", format_args!(""));
+        }
         self.sick.clear();
         self.hosts.extend(self.hosts.is_empty().then(|| Host::new(self.settings.clone(), self.rng.u64(..))));
         let mut reloaded = 0;
@@ -130,10 +150,11 @@ impl World {
                     .ledger
                     .partitions()
                     .all(|(_, metadata)| metadata.is_some_and(|metadata| metadata.done.is_empty()))
-        }) && self.kafka.stored.values().zip(&self.kafka.logs).all(|(stored, log)| {
+        }) && self.kafka.stored.values().zip(&self.kafka.logs).enumerate().all(|(at, (stored, log))| {
             let cursors = Metadata::decode(&stored.metadata).unwrap().unwrap_or_default().cursors;
-            stored.offset == Some(log.end)
-                && self.tables.keys().all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == log.end))
+            let end = self.ends.as_ref().map_or(log.end, |ends| ends.get(at).copied().unwrap_or(0));
+            stored.offset == Some(end)
+                && self.tables.keys().all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
         })
     }
 
@@ -184,6 +205,13 @@ impl World {
                 self.hosts[at].ledger.handle_settings(settings);
             }
             (146, _) if self.kafka.logs.len() < 6 => self.kafka.add_partition(),
+            (147, _) if self.ends.is_none() => {
+                self.hosts.drain(..).for_each(|host| self.orphans.extend(host.inserts));
+                self.sick.clear();
+                std::mem::take(&mut self.orphans).iter_mut().try_for_each(|orphan| orphan.serve(self))?;
+                self.new_generation();
+                crate::operator::edit(self)?;
+            }
             _ => {}
         }
         Ok(())

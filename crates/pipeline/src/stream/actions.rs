@@ -5,14 +5,15 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weirhouse_kafka::{Committed, Position, Reader};
-use weirhouse_ledger::{Action, BlockId, Commit, FailureKind, Generations, LaneId, Manifest, Start, Stored, ViewName};
+use weirhouse_kafka::Reader;
+use weirhouse_ledger::{Action, BlockId, Commit, FailureKind, Generations, LaneId, Manifest, Stored, ViewName};
 use weirhouse_sandbox::Patience;
 
 use super::feeds::Feeds;
 use super::{Event, Stream};
 use crate::batch::{Failed, Output, Work};
-use crate::block::InsertError;
+use crate::block::{InsertError, Receipt};
+use crate::jobs::{position, stored};
 use crate::pool::{STACK_BYTES, guarded};
 use crate::{Problem, replay};
 
@@ -58,12 +59,7 @@ impl Stream {
                 self.topics[topic].ledger.handle_survey(now, stored.as_ref());
             }
             Action::Locate { start, partitions } => {
-                let position = match start {
-                    Start::Earliest => Position::Earliest,
-                    Start::Latest => Position::Latest,
-                    Start::Time(millis) => Position::Time(millis),
-                };
-                let offsets = self.member.cluster().offsets(&self.topics[topic].name, &partitions, position);
+                let offsets = self.member.cluster().offsets(&self.topics[topic].name, &partitions, position(start));
                 let (offsets, now) = (self.progress.kafka("cannot find where to start", offsets), self.now());
                 self.topics[topic].ledger.handle_located(now, start, offsets.as_ref());
             }
@@ -98,23 +94,24 @@ impl Stream {
     pub(super) fn committed(&mut self, topic: usize) -> Option<BTreeMap<i32, Stored>> {
         let topic = &self.topics[topic];
         let committed = self.member.cluster().committed(&topic.name, topic.known.partitions);
-        let committed = self.progress.kafka("cannot read the group's offsets", committed)?;
-        Some(
-            committed
-                .into_iter()
-                .map(|(partition, Committed { offset, metadata })| (partition, Stored { offset, metadata }))
-                .collect(),
-        )
+        self.progress.kafka("cannot read the group's offsets", committed).map(stored)
     }
 
     fn commit(&mut self, topic: usize, commits: &[Commit]) -> bool {
         let commits: Vec<_> =
             commits.iter().map(|commit| (commit.partition, commit.offset, commit.metadata.as_str())).collect();
         let result = self.member.cluster().commit(&self.topics[topic].name, &commits);
+        let mut status = self.board.edit();
+        match result {
+            Ok(()) => (status.commits, status.last_commit_at) = (status.commits + 1, Some(crate::status::now())),
+            Err(_) => status.commit_failures += 1,
+        }
+        drop(status);
         self.progress.kafka("a commit failed, and will be sent again", result).is_some()
     }
 
     fn start_lane(&mut self, topic: usize, lane: LaneId, from: i64, views: &Arc<[ViewName]>) {
+        self.meter_lane((topic, lane.partition), from, views);
         let (now, work) = (self.now(), self.work(topic, views));
         tracing::debug!(topic = work.topic, partition = lane.partition, from, ?views, "reading");
         let feeds = match self.readers.entry(views.clone()) {
@@ -189,7 +186,7 @@ impl Stream {
         block: BlockId,
         view: &ViewName,
         began: Instant,
-        result: Result<usize, InsertError>,
+        result: Result<Receipt, InsertError>,
     ) {
         let (now, key) = (self.now(), (block, view.clone()));
         let ranges = self
@@ -197,9 +194,11 @@ impl Stream {
             .get(&(topic, block, view.clone()))
             .map(|payload| ranges(&payload.manifest))
             .unwrap_or_default();
+        result.iter().for_each(|receipt| self.meter_insert(view, receipt, began.elapsed()));
         let state = &mut self.topics[topic];
         match &result {
-            Ok(rows) => {
+            Ok(receipt) => {
+                let rows = receipt.counts.rows_out;
                 tracing::debug!(%block, view = &**view, rows, "inserted");
                 self.progress.rows += rows;
                 if let Some(began) = self.cut_short.remove(&key) {

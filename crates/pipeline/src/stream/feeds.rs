@@ -13,7 +13,7 @@ use weirhouse_ledger::{Batch, LaneId, Time};
 use super::Event;
 use crate::batch::{Failed, MAX_BYTES, MAX_MESSAGES, Output, Work};
 use crate::memory::Account;
-use crate::replay::{copy, read_failure};
+use crate::ranges::{copy, read_failure};
 
 /// A topic's place in the config, and a partition.
 pub(super) type Place = (usize, i32);
@@ -49,7 +49,7 @@ pub(super) struct Feed {
 /// The lanes of one set of views, with a reader and a share of memory of their own, so that views
 /// that are slow hold back no others.
 pub(super) struct Feeds {
-    reader: Reader,
+    pub reader: Reader,
     pub feeds: HashMap<Place, Feed>,
     outlet: Outlet,
     pub flush_at: Option<Time>,
@@ -131,9 +131,13 @@ impl Feeds {
         failures
     }
 
+    pub fn bytes(&self) -> usize {
+        self.outlet.account.used() + self.outlet.buffered
+    }
+
     /// Back-pressure: while this is false nothing is taken from the reader, which then stops fetching.
     pub fn has_room(&mut self, memory: usize, workers: usize) -> bool {
-        let full = self.outlet.account.used() + self.outlet.buffered >= memory;
+        let full = self.bytes() >= memory;
         if !std::mem::replace(&mut self.full, full) && full {
             tracing::debug!(views = ?self.outlet.views, memory, "the memory budget is used up, so fetching pauses");
         }
@@ -145,10 +149,16 @@ impl Feeds {
         self.outlet.working == 0 && self.feeds.values().all(|feed| feed.since.is_none())
     }
 
-    /// Moves what has been fetched into the queues. Returns whether there may be more.
-    pub fn read(&mut self, now: Time, linger: Duration, failures: &mut Vec<(usize, LaneId, Failed)>) -> bool {
-        let (mut stopped, mut any) = (Vec::new(), false);
-        let more = self.reader.read(|topic, partition, fetched| {
+    /// Moves what has been fetched into the queues. Returns how much, and whether there may be more.
+    pub fn read(
+        &mut self,
+        most: usize,
+        now: Time,
+        linger: Duration,
+        failures: &mut Vec<(usize, LaneId, Failed)>,
+    ) -> (u64, bool) {
+        let (mut stopped, mut count) = (Vec::new(), 0);
+        let more = self.reader.read(most, |topic, partition, fetched| {
             let place = (topic, partition);
             let Some(feed) = self.feeds.get_mut(&place).filter(|feed| feed.fetching) else { return };
             let before = feed.next;
@@ -174,7 +184,7 @@ impl Feeds {
             // Even an empty first batch tells the ledger that the partition can be read again.
             if feed.next > before || feed.sent == 0 {
                 feed.since.get_or_insert(now);
-                any = true;
+                count += 1;
             }
             feed.fetching = feed.next < feed.limit;
             if !feed.fetching || feed.messages.len() >= MAX_MESSAGES || feed.messages.bytes() >= MAX_BYTES {
@@ -183,10 +193,10 @@ impl Feeds {
             stopped.extend((!feed.fetching).then_some(place));
         });
         stopped.into_iter().for_each(|(topic, partition)| self.reader.stop(topic, partition));
-        if any {
+        if count > 0 {
             self.flush_at.get_or_insert(now + linger);
         }
-        more
+        (count, more)
     }
 
     /// Sends off the batches that have waited long enough for more messages.

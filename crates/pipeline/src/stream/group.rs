@@ -5,7 +5,8 @@ use std::time::Duration;
 use weirhouse_kafka::GroupEvent;
 
 use super::feeds::Place;
-use super::{Ending, Stream, ledger};
+use super::{Ending, Stream, random, settings};
+use crate::status::{now, remember};
 
 /// How long the group waits for a leaving partition's open blocks. After that the next owner replays them.
 const REVOKE_DRAIN: Duration = Duration::from_secs(5);
@@ -23,6 +24,11 @@ impl Stream {
     /// Returns an ending if the member has failed for good.
     pub(super) fn poll_group(&mut self) -> Option<Ending> {
         while let Some(event) = self.member.poll() {
+            if matches!(event, GroupEvent::Assigned(_) | GroupEvent::Revoking { .. }) {
+                let mut status = self.board.edit();
+                status.rebalances += 1;
+                remember(&mut status.rebalanced_at, 100, now());
+            }
             match event {
                 GroupEvent::Assigned(partitions) => {
                     let places = self.places(partitions);
@@ -87,7 +93,10 @@ impl Stream {
             return true;
         }
         tracing::warn!(topic = topic.name, "the topic was deleted and made again; reading it from its beginning");
-        (topic.ledger, topic.recreated) = (ledger(&self.program, self.memory, found, true), true);
+        (topic.ledger, topic.recreated) = (
+            weirhouse_ledger::Ledger::new(settings(&self.program, self.memory, true, self.bounded), found.id, random),
+            true,
+        );
         topic.ledger.handle_assign(&topic.assigned.iter().copied().collect::<Vec<_>>());
         self.payloads.retain(|key, _| key.0 != at);
         self.readers.clear();

@@ -2,7 +2,9 @@
 
 mod actions;
 mod feeds;
+mod goal;
 mod group;
+mod meter;
 mod progress;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,12 +13,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use crossbeam_channel::{Receiver, Sender};
 use feeds::{Feeds, Finished, Place, Ticket};
-use progress::Goal;
+use goal::Goal;
 use weirhouse_kafka::{Member, Topic, Waker};
 use weirhouse_ledger::{BlockId, Failure, LaneId, Ledger, Settings, Start, Time, ViewName};
 
 use crate::batch::{Failed, Output};
-use crate::block::{InsertError, Payload};
+use crate::block::{InsertError, Payload, Receipt};
+use crate::status::Board;
 use crate::{Checked, Host, Program};
 
 /// The longest that the thread sleeps, and so the longest between two polls of the group.
@@ -28,7 +31,7 @@ pub(crate) enum Event {
     Wake,
     Batch(Ticket, Finished),
     Replayed { topic: usize, block: BlockId, view: ViewName, result: Result<Arc<Payload>, Failure> },
-    Inserted { topic: usize, block: BlockId, view: ViewName, began: Instant, result: Result<usize, InsertError> },
+    Inserted { topic: usize, block: BlockId, view: ViewName, began: Instant, result: Result<Receipt, InsertError> },
     Reload(Arc<Program>),
     Stop,
 }
@@ -51,10 +54,20 @@ impl Control {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// It was stopped, or has caught up.
+    /// It has caught up.
     Done,
+    /// It was asked to, and stored all that it had read.
+    Stopped,
     /// Nothing is lost, but something was not stored, for this reason.
     Unfinished(String),
+}
+
+/// How long a stream runs, unless it is stopped.
+pub(crate) enum Until {
+    Stopped,
+    CaughtUp,
+    /// A backfill's, for each topic.
+    Ends(Vec<BTreeMap<i32, i64>>),
 }
 
 struct TopicState {
@@ -87,19 +100,22 @@ pub struct Stream {
     revoking: Option<(Vec<Place>, Time)>,
     stop_by: Option<Time>,
     goal: Option<Goal>,
+    bounded: bool,
+    /// Messages a second, and when the next may be read.
+    throttle: Option<(u32, Time)>,
     progress: progress::Log,
+    board: Arc<Board>,
+    unstored: meter::Unstored,
 }
 
-fn ledger(program: &Program, memory: usize, topic: Topic, recreated: bool) -> Ledger<Option<Output>> {
-    // Without the system's randomness no token could be trusted, and `Stream::new` has checked that there is some.
-    let random = || {
-        u128::from(getrandom::u64().expect("random numbers")) << 64
-            | u128::from(getrandom::u64().expect("random numbers"))
-    };
-    Ledger::new(settings(program, memory, recreated), topic.id, random)
+/// Without the system's randomness no token could be trusted, and `Host::new` has checked that there is some.
+pub(crate) fn random() -> u128 {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).expect("random numbers");
+    u128::from_le_bytes(bytes)
 }
 
-fn settings(program: &Program, memory: usize, recreated: bool) -> Settings {
+fn settings(program: &Program, memory: usize, recreated: bool, bounded: bool) -> Settings {
     let config = &program.config;
     let view = |view: &Arc<crate::View>| weirhouse_ledger::View {
         name: view.name.clone(),
@@ -116,19 +132,34 @@ fn settings(program: &Program, memory: usize, recreated: bool) -> Settings {
         block_bytes: config.block_bytes.min(memory / 3),
         block_partitions: config.block_partitions,
         patience: Duration::from_secs(5),
+        bounded,
     }
 }
 
 impl Stream {
     /// Joins the group. `memory` is this stream's share of the budget.
     pub fn new(host: Arc<Host>, checked: Checked, memory: usize, until_caught_up: bool) -> anyhow::Result<Self> {
-        getrandom::u64().map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
+        Self::join(host, checked, memory, if until_caught_up { Until::CaughtUp } else { Until::Stopped }, None)
+    }
+
+    pub(crate) fn join(
+        host: Arc<Host>,
+        checked: Checked,
+        memory: usize,
+        until: Until,
+        rate: Option<u32>,
+    ) -> anyhow::Result<Self> {
+        let (bounded, goal) = match until {
+            Until::Stopped => (false, None),
+            Until::CaughtUp => (false, Some(Goal::default())),
+            Until::Ends(ends) => (true, Some(Goal { ends, ..Goal::default() })),
+        };
         let (program, events) = (Arc::new(checked.program), crossbeam_channel::unbounded());
         let sender = events.0.clone();
         let waker: Waker = Arc::new(move || drop(sender.send(Event::Wake)));
         let member = Member::join(&host.config.kafka, &program.config.group, &program.config.topics, waker.clone())?;
         let topics = program.config.topics.iter().zip(checked.topics).map(|(name, known)| {
-            let ledger = ledger(&program, memory, known, false);
+            let ledger = Ledger::new(settings(&program, memory, false, bounded), known.id, random);
             TopicState {
                 name: name.clone(),
                 known,
@@ -140,8 +171,8 @@ impl Stream {
         });
         let topics = topics.collect();
         let epoch = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let (readers, payloads, cut_short, feeds_made, revoking, stop_by, progress) = Default::default();
-        let goal = until_caught_up.then(Goal::default);
+        let (readers, payloads, cut_short, feeds_made, revoking, stop_by, unstored) = Default::default();
+        let board = Board::start(&host.config.kafka, &program.config)?;
         Ok(Self {
             host,
             program,
@@ -158,12 +189,20 @@ impl Stream {
             revoking,
             stop_by,
             goal,
-            progress,
+            bounded,
+            throttle: rate.map(|rate| (rate.max(1), Time::ZERO)),
+            progress: progress::Log::new(board.clone()),
+            board,
+            unstored,
         })
     }
 
     pub fn control(&self) -> Control {
         Control(self.events.0.clone())
+    }
+
+    pub fn board(&self) -> Arc<Board> {
+        self.board.clone()
     }
 
     fn now(&self) -> Time {
@@ -173,7 +212,7 @@ impl Stream {
     /// Runs until it is stopped or has caught up, and leaves the group.
     pub fn run(mut self) -> Ending {
         let _span = tracing::info_span!("stream", name = self.program.config.name).entered();
-        let mut ending = Ending::Done;
+        let mut ending = Ending::Stopped;
         loop {
             let outcome = self.poll_group().or_else(|| self.check_goal());
             if let Some(outcome) = outcome.filter(|_| self.stop_by.is_none()) {
@@ -189,12 +228,17 @@ impl Stream {
                 Some(deadline) if self.now() > deadline => {
                     let reason =
                         "it stopped before all that it had read was stored; the next host to start goes on from there";
-                    ending = if ending == Ending::Done { Ending::Unfinished(reason.into()) } else { ending };
+                    ending = if matches!(ending, Ending::Unfinished(_)) {
+                        ending
+                    } else {
+                        Ending::Unfinished(reason.into())
+                    };
                     break;
                 }
                 _ => self.wait(more),
             }
         }
+        self.publish(&[]);
         self.progress.finish();
         self.member.leave(Duration::from_secs(5));
         ending
@@ -214,7 +258,8 @@ impl Stream {
             .topics
             .iter()
             .filter_map(|topic| topic.ledger.wake_at())
-            .chain(self.readers.values().filter_map(|feeds| feeds.flush_at));
+            .chain(self.readers.values().filter_map(|feeds| feeds.flush_at))
+            .chain(self.throttle.map(|throttle| throttle.1).filter(|at| *at > self.now()));
         let sleep = timers.min().map_or(TICK, |at| at.saturating_sub(self.now()).min(TICK));
         let mut next = if more { self.events.1.try_recv().ok() } else { self.events.1.recv_timeout(sleep).ok() };
         while let Some(event) = next {
@@ -239,6 +284,7 @@ impl Stream {
                                 "batch"
                             );
                             self.progress.messages += batch.messages;
+                            self.meter_batch(&ticket, &batch);
                             self.topics[ticket.place.0].ledger.handle_batch(lane, batch);
                         }
                         Err(failed) => self.fail_lane((ticket.place.0, lane, failed)),
@@ -255,6 +301,7 @@ impl Stream {
                 self.program = program;
                 self.restart_lanes();
                 self.log_versions();
+                self.publish(&[]);
             }
             Event::Stop => {
                 self.stop_by.get_or_insert(now + self.host.config.drain);
@@ -265,7 +312,7 @@ impl Stream {
 
     fn restart_lanes(&mut self) {
         for topic in &mut self.topics {
-            topic.ledger.handle_settings(settings(&self.program, self.memory, topic.recreated));
+            topic.ledger.handle_settings(settings(&self.program, self.memory, topic.recreated, self.bounded));
         }
     }
 
@@ -283,8 +330,14 @@ impl Stream {
         let share = self.memory / self.readers.values().filter(|feeds| !feeds.feeds.is_empty()).count().max(1);
         let (mut more, mut failures) = (false, Vec::new());
         for feeds in self.readers.values_mut() {
-            if !stopping && feeds.has_room(share, self.host.config.workers) {
-                more |= feeds.read(now, linger, &mut failures);
+            let allowed = !stopping && self.throttle.is_none_or(|(_, at)| at <= now);
+            if allowed && feeds.has_room(share, self.host.config.workers) {
+                let most = self.throttle.map_or(usize::MAX, |(rate, _)| (rate as usize / 10).max(1));
+                let (count, own_more) = feeds.read(most, now, linger, &mut failures);
+                more |= own_more;
+                if let Some((rate, at)) = self.throttle.as_mut().filter(|_| count > 0) {
+                    *at = (*at).max(now - TICK / 5) + Duration::from_secs(count) / *rate;
+                }
             }
             if feeds.flush_at.is_some_and(|at| at_end || at <= now) {
                 feeds.flush(now, linger);

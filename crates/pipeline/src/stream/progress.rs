@@ -1,14 +1,15 @@
-//! What the stream says of its progress, and when `--until-caught-up` is met.
+//! What the stream logs of its progress.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use weirhouse_kafka::Position;
-use weirhouse_ledger::{Metadata, Time, ViewName};
+use weirhouse_ledger::{Time, ViewName};
 
-use super::{Ending, Stream};
+use super::Stream;
+use crate::status::{Board, Notice, now};
 
-const REPORT_EVERY: Duration = Duration::from_millis(200);
+const REPORT_EVERY: Duration = Duration::from_millis(400);
 const VERIFY_EVERY: Duration = Duration::from_secs(5);
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
 /// How long a warning that keeps coming is left out of the log.
@@ -16,20 +17,28 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct Log {
+    board: Arc<Board>,
     pub messages: usize,
-    pub rows: usize,
+    pub rows: u64,
     report_at: Time,
     verify_at: Time,
     summary_at: Time,
     warned: BTreeMap<&'static str, Instant>,
-    /// The views in trouble: whether each is held, and when that was last said.
-    troubled: BTreeMap<ViewName, (bool, Time)>,
+    /// The views in trouble: the start of each one's reason, and when that was last said.
+    troubled: BTreeMap<ViewName, (String, Time)>,
 }
 
 impl Log {
+    pub fn new(board: Arc<Board>) -> Self {
+        Self { board, ..Self::default() }
+    }
+
     /// Logs a failed request to Kafka, unless one of its kind just was.
     pub fn kafka<T>(&mut self, what: &'static str, result: Result<T, weirhouse_kafka::Error>) -> Option<T> {
         let repeated = self.warned.get(what).is_some_and(|at| at.elapsed() < REPEAT_AFTER);
+        if let Err(error) = &result {
+            self.board.note_error(Notice { at: now(), reason: format!("{what}: {error}"), ..Notice::default() });
+        }
         match &result {
             Err(error) if repeated => tracing::debug!(%error, "{what}"),
             Err(error) => {
@@ -42,7 +51,7 @@ impl Log {
     }
 
     pub fn finish(&mut self) {
-        if self.messages + self.rows > 0 {
+        if self.messages > 0 || self.rows > 0 {
             tracing::info!(
                 messages = std::mem::take(&mut self.messages),
                 rows = std::mem::take(&mut self.rows),
@@ -50,13 +59,6 @@ impl Log {
             );
         }
     }
-}
-
-/// The offsets that each topic's partitions ended at when the stream began.
-#[derive(Default)]
-pub(super) struct Goal {
-    ends: Vec<BTreeMap<i32, i64>>,
-    check_at: Time,
 }
 
 impl Stream {
@@ -77,14 +79,15 @@ impl Stream {
         let troubles = self
             .topics
             .iter()
-            .flat_map(|topic| topic.ledger.troubles().into_iter().map(|trouble| (&topic.name, trouble)));
+            .flat_map(|topic| topic.ledger.troubles().into_iter().map(|trouble| (topic.name.clone(), trouble)));
         let mut troubles: Vec<_> = troubles.collect();
         troubles.sort_by_key(|(_, trouble)| (trouble.view.clone(), !trouble.held));
         troubles.dedup_by_key(|(_, trouble)| trouble.view.clone());
+        self.publish(&troubles);
         let mut before = std::mem::take(&mut self.progress.troubled);
         for (topic, trouble) in troubles {
-            let said =
-                before.remove(&trouble.view).filter(|(held, at)| *held == trouble.held && now < *at + REPEAT_AFTER);
+            let gist: String = trouble.reason.chars().filter(|char| !char.is_ascii_digit()).take(40).collect();
+            let said = before.remove(&trouble.view).filter(|(said, at)| *said == gist && now < *at + REPEAT_AFTER);
             let (view, partition, offset, reason) =
                 (&*trouble.view, trouble.partition, trouble.offset, &trouble.reason);
             match said {
@@ -94,7 +97,7 @@ impl Stream {
                 }
                 Some(_) => {}
             }
-            self.progress.troubled.insert(trouble.view, said.unwrap_or((trouble.held, now)));
+            self.progress.troubled.insert(trouble.view, said.unwrap_or((gist, now)));
         }
         before.keys().for_each(|view| tracing::info!(view = &**view, "the view is no longer held or waiting here"));
     }
@@ -119,51 +122,5 @@ impl Stream {
                 "reloaded"
             );
         }
-    }
-
-    /// Whether every lane has read all that the goal asks for, so that there is nothing to wait for.
-    pub(super) fn has_read_to_goal(&self) -> bool {
-        let Some(Goal { ends, .. }) = self.goal.as_ref().filter(|goal| goal.ends.len() == self.topics.len()) else {
-            return false;
-        };
-        let mut feeds = self.readers.values().flat_map(|feeds| &feeds.feeds);
-        feeds.all(|((topic, partition), feed)| ends[*topic].get(partition).is_none_or(|end| feed.next >= *end))
-    }
-
-    /// Ends the stream once the group, whichever hosts do it, has committed the goal for every view that can go on.
-    pub(super) fn check_goal(&mut self) -> Option<Ending> {
-        let now = self.now();
-        while let Some(topic) = self.topics.get(self.goal.as_ref()?.ends.len()) {
-            let ends = self.member.cluster().offsets(
-                &topic.name,
-                &(0..topic.known.partitions).collect::<Vec<_>>(),
-                Position::Latest,
-            );
-            let ends = self.progress.kafka("cannot find where a topic ends", ends)?;
-            self.goal.as_mut()?.ends.push(ends);
-        }
-        if now < self.goal.as_ref()?.check_at || !self.has_read_to_goal() {
-            return None;
-        }
-        self.goal.as_mut()?.check_at = now + Duration::from_millis(50);
-        let (troubles, mut held): (Vec<_>, _) =
-            (self.topics.iter().flat_map(|topic| topic.ledger.troubles()).collect(), None);
-        for topic in 0..self.topics.len() {
-            let stored = self.committed(topic)?;
-            for (partition, end) in &self.goal.as_ref()?.ends[topic] {
-                let metadata = Metadata::decode(&stored.get(partition)?.metadata).ok().flatten().unwrap_or_default();
-                for view in self.program.views.iter().filter(|view| !view.config.paused) {
-                    if metadata.cursors.get(&view.name).is_none_or(|cursor| cursor.offset < *end) {
-                        held = Some(troubles.iter().find(|trouble| trouble.held && trouble.view == view.name)?);
-                    }
-                }
-            }
-        }
-        Some(held.map_or(Ending::Done, |held| {
-            Ending::Unfinished(format!(
-                "the view {:?} is held on partition {}: {}",
-                held.view, held.partition, held.reason
-            ))
-        }))
     }
 }

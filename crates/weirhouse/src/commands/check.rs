@@ -5,16 +5,29 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use weirhouse_pipeline::Checked;
+use weirhouse_pipeline::jobs::{Sampled, SampledReject};
+use weirhouse_pipeline::{Checked, Program};
 
-use super::printable;
+use super::output::printable;
 use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Also run about this many recent messages of each topic through the decoder and the views, and show the rejects
+    #[arg(long, value_name = "N")]
+    sample: Option<u32>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
+}
+
+fn sample_lines(Sampled { messages, rejects }: &Sampled) -> Vec<String> {
+    let shown = rejects.iter().take(20).map(|SampledReject { topic, partition, offset, view, reason }| {
+        let by = view.as_ref().map_or("the decoder".into(), |view| format!("view {view}"));
+        format!("    {topic} partition {partition} offset {offset}, by {by}: {}", reason.replace('\n', "\n      "))
+    });
+    let more = (rejects.len() > 20).then(|| "    … --json has them all".into());
+    [format!("  {messages} recent messages, {} rejects", rejects.len())].into_iter().chain(shown).chain(more).collect()
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
@@ -23,11 +36,22 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
         Err(error) => errors.push(format!("{error:#}")),
         Ok(((_runtime, host), config)) => {
             for (at, stream) in config.streams.iter().enumerate() {
-                let Checked { program, topics, warnings: more } = match host.check(stream.clone()) {
-                    Ok(checked) => checked,
-                    Err(problems) => {
+                let checked = host.check(stream.clone());
+                // Tables may not be ready before a move, and the sample is wanted then most of all.
+                let program = match &checked {
+                    Ok(_) => None,
+                    Err(_) => arguments.sample.and_then(|_| config.program(at, &host.sandbox).ok()),
+                };
+                let Checked { program, topics, warnings: more } = match (checked, program) {
+                    (Ok(checked), _) => checked,
+                    (Err(problems), program) => {
                         errors.extend(problems.chunks(1).map(|problem| config.problems(at, problem).to_string()));
-                        continue;
+                        let Some(program) = program else { continue };
+                        Checked {
+                            program: Program { views: Vec::new(), ..program },
+                            topics: Vec::new(),
+                            warnings: Vec::new(),
+                        }
                     }
                 };
                 warnings.extend(more);
@@ -43,7 +67,13 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
                     topics.iter().map(|(name, partitions)| json!({ "name": name, "partitions": partitions })).collect();
                 let views: Vec<_> =
                     program.views.iter().map(|view| json!({ "name": view.name, "tables": view.tables })).collect();
-                streams.push(json!({ "name": stream.name, "topics": topics, "views": views }));
+                let sample = arguments.sample.map(|count| host.sample(program.into(), count)).transpose();
+                let sample = sample.unwrap_or_else(|problem| {
+                    errors.push(config.problems(at, &[problem]).to_string());
+                    None
+                });
+                lines.extend(sample.iter().flat_map(sample_lines));
+                streams.push(json!({ "name": stream.name, "topics": topics, "views": views, "sample": sample }));
             }
         }
     }

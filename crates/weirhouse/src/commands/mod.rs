@@ -2,9 +2,16 @@
 
 pub mod check;
 pub mod ddl;
+pub mod dead_letters;
+pub mod doctor;
+mod hosts;
+pub mod import;
+pub mod output;
 pub mod plugin;
 pub mod run;
+pub mod status;
 pub mod try_file;
+pub mod view;
 
 use std::sync::Arc;
 
@@ -24,12 +31,4 @@ fn host(config: &Config) -> anyhow::Result<(Runtime, Arc<Host>)> {
     let host = Host::new(config.host.clone(), runtime.handle().clone())
         .map_err(|error| config.source.error(&["clickhouse", "url"], error))?;
     Ok((runtime, host))
-}
-
-/// Text from a message, a plugin or a server, made unable to steer the terminal. Line ends are kept.
-pub fn printable(text: &str) -> String {
-    let escaped = |char: char| {
-        if char.is_control() && char != '\n' { char.escape_default().to_string() } else { char.to_string() }
-    };
-    text.chars().map(escaped).collect()
 }

@@ -8,13 +8,17 @@ use anyhow::{Result, anyhow, bail};
 use tokio::signal::unix::{SignalKind, signal};
 use weirhouse_pipeline::{Checked, Control, Ending, Host, Problem, Stream, StreamConfig};
 
-use crate::config::Config;
+use crate::admin::Admin;
+use crate::config::{Config, Stamps};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Exit once all that the topics held at start is stored and committed. Fails if a view is held
     #[arg(long)]
     until_caught_up: bool,
+    /// Reload when the config, a plugin or a schema changes, as `host.watch` does
+    #[arg(long)]
+    watch: bool,
 }
 
 enum Notice {
@@ -24,8 +28,12 @@ enum Notice {
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
+    let mut stamps = Stamps::of([&path.into()]);
     let config = Config::load(path)?;
+    stamps.include(&config.files);
     let (runtime, host) = super::host(&config)?;
+    let (admin, mut boards) = (Admin::new(host.clone(), config.admin.stall), Vec::new());
+    config.admin.listen.map(|address| runtime.spawn(admin.clone().serve(address)));
     let (notify, notices) = channel();
     host.wait(forward_signals(notify.clone()))?;
     let Some(checked) = prepare_when_up(&config, &host, &notices)? else { return Ok(()) };
@@ -35,6 +43,7 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
         let (name, notify) = (checked.program.config.name.clone(), notify.clone());
         let stream = Stream::new(host.clone(), checked, memory, arguments.until_caught_up)?;
         controls.push(stream.control());
+        boards.push(stream.board());
         std::thread::Builder::new().name("stream".into()).spawn(move || {
             let ending = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| stream.run()));
             notify.send(Notice::Ended(
@@ -42,6 +51,11 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
                 ending.unwrap_or(Ending::Unfinished("an internal error; please report it".into())),
             ))
         })?;
+    }
+    let _ = admin.boards.set(boards);
+    if config.watch || arguments.watch {
+        let (path, notify) = (path.to_owned(), notify.clone());
+        std::thread::Builder::new().name("watch".into()).spawn(move || watch(&path, stamps, &notify))?;
     }
     tracing::info!(
         version = env!("CARGO_PKG_VERSION"),
@@ -83,6 +97,27 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
     }
     runtime.shutdown_background();
     if unfinished.is_empty() { Ok(()) } else { Err(anyhow!(unfinished.join("\n"))) }
+}
+
+/// Asks for a reload once changed files have stopped changing.
+fn watch(path: &Path, mut stamps: Stamps, notify: &Sender<Notice>) {
+    let (mut changed, mut loads) = (false, true);
+    loop {
+        std::thread::sleep(Duration::from_millis(500));
+        let now = stamps.again();
+        let still = now == stamps;
+        // A config may name a plugin that has yet to be copied beside it.
+        if still && (changed || !loads) {
+            loads = Config::load(path).map(|config| stamps.include(&config.files)).is_ok();
+            if (changed || loads) && notify.send(Notice::Reload).is_err() {
+                return;
+            }
+        }
+        changed = !still;
+        if changed {
+            stamps = now;
+        }
+    }
 }
 
 async fn forward_signals(notify: Sender<Notice>) -> std::io::Result<()> {
@@ -131,9 +166,12 @@ fn prepare_when_up(config: &Config, host: &Host, notices: &Receiver<Notice>) -> 
 fn reload(path: &Path, old: &Config, host: &Host, controls: &[Control]) -> Result<()> {
     let new = Config::load(path)?;
     let identity = |stream: &StreamConfig| (stream.name.clone(), stream.topics.clone(), stream.group.clone());
-    if new.host != old.host || !new.streams.iter().map(identity).eq(old.streams.iter().map(identity)) {
+    if new.host != old.host
+        || new.admin != old.admin
+        || !new.streams.iter().map(identity).eq(old.streams.iter().map(identity))
+    {
         bail!(
-            "[kafka], [clickhouse], [host], [dead_letters], and the streams' names, topics and groups change only with a restart"
+            "[kafka], [clickhouse], [admin], [host], [dead_letters], and the streams' names, topics and groups change only with a restart"
         );
     }
     let checked = prepare(&new, host).map_err(|(stream, problems)| new.problems(stream, &problems))?;

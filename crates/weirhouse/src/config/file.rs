@@ -1,18 +1,23 @@
-//! The config file's keys. `docs/configuration.md` describes each.
+//! The config file's keys. Their comments become the JSON Schema, and the tables of `docs/configuration.md`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use weirhouse_clickhouse::Compression;
 use weirhouse_decode::{ColumnOptions, CsvOptions, Format};
 use weirhouse_pipeline::{Delivery, Replay};
 
-use super::units::{Secret, Several, Size, Span, StartPoint};
+use super::units::{Age, Listen, Secret, Several, Size, Span, StartPoint};
 
-#[derive(Default, Deserialize)]
+type Object = serde_json::Map<String, serde_json::Value>;
+
+/// A Weirhouse config.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "weirhouse.toml")]
 pub struct File {
     pub kafka: Kafka,
     pub clickhouse: ClickHouse,
@@ -22,110 +27,171 @@ pub struct File {
     pub stream: Vec<Stream>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Kafka {
+    /// Bootstrap addresses. Default: `"127.0.0.1:9092"`.
     pub brokers: Option<Several>,
+    /// Any librdkafka property that cannot break a promise.
+    #[schemars(with = "Object")]
     pub properties: toml::Table,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ClickHouse {
+    /// The HTTP interface. Several fail over. Default: `"http://127.0.0.1:8123"`.
     pub url: Option<Several>,
+    /// Default: `"default"`.
     pub database: Option<String>,
+    /// Default: `"default"`.
     pub user: Option<String>,
+    /// Default: none.
     pub password: Secret,
+    /// PEM certificates to trust besides the system's.
     pub ca_file: Option<PathBuf>,
+    /// `"lz4"`, `"none"`, or the default `"auto"`, which is LZ4 except on loopback.
     pub compression: Compression,
+    /// How long one attempt at an insert may take. Default: `"2m"`.
     pub insert_timeout: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Admin {
-    pub listen: Option<std::net::SocketAddr>,
+    /// The admin server's address, or `"off"`. Default: `"127.0.0.1:9712"`.
+    pub listen: Option<Listen>,
+    /// `/readyz` fails once a view's lag has grown for this long with nothing stored, at most `"5m"`. Default: `"30s"`.
+    pub stall: Option<Span>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
+    /// Threads that decode and run plugins. Default: one for each core.
     pub workers: Option<NonZeroUsize>,
+    /// The budget for queues, batches and blocks, over all streams. Default: `"256MiB"`.
     pub memory: Option<Size>,
+    /// Keeps compiled plugins and each version of each view. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
     pub state_dir: Option<PathBuf>,
+    /// How long SIGTERM waits for what has been read to be stored. Default: `"20s"`.
     pub drain: Option<Span>,
+    /// Reload when the config, a plugin or a schema changes. Default: `false`.
+    pub watch: bool,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeadLetters {
+    /// The host creates it. Default: `"weirhouse_dead_letters"`.
     pub table: Option<String>,
+    /// How long letters are kept, such as `"30d"`. Default: the table's TTL is left alone, and a new table has none.
+    pub ttl: Option<Age>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stream {
+    /// Required.
     pub name: String,
+    /// Default: the stream's name.
     pub topics: Option<Several>,
+    /// The consumer group. Default: `"weirhouse-NAME"`.
     pub group: Option<String>,
+    /// `"json"` (the default), `"raw"`, `"csv"`, `"tsv"`, `"avro"` or `"protobuf"`.
     #[serde(default)]
     pub format: Format,
+    /// In ClickHouse's syntax. Default: the schema's, or those of the tables of views without a plugin.
     pub columns: Option<String>,
+    /// An `.avsc` or `.proto` file.
     pub schema: Option<PathBuf>,
+    /// The Protobuf message type. Default: the schema's first.
     pub message: Option<String>,
     #[serde(default)]
     pub csv: CsvOptions,
+    /// A schema registry's URL. Messages must then have its header.
     pub registry: Option<Secret>,
+    /// For basic authentication.
     pub registry_user: Option<String>,
+    /// For basic authentication.
     pub registry_password: Option<Secret>,
+    /// A bearer token.
     pub registry_token: Option<Secret>,
+    /// PEM certificates to trust in place of the system's.
     pub registry_ca_file: Option<PathBuf>,
     pub key: Option<Key>,
     #[serde(default)]
     pub column: BTreeMap<String, ColumnOptions>,
+    /// For times with no zone, in columns with none. Default: `"UTC"`.
     pub timezone: Option<String>,
+    /// Give views a row for each tombstone, with `_tombstone` set. Default: `false`.
     #[serde(default)]
     pub tombstones: bool,
+    /// Where a group with no offset begins: `"earliest"` (the default), `"latest"` or a time.
     pub start: Option<StartPoint>,
+    /// A block is sealed at this age. Default: `"1s"`.
     pub flush: Option<Span>,
+    /// Or at this many messages. Default: `250000`.
     pub block_messages: Option<NonZeroUsize>,
+    /// Or at this size, which is at most a third of the stream's memory. Default: `"64MiB"`.
     pub block_bytes: Option<Size>,
+    /// The most partitions in one block. Default: `32`.
     pub block_partitions: Option<NonZeroUsize>,
+    /// A larger message is a dead letter. Default: `"64MiB"`.
     pub max_message_bytes: Option<Size>,
+    /// A message with more rows is a dead letter. Default: `1000000`.
     pub max_message_rows: Option<NonZeroUsize>,
     #[serde(default)]
     pub view: Vec<View>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Key {
+    /// As the stream's.
     pub format: Format,
+    /// They join the stream's columns.
     pub columns: Option<String>,
+    /// As the stream's.
     pub schema: Option<PathBuf>,
+    /// As the stream's.
     pub message: Option<String>,
     pub csv: CsvOptions,
-    /// Whether it has the registry's header. The default is yes for Avro and Protobuf in a stream with a registry.
+    /// Whether keys have the registry's header. Default: yes for Avro and Protobuf in a stream with a registry.
     pub registry: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct View {
+    /// Required. Its cursor goes by this name, so a renamed view is a new one.
     pub name: String,
+    /// A `.wasm` file. Without one, the view copies the columns that its table has.
     pub plugin: Option<PathBuf>,
+    /// `"table"` or `"database.table"`. Default: the view's name.
     pub table: Option<String>,
+    /// A table for each of the plugin's outputs, by the output's name.
     pub tables: Option<BTreeMap<String, String>>,
+    /// Handed to the plugin as JSON.
+    #[schemars(with = "Option<Object>")]
     pub config: Option<toml::Table>,
+    /// Keep its place, and store nothing. Default: `false`.
     #[serde(default)]
     pub paused: bool,
+    /// Where a new view begins: `"earliest"`, `"latest"` or a time. Default: where the stream is.
     pub start: Option<StartPoint>,
+    /// `"exactly-once"` (the default), or `"at-least-once"` to allow a table that cannot deduplicate.
     #[serde(default)]
     pub delivery: Delivery,
+    /// Which version finishes a block that another left open: `"original"` (the default) or `"current"`.
     #[serde(default)]
     pub replay: Replay,
+    /// For each instance of the plugin, of which there is up to one for each worker. Default: `"256MiB"`.
     pub max_memory: Option<Size>,
+    /// CPU time for one call. Default: `"2s"`.
     pub max_cpu: Option<Span>,
+    /// Bytes from one call, copied columns included. Default: `"256MiB"`.
     pub max_output: Option<Size>,
+    /// In one second. Default: `100`.
     pub max_log_lines: Option<u32>,
 }

@@ -4,6 +4,7 @@ mod file;
 mod source;
 mod stream;
 mod units;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,15 +14,30 @@ use anyhow::{Error, Result, anyhow};
 use file::File;
 use source::Source;
 use units::Several;
+pub use units::StartPoint;
+pub use watch::Stamps;
 use weirhouse_pipeline::{HostConfig, Problem, Program, StreamConfig};
 use weirhouse_sandbox::Sandbox;
 
 pub struct Config {
     pub host: HostConfig,
+    pub admin: AdminConfig,
+    pub watch: bool,
     pub streams: Vec<StreamConfig>,
     pub source: Source,
     /// The plugins and schemas that were read.
     pub files: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct AdminConfig {
+    pub listen: Option<std::net::SocketAddr>,
+    pub stall: Duration,
+}
+
+/// The JSON Schema of the file.
+pub fn schema() -> serde_json::Value {
+    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
 }
 
 pub fn default_state_dir() -> PathBuf {
@@ -44,18 +60,38 @@ fn flatten(prefix: &str, table: toml::Table, into: &mut BTreeMap<String, String>
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
-        let source = Source::read(path)?;
+        let (mut config, streams) = Self::without_streams(Source::read(path)?)?;
+        for (at, each) in streams.into_iter().enumerate() {
+            let read = stream::read(each, path.parent().unwrap_or(Path::new("")), &config.streams, &mut config.files);
+            config.streams.push(read.map_err(|(key, cause)| config.error_in(at, &key, cause))?);
+        }
+        if config.streams.is_empty() {
+            return Err(config
+                .source
+                .error(&["stream"], "there is no [[stream]]; add one with a `name` and a [[stream.view]]"));
+        }
+        Ok(config)
+    }
+
+    /// Only the servers' settings, which are the defaults if there is no such file.
+    pub fn load_servers(path: &Path) -> Result<Self> {
+        Ok(Self::without_streams(if path.exists() { Source::read(path)? } else { Source::empty(path) })?.0)
+    }
+
+    fn without_streams(source: Source) -> Result<(Self, Vec<file::Stream>)> {
         let File { kafka, clickhouse, admin, host, dead_letters, stream } = source.parse()?;
-        let folder = path.parent().unwrap_or(Path::new(""));
+        let folder = source.path.parent().unwrap_or(Path::new(""));
         let mut properties = BTreeMap::new();
         flatten("", kafka.properties, &mut properties);
         for (name, value) in &properties {
             weirhouse_kafka::check_property(name, value)
                 .map_err(|cause| source.error(&["kafka", "properties", name], cause))?;
         }
-        if admin.listen.is_some() {
-            tracing::warn!("this release has no admin server, so `admin.listen` does nothing");
-        }
+        let admin = AdminConfig {
+            listen: admin.listen.map_or(Some(([127, 0, 0, 1], 9712).into()), |listen| listen.0),
+            stall: admin.stall.map_or(Duration::from_secs(30), |span| span.0).min(Duration::from_secs(300)),
+        };
+        let watch = host.watch;
         let memory = host.memory.map_or(256 << 20, |size| size.0);
         if memory < stream.len() * (8 << 20) {
             return Err(source.error(&["host", "memory"], "`memory` must be at least 8MiB for each stream"));
@@ -75,22 +111,28 @@ impl Config {
                 insert_timeout: clickhouse.insert_timeout.map_or(Duration::from_secs(120), |span| span.0),
             },
             dead_letter_table: dead_letters.table.unwrap_or("weirhouse_dead_letters".into()),
+            dead_letter_ttl: dead_letters.ttl.map(|age| age.0),
             workers: host.workers.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(1024),
             memory,
             state_dir: host.state_dir.map_or_else(default_state_dir, |path| folder.join(path)),
             drain: host.drain.map_or(Duration::from_secs(20), |span| span.0),
         };
-        let mut config = Self { host, streams: Vec::new(), source, files: Vec::new() };
-        for (at, each) in stream.into_iter().enumerate() {
-            let read = stream::read(each, folder, &config.streams, &mut config.files);
-            config.streams.push(read.map_err(|(key, cause)| config.error_in(at, &key, cause))?);
+        Ok((Self { host, admin, watch, streams: Vec::new(), source, files: Vec::new() }, stream))
+    }
+
+    /// The place of the stream with this name, or else of the only one, or of the only one with this view.
+    pub fn choose_stream(&self, name: Option<&str>, view: Option<&str>) -> Result<usize> {
+        let fits = |stream: &StreamConfig| match name {
+            Some(name) => stream.name == name,
+            None => self.streams.len() == 1 || stream.views.iter().any(|own| Some(&*own.name) == view),
+        };
+        match (0..self.streams.len()).filter(|at| fits(&self.streams[*at])).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            _ => Err(anyhow!(
+                "choose a --stream: {}",
+                self.streams.iter().map(|stream| &*stream.name).collect::<Vec<_>>().join(", ")
+            )),
         }
-        if config.streams.is_empty() {
-            return Err(config
-                .source
-                .error(&["stream"], "there is no [[stream]]; add one with a `name` and a [[stream.view]]"));
-        }
-        Ok(config)
     }
 
     fn error_in(&self, stream: usize, key: &[String], cause: String) -> Error {

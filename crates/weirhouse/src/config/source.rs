@@ -14,7 +14,7 @@ pub struct Source {
     text: String,
 }
 
-/// Replaces `${NAME}` and `${NAME:-default}`. `$${` is a literal `${`.
+/// Replaces `${NAME}`, `${NAME:-default}` and `${file:PATH}`, which `variable` gives. `$${` is a literal `${`.
 fn expand(mut rest: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut text = String::new();
     while let Some((before, after)) = rest.split_once("${") {
@@ -28,8 +28,10 @@ fn expand(mut rest: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<S
             after.split_once('}').ok_or("a ${ is never closed; write $${ for the characters themselves")?;
         let value = match inside.split_once(":-") {
             Some((name, default)) => variable(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()),
-            None => variable(inside)
-                .ok_or_else(|| format!("the variable {inside} is not set; set it, or write ${{{inside}:-default}}"))?,
+            None => variable(inside).ok_or_else(|| match inside.strip_prefix("file:") {
+                Some(path) => format!("cannot read the file {path} as text; a path is relative to the config"),
+                None => format!("the variable {inside} is not set; set it, or write ${{{inside}:-default}}"),
+            })?,
         };
         text.push_str(&value);
         rest = after;
@@ -61,6 +63,10 @@ impl Source {
         Ok(Self { path: path.into(), text: text.trim_start_matches('\u{feff}').into() })
     }
 
+    pub fn empty(path: &Path) -> Self {
+        Self { path: path.into(), text: String::new() }
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         let located = |error: toml::de::Error| self.error_at(error.span(), suggest(error.message()));
         let mut table = DeTable::parse(&self.text).map_err(located)?;
@@ -68,13 +74,17 @@ impl Source {
         T::deserialize(Deserializer::from(table)).map_err(located)
     }
 
+    fn variable(&self, name: &str) -> Option<String> {
+        let Some(path) = name.strip_prefix("file:") else { return std::env::var(name).ok() };
+        Some(std::fs::read_to_string(self.path.parent()?.join(path)).ok()?.trim_end_matches(['\r', '\n']).into())
+    }
+
     fn expand_all(&self, value: &mut Spanned<DeValue<'_>>) -> Result<()> {
         let span = value.span();
         match value.get_mut() {
             DeValue::String(text) => {
-                *text = expand(text, &|name| std::env::var(name).ok())
-                    .map_err(|cause| self.error_at(Some(span), cause))?
-                    .into();
+                *text =
+                    expand(text, &|name| self.variable(name)).map_err(|cause| self.error_at(Some(span), cause))?.into();
             }
             DeValue::Array(items) => items.iter_mut().try_for_each(|item| self.expand_all(item))?,
             DeValue::Table(table) => table.iter_mut().try_for_each(|(_, value)| self.expand_all(value))?,

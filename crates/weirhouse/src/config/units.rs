@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
 use weirhouse_ledger::Start;
 
 /// `"1s"`, `"250ms"` or `"2m"`.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(!try_from, with = "String")]
 pub struct Span(pub Duration);
 
 impl TryFrom<Value> for Span {
@@ -23,9 +25,41 @@ impl TryFrom<Value> for Span {
     }
 }
 
-/// `"64MiB"`, or a number of bytes.
-#[derive(Clone, Copy, Deserialize)]
+/// `"30d"` or `"12h"`.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(!try_from, with = "String")]
+pub struct Age(pub Duration);
+
+impl TryFrom<Value> for Age {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let span = value.as_str().and_then(|text| text.parse::<jiff::Span>().ok());
+        let age = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+        let age = age.filter(|age| age.as_secs() > 0 && age.as_hours() <= 24 * 3650);
+        age.map(|age| Self(age.unsigned_abs())).ok_or("expected a duration from \"1s\" to \"3650d\", such as \"30d\"")
+    }
+}
+
+/// An address and a port, or `"off"`.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Listen(pub Option<std::net::SocketAddr>);
+
+impl TryFrom<String> for Listen {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let address = (text != "off").then(|| text.replace("localhost:", "127.0.0.1:").parse());
+        address.transpose().map(Self).map_err(|_| "expected an address such as \"127.0.0.1:9712\", or \"off\"")
+    }
+}
+
+/// `"64MiB"`, or a number of bytes.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(!try_from, with = "String", extend("type" = ["string", "integer"]))]
 pub struct Size(pub usize);
 
 impl TryFrom<Value> for Size {
@@ -53,8 +87,9 @@ impl TryFrom<Value> for Size {
 }
 
 /// `"earliest"`, `"latest"`, a date, or a time with its offset.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(!try_from, with = "String")]
 pub struct StartPoint(pub Start);
 
 impl TryFrom<Value> for StartPoint {
@@ -76,9 +111,18 @@ impl TryFrom<Value> for StartPoint {
     }
 }
 
+impl std::str::FromStr for StartPoint {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Self::try_from(Value::from(text))
+    }
+}
+
 /// A string whose errors never quote it.
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
+#[schemars(!try_from, with = "String")]
 pub struct Secret(pub String);
 
 impl TryFrom<Value> for Secret {
@@ -90,7 +134,7 @@ impl TryFrom<Value> for Secret {
 }
 
 /// A string, or a list of strings.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of strings")]
 pub enum Several {
     One(String),

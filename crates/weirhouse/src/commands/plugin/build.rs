@@ -102,7 +102,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         }
         Language::Js => {
             let mut command = tool(&folder, "node_modules/.bin", "jco", "npm install")?;
-            let options = "componentize weirhouse_guest.js --wit wit --disable http fetch-event -o";
+            let options = "componentize weirhouse_guest.js --wit wit --bundle --bundle-config weirhouse/bundle.js --disable http fetch-event -o";
             output(command.args(options.split(' ')).arg(&partial))?;
         }
     }

@@ -8,7 +8,7 @@ use serde_json::json;
 use weirhouse_sandbox::{CONTRACT, Declaration, Sandbox};
 use weirhouse_types::Field;
 
-use crate::commands::printable;
+use crate::commands::output::printable;
 use crate::config::{Config, default_state_dir};
 
 #[derive(clap::Args)]

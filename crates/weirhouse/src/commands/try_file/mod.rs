@@ -13,8 +13,8 @@ use serde_json::json;
 use trial::{Table, Trial};
 use weirhouse_pipeline::View;
 
-use super::printable;
-use crate::config::Config;
+use super::output::{printable, table};
+use crate::config::{Config, Stamps};
 
 const CELL_WIDTH: usize = 60;
 
@@ -49,39 +49,30 @@ pub struct Arguments {
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
-    let mut files = vec![path.to_owned(), arguments.file.clone()];
-    files.extend(arguments.expect.clone());
+    let mut stamps = Stamps::of([&path.into(), &arguments.file].into_iter().chain(&arguments.expect));
     if !arguments.watch {
-        return once(path, arguments, &mut files);
+        return once(path, arguments, &mut stamps);
     }
-    let stamps = |files: &[PathBuf]| {
-        files.iter().map(|file| file.metadata().and_then(|file| file.modified()).ok()).collect::<Vec<_>>()
-    };
     loop {
-        let mut before = stamps(&files);
-        let result = once(path, arguments, &mut files);
-        before.extend(stamps(&files[before.len()..]));
-        result.as_ref().err().inspect(|error| eprintln!("error: {}", printable(&format!("{error:#}"))));
-        eprintln!("watching for changes…\n");
+        if let Err(error) = once(path, arguments, &mut stamps) {
+            eprintln!("error: {}", printable(&format!("{error:#}")));
+        }
         // A plugin that is not built yet is in no list, so keep trying while the config does not load.
         let loaded = Config::load(path).is_ok();
-        while stamps(&files) == before && (loaded || Config::load(path).is_err()) {
+        eprintln!("watching for changes…\n");
+        while stamps.again() == stamps && (loaded || Config::load(path).is_err()) {
             std::thread::sleep(Duration::from_millis(200));
         }
+        stamps = stamps.again();
     }
 }
 
-/// `files` gains the files that the config names.
-fn once(path: &Path, arguments: &Arguments, files: &mut Vec<PathBuf>) -> Result<()> {
+/// `stamps` gains the files that the config names.
+fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
     let config = Config::load(path)?;
-    files.extend(config.files.iter().filter(|file| !files.contains(file)).cloned().collect::<Vec<_>>());
-    let names: Vec<&str> = config.streams.iter().map(|stream| stream.name.as_str()).collect();
-    let at = arguments
-        .stream
-        .as_ref()
-        .map_or((names.len() == 1).then_some(0), |wanted| names.iter().position(|name| name == wanted));
-    let program = config
-        .program(at.with_context(|| format!("choose a --stream: {}", names.join(", ")))?, &config.host.sandbox()?)?;
+    stamps.include(&config.files);
+    let at = config.choose_stream(arguments.stream.as_deref(), arguments.view.as_deref())?;
+    let program = config.program(at, &config.host.sandbox()?)?;
     let views: Vec<&View> = program
         .views
         .iter()
@@ -209,16 +200,9 @@ fn text(trial: &Trial, input: &[(usize, Vec<u8>)], limit: usize) -> String {
                 value
             }
         };
-        let mut lines: Vec<Vec<String>> = vec![fields.iter().map(|field| field.name.clone()).collect()];
-        lines.extend(rows.iter().take(limit).map(|row| row.iter().map(cell).collect()));
-        let widths: Vec<usize> =
-            (0..fields.len()).map(|at| lines.iter().map(|line| line[at].chars().count()).max().unwrap_or(0)).collect();
-        lines.insert(1, widths.iter().map(|width| "─".repeat(*width)).collect());
-        for line in &lines {
-            let cells: String = line.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-            let _ = writeln!(text, "{}", cells.trim_end());
-        }
-        let _ = writeln!(text, "{}", more(rows.len()));
+        let header: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
+        let shown = table(&header, rows.iter().take(limit).map(|row| row.iter().map(cell).collect()));
+        let _ = writeln!(text, "{shown}\n{}", more(rows.len()));
     }
     for reject in trial.rejects.iter().take(limit) {
         let ((line, message), by) =

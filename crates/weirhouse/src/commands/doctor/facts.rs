@@ -1,0 +1,162 @@
+//! All that the checks go by, from Kafka, ClickHouse and the running hosts.
+
+use weirhouse_pipeline::status::{Change, GroupStatus, HostStatus, StreamStatus, now};
+use weirhouse_pipeline::{Host, Problem, StreamConfig};
+use weirhouse_types::quote_text;
+
+use super::RECENT;
+use crate::commands::hosts::Hosts;
+
+/// A fact, or why it could not be had.
+pub type Known<T> = Result<T, String>;
+pub type Reached<'a> = (&'a str, &'a HostStatus, &'a StreamStatus);
+
+/// A MergeTree that a view's rows reach.
+pub struct Target {
+    pub view: String,
+    pub table: String,
+    pub window: u64,
+    pub window_setting: &'static str,
+    /// In its fullest table partition, and the number at which the server slows inserts.
+    pub parts: u64,
+    pub parts_to_delay: u64,
+}
+
+pub struct Facts<'a> {
+    pub now: f64,
+    pub stream: String,
+    pub flush: f64,
+    pub hosts: Vec<Reached<'a>>,
+    pub group: Known<GroupStatus>,
+    pub client_rack: Option<String>,
+    pub racks: Known<Vec<(i32, String)>>,
+    /// What `check` refuses, each with its view.
+    pub refusals: Vec<(String, String)>,
+    pub targets: Known<Vec<Target>>,
+    /// By view: the recent dead letters, and all of them.
+    pub letters: Known<Vec<(String, u64, u64)>>,
+}
+
+fn targets(host: &Host, stream: &StreamConfig) -> Result<Vec<Target>, weirhouse_clickhouse::Error> {
+    let (server, mut targets) = (&host.server, Vec::new());
+    for (view, name) in stream.views.iter().flat_map(|view| view.tables.values().map(move |name| (view, name))) {
+        let table = match host.wait(server.table(name)) {
+            Err(error) if error.is_missing_table() => continue,
+            table => table?,
+        };
+        for (name, window_setting, window) in host.wait(server.deduplication(&table.name, Vec::new()))?.windows {
+            let sql = format!(
+                "SELECT engine_full, (SELECT ifNull(max(n), 0) FROM (SELECT count() AS n FROM system.parts WHERE active AND {} GROUP BY partition)) \
+                 FROM system.tables WHERE {}",
+                name.condition("table"),
+                name.condition("name")
+            );
+            let (engine, parts): (String, u64) = host.wait(server.query(&sql))?.pop().unwrap_or_default();
+            let parts_to_delay = host.wait(server.setting(&engine, "parts_to_delay_insert"))?;
+            targets.push(Target {
+                view: view.name.clone(),
+                table: name.to_string(),
+                window,
+                window_setting,
+                parts,
+                parts_to_delay,
+            });
+        }
+    }
+    Ok(targets)
+}
+
+fn letters(host: &Host, stream: &str) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
+    let table = match host.wait(host.server.table(&host.config.dead_letter_table)) {
+        Err(error) if error.is_missing_table() => return Ok(Vec::new()),
+        table => table?.name,
+    };
+    let stream = quote_text(stream);
+    host.wait(host.server.query(&format!(
+        "SELECT view, countIf(failed_at > now() - {RECENT}), count() FROM {table} WHERE stream = {stream} GROUP BY view ORDER BY view"
+    )))
+}
+
+impl<'a> Facts<'a> {
+    pub fn gather(host: &Host, hosts: &'a Hosts, stream: &StreamConfig) -> Self {
+        let (hosts, kafka) = (hosts.of(stream), &host.config.kafka);
+        let mut group = host.group_status(stream).map_err(|problem| problem.cause);
+        let own: Vec<_> = hosts.iter().map(|host| host.2).collect();
+        group.iter_mut().for_each(|group| crate::commands::status::merge(group, &own));
+        let racks = group.as_ref().map_err(String::clone).and_then(|_| {
+            let cluster = weirhouse_kafka::Cluster::connect(kafka, &stream.group);
+            cluster.and_then(|cluster| cluster.racks()).map_err(|error| error.to_string())
+        });
+        let refusals = host.check(stream.clone()).err().unwrap_or_default().into_iter().filter_map(
+            |Problem { key, cause, .. }| {
+                let view =
+                    key.get(1).filter(|_| key[0] == "view").and_then(|at| stream.views.get(at.parse::<usize>().ok()?));
+                // Kafka's own faults have their check.
+                (!cause.starts_with("Kafka: ")).then(|| (view.map_or(&stream.name, |view| &view.name).clone(), cause))
+            },
+        );
+        Self {
+            now: now(),
+            stream: stream.name.clone(),
+            flush: stream.flush.as_secs_f64(),
+            hosts,
+            group,
+            client_rack: kafka.properties.get("client.rack").cloned(),
+            racks,
+            refusals: refusals.collect(),
+            targets: targets(host, stream).map_err(|error| error.to_string()),
+            letters: letters(host, &stream.name).map_err(|error| error.to_string()),
+        }
+    }
+
+    pub fn group(&self) -> Known<&GroupStatus> {
+        self.group.as_ref().map_err(String::clone)
+    }
+
+    /// The running hosts, for a check that only they can answer.
+    pub fn hosts(&self) -> Known<&[Reached<'a>]> {
+        let why = "no running host was reached; start one, or name its admin address with --host";
+        if self.hosts.is_empty() { Err(why.into()) } else { Ok(&self.hosts) }
+    }
+
+    /// What changed lately for a view on each host, with that host.
+    pub fn changes<'s>(&'s self, view: &'s str) -> impl Iterator<Item = (&'s HostStatus, Change)> {
+        self.hosts.iter().filter_map(move |(_, host, stream)| Some((*host, stream.change(view, RECENT)?)))
+    }
+
+    /// A view's recent rate of something, over all hosts.
+    pub fn rate(&self, view: &str, of: fn(&Change) -> f64) -> f64 {
+        self.changes(view).fold(0.0, |sum, (_, change)| sum + of(&change) / change.seconds)
+    }
+
+    /// The views that the hosts run, once they have run long enough to have rates.
+    pub fn measured_views(&self) -> Known<Vec<&str>> {
+        let mut names: Vec<&str> =
+            self.hosts()?.iter().flat_map(|host| &host.2.views).map(|view| &*view.name).collect();
+        names.sort_unstable();
+        names.dedup();
+        names.retain(|name| self.changes(name).next().is_some());
+        if names.is_empty() { Err("the host has only just started".into()) } else { Ok(names) }
+    }
+}
+
+#[cfg(test)]
+impl<'a> Facts<'a> {
+    pub fn of_host(now: f64, host: &'a HostStatus, stream: &'a StreamStatus) -> Self {
+        let (stream_name, flush, client_rack, refusals) = Default::default();
+        let (group, racks, targets, letters) =
+            (Ok(GroupStatus::default()), Ok(Vec::new()), Ok(Vec::new()), Ok(Vec::new()));
+        Self {
+            now,
+            stream: stream_name,
+            flush,
+            hosts: vec![("host", host, stream)],
+            group,
+            client_rack,
+            racks,
+            refusals,
+            targets,
+            letters,
+        }
+    }
+}
