@@ -75,7 +75,7 @@ fn a_rust_plugin_is_made_tested_built_and_tried() {
     let project = Project::new("my-plugin", "", tools::wasm_toolchain().unwrap());
     project.works("cargo test");
     assert_has(&project.run("weirhouse plugin inspect", true), &["reads\n  url String", "ts, copied", "host String"]);
-    assert_has(&project.conforms("src/lib.rs"), &["src/lib.rs:61:5: told to crash", "in my_plugin::view"]);
+    assert_has(&project.conforms("src/lib.rs"), &["src/lib.rs:62:5: told to crash", "in view at "]);
 
     project.write(
         "src/lib.rs",
@@ -147,7 +147,7 @@ fn a_file_that_is_no_plugin_of_this_contract_is_refused() {
         (&newer[..], "built for plugin contract 2.0.0, and this host has 1.0.0"),
         (b"fn view() {}", "it is not WebAssembly"),
         (b"\0asm\x01\0\0\0", "does not export weirhouse:plugin/view"),
-        (&VERSION_1[..9000], "it is not a plugin"),
+        (&VERSION_1[..9000], "it is damaged"),
     ] {
         project.write("old.wasm", wasm);
         assert_has(&project.run("weirhouse check", false), &[cause, "weirhouse.toml:15"]);

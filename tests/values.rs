@@ -222,18 +222,7 @@ fn random_values_of_every_type_survive_every_format() {
         (
             "avro",
             export(
-                &select(&[
-                    "Int128",
-                    "Int256",
-                    "UInt32",
-                    "UInt64",
-                    "IPv4",
-                    "DateTime(",
-                    "DateTime64(2",
-                    "DateTime64(9",
-                    "JSON",
-                    "Map(UInt16",
-                ]),
+                &select(&["Int128", "Int256", "UInt32", "UInt64", "IPv4", "DateTime", "JSON", "Map(UInt16"]),
                 "Avro",
             ),
             &avro_columns,

@@ -1,8 +1,5 @@
 //! Hosts that join, leave, die and freeze, under each of Kafka's group protocols.
 
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::{Offset, TopicPartitionList};
-
 use super::inserts::SHORT_SESSION;
 use crate::rig::*;
 
@@ -79,14 +76,7 @@ fn a_host_that_wakes_after_losing_its_partitions_commits_and_repeats_nothing() {
 }
 
 fn commit(rig: &Rig, entries: &[(i64, String)]) {
-    let (consumer, mut list): (BaseConsumer, _) =
-        (rig.brokers.config().set("group.id", &rig.name).create().unwrap(), TopicPartitionList::new());
-    for ((offset, metadata), partition) in entries.iter().zip(0..) {
-        let mut entry = list.add_partition(&rig.name, partition);
-        entry.set_offset(Offset::Offset(*offset)).unwrap();
-        entry.set_metadata(metadata);
-    }
-    consumer.commit(&list, CommitMode::Sync).unwrap();
+    rig.brokers.commit(&rig.name, &rig.name, entries).unwrap();
 }
 
 #[test]

@@ -26,6 +26,8 @@ pub(crate) struct Cell<'a> {
     text: Cow<'a, [u8]>,
     /// Quoted or escaped, so that it is never NULL.
     literal: bool,
+    /// As it was written, if it had escapes and no quotes.
+    escaped: Option<&'a [u8]>,
 }
 
 impl Csv {
@@ -70,7 +72,11 @@ impl Csv {
         let Some(quote) = self.quote.filter(|quote| rest.get(indent) == Some(quote)) else {
             let text = rest.split_off(..self.bare_len(rest)).unwrap_or_default();
             let escaped = self.backslash && text.contains(&b'\\') && text != b"\\N";
-            return Ok(Cell { text: if escaped { unescape(text).into() } else { text.into() }, literal: escaped });
+            return Ok(Cell {
+                text: if escaped { unescape(text).into() } else { text.into() },
+                literal: escaped,
+                escaped: escaped.then_some(text),
+            });
         };
         let (whole, mut text) = (*rest, Cow::from(&[][..]));
         *rest = &rest[indent + 1..];
@@ -99,7 +105,7 @@ impl Csv {
             let cure = self.other_delimiter(whole).unwrap_or_else(|| "double any quote inside a field".into());
             return Err(Refusal::new(format!("text follows the closing quote at {}; {cure}", excerpt(whole))));
         }
-        Ok(Cell { text: if self.backslash { unescape(&text).into() } else { text }, literal: true })
+        Ok(Cell { text: if self.backslash { unescape(&text).into() } else { text }, literal: true, escaped: None })
     }
 
     /// Takes one line's fields, and its line end.
@@ -223,7 +229,9 @@ impl Csv {
         if matches!(shape, Shape::Leaf) {
             return builder.push(Value::Text(text));
         }
-        let text = literal_to_json(text);
+        // In ClickHouse's own spelling the escapes are the strings', and there is no second layer.
+        let own_spelling = |raw: &&[u8]| raw.iter().find(|byte| b"'\"\\".contains(byte)) == Some(&b'\'');
+        let text = literal_to_json(cell.escaped.filter(own_spelling).unwrap_or(text));
         let mut json = Json::inside_string(&text);
         fill::value(&mut json, shape, builder)?;
         json.end()
@@ -261,6 +269,12 @@ fn literal_to_json(mut rest: &[u8]) -> Vec<u8> {
                     [b'\'', text @ .., b'\''] => write_json_string(&unescape(text), &mut json),
                     other => json.extend_from_slice(other),
                 }
+            }
+            b'-' | b'0'..=b'9' => {
+                len = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+                // A map's key is a string in JSON.
+                let quote = (rest.get(len) == Some(&b':')).then_some(b'"');
+                json.extend(quote.iter().chain(&rest[..len]).chain(&quote));
             }
             b'(' => json.push(b'['),
             b')' => json.push(b']'),

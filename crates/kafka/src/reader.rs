@@ -151,7 +151,11 @@ impl Reader {
     pub fn health(&mut self) -> (Option<Error>, &[Connection]) {
         let error = self.client.drain_errors();
         if let Some(json) = self.client.statistics.get_mut().ok().and_then(Option::take) {
-            self.connections = crate::connections(&json);
+            match crate::connections(&json) {
+                // librdkafka forgets the brokers once all are down.
+                none if none.is_empty() => self.connections.iter_mut().for_each(|own| own.state = "DOWN".into()),
+                connections => self.connections = connections,
+            }
         }
         (error, &self.connections)
     }

@@ -70,6 +70,7 @@ impl View {
 
     /// Reads its tables again, so that a dropped or retyped column is followed.
     pub(crate) fn bind(&self, host: &Host, decoder: &Decoder) -> Result<Arc<Targets>, Problem> {
+        let before = self.targets.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let targets = self.tables.iter().enumerate().map(|(at, name)| {
             let table = host.wait(host.server.table(name))?;
             let fields: Vec<(usize, &Field)> = match &self.transform {
@@ -83,12 +84,12 @@ impl View {
                         .collect()
                 }
             };
-            let mut copies = self.copies.iter().flatten();
-            if let Some(gone) = copies.find(|at| fields.iter().all(|field| field.0 != **at)) {
+            let mut sent = before.iter().flat_map(|targets| targets[at].binding.sources());
+            if let Some(gone) = sent.find(|source| fields.iter().all(|field| field.0 != *source)) {
                 // It may have been renamed, and its values would then be lost without a word.
                 let cure = "put it back, or reload the host to go on without it";
                 let cause =
-                    format!("{} no longer has the column {:?}; {cure}", table.name, decoder.fields()[*gone].name);
+                    format!("{} no longer has the column {:?}; {cure}", table.name, decoder.fields()[gone].name);
                 return Err(Problem::new(&["table"], cause));
             }
             if fields.is_empty() {

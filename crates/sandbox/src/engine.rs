@@ -94,8 +94,11 @@ impl Sandbox {
     }
 
     fn compile(&self, wasm: &[u8], cache: Option<&Path>) -> Result<Component, PluginError> {
+        let damaged = |error: wasmtime::Error| PluginError(format!("it is damaged ({error:#}); build it again"));
         let wrapped = match wasm {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+                // The encoder trusts a module's sections to be whole.
+                wasmtime::Module::validate(&self.engine, wasm).map_err(damaged)?;
                 let encoded = wit_component::ComponentEncoder::default()
                     .module(wasm)
                     .and_then(|encoder| encoder.validate(true).encode());
@@ -114,7 +117,7 @@ impl Sandbox {
             tracing::info!(bytes = wasm.len(), "compiling a large plugin; later starts take it from the cache");
         }
         let component = Component::from_binary(&self.engine, wrapped.as_deref().unwrap_or(wasm));
-        let component = component.map_err(|error| PluginError(format!("it is damaged ({error:#}); build it again")))?;
+        let component = component.map_err(damaged)?;
         if let Some((path, Err(error))) = cache.map(|path| (path, store(&component, path))) {
             tracing::warn!(?path, %error, "cannot cache a plugin's compiled code");
         }

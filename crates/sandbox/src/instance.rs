@@ -114,7 +114,12 @@ fn describe(error: &wasmtime::Error, said: Option<String>) -> String {
     // The frames that only raise the panic say nothing about its cause.
     let raises =
         |name: &str| ["panic", "__rust", "abort", "std::sys::", "_failed"].iter().any(|part| name.contains(part));
-    for (name, place) in frames.skip_while(|frame| raises(&frame.0)).take(BACKTRACE_FRAMES) {
+    // Nor do those of the SDK and the standard library, which lead to the author's code.
+    let is_glue =
+        |file: &str| ["crates/sdk/", "/library/core/", "/library/std/"].iter().any(|part| file.contains(part));
+    let frames =
+        frames.skip_while(|frame| raises(&frame.0)).filter(|frame| !frame.1.is_some_and(|place| is_glue(place.0)));
+    for (name, place) in frames.take(BACKTRACE_FRAMES) {
         let _ =
             write!(text, "\n  in {name}{}", place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}")));
     }

@@ -32,6 +32,7 @@
 //!
 //! - [`Data`] lists the types that a field can have.
 //! - Take a [`Batch`] in place of a row to aggregate, or to use Arrow's kernels.
+//! - [`json::pick`] reads JSON that a column holds as text.
 //! - Implement [`raw::View`] where the columns depend on the config.
 //!
 //! Output must depend only on the config and the input. After a crash the same rows come again, in
@@ -44,6 +45,7 @@ mod arrow;
 mod batch;
 mod data;
 mod error;
+pub mod json;
 mod list;
 pub mod raw;
 mod rows;
@@ -113,7 +115,9 @@ pub use weirhouse_sdk_macros::view;
 pub mod prelude {
     pub use serde::Deserialize;
 
-    pub use crate::{Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid, log, view};
+    pub use crate::{
+        Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid, json, log, view,
+    };
 }
 
 /// Writes a line to the host's log, at `debug`, `info`, `warn` or `error`. In a native test it goes to stderr.

@@ -107,15 +107,16 @@ impl Oracle {
         Ok(Self(sql))
     }
 
-    /// Fails unless the table has exactly the oracle's rows, each as often.
-    pub fn check(&self, found: &Sql, table: &str) -> Result<()> {
-        let rows = if table == "revenue" {
-            "(SELECT minute, country, sum(orders), sum(cents) FROM revenue GROUP BY ALL)"
-        } else {
-            table
+    /// Fails unless the table has exactly the rows of the oracle's table `kind`, each `times` as often.
+    pub fn check(&self, found: &Sql, table: &str, kind: &str, times: u64) -> Result<()> {
+        let digest = |table: &str, times| {
+            let summed = format!("(SELECT minute, country, sum(orders), sum(cents) FROM {table} GROUP BY ALL)");
+            format!(
+                "SELECT count() * {times}, sum(cityHash64(*)) * {times} FROM {}",
+                if kind == "revenue" { &summed } else { table }
+            )
         };
-        let digest = format!("SELECT count(), sum(cityHash64(*)) FROM {rows}");
-        let (wanted, found) = (self.0.run(&digest)?, found.run(&digest)?);
+        let (wanted, found) = (self.0.run(&digest(kind, times))?, found.run(&digest(table, 1))?);
         ensure!(
             wanted == found,
             "{table} differs from the SQL view: its rows and their hash are {found:?}, and should be {wanted:?}"
@@ -124,7 +125,7 @@ impl Oracle {
     }
 
     pub fn check_all(&self, found: &Sql) -> Result<()> {
-        ["events", "visits", "revenue"].into_iter().try_for_each(|table| self.check(found, table))
+        ["events", "visits", "revenue"].into_iter().try_for_each(|table| self.check(found, table, table, 1))
     }
 }
 

@@ -251,6 +251,18 @@ impl Brokers {
         wait_for("a partition to get its leader", || Ok(has_leader()))
     }
 
+    /// Commits an offset and metadata for each partition, as another consumer would.
+    pub fn commit(&self, group: &str, topic: &str, entries: &[(i64, String)]) -> Result<()> {
+        let (consumer, mut list): (BaseConsumer, _) =
+            (self.config().set("group.id", group).create()?, TopicPartitionList::new());
+        for ((offset, metadata), partition) in entries.iter().zip(0..) {
+            let mut entry = list.add_partition(topic, partition);
+            entry.set_offset(Offset::Offset(*offset))?;
+            entry.set_metadata(metadata);
+        }
+        Ok(consumer.commit(&list, rdkafka::consumer::CommitMode::Sync)?)
+    }
+
     /// The group's offset and metadata for each partition. A missing offset is -1.
     pub fn committed(&self, group: &str, topic: &str, partitions: i32) -> Result<Vec<(i64, String)>> {
         let (consumer, mut list): (BaseConsumer, _) =

@@ -9,15 +9,7 @@ use weirhouse_sdk::prelude::*;
 struct Click<'a> {
     timestamp: Timestamp,
     event_type: &'a [u8],
-    payload: &'a [u8],
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Payload<'a> {
-    #[serde(borrow)]
-    country: Cow<'a, str>,
-    cents: u32,
+    payload: &'a str,
 }
 
 #[derive(Debug, PartialEq, Output)]
@@ -28,12 +20,17 @@ struct Revenue<'a> {
     cents: u64,
 }
 
+fn purchase(payload: &str) -> Result<(Cow<'_, str>, u32), String> {
+    let [country, cents] = json::pick(payload, ["country", "cents"])?;
+    Ok((country.text()?, cents.parse()?))
+}
+
 #[view]
 fn view(clicks: Batch<Click>, revenue: &mut Rows<Revenue>) -> Result<(), Error> {
     let mut sums = BTreeMap::<_, (u64, u64)>::new();
     for (row, click) in clicks.iter().enumerate().filter(|(_, click)| click.event_type == b"purchase") {
-        match serde_json::from_slice(click.payload) {
-            Ok(Payload { country, cents }) => {
+        match purchase(click.payload) {
+            Ok((country, cents)) => {
                 let sum = sums.entry((click.timestamp.bucket(60), country)).or_default();
                 *sum = (sum.0 + 1, sum.1 + u64::from(cents));
             }
@@ -53,11 +50,11 @@ mod tests {
     #[test]
     fn purchases_in_one_minute_are_summed() {
         let click = |millis, event_type, payload| Click { timestamp: Timestamp(millis), event_type, payload };
-        let paid = &br#"{"country":"DE","cents":250}"#[..];
+        let paid = r#"{"country":"DE","cents":250}"#;
         let rows = [
             click(61_000, &b"purchase"[..], paid),
             click(62_000, b"click", paid),
-            click(0, b"purchase", b"?"),
+            click(0, b"purchase", "?"),
             click(119_999, b"purchase", paid),
         ];
         let (clicks, mut revenue) = (Batch::new(&rows), Rows::new());

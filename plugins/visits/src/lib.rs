@@ -1,53 +1,51 @@
 //! Filter and reshape: drops bots, and splits a click's URL into its path and its campaign source.
 
-use std::borrow::Cow;
-
+use memchr::memmem::Finder;
 use weirhouse_sdk::prelude::*;
 
 #[derive(Input)]
-struct Click<'a> {
+pub struct Click<'a> {
     payload: &'a str,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Payload<'a> {
-    #[serde(borrow)]
-    url: Cow<'a, str>,
-    #[serde(borrow)]
-    country: Cow<'a, str>,
-    #[serde(borrow)]
-    ua: Cow<'a, str>,
-    ms: u32,
 }
 
 #[derive(Debug, PartialEq, Output)]
 #[output(copy(timestamp, user_id))]
-struct Visit<'a> {
+pub struct Visit<'a> {
     path: &'a str,
     source: &'a str,
     country: &'a str,
     ms: u32,
 }
 
+// `memchr` searches with SIMD. In the sandbox, a loop over single bytes also pays for the CPU limit's check.
+thread_local!(static BOT: Finder<'static> = Finder::new("bot"));
+
 #[view]
-fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
-    let Payload { url, country, ua, ms } =
-        serde_json::from_str(click.payload).map_err(|error| format!("payload: {error}"))?;
-    if !ua.contains("bot") {
+pub fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
+    let [url, country, ua, ms] =
+        json::pick(click.payload, ["url", "country", "ua", "ms"]).map_err(|error| format!("payload: {error}"))?;
+    if BOT.with(|bot| ua.text().map(|ua| bot.find(ua.as_bytes()).is_none()))? {
+        let (url, country, ms) = (url.text()?, country.text()?, ms.parse()?);
         let (address, query) = cut(cut(&url, b'#').0, b'?');
         // The path begins at the first slash after the two that follow the scheme.
         let host_and_path = cut(cut(address, b'/').1, b'/').1;
         let path = &host_and_path[cut(host_and_path, b'/').0.len()..];
-        let source = query.split('&').find_map(|pair| pair.strip_prefix("utm_source=")).unwrap_or_default();
+        let source = parameter(query, "utm_source=");
         visits.push(Visit { path, source, country: &country, ms });
     }
     Ok(())
 }
 
+fn parameter<'a>(mut query: &'a str, name: &str) -> &'a str {
+    while !query.is_empty() && !query.starts_with(name) {
+        query = cut(query, b'&').1;
+    }
+    cut(query.get(name.len()..).unwrap_or_default(), b'&').0
+}
+
 /// The text before and after the first `mark`.
 fn cut(text: &str, mark: u8) -> (&str, &str) {
-    text.split_once(char::from(mark)).unwrap_or((text, ""))
+    memchr::memchr(mark, text.as_bytes()).map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
 }
 
 #[cfg(test)]
@@ -64,6 +62,6 @@ mod tests {
             view(Click { payload: &payload }, &mut visits).unwrap();
         }
         assert_eq!(visits.iter().collect::<Vec<_>>(), [Visit { path: "/p/1", source: "mail", country: "DE", ms: 7 }]);
-        assert!(view(Click { payload: "{" }, &mut visits).unwrap_err().0.starts_with("payload: EOF"));
+        assert!(view(Click { payload: "{" }, &mut visits).unwrap_err().0.starts_with("payload: it is not"));
     }
 }

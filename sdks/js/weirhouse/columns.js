@@ -127,7 +127,7 @@ export function write(field, rows, underNull = () => false) {
       return [column(null, pack(rows.map(Boolean)))];
     case "text":
     case "bytes": {
-      check((value) => (tag === "text" ? typeof value === "string" : value instanceof Uint8Array));
+      check((value) => (tag === "text" ? typeof value === "string" : value.constructor?.name === "Uint8Array"));
       const joined = tag === "text" ? rows.join("") : "";
       const ascii = encoder.encode(joined);
       if (tag === "text" && ascii.length === joined.length) return [column(offsetsOf(rows.map((value) => value ?? "")), ascii)];

@@ -116,7 +116,11 @@ impl Stream {
             }
         }
         let mut status = self.board.edit();
-        (status.views, status.connections) = (views, connections.into_values().collect());
+        // A long outage takes the partitions and their readers, and the last that was seen of the brokers still holds.
+        if !connections.is_empty() || status.errors.back().is_none_or(|error| error.at < now() - 60.0) {
+            status.connections = connections.into_values().collect();
+        }
+        status.views = views;
         (status.last_poll_at, status.flush_seconds) = (now(), self.program.config.flush.as_secs_f64());
         status.buffered_bytes = self.readers.values().map(super::Feeds::bytes).sum();
     }

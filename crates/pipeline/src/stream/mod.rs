@@ -239,7 +239,7 @@ impl Stream {
             }
         }
         self.publish(&[]);
-        self.progress.finish();
+        self.log_totals();
         self.member.leave(Duration::from_secs(5));
         ending
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use weirhouse_ledger::{Time, ViewName};
 
 use super::Stream;
-use crate::status::{Board, Notice, now};
+use crate::status::{Board, Counts, Notice, ViewStatus, now};
 
 const REPORT_EVERY: Duration = Duration::from_millis(400);
 const VERIFY_EVERY: Duration = Duration::from_secs(5);
@@ -50,7 +50,7 @@ impl Log {
         result.ok()
     }
 
-    pub fn finish(&mut self) {
+    fn summarise(&mut self) {
         if self.messages > 0 || self.rows > 0 {
             tracing::info!(
                 messages = std::mem::take(&mut self.messages),
@@ -70,7 +70,7 @@ impl Stream {
         self.progress.report_at = now + REPORT_EVERY;
         if now >= self.progress.summary_at {
             self.progress.summary_at = now + SUMMARY_EVERY;
-            self.progress.finish();
+            self.progress.summarise();
         }
         if now >= self.progress.verify_at && self.stop_by.is_none() {
             (0..self.topics.len()).for_each(|topic| _ = self.verify_topic(topic));
@@ -100,6 +100,21 @@ impl Stream {
             self.progress.troubled.insert(trouble.view, said.unwrap_or((gist, now)));
         }
         before.keys().for_each(|view| tracing::info!(view = &**view, "the view is no longer held or waiting here"));
+    }
+
+    pub(super) fn log_totals(&self) {
+        let status = self.board.edit();
+        for ViewStatus { name, counts, .. } in &status.views {
+            let Counts { messages, rows_out, plugin_seconds, encode_seconds, .. } = counts;
+            let rejected = counts.messages_rejected + counts.rows_rejected;
+            tracing::info!(view = name, messages, rows_out, rejected, plugin_seconds, encode_seconds, "totals");
+        }
+        tracing::info!(
+            messages = status.messages,
+            commits = status.commits,
+            decode_seconds = status.decode_seconds,
+            "stopped"
+        );
     }
 
     /// Says from which offsets each view's present version applies.

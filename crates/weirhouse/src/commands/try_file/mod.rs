@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::json;
 use trial::{Table, Trial};
 use weirhouse_pipeline::View;
+use weirhouse_sandbox::Patience;
 
 use super::output::{printable, table};
 use crate::config::{Config, Stamps};
@@ -89,14 +90,14 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
     }
     .with_context(|| format!("cannot read {}", arguments.file.display()))?;
     let input = input::messages(bytes, &program.config.decode.value, arguments.messages)?;
-    let trial = Trial::run(&program, &views, &input)?;
+    let trial = Trial::run(&program, &views, &input, Patience::UntilBroken)?;
 
     // The second run meets instances that have run before, as every batch but the first does.
     let quiet = tracing::subscriber::NoSubscriber::default();
     let again = views
         .iter()
         .any(|view| view.transform.is_some())
-        .then(|| tracing::subscriber::with_default(quiet, || Trial::run(&program, &views, &input)));
+        .then(|| tracing::subscriber::with_default(quiet, || Trial::run(&program, &views, &input, Patience::Endless)));
     let differs = |again: &Trial| {
         trial.tables.iter().zip(&again.tables).find(|(first, second)| first != second).map(|(table, _)| &table.view)
     };

@@ -39,7 +39,7 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn run(program: &Program, views: &[&View], input: &[(usize, Vec<u8>)]) -> Result<Self> {
+    pub fn run(program: &Program, views: &[&View], input: &[(usize, Vec<u8>)], patience: Patience) -> Result<Self> {
         let outputs =
             views.iter().flat_map(|view| view.outputs(&program.decoder).into_iter().map(|output| (&view.name, output)));
         let tables =
@@ -62,16 +62,15 @@ impl Trial {
             for view in views {
                 let (pieces, mut rejects) = match &view.transform {
                     Some(transform) => {
-                        let outcome =
-                            trial.timed(|| transform.run(batch, Patience::UntilBroken, &Ok)).map_err(|broken| {
-                                let (line, message) =
-                                    &chunk[broken.row.map_or(0, |row| decoded.message_of_row[row as usize] as usize)];
-                                anyhow!(
-                                    "view {:?} would be held: {broken}\n  line {line}: {}",
-                                    view.name,
-                                    super::shown(message)
-                                )
-                            })?;
+                        let outcome = trial.timed(|| transform.run(batch, patience, &Ok)).map_err(|broken| {
+                            let (line, message) =
+                                &chunk[broken.row.map_or(0, |row| decoded.message_of_row[row as usize] as usize)];
+                            anyhow!(
+                                "view {:?} would be held: {broken}\n  line {line}: {}",
+                                view.name,
+                                super::shown(message)
+                            )
+                        })?;
                         (outcome.pieces, outcome.rejects)
                     }
                     None => {

@@ -1,0 +1,146 @@
+//! `cargo xtask bench`: CPU per message beside ClickHouse's Kafka engine. `docs/performance.md` has the method.
+
+mod probes;
+mod report;
+mod sides;
+mod workloads;
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use report::{Report, Series};
+use sides::{Bench, Side};
+use workloads::{COPY, WORKLOADS, Workload};
+use xtask::process::run as run_command;
+use xtask::tools;
+
+const PROBES: [&str; 4] = ["ten-times", "two-workers", "catch-up", "trickle"];
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(long, default_value_t = 2_000_000)]
+    messages: usize,
+    /// Turns that each side takes. The median is shown
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Only these, with commas between
+    #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(PROBES).collect::<Vec<_>>())]
+    only: Vec<String>,
+    /// Print the figures as JSON, and not as tables. They are also in target/bench.json
+    #[arg(long)]
+    json: bool,
+}
+
+fn median(runs: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let mut values = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    values.sort_by(f64::total_cmp);
+    Ok(values[runs / 2])
+}
+
+fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Report) -> Result<()> {
+    let (name, main) = (workload.name, workload.target > 2.0);
+    let sides = [("Weirhouse", Side::Weirhouse), ("tuned engine", Side::Engine)];
+    let more =
+        [("two consumers", Side::TwoConsumers), ("common engine", Side::CommonEngine), ("bulk insert", Side::Bulk)];
+    let mut series: Vec<_> = sides
+        .into_iter()
+        .chain(more.into_iter().filter(|_| main))
+        .map(|(side, how)| (how, Series::new(name, side)))
+        .collect();
+    for run in 1..=runs {
+        eprintln!("{name}, run {run}");
+        for (side, series) in &mut series {
+            series.costs.push(bench.turn(workload, *side, 1)?);
+        }
+    }
+    let series: Vec<Series> = series.into_iter().map(|each| each.1).collect();
+    // Whichever set-up of the engine was cheapest in this run is the baseline.
+    let (ours, engines) = (&series[0], &series[1..series.len().min(4)]);
+    let engine = engines.iter().map(|engine| engine.median("total_cpu")).fold(f64::MAX, f64::min);
+    report.at_least(
+        format!("{name}: times less CPU than the engine"),
+        engine / ours.median("total_cpu"),
+        workload.target,
+    );
+    if main {
+        report.at_least(format!("{name}: times less CPU on the server"), engine / ours.median("server_cpu"), 8.0);
+        report.at_least(
+            format!("{name}: times less wall time than two consumers"),
+            series[2].median("wall") / ours.median("wall"),
+            2.0,
+        );
+    }
+    if name == "views" {
+        report.at_most(
+            "visits: times the CPU of the same code run natively".into(),
+            ours.median("visits_cpu") / median(runs, probes::native_visits)?,
+            2.0,
+        );
+    }
+    report.series.extend(series);
+    Ok(())
+}
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // Making the messages takes minutes without optimisation.
+    run_command(&mut tools::cargo("build --locked --release --package weirhouse --package xtask"))?;
+    if cfg!(debug_assertions) {
+        let status = Command::new(tools::target().join("release/xtask")).args(std::env::args().skip(1)).status()?;
+        std::process::exit(status.code().unwrap_or(1));
+    }
+    tools::build_plugins()?;
+    let (mut bench, mut report) =
+        (Bench::start(tools::target().join("release/weirhouse"), arguments.messages)?, Report::default());
+    let (runs, wanted) = (arguments.runs.max(1), |name: &str| {
+        arguments.only.is_empty() || arguments.only.iter().any(|only| only == name)
+    });
+    // The first start compiles the plugins, which no later one does.
+    bench.turn(&workloads::VIEWS, Side::Weirhouse, 1)?;
+    WORKLOADS
+        .iter()
+        .filter(|workload| wanted(workload.name))
+        .try_for_each(|workload| compare(&mut bench, workload, runs, &mut report))?;
+    if wanted("ten-times") {
+        report.series.push(Series {
+            costs: vec![bench.turn(&COPY, Side::Weirhouse, 10)?],
+            ..Series::new("ten-times", "Weirhouse")
+        });
+    }
+    for name in ["ten-times", "1000-partitions"] {
+        if let Some((own, copy)) = report.ours(name, "total_cpu").zip(report.ours("copy", "total_cpu")) {
+            report.at_most(format!("{name}: times copy's CPU for a message"), own / copy, 1.3);
+        }
+    }
+    let peak = report
+        .series
+        .iter()
+        .flat_map(|series| &series.costs)
+        .filter_map(|cost| cost.get("peak_mib").copied())
+        .reduce(f64::max);
+    peak.into_iter().for_each(|peak| report.at_most("the host's peak over all runs, MiB".into(), peak, 512.0));
+    if wanted("two-workers") {
+        report.at_least(
+            "one hot partition: two workers' rate against one's".into(),
+            median(runs, || bench.two_workers())?,
+            1.6,
+        );
+    }
+    if let Some(live) = report.ours("views", "wall").filter(|_| wanted("catch-up")) {
+        report.at_least(
+            "a view that is behind: its rate against the live rate".into(),
+            live / median(runs, || bench.catch_up())?,
+            0.5,
+        );
+    }
+    if wanted("trickle") {
+        let (delay, idle) = bench.trickle_and_idle()?;
+        report.at_most("a trickle at flush = 100ms: ms until 99% of rows are visible".into(), delay, 300.0);
+        report.at_most("idle: percent of a core".into(), idle, 1.0);
+    }
+    let json = report.json(arguments.messages);
+    std::fs::write(tools::target().join("bench.json"), format!("{json:#}\n"))?;
+    std::fs::write(tools::target().join("bench.svg"), report.plot())?;
+    println!("{}", if arguments.json { json.to_string() } else { report.tables() });
+    ensure!(report.misses() == 0, "{} figures missed their target", report.misses());
+    Ok(())
+}
