@@ -16,6 +16,8 @@ static PLUGIN: LazyLock<(Sandbox, Arc<Plugin>)> = LazyLock::new(|| {
 
 const MIB: u64 = 1 << 20;
 
+type Rejects = Vec<(u32, String)>;
+
 fn fields() -> [Field; 4] {
     [("id", Type::UInt(64)), ("pad", Type::String), ("act", Type::String), ("n", Type::UInt(64))]
         .map(|(name, ty)| Field::new(name, ty))
@@ -26,11 +28,7 @@ fn transform(config: &str, limits: Limits) -> Transform {
 }
 
 /// What each row said, and each reject's row and reason. Every row has a pad of a kibibyte.
-fn run(
-    transform: &Transform,
-    acts: &[(&[u8], u64)],
-    patience: Patience,
-) -> Result<(Vec<String>, Vec<(u32, String)>), Broken> {
+fn run(transform: &Transform, acts: &[(&[u8], u64)], patience: Patience) -> Result<(Vec<String>, Rejects), Broken> {
     let mut builders = fields().map(|field| Builder::new(&field.ty, &Rules::default()));
     for ((act, n), id) in acts.iter().zip(0..) {
         let values = [Value::UInt(id), Value::Text(&[b'p'; 1024]), Value::Text(act), Value::UInt(*n)];

@@ -14,7 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, te
 
 client = SchemaRegistryClient({"url": sys.argv[1], "basic.auth.user.info": "ann:hunter2"})
 context = SerializationContext(sys.argv[3], MessageField.VALUE)
-WHEN = datetime.datetime(2024, 3, 10, 12, 0, 0, 123000, datetime.timezone.utc)
+WHEN = datetime.datetime(2024, 3, 10, 12, 0, 0, 123000, datetime.UTC)
 
 
 def avro():
@@ -39,9 +39,9 @@ def protobuf():
     at = field("at", 3, "TYPE_MESSAGE", 'type_name: ".google.protobuf.Timestamp"')
     for text in [
         f'name: "money.proto" message_type {{ name: "Money" {field("cents", 1, "TYPE_SINT64", "")} }}',
-        f'name: "order.proto" dependency: ["money.proto", "google/protobuf/timestamp.proto"] '
+        (f'name: "order.proto" dependency: ["money.proto", "google/protobuf/timestamp.proto"] '
         f'message_type {{ name: "First" {n} }} '
-        f'message_type {{ name: "Second" {n} {price} nested_type {{ name: "Inner" {n} {at} }} }}',
+        f'message_type {{ name: "Second" {n} {price} nested_type {{ name: "Inner" {n} {at} }} }}'),
     ]:
         pool.Add(text_format.Parse(f'syntax: "proto3" {text}', descriptor_pb2.FileDescriptorProto()))
     for name, values in [

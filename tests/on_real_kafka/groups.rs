@@ -24,7 +24,8 @@ fn rebalances(properties: &str) {
     };
     for name in ["killed", "leaves"] {
         let mut second = start(&rig, name);
-        (armed.set(true), caught.set(false));
+        armed.set(true);
+        caught.set(false);
         traffic_until("the second host's insert", &|| caught.is_set());
         armed.set(name == "killed");
         assert!(name == "killed" || second.terminate().unwrap().success(), "{}", second.log());
@@ -110,7 +111,9 @@ fn a_manifest_that_reached_only_some_siblings_is_void_and_a_done_one_is_not_inse
     rig.produce_numbers(0..10);
     let mut host = rig.start();
     sent.wait();
-    (host.signal(libc::SIGTERM), wait_for_log(&mut host, "stopping"), host.terminate().unwrap());
+    host.signal(libc::SIGTERM);
+    wait_for_log(&mut host, "stopping");
+    host.terminate().unwrap();
     let open = rig.metadata();
     assert!(open.iter().all(|metadata| metadata.cursors["v"].open.as_ref().unwrap().manifest.ranges.len() == 2));
     rig.url = rig.sql.url.clone();

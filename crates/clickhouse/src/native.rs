@@ -70,7 +70,7 @@ fn native_width(ty: &Type) -> Option<usize> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn scalar(ty: &Type, width: Option<usize>, value: &[u8], out: &mut Vec<u8>) {
     match (ty, value.first_chunk::<16>(), width) {
         // A UUID is two little-endian halves.

@@ -55,7 +55,7 @@ pub(crate) fn twice(name: &str) -> Refusal {
     Refusal::new("its key is in the message twice; send it once").within(name)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn place(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
     match &route.targets[..] {
         [only] if route.columns.len() == 1 => target(source, only, &mut builders[only.column], row),
@@ -63,6 +63,7 @@ pub(crate) fn place(source: &mut impl Source, route: &Route, builders: &mut [Bui
     }
 }
 
+#[inline(never)]
 fn branch(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
     let start = source.position();
     for each in &route.targets {
@@ -136,7 +137,7 @@ fn members(source: &mut impl Source, route: &Route, builders: &mut [Builder], ro
     Ok(())
 }
 
-#[inline]
+#[inline(always)]
 fn target(source: &mut impl Source, target: &Target, builder: &mut Builder, row: usize) -> Outcome {
     if builder.len() > row {
         return Err(twice(&target.name));

@@ -22,6 +22,12 @@ pub struct Error {
 
 impl Error {
     pub(crate) fn new(code: Code, detail: &str) -> Self {
+        // Under TLS 1.3 a broker refuses a client's certificate after the handshake, which looks like any broken connection.
+        let code = if detail.contains("SSL alert number") && detail.contains("certificate") {
+            Code::RD_KAFKA_RESP_ERR__SSL
+        } else {
+            code
+        };
         let cure = match code {
             Code::RD_KAFKA_RESP_ERR__AUTHENTICATION | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => {
                 "check the sasl.* properties"

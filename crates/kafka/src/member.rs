@@ -74,10 +74,8 @@ impl Member {
                     }
                     self.revoking = Some(list);
                     // SAFETY: the client is alive.
-                    return Some(GroupEvent::Revoking {
-                        partitions,
-                        lost: unsafe { rd::rd_kafka_assignment_lost(raw) } != 0,
-                    });
+                    let lost = unsafe { rd::rd_kafka_assignment_lost(raw) } != 0;
+                    return Some(GroupEvent::Revoking { partitions, lost });
                 }
                 (rd::RD_KAFKA_EVENT_ERROR, Some(error)) => return Some(self.classify(error)),
                 _ => {}

@@ -50,6 +50,9 @@ impl Sandbox {
             .epoch_interruption(true)
             .relaxed_simd_deterministic(true)
             .wasm_backtrace_details(WasmBacktraceDetails::Enable);
+        if std::env::var_os("WEIRHOUSE_PERF_MAP").is_some() {
+            config.profiler(wasmtime::ProfilingStrategy::PerfMap);
+        }
         let engine =
             Engine::new(&config).map_err(|error| PluginError(format!("cannot start the sandbox: {error:#}")))?;
         let weak = engine.weak();

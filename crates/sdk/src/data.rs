@@ -116,7 +116,7 @@ macro_rules! sized {
                 columns[0].$read(row).into()
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, columns: &mut [Column]) {
                 columns[0].push_bytes($bytes(self));
             }

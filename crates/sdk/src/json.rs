@@ -13,6 +13,8 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
+use crate::bytes::equal;
+
 /// A member's value, as it was written. A missing one is `null`.
 #[derive(Clone, Copy, Debug)]
 pub struct Member<'a> {
@@ -30,7 +32,7 @@ impl<'a> Member<'a> {
     /// Whether it is `null` or missing.
     #[inline]
     pub fn is_null(self) -> bool {
-        self.json == "null"
+        equal(b"null", self.json.as_bytes())
     }
 
     /// A string's text. Null is empty, and any other value is an error.
@@ -146,7 +148,7 @@ fn members<'a, const N: usize>(json: &'a str, keys: [&str; N], at: &mut usize) -
     while more {
         let (end, plain) = (peek(bytes, at)? == b'"').then(|| string(bytes, *at))??;
         let place = match plain {
-            true => keys.iter().position(|key| key.as_bytes() == &bytes[*at + 1..end - 1]),
+            true => keys.iter().position(|key| equal(key.as_bytes(), &bytes[*at + 1..end - 1])),
             false => Member { json: &json[*at..end], plain }
                 .unescaped()
                 .map(|own| keys.iter().position(|key| *key == own))

@@ -43,6 +43,7 @@
 #[cfg(feature = "arrow")]
 mod arrow;
 mod batch;
+mod bytes;
 mod data;
 mod error;
 pub mod json;

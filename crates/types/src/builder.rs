@@ -108,8 +108,17 @@ impl Builder {
         Refusal::of_value(&self.ty, value, why)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Refusal> {
+        if self.rules.base64.is_none() && scalar::write_usual(&self.bare, value, &self.rules, &mut self.values) {
+            self.len += 1;
+            return Ok(());
+        }
+        self.push_any(value)
+    }
+
+    #[inline(never)]
+    fn push_any(&mut self, value: Value<'_>) -> Result<(), Refusal> {
         match value {
             Value::Null => return self.push_null(),
             Value::Text([]) if self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() => {

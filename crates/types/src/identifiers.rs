@@ -14,14 +14,14 @@ const HEX: [u8; 256] = {
     table
 };
 
-#[inline]
+#[inline(always)]
 fn hex_pairs<const N: usize>(text: &[u8; N], places: [usize; 16]) -> Option<[u8; 16]> {
-    let mut seen = 0;
-    let bytes = places.map(|at| {
+    let (mut seen, mut bytes) = (0, [0; 16]);
+    for (byte, at) in bytes.iter_mut().zip(places) {
         let (high, low) = (HEX[usize::from(text[at])], HEX[usize::from(text[at + 1])]);
         seen |= high | low;
-        high << 4 | low
-    });
+        *byte = high << 4 | low;
+    }
     (seen < 16).then_some(bytes)
 }
 

@@ -17,6 +17,20 @@ const NOT_A_NUMBER: Why = "it is not a number; mend it at the producer, or read 
 const TOO_LARGE: Why = "it is out of range; use a wider type";
 const WRONG_KIND: Why = "it is another kind of value; change the column's type, or read it as a String";
 
+/// A shortcut through [`write`] for the commonest values of fixed width. It may decline, and then appends nothing.
+#[inline(always)]
+pub(crate) fn write_usual(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> bool {
+    match (ty, value) {
+        (&Type::Int(bits @ ..=64), _) => small(value).is_some_and(|number| narrow(number, bits, true, out)),
+        (&Type::UInt(bits @ ..=64), _) => small(value).is_some_and(|number| narrow(number, bits, false, out)),
+        (Type::Uuid, Value::Text(text)) => identifiers::uuid(text).map(|bytes| out.extend_from_slice(&bytes)).is_some(),
+        (&Type::DateTime64(digits, _), Value::Text(text)) if rules.zone.is_none() => {
+            time::usual_ticks(text, digits).map(|ticks| out.extend_from_slice(&ticks.to_le_bytes())).is_some()
+        }
+        _ => false,
+    }
+}
+
 /// Appends the value's Arrow bytes, or nothing on an error. A Bool takes a byte.
 #[inline]
 pub(crate) fn write(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
@@ -106,7 +120,7 @@ fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn small(value: Value<'_>) -> Option<i64> {
     match value {
         Value::Int(number) => Some(number),
@@ -121,13 +135,19 @@ fn integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut V
     let Some(number) = small(value).filter(|_| bits <= 64) else {
         return wide_integer(value, bits, signed, rules, out);
     };
+    if narrow(number, bits, signed, out) { Ok(()) } else { Err(TOO_LARGE) }
+}
+
+/// Appends the number if it fits.
+#[inline(always)]
+fn narrow(number: i64, bits: u16, signed: bool, out: &mut Vec<u8>) -> bool {
     let above = number >> (bits - 1);
-    if if signed { above != 0 && above != -1 } else { number < 0 || above > 1 } {
-        return Err(TOO_LARGE);
+    let fits = if signed { above == 0 || above == -1 } else { number >= 0 && above <= 1 };
+    if fits {
+        out.extend_from_slice(&number.to_le_bytes());
+        out.truncate(out.len() - usize::from(8 - bits / 8));
     }
-    out.extend(number.to_le_bytes());
-    out.truncate(out.len() - usize::from(8 - bits / 8));
-    Ok(())
+    fits
 }
 
 fn wide_integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {

@@ -174,6 +174,26 @@ pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'
     }
 }
 
+/// A shortcut for `2024-03-10T12:00:00.123Z` in UTC, with exactly `digits` places, up to six. It may decline.
+pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
+    let (head, tail) = text.strip_suffix(b"Z").unwrap_or(text).split_first_chunk::<19>()?;
+    let fraction = match tail {
+        [] if digits == 0 => 0,
+        [b'.', places @ ..] if places.len() == usize::from(digits) && (1..=6).contains(&digits) => number(places)?,
+        _ => return None,
+    };
+    let mut valid = [head[4], head[7], head[13], head[16]] == *b"--::" && matches!(head[10], b'T' | b' ');
+    let mut pair = |at: usize| {
+        let (tens, ones) = (head[at].wrapping_sub(b'0'), head[at + 1].wrapping_sub(b'0'));
+        valid &= (tens < 10) & (ones < 10);
+        i64::from(tens) * 10 + i64::from(ones)
+    };
+    let (year, month, day) = (pair(0) * 100 + pair(2), pair(5), pair(8));
+    let (hour, minute, second) = (pair(11), pair(14), pair(17));
+    let days = days(year, month, day).ok().filter(|_| valid && hour < 24 && minute < 60 && second < 60)?;
+    Some((days * DAY + hour * 3600 + minute * 60 + second) * 10i64.pow(digits.into()) + fraction)
+}
+
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "thursday friday saturday sunday monday tuesday wednesday";
 
@@ -266,6 +286,25 @@ mod tests {
         for day in DAYS.step_by(13) {
             let date = civil_time(day * DAY).unwrap();
             assert_eq!(days(date.year().into(), date.month().into(), date.day().into()), Ok(day));
+        }
+    }
+
+    #[test]
+    fn the_shortcut_agrees_with_the_parser_whichever_byte_is_changed() {
+        for (usual, digits) in
+            [("2024-02-29T23:59:59.123Z", 3), ("0001-01-01 00:00:00", 0), ("1969-12-31 10:20:30.000001", 6)]
+        {
+            assert!(usual_ticks(usual.as_bytes(), digits).is_some());
+            for (at, byte) in (0..usual.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+                let mut text = usual.as_bytes().to_vec();
+                text[at] = byte;
+                let Some(ticks) = usual_ticks(&text, digits) else { continue };
+                let (reading, unit) = (parse(&text, None).unwrap(), 10i64.pow(digits.into()));
+                assert_eq!(
+                    ticks,
+                    reading.instant(None).unwrap() * unit + i64::from(reading.nanos) * unit / 1_000_000_000
+                );
+            }
         }
     }
 

@@ -98,7 +98,8 @@ export function read(field, columns) {
       return record;
     },
   };
-  const [value, rows] = [readers[field.kind.tag] ?? ((row) => numbers[row]), []];
+  const value = readers[field.kind.tag] ?? ((row) => numbers[row]);
+  const rows = [];
   for (let row = 0; row < len; row++) rows.push(validity.length && !bit(validity, row) ? null : value(row));
   return rows;
 }

@@ -88,9 +88,9 @@ impl<'a> Json<'a> {
         self.byte().map_or(Ok(()), |_| Err(self.expected("the end")))
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, text: &[u8]) -> bool {
-        let found = self.bytes[self.at..].starts_with(text);
+        let found = scan::starts_with(&self.bytes[self.at..], text);
         self.at += if found { text.len() } else { 0 };
         found
     }
@@ -104,7 +104,7 @@ impl<'a> Json<'a> {
     }
 
     /// A number, `true`, `false` or `null`; and the NaN and Infinity that Python writes.
-    #[inline]
+    #[inline(always)]
     fn literal(&mut self) -> Outcome<Value<'a>> {
         let (bytes, start) = (self.bytes, self.at);
         let first = start + usize::from(bytes.get(start) == Some(&b'-'));
@@ -220,7 +220,7 @@ impl Source for Json<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, builder: &mut Builder) -> Outcome {
         match (self.byte(), builder.shape()) {
             (Some(b'"'), Shape::String) => builder.push_with(|out| self.copy_string(out)),

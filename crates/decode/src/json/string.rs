@@ -1,7 +1,7 @@
 //! JSON strings. Bytes that are not UTF-8, and control characters, are kept as they are.
 
 use super::Json;
-use super::scan::{CHUNK, specials};
+use super::scan::{CHUNK, copy_start, specials};
 use crate::fill::Outcome;
 
 const UNCLOSED: &str = "the string's closing quote";
@@ -78,7 +78,7 @@ impl<'a> Json<'a> {
     /// Appends the string that starts here.
     #[inline]
     pub(super) fn copy_string(&mut self, out: &mut Vec<u8>) -> Outcome {
-        let mut at = self.at + 1;
+        let (mut at, mut first_escape) = (self.at + 1, true);
         loop {
             // Copying a whole chunk and taking back its tail is cheaper than a copy of unknown length.
             if let Some(chunk) = self.bytes[at..].first_chunk::<CHUNK>() {
@@ -98,6 +98,7 @@ impl<'a> Json<'a> {
             }
             match self.bytes[at..] {
                 [b'"', ..] => break,
+                _ if std::mem::take(&mut first_escape) => at = copy_start(self.bytes, at, out, self.simd),
                 [_, escaped, ..] if ESCAPES[usize::from(escaped)] != 0 => {
                     out.push(ESCAPES[usize::from(escaped)]);
                     at += 2;

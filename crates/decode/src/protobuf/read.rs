@@ -61,15 +61,17 @@ fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a
 }
 
 fn group<'a>(bytes: &mut &'a [u8], depth: usize) -> Outcome<&'a [u8]> {
+    if depth >= MAX_DEPTH {
+        return Err(too_deep());
+    }
     let start = *bytes;
-    while depth < MAX_DEPTH {
+    loop {
         let len = start.len() - bytes.len();
         match tag(bytes)? {
             (_, GROUP_END) => return Ok(&start[..len]),
             (_, wire) => drop(payload(bytes, wire, depth + 1)?),
         }
     }
-    Err(too_deep())
 }
 
 fn wire_of(holds: &Holds) -> u8 {

@@ -128,3 +128,16 @@ fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
     }
     assert!((500..2900).contains(&refused), "{refused}");
 }
+
+#[test]
+fn strings_dense_with_escapes_read_as_in_serde_json() {
+    let (spec, mut rng) = (spec(Format::Json, "s String", ""), Rng::with_seed(1));
+    for _ in 0..3000 {
+        let kinds = rng.usize(3..=7);
+        let piece = |_| ["a", "\\\"", "/", "\\/", "é", "\\\\", "\\n"][rng.usize(..kinds)];
+        let string = format!("\"{}\"", (0..kinds * 9).map(piece).collect::<String>());
+        let document = format!(r#"{{"s":{string},"after":"{}"}}"#, "\\\"".repeat(rng.usize(..20)));
+        let read = |text: &str| serde_json::from_str::<String>(text).unwrap();
+        assert_eq!(read(&decode(&spec, &[document.as_bytes()])[0]), read(&string));
+    }
+}

@@ -142,10 +142,11 @@ impl Job<'_> {
 
     fn read(&mut self, claimed: &str) -> Result<Vec<Missed>, Problem> {
         type Bytes = (Option<i64>, String, String, bool, Vec<(String, String)>);
+        type Stored = (i32, i64, i64, u32, u8, String, Vec<ViewName>, Bytes);
         let columns = "partition, offset, toUnixTimestamp64Milli(failed_at), row, stage IN ('decode', 'skip'), view, missed_by, \
             tuple(toUnixTimestamp64Milli(timestamp), base64Encode(key), base64Encode(value), tombstone, \
             arrayMap(h -> [base64Encode(h.1), base64Encode(h.2)], headers))";
-        let letters: Vec<(i32, i64, i64, u32, u8, String, Vec<ViewName>, Bytes)> =
+        let letters: Vec<Stored> =
             self.select(columns, &format!("{claimed} ORDER BY partition, offset, failed_at, view, row"))?;
         self.done.letters += letters.len() as u64;
         let decode = |text: &String| base64::engine::general_purpose::STANDARD.decode(text).unwrap_or_default();

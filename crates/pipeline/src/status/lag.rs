@@ -61,11 +61,11 @@ impl Marks {
             for place in std::mem::take(&mut wanted) {
                 let key = (topics.iter().position(|topic| *topic == place.0).unwrap_or(0), place.1);
                 // A reader is at one offset of a partition at a time.
-                if open.contains_key(&key) {
-                    wanted.push(place);
-                } else {
+                if let std::collections::btree_map::Entry::Vacant(free) = open.entry(key) {
                     reader.start(key.0, key.1, place.2)?;
-                    open.insert(key, place);
+                    free.insert(place);
+                } else {
+                    wanted.push(place);
                 }
             }
             while !open.is_empty() {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::{Batch, Column, Field, Kind, Rows, children};
 
+#[expect(clippy::derivable_impls, reason = "the struct is generated from the WIT")]
 impl Default for Column {
     fn default() -> Self {
         Self { len: 0, validity: Vec::new(), offsets: Vec::new(), values: Vec::new() }
@@ -47,7 +48,7 @@ impl Column {
     pub fn text(&self, row: usize) -> &str {
         let bytes = self.bytes(row);
         // Most text is ASCII, which is far quicker to confirm than UTF-8.
-        if bytes.is_ascii() {
+        if crate::bytes::is_ascii(bytes) {
             // SAFETY: ASCII is UTF-8.
             return unsafe { std::str::from_utf8_unchecked(bytes) };
         }
@@ -70,19 +71,19 @@ impl Column {
     }
 
     /// Appends a row of `Bytes` or `Text`.
-    #[inline]
+    #[inline(always)]
     pub fn push_bytes(&mut self, bytes: &[u8]) {
-        self.values.extend_from_slice(bytes);
+        crate::bytes::append(&mut self.values, bytes);
         self.push_end(self.values.len() as u32);
     }
 
     /// Appends a row of an `Array` or a `Map`, whose child now has `end` rows.
-    #[inline]
+    #[inline(always)]
     pub fn push_end(&mut self, end: u32) {
         if self.offsets.is_empty() {
             self.offsets.extend([0; 4]);
         }
-        self.offsets.extend(end.to_le_bytes());
+        self.offsets.extend_from_slice(&end.to_le_bytes());
         self.len += 1;
     }
 

@@ -14,7 +14,7 @@ use workloads::{COPY, WORKLOADS, Workload};
 use xtask::process::run as run_command;
 use xtask::tools;
 
-const PROBES: [&str; 4] = ["ten-times", "two-workers", "catch-up", "trickle"];
+const PROBES: [&str; 5] = ["ten-times", "sandbox", "two-workers", "catch-up", "trickle"];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -70,13 +70,6 @@ fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Rep
             2.0,
         );
     }
-    if name == "views" {
-        report.at_most(
-            "visits: times the CPU of the same code run natively".into(),
-            ours.median("visits_cpu") / median(runs, probes::native_visits)?,
-            2.0,
-        );
-    }
     report.series.extend(series);
     Ok(())
 }
@@ -118,6 +111,10 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .filter_map(|cost| cost.get("peak_mib").copied())
         .reduce(f64::max);
     peak.into_iter().for_each(|peak| report.at_most("the host's peak over all runs, MiB".into(), peak, 512.0));
+    if wanted("sandbox") {
+        let ratio = median(3 * runs, || bench.sandbox_against_native())?;
+        report.at_most("visits: times the CPU of the same code run natively".into(), ratio, 2.0);
+    }
     if wanted("two-workers") {
         report.at_least(
             "one hot partition: two workers' rate against one's".into(),

@@ -16,7 +16,7 @@ use super::workloads::{COPY, VIEWS};
 const WINDOW: &str = "ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 10000";
 
 /// CPU seconds for a million rows of `visits` outside the sandbox.
-pub fn native_visits() -> Result<f64> {
+fn native_visits() -> Result<f64> {
     let target = tools::target().join("native");
     let mut build = tools::cargo("build --quiet --locked --release --package visits --example native");
     run(build.current_dir(tools::root().join("plugins")).env("CARGO_TARGET_DIR", &target))?;
@@ -28,6 +28,21 @@ pub fn native_visits() -> Result<f64> {
 }
 
 impl Bench {
+    /// The CPU of `visits` in the sandbox, the crossing and the host's checks included, against its CPU outside.
+    /// Each runs alone, since the servers beside a running host slow all code by as much as a half.
+    pub fn sandbox_against_native(&mut self) -> Result<f64> {
+        let (file, sql) = (self.folder.path().join("clicks.jsonl"), self.server.sql());
+        std::fs::write(&file, clicks(1).take(200_000).map(|click| click.json() + "\n").collect::<String>())?;
+        let seconds = |view: &str| {
+            let mut command = self.command("none", &sql, &self.config(&VIEWS))?;
+            let said = String::from_utf8(command.args(["try", "--view", view]).arg(&file).output()?.stderr)?;
+            let rate = said.trim_end().strip_suffix(" rows per second").and_then(|rest| rest.rsplit(' ').next());
+            anyhow::Ok(1e6 / rate.with_context(|| format!("`try` failed: {said}"))?.parse::<f64>()?)
+        };
+        // With no plugin, `try` times the decoder alone.
+        Ok((seconds("visits")? - seconds("events")?) / native_visits()?)
+    }
+
     /// How many times faster two workers are than one, on one partition with a plugin that spins.
     pub fn two_workers(&mut self) -> Result<f64> {
         const ROWS: usize = 100_000;

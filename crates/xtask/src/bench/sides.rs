@@ -157,7 +157,6 @@ impl Bench {
             for stage in ["decode", "plugin", "encode"] {
                 let Some(seconds) = line[format!("{stage}_seconds")].as_f64() else { continue };
                 *cost.entry(format!("{stage}_cpu")).or_default() += seconds;
-                cost.extend((stage == "plugin" && line["view"] == "visits").then(|| ("visits_cpu".into(), seconds)));
             }
         }
         Ok(cost)

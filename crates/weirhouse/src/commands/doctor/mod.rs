@@ -20,8 +20,10 @@ use crate::config::Config;
 /// Seconds of a host's past that rates are taken over, and that an error counts as recent for.
 const RECENT: f64 = 300.0;
 
+type Check = fn(&Facts<'_>) -> Verdict;
+
 /// The names are public.
-const CHECKS: [(&str, fn(&Facts<'_>) -> Verdict); 12] = [
+const CHECKS: [(&str, Check); 12] = [
     ("stuck_views", views::stuck),
     ("small_inserts", views::small_inserts),
     ("rebalances", brokers::rebalances),
