@@ -99,6 +99,9 @@ fn a_python_plugin_is_made_tested_built_and_tried_and_its_code_is_cached() {
 fn a_javascript_plugin_is_made_tested_built_and_tried() {
     let project = Project::new("script", "--lang js", Some(tools::node_tools().unwrap()));
     project.works("npm test");
+    let stray = "import { describe, write } from './weirhouse/columns.js'; write(describe('', { ref: 'string?' }), [{ reff: '' }]);";
+    project.write("stray.js", stray);
+    assert_has(&project.run("node stray.js", false), &["reff is not in `outputs`, which has ref"]);
     assert_has(&project.conforms("plugin.js"), &["Error: told to crash", "in each at plugin.js:14:"]);
 }
 

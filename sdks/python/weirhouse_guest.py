@@ -22,6 +22,7 @@ if len(views) != 1:
 # The sandbox has no files, so the lines for a traceback are read now, while the plugin is being built.
 FILES = [str(getattr(module, "__file__", "")) for module in list(sys.modules.values())]
 SOURCES = {file: Path(file).read_text().splitlines() for file in FILES if str(Path(file).parent) == FOLDER}
+SOURCES.pop(__file__, None)
 
 HINTS = typing.get_type_hints(views[0])
 HINTS.pop("return", None)
@@ -59,7 +60,7 @@ class View:
             if CONFIG is not None:
                 self.arguments["config"] = typing.cast(Any, CONFIG)(**given) if dataclasses.is_dataclass(CONFIG) else given
             elif given:
-                raise TypeError("the view has no parameter named config")
+                raise TypeError("the view has no parameter named config; add one, or remove the key")
         except Exception as error:
             raise Err(f"its `config` is wrong: {explain(error)}") from error
         outputs = [wit.Output(name, schema(row), getattr(row.cls, "__copied__", [])) for name, row in OUTPUTS.items()]

@@ -152,3 +152,14 @@ fn several_urls_fail_over_only_where_that_is_safe() {
     assert_has(&rig.catch_up(), &["failing over"]);
     rig.assert_numbers("v", 10);
 }
+
+#[test]
+fn a_misspelt_column_is_warned_of_from_both_sides() {
+    let rig = Rig::new(1);
+    rig.table("v", "n UInt64, user_id UInt64, note String DEFAULT ''");
+    rig.stream("columns = 'n UInt64, userid UInt64, tags Array(String)'\nview = [{ name = 'v' }]");
+    rig.produce([r#"{"n":0,"user_id":7,"tags":[]}"#, r#"{"n":1,"user_id":8,"tags":["a"]}"#]);
+    let said = rig.run("check --sample 10", true);
+    assert_has(&said, &[r#"nothing fills the columns ["user_id"]"#, r#"a value for the column "userid""#]);
+    assert_eq!(said.matches("warning").count(), 2, "{said}");
+}

@@ -39,6 +39,9 @@ impl Error {
             Code::RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE => {
                 "set the brokers' offset.metadata.max.bytes to 4096 or more"
             }
+            Code::RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL => {
+                "another kind of consumer, such as a Kafka engine table, is in the group; stop it, and wait for its session to end"
+            }
             Code::RD_KAFKA_RESP_ERR__INVALID_ARG => "check [kafka.properties]",
             Code::RD_KAFKA_RESP_ERR__FATAL => "is another host using the same group.instance.id?",
             _ => "",

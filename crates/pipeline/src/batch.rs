@@ -234,6 +234,7 @@ fn convert(mut piece: Piece, targets: &Targets) -> Result<Converted, String> {
         let mut rejects = Vec::new();
         rows.columns = target.binding.convert(|at| rows.columns.get(at), &mut rejects)?;
         for Reject { row, reason } in rejects {
+            let reason = format!("the plugin's output does not fit {}: {reason}", target.binding.table);
             // An aggregate's row has no origin, so the batch must be halved to find the input behind it.
             let Some(origins) = &rows.origins else { return Err(reason) };
             refused.push(Reject { row: origins[row as usize], reason });

@@ -117,9 +117,10 @@ impl View {
                 config.limits,
             )
         });
-        let transform = transform
-            .transpose()
-            .map_err(|error| Problem::new(&["plugin"], format!("the plugin cannot be used: {error}")))?;
+        let transform = transform.transpose().map_err(|error| {
+            let key = if error.to_string().starts_with("its `config`") { "config" } else { "plugin" };
+            Problem::new(&[key], format!("the plugin cannot be used: {error}"))
+        })?;
         let outputs: Vec<&str> = transform
             .as_ref()
             .map_or(vec![""], |transform| transform.plan().outputs.iter().map(|output| output.name.as_str()).collect());

@@ -61,6 +61,14 @@ fn columns_in_common(decoder: &Decoder, table: &Table) -> Vec<usize> {
     (0..fields.len()).filter(|at| table.takes(&fields[*at].name) || member_by_member(&fields[*at])).collect()
 }
 
+/// A misspelt name shows as a column that stays empty.
+fn unfilled(table: &Table, binding: &Binding) -> Option<String> {
+    let plain = table.columns.iter().filter(|column| column.default_kind.is_empty()).map(|column| &column.name);
+    let names: Vec<_> = plain.filter(|name| binding.fields().all(|field| field.name != **name)).collect();
+    let cure = "check the names, or give them a DEFAULT";
+    (!names.is_empty()).then(|| format!("nothing fills the columns {names:?} of {}; {cure}", table.name))
+}
+
 impl View {
     /// Its targets, read from the server if they never have been.
     pub(crate) fn targets(&self, host: &Host, decoder: &Decoder) -> Result<Arc<Targets>, Problem> {
@@ -98,7 +106,9 @@ impl View {
                     format!("{} has none of the stream's columns; names must match exactly", table.name),
                 ));
             }
-            Target::new(host, &table, &fields, decoder.rules(), self.config.delivery)
+            let mut target = Target::new(host, &table, &fields, decoder.rules(), self.config.delivery)?;
+            target.warnings.extend(unfilled(&table, &target.binding));
+            Ok(target)
         });
         let targets: Targets = targets.collect::<Result<_, _>>()?;
         let mut known = self.targets.lock().unwrap_or_else(PoisonError::into_inner);

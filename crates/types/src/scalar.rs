@@ -13,7 +13,7 @@ use crate::{Rules, Type, Value, Wide, identifiers, json_object};
 /// The cause and the cure.
 pub(crate) type Why = &'static str;
 
-const NOT_A_NUMBER: Why = "it is not a number; mend it at the producer, or read it as a String";
+const NOT_A_NUMBER: Why = "it is not a number; mend it where it is made, or make the column a String";
 const TOO_LARGE: Why = "it is out of range; use a wider type";
 const WRONG_KIND: Why = "it is another kind of value; change the column's type, or read it as a String";
 
@@ -135,7 +135,11 @@ fn integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut V
     let Some(number) = small(value).filter(|_| bits <= 64) else {
         return wide_integer(value, bits, signed, rules, out);
     };
-    if narrow(number, bits, signed, out) { Ok(()) } else { Err(TOO_LARGE) }
+    if narrow(number, bits, signed, out) { Ok(()) } else { Err(out_of_range(number < 0, signed)) }
+}
+
+fn out_of_range(negative: bool, signed: bool) -> Why {
+    if negative && !signed { "it is out of range; use a signed type" } else { TOO_LARGE }
 }
 
 /// Appends the number if it fits.
@@ -167,7 +171,7 @@ fn wide_integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &
         number = number.rounded().ok_or(TOO_LARGE)?;
     }
     if !number.fits(bits.into(), signed) {
-        return Err(TOO_LARGE);
+        return Err(out_of_range(number.negative, signed));
     }
     out.extend_from_slice(&number.to_le_bytes()[..usize::from(bits / 8)]);
     Ok(())

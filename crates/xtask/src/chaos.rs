@@ -43,6 +43,7 @@ struct Shared {
     calm: AtomicBool,
     /// Messages that the producer may have sent by now.
     allowed: AtomicUsize,
+    sent: AtomicUsize,
     faults: Mutex<BTreeMap<&'static str, usize>>,
 }
 
@@ -83,9 +84,10 @@ impl Shared {
 fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result<()> {
     let producer = kafka.producer(&[("reconnect.backoff.max.ms", "500")])?;
     for (at, click) in clicks(plan.seed).take(plan.messages).enumerate() {
-        // Within each round the traffic is spread over a few seconds, and it never quite stops.
+        // Within each round the traffic is spread out, and it never quite stops.
         if at % 20 == 0 {
-            let spread = Duration::from_secs(3).mul_f64(20.0 * plan.kills as f64 / plan.messages as f64);
+            shared.sent.store(at, SeqCst);
+            let spread = Duration::from_millis(500).mul_f64(20.0 * plan.kills as f64 / plan.messages as f64);
             let pause = if at < shared.allowed.load(SeqCst) { spread } else { Duration::from_millis(100) };
             std::thread::sleep(if shared.calm.load(SeqCst) { Duration::ZERO } else { pause });
         }
@@ -123,7 +125,8 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
 
     let (mut rng, began) = (fastrand::Rng::with_seed(plan.seed), Instant::now());
     for round in 0..plan.kills {
-        // The last fifth is kept back, so that there is traffic to the end.
+        // The faults keep pace with the traffic. Its last fifth is kept back, so that there is some to the end.
+        wait_for("the traffic", || Ok(shared.sent.load(SeqCst) + 20 >= shared.allowed.load(SeqCst)))?;
         shared.allowed.store(plan.messages * 4 / 5 * (round + 1) / plan.kills, SeqCst);
         hosts.iter_mut().try_for_each(Process::ensure_running)?;
         let mut replace = |host: usize| start(host, &[]).map(|new| hosts[host] = new);

@@ -105,6 +105,17 @@ export function read(field, columns) {
 }
 
 /**
+ * A misspelt key would leave its column null without a word.
+ * @param {Field} field
+ * @param {any} record
+ */
+function refuseStrayKeys(field, record) {
+  const names = field.children.map((child) => child.name);
+  const stray = Object.keys(record ?? {}).find((key) => !names.includes(key));
+  if (stray) throw new TypeError(`${stray} is not in \`outputs\`, which has ${names.join(", ")}; mend the key, or declare it`);
+}
+
+/**
  * The columns for these rows. A typed array would wrap a number that does not fit, so each is checked.
  * @param {Field} field
  * @param {any[]} rows
@@ -117,7 +128,8 @@ export function write(field, rows, underNull = () => false) {
   const check = (fits) => {
     const row = rows.findIndex((value, row) => (value == null ? !field.nullable && !underNull(row) : !fits(value)));
     const type = `${tag}${field.numbers ? val : ""}`;
-    if (row >= 0) throw new TypeError(`${field.name || "an item"} (${type}) cannot take ${typeof rows[row]} ${rows[row]}`);
+    const cure = "push another value, or change its type in `outputs`";
+    if (row >= 0) throw new TypeError(`${field.name || "an item"} (${type}) cannot take ${typeof rows[row]} ${rows[row]}; ${cure}`);
   };
   const validity = field.nullable ? pack(rows.map((value) => value != null)) : NONE;
   /** @type {(ends: Uint32Array | null, values: Uint8Array) => Column} */
@@ -146,9 +158,11 @@ export function write(field, rows, underNull = () => false) {
     }
     case "struct": {
       check((value) => typeof value === "object");
-      const members = field.children.flatMap((child, at) =>
-        write(child, rows.map((value) => value?.[child.name || at]), (row) => rows[row] == null),
-      );
+      const members = field.children.flatMap((child, at) => {
+        const values = rows.map((value) => value?.[child.name || at]);
+        if (child.name && values.includes(undefined)) rows.forEach((value) => refuseStrayKeys(field, value));
+        return write(child, values, (row) => rows[row] == null);
+      });
       return [column(null, NONE), ...members];
     }
   }

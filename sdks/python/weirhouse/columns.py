@@ -167,6 +167,8 @@ class Field:
             ends, data, children = self._write_values(values, nulls)
         except (TypeError, AttributeError, ArithmeticError, ValueError) as error:
             cause = "it has more digits than its scale" if isinstance(error, decimal.Inexact) else error
+            if isinstance(error, AttributeError):
+                cause = f"it cannot take {type(error.obj).__name__} {error.obj!r:.40}; mend the value or the annotation"
             raise TypeError(f"{self.name} ({self.kind.name}): {cause}" if self.name else cause) from None
         validity = pack([value is not None for value in values]) if self.nullable and nulls else b""
         return [Column(len(values), validity, ends, data), *children]

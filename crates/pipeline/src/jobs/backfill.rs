@@ -82,8 +82,8 @@ impl Backfill {
                 let [from, end] =
                     [&view.name, END].map(|name| metadata.cursors.get(name).map_or(0, |cursor| cursor.offset));
                 let effect = match began {
-                    Some(began) if began < end => "stored, a SECOND time where the hosts read the same offsets",
-                    _ => "stored",
+                    Some(began) if began < end => "to be stored, a SECOND time where the hosts read the same offsets",
+                    _ => "to be stored",
                 };
                 job.moves.extend((from < end).then(|| Move {
                     topic: topic.name.clone(),

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use serde::Serialize;
+use weirhouse_decode::Origin;
 use weirhouse_kafka::Position;
 use weirhouse_ledger::Range;
 use weirhouse_sandbox::Patience;
+use weirhouse_types::Cells;
 
 use super::Group;
 use crate::batch::Work;
@@ -17,6 +19,8 @@ use crate::{Host, Problem, Program};
 pub struct Sampled {
     pub messages: usize,
     pub rejects: Vec<SampledReject>,
+    /// The declared columns that were missing, NULL, zero or empty in every row, as a misspelt one is.
+    pub blank_columns: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -29,10 +33,16 @@ pub struct SampledReject {
     pub reason: String,
 }
 
+fn is_blank(cells: Cells<'_>) -> bool {
+    cells.values().iter().all(|byte| *byte == 0) && cells.children().all(is_blank)
+}
+
 impl Host {
     /// Takes about `count` messages from the ends of each topic's partitions.
     pub fn sample(self: &Arc<Self>, program: Arc<Program>, count: u32) -> Result<Sampled, Problem> {
         let (group, mut sampled) = (Group::read(self, &program.config)?, Sampled::default());
+        // The program's own decoder builds only the columns that its views read.
+        let (decoder, mut blank) = (program.config.decoder()?, None::<Vec<usize>>);
         for topic in &group.topics {
             let (first, ends) =
                 (topic.offsets(&group.cluster, Position::Earliest)?, topic.offsets(&group.cluster, Position::Latest)?);
@@ -56,6 +66,12 @@ impl Host {
             };
             let mut failure = None;
             read_ranges(self, &topic.name, &ranges, |partition, messages| {
+                let origin = Origin { stream: &program.config.name, topic: &topic.name, partition };
+                if let Some(decoded) = decoder.decode(messages, origin).ok().filter(|decoded| decoded.batch.len > 0) {
+                    let is_blank =
+                        |at: &usize| decoded.batch.columns[*at].iter().all(|column| is_blank(column.cells()));
+                    blank.get_or_insert_with(|| decoder.declared().collect()).retain(is_blank);
+                }
                 match work.run(partition, messages, &Account::default()) {
                     Err(failed) => failure = Some(failed),
                     Ok(output) => {
@@ -79,6 +95,8 @@ impl Host {
             })?;
             failure.map_or(Ok(()), Err)?;
         }
+        let names = blank.into_iter().flatten().map(|at| decoder.fields()[at].name.clone());
+        sampled.blank_columns = names.filter(|name| !weirhouse_decode::is_virtual(name)).collect();
         sampled.rejects.sort_by_key(|reject| (reject.topic.clone(), reject.partition, reject.offset));
         Ok(sampled)
     }

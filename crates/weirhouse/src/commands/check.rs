@@ -21,7 +21,7 @@ pub struct Arguments {
     json: bool,
 }
 
-fn sample_lines(Sampled { messages, rejects }: &Sampled) -> Vec<String> {
+fn sample_lines(Sampled { messages, rejects, .. }: &Sampled) -> Vec<String> {
     let shown = rejects.iter().take(20).map(|SampledReject { topic, partition, offset, view, reason }| {
         let by = view.as_ref().map_or("the decoder".into(), |view| format!("view {view}"));
         format!("    {topic} partition {partition} offset {offset}, by {by}: {}", reason.replace('\n', "\n      "))
@@ -73,6 +73,12 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
                     None
                 });
                 lines.extend(sample.iter().flat_map(sample_lines));
+                warnings.extend(sample.iter().flat_map(|sample| &sample.blank_columns).map(|name| {
+                    format!(
+                        "no sampled message of stream {} has a value for the column {name:?}; check its name or `path`",
+                        stream.name
+                    )
+                }));
                 streams.push(json!({ "name": stream.name, "topics": topics, "views": views, "sample": sample }));
             }
         }

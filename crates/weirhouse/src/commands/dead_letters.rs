@@ -47,6 +47,7 @@ pub struct Filter {
 struct Group {
     stream: String,
     view: String,
+    missed_by: Vec<String>,
     stage: String,
     reason: String,
     count: u64,
@@ -77,8 +78,8 @@ fn list(host: &Host, streams: &[&str], filter: &Filter, limit: u32) -> Result<()
             let sample = "(topic, partition, offset, row, reason, left(value, 200))\
                 ::Tuple(topic String, partition UInt64, offset UInt64, row UInt32, reason String, value String)";
             let sql = format!(
-                "SELECT stream, view, stage, trimLeft({SHAPE}) AS shape, count() AS letters, toUnixTimestamp(max(failed_at)), groupArray(3)({sample}) \
-                 FROM {} WHERE stream IN ({}) AND {missed} GROUP BY stream, view, stage, shape ORDER BY letters DESC, stream, view, shape LIMIT {limit}",
+                "SELECT stream, view, arraySort(missed_by) AS views, stage, trimLeft({SHAPE}) AS shape, count() AS letters, toUnixTimestamp(max(failed_at)), groupArray(3)({sample}) \
+                 FROM {} WHERE stream IN ({}) AND {missed} GROUP BY stream, view, views, stage, shape ORDER BY letters DESC, stream, views, shape LIMIT {limit}",
                 table?.name,
                 streams.join(", ")
             );
@@ -88,8 +89,9 @@ fn list(host: &Host, streams: &[&str], filter: &Filter, limit: u32) -> Result<()
     if filter.json {
         return say_json(&json!({ "groups": groups }));
     }
-    for Group { stream, view, stage, reason, count, last_failed_at, samples } in &groups {
-        let view = if view.is_empty() { "every view".into() } else { format!("view {view}") };
+    for Group { stream, missed_by, stage, reason, count, last_failed_at, samples, .. } in &groups {
+        let view = format!("view{} {}", if missed_by.len() == 1 { "" } else { "s" }, missed_by.join(", "));
+        let reason = if let [only] = &samples[..] { only.reason.replace('\n', "\n  ") } else { reason.clone() };
         say(format!(
             "{count} in stream {stream}, {view}, stage {stage}, the last at {}\n  {reason}",
             time(*last_failed_at as f64)

@@ -153,6 +153,11 @@ pub fn run(path: &Path, command: &Command) -> Result<()> {
         }
     };
     let edit = edit.map_err(located)?;
+    if edit.moves.is_empty() && matches!(command, Command::Rewind { .. }) {
+        eprintln!(
+            "A rewind only moves back, and no cursor is past that place; `weirhouse status --partitions` shows them."
+        );
+    }
     if target.agree(&edit.moves, note)? { edit.apply().map_err(located).and_then(|()| target.done()) } else { Ok(()) }
 }
 

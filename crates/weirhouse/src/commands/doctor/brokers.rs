@@ -18,6 +18,9 @@ pub fn rebalances(facts: &Facts<'_>) -> Verdict {
         _ if members.len() > group.partitions => {
             Some("there are more hosts than partitions, so some only stand by; stop those, or add partitions")
         }
+        _ if facts.hosts.iter().any(|host| host.2.rebalances == 0) => Some(
+            "a running host has not been let into the group; if this lasts, look for another kind of consumer in it",
+        ),
         held if held < group.partitions => {
             Some("a rebalance is under way; if this lasts, look for a host that keeps restarting")
         }

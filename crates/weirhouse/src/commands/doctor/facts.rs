@@ -66,14 +66,17 @@ fn targets(host: &Host, stream: &StreamConfig) -> Result<Vec<Target>, weirhouse_
     Ok(targets)
 }
 
-fn letters(host: &Host, stream: &str) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
+fn letters(host: &Host, stream: &StreamConfig) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
     let table = match host.wait(host.server.table(&host.config.dead_letter_table)) {
         Err(error) if error.is_missing_table() => return Ok(Vec::new()),
         table => table?.name,
     };
-    let stream = quote_text(stream);
+    let views = stream.views.iter().map(|view| quote_text(&view.name)).collect::<Vec<_>>().join(", ");
+    // A replay for one view leaves a message's letter in two parts.
+    let (stream, place) = (quote_text(&stream.name), "topic, partition, offset, row");
     host.wait(host.server.query(&format!(
-        "SELECT view, countIf(failed_at > now() - {RECENT}), count() FROM {table} WHERE stream = {stream} GROUP BY view ORDER BY view"
+        "SELECT view, uniqExactIf(({place}), failed_at > now() - {RECENT}), uniqExact({place}) FROM {table} \
+         WHERE stream = {stream} AND hasAny(missed_by, [{views}]) GROUP BY view ORDER BY view"
     )))
 }
 
@@ -105,7 +108,7 @@ impl<'a> Facts<'a> {
             racks,
             refusals: refusals.collect(),
             targets: targets(host, stream).map_err(|error| error.to_string()),
-            letters: letters(host, &stream.name).map_err(|error| error.to_string()),
+            letters: letters(host, stream).map_err(|error| error.to_string()),
         }
     }
 

@@ -124,7 +124,9 @@ pub fn scripts(host: &Host, engine: &Engine, untranslated: &mut Vec<String>) -> 
     let read = VIRTUAL.iter().filter(|own| undeclared(own.0) && engine.views.iter().any(|view| view.reads(own.0)));
     let columns: Vec<String> = declared.chain(read.map(|(name, ty, _)| format!("{} {ty}", quote_name(name)))).collect();
     let drop = format!("DROP TABLE {table} SYNC");
-    switch.push(format!("-- The engine stores and commits its last block, and leaves the group.\n{drop}"));
+    switch.push(format!(
+        "-- The engine stores and commits its last block. Kafka may count it as a member for 45 s more.\n{drop}"
+    ));
     switch.push(format!("CREATE TABLE {table} (\n    {}\n) ENGINE = Null", columns.join(",\n    ")));
     back.extend([drop, without_secrets(&engine.create)]);
     let back =

@@ -91,6 +91,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let out = arguments.out.clone().unwrap_or_else(|| arguments.folder.join(default_name(&folder)));
     // A host or `try --watch` may be watching the file, and must never see half of it.
     let partial = std::path::absolute(&out)?.with_extension("partial.wasm");
+    eprintln!("Building {}…", out.display());
     match language {
         Language::Rust => rust(&folder, &partial)?,
         Language::Python => {
