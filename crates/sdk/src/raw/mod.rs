@@ -105,15 +105,17 @@ macro_rules! export {
 
     ::std::thread_local!(static CONFIGURED: OnceCell<$view> = const { OnceCell::new() });
 
-            // Public, so that a native build finds no dead code in the plugin.
+            struct WeirhouseGuest;
+
+            // A native build exports nothing, and would call the whole plugin dead code.
             #[allow(dead_code)]
-            pub struct WeirhouseGuest;
+            fn used(_: WeirhouseGuest, _: $view) {}
 
             impl $crate::raw::bindings::exports::weirhouse::plugin::view::Guest for WeirhouseGuest {
                 fn configure(config: String, source: Vec<Field>) -> Result<Plan, String> {
                     $crate::raw::report_panics();
                     let (view, plan) = <$view as View>::configure(&config, &source).map_err(|error| error.0)?;
-                    CONFIGURED.with(|cell| cell.set(view)).map_err(|_| "it was configured twice")?;
+                    CONFIGURED.with(|cell| cell.set(view).ok()).ok_or("it was configured twice")?;
                     Ok(plan)
                 }
 

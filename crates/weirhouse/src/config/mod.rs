@@ -92,7 +92,7 @@ impl Config {
             stall: admin.stall.map_or(Duration::from_secs(30), |span| span.0).min(Duration::from_secs(300)),
         };
         let watch = host.watch;
-        let memory = host.memory.map_or(256 << 20, |size| size.0);
+        let memory = host.memory.map_or(192 << 20, |size| size.0);
         if memory < stream.len() * (8 << 20) {
             return Err(source.error(&["host", "memory"], "`memory` must be at least 8MiB for each stream"));
         }
