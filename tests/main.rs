@@ -4,6 +4,7 @@
 
 mod config;
 mod formats;
+mod mishaps;
 mod plugins;
 mod reference;
 mod rig;

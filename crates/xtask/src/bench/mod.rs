@@ -89,6 +89,18 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     });
     // The first start compiles the plugins, which no later one does.
     bench.turn(&workloads::VIEWS, Side::Weirhouse, 1)?;
+    // These two go by wall time, so they come before the broker has gigabytes to write out.
+    if wanted("sandbox") {
+        let ratio = median(3 * runs, || bench.sandbox_against_native())?;
+        report.at_most("visits: times the CPU of the same code run natively".into(), ratio, 2.0);
+    }
+    if wanted("two-workers") {
+        report.at_least(
+            "one hot partition: two workers' rate against one's".into(),
+            median(runs, || bench.two_workers())?,
+            1.6,
+        );
+    }
     WORKLOADS
         .iter()
         .filter(|workload| wanted(workload.name))
@@ -111,17 +123,6 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .filter_map(|cost| cost.get("peak_mib").copied())
         .reduce(f64::max);
     peak.into_iter().for_each(|peak| report.at_most("the host's peak over all runs, MiB".into(), peak, 512.0));
-    if wanted("sandbox") {
-        let ratio = median(3 * runs, || bench.sandbox_against_native())?;
-        report.at_most("visits: times the CPU of the same code run natively".into(), ratio, 2.0);
-    }
-    if wanted("two-workers") {
-        report.at_least(
-            "one hot partition: two workers' rate against one's".into(),
-            median(runs, || bench.two_workers())?,
-            1.6,
-        );
-    }
     if let Some(live) = report.ours("views", "wall").filter(|_| wanted("catch-up")) {
         report.at_least(
             "a view that is behind: its rate against the live rate".into(),
