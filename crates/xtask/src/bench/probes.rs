@@ -44,10 +44,11 @@ impl Bench {
     }
 
     /// How many times faster two workers are than one, on one partition with a plugin that spins.
+    /// It spins for long enough that the host's start counts for little.
     pub fn two_workers(&mut self) -> Result<f64> {
         const ROWS: usize = 100_000;
         if self.brokers.create_topic("hot", 1, &[]).is_ok() {
-            self.brokers.produce("hot", 1, (0..ROWS).map(|id| format!(r#"{{"id":{id},"act":"spin","n":30000}}"#)))?;
+            self.brokers.produce("hot", 1, (0..ROWS).map(|id| format!(r#"{{"id":{id},"act":"spin","n":200000}}"#)))?;
         }
         let plugin = tools::root().join("target/plugins/hostile.wasm");
         let mut wall = |workers: usize| {
