@@ -70,7 +70,7 @@ pub struct Admin {
 pub struct Host {
     /// Threads that decode and run plugins. Default: one for each core.
     pub workers: Option<NonZeroUsize>,
-    /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 100 MiB. Default: `"192MiB"`.
+    /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 128 MiB. Default: `"192MiB"`.
     pub memory: Option<Size>,
     /// Keeps compiled plugins and each version of each view. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
     pub state_dir: Option<PathBuf>,
