@@ -159,8 +159,12 @@ impl<B> Ledger<B> {
 
     pub fn handle_insert(&mut self, now: Time, block: BlockId, view: &ViewName, result: Result<(), Failure>) {
         self.touch();
-        let Some(duty) = self.duty(block, view) else { return };
+        let Some(duty) = self.blocks.get_mut(&block).and_then(|block| block.duties.get_mut(view)) else { return };
         let Step::Inserting(sent) = duty.step.clone() else { return };
+        // A partition may have gone to another host and come back with a newer generation while this was being sent.
+        for open in self.owned.values().filter_map(|owned| owned.metadata.open(block, view)) {
+            duty.generations.merge(&open.generations);
+        }
         match result {
             Ok(()) if sent.covers(&duty.generations) => self.close(now, block, view),
             Ok(()) => self.confirm(block, view),
