@@ -2,6 +2,7 @@
 //!
 //! They use the services at KAFKA_BROKERS and CLICKHOUSE_URL, which `cargo xtask test` sets, or else start their own.
 
+mod built_in;
 mod config;
 mod formats;
 mod mishaps;

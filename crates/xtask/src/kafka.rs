@@ -8,13 +8,11 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicRe
 use rdkafka::client::{ClientContext, DefaultClientContext};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::mocking::MockCluster;
-use rdkafka::producer::{
-    BaseProducer, BaseRecord, DefaultProducerContext, DeliveryResult, Producer as _, ProducerContext,
-};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use tempfile::TempDir;
 
+use crate::built_in::BuiltIn;
 use crate::process::{Process, free_ports, run, wait_for};
 use crate::tools;
 
@@ -101,7 +99,7 @@ impl Kafka {
 /// Apache Kafka where it can be had, and else librdkafka's built-in broker, which proves no promise.
 pub enum AnyKafka {
     Real(Kafka),
-    BuiltIn(MockCluster<'static, DefaultProducerContext>),
+    BuiltIn(BuiltIn),
 }
 
 impl AnyKafka {
@@ -113,7 +111,7 @@ impl AnyKafka {
                 eprintln!(
                     "Apache Kafka needs Java and Maven ({error:#}).\nUsing librdkafka's built-in broker, which is NOT real Kafka."
                 );
-                Ok(Self::BuiltIn(MockCluster::new(1)?))
+                BuiltIn::start().map(Self::BuiltIn)
             }
         }
     }
@@ -121,7 +119,7 @@ impl AnyKafka {
     pub fn brokers(&self) -> Brokers {
         match self {
             Self::Real(kafka) => kafka.brokers(),
-            Self::BuiltIn(cluster) => Brokers { address: cluster.bootstrap_servers(), built_in: true },
+            Self::BuiltIn(broker) => Brokers { address: broker.address.clone(), built_in: true },
         }
     }
 }

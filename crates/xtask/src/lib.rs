@@ -1,5 +1,6 @@
 //! Real services and traffic, for `cargo xtask` and for the end-to-end tests.
 
+pub mod built_in;
 pub mod chaos;
 pub mod clickhouse;
 pub mod clicks;
