@@ -76,7 +76,7 @@ fn readiness_fails_while_lag_grows_with_no_progress_and_status_says_why() {
     assert!(metric(&get(&address, "/metrics").1, "lag_seconds", "view=\"b\"") > 3.0);
     assert_has(
         &rig.run(&format!("status --partitions --host {address}"), true),
-        &["1 running hosts", "b is held on", "offset 0"],
+        &["member \"weirhouse\" at 127.0.0.1 holds", "b is held on", "offset 0"],
     );
 
     rig.wait_for_rows("a", sent as usize);

@@ -42,6 +42,7 @@ fn the_move_there_and_back_on_one_group_loses_and_repeats_nothing() {
         &rig.run("check --sample 1000", false),
         &["301 recent messages, 1 rejects", "cannot take 4294967297", "switch.sql"],
     );
+    assert_has(&rig.run("status", true), &["member \"ClickHouse-", "-queue\" at 127.0.0.1 holds 3"]);
 
     for round in 1..=2 {
         traffic();

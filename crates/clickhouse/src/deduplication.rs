@@ -27,6 +27,8 @@ const UNSTABLE: [&str; 12] = [
 pub struct Deduplication {
     /// Why a retry could repeat rows, each with its cure.
     pub problems: Vec<String>,
+    /// More such reasons, which the statements of a move from the Kafka engine remove.
+    pub until_switch: Vec<String>,
     /// What could not be checked from here.
     pub unchecked: Vec<String>,
     /// The tables that keep their tokens on one server, and log them before the rows are in place.
@@ -146,7 +148,7 @@ impl Server {
                 let window = self.setting(&full, setting).await?;
                 found.windows.push((own.clone(), setting, window));
                 if window == 0 {
-                    found.problems.push(format!(
+                    found.until_switch.push(format!(
                         "{own}{via} has no deduplication window, so a retry repeats rows; run: ALTER TABLE {own} MODIFY SETTING {setting} = 10000"
                     ));
                 }
@@ -162,7 +164,7 @@ impl Server {
                     ));
                 }
             }
-            "Kafka" => found.problems.push(format!("{own}{via} has the engine Kafka; run the switch.sql that `weirhouse import` wrote, or name another table")),
+            "Kafka" => found.until_switch.push(format!("{own}{via} has the engine Kafka; run the switch.sql that `weirhouse import` wrote, or name another table")),
             "Buffer" => found.problems.push(format!(
                 "{own}{via} is a Buffer, which repeats rows and can lose them; write to the table behind it"
             )),

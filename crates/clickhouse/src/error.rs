@@ -1,5 +1,7 @@
 //! Sorts ClickHouse's errors by number. None of them is a bad row: values are checked before a block is sealed.
 
+use std::io;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ErrorKind {
     /// No reply came. The insert may have landed.
@@ -18,6 +20,8 @@ pub enum ErrorKind {
 pub struct Error {
     pub kind: ErrorKind,
     pub code: Option<u32>,
+    /// The connection was refused, so the server got nothing.
+    pub unsent: bool,
     text: String,
 }
 
@@ -25,7 +29,7 @@ pub(crate) const UNKNOWN_TABLE: u32 = 60;
 
 impl Error {
     pub(crate) fn needs_person(text: String) -> Self {
-        Self { kind: ErrorKind::NeedsPerson, code: None, text }
+        Self { kind: ErrorKind::NeedsPerson, code: None, unsent: false, text }
     }
 
     pub(crate) fn no_table(text: String) -> Self {
@@ -45,12 +49,14 @@ impl Error {
         while let Some(deeper) = cause.source() {
             cause = deeper;
         }
+        let unsent =
+            cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
         let cause = cause.to_string();
         let (kind, cure) = match cause.contains("certificate") || cause.contains("SSL routines") {
             true => (ErrorKind::NeedsPerson, "check the URL's scheme, and `ca_file`"),
             false => (ErrorKind::Unreachable, "check that it runs, and `clickhouse.url`"),
         };
-        Self { kind, code: None, text: format!("no answer from ClickHouse at {server}: {cause}; {cure}") }
+        Self { kind, code: None, unsent, text: format!("no answer from ClickHouse at {server}: {cause}; {cure}") }
     }
 
     fn of_reply(reply: &str) -> Self {
@@ -77,7 +83,7 @@ impl Error {
         let line = reply.lines().next().unwrap_or_default();
         let line = line.split(" (version ").next().unwrap_or(line);
         let text: String = line.chars().take(1000).map(|char| if char.is_control() { ' ' } else { char }).collect();
-        Self { kind, code, text: format!("ClickHouse: {text}{cure}") }
+        Self { kind, code, unsent: false, text: format!("ClickHouse: {text}{cure}") }
     }
 }
 

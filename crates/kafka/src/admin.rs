@@ -26,6 +26,7 @@ pub struct Retention {
 #[derive(Clone, Debug)]
 pub struct GroupMember {
     pub host: String,
+    pub client_id: String,
     pub partitions: Vec<(String, i32)>,
 }
 
@@ -153,6 +154,7 @@ impl Cluster {
                 let assigned = if list.is_null() { &[] } else { entries(list) };
                 GroupMember {
                     host: text(rd::rd_kafka_MemberDescription_host(member)).trim_start_matches('/').into(),
+                    client_id: text(rd::rd_kafka_MemberDescription_client_id(member)),
                     partitions: assigned.iter().map(|entry| (text(entry.topic), entry.partition)).collect(),
                 }
             });

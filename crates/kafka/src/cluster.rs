@@ -104,11 +104,13 @@ impl Cluster {
     /// Commits partitions, offsets and metadata, and waits. After an error, any of them may have landed.
     ///
     /// Kafka takes it from a member, or from anyone while the group is empty.
-    pub fn commit(&self, topic: &str, commits: &[(i32, i64, &str)]) -> Result<(), Error> {
+    pub fn commit(&self, topic: &str, commits: &[(i32, i64, impl AsRef<str>)]) -> Result<(), Error> {
         for chunk in commits.chunks(COMMIT_PARTITIONS) {
             let list = list(
                 topic,
-                chunk.iter().map(|(partition, offset, metadata)| (*partition, Offset::Offset(*offset), *metadata)),
+                chunk
+                    .iter()
+                    .map(|(partition, offset, metadata)| (*partition, Offset::Offset(*offset), metadata.as_ref())),
             )?;
             // SAFETY: the client and the list are alive.
             unsafe {

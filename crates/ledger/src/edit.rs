@@ -66,12 +66,10 @@ impl Cursors {
         moved.collect()
     }
 
-    /// Removes the view, and returns the cursors that it had.
-    pub fn forget(&mut self, view: &str) -> Vec<(Partition, i64)> {
-        let removed = self.0.iter_mut().filter_map(|(partition, metadata)| {
+    pub fn forget(&mut self, view: &str) {
+        for metadata in self.0.values_mut() {
             metadata.done.retain(|done| *done.view != *view);
-            Some((*partition, metadata.cursors.remove(view)?.offset))
-        });
-        removed.collect()
+            metadata.cursors.remove(view);
+        }
     }
 }

@@ -228,5 +228,6 @@ mod tests {
     fn the_largest_metadata_fits_a_default_broker() {
         assert!(format!("{PREFIX}{VERSION}:{}", BASE64.encode([0; MAX_BYTES])).len() <= 4096);
         assert_eq!(views_that_fit(std::iter::repeat("ten_letter")), 23);
+        assert_eq!(views_that_fit(std::iter::repeat("ten_letters")), 22);
     }
 }

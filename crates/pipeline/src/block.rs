@@ -209,6 +209,6 @@ fn classify(error: &Error, insert: usize, spends_tokens: bool) -> InsertError {
         _ => FailureKind::TryAgain,
     };
     let reason = error.to_string();
-    let cut_short = spends_tokens && error.kind == ErrorKind::Unreachable && !reason.contains("refused");
+    let cut_short = spends_tokens && error.kind == ErrorKind::Unreachable && !error.unsent;
     InsertError { failure: Failure { kind, reason }, out_of_memory: error.kind == ErrorKind::OutOfMemory, cut_short }
 }

@@ -79,6 +79,7 @@ pub struct Problem {
     pub key: Vec<String>,
     pub cause: String,
     pub kind: ProblemKind,
+    pub from_kafka: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,7 +92,12 @@ pub enum ProblemKind {
 
 impl Problem {
     pub(crate) fn new(key: &[&str], cause: impl ToString) -> Self {
-        Self { key: key.iter().map(ToString::to_string).collect(), cause: cause.to_string(), kind: ProblemKind::Config }
+        Self {
+            key: key.iter().map(ToString::to_string).collect(),
+            cause: cause.to_string(),
+            kind: ProblemKind::Config,
+            from_kafka: false,
+        }
     }
 
     pub(crate) fn outage(cause: impl ToString) -> Self {
@@ -113,7 +119,7 @@ impl Problem {
 
 impl From<SpecError> for Problem {
     fn from(SpecError { key, cause }: SpecError) -> Self {
-        Self { key, cause, kind: ProblemKind::Config }
+        Self { key, ..Self::new(&[], cause) }
     }
 }
 
@@ -129,10 +135,11 @@ impl From<weirhouse_clickhouse::Error> for Problem {
 
 impl From<weirhouse_kafka::Error> for Problem {
     fn from(error: weirhouse_kafka::Error) -> Self {
-        match error.needs_person {
+        let problem = match error.needs_person {
             true => Self::new(if error.is_missing_topic() { &["topics"] } else { &[] }, error),
             false => Self::outage(format!("{error}; check that it runs, and `kafka.brokers`")),
-        }
+        };
+        Self { from_kafka: true, ..problem }
     }
 }
 

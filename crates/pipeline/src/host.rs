@@ -156,6 +156,7 @@ impl Host {
         let cluster = Cluster::connect(&self.config.kafka, &program.config.group).map_err(|error| one(error.into()))?;
         let topics = program.config.topics.iter().map(|topic| cluster.topic(topic)).collect::<Result<Vec<_>, _>>();
         let topics = topics.map_err(|error| problems.push(error.into())).unwrap_or_default();
+        // Even on a topic that has been made again, or after a reset of offsets, which `Cursors::read` would leave out.
         let has_run = |view: &str| {
             let stored = program
                 .config

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use weirhouse_decode::{Decoder, Format, LookupError, Outage, SchemaFile, SchemaLookup};
 use weirhouse_kafka::{Registry, RegistryError, Schema};
 use weirhouse_ledger::ViewName;
-use weirhouse_sandbox::{Sandbox, Transform};
+use weirhouse_sandbox::{PluginError, Sandbox, Transform};
 use weirhouse_types::Field;
 
 use crate::recipe::Recipe;
@@ -118,7 +118,7 @@ impl View {
             )
         });
         let transform = transform.transpose().map_err(|error| {
-            let key = if error.to_string().starts_with("its `config`") { "config" } else { "plugin" };
+            let key = if matches!(error, PluginError::Refused(_)) { "config" } else { "plugin" };
             Problem::new(&[key], format!("the plugin cannot be used: {error}"))
         })?;
         let outputs: Vec<&str> = transform

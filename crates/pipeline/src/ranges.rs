@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crossbeam_channel::Receiver;
 use weirhouse_decode::{Message, Messages};
-use weirhouse_kafka::{Fetched, Reader, Record};
+use weirhouse_kafka::{Fetched, Reader, Record, Settings};
 use weirhouse_ledger::{Failure, FailureKind, Range};
 
 use crate::batch::{MAX_BYTES, MAX_MESSAGES};
@@ -37,6 +38,15 @@ pub(crate) fn read_failure(error: &weirhouse_kafka::Error, partition: i32, offse
     Failure { kind, reason }
 }
 
+/// A reader, and a channel on which to wait until it has something.
+pub(crate) fn blocking_reader(
+    settings: &Settings,
+    topics: &[String],
+) -> Result<(Reader, Receiver<()>), weirhouse_kafka::Error> {
+    let (wake, woken) = crossbeam_channel::bounded(1);
+    Ok((Reader::new(settings, topics, Arc::new(move || wake.try_send(()).unwrap_or(())))?, woken))
+}
+
 /// Gives the messages of these ranges in batches, each partition's in order.
 pub(crate) fn read_ranges(
     host: &Host,
@@ -44,9 +54,7 @@ pub(crate) fn read_ranges(
     ranges: &[Range],
     mut each: impl FnMut(i32, &Messages),
 ) -> Result<(), Failure> {
-    let (wake, woken) = crossbeam_channel::bounded(1);
-    let waker = Arc::new(move || wake.try_send(()).unwrap_or(()));
-    let mut reader = Reader::new(&host.config.kafka, &[topic.into()], waker).map_err(Problem::from)?;
+    let (mut reader, woken) = blocking_reader(&host.config.kafka, &[topic.into()]).map_err(Problem::from)?;
     let mut open = BTreeMap::new();
     for range in ranges {
         reader.start(0, range.partition, range.start).map_err(Problem::from)?;

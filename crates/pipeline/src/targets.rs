@@ -31,6 +31,7 @@ impl Target {
             .map_err(|cause| Problem::new(&["table"], cause))?;
         let sent = binding.fields().filter(|field| !field.ty.is_nullable()).map(|field| field.name.clone()).collect();
         let mut found = host.wait(host.server.deduplication(&table.name, sent))?;
+        found.problems.splice(..0, found.until_switch);
         if let Some(local) = found.not_replicated.first().filter(|_| host.server.fails_over() && !found.distributed) {
             found.problems.push(format!(
                 "{local} is not replicated, so a retry on another server repeats rows; give one ClickHouse URL"

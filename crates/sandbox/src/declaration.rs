@@ -20,9 +20,11 @@ impl Plugin {
     pub fn declare(&self, config: &str, source: &[Field]) -> Result<Declaration, PluginError> {
         let limits = Limits::default();
         let log = Arc::new(Log::new("", limits.log_lines));
-        let (_, plan) = Instance::start(self, limits, log, config, &flatten_fields(source)).map_err(PluginError)?;
+        let (_, plan) = Instance::start(self, limits, log, config, &flatten_fields(source))?;
         let fields = |schema: &[_]| {
-            Wire::parse(schema).map(|wires| wires.into_iter().map(|wire| wire.field).collect()).map_err(PluginError)
+            Wire::parse(schema)
+                .map(|wires| wires.into_iter().map(|wire| wire.field).collect())
+                .map_err(PluginError::Unusable)
         };
         let outputs =
             plan.outputs.into_iter().map(|output| Ok((output.name, output.copied, fields(&output.computed)?)));

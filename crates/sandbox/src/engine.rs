@@ -53,8 +53,8 @@ impl Sandbox {
         if std::env::var_os("WEIRHOUSE_PERF_MAP").is_some() {
             config.profiler(wasmtime::ProfilingStrategy::PerfMap);
         }
-        let engine =
-            Engine::new(&config).map_err(|error| PluginError(format!("cannot start the sandbox: {error:#}")))?;
+        let engine = Engine::new(&config)
+            .map_err(|error| PluginError::Unusable(format!("cannot start the sandbox: {error:#}")))?;
         let weak = engine.weak();
         std::thread::spawn(move || {
             while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
@@ -97,7 +97,8 @@ impl Sandbox {
     }
 
     fn compile(&self, wasm: &[u8], cache: Option<&Path>) -> Result<Component, PluginError> {
-        let damaged = |error: wasmtime::Error| PluginError(format!("it is damaged ({error:#}); build it again"));
+        let damaged =
+            |error: wasmtime::Error| PluginError::Unusable(format!("it is damaged ({error:#}); build it again"));
         let wrapped = match wasm {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
                 // The encoder trusts a module's sections to be whole.
@@ -106,12 +107,15 @@ impl Sandbox {
                     .module(wasm)
                     .and_then(|encoder| encoder.validate(true).encode());
                 let cure = "build it with `weirhouse plugin build`, or for wasm32-unknown-unknown or wasm32-wasip2";
-                Some(encoded.map_err(|error| PluginError(format!("it is not a plugin ({error:#}); {cure}")))?)
+                Some(
+                    encoded
+                        .map_err(|error| PluginError::Unusable(format!("it is not a plugin ({error:#}); {cure}")))?,
+                )
             }
             [0, b'a', b's', b'm', ..] => None,
             _ => {
                 let start = weirhouse_types::excerpt(&wasm[..wasm.len().min(16)]);
-                return Err(PluginError(format!(
+                return Err(PluginError::Unusable(format!(
                     "it is not WebAssembly: it starts with {start}, not \"\\0asm\"; name the built .wasm file"
                 )));
             }
@@ -133,12 +137,12 @@ impl Sandbox {
         match ty.exports(&self.engine).find_map(|(name, _)| name.strip_prefix(INTERFACE)) {
             Some(version) if major(version) == major(CONTRACT) => {}
             Some(version) => {
-                return Err(PluginError(format!(
+                return Err(PluginError::Unusable(format!(
                     "it was built for plugin contract {version}, and this host has {CONTRACT}; build it with this release's SDK"
                 )));
             }
             None => {
-                return Err(PluginError(format!(
+                return Err(PluginError::Unusable(format!(
                     "it does not export {INTERFACE}{CONTRACT}; build it with a Weirhouse SDK"
                 )));
             }
@@ -148,7 +152,7 @@ impl Sandbox {
             .and_then(|()| wasi::define(&mut linker, component))
             .and_then(|()| wit::PluginPre::new(linker.instantiate_pre(component)?));
         pre.map(|pre| Plugin { pre })
-            .map_err(|error| PluginError(format!("it does not fit plugin contract {CONTRACT}: {error:#}")))
+            .map_err(|error| PluginError::Unusable(format!("it does not fit plugin contract {CONTRACT}: {error:#}")))
     }
 }
 

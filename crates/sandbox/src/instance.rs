@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
-use crate::Plugin;
 use crate::guest::{Guest, Log, cut};
 use crate::wit::{self, view};
+use crate::{Plugin, PluginError};
 
 /// An interpreter takes far longer to start than to transform a batch.
 const START_CPU: Duration = Duration::from_secs(20);
@@ -50,7 +50,7 @@ impl Instance {
         log: Arc<Log>,
         config: &str,
         source: &view::Schema,
-    ) -> Result<(Self, view::Plan), String> {
+    ) -> Result<(Self, view::Plan), PluginError> {
         let mut store = Store::new(plugin.pre.engine(), Guest::new(limits, log));
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(limits.output.saturating_add(1 << 20));
@@ -61,8 +61,9 @@ impl Instance {
                 .insert(plugin.pre.instantiate(&mut *store)?)
                 .weirhouse_plugin_view()
                 .call_configure(store, config, source)
-        })??;
-        let exports = exports.ok_or("it did not start")?;
+        });
+        let plan = plan.map_err(PluginError::Unusable)?.map_err(PluginError::Refused)?;
+        let exports = exports.ok_or_else(|| PluginError::Unusable("it did not start".into()))?;
         Ok((Self { store, exports, cpu: limits.cpu, calls: 0, dead: false }, plan))
     }
 

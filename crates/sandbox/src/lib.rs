@@ -26,8 +26,13 @@ pub const CONTRACT: &str = "1.0.0";
 
 /// A plugin that cannot be loaded or configured.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct PluginError(String);
+pub enum PluginError {
+    #[error("{0}")]
+    Unusable(String),
+    /// The plugin's own answer to the config and the columns that it was given.
+    #[error("{0}")]
+    Refused(String),
+}
 
 /// The types of `wit/`. Public for tests that stand in for a guest.
 #[doc(hidden)]

@@ -84,9 +84,8 @@ impl Transform {
     ) -> Result<Self, PluginError> {
         let schema = flatten_fields(source);
         let log = Arc::new(Log::new(view, limits.log_lines));
-        let (instance, given_plan) =
-            Instance::start(&plugin, limits, log.clone(), config, &schema).map_err(PluginError)?;
-        let plan = Plan::new(&given_plan, source).map_err(PluginError)?;
+        let (instance, given_plan) = Instance::start(&plugin, limits, log.clone(), config, &schema)?;
+        let plan = Plan::new(&given_plan, source).map_err(PluginError::Unusable)?;
         let reads = plan.reads().map(|field| Conversion { to: field.clone(), rules: rules.clone() }).collect();
         let (idle, failures) = (Mutex::new(vec![instance]), AtomicUsize::new(0));
         Ok(Self { plugin, config: config.into(), source: schema, limits, log, given_plan, plan, reads, idle, failures })

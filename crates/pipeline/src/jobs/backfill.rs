@@ -108,9 +108,7 @@ impl Backfill {
             let new = new.iter().filter(|(partition, _)| !topic.cursors.0.contains_key(partition));
             let new: Vec<_> =
                 new.map(|(partition, own)| (*partition, own.offset(|_| true).unwrap_or(0), own.encode())).collect();
-            let commits: Vec<_> =
-                new.iter().map(|(partition, offset, text)| (*partition, *offset, text.as_str())).collect();
-            now.cluster.commit(&topic.name, &commits)?;
+            now.cluster.commit(&topic.name, &new)?;
         }
         let memory = host.config.memory;
         Stream::join(host, checked, memory, Until::Ends(self.ends), rate)

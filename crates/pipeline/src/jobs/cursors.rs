@@ -164,10 +164,7 @@ impl<'a> CursorEdit<'a> {
                 let offset = metadata.offset(|name| self.stream.views.iter().any(|view| view.name == name));
                 Some((*partition, offset.or(topic.stored[partition].offset)?, metadata.encode()))
             });
-            let commits: Vec<_> = commits.collect();
-            let commits: Vec<_> =
-                commits.iter().map(|(partition, offset, text)| (*partition, *offset, text.as_str())).collect();
-            group.cluster.commit(&topic.name, &commits)?;
+            group.cluster.commit(&topic.name, &Vec::from_iter(commits))?;
             if !rewound.is_empty() {
                 // The view now reads these again, so replaying their letters too would repeat rows.
                 let (stream, topic) = (quote_text(&self.stream.name), quote_text(&topic.name));

@@ -1,14 +1,14 @@
 //! How far cursors are behind, and how near retention is, by what Kafka says.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use weirhouse_kafka::{Cluster, Error, Fetched, Position, Reader, Retention, Settings};
+use weirhouse_kafka::{Cluster, Error, Fetched, Position, Retention, Settings};
 
 use super::{CursorStatus, State, ViewStatus, now};
 use crate::jobs::Group;
+use crate::ranges::blocking_reader;
 use crate::{Host, Problem, StreamConfig};
 
 /// A topic, a partition and an offset.
@@ -18,10 +18,12 @@ pub(super) fn place(cursor: &CursorStatus) -> Place {
     (cursor.topic.clone(), cursor.partition, cursor.offset)
 }
 
+/// The first offsets of a topic's partitions, and their ends.
+type Bounds = [BTreeMap<i32, i64>; 2];
+
 #[derive(Clone, Default)]
 pub(super) struct Marks {
-    /// For each topic, its partitions' first offsets and their ends.
-    bounds: BTreeMap<String, [BTreeMap<i32, i64>; 2]>,
+    bounds: BTreeMap<String, Bounds>,
     /// `None` where this user may not read the topic's settings.
     retention: BTreeMap<String, Option<Retention>>,
     /// The timestamps of the messages at cursors.
@@ -35,12 +37,16 @@ impl Marks {
             partitions.entry(&cursor.topic).or_default().insert(cursor.partition);
         }
         for (topic, partitions) in partitions {
-            let partitions = Vec::from_iter(partitions);
-            let offsets = |position| cluster.offsets(topic, &partitions, position);
-            self.bounds.insert(topic.into(), [offsets(Position::Earliest)?, offsets(Position::Latest)?]);
-            self.retention.entry(topic.into()).or_insert_with(|| cluster.retention(topic).ok());
+            self.read_topic(cluster, topic, &Vec::from_iter(partitions))?;
         }
         Ok(())
+    }
+
+    fn read_topic(&mut self, cluster: &Cluster, topic: &str, partitions: &[i32]) -> Result<&Bounds, Error> {
+        let offsets = |position| cluster.offsets(topic, partitions, position);
+        self.bounds.insert(topic.into(), [offsets(Position::Earliest)?, offsets(Position::Latest)?]);
+        self.retention.entry(topic.into()).or_insert_with(|| cluster.retention(topic).ok());
+        Ok(&self.bounds[topic])
     }
 
     pub fn forget_retention(&mut self) {
@@ -54,8 +60,7 @@ impl Marks {
         if wanted.is_empty() {
             return Ok(());
         }
-        let (wake, woken) = crossbeam_channel::bounded(1);
-        let mut reader = Reader::new(settings, topics, Arc::new(move || wake.try_send(()).unwrap_or(())))?;
+        let (mut reader, woken) = blocking_reader(settings, topics)?;
         while !wanted.is_empty() {
             let mut open = BTreeMap::new();
             for place in std::mem::take(&mut wanted) {
@@ -125,6 +130,7 @@ fn nearness(cursor: &CursorStatus, retention: Option<Retention>, state: State) -
 #[derive(Clone, Debug, Serialize)]
 pub struct MemberStatus {
     pub host: String,
+    pub client_id: String,
     pub partitions: usize,
 }
 
@@ -149,8 +155,10 @@ impl Host {
             .iter()
             .map(|own| view(&own.name, if own.paused { State::Paused } else { State::Unknown }))
             .collect();
+        let mut marks = Marks::default();
         for topic in &group.topics {
-            let earliest = topic.offsets(&group.cluster, Position::Earliest)?;
+            let earliest =
+                &marks.read_topic(&group.cluster, &topic.name, &Vec::from_iter(0..topic.known.partitions))?[0];
             for (&partition, stored) in &topic.stored {
                 let cursors =
                     topic.cursors.0.get(&partition).map(|metadata| metadata.cursors.clone()).unwrap_or_default();
@@ -168,8 +176,6 @@ impl Host {
                 }
             }
         }
-        let mut marks = Marks::default();
-        marks.read_bounds(&group.cluster, &views)?;
         views.iter_mut().for_each(|view| marks.measure(view, now()));
         let behind = views.iter().flat_map(|view| &view.cursors).filter(|cursor| cursor.lag > 0);
         marks.read_times(&self.config.kafka, &stream.topics, behind.map(place).collect())?;
@@ -178,8 +184,11 @@ impl Host {
             let own = |member: weirhouse_kafka::GroupMember| {
                 let partitions = member.partitions.iter().filter(|(topic, _)| stream.topics.contains(topic)).count();
                 // Another stream may share the group.
-                (partitions > 0 || member.partitions.is_empty())
-                    .then_some(MemberStatus { host: member.host, partitions })
+                (partitions > 0 || member.partitions.is_empty()).then_some(MemberStatus {
+                    host: member.host,
+                    client_id: member.client_id,
+                    partitions,
+                })
             };
             members.into_iter().filter_map(own).collect()
         });

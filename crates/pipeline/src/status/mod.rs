@@ -63,6 +63,8 @@ pub struct StreamStatus {
     pub last_commit_at: Option<f64>,
     pub commits: u64,
     pub commit_failures: u64,
+    /// Why the last commit failed, if it did.
+    pub commit_error: Option<Notice>,
     /// Assignments and revokes, and when the last of them were.
     pub rebalances: u64,
     pub rebalanced_at: VecDeque<f64>,

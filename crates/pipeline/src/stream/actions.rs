@@ -15,6 +15,7 @@ use crate::batch::{Failed, Output, Work};
 use crate::block::{InsertError, Receipt};
 use crate::jobs::{position, stored};
 use crate::pool::{STACK_BYTES, guarded};
+use crate::status::Notice;
 use crate::{Problem, replay};
 
 /// Past this age, other inserts may have pushed a block's token out of a table's window.
@@ -101,9 +102,14 @@ impl Stream {
         let commits: Vec<_> =
             commits.iter().map(|commit| (commit.partition, commit.offset, commit.metadata.as_str())).collect();
         let result = self.member.cluster().commit(&self.topics[topic].name, &commits);
-        let mut status = self.board.edit();
+        let (mut status, at) = (self.board.edit(), crate::status::now());
+        status.commit_error = result.as_ref().err().map(|error| Notice {
+            at,
+            reason: format!("a commit failed: {error}"),
+            ..Notice::default()
+        });
         match result {
-            Ok(()) => (status.commits, status.last_commit_at) = (status.commits + 1, Some(crate::status::now())),
+            Ok(()) => (status.commits, status.last_commit_at) = (status.commits + 1, Some(at)),
             Err(_) => status.commit_failures += 1,
         }
         drop(status);

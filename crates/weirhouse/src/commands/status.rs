@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use weirhouse_pipeline::status::{GroupStatus, State, StreamStatus};
+use weirhouse_pipeline::status::{GroupStatus, MemberStatus, State, StreamStatus};
 use weirhouse_pipeline::{Host, StreamConfig};
 
 use super::hosts::{Addresses, Hosts};
@@ -44,9 +44,12 @@ pub fn merge(group: &mut GroupStatus, hosts: &[&StreamStatus]) {
 
 fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> String {
     let GroupStatus { name, group: id, members, views, .. } = group;
-    let members = members.as_ref().map_or("?".into(), |members| members.len().to_string());
-    let mut lines =
-        vec![format!("stream {name}: group {id}, {} partitions, {members} running hosts", group.partitions)];
+    let mut lines = vec![format!("stream {name}: group {id}, {} partitions", group.partitions)];
+    // Its client id is all that tells a host from another consumer, such as a Kafka engine table.
+    lines.extend(members.iter().flatten().map(|MemberStatus { host, client_id, partitions }| {
+        format!("  member {client_id:?} at {host} holds {partitions}")
+    }));
+    lines.extend(members.as_ref().is_some_and(Vec::is_empty).then(|| "  no host is running".into()));
     let age = |seconds: Option<f64>| seconds.map_or("-".into(), duration);
     let rows = views.iter().map(|view| {
         let changes = hosts.iter().filter_map(|host| host.change(&view.name, 10.0));

@@ -46,8 +46,7 @@ pub fn errors(facts: &Facts<'_>) -> Verdict {
         let routine = |reason: &str| {
             ["rebalance in progress", "generation id", "epoch is stale"].iter().any(|part| reason.contains(part))
         };
-        let recent =
-            stream.errors.iter().filter(|error| error.reason.contains("Kafka: ") && error.at > host.now - RECENT);
+        let recent = stream.errors.iter().filter(|error| error.view.is_none() && error.at > host.now - RECENT);
         let recent: Vec<String> = recent
             .filter(|error| !routine(&error.reason))
             .map(|error| format!("at {}: {}", time(error.at), error.reason))

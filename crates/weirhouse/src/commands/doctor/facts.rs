@@ -91,11 +91,11 @@ impl<'a> Facts<'a> {
             cluster.and_then(|cluster| cluster.racks()).map_err(|error| error.to_string())
         });
         let refusals = host.check(stream.clone()).err().unwrap_or_default().into_iter().filter_map(
-            |Problem { key, cause, .. }| {
+            |Problem { key, cause, from_kafka, .. }| {
                 let view =
                     key.get(1).filter(|_| key[0] == "view").and_then(|at| stream.views.get(at.parse::<usize>().ok()?));
                 // Kafka's own faults have their check.
-                (!cause.starts_with("Kafka: ")).then(|| (view.map_or(&stream.name, |view| &view.name).clone(), cause))
+                (!from_kafka).then(|| (view.map_or(&stream.name, |view| &view.name).clone(), cause))
             },
         );
         Self {

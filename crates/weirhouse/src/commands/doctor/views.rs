@@ -33,11 +33,8 @@ pub fn stuck(facts: &Facts<'_>) -> Verdict {
             };
             findings.push(Critical.of(&view.name, evidence, cure));
         }
-        let error = stream.errors.iter().rfind(|error| error.view.is_none());
-        let unanswered =
-            |at: f64| stream.commit_failures > 0 && stream.last_commit_at.is_none_or(|commit| commit + SILENCE < at);
-        let error = error
-            .filter(|error| host.now - error.at < SILENCE && error.reason.contains("commit") && unanswered(error.at));
+        let unanswered = |at: f64| stream.last_commit_at.is_none_or(|commit| commit + SILENCE < at);
+        let error = stream.commit_error.as_ref().filter(|error| host.now - error.at < SILENCE && unanswered(error.at));
         if error.is_some() || host.now - stream.last_poll_at > SILENCE {
             let error = error.map_or(String::new(), |error| format!(". At {}: {}", time(error.at), error.reason));
             let evidence = format!(

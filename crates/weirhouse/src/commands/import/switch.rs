@@ -90,9 +90,7 @@ pub fn scripts(host: &Host, engine: &Engine, untranslated: &mut Vec<String>) -> 
             "-- It must remember tokens, for exactly-once.\nALTER TABLE {target} MODIFY SETTING {setting} = 10000"
         ));
     }
-    let mended =
-        |problem: &String| problem.contains("has no deduplication window") || problem.contains("the engine Kafka");
-    untranslated.extend(found.problems.into_iter().filter(|problem| !mended(problem)).chain(found.unchecked));
+    untranslated.extend(found.problems.into_iter().chain(found.unchecked));
     untranslated.extend(engine.views.is_empty().then(|| {
         "no view reads the table, so its Null table would drop every row; give the view a real `table`".into()
     }));

@@ -1,6 +1,5 @@
 //! `weirhouse plugin inspect`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +7,7 @@ use serde_json::json;
 use weirhouse_sandbox::{CONTRACT, Declaration, Sandbox};
 use weirhouse_types::Field;
 
-use crate::commands::output::printable;
+use crate::commands::output::{say, say_json};
 use crate::config::{Config, default_state_dir};
 
 #[derive(clap::Args)]
@@ -23,7 +22,7 @@ pub struct Arguments {
     json: bool,
 }
 
-fn print(name: &str, Declaration { reads, outputs }: &Declaration, as_json: bool) -> std::io::Result<()> {
+fn print(name: &str, Declaration { reads, outputs }: &Declaration, as_json: bool) -> Result<()> {
     if as_json {
         let fields = |fields: &[Field]| -> Vec<_> {
             fields.iter().map(|field| json!({ "name": field.name, "type": field.ty.to_string() })).collect()
@@ -32,8 +31,7 @@ fn print(name: &str, Declaration { reads, outputs }: &Declaration, as_json: bool
             .iter()
             .map(|(name, copied, computed)| json!({ "name": name, "copied": copied, "computed": fields(computed) }));
         let outputs: Vec<_> = outputs.collect();
-        let line = json!({ "name": name, "contract": CONTRACT, "reads": fields(reads), "outputs": outputs });
-        return writeln!(std::io::stdout(), "{line}");
+        return say_json(&json!({ "name": name, "contract": CONTRACT, "reads": fields(reads), "outputs": outputs }));
     }
     let mut lines = vec![format!("{name}, plugin contract {CONTRACT}"), "reads".into()];
     lines.extend(reads.iter().map(|field| format!("  {field}")));
@@ -42,7 +40,7 @@ fn print(name: &str, Declaration { reads, outputs }: &Declaration, as_json: bool
         lines.extend(copied.iter().map(|name| format!("  {name}, copied from the stream")));
         lines.extend(computed.iter().map(|field| format!("  {field}")));
     }
-    writeln!(std::io::stdout(), "{}\n", printable(&lines.join("\n")))
+    Ok(say(lines.join("\n") + "\n")?)
 }
 
 pub fn run(path: &Path, Arguments { file, with, json }: &Arguments) -> Result<()> {
@@ -72,7 +70,7 @@ pub fn run(path: &Path, Arguments { file, with, json }: &Arguments) -> Result<()
         let declared = plugin.declare(with.as_deref().unwrap_or("{}"), &[]).with_context(|| {
             format!("{name} needs a config or a stream; give --with JSON, or -c FILE for a config that has its view")
         })?;
-        return Ok(print(&name, &declared, *json)?);
+        return print(&name, &declared, *json);
     }
     ensure!(found, "no view in {} has a plugin; name a .wasm file", path.display());
     Ok(())
