@@ -59,14 +59,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let (kafka, (_server, sql)) = (AnyKafka::start(arguments.require_real)?, crate::clickhouse()?);
     let brokers = kafka.brokers();
     let no_browser = !arguments.require_real && !tools::is_installed("chromium");
-    let skipped: Vec<&str> = [
-        brokers.built_in.then_some(REAL_KAFKA),
-        node.is_none().then_some("javascript"),
-        no_browser.then_some("in_chromium"),
+    let (skipped, missing): (Vec<&str>, Vec<&str>) = [
+        brokers.built_in.then_some((REAL_KAFKA, "Apache Kafka, which needs Java and Maven")),
+        node.is_none().then_some(("javascript", "npm")),
+        no_browser.then_some(("in_chromium", "Chromium")),
     ]
     .into_iter()
     .flatten()
-    .collect();
+    .unzip();
     let mut command = cargo(tests);
     command.arg("--").args(&arguments.filter).args(skipped.iter().flat_map(|name| ["--skip", name]));
     command
@@ -75,9 +75,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .envs(brokers.built_in.then_some(("KAFKA_IS_BUILT_IN", "1")));
     let result = run_command(&mut command);
     if !skipped.is_empty() {
-        println!(
-            "\nThese tests were SKIPPED, because Apache Kafka (Java and Maven), npm or Chromium could not be had:"
-        );
+        println!("\nThese tests were SKIPPED, for want of {}:", missing.join("; and of "));
         run_command(cargo(tests).args(["--quiet", "--test", "end_to_end", "--", "--list"]).args(skipped))?;
     }
     result

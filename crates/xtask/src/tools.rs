@@ -34,6 +34,13 @@ pub fn is_installed(program: &str) -> bool {
         .is_ok_and(|status| status.success())
 }
 
+/// Its output goes to stderr, since scripts read the stdout of `services` and `bench --json`.
+fn installer(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.stdout(std::io::stderr());
+    command
+}
+
 /// Runs `install` on a cache folder, unless it has already succeeded for this `content`.
 fn cached(name: &str, content: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     std::fs::create_dir_all(cache())?;
@@ -51,8 +58,8 @@ fn cached(name: &str, content: &str, install: impl FnOnce(&Path) -> Result<()>) 
 /// The `bin` folder of a Python environment with these packages.
 pub fn python(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = cached(name, &packages.join(" "), |folder| {
-        run(Command::new("python3").args(["-m", "venv"]).arg(folder)).context("Python 3 with venv is needed")?;
-        run(Command::new(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages))
+        run(installer("python3").args(["-m", "venv"]).arg(folder)).context("Python 3 with venv is needed")?;
+        run(installer(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages))
     });
     Ok(folder?.join("bin"))
 }
@@ -69,7 +76,7 @@ pub fn python_tools() -> Result<PathBuf> {
 pub fn node_tools() -> Result<PathBuf> {
     let packages = ["@bytecodealliance/jco@1.42.0", "eslint@10.17.0", "typescript@7.1.2"];
     let folder = cached("node", &packages.join(" "), |folder| {
-        run(Command::new("npm").args(["install", "--silent", "--prefix"]).arg(folder).args(packages))
+        run(installer("npm").args(["install", "--silent", "--prefix"]).arg(folder).args(packages))
     });
     Ok(folder?.join("node_modules/.bin"))
 }
@@ -78,9 +85,10 @@ pub fn node_tools() -> Result<PathBuf> {
 pub fn kafka_jars() -> Result<PathBuf> {
     anyhow::ensure!(is_installed("java"), "Java 17 or later is not installed");
     cached("kafka-jars", include_str!("../kafka-pom.xml"), |folder| {
+        anyhow::ensure!(is_installed("mvn"), "Maven is not installed");
         let _ = std::fs::remove_dir_all(folder);
         let into = format!("-DoutputDirectory={}", folder.display());
-        run(Command::new("mvn")
+        run(installer("mvn")
             .args(["-q", "-B", "-f"])
             .arg(root().join("crates/xtask/kafka-pom.xml"))
             .args(["dependency:copy-dependencies", &into]))
@@ -98,10 +106,7 @@ pub fn wasm_toolchain() -> Result<Option<PathBuf>> {
     }
     let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{WASM}={CONDA_RUST}")];
     let folder = cached(&format!("rust-{CONDA_RUST}"), WASM, |folder| {
-        run(Command::new("micromamba")
-            .args(["create", "-q", "-y", "-c", "conda-forge", "-p"])
-            .arg(folder)
-            .args(packages))
+        run(installer("micromamba").args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(folder).args(packages))
     });
     Ok(Some(folder?.join("bin")))
 }
