@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use report::{Report, Series};
 use sides::{Bench, Side};
-use workloads::{COPY, WORKLOADS, Workload};
+use workloads::{COPY, MANY_PARTITIONS, WORKLOADS, Workload};
 use xtask::process::run as run_command;
 use xtask::tools;
 
@@ -111,10 +111,14 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ..Series::new("ten-times", "Weirhouse")
         });
     }
-    for name in ["ten-times", "1000-partitions"] {
-        if let Some((own, copy)) = report.ours(name, "total_cpu").zip(report.ours("copy", "total_cpu")) {
-            report.at_most(format!("{name}: times copy's CPU for a message"), own / copy, 1.3);
-        }
+    if let Some((own, copy)) = report.ours("ten-times", "total_cpu").zip(report.ours("copy", "total_cpu")) {
+        report.at_most("ten-times: times copy's CPU for a message".into(), own / copy, 1.3);
+    }
+    if wanted(MANY_PARTITIONS.name) {
+        // In pairs, since the machine's speed moves more in the minutes between two workloads than they differ.
+        let mut cpu = |workload| bench.turn(workload, Side::Weirhouse, 1).map(|cost| cost["total_cpu"]);
+        let ratio = median(3 * runs, || Ok(cpu(&MANY_PARTITIONS)? / cpu(&COPY)?))?;
+        report.at_most("1000-partitions: times copy's CPU for a message".into(), ratio, 1.3);
     }
     let peak = report
         .series

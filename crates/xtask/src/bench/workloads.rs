@@ -41,6 +41,7 @@ pub const COPY: Workload =
     Workload { name: "copy", shape: Shape::Json, partitions: 64, one_in: 1, tables: &["events"], target: 4.0 };
 pub const VIEWS: Workload = Workload { name: "views", tables: &["events", "visits", "revenue"], target: 3.0, ..COPY };
 const OTHER: Workload = Workload { target: 1.5, one_in: 2, ..COPY };
+pub const MANY_PARTITIONS: Workload = Workload { name: "1000-partitions", partitions: 1000, one_in: 1, ..OTHER };
 const EIGHT: [&str; 8] = ["events", "events_2", "visits", "visits_2", "visits_3", "revenue", "revenue_2", "revenue_3"];
 
 pub const WORKLOADS: [Workload; 10] = [
@@ -53,7 +54,7 @@ pub const WORKLOADS: [Workload; 10] = [
     Workload { name: "protobuf", shape: Shape::Protobuf, ..OTHER },
     Workload { name: "eight-views", tables: &EIGHT, ..OTHER },
     Workload { name: "1-partition", partitions: 1, ..OTHER },
-    Workload { name: "1000-partitions", partitions: 1000, one_in: 1, ..OTHER },
+    MANY_PARTITIONS,
 ];
 
 /// The example's table that this one is a copy of.
