@@ -17,6 +17,10 @@ fn errors_give_the_line_and_the_cure_and_never_a_secret() {
         ),
         (STREAM.replace("'s'", "'${NOT_SET}'"), &[":2:8", "NOT_SET is not set"]),
         (format!("{STREAM}plugin = 'absent.wasm'"), &[":6:10", "cannot read absent.wasm"]),
+        (
+            format!("{STREAM}plugin = {:?}\nconfig = {{ nope = 1 }}", plugin("regex")),
+            &[":7:10", "its `config` is wrong"],
+        ),
         (format!("{STREAM}[[stream.view]]\nname = 'v'"), &[":7:8", "two views named"]),
         (format!("{STREAM}[stream.column.m]\nround = true"), &[":6:", "\"m\" is not one of the stream's `columns`"]),
         (format!("{STREAM}[clickhouse]\npasword = 'hunter2'"), &[":7:1", "did you mean `password`?"]),

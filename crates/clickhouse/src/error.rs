@@ -107,4 +107,26 @@ mod tests {
             assert_eq!(Error::of_reply(reply).kind, kind, "{reply}");
         }
     }
+
+    #[tokio::test]
+    async fn only_a_refused_connection_counts_as_unsent() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = crate::Server::new(&crate::Settings {
+            urls: vec![format!("http://{}", listener.local_addr().unwrap())],
+            database: "default".into(),
+            user: "default".into(),
+            password: String::new(),
+            ca_file: None,
+            compression: crate::Compression::None,
+            insert_timeout: std::time::Duration::MAX,
+        });
+        let server = server.unwrap();
+        let hang_up = async move { drop(listener.accept().await) };
+        let (cut, ()) = tokio::join!(server.uptime(), hang_up);
+        let errors = [cut.unwrap_err(), server.uptime().await.unwrap_err()];
+        assert_eq!(
+            errors.map(|error| (error.kind, error.unsent)),
+            [false, true].map(|unsent| (ErrorKind::Unreachable, unsent))
+        );
+    }
 }

@@ -198,3 +198,24 @@ pub fn retention(facts: &Facts<'_>) -> Verdict {
     });
     Ok((findings.collect(), "no cursor is near what retention removes".into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use weirhouse_pipeline::status::{HostStatus, Notice, StreamStatus};
+
+    use super::*;
+
+    #[test]
+    fn a_host_is_stuck_once_its_commits_have_failed_for_long() {
+        let now = 10.0 * SILENCE;
+        let evidence = |last_commit_at, failed: bool| {
+            let commit_error = failed.then(|| Notice { at: now, reason: "no coordinator".into(), ..Notice::default() });
+            let stream = StreamStatus { last_poll_at: now, last_commit_at, commit_error, ..StreamStatus::default() };
+            let findings =
+                stuck(&Facts::of_host(now, &HostStatus { now, ..HostStatus::default() }, &stream)).unwrap().0;
+            findings.into_iter().map(|finding| finding.evidence).collect::<String>()
+        };
+        assert!(evidence(Some(now - 2.0 * SILENCE), true).ends_with("no coordinator"));
+        assert_eq!(evidence(Some(now - 1.0), true) + &evidence(Some(0.0), false), "");
+    }
+}
