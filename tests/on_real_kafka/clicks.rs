@@ -87,6 +87,15 @@ fn traffic_over_32_partitions_takes_as_many_inserts_as_over_one() {
 }
 
 #[test]
+fn more_partitions_than_fit_in_one_request_are_all_read_and_committed() {
+    let rig = Rig::numbers(300, &["v"], "");
+    rig.produce_numbers(0..900);
+    rig.catch_up();
+    rig.assert_numbers("v", 900);
+    assert_eq!(rig.committed(), 900);
+}
+
+#[test]
 fn one_process_serves_several_streams_and_a_stream_several_topics() {
     let (rig, other) = (Rig::new(2), Rig::new(3));
     ["both", "one"].iter().for_each(|table| rig.table(table, "n UInt64, _topic String, _table String"));

@@ -176,7 +176,7 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        // Destroying waits for librdkafka's threads, and one that served a paused partition may never end.
+        // Destroying waits for librdkafka's threads, which may be waiting for a broker or a name server.
         let raw = self.raw.expose_provenance();
         let _ = std::thread::Builder::new().name("close".into()).spawn(move || {
             let raw = std::ptr::with_exposed_provenance_mut(raw);

@@ -16,6 +16,8 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
 /// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
 const COMMIT_PARTITIONS: usize = 128;
+/// Partitions in one request for offsets. librdkafka's time on a list grows with the square of its length.
+const OFFSET_PARTITIONS: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Position {
@@ -64,14 +66,16 @@ impl Cluster {
                 (self.offsets(topic, partitions, Position::Latest)?, Offset::Offset(millis.max(0)))
             }
         };
-        let list = list(topic, partitions.iter().map(|partition| (*partition, query, "")))?;
-        // SAFETY: the client and the list are alive, and the list is not changed while its entries are read.
-        unsafe {
-            check(rd::rd_kafka_offsets_for_times(self.client.raw, list.ptr(), TIMEOUT_MS))
-                .map_err(|error| self.explain(error))?;
-            for entry in entries(list.ptr()) {
-                check(entry.err)?;
-                offsets.extend((entry.offset >= 0).then_some((entry.partition, entry.offset)));
+        for chunk in partitions.chunks(OFFSET_PARTITIONS) {
+            let list = list(topic, chunk.iter().map(|partition| (*partition, query, "")))?;
+            // SAFETY: the client and the list are alive, and the list is not changed while its entries are read.
+            unsafe {
+                check(rd::rd_kafka_offsets_for_times(self.client.raw, list.ptr(), TIMEOUT_MS))
+                    .map_err(|error| self.explain(error))?;
+                for entry in entries(list.ptr()) {
+                    check(entry.err)?;
+                    offsets.extend((entry.offset >= 0).then_some((entry.partition, entry.offset)));
+                }
             }
         }
         let complete = partitions.iter().all(|partition| offsets.contains_key(partition));

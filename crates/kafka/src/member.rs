@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
+use rdkafka::TopicPartitionList;
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
-use rdkafka::{Offset, TopicPartitionList};
 
 use crate::client::{Queue, c_string, check, entries, text};
 use crate::{Cluster, Error, Settings, Waker};
@@ -24,7 +24,7 @@ pub enum GroupEvent {
 
 pub struct Member {
     events: Queue,
-    revoking: Option<TopicPartitionList>,
+    revoking: bool,
     cluster: Cluster,
 }
 
@@ -40,7 +40,7 @@ impl Member {
         unsafe {
             let events = Queue::new(rd::rd_kafka_queue_get_consumer(cluster.client.raw)).waking(waker);
             check(rd::rd_kafka_subscribe(cluster.client.raw, list.ptr()))?;
-            Ok(Self { events, revoking: None, cluster })
+            Ok(Self { events, revoking: false, cluster })
         }
     }
 
@@ -51,7 +51,7 @@ impl Member {
     /// Never waits. Call it at least once in `max.poll.interval.ms`. It gives nothing while a revoke is open.
     pub fn poll(&mut self) -> Option<GroupEvent> {
         let raw = self.cluster.client.raw;
-        while self.revoking.is_none() {
+        while !self.revoking {
             let Some(event) = self.events.poll(Duration::ZERO) else {
                 return self.cluster.client.drain_errors().map(|error| self.classify(error));
             };
@@ -64,15 +64,11 @@ impl Member {
                             .map(|entry| (text(entry.topic), entry.partition))
                             .collect()
                     };
-                    let mut list = TopicPartitionList::new();
-                    for (topic, partition) in &partitions {
-                        list.add_partition_offset(topic, *partition, Offset::End).ok()?;
-                    }
                     if error.code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-                        self.change(&list, true);
+                        self.acknowledge(true);
                         return Some(GroupEvent::Assigned(partitions));
                     }
-                    self.revoking = Some(list);
+                    self.revoking = true;
                     // SAFETY: the client is alive.
                     let lost = unsafe { rd::rd_kafka_assignment_lost(raw) } != 0;
                     return Some(GroupEvent::Revoking { partitions, lost });
@@ -96,13 +92,15 @@ impl Member {
 
     /// Lets the open revoke go ahead. Commit nothing for its partitions afterwards.
     pub fn release(&mut self) {
-        if let Some(list) = self.revoking.take() {
-            self.change(&list, false);
+        if std::mem::take(&mut self.revoking) {
+            self.acknowledge(false);
         }
     }
 
-    fn change(&self, list: &TopicPartitionList, assign: bool) {
-        let raw = self.cluster.client.raw;
+    /// Answers a rebalance with an empty list. librdkafka keeps what the group assigned apart from what it is told to
+    /// fetch, and even a paused partition would cost it requests, and a visit at every wake.
+    fn acknowledge(&self, assign: bool) {
+        let (raw, list) = (self.cluster.client.raw, TopicPartitionList::new());
         // SAFETY: the client and the list are alive, and a returned error is ours to free.
         unsafe {
             let error = match (text(rd::rd_kafka_rebalance_protocol(raw)) == "COOPERATIVE", assign) {
@@ -119,9 +117,6 @@ impl Member {
                     "librdkafka refused a change of assignment"
                 );
                 rd::rd_kafka_error_destroy(error);
-            }
-            if assign {
-                rd::rd_kafka_pause_partitions(raw, list.ptr());
             }
         }
     }

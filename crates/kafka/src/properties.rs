@@ -76,17 +76,16 @@ impl Settings {
             [("topic.metadata.refresh.interval.ms", "10000"), ("partition.assignment.strategy", "cooperative-sticky")];
         let mut all = self.with(&defaults[..1 + usize::from(classic)], true);
         all.remove("auto.commit.enable");
-        // The member never uses what it fetches, so its position cannot matter.
-        all.extend([("group.id", group), ("auto.offset.reset", "latest"), ("enable.partition.eof", "false")]);
+        all.insert("group.id", group);
         all
     }
 
-    pub(crate) fn for_reader(&self) -> BTreeMap<&str, &str> {
+    pub(crate) fn for_reader<'a>(&'a self, backoff_ms: &'a str) -> BTreeMap<&'a str, &'a str> {
         let defaults = [
             // What is fetched ahead stands outside the memory budget, so keep it small and refill it soon.
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.max.bytes", "4194304"),
-            ("fetch.queue.backoff.ms", "5"),
+            ("fetch.queue.backoff.ms", backoff_ms),
             // A partition that is added to a reader waits for the fetch in flight.
             ("fetch.wait.max.ms", "100"),
             ("statistics.interval.ms", "5000"),

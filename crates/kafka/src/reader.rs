@@ -1,7 +1,7 @@
 //! Reads partitions from given offsets, in bulk, outside any group.
 
 use std::collections::BTreeSet;
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
@@ -76,6 +76,8 @@ impl<'a> Record<'a> {
 /// It fetches only a few megabytes ahead, so a caller that stops taking pauses all its partitions.
 pub struct Reader {
     queue: Queue,
+    names: Vec<CString>,
+    /// Null until first started. Once librdkafka knows a topic's leaders, each start costs a pass over all partitions.
     topics: Vec<*mut rd::rd_kafka_topic_t>,
     started: BTreeSet<(usize, i32)>,
     connections: Vec<Connection>,
@@ -86,27 +88,29 @@ pub struct Reader {
 unsafe impl Send for Reader {}
 
 impl Reader {
-    /// Topics are known by their place in `topics` from here on.
-    pub fn new(settings: &Settings, topics: &[String], waker: Waker) -> Result<Self, Error> {
-        let client = Client::new(&settings.for_reader())?;
+    /// Topics are known by their place in `topics` from here on. `partitions` is about how many it will read at once.
+    pub fn new(settings: &Settings, topics: &[String], partitions: usize, waker: Waker) -> Result<Self, Error> {
+        // While the queue is full, librdkafka goes over every partition after each back-off.
+        let backoff_ms = (5 + partitions / 100).min(25);
+        let client = Client::new(&settings.for_reader(&backoff_ms.to_string()))?;
         // SAFETY: the client is alive, and `Reader` drops the queue first.
         let queue = unsafe { Queue::new(rd::rd_kafka_queue_new(client.raw)) }.waking(waker);
-        let mut reader = Self { queue, topics: Vec::new(), started: BTreeSet::new(), connections: Vec::new(), client };
-        for name in topics {
-            // SAFETY: the client is alive, and a null conf means the client's default for topics.
-            let topic =
-                unsafe { rd::rd_kafka_topic_new(reader.client.raw, c_string(name)?.as_ptr(), std::ptr::null_mut()) };
-            if topic.is_null() {
-                return Err(last_error());
-            }
-            reader.topics.push(topic);
-        }
-        Ok(reader)
+        let names = topics.iter().map(|name| c_string(name)).collect::<Result<_, _>>()?;
+        let topics = vec![std::ptr::null_mut(); topics.len()];
+        Ok(Self { queue, names, topics, started: BTreeSet::new(), connections: Vec::new(), client })
     }
 
     /// Starts a partition, or starts it again at another offset.
     pub fn start(&mut self, topic: usize, partition: i32, offset: i64) -> Result<(), Error> {
         self.stop(topic, partition);
+        if self.topics[topic].is_null() {
+            // SAFETY: the client is alive, and a null conf means the client's default for topics.
+            self.topics[topic] =
+                unsafe { rd::rd_kafka_topic_new(self.client.raw, self.names[topic].as_ptr(), std::ptr::null_mut()) };
+            if self.topics[topic].is_null() {
+                return Err(last_error());
+            }
+        }
         // SAFETY: the topic and the queue are alive, and the partition is not started.
         if unsafe { rd::rd_kafka_consume_start_queue(self.topics[topic], partition, offset, self.queue.raw) } != 0 {
             return Err(last_error());
@@ -138,7 +142,7 @@ impl Reader {
                 // SAFETY: the message owns the text.
                 code => Fetched::Failed(Error::new(code, &unsafe { text(rd::rd_kafka_message_errstr(message)) })),
             };
-            if let Some(topic) = self.topics.iter().position(|topic| *topic == message.rkt) {
+            if let Some(topic) = self.topics.iter().position(|topic| !topic.is_null() && *topic == message.rkt) {
                 each(topic, message.partition, fetched);
             }
             // SAFETY: see above.
@@ -171,7 +175,9 @@ impl Drop for Reader {
         while let Some(&(topic, partition)) = self.started.first() {
             self.stop(topic, partition);
         }
-        // SAFETY: the handles are ours, and nothing reads from them any more.
-        self.topics.drain(..).for_each(|topic| unsafe { rd::rd_kafka_topic_destroy(topic) });
+        for topic in self.topics.drain(..).filter(|topic| !topic.is_null()) {
+            // SAFETY: the handle is ours, and nothing reads from it any more.
+            unsafe { rd::rd_kafka_topic_destroy(topic) };
+        }
     }
 }

@@ -38,13 +38,13 @@ pub(crate) fn read_failure(error: &weirhouse_kafka::Error, partition: i32, offse
     Failure { kind, reason }
 }
 
-/// A reader, and a channel on which to wait until it has something.
+/// A reader of a few partitions, and a channel on which to wait until it has something.
 pub(crate) fn blocking_reader(
     settings: &Settings,
     topics: &[String],
 ) -> Result<(Reader, Receiver<()>), weirhouse_kafka::Error> {
     let (wake, woken) = crossbeam_channel::bounded(1);
-    Ok((Reader::new(settings, topics, Arc::new(move || wake.try_send(()).unwrap_or(())))?, woken))
+    Ok((Reader::new(settings, topics, 1, Arc::new(move || wake.try_send(()).unwrap_or(())))?, woken))
 }
 
 /// Gives the messages of these ranges in batches, each partition's in order.

@@ -123,7 +123,9 @@ impl Stream {
         let feeds = match self.readers.entry(views.clone()) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                match Reader::new(&self.host.config.kafka, &self.program.config.topics, self.waker.clone()) {
+                let partitions = self.topics.iter().map(|topic| topic.assigned.len()).sum();
+                match Reader::new(&self.host.config.kafka, &self.program.config.topics, partitions, self.waker.clone())
+                {
                     Ok(reader) => entry.insert(Feeds::new(reader, views.clone(), self.events.0.clone(), now)),
                     Err(error) => {
                         return self.fail_lane((

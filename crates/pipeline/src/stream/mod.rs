@@ -241,6 +241,8 @@ impl Stream {
         self.publish(&[]);
         self.log_totals();
         self.member.leave(Duration::from_secs(5));
+        // A reader stops its partitions one by one, which the end of the process need not wait for.
+        let _ = std::thread::Builder::new().name("close".into()).spawn(move || drop(self.readers));
         ending
     }
 
