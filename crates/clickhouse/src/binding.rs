@@ -116,15 +116,15 @@ impl Binding {
     }
 
     /// Makes one Native block of converted rows, or nothing if there are none.
-    pub fn encode(&self, pieces: &[Vec<Column>], compress: bool) -> Option<Body> {
+    pub fn encode(&self, pieces: Vec<Vec<Column>>, compress: bool) -> Option<Body> {
         let rows = pieces.iter().filter_map(|columns| columns.first()).map(Column::len).sum();
         if rows == 0 {
             return None;
         }
         let mut writer = Writer::new(self.columns.len(), rows, compress);
-        for (at, Bound { conversion, type_text, .. }) in self.columns.iter().enumerate() {
-            let cells: Vec<_> = pieces.iter().map(|columns| columns[at].cells()).collect();
-            writer.column(&conversion.to, type_text, &cells);
+        let mut pieces: Vec<_> = pieces.into_iter().map(Vec::into_iter).collect();
+        for Bound { conversion, type_text, .. } in &self.columns {
+            writer.column(&conversion.to, type_text, pieces.iter_mut().filter_map(Iterator::next).collect());
         }
         Some(writer.finish(self.statement.clone(), rows))
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use weirhouse_types::{Cells, Field, Type};
+use weirhouse_types::{Cells, Column, Field, Type};
 
 const FRAME: usize = 1 << 20;
 
@@ -103,11 +103,16 @@ impl Writer {
         Self { out, frames: Vec::new(), compress }
     }
 
-    pub fn column(&mut self, field: &Field, type_text: &str, pieces: &[Cells<'_>]) {
+    pub fn column(&mut self, field: &Field, type_text: &str, pieces: Vec<Column>) {
         string(field.name.as_bytes(), &mut self.out);
         string(type_text.as_bytes(), &mut self.out);
         self.prefix(&field.ty);
-        self.data(&field.ty, pieces);
+        if matches!(field.ty, Type::String) {
+            // Most of a block is text, so each piece makes room for the next to be written into.
+            pieces.into_iter().for_each(|piece| self.data(&field.ty, &[piece.cells()]));
+        } else {
+            self.data(&field.ty, &Vec::from_iter(pieces.iter().map(Column::cells)));
+        }
     }
 
     pub fn finish(mut self, statement: Arc<str>, rows: usize) -> Body {

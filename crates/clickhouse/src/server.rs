@@ -98,7 +98,6 @@ impl Server {
         http.set_nodelay(true);
         http.set_keepalive(Some(Duration::from_secs(60)));
         http.set_connect_timeout(Some(Duration::from_secs(5)));
-        let connector = hyper_tls::HttpsConnector::from((http, tls(settings)?.into()));
         let mut pool = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new());
         // Below the server's own keep-alive, so that no request meets a closing connection.
         pool.pool_idle_timeout(Duration::from_secs(2));
@@ -116,7 +115,14 @@ impl Server {
                 Some(Host::Ipv6(address)) => !address.is_loopback(),
                 name => name != Some(Host::Domain("localhost")),
             };
-            let client = Client::with_http_client(pool.build(connector.clone()))
+            // Reading the system's certificates takes longer than all else in a start.
+            let client = match url.scheme() {
+                "https" => Client::with_http_client(
+                    pool.build(hyper_tls::HttpsConnector::from((http.clone(), tls(settings)?.into()))),
+                ),
+                _ => Client::with_http_client(pool.build(http.clone())),
+            };
+            let client = client
                 .with_url(url.as_str())
                 .with_database(&settings.database)
                 .with_user(&settings.user)

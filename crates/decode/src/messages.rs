@@ -30,8 +30,10 @@ pub struct Messages {
 }
 
 impl Messages {
-    pub fn with_capacity(messages: usize, bytes: usize) -> Self {
-        Self { bytes: Vec::with_capacity(bytes), entries: Vec::with_capacity(messages), headers: Vec::new() }
+    /// Makes room for this much in all.
+    pub fn reserve(&mut self, messages: usize, bytes: usize) {
+        self.bytes.reserve_exact(bytes.saturating_sub(self.bytes.len()));
+        self.entries.reserve_exact(messages.saturating_sub(self.entries.len()));
     }
 
     #[inline]

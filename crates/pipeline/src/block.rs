@@ -156,7 +156,7 @@ impl Work {
             vec![shared, self.letters(block, &view.name, &view.name, std::slice::from_ref(&view.name), &letters)?];
         for (at, (target, pieces)) in targets.iter().zip(tables).enumerate() {
             // By the output's place, and not the table's name, since two outputs may share a table.
-            let body = target.binding.encode(&pieces, self.host.server.compresses());
+            let body = target.binding.encode(pieces, self.host.server.compresses());
             inserts.push(insert(body, format!("{block}:{}:{at}", view.name), target.spends_tokens, None));
         }
         let bytes = inserts.iter().flatten().map(|insert| insert.body.bytes()).sum();

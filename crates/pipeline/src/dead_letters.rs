@@ -194,7 +194,7 @@ impl DeadLetters {
         let columns = self.target.binding.convert(|at| columns.get(at), &mut rejects)?;
         match rejects.pop() {
             Some(reject) => Err(format!("the dead-letter table cannot take a letter: {}", reject.reason)),
-            None => Ok(self.target.binding.encode(&[columns], compress)),
+            None => Ok(self.target.binding.encode(vec![columns], compress)),
         }
     }
 }

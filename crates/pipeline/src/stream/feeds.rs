@@ -19,6 +19,9 @@ use crate::ranges::{copy, read_failure};
 pub(super) type Place = (usize, i32);
 pub(super) type Finished = Result<Batch<Option<Output>>, Failed>;
 
+/// After this many bytes in a row, a partition is likely to go on for a whole batch, and is given the room for one.
+const LONG_RUN: usize = 128 << 10;
+
 /// Names a batch that is with the workers.
 #[derive(Clone)]
 pub(crate) struct Ticket {
@@ -55,6 +58,8 @@ pub(super) struct Feeds {
     pub flush_at: Option<Time>,
     pub last_used: Time,
     full: bool,
+    /// The partition of the last message, and the bytes that came from it in a row.
+    run: (Place, usize),
 }
 
 struct Outlet {
@@ -70,14 +75,7 @@ impl Outlet {
     fn send(&mut self, place: Place, feed: &mut Feed) {
         let Some(since) = feed.since.take() else { return };
         let ticket = Ticket { views: self.views.clone(), place, feed: feed.id, number: feed.sent };
-        // A full batch is likely to be followed by another.
-        let full = feed.messages.len() >= MAX_MESSAGES || feed.messages.bytes() >= MAX_BYTES;
-        let room = if full {
-            Messages::with_capacity(MAX_MESSAGES, feed.messages.bytes().min(MAX_BYTES) + (64 << 10))
-        } else {
-            Messages::default()
-        };
-        let messages = std::mem::replace(&mut feed.messages, room);
+        let messages = std::mem::take(&mut feed.messages);
         (feed.sent, self.working, self.buffered) = (feed.sent + 1, self.working + 1, self.buffered - messages.bytes());
         let (work, events, end, charge) =
             (feed.work.clone(), self.events.clone(), feed.next, self.account.charge(messages.footprint()));
@@ -96,7 +94,15 @@ impl Outlet {
 impl Feeds {
     pub fn new(reader: Reader, views: Arc<[weirhouse_ledger::ViewName]>, events: Sender<Event>, now: Time) -> Self {
         let outlet = Outlet { views, events, account: Account::default(), working: 0, buffered: 0 };
-        Self { reader, feeds: HashMap::default(), outlet, flush_at: None, last_used: now, full: false }
+        Self {
+            reader,
+            feeds: HashMap::default(),
+            outlet,
+            flush_at: None,
+            last_used: now,
+            full: false,
+            run: Default::default(),
+        }
     }
 
     /// Fetching begins when the feed is given its limit.
@@ -160,14 +166,27 @@ impl Feeds {
         let (mut stopped, mut count) = (Vec::new(), 0);
         let more = self.reader.read(most, |topic, partition, fetched| {
             let place = (topic, partition);
+            if self.run.0 != place {
+                // Room left with each partition until its next turn would add up, outside the budget.
+                let (last, bytes) = std::mem::replace(&mut self.run, (place, 0));
+                self.feeds
+                    .get_mut(&last)
+                    .filter(|_| bytes >= LONG_RUN)
+                    .into_iter()
+                    .for_each(|feed| self.outlet.send(last, feed));
+            }
             let Some(feed) = self.feeds.get_mut(&place).filter(|feed| feed.fetching) else { return };
             let before = feed.next;
             match fetched {
                 Fetched::Record(record) if record.offset() < feed.next => return,
                 Fetched::Record(record) if record.offset() < feed.limit => {
-                    self.outlet.buffered -= feed.messages.bytes();
+                    if self.run.1 >= LONG_RUN && feed.messages.footprint() < MAX_BYTES {
+                        feed.messages.reserve(MAX_MESSAGES, MAX_BYTES + (64 << 10));
+                    }
+                    let before = feed.messages.bytes();
                     copy(record, &mut feed.messages);
-                    self.outlet.buffered += feed.messages.bytes();
+                    self.outlet.buffered += feed.messages.bytes() - before;
+                    self.run.1 += feed.messages.bytes() - before;
                     feed.next = record.offset() + 1;
                 }
                 Fetched::Record(_) => feed.next = feed.limit.max(feed.next),
@@ -205,9 +224,11 @@ impl Feeds {
         for (place, feed) in &mut self.feeds {
             match feed.since.map(|since| since + linger) {
                 Some(due) if due > now => self.flush_at = Some(self.flush_at.map_or(due, |at| at.min(due))),
-                Some(_) => self.outlet.send(*place, feed),
-                // Room kept for a batch that did not come would add up over many partitions.
-                None => feed.messages = Messages::default(),
+                Some(_) => {
+                    self.outlet.send(*place, feed);
+                    self.run.1 = if self.run.0 == *place { 0 } else { self.run.1 };
+                }
+                None => {}
             }
         }
     }
