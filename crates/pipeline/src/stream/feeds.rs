@@ -183,10 +183,10 @@ impl Feeds {
                     if self.run.1 >= LONG_RUN && feed.messages.footprint() < MAX_BYTES {
                         feed.messages.reserve(MAX_MESSAGES, MAX_BYTES + (64 << 10));
                     }
-                    let before = feed.messages.bytes();
+                    let had = feed.messages.bytes();
                     copy(record, &mut feed.messages);
-                    self.outlet.buffered += feed.messages.bytes() - before;
-                    self.run.1 += feed.messages.bytes() - before;
+                    let added = feed.messages.bytes() - had;
+                    (self.outlet.buffered, self.run.1) = (self.outlet.buffered + added, self.run.1 + added);
                     feed.next = record.offset() + 1;
                 }
                 Fetched::Record(_) => feed.next = feed.limit.max(feed.next),
