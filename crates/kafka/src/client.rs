@@ -138,6 +138,8 @@ unsafe impl Send for Client {}
 
 impl Client {
     pub fn new(properties: &BTreeMap<&str, &str>) -> Result<Self, Error> {
+        // If librdkafka were first to start OpenSSL, it would free itself at exit, under threads that still use it.
+        openssl_sys::init();
         let conf = Conf::new();
         properties.iter().try_for_each(|(name, value)| conf.set(name, value))?;
         let mut cause = [0; 512];
