@@ -74,10 +74,9 @@ fn readiness_fails_while_lag_grows_with_no_progress_and_status_says_why() {
     });
     assert_eq!(["/readyz", "/healthz"].map(|path| get(&address, path).0), [503, 200]);
     assert!(metric(&get(&address, "/metrics").1, "lag_seconds", "view=\"b\"") > 3.0);
-    assert_has(
-        &rig.run(&format!("status --partitions --host {address}"), true),
-        &["member \"weirhouse\" at 127.0.0.1 holds", "b is held on", "offset 0"],
-    );
+    let status = rig.run(&format!("status --partitions --host {address}"), true);
+    assert_has(&status, &["member \"weirhouse\" at 127.0.0.1 holds", "b is held on", "offset 0"]);
+    assert_eq!(status.matches("\n  member ").count(), 1, "{status}");
 
     rig.wait_for_rows("a", sent as usize);
     host.terminate().unwrap();

@@ -102,6 +102,8 @@ impl Server {
         // Below the server's own keep-alive, so that no request meets a closing connection.
         pool.pool_idle_timeout(Duration::from_secs(2));
         let (mut endpoints, mut remote) = (Vec::new(), false);
+        // Made for the first URL that needs it, since reading the system's certificates costs about 50 ms.
+        let mut https = None;
         for text in &settings.urls {
             let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             let url = url.ok_or("a ClickHouse URL is that of its HTTP interface, such as http://127.0.0.1:8123")?;
@@ -115,12 +117,13 @@ impl Server {
                 Some(Host::Ipv6(address)) => !address.is_loopback(),
                 name => name != Some(Host::Domain("localhost")),
             };
-            // Reading the system's certificates costs about 50 ms, so only HTTPS pays for it.
-            let client = match url.scheme() {
-                "https" => Client::with_http_client(
-                    pool.build(hyper_tls::HttpsConnector::from((http.clone(), tls(settings)?.into()))),
-                ),
-                _ => Client::with_http_client(pool.build(http.clone())),
+            if url.scheme() == "https" && https.is_none() {
+                https = Some(hyper_tls::HttpsConnector::from((http.clone(), tls(settings)?.into())));
+            }
+            // The HTTPS connector also serves plain URLs.
+            let client = match &https {
+                Some(https) => Client::with_http_client(pool.build(https.clone())),
+                None => Client::with_http_client(pool.build(http.clone())),
             };
             let client = client
                 .with_url(url.as_str())

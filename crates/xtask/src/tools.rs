@@ -102,7 +102,7 @@ pub fn wasm_toolchain() -> Result<Option<PathBuf>> {
         return Ok(None);
     }
     if !is_installed("micromamba") {
-        return run(Command::new("rustup").args(["target", "add", WASM])).map(|()| None);
+        return run(installer("rustup").args(["target", "add", WASM])).map(|()| None);
     }
     let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{WASM}={CONDA_RUST}")];
     let folder = cached(&format!("rust-{CONDA_RUST}"), WASM, |folder| {
