@@ -12,35 +12,59 @@ use crate::rig::*;
 fn registry(down: Flag) -> Server {
     let schemas = Mutex::new(Vec::<(String, Value)>::new());
     let answer = move |request: Request| {
-        let path: Vec<&str> = request.target().split('?').next().unwrap().split('/').collect();
+        let path: Vec<&str> = request
+            .target()
+            .split('?')
+            .next()
+            .unwrap()
+            .split('/')
+            .collect();
         let mut schemas = schemas.lock().unwrap();
         let (found, missing) = match (&path[1..], request.header("authorization")) {
             _ if down.is_set() => return response(503, "down"),
             (_, authorization) if authorization != Some("Basic YW5uOmh1bnRlcjI=") => {
                 return response(401, r#"{"error_code":401}"#);
             }
-            (["api", "schemas", "ids", id], _) => {
-                (id.parse::<usize>().ok().filter(|id| (1..=schemas.len()).contains(id)), 40403)
-            }
+            (["api", "schemas", "ids", id], _) => (
+                id.parse::<usize>()
+                    .ok()
+                    .filter(|id| (1..=schemas.len()).contains(id)),
+                40403,
+            ),
             (["api", "subjects", subject, ..], _) if request.head.starts_with("POST") => {
-                let entry: (String, Value) = (subject.to_string(), serde_json::from_slice(&request.body).unwrap());
-                let known =
-                    schemas.iter().position(|other| other.0 == entry.0 && other.1["schema"] == entry.1["schema"]);
+                let entry: (String, Value) = (
+                    subject.to_string(),
+                    serde_json::from_slice(&request.body).unwrap(),
+                );
+                let known = schemas
+                    .iter()
+                    .position(|other| other.0 == entry.0 && other.1["schema"] == entry.1["schema"]);
                 schemas.extend(known.is_none().then_some(entry));
                 (Some(known.map_or(schemas.len(), |at| at + 1)), 0)
             }
-            (["api", "subjects", subject, "versions", _], _) => {
-                (schemas.iter().rposition(|entry| entry.0 == *subject).map(|at| at + 1), 40401)
-            }
+            (["api", "subjects", subject, "versions", _], _) => (
+                schemas
+                    .iter()
+                    .rposition(|entry| entry.0 == *subject)
+                    .map(|at| at + 1),
+                40401,
+            ),
             _ => return response(404, "no such page"),
         };
         let Some(id) = found else {
-            return response(404, &json!({ "error_code": missing, "message": "not found" }).to_string());
+            return response(
+                404,
+                &json!({ "error_code": missing, "message": "not found" }).to_string(),
+            );
         };
         let (subject, mut reply) = schemas[id - 1].clone();
         reply.as_object_mut().unwrap().extend(
-            [("id", json!(id)), ("version", json!(1)), ("subject", json!(subject))]
-                .map(|(key, value)| (key.into(), value)),
+            [
+                ("id", json!(id)),
+                ("version", json!(1)),
+                ("subject", json!(subject)),
+            ]
+            .map(|(key, value)| (key.into(), value)),
         );
         response(200, &reply.to_string())
     };
@@ -49,13 +73,16 @@ fn registry(down: Flag) -> Server {
 
 fn serialize(registry: &Server, format: &str, topic: &str) -> Vec<Vec<u8>> {
     let mut python = Command::new(xtask::tools::python_tools().unwrap().join("python"));
-    python.args(["-W", "ignore"]).arg(xtask::tools::root().join("tests/serializers.py")).args([
-        &format!("{}/api", registry.url()),
-        format,
-        topic,
-    ]);
-    let bytes =
-        |line: &str| (0..line.len()).step_by(2).map(|at| u8::from_str_radix(&line[at..at + 2], 16).unwrap()).collect();
+    python
+        .args(["-W", "ignore"])
+        .arg(xtask::tools::root().join("tests/serializers.py"))
+        .args([&format!("{}/api", registry.url()), format, topic]);
+    let bytes = |line: &str| {
+        (0..line.len())
+            .step_by(2)
+            .map(|at| u8::from_str_radix(&line[at..at + 2], 16).unwrap())
+            .collect()
+    };
     output(&mut python, true).lines().map(bytes).collect()
 }
 
@@ -64,7 +91,10 @@ fn confluent_avro_of_mixed_versions_arrives_after_a_registry_outage() {
     let (rig, down) = (Rig::new(1), Flag::default());
     let registry = registry(down.clone());
     let messages = serialize(&registry, "avro", &rig.name);
-    rig.table("v", "n Int32, at DateTime64(9), price Nullable(Decimal(18, 2)), id UUID, note String");
+    rig.table(
+        "v",
+        "n Int32, at DateTime64(9), price Nullable(Decimal(18, 2)), id UUID, note String",
+    );
     rig.stream(&format!(
         "format = 'avro'\nregistry = '{}/api/'\nview = [{{ name = 'v' }}]",
         registry.url().replace("//", "//ann:hunter2@")
@@ -72,13 +102,24 @@ fn confluent_avro_of_mixed_versions_arrives_after_a_registry_outage() {
     let mut host = rig.start();
     wait_for_log(&mut host, "started");
     down.set(true);
-    rig.produce([&messages[0], &vec![0, 0], &messages[1], &vec![0, 0, 0, 0, 99, 2]]);
+    rig.produce([
+        &messages[0],
+        &vec![0, 0],
+        &messages[1],
+        &vec![0, 0, 0, 0, 99, 2],
+    ]);
     wait_for_log(&mut host, "status 503");
-    assert_eq!((rig.count("v"), rig.count("weirhouse_dead_letters")), (0, 0));
+    assert_eq!(
+        (rig.count("v"), rig.count("weirhouse_dead_letters")),
+        (0, 0)
+    );
     down.set(false);
     wait_for("the commit", || rig.committed() == 4);
     let same = "2024-03-10 12:00:00.123000000\t-1.5\t00000000-0000-0000-0000-000000000007";
-    assert_eq!(rig.query("SELECT * FROM v ORDER BY n"), format!("1\t{same}\t-\n2\t{same}\ty"));
+    assert_eq!(
+        rig.query("SELECT * FROM v ORDER BY n"),
+        format!("1\t{same}\t-\n2\t{same}\ty")
+    );
     assert_has(
         &rig.query("SELECT groupArray(offset), groupArray(reason) FROM weirhouse_dead_letters"),
         &["[1,3]", "header", "schema 99"],
@@ -90,11 +131,22 @@ fn confluent_avro_of_mixed_versions_arrives_after_a_registry_outage() {
 fn confluent_protobuf_follows_message_indexes_and_references() {
     let (rig, registry) = (Rig::new(1), registry(Flag::default()));
     let messages = serialize(&registry, "protobuf", &rig.name);
-    assert_eq!(messages.iter().map(|message| &message[5..8]).collect::<Vec<_>>(), [[0, 8, 1], [2, 2, 8], [4, 2, 0]]);
+    assert_eq!(
+        messages
+            .iter()
+            .map(|message| &message[5..8])
+            .collect::<Vec<_>>(),
+        [[0, 8, 1], [2, 2, 8], [4, 2, 0]]
+    );
     rig.table("v", "n Int32, cents Nullable(Int64), at DateTime64(9)");
     let columns = "columns = 'n Int32, cents Nullable(Int64), at DateTime64(9)'\ncolumn.cents.path = 'price.cents'";
-    let access = format!("registry = '{}/api'\nregistry_user = 'ann'\nregistry_password = 'hunter2'", registry.url());
-    rig.stream(&format!("format = 'protobuf'\n{access}\n{columns}\nview = [{{ name = 'v' }}]"));
+    let access = format!(
+        "registry = '{}/api'\nregistry_user = 'ann'\nregistry_password = 'hunter2'",
+        registry.url()
+    );
+    rig.stream(&format!(
+        "format = 'protobuf'\n{access}\n{columns}\nview = [{{ name = 'v' }}]"
+    ));
     rig.produce(&messages);
     rig.catch_up();
     assert_eq!(
@@ -112,28 +164,59 @@ fn the_registry_is_reached_through_tls_with_a_private_ca() {
         "[[stream]]\nname = 's'\nformat = 'avro'\nregistry = 'https://ann:hunter2@localhost:{port}/api'\nview = [{{ name = 'v' }}]"
     );
     folder.write("weirhouse.toml", &stream);
-    assert_has(&output(&mut folder.command("try -"), false), &["certificate"]);
-    folder.write("weirhouse.toml", stream + "\nregistry_ca_file = 'certificate.pem'");
+    assert_has(
+        &output(&mut folder.command("try -"), false),
+        &["certificate"],
+    );
+    folder.write(
+        "weirhouse.toml",
+        stream + "\nregistry_ca_file = 'certificate.pem'",
+    );
     assert_eq!(folder.try_on(&messages[1], "")[0]["row"]["note"], "y");
 }
 
 #[test]
 fn try_reads_files_as_people_save_them() {
-    let utf16 =
-        |text: &str| [0xfeff].into_iter().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
+    let utf16 = |text: &str| {
+        [0xfeff]
+            .into_iter()
+            .chain(text.encode_utf16())
+            .flat_map(u16::to_le_bytes)
+            .collect::<Vec<u8>>()
+    };
     let proto = "format = 'protobuf'\nschema = 'api/row.proto'";
     for (keys, flags, file) in [
-        ("", "", "\u{feff}{\"n\":1,\"s\":\"a\\nb\"}\r\n\r\n{\"n\":2}".into()),
-        ("", "", "[\n {\n  \"n\": 1,\n  \"s\": \"a\\nb\"\n },\n {\"n\": 2}\n]\n".into()),
-        ("", "", utf16("{\n\"n\": 1,\n\"s\": \"a\\nb\"}\n{\n\"n\": 2\n}\n")),
+        (
+            "",
+            "",
+            "\u{feff}{\"n\":1,\"s\":\"a\\nb\"}\r\n\r\n{\"n\":2}".into(),
+        ),
+        (
+            "",
+            "",
+            "[\n {\n  \"n\": 1,\n  \"s\": \"a\\nb\"\n },\n {\"n\": 2}\n]\n".into(),
+        ),
+        (
+            "",
+            "",
+            utf16("{\n\"n\": 1,\n\"s\": \"a\\nb\"}\n{\n\"n\": 2\n}\n"),
+        ),
         (
             "format = 'csv'\ncsv = { header = true, delimiter = ';' }",
             "",
             "\u{feff}S;extra;N\r\n\"a\nb\";x;1\r\n;;\r\n;;2\r\n".into(),
         ),
         ("format = 'tsv'", "", "1\ta\\nb\n2\t\n".into()),
-        (proto, "--messages hex", "08 01 12 03 61 0a 62\n0802\n".into()),
-        (proto, "--messages delimited", b"\x07\x08\x01\x12\x03a\nb\x02\x08\x02".to_vec()),
+        (
+            proto,
+            "--messages hex",
+            "08 01 12 03 61 0a 62\n0802\n".into(),
+        ),
+        (
+            proto,
+            "--messages delimited",
+            b"\x07\x08\x01\x12\x03a\nb\x02\x08\x02".to_vec(),
+        ),
     ] {
         let folder = Folder::new(&format!(
             "[[stream]]\nname = 's'\ncolumns = 'n UInt8, s String'\n{keys}\nview = [{{ name = 'v' }}]"
@@ -143,7 +226,15 @@ fn try_reads_files_as_people_save_them() {
             "syntax = 'proto3'; import 'api/other.proto'; message Row { int32 n = 1; string s = 2; Other o = 3; }",
         );
         folder.write("api/other.proto", "syntax = 'proto3'; message Other {}");
-        let rows: Vec<Value> = folder.try_on(file, flags).iter().map(|line| line["row"].clone()).collect();
-        assert_eq!(rows, [json!({ "n": 1, "s": "a\nb" }), json!({ "n": 2, "s": "" })], "{keys} {flags}");
+        let rows: Vec<Value> = folder
+            .try_on(file, flags)
+            .iter()
+            .map(|line| line["row"].clone())
+            .collect();
+        assert_eq!(
+            rows,
+            [json!({ "n": 1, "s": "a\nb" }), json!({ "n": 2, "s": "" })],
+            "{keys} {flags}"
+        );
     }
 }

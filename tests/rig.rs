@@ -16,8 +16,17 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_weirhouse");
 pub const WINDOW: &str = "SETTINGS non_replicated_deduplication_window = 1000";
 
 static SERVICES: LazyLock<(Brokers, Sql)> = LazyLock::new(|| {
-    if let (Ok(address), Ok(url)) = (std::env::var("KAFKA_BROKERS"), std::env::var("CLICKHOUSE_URL")) {
-        return (Brokers { address, built_in: std::env::var_os("KAFKA_IS_BUILT_IN").is_some() }, Sql::new(&url));
+    if let (Ok(address), Ok(url)) = (
+        std::env::var("KAFKA_BROKERS"),
+        std::env::var("CLICKHOUSE_URL"),
+    ) {
+        return (
+            Brokers {
+                address,
+                built_in: std::env::var_os("KAFKA_IS_BUILT_IN").is_some(),
+            },
+            Sql::new(&url),
+        );
     }
     // They die with the thread that started them, so it must last as long as the tests.
     let (sender, receiver) = mpsc::channel();
@@ -33,7 +42,10 @@ static SERVICES: LazyLock<(Brokers, Sql)> = LazyLock::new(|| {
 
 pub fn plugin(name: &str) -> PathBuf {
     let path = xtask::tools::root().join(format!("target/plugins/{name}.wasm"));
-    assert!(path.exists(), "run `cargo xtask test`, which builds the plugins first");
+    assert!(
+        path.exists(),
+        "run `cargo xtask test`, which builds the plugins first"
+    );
     path
 }
 
@@ -67,7 +79,11 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 #[track_caller]
 pub fn output(command: &mut Command, succeeds: bool) -> String {
     let output = command.output().unwrap();
-    let text = format!("{}{}", String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    let text = format!(
+        "{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
     assert_eq!(output.status.code(), Some(i32::from(!succeeds)), "{text}");
     text
 }
@@ -100,8 +116,14 @@ impl Folder {
     /// The JSON lines of `try` on this input.
     pub fn try_on(&self, input: impl AsRef<[u8]>, flags: &str) -> Vec<serde_json::Value> {
         self.write("input", input);
-        let text = output(&mut self.command(format!("try input --json {flags}").trim()), true);
-        text.lines().filter(|line| line.starts_with('{')).map(|line| serde_json::from_str(line).unwrap()).collect()
+        let text = output(
+            &mut self.command(format!("try input --json {flags}").trim()),
+            true,
+        );
+        text.lines()
+            .filter(|line| line.starts_with('{'))
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 }
 
@@ -149,26 +171,50 @@ impl Rig {
     }
 
     /// On servers of the test's own, where given.
-    pub fn on(brokers: Option<Brokers>, server: Option<Sql>, partitions: i32, settings: &[(&str, &str)]) -> Self {
-        let (brokers, server) =
-            (brokers.unwrap_or_else(|| SERVICES.0.clone()), server.unwrap_or_else(|| SERVICES.1.clone()));
+    pub fn on(
+        brokers: Option<Brokers>,
+        server: Option<Sql>,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Self {
+        let (brokers, server) = (
+            brokers.unwrap_or_else(|| SERVICES.0.clone()),
+            server.unwrap_or_else(|| SERVICES.1.clone()),
+        );
         let name = format!("t{:012x}", fastrand::u64(..1 << 48));
-        let (partitions, sql) =
-            (brokers.create_topic(&name, partitions, settings).unwrap(), server.create_database(&name).unwrap());
-        Self { name, brokers, url: server.url, sql, partitions, folder: Folder::new(""), proxies: Vec::new() }
+        let (partitions, sql) = (
+            brokers.create_topic(&name, partitions, settings).unwrap(),
+            server.create_database(&name).unwrap(),
+        );
+        Self {
+            name,
+            brokers,
+            url: server.url,
+            sql,
+            partitions,
+            folder: Folder::new(""),
+            proxies: Vec::new(),
+        }
     }
 
     /// A rig whose stream has `n UInt64`, with a table and a view for each name.
     pub fn numbers(partitions: i32, views: &[&str], rest: &str) -> Self {
         let rig = Self::new(partitions);
-        views.iter().for_each(|view| rig.table(view, "n UInt64, _partition UInt64, _offset UInt64"));
-        let views: String = views.iter().map(|view| format!("[[stream.view]]\nname = '{view}'\n")).collect();
+        views
+            .iter()
+            .for_each(|view| rig.table(view, "n UInt64, _partition UInt64, _offset UInt64"));
+        let views: String = views
+            .iter()
+            .map(|view| format!("[[stream.view]]\nname = '{view}'\n"))
+            .collect();
         rig.stream(&format!("columns = 'n UInt64'\n{views}{rest}"));
         rig
     }
 
     pub fn table(&self, name: &str, columns: &str) {
-        self.query(&format!("CREATE TABLE {name} ({columns}) ENGINE = MergeTree ORDER BY tuple() {WINDOW}"));
+        self.query(&format!(
+            "CREATE TABLE {name} ({columns}) ENGINE = MergeTree ORDER BY tuple() {WINDOW}"
+        ));
     }
 
     #[track_caller]
@@ -182,19 +228,30 @@ impl Rig {
 
     pub fn config(&self, text: &str) {
         let servers = "kafka.brokers = '${KAFKA_BROKERS}'\nclickhouse.url = '${CLICKHOUSE_URL}'\nclickhouse.database = '${CLICKHOUSE_DATABASE}'";
-        self.folder.write("weirhouse.toml", format!("{servers}\nadmin.listen = '127.0.0.1:0'\n{text}"));
+        self.folder.write(
+            "weirhouse.toml",
+            format!("{servers}\nadmin.listen = '127.0.0.1:0'\n{text}"),
+        );
     }
 
     /// A config with one stream on the rig's topic. `rest` goes on from the stream's keys.
     pub fn stream(&self, rest: &str) {
-        let flush = if rest.contains("flush =") { "" } else { "flush = '100ms'" };
-        self.config(&format!("[[stream]]\nname = 's'\ntopics = '{0}'\ngroup = '{0}'\n{flush}\n{rest}", self.name));
+        let flush = if rest.contains("flush =") {
+            ""
+        } else {
+            "flush = '100ms'"
+        };
+        self.config(&format!(
+            "[[stream]]\nname = 's'\ntopics = '{0}'\ngroup = '{0}'\n{flush}\n{rest}",
+            self.name
+        ));
     }
 
     pub fn edit_config(&self, old: &str, new: &str) {
         let config = std::fs::read_to_string(self.config_path()).unwrap();
         assert_has(&config, &[old]);
-        self.folder.write("weirhouse.toml", config.replacen(old, new, 1));
+        self.folder
+            .write("weirhouse.toml", config.replacen(old, new, 1));
     }
 
     fn config_path(&self) -> PathBuf {
@@ -209,7 +266,9 @@ impl Rig {
     }
 
     pub fn produce(&self, values: impl IntoIterator<Item = impl AsRef<[u8]>>) {
-        self.brokers.produce(&self.name, self.partitions, values).unwrap();
+        self.brokers
+            .produce(&self.name, self.partitions, values)
+            .unwrap();
     }
 
     pub fn produce_numbers(&self, numbers: std::ops::Range<u64>) {
@@ -217,14 +276,31 @@ impl Rig {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let sql = Sql { url: self.url.clone(), ..self.sql.clone() };
-        let mut command = xtask::clicks::host(Path::new(BINARY), &self.config_path(), &self.brokers, &self.name, &sql);
+        let sql = Sql {
+            url: self.url.clone(),
+            ..self.sql.clone()
+        };
+        let mut command = xtask::clicks::host(
+            Path::new(BINARY),
+            &self.config_path(),
+            &self.brokers,
+            &self.name,
+            &sql,
+        );
         command.args(arguments.split(' '));
         command
     }
 
     pub fn spawn(&self, command: &mut Command) -> Process {
-        Process::spawn(command, &self.folder.0.path().join(format!("{}.log", fastrand::u64(..)))).unwrap()
+        Process::spawn(
+            command,
+            &self
+                .folder
+                .0
+                .path()
+                .join(format!("{}.log", fastrand::u64(..))),
+        )
+        .unwrap()
     }
 
     pub fn start(&self) -> Process {
@@ -234,8 +310,18 @@ impl Rig {
     /// Also gives its admin server's address, once it has its partitions.
     pub fn start_with_admin(&self) -> (Process, String) {
         let mut host = self.start();
-        ["is listening address=", " assigned "].iter().for_each(|text| wait_for_log(&mut host, text));
-        let address = host.log().split("is listening address=").nth(1).unwrap().lines().next().unwrap().into();
+        ["is listening address=", " assigned "]
+            .iter()
+            .for_each(|text| wait_for_log(&mut host, text));
+        let address = host
+            .log()
+            .split("is listening address=")
+            .nth(1)
+            .unwrap()
+            .lines()
+            .next()
+            .unwrap()
+            .into();
         (host, address)
     }
 
@@ -247,15 +333,24 @@ impl Rig {
     /// Does what retention does to partition 0.
     pub fn delete_records(&self, before: i64) {
         let mut list = rdkafka::TopicPartitionList::new();
-        list.add_partition_offset(&self.name, 0, rdkafka::Offset::Offset(before)).unwrap();
-        self.brokers.admin(async |admin, options| admin.delete_records(&list, options).await).unwrap().unwrap();
+        list.add_partition_offset(&self.name, 0, rdkafka::Offset::Offset(before))
+            .unwrap();
+        self.brokers
+            .admin(async |admin, options| admin.delete_records(&list, options).await)
+            .unwrap()
+            .unwrap();
     }
 
     /// Runs `--until-caught-up`, and returns the log.
     #[track_caller]
     pub fn catch_up_or_fail(&self, succeeds: bool) -> String {
         let mut host = self.spawn(&mut self.command("run --until-caught-up"));
-        assert_eq!(host.wait().unwrap().code(), Some(i32::from(!succeeds)), "{}", host.log());
+        assert_eq!(
+            host.wait().unwrap().code(),
+            Some(i32::from(!succeeds)),
+            "{}",
+            host.log()
+        );
         host.log()
     }
 
@@ -275,20 +370,34 @@ impl Rig {
     }
 
     pub fn metadata(&self) -> Vec<Metadata> {
-        let committed = self.brokers.committed(&self.name, &self.name, self.partitions).unwrap();
-        committed.iter().map(|entry| Metadata::decode(entry.1.as_bytes()).unwrap().unwrap_or_default()).collect()
+        let committed = self
+            .brokers
+            .committed(&self.name, &self.name, self.partitions)
+            .unwrap();
+        committed
+            .iter()
+            .map(|entry| {
+                Metadata::decode(entry.1.as_bytes())
+                    .unwrap()
+                    .unwrap_or_default()
+            })
+            .collect()
     }
 
     #[track_caller]
     pub fn wait_for_rows(&self, table: &str, rows: usize) {
-        wait_for(&format!("{rows} rows in {table}"), || self.count(table) >= rows);
+        wait_for(&format!("{rows} rows in {table}"), || {
+            self.count(table) >= rows
+        });
     }
 
     /// The table has each of the numbers below `end` exactly once.
     #[track_caller]
     pub fn assert_numbers(&self, table: &str, end: u64) {
         assert_eq!(
-            self.query(&format!("SELECT count(), uniqExact(n), max(n) + 1 FROM {table}")),
+            self.query(&format!(
+                "SELECT count(), uniqExact(n), max(n) + 1 FROM {table}"
+            )),
             format!("{end}\t{end}\t{end}"),
             "{table}"
         );
@@ -297,11 +406,17 @@ impl Rig {
 
 impl Drop for Rig {
     fn drop(&mut self) {
-        let logs = std::fs::read_dir(self.folder.0.path()).unwrap().flatten().map(|file| file.path());
-        for log in
-            logs.filter(|path| std::thread::panicking() && path.extension().is_some_and(|extension| extension == "log"))
-        {
-            eprintln!("--- a host's log:\n{}", std::fs::read_to_string(log).unwrap_or_default());
+        let logs = std::fs::read_dir(self.folder.0.path())
+            .unwrap()
+            .flatten()
+            .map(|file| file.path());
+        for log in logs.filter(|path| {
+            std::thread::panicking() && path.extension().is_some_and(|extension| extension == "log")
+        }) {
+            eprintln!(
+                "--- a host's log:\n{}",
+                std::fs::read_to_string(log).unwrap_or_default()
+            );
         }
         let _ = self.sql.run(&format!("DROP DATABASE {}", self.name));
     }
@@ -309,6 +424,8 @@ impl Drop for Rig {
 
 #[track_caller]
 pub fn wait_for_log(host: &mut Process, text: &str) {
-    wait_for(text, || host.log().contains(text) || host.ensure_running().is_err());
+    wait_for(text, || {
+        host.log().contains(text) || host.ensure_running().is_err()
+    });
     assert_has(&host.log(), &[text]);
 }

@@ -9,21 +9,35 @@ use crate::rig::*;
 
 #[test]
 fn every_json_case_passes_through_to_a_real_table() {
-    let cases: Vec<Value> =
-        include_str!("data/json-cases.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let mut types: Vec<&str> = cases.iter().map(|case| case["type"].as_str().unwrap()).collect();
+    let cases: Vec<Value> = include_str!("data/json-cases.jsonl")
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
+    let mut types: Vec<&str> = cases
+        .iter()
+        .map(|case| case["type"].as_str().unwrap())
+        .collect();
     types.sort();
     types.dedup();
     let (rig, mut config) = (Rig::new(1), "host.memory = '1GiB'\n".to_owned());
-    let of_type = |ty: &'_ str| cases.iter().filter(|case| case["type"] == ty).collect::<Vec<_>>();
+    let of_type = |ty: &'_ str| {
+        cases
+            .iter()
+            .filter(|case| case["type"] == ty)
+            .collect::<Vec<_>>()
+    };
     for (at, ty) in types.iter().enumerate() {
         let name = format!("{}_{at}", rig.name);
         rig.brokers.create_topic(&name, 1, &[]).unwrap();
         let bytes = |case: &Value| match case["message"].as_str() {
             Some(text) => text.into(),
-            None => base64::engine::general_purpose::STANDARD.decode(case["message_b64"].as_str().unwrap()).unwrap(),
+            None => base64::engine::general_purpose::STANDARD
+                .decode(case["message_b64"].as_str().unwrap())
+                .unwrap(),
         };
-        rig.brokers.produce(&name, 1, of_type(ty).into_iter().map(bytes)).unwrap();
+        rig.brokers
+            .produce(&name, 1, of_type(ty).into_iter().map(bytes))
+            .unwrap();
         rig.table(&name, &format!("_offset UInt64, v {ty}"));
         config += &format!("[[stream]]\nname = '{name}'\nview = [{{ name = '{name}' }}]\n");
     }
@@ -37,8 +51,10 @@ fn every_json_case_passes_through_to_a_real_table() {
                 ("expect_tostring", "toString(v)"),
                 ("expect_epoch", "toUnixTimestamp(v)"),
             ];
-            let (key, select) =
-                spellings.into_iter().find(|(key, _)| case.get(key).is_some()).unwrap_or(("expect", "toJSONString(v)"));
+            let (key, select) = spellings
+                .into_iter()
+                .find(|(key, _)| case.get(key).is_some())
+                .unwrap_or(("expect", "toJSONString(v)"));
             let found = rig.query(&format!(
                 "SELECT ifNull(toString({select}), 'null') FROM {0}_{at} WHERE _offset = {offset} UNION ALL \
                  SELECT 'rejected' FROM weirhouse_dead_letters WHERE stream = '{0}_{at}' AND offset = {offset} FORMAT TSVRaw",
@@ -47,12 +63,18 @@ fn every_json_case_passes_through_to_a_real_table() {
             let wanted = if case["expect"].is_null() {
                 "rejected".into()
             } else {
-                case[key].as_str().map_or(case[key].to_string(), String::from)
+                case[key]
+                    .as_str()
+                    .map_or(case[key].to_string(), String::from)
             };
             wrong.extend((found != wanted).then(|| format!("{found:?} for {case}")));
         }
     }
-    assert!(wrong.is_empty() && cases.len() == 358, "{}", wrong.join("\n"));
+    assert!(
+        wrong.is_empty() && cases.len() == 358,
+        "{}",
+        wrong.join("\n")
+    );
 }
 
 const TYPES: [&str; 43] = [
@@ -106,22 +128,44 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
     use weirhouse_types::{Type, Wide};
     let digits = |rng: &mut Rng, count: u8| (0..count).map(|_| rng.digit(10)).collect::<String>();
     let text = |rng: &mut Rng, len: usize| {
-        (0..len).map(|_| rng.choice("ab ,;\t\n\r\"'\\N[é😀".chars().collect::<Vec<_>>()).unwrap()).collect::<String>()
+        (0..len)
+            .map(|_| {
+                rng.choice("ab ,;\t\n\r\"'\\N[é😀".chars().collect::<Vec<_>>())
+                    .unwrap()
+            })
+            .collect::<String>()
     };
-    let date = |rng: &mut Rng, years| format!("{}-{:02}-{:02}", rng.u32(years), rng.u8(1..=12), rng.u8(1..=28));
+    let date = |rng: &mut Rng, years| {
+        format!(
+            "{}-{:02}-{:02}",
+            rng.u32(years),
+            rng.u8(1..=12),
+            rng.u8(1..=28)
+        )
+    };
     let several = |rng: &mut Rng, item: &mut dyn FnMut(&mut Rng, usize) -> String| {
-        (0..rng.usize(..4)).map(|at| item(rng, at)).collect::<Vec<_>>().join(",")
+        (0..rng.usize(..4))
+            .map(|at| item(rng, at))
+            .collect::<Vec<_>>()
+            .join(",")
     };
     let quoted = match ty {
         Type::Nullable(_) if rng.u8(..4) == 0 => return "null".into(),
         Type::Nullable(inner) | Type::LowCardinality(inner) => return random(inner, rng),
         Type::Int(bits) | Type::UInt(bits) => {
             let fill = rng.choice([None, None, Some(0), Some(0xff)]).unwrap();
-            let mut bytes: Vec<u8> = (0..bits / 8).map(|_| fill.unwrap_or_else(|| rng.u8(..))).collect();
+            let mut bytes: Vec<u8> = (0..bits / 8)
+                .map(|_| fill.unwrap_or_else(|| rng.u8(..)))
+                .collect();
             bytes[0] ^= rng.u8(..2) << 7;
-            return Wide { bytes: &bytes, big_endian: true, signed: matches!(ty, Type::Int(_)), scale: 0 }
-                .text()
-                .unwrap();
+            return Wide {
+                bytes: &bytes,
+                big_endian: true,
+                signed: matches!(ty, Type::Int(_)),
+                scale: 0,
+            }
+            .text()
+            .unwrap();
         }
         Type::Float(32) => return format!("{:?}", f32::from_bits(rng.u32(0x80_0000..0x7f00_0000))),
         Type::Float(_) => return format!("{:?}", -f64::from_bits(rng.u64(1 << 52..0x7fe << 52))),
@@ -139,7 +183,10 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
         Type::Map(entry) => {
             return format!(
                 "{{{}}}",
-                several(rng, &mut |rng, at| format!("\"{at}\":{}", random(entry.children()[1], rng)))
+                several(rng, &mut |rng, at| format!(
+                    "\"{at}\":{}",
+                    random(entry.children()[1], rng)
+                ))
             );
         }
         Type::Tuple(members) => {
@@ -148,23 +195,45 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
                 |member| if named { format!("\"{}\":", member.name) } else { String::new() } + &random(&member.ty, rng),
             );
             let members = members.collect::<Vec<_>>().join(",");
-            return if named { format!("{{{members}}}") } else { format!("[{members}]") };
+            return if named {
+                format!("{{{members}}}")
+            } else {
+                format!("[{members}]")
+            };
         }
-        Type::Json => return format!(r#"{{"a":{{"b":{}}},"s":{}}}"#, rng.bool(), Value::from(text(rng, 3))),
+        Type::Json => {
+            return format!(
+                r#"{{"a":{{"b":{}}},"s":{}}}"#,
+                rng.bool(),
+                Value::from(text(rng, 3))
+            );
+        }
         Type::String => {
             let len = rng.usize(..12);
             text(rng, len)
         }
         Type::FixedString(len) => (0..*len).map(|_| rng.alphanumeric()).collect(),
-        Type::Uuid => [8, 4, 4, 4, 12].map(|len| (0..len).map(|_| rng.digit(16)).collect::<String>()).join("-"),
+        Type::Uuid => [8, 4, 4, 4, 12]
+            .map(|len| (0..len).map(|_| rng.digit(16)).collect::<String>())
+            .join("-"),
         Type::Ipv4 => std::net::Ipv4Addr::from_bits(rng.u32(..)).to_string(),
         Type::Ipv6 => std::net::Ipv6Addr::from_bits(rng.u128(..) >> rng.u8(..100)).to_string(),
         Type::Enum(_, members) => members[rng.usize(..2)].0.clone(),
         Type::Date => date(rng, 1970..2149),
         Type::Date32 => date(rng, 1900..2300),
-        Type::DateTime(_) => format!("{} {:02}:{:02}:59", date(rng, 1990..2100), rng.u8(..24), rng.u8(..60)),
+        Type::DateTime(_) => format!(
+            "{} {:02}:{:02}:59",
+            date(rng, 1990..2100),
+            rng.u8(..24),
+            rng.u8(..60)
+        ),
         Type::DateTime64(places, _) => {
-            format!("{} 23:{:02}:00.{}", date(rng, 1960..2260), rng.u8(..60), digits(rng, *places))
+            format!(
+                "{} 23:{:02}:00.{}",
+                date(rng, 1960..2260),
+                rng.u8(..60),
+                digits(rng, *places)
+            )
         }
     };
     Value::from(quoted).to_string()
@@ -175,12 +244,21 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
 fn random_values_of_every_type_survive_every_format() {
     const ROWS: usize = 300;
     let (rig, mut rng) = (Rig::new(1), Rng::with_seed(4));
-    let columns = TYPES.iter().enumerate().map(|(at, ty)| format!("c{at} {ty}")).collect::<Vec<_>>().join(", ");
+    let columns = TYPES
+        .iter()
+        .enumerate()
+        .map(|(at, ty)| format!("c{at} {ty}"))
+        .collect::<Vec<_>>()
+        .join(", ");
     let json: Vec<String> = (0..ROWS)
         .map(|id| {
-            TYPES.iter().enumerate().fold(format!("{{\"id\":{id}"), |row, (at, ty)| {
-                format!("{row},\"c{at}\":{}", random(&ty.parse().unwrap(), &mut rng))
-            }) + "}"
+            TYPES
+                .iter()
+                .enumerate()
+                .fold(format!("{{\"id\":{id}"), |row, (at, ty)| {
+                    format!("{row},\"c{at}\":{}", random(&ty.parse().unwrap(), &mut rng))
+                })
+                + "}"
         })
         .collect();
     rig.table("wanted", &format!("id UInt32, {columns}"));
@@ -206,23 +284,51 @@ fn random_values_of_every_type_survive_every_format() {
     let select = |as_text: &[&str]| {
         let column = |(at, ty): (usize, &&str)| match as_text.iter().any(|name| ty.contains(name)) {
             true if ty.starts_with("Array(Tuple") => {
-                format!("arrayMap(x -> (toString(x.1), x.2), c{at})::Array(Tuple(a String, b DateTime64(3))) AS c{at}")
+                format!(
+                    "arrayMap(x -> (toString(x.1), x.2), c{at})::Array(Tuple(a String, b DateTime64(3))) AS c{at}"
+                )
             }
             true if ty.starts_with("Map") => format!("c{at}::Map(String, Date) AS c{at}"),
             true if !ty.starts_with("Tuple") => format!("toString(c{at}) AS c{at}"),
             _ => format!("c{at}"),
         };
-        TYPES.iter().enumerate().map(column).fold("id".to_owned(), |list, column| list + ", " + &column)
+        TYPES
+            .iter()
+            .enumerate()
+            .map(column)
+            .fold("id".to_owned(), |list, column| list + ", " + &column)
     };
-    let avro_columns = columns.replace("Tuple(UInt256, DateTime64(3))", "Tuple(a UInt256, b DateTime64(3))");
+    let avro_columns = columns.replace(
+        "Tuple(UInt256, DateTime64(3))",
+        "Tuple(a UInt256, b DateTime64(3))",
+    );
     let formats = [
-        ("json", json.iter().map(|row| row.clone().into_bytes()).collect(), &columns, ""),
+        (
+            "json",
+            json.iter().map(|row| row.clone().into_bytes()).collect(),
+            &columns,
+            "",
+        ),
         ("csv", export("*", "CSV"), &columns, ""),
-        ("tsv", export("*", "TSVWithNames"), &columns, "csv.header = true"),
+        (
+            "tsv",
+            export("*", "TSVWithNames"),
+            &columns,
+            "csv.header = true",
+        ),
         (
             "avro",
             export(
-                &select(&["Int128", "Int256", "UInt32", "UInt64", "IPv4", "DateTime", "JSON", "Map(UInt16"]),
+                &select(&[
+                    "Int128",
+                    "Int256",
+                    "UInt32",
+                    "UInt64",
+                    "IPv4",
+                    "DateTime",
+                    "JSON",
+                    "Map(UInt16",
+                ]),
                 "Avro",
             ),
             &avro_columns,
@@ -231,13 +337,18 @@ fn random_values_of_every_type_survive_every_format() {
         (
             "protobuf",
             json.iter()
-                .map(|row| dynamic(&serde_json::from_str::<Box<serde_json::value::RawValue>>(row).unwrap()))
+                .map(|row| {
+                    dynamic(&serde_json::from_str::<Box<serde_json::value::RawValue>>(row).unwrap())
+                })
                 .collect(),
             &columns,
             "schema = 'any.proto'\nmessage = 'google.protobuf.Struct'",
         ),
     ];
-    rig.folder.write("any.proto", "syntax = 'proto3'; import 'google/protobuf/struct.proto';");
+    rig.folder.write(
+        "any.proto",
+        "syntax = 'proto3'; import 'google/protobuf/struct.proto';",
+    );
     let mut config = "clickhouse.compression = 'lz4'\n".to_owned();
     for (format, messages, columns, options) in &formats {
         let name = format!("{}_{format}", rig.name);
@@ -250,15 +361,25 @@ fn random_values_of_every_type_survive_every_format() {
     }
     rig.config(&config);
     rig.catch_up();
-    assert_eq!(rig.query("SELECT stream, reason FROM weirhouse_dead_letters LIMIT 3 BY stream"), "");
-    for ((format, ..), (at, ty)) in
-        formats.iter().flat_map(|format| TYPES.iter().enumerate().map(move |ty| (format, ty)))
+    assert_eq!(
+        rig.query("SELECT stream, reason FROM weirhouse_dead_letters LIMIT 3 BY stream"),
+        ""
+    );
+    for ((format, ..), (at, ty)) in formats
+        .iter()
+        .flat_map(|format| TYPES.iter().enumerate().map(move |ty| (format, ty)))
     {
-        let [wanted, found] = ["wanted", format]
-            .map(|table| rig.query(&format!("SELECT c{at} FROM {table} ORDER BY id FORMAT JSONCompactEachRow")));
+        let [wanted, found] = ["wanted", format].map(|table| {
+            rig.query(&format!(
+                "SELECT c{at} FROM {table} ORDER BY id FORMAT JSONCompactEachRow"
+            ))
+        });
         assert_eq!(found.lines().count(), ROWS);
         assert_eq!(
-            found.lines().zip(wanted.lines()).find(|(found, wanted)| found != wanted),
+            found
+                .lines()
+                .zip(wanted.lines())
+                .find(|(found, wanted)| found != wanted),
             None,
             "{ty} through {format}"
         );
@@ -293,9 +414,15 @@ fn dynamic(object: &serde_json::value::RawValue) -> Vec<u8> {
             _ => [&[17][..], &text.parse::<f64>().unwrap().to_le_bytes()].concat(),
         }
     }
-    let members: std::collections::BTreeMap<String, Raw> = serde_json::from_str(object.get()).unwrap();
+    let members: std::collections::BTreeMap<String, Raw> =
+        serde_json::from_str(object.get()).unwrap();
     members
         .iter()
-        .flat_map(|(key, json)| sized(1, &[sized(1, key.as_bytes()), sized(2, &value(json))].concat()))
+        .flat_map(|(key, json)| {
+            sized(
+                1,
+                &[sized(1, key.as_bytes()), sized(2, &value(json))].concat(),
+            )
+        })
         .collect()
 }

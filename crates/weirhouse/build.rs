@@ -22,7 +22,10 @@ fn list(root: &Path, name: &str, into: &mut String) -> std::io::Result<()> {
         let _ = writeln!(into, "({name:?}, include_str!({path:?})),");
         return Ok(());
     }
-    let mut names = path.read_dir()?.map(|entry| Ok(entry?.file_name())).collect::<std::io::Result<Vec<_>>>()?;
+    let mut names = path
+        .read_dir()?
+        .map(|entry| Ok(entry?.file_name()))
+        .collect::<std::io::Result<Vec<_>>>()?;
     names.sort();
     let built = ["target", "__pycache__", "node_modules"];
     let names = names.iter().filter_map(|name| name.to_str());
@@ -37,5 +40,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("cargo::rerun-if-changed=../../{name}");
         list(&root, name, &mut files)?;
     }
-    Ok(std::fs::write(Path::new(&std::env::var("OUT_DIR")?).join("embedded.rs"), format!("&[{files}]"))?)
+    Ok(std::fs::write(
+        Path::new(&std::env::var("OUT_DIR")?).join("embedded.rs"),
+        format!("&[{files}]"),
+    )?)
 }

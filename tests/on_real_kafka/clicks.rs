@@ -19,12 +19,27 @@ fn three_views_equal_the_sql_views_and_a_second_run_adds_nothing() {
         rig.catch_up();
         oracle.check_all(&rig.sql).unwrap();
     }
-    assert_eq!((rig.count("events"), rig.count("weirhouse_dead_letters"), rig.committed()), (100_000, 0, 100_000));
+    assert_eq!(
+        (
+            rig.count("events"),
+            rig.count("weirhouse_dead_letters"),
+            rig.committed()
+        ),
+        (100_000, 0, 100_000)
+    );
 }
 
 #[test]
 fn tables_equal_the_sql_views_after_chaos() {
-    xtask::chaos::run(BINARY.as_ref(), xtask::chaos::Plan { kills: 6, messages: 30_000, seed: 1 }).unwrap();
+    xtask::chaos::run(
+        BINARY.as_ref(),
+        xtask::chaos::Plan {
+            kills: 6,
+            messages: 30_000,
+            seed: 1,
+        },
+    )
+    .unwrap();
 }
 
 #[test]
@@ -33,7 +48,10 @@ fn the_last_update_of_a_key_wins_when_an_earlier_batch_finishes_later() {
     rig.query(&format!(
         "CREATE TABLE v (id UInt64, pad String, said String) ENGINE = ReplacingMergeTree ORDER BY id {WINDOW}"
     ));
-    let view = format!("[[stream.view]]\nname = 'v'\nplugin = {:?}\nmax_cpu = '60s'", plugin("hostile"));
+    let view = format!(
+        "[[stream.view]]\nname = 'v'\nplugin = {:?}\nmax_cpu = '60s'",
+        plugin("hostile")
+    );
     rig.stream(&format!(
         "flush = '1h'\ncolumns = 'id UInt64, pad String, act String, n UInt64'\n{view}\n[host]\nworkers = 4"
     ));
@@ -41,7 +59,10 @@ fn the_last_update_of_a_key_wins_when_an_earlier_batch_finishes_later() {
     let slow = std::iter::once(r#"{"id":0,"act":"spin","n":3000000000}"#.to_owned());
     rig.produce(slow.chain((0..13_000).map(|n| format!(r#"{{"id":{},"pad":"{n}"}}"#, n % 100))));
     rig.catch_up();
-    assert_eq!(rig.query("SELECT count(), countIf(toUInt64OrZero(pad) = 12900 + id) FROM v FINAL"), "100\t100");
+    assert_eq!(
+        rig.query("SELECT count(), countIf(toUInt64OrZero(pad) = 12900 + id) FROM v FINAL"),
+        "100\t100"
+    );
 }
 
 #[test]
@@ -60,21 +81,29 @@ fn sigterm_stores_and_commits_what_was_read() {
     let rig = Rig::numbers(2, &["v"], "");
     rig.edit_config("100ms", "1h");
     rig.produce_numbers(0..500);
-    let mut host = rig.spawn(rig.command("run --log-format json").env("WEIRHOUSE_LOG", "debug"));
-    wait_for("both partitions to be read", || host.log().matches("\"message\":\"batch\"").count() >= 2);
+    let mut host = rig.spawn(
+        rig.command("run --log-format json")
+            .env("WEIRHOUSE_LOG", "debug"),
+    );
+    wait_for("both partitions to be read", || {
+        host.log().matches("\"message\":\"batch\"").count() >= 2
+    });
     assert_eq!((rig.count("v"), rig.committed()), (0, 0));
     assert!(host.terminate().unwrap().success());
     rig.assert_numbers("v", 500);
     assert_eq!(rig.committed(), 500);
-    assert!(
-        host.log().lines().all(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string())
-    );
+    assert!(host.log().lines().all(|line| {
+        serde_json::from_str::<serde_json::Value>(line).unwrap()["level"].is_string()
+    }));
 }
 
 #[test]
 fn traffic_over_32_partitions_takes_as_many_inserts_as_over_one() {
     let inserts = [1, 32].map(|partitions| {
-        let (mut rig, inserts) = (Rig::numbers(partitions, &["v"], ""), Arc::new(AtomicUsize::new(0)));
+        let (mut rig, inserts) = (
+            Rig::numbers(partitions, &["v"], ""),
+            Arc::new(AtomicUsize::new(0)),
+        );
         let counter = inserts.clone();
         rig.proxy(move |insert| (counter.fetch_add(1, Ordering::SeqCst), insert.pass()).1);
         rig.edit_config("flush = '100ms'", "flush = '1h'\nblock_messages = 16000");
@@ -83,7 +112,10 @@ fn traffic_over_32_partitions_takes_as_many_inserts_as_over_one() {
         rig.assert_numbers("v", 64_000);
         inserts.load(Ordering::SeqCst)
     });
-    assert!((2..=5).contains(&inserts[0]) && inserts[1] <= inserts[0] + 1, "{inserts:?}");
+    assert!(
+        (2..=5).contains(&inserts[0]) && inserts[1] <= inserts[0] + 1,
+        "{inserts:?}"
+    );
 }
 
 #[test]
@@ -98,7 +130,9 @@ fn more_partitions_than_fit_in_one_request_are_all_read_and_committed() {
 #[test]
 fn one_process_serves_several_streams_and_a_stream_several_topics() {
     let (rig, other) = (Rig::new(2), Rig::new(3));
-    ["both", "one"].iter().for_each(|table| rig.table(table, "n UInt64, _topic String, _table String"));
+    ["both", "one"]
+        .iter()
+        .for_each(|table| rig.table(table, "n UInt64, _topic String, _table String"));
     let stream = |name: &str, topics: &str| {
         format!(
             "[[stream]]\nname = '{name}'\ngroup = '{}{name}'\ntopics = {topics}\n[[stream.view]]\nname = '{name}'\n",
@@ -106,7 +140,8 @@ fn one_process_serves_several_streams_and_a_stream_several_topics() {
         )
     };
     rig.config(
-        &(stream("both", &format!("{:?}", [&rig.name, &other.name])) + &stream("one", &format!("{:?}", other.name))),
+        &(stream("both", &format!("{:?}", [&rig.name, &other.name]))
+            + &stream("one", &format!("{:?}", other.name))),
     );
     other.produce_numbers(0..10);
     rig.produce_numbers(10..30);
@@ -114,16 +149,24 @@ fn one_process_serves_several_streams_and_a_stream_several_topics() {
     rig.assert_numbers("both", 30);
     rig.assert_numbers("one", 10);
     assert_eq!(
-        rig.query(&format!("SELECT DISTINCT _table, (_topic = '{}') = (n >= 10) FROM both", rig.name)),
+        rig.query(&format!(
+            "SELECT DISTINCT _table, (_topic = '{}') = (n >= 10) FROM both",
+            rig.name
+        )),
         "both\t1"
     );
 }
 
 #[test]
 fn real_debezium_events_are_read_by_path() {
-    let Some(events) = shared_data("debezium_postgres_orders.jsonl") else { return };
+    let Some(events) = shared_data("debezium_postgres_orders.jsonl") else {
+        return;
+    };
     let rig = Rig::new(3);
-    rig.table("v", "op String, quantity UInt32, order_date Nullable(DateTime64(6))");
+    rig.table(
+        "v",
+        "op String, quantity UInt32, order_date Nullable(DateTime64(6))",
+    );
     rig.stream("column.quantity.path = 'after.quantity'\ncolumn.order_date.path = 'after.order_date'\n[[stream.view]]\nname = 'v'");
     rig.produce(events.lines());
     rig.catch_up();

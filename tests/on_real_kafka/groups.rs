@@ -5,14 +5,22 @@ use crate::rig::*;
 
 /// Two hosts share live traffic; then one is killed, and one leaves, each just after an insert has landed.
 fn rebalances(properties: &str) {
-    let (mut rig, armed, caught) = (Rig::numbers(6, &["a", "b"], properties), Flag::default(), Flag::default());
+    let (mut rig, armed, caught) = (
+        Rig::numbers(6, &["a", "b"], properties),
+        Flag::default(),
+        Flag::default(),
+    );
     let start = |rig: &Rig, host: &str| rig.spawn(rig.command("run").env("HOST", host));
     let mut first = start(&rig, "first");
     wait_for_log(&mut first, " assigned ");
     let flags = (armed.clone(), caught.clone());
     rig.proxy(move |insert| {
         let reply = insert.pass();
-        if flags.0.is_set() { (flags.1.set(true), Vec::new()).1 } else { reply }
+        if flags.0.is_set() {
+            (flags.1.set(true), Vec::new()).1
+        } else {
+            reply
+        }
     });
     let mut sent = 0;
     let mut traffic_until = |what: &str, holds: &dyn Fn() -> bool| {
@@ -28,10 +36,18 @@ fn rebalances(properties: &str) {
         caught.set(false);
         traffic_until("the second host's insert", &|| caught.is_set());
         armed.set(name == "killed");
-        assert!(name == "killed" || second.terminate().unwrap().success(), "{}", second.log());
+        assert!(
+            name == "killed" || second.terminate().unwrap().success(),
+            "{}",
+            second.log()
+        );
     }
-    wait_for("the first host to finish", || rig.committed() == sent as i64);
-    ["a", "b"].iter().for_each(|table| rig.assert_numbers(table, sent));
+    wait_for("the first host to finish", || {
+        rig.committed() == sent as i64
+    });
+    ["a", "b"]
+        .iter()
+        .for_each(|table| rig.assert_numbers(table, sent));
     assert_has(&first.log(), &[" revoked "]);
 }
 
@@ -42,7 +58,9 @@ fn cooperative_rebalances_repeat_nothing() {
 
 #[test]
 fn eager_rebalances_repeat_nothing() {
-    rebalances(&format!("{SHORT_SESSION}partition.assignment.strategy = 'range'"));
+    rebalances(&format!(
+        "{SHORT_SESSION}partition.assignment.strategy = 'range'"
+    ));
 }
 
 #[test]
@@ -57,7 +75,11 @@ fn static_members_repeat_nothing() {
 
 #[test]
 fn a_host_that_wakes_after_losing_its_partitions_commits_and_repeats_nothing() {
-    let (mut rig, sending, resume) = (Rig::numbers(2, &["v"], SHORT_SESSION), Flag::default(), Flag::default());
+    let (mut rig, sending, resume) = (
+        Rig::numbers(2, &["v"], SHORT_SESSION),
+        Flag::default(),
+        Flag::default(),
+    );
     let flags = (sending.clone(), resume.clone());
     rig.proxy(move |insert| (flags.0.set(true), flags.1.wait(), insert.pass()).2);
     rig.produce_numbers(0..100);
@@ -99,7 +121,10 @@ fn newer_metadata_stops_its_partition_and_no_other() {
     rig.wait_for_rows("v", 5);
     assert!(host.terminate().unwrap().success());
     assert_eq!(rig.query("SELECT DISTINCT _partition FROM v"), "1");
-    assert_eq!(rig.brokers.committed(&rig.name, &rig.name, 1).unwrap(), [(0, "weirhouse:2:AAAA".into())]);
+    assert_eq!(
+        rig.brokers.committed(&rig.name, &rig.name, 1).unwrap(),
+        [(0, "weirhouse:2:AAAA".into())]
+    );
 }
 
 #[test]
@@ -115,7 +140,16 @@ fn a_manifest_that_reached_only_some_siblings_is_void_and_a_done_one_is_not_inse
     wait_for_log(&mut host, "stopping");
     host.terminate().unwrap();
     let open = rig.metadata();
-    assert!(open.iter().all(|metadata| metadata.cursors["v"].open.as_ref().unwrap().manifest.ranges.len() == 2));
+    assert!(open.iter().all(|metadata| {
+        metadata.cursors["v"]
+            .open
+            .as_ref()
+            .unwrap()
+            .manifest
+            .ranges
+            .len()
+            == 2
+    }));
     rig.url = rig.sql.url.clone();
     rig.catch_up();
 

@@ -8,9 +8,17 @@ fn the_move_there_and_back_on_one_group_loses_and_repeats_nothing() {
     let (name, brokers) = (&rig.name, &rig.brokers.address);
     // This build of the server answers with an error, though the table exists and consumes.
     let run = |script: &str| {
-        for statement in script.split(";\n").filter(|statement| !statement.trim().is_empty()) {
+        for statement in script
+            .split(";\n")
+            .filter(|statement| !statement.trim().is_empty())
+        {
             let error = rig.sql.run(statement).err().map(|error| error.to_string());
-            assert!(error.as_ref().is_none_or(|error| error.contains("Shutdown was called")), "{error:?}");
+            assert!(
+                error
+                    .as_ref()
+                    .is_none_or(|error| error.contains("Shutdown was called")),
+                "{error:?}"
+            );
         }
     };
     run(&format!(
@@ -33,16 +41,37 @@ fn the_move_there_and_back_on_one_group_loses_and_repeats_nothing() {
     rig.query("DELETE FROM numbers WHERE n = 1");
     rig.query(&format!("INSERT INTO numbers VALUES (1, 2, '{name}')"));
 
-    let said =
-        output(rig.folder.command(&format!("import {name}.queue --out moved")).env("CLICKHOUSE_URL", &rig.url), true);
-    assert_has(&said, &["for 2 views", "Not translated:\n  - the setting kafka_max_rows_per_message\n\n"]);
-    let file = |name: &str| std::fs::read_to_string(rig.folder.0.path().join("moved").join(name)).unwrap();
-    rig.folder.write("weirhouse.toml", file("weirhouse.toml") + "[admin]\nlisten = 'off'");
+    let said = output(
+        rig.folder
+            .command(&format!("import {name}.queue --out moved"))
+            .env("CLICKHOUSE_URL", &rig.url),
+        true,
+    );
+    assert_has(
+        &said,
+        &[
+            "for 2 views",
+            "Not translated:\n  - the setting kafka_max_rows_per_message\n\n",
+        ],
+    );
+    let file =
+        |name: &str| std::fs::read_to_string(rig.folder.0.path().join("moved").join(name)).unwrap();
+    rig.folder.write(
+        "weirhouse.toml",
+        file("weirhouse.toml") + "[admin]\nlisten = 'off'",
+    );
     assert_has(
         &rig.run("check --sample 1000", false),
-        &["301 recent messages, 1 rejects", "cannot take 4294967297", "switch.sql"],
+        &[
+            "301 recent messages, 1 rejects",
+            "cannot take 4294967297",
+            "switch.sql",
+        ],
     );
-    assert_has(&rig.run("status", true), &["member \"ClickHouse-", "-queue\" at 127.0.0.1 holds 3"]);
+    assert_has(
+        &rig.run("status", true),
+        &["member \"ClickHouse-", "-queue\" at 127.0.0.1 holds 3"],
+    );
 
     for round in 1..=2 {
         traffic();
@@ -58,6 +87,14 @@ fn the_move_there_and_back_on_one_group_loses_and_repeats_nothing() {
         rig.wait_for_rows("numbers", 300 + 1200 * round);
     }
     rig.assert_numbers("numbers", sent);
-    assert_eq!(rig.query(&format!("SELECT countIf(doubled != 2 * n OR topic != '{name}') FROM numbers")), "0");
-    assert_eq!(rig.query("SELECT raw, error LIKE 'invalid JSON%' FROM errors"), "{broken\t1\n{broken\t1");
+    assert_eq!(
+        rig.query(&format!(
+            "SELECT countIf(doubled != 2 * n OR topic != '{name}') FROM numbers"
+        )),
+        "0"
+    );
+    assert_eq!(
+        rig.query("SELECT raw, error LIKE 'invalid JSON%' FROM errors"),
+        "{broken\t1\n{broken\t1"
+    );
 }

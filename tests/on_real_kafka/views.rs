@@ -7,15 +7,22 @@ fn hostile(partitions: i32, rest: &str) -> Rig {
     let rig = Rig::new(partitions);
     rig.table("plain", "n UInt64");
     rig.table("v", "id UInt64, pad String, said String");
-    let views =
-        format!("[[stream.view]]\nname = 'plain'\n[[stream.view]]\nname = 'v'\nplugin = {:?}", plugin("hostile"));
-    rig.stream(&format!("columns = 'id UInt64, pad String, act String, n UInt64'\n{views}\n{rest}"));
+    let views = format!(
+        "[[stream.view]]\nname = 'plain'\n[[stream.view]]\nname = 'v'\nplugin = {:?}",
+        plugin("hostile")
+    );
+    rig.stream(&format!(
+        "columns = 'id UInt64, pad String, act String, n UInt64'\n{views}\n{rest}"
+    ));
     rig
 }
 
 #[test]
 fn a_guilty_row_is_the_only_dead_letter_and_a_listener_hears_nothing() {
-    let (rig, listener) = (hostile(1, "max_cpu = '300ms'"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (rig, listener) = (
+        hostile(1, "max_cpu = '300ms'"),
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
     let port = listener.local_addr().unwrap().port().into();
     let acts = [
         (10, "panic", 0),
@@ -25,7 +32,10 @@ fn a_guilty_row_is_the_only_dead_letter_and_a_listener_hears_nothing() {
         (500, "connect", port),
     ];
     rig.produce((0..600).map(|id| {
-        let (_, act, n) = acts.iter().find(|act| act.0 == id).unwrap_or(&(0, "fine", 0));
+        let (_, act, n) = acts
+            .iter()
+            .find(|act| act.0 == id)
+            .unwrap_or(&(0, "fine", 0));
         format!(r#"{{"id":{id},"act":"{act}","n":{n}}}"#)
     }));
     rig.catch_up();
@@ -35,7 +45,14 @@ fn a_guilty_row_is_the_only_dead_letter_and_a_listener_hears_nothing() {
         "[10,200,300,400,500]\tv\tplugin"
     );
     let letter = rig.query("SELECT reason, value FROM weirhouse_dead_letters WHERE offset = 10");
-    assert_has(&letter, &["hostile/src/lib.rs:", "told to panic", r#"{"id":10,"act":"panic","n":0}"#]);
+    assert_has(
+        &letter,
+        &[
+            "hostile/src/lib.rs:",
+            "told to panic",
+            r#"{"id":10,"act":"panic","n":0}"#,
+        ],
+    );
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err());
 }
@@ -44,9 +61,17 @@ fn a_guilty_row_is_the_only_dead_letter_and_a_listener_hears_nothing() {
 fn a_broken_plugin_holds_its_view_and_catches_up_once_mended() {
     let rig = hostile(2, "config = { broken = true }");
     rig.produce_numbers(0..1000);
-    assert_has(&rig.catch_up_or_fail(false), &["the view \"v\" is held", "this plugin is broken"]);
+    assert_has(
+        &rig.catch_up_or_fail(false),
+        &["the view \"v\" is held", "this plugin is broken"],
+    );
     assert_eq!(
-        (rig.count("plain"), rig.count("v"), rig.count("weirhouse_dead_letters"), rig.committed()),
+        (
+            rig.count("plain"),
+            rig.count("v"),
+            rig.count("weirhouse_dead_letters"),
+            rig.committed()
+        ),
         (1000, 0, 0, 0)
     );
 
@@ -60,7 +85,10 @@ fn a_broken_plugin_holds_its_view_and_catches_up_once_mended() {
     rig.produce_numbers(1000..2000);
     wait_for("the commit", || rig.committed() == 2000);
     rig.assert_numbers("plain", 2000);
-    assert_eq!((rig.count("v"), rig.count("weirhouse_dead_letters")), (2000, 0));
+    assert_eq!(
+        (rig.count("v"), rig.count("weirhouse_dead_letters")),
+        (2000, 0)
+    );
     assert!(!host.log().contains(" revoked "));
 }
 
@@ -81,7 +109,10 @@ fn a_view_whose_table_goes_away_or_changes_catches_up_by_itself() {
     assert_eq!(rig.committed(), 100);
     rig.query("RENAME TABLE away TO b");
     wait_for("the commit", || rig.committed() == 300);
-    for (change, end) in [("ADD COLUMN more String", 400), ("MODIFY COLUMN n UInt32", 500)] {
+    for (change, end) in [
+        ("ADD COLUMN more String", 400),
+        ("MODIFY COLUMN n UInt32", 500),
+    ] {
         rig.query(&format!("ALTER TABLE b {change}"));
         rig.produce_numbers(end - 100..end);
         wait_for("the commit", || rig.committed() == end as i64);
@@ -92,7 +123,9 @@ fn a_view_whose_table_goes_away_or_changes_catches_up_by_itself() {
     wait_for("a hold", || host.log().contains("no longer has the column"));
     host.signal(libc::SIGHUP);
     wait_for("the commit", || rig.committed() == 600);
-    ["a", "b"].iter().for_each(|table| rig.assert_numbers(table, 600));
+    ["a", "b"]
+        .iter()
+        .for_each(|table| rig.assert_numbers(table, 600));
 }
 
 #[test]
@@ -109,19 +142,29 @@ fn paused_removed_and_new_views_miss_nothing() {
     step("name = 'b'", "name = 'b'", 30);
     step("name = 'b'", "name = 'b'\npaused = true", 30);
     step("[[stream.view]]\nname = 'b'\npaused = true", "#gone", 90);
-    ["from_here", "from_start"].iter().for_each(|table| rig.table(table, "n UInt64"));
+    ["from_here", "from_start"]
+        .iter()
+        .for_each(|table| rig.table(table, "n UInt64"));
     let views = "[[stream.view]]\nname = 'b'\n[[stream.view]]\nname = 'from_here'\n[[stream.view]]\nname = 'from_start'\nstart = 'earliest'";
     step("#gone", views, 120);
-    ["a", "b", "from_start"].iter().for_each(|table| rig.assert_numbers(table, 120));
+    ["a", "b", "from_start"]
+        .iter()
+        .for_each(|table| rig.assert_numbers(table, 120));
     assert_eq!(rig.query("SELECT count(), min(n) FROM from_here"), "30\t90");
 }
 
 #[test]
 fn an_open_block_is_replayed_by_the_version_that_sealed_it_or_is_held() {
-    let (mut rig, sent) = (hostile(1, &format!("{SHORT_SESSION}[host]\nstate_dir = 'state'")), Flag::default());
+    let (mut rig, sent) = (
+        hostile(1, &format!("{SHORT_SESSION}[host]\nstate_dir = 'state'")),
+        Flag::default(),
+    );
     let flag = sent.clone();
     rig.proxy(move |_| (flag.set(true), Vec::new()).1);
-    rig.edit_config("flush = '100ms'", "flush = '1h'\nblock_messages = 10\n#path");
+    rig.edit_config(
+        "flush = '100ms'",
+        "flush = '1h'\nblock_messages = 10\n#path",
+    );
     rig.produce((0..10).map(|n| format!(r#"{{"n":{n},"pad":"old","other":"new"}}"#)));
     let host = rig.start();
     sent.wait();
@@ -134,10 +177,17 @@ fn an_open_block_is_replayed_by_the_version_that_sealed_it_or_is_held() {
     rig.edit_config("name = 'plain'", "name = 'plain'\nreplay = 'current'");
     assert_has(
         &rig.catch_up_or_fail(false),
-        &["the view \"v\" is held", "another version of the view", "replay = \"current\""],
+        &[
+            "the view \"v\" is held",
+            "another version of the view",
+            "replay = \"current\"",
+        ],
     );
     rig.assert_numbers("plain", 11);
     rig.edit_config("'another disk'", "'state'");
     rig.catch_up();
-    assert_eq!(rig.query("SELECT pad, count() FROM v GROUP BY pad ORDER BY pad"), "new\t1\nold\t10");
+    assert_eq!(
+        rig.query("SELECT pad, count() FROM v GROUP BY pad ORDER BY pad"),
+        "new\t1\nold\t10"
+    );
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use weirhouse_types::{Column, Conversion, Field, Reject, Rules, Strictness, Type, convertible, quote_name};
+use weirhouse_types::{
+    Column, Conversion, Field, Reject, Rules, Strictness, Type, convertible, quote_name,
+};
 
 use crate::native::{Body, Writer};
 use crate::{Table, TableColumn, TableName};
@@ -43,9 +45,18 @@ impl Binding {
     ) -> Result<Self, String> {
         let mut columns = Vec::new();
         for (source, field) in output {
-            let members = field.ty.nested_members().filter(|_| table.column(&field.name).is_none());
+            let members = field
+                .ty
+                .nested_members()
+                .filter(|_| table.column(&field.name).is_none());
             let member = |(at, member): (usize, &Field)| {
-                (Some(at), Field::new(format!("{}.{}", field.name, member.name), Type::array(member.ty.clone())))
+                (
+                    Some(at),
+                    Field::new(
+                        format!("{}.{}", field.name, member.name),
+                        Type::array(member.ty.clone()),
+                    ),
+                )
             };
             let parts = members.map_or_else(
                 || vec![(None, field.clone())],
@@ -53,12 +64,32 @@ impl Binding {
             );
             for (member, field) in parts {
                 let (to, type_text) = target(table, &field)?;
-                columns.push(Bound { source, member, conversion: Conversion { to, rules: rules.clone() }, type_text });
+                columns.push(Bound {
+                    source,
+                    member,
+                    conversion: Conversion {
+                        to,
+                        rules: rules.clone(),
+                    },
+                    type_text,
+                });
             }
         }
-        let names: Vec<String> = columns.iter().map(|bound| quote_name(&bound.conversion.to.name)).collect();
-        let statement = format!("INSERT INTO {} ({}) FORMAT Native", table.name, names.join(", ")).into();
-        Ok(Self { table: table.name.clone(), statement, columns })
+        let names: Vec<String> = columns
+            .iter()
+            .map(|bound| quote_name(&bound.conversion.to.name))
+            .collect();
+        let statement = format!(
+            "INSERT INTO {} ({}) FORMAT Native",
+            table.name,
+            names.join(", ")
+        )
+        .into();
+        Ok(Self {
+            table: table.name.clone(),
+            statement,
+            columns,
+        })
     }
 
     /// The columns that are sent.
@@ -84,14 +115,22 @@ impl Binding {
     ) -> Result<Vec<Column>, String> {
         let columns = self.columns.iter().map(|bound| {
             let whole = source(bound.source);
-            let column = bound.member.map_or_else(|| whole.cloned(), |member| whole?.member(member));
-            let column = column.ok_or_else(|| format!("the column {:?} was not decoded", bound.conversion.to.name))?;
+            let column = bound
+                .member
+                .map_or_else(|| whole.cloned(), |member| whole?.member(member));
+            let column = column.ok_or_else(|| {
+                format!("the column {:?} was not decoded", bound.conversion.to.name)
+            })?;
             Ok(bound.conversion.apply(&column, rejects))
         });
         let columns = columns.collect::<Result<Vec<_>, String>>()?;
         // ClickHouse would refuse the whole block for one row whose Nested members differ in length.
         fn nest(field: &Field) -> Option<&str> {
-            field.name.split_once('.').filter(|_| matches!(field.ty, Type::Array(_))).map(|(outer, _)| outer)
+            field
+                .name
+                .split_once('.')
+                .filter(|_| matches!(field.ty, Type::Array(_)))
+                .map(|(outer, _)| outer)
         }
         for (field, cells) in self
             .fields()
@@ -99,11 +138,15 @@ impl Binding {
             .filter(|(field, _)| nest(field).is_some())
             .map(|(field, column)| (field, column.cells()))
         {
-            let Some((first, column)) = self.fields().zip(&columns).find(|(other, _)| nest(other) == nest(field))
+            let Some((first, column)) = self
+                .fields()
+                .zip(&columns)
+                .find(|(other, _)| nest(other) == nest(field))
             else {
                 continue;
             };
-            let uneven = (0..cells.len()).filter(|row| cells.span(*row).len() != column.cells().span(*row).len());
+            let uneven = (0..cells.len())
+                .filter(|row| cells.span(*row).len() != column.cells().span(*row).len());
             rejects.extend(uneven.map(|row| Reject {
                 row: row as u32,
                 reason: format!(
@@ -117,14 +160,27 @@ impl Binding {
 
     /// Makes one Native block of converted rows, or nothing if there are none.
     pub fn encode(&self, pieces: Vec<Vec<Column>>, compress: bool) -> Option<Body> {
-        let rows = pieces.iter().filter_map(|columns| columns.first()).map(Column::len).sum();
+        let rows = pieces
+            .iter()
+            .filter_map(|columns| columns.first())
+            .map(Column::len)
+            .sum();
         if rows == 0 {
             return None;
         }
         let mut writer = Writer::new(self.columns.len(), rows, compress);
         let mut pieces: Vec<_> = pieces.into_iter().map(Vec::into_iter).collect();
-        for Bound { conversion, type_text, .. } in &self.columns {
-            writer.column(&conversion.to, type_text, pieces.iter_mut().filter_map(Iterator::next).collect());
+        for Bound {
+            conversion,
+            type_text,
+            ..
+        } in &self.columns
+        {
+            writer.column(
+                &conversion.to,
+                type_text,
+                pieces.iter_mut().filter_map(Iterator::next).collect(),
+            );
         }
         Some(writer.finish(self.statement.clone(), rows))
     }
@@ -149,9 +205,20 @@ fn target(table: &Table, field: &Field) -> Result<(Field, String), String> {
     let in_column = |error| format!("the column {name:?} of {table_name}: {error}");
     let own = column.ty.clone().map_err(in_column)?;
     convertible(&field.ty, &own, Strictness::Parse).map_err(|cause| {
-        format!("{cause}; change one side\n  the view gives: {field}\n  {table_name} has: {name} {}", column.type_text)
+        format!(
+            "{cause}; change one side\n  the view gives: {field}\n  {table_name} has: {name} {}",
+            column.type_text
+        )
     })?;
-    let sent = if field.ty.is_nullable() { column.sent_type().map_err(in_column)? } else { own.clone() };
-    let text = if sent == own { column.type_text.clone() } else { sent.to_string() };
+    let sent = if field.ty.is_nullable() {
+        column.sent_type().map_err(in_column)?
+    } else {
+        own.clone()
+    };
+    let text = if sent == own {
+        column.type_text.clone()
+    } else {
+        sent.to_string()
+    };
     Ok((Field::new(name, sent), text))
 }

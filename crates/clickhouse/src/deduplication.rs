@@ -53,7 +53,10 @@ struct Pending {
 fn calls_unstable(sql: &str) -> bool {
     words(sql).iter().any(|(word, called)| {
         let word = word.to_lowercase();
-        *called && (UNSTABLE.contains(&word.as_str()) || word.starts_with("rand") || word.starts_with("generate"))
+        *called
+            && (UNSTABLE.contains(&word.as_str())
+                || word.starts_with("rand")
+                || word.starts_with("generate"))
     })
 }
 
@@ -61,30 +64,60 @@ impl Pending {
     /// The expression that makes this column differ between attempts, if one does.
     fn unstable(&self, table: &Table, column: &str, depth: usize) -> Option<String> {
         let alias = |item: &&str| {
-            words(item.split(" FROM ").next().unwrap_or(item)).last().is_some_and(|last| last.0 == column)
+            words(item.split(" FROM ").next().unwrap_or(item))
+                .last()
+                .is_some_and(|last| last.0 == column)
         };
         if let Some(item) = arguments(&self.select).into_iter().find(alias) {
             return calls_unstable(item.split(" FROM ").next()?).then(|| item.to_owned());
         }
-        let expression = &table.columns.iter().find(|each| each.name == column)?.expression;
-        if depth > 8 || self.sent.as_ref().is_some_and(|sent| sent.iter().any(|name| name == column)) {
+        let expression = &table
+            .columns
+            .iter()
+            .find(|each| each.name == column)?
+            .expression;
+        if depth > 8
+            || self
+                .sent
+                .as_ref()
+                .is_some_and(|sent| sent.iter().any(|name| name == column))
+        {
             return None;
         }
-        let through_others = || words(expression).iter().find_map(|(word, _)| self.unstable(table, word, depth + 1));
-        calls_unstable(expression).then(|| expression.clone()).or_else(through_others)
+        let through_others = || {
+            words(expression)
+                .iter()
+                .find_map(|(word, _)| self.unstable(table, word, depth + 1))
+        };
+        calls_unstable(expression)
+            .then(|| expression.clone())
+            .or_else(through_others)
     }
 
     fn next(&self, name: TableName, how: &str) -> Self {
-        Self { name, via: format!(" ({how} {})", self.name), sent: self.sent.clone(), select: self.select.clone() }
+        Self {
+            name,
+            via: format!(" ({how} {})", self.name),
+            sent: self.sent.clone(),
+            select: self.select.clone(),
+        }
     }
 }
 
 impl Server {
     /// `sent` are the columns that always get a value, and so never their DEFAULT.
-    pub async fn deduplication(&self, target: &TableName, sent: Vec<String>) -> Result<Deduplication, Error> {
+    pub async fn deduplication(
+        &self,
+        target: &TableName,
+        sent: Vec<String>,
+    ) -> Result<Deduplication, Error> {
         let (mut found, mut seen) = (Deduplication::default(), HashSet::new());
-        let mut pending =
-            vec![Pending { name: target.clone(), via: String::new(), sent: Some(sent), select: String::new() }];
+        let mut pending = vec![Pending {
+            name: target.clone(),
+            via: String::new(),
+            sent: Some(sent),
+            select: String::new(),
+        }];
         while let Some(each) = pending.pop() {
             if seen.insert(each.name.clone()) {
                 pending.extend(self.examine(&each, &mut found).await?);
@@ -94,22 +127,41 @@ impl Server {
     }
 
     /// Returns the tables that this one feeds.
-    async fn examine(&self, each: &Pending, found: &mut Deduplication) -> Result<Vec<Pending>, Error> {
+    async fn examine(
+        &self,
+        each: &Pending,
+        found: &mut Deduplication,
+    ) -> Result<Vec<Pending>, Error> {
         let Pending { name: own, via, .. } = each;
         let sql = format!(
             "SELECT engine, engine_full, create_table_query, as_select, toString(uuid), dependencies_database, dependencies_table \
              FROM system.tables WHERE {}",
             own.condition("name")
         );
-        type Row = (String, String, String, String, String, Vec<String>, Vec<String>);
-        let row = self.query::<Row>(&sql).await?.pop().zip(self.describe(own.clone()).await?);
+        type Row = (
+            String,
+            String,
+            String,
+            String,
+            String,
+            Vec<String>,
+            Vec<String>,
+        );
+        let row = self
+            .query::<Row>(&sql)
+            .await?
+            .pop()
+            .zip(self.describe(own.clone()).await?);
         let Some(((engine, full, create, select, uuid, databases, views), table)) = row else {
             found.unchecked.push(format!(
                 "{own}{via} cannot be seen from this server; make sure that it has a deduplication window"
             ));
             return Ok(Vec::new());
         };
-        let views = databases.into_iter().zip(views).map(|(database, table)| TableName { database, table });
+        let views = databases
+            .into_iter()
+            .zip(views)
+            .map(|(database, table)| TableName { database, table });
         let mut next: Vec<Pending> = views.map(|view| each.next(view, "a view of")).collect();
         let unstable = |column: &str| Some((quote_name(column), each.unstable(&table, column, 0)?));
         match engine.as_str() {
@@ -191,8 +243,15 @@ impl Server {
                 } else {
                     "merge_tree_settings"
                 };
-                let sql = format!("SELECT value FROM system.{table} WHERE name = {}", quote_text(setting));
-                self.query::<(String,)>(&sql).await?.pop().unwrap_or_default().0
+                let sql = format!(
+                    "SELECT value FROM system.{table} WHERE name = {}",
+                    quote_text(setting)
+                );
+                self.query::<(String,)>(&sql)
+                    .await?
+                    .pop()
+                    .unwrap_or_default()
+                    .0
             }
         };
         Ok(value.parse().unwrap_or(0))

@@ -29,11 +29,19 @@ pub(crate) const UNKNOWN_TABLE: u32 = 60;
 
 impl Error {
     pub(crate) fn needs_person(text: String) -> Self {
-        Self { kind: ErrorKind::NeedsPerson, code: None, unsent: false, text }
+        Self {
+            kind: ErrorKind::NeedsPerson,
+            code: None,
+            unsent: false,
+            text,
+        }
     }
 
     pub(crate) fn no_table(text: String) -> Self {
-        Self { code: Some(UNKNOWN_TABLE), ..Self::needs_person(text) }
+        Self {
+            code: Some(UNKNOWN_TABLE),
+            ..Self::needs_person(text)
+        }
     }
 
     pub fn is_missing_table(&self) -> bool {
@@ -49,30 +57,50 @@ impl Error {
         while let Some(deeper) = cause.source() {
             cause = deeper;
         }
-        let unsent =
-            cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
+        let unsent = cause
+            .downcast_ref::<io::Error>()
+            .is_some_and(|error| error.kind() == io::ErrorKind::ConnectionRefused);
         let cause = cause.to_string();
         let (kind, cure) = match cause.contains("certificate") || cause.contains("SSL routines") {
-            true => (ErrorKind::NeedsPerson, "check the URL's scheme, and `ca_file`"),
-            false => (ErrorKind::Unreachable, "check that it runs, and `clickhouse.url`"),
+            true => (
+                ErrorKind::NeedsPerson,
+                "check the URL's scheme, and `ca_file`",
+            ),
+            false => (
+                ErrorKind::Unreachable,
+                "check that it runs, and `clickhouse.url`",
+            ),
         };
-        Self { kind, code: None, unsent, text: format!("no answer from ClickHouse at {server}: {cause}; {cure}") }
+        Self {
+            kind,
+            code: None,
+            unsent,
+            text: format!("no answer from ClickHouse at {server}: {cause}; {cure}"),
+        }
     }
 
     fn of_reply(reply: &str) -> Self {
-        let digits = reply.split_once("Code: ").map(|(_, rest)| rest.split(|char: char| !char.is_ascii_digit()).next());
+        let digits = reply
+            .split_once("Code: ")
+            .map(|(_, rest)| rest.split(|char: char| !char.is_ascii_digit()).next());
         let code = digits.flatten().and_then(|digits| digits.parse().ok());
         let kind = match code {
             Some(252) if reply.contains("Too many partitions") => ErrorKind::NeedsPerson,
             Some(
-                3 | 32 | 33 | 159 | 202 | 203 | 209 | 210 | 216 | 225 | 236 | 242 | 252 | 279 | 285 | 286 | 319 | 394,
+                3 | 32 | 33 | 159 | 202 | 203 | 209 | 210 | 216 | 225 | 236 | 242 | 252 | 279 | 285
+                | 286 | 319 | 394,
             )
             | Some(439 | 473 | 499 | 745 | 999 | 1000) => ErrorKind::TryAgain,
             Some(241) => ErrorKind::OutOfMemory,
             Some(243 | 1001) => ErrorKind::Storage,
             Some(_) => ErrorKind::NeedsPerson,
             // Not ClickHouse's own reply, so a proxy's.
-            None if ["401", "403", "404", "413"].iter().any(|status| reply.contains(status)) => ErrorKind::NeedsPerson,
+            None if ["401", "403", "404", "413"]
+                .iter()
+                .any(|status| reply.contains(status)) =>
+            {
+                ErrorKind::NeedsPerson
+            }
             None => ErrorKind::Unreachable,
         };
         let cure = match code {
@@ -82,8 +110,17 @@ impl Error {
         };
         let line = reply.lines().next().unwrap_or_default();
         let line = line.split(" (version ").next().unwrap_or(line);
-        let text: String = line.chars().take(1000).map(|char| if char.is_control() { ' ' } else { char }).collect();
-        Self { kind, code, unsent: false, text: format!("ClickHouse: {text}{cure}") }
+        let text: String = line
+            .chars()
+            .take(1000)
+            .map(|char| if char.is_control() { ' ' } else { char })
+            .collect();
+        Self {
+            kind,
+            code,
+            unsent: false,
+            text: format!("ClickHouse: {text}{cure}"),
+        }
     }
 }
 
@@ -94,13 +131,31 @@ mod tests {
     #[test]
     fn replies_are_sorted_by_their_whole_number() {
         for (reply, kind) in [
-            ("Code: 252. DB::Exception: Too many parts (3001)", ErrorKind::TryAgain),
-            ("Code: 252. DB::Exception: Too many partitions for single INSERT block", ErrorKind::NeedsPerson),
-            ("Code: 33. DB::Exception: Cannot read all data", ErrorKind::TryAgain),
-            ("Code: 336. DB::Exception: Unknown engine", ErrorKind::NeedsPerson),
-            ("Code: 516. DB::Exception: Authentication failed", ErrorKind::NeedsPerson),
+            (
+                "Code: 252. DB::Exception: Too many parts (3001)",
+                ErrorKind::TryAgain,
+            ),
+            (
+                "Code: 252. DB::Exception: Too many partitions for single INSERT block",
+                ErrorKind::NeedsPerson,
+            ),
+            (
+                "Code: 33. DB::Exception: Cannot read all data",
+                ErrorKind::TryAgain,
+            ),
+            (
+                "Code: 336. DB::Exception: Unknown engine",
+                ErrorKind::NeedsPerson,
+            ),
+            (
+                "Code: 516. DB::Exception: Authentication failed",
+                ErrorKind::NeedsPerson,
+            ),
             ("Code: 241", ErrorKind::OutOfMemory),
-            ("std::exception. Code: 1001, type: filesystem_error", ErrorKind::Storage),
+            (
+                "std::exception. Code: 1001, type: filesystem_error",
+                ErrorKind::Storage,
+            ),
             ("502 Bad Gateway", ErrorKind::Unreachable),
             ("401 Unauthorized", ErrorKind::NeedsPerson),
         ] {

@@ -52,10 +52,16 @@ fn each_value<'a>(cells: Cells<'a>, mut each: impl FnMut(&'a [u8])) {
     let values = cells.values();
     match (cells.ty.width(), cells.offsets()) {
         (Some(width), _) => values.chunks_exact(width).for_each(each),
-        (_, []) => {
-            (0..cells.len()).for_each(|row| each(if values[row / 8] >> (row % 8) & 1 == 1 { &[1] } else { &[0] }))
-        }
-        (_, offsets) => offsets.windows(2).for_each(|span| each(&values[span[0] as usize..span[1] as usize])),
+        (_, []) => (0..cells.len()).for_each(|row| {
+            each(if values[row / 8] >> (row % 8) & 1 == 1 {
+                &[1]
+            } else {
+                &[0]
+            })
+        }),
+        (_, offsets) => offsets
+            .windows(2)
+            .for_each(|span| each(&values[span[0] as usize..span[1] as usize])),
     }
 }
 
@@ -74,7 +80,9 @@ fn native_width(ty: &Type) -> Option<usize> {
 fn scalar(ty: &Type, width: Option<usize>, value: &[u8], out: &mut Vec<u8>) {
     match (ty, value.first_chunk::<16>(), width) {
         // A UUID is two little-endian halves.
-        (Type::Uuid, Some(bytes), _) => out.extend(u128::from_be_bytes(*bytes).rotate_left(64).to_le_bytes()),
+        (Type::Uuid, Some(bytes), _) => {
+            out.extend(u128::from_be_bytes(*bytes).rotate_left(64).to_le_bytes())
+        }
         (.., Some(width)) => out.extend_from_slice(&value[..width]),
         _ => string(value, out),
     }
@@ -100,7 +108,11 @@ impl Writer {
         let mut out = Vec::new();
         varint(columns, &mut out);
         varint(rows, &mut out);
-        Self { out, frames: Vec::new(), compress }
+        Self {
+            out,
+            frames: Vec::new(),
+            compress,
+        }
     }
 
     pub fn column(&mut self, field: &Field, type_text: &str, pieces: Vec<Column>) {
@@ -109,7 +121,9 @@ impl Writer {
         self.prefix(&field.ty);
         if matches!(field.ty, Type::String) {
             // Most of a block is text, so each piece makes room for the next to be written into.
-            pieces.into_iter().for_each(|piece| self.data(&field.ty, &[piece.cells()]));
+            pieces
+                .into_iter()
+                .for_each(|piece| self.data(&field.ty, &[piece.cells()]));
         } else {
             self.data(&field.ty, &Vec::from_iter(pieces.iter().map(Column::cells)));
         }
@@ -117,13 +131,22 @@ impl Writer {
 
     pub fn finish(mut self, statement: Arc<str>, rows: usize) -> Body {
         self.cut();
-        Body { rows, statement, frames: self.frames, compressed: self.compress }
+        Body {
+            rows,
+            statement,
+            frames: self.frames,
+            compressed: self.compress,
+        }
     }
 
     fn cut(&mut self) {
         let plain = std::mem::take(&mut self.out);
         if self.compress {
-            self.frames.extend(plain.chunks(FRAME).map(|chunk| Bytes::from(lz4_frame(chunk))));
+            self.frames.extend(
+                plain
+                    .chunks(FRAME)
+                    .map(|chunk| Bytes::from(lz4_frame(chunk))),
+            );
         } else if !plain.is_empty() {
             self.frames.push(plain.into());
         }
@@ -147,18 +170,27 @@ impl Writer {
             // For JSON, version 1 means that values are sent as strings.
             Type::LowCardinality(_) | Type::Json => self.word(1),
             Type::Nullable(inner) => self.prefix(inner),
-            _ => ty.children().into_iter().for_each(|child| self.prefix(child)),
+            _ => ty
+                .children()
+                .into_iter()
+                .for_each(|child| self.prefix(child)),
         }
     }
 
     fn data(&mut self, ty: &Type, pieces: &[Cells<'_>]) {
-        let children = |at: usize| pieces.iter().map(|cells| cells.child(at)).collect::<Vec<_>>();
+        let children = |at: usize| {
+            pieces
+                .iter()
+                .map(|cells| cells.child(at))
+                .collect::<Vec<_>>()
+        };
         match ty {
             Type::LowCardinality(inner) => self.dictionary(inner, pieces),
             Type::Nullable(inner) => {
                 for cells in pieces {
                     self.make_room(cells.len());
-                    self.out.extend((0..cells.len()).map(|row| u8::from(cells.is_null(row))));
+                    self.out
+                        .extend((0..cells.len()).map(|row| u8::from(cells.is_null(row))));
                 }
                 self.data(inner, pieces);
             }
@@ -166,18 +198,25 @@ impl Writer {
                 let mut base = 0;
                 for cells in pieces {
                     self.make_room(cells.len() * 8);
-                    cells.offsets()[1..].iter().for_each(|end| self.word(base + *end as usize));
+                    cells.offsets()[1..]
+                        .iter()
+                        .for_each(|end| self.word(base + *end as usize));
                     base += cells.child(0).len();
                 }
                 self.data(item, &children(0));
             }
-            Type::Tuple(members) => {
-                members.iter().enumerate().for_each(|(at, member)| self.data(&member.ty, &children(at)))
-            }
+            Type::Tuple(members) => members
+                .iter()
+                .enumerate()
+                .for_each(|(at, member)| self.data(&member.ty, &children(at))),
             _ => {
                 let width = native_width(ty);
                 for cells in pieces {
-                    self.make_room(width.map_or(cells.values().len() + cells.len() * 2, |width| width * cells.len()));
+                    self.make_room(
+                        width.map_or(cells.values().len() + cells.len() * 2, |width| {
+                            width * cells.len()
+                        }),
+                    );
                     if width.is_some() && width == ty.width() && *ty != Type::Uuid {
                         self.out.extend_from_slice(cells.values());
                     } else {
@@ -199,7 +238,8 @@ impl Writer {
         // Place 0 stands for NULL.
         let first = u32::from(inner.is_nullable());
         keys.resize(first as usize * width.unwrap_or(1), 0);
-        let (mut places, mut indexes) = (HashMap::<&[u8], u32>::default(), Vec::with_capacity(rows));
+        let (mut places, mut indexes) =
+            (HashMap::<&[u8], u32>::default(), Vec::with_capacity(rows));
         for cells in pieces {
             let (start, has_nulls) = (indexes.len(), cells.has_nulls());
             each_value(*cells, |value| {
@@ -223,8 +263,14 @@ impl Writer {
         self.word(rows);
         match size {
             0 => self.out.extend(indexes.iter().map(|index| *index as u8)),
-            1 => self.out.extend(indexes.iter().flat_map(|index| (*index as u16).to_le_bytes())),
-            _ => self.out.extend(indexes.iter().flat_map(|index| index.to_le_bytes())),
+            1 => self.out.extend(
+                indexes
+                    .iter()
+                    .flat_map(|index| (*index as u16).to_le_bytes()),
+            ),
+            _ => self
+                .out
+                .extend(indexes.iter().flat_map(|index| index.to_le_bytes())),
         }
     }
 }

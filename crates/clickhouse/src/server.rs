@@ -81,9 +81,14 @@ pub struct Server {
 fn tls(settings: &Settings) -> Result<native_tls::TlsConnector, String> {
     let mut builder = native_tls::TlsConnector::builder();
     if let Some(path) = &settings.ca_file {
-        let pem = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let certificates = native_tls::Certificate::stack_from_pem(&pem).ok().filter(|all| !all.is_empty());
-        for certificate in certificates.ok_or_else(|| format!("{} holds no PEM certificate", path.display()))? {
+        let pem = std::fs::read(path)
+            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let certificates = native_tls::Certificate::stack_from_pem(&pem)
+            .ok()
+            .filter(|all| !all.is_empty());
+        for certificate in
+            certificates.ok_or_else(|| format!("{} holds no PEM certificate", path.display()))?
+        {
             builder.add_root_certificate(certificate);
         }
     }
@@ -98,15 +103,20 @@ impl Server {
         http.set_nodelay(true);
         http.set_keepalive(Some(Duration::from_secs(60)));
         http.set_connect_timeout(Some(Duration::from_secs(5)));
-        let mut pool = hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new());
+        let mut pool =
+            hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new());
         // Below the server's own keep-alive, so that no request meets a closing connection.
         pool.pool_idle_timeout(Duration::from_secs(2));
         let (mut endpoints, mut remote) = (Vec::new(), false);
         // Made for the first URL that needs it, since reading the system's certificates costs about 50 ms.
         let mut https = None;
         for text in &settings.urls {
-            let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url = url.ok_or("a ClickHouse URL is that of its HTTP interface, such as http://127.0.0.1:8123")?;
+            let url = Url::parse(text)
+                .ok()
+                .filter(|url| matches!(url.scheme(), "http" | "https"));
+            let url = url.ok_or(
+                "a ClickHouse URL is that of its HTTP interface, such as http://127.0.0.1:8123",
+            )?;
             if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
                 return Err(
                     "a ClickHouse URL takes no credentials or query; use `user`, `password` and `database`".into()
@@ -118,7 +128,10 @@ impl Server {
                 name => name != Some(Host::Domain("localhost")),
             };
             if url.scheme() == "https" && https.is_none() {
-                https = Some(hyper_tls::HttpsConnector::from((http.clone(), tls(settings)?.into())));
+                https = Some(hyper_tls::HttpsConnector::from((
+                    http.clone(),
+                    tls(settings)?.into(),
+                )));
             }
             // The HTTPS connector also serves plain URLs.
             let client = match &https {
@@ -132,15 +145,25 @@ impl Server {
                 .with_password(&settings.password)
                 .with_compression(clickhouse::Compression::None)
                 .with_product_info("weirhouse", env!("CARGO_PKG_VERSION"));
-            endpoints.push(Endpoint { client, name: url.into(), known: Mutex::default() });
+            endpoints.push(Endpoint {
+                client,
+                name: url.into(),
+                known: Mutex::default(),
+            });
         }
         if endpoints.is_empty() {
             return Err("give at least one ClickHouse URL".into());
         }
-        let compress =
-            settings.compression == Compression::Lz4 || (settings.compression == Compression::Auto && remote);
+        let compress = settings.compression == Compression::Lz4
+            || (settings.compression == Compression::Auto && remote);
         let (database, insert_timeout) = (settings.database.clone(), settings.insert_timeout);
-        Ok(Self { endpoints, current: AtomicUsize::new(0), database, compress, insert_timeout })
+        Ok(Self {
+            endpoints,
+            current: AtomicUsize::new(0),
+            database,
+            compress,
+            insert_timeout,
+        })
     }
 
     pub fn database(&self) -> &str {
@@ -160,7 +183,11 @@ impl Server {
         let at = self.current.load(Ordering::Relaxed);
         let next = (at + 1) % self.endpoints.len();
         let failed = move |error: &Error| {
-            let moved = || self.current.compare_exchange(at, next, Ordering::Relaxed, Ordering::Relaxed).is_ok();
+            let moved = || {
+                self.current
+                    .compare_exchange(at, next, Ordering::Relaxed, Ordering::Relaxed)
+                    .is_ok()
+            };
             if error.kind != ErrorKind::NeedsPerson && next != at && moved() {
                 tracing::warn!(to = self.endpoints[next].name, %error, "failing over to another ClickHouse server");
             }
@@ -178,7 +205,11 @@ impl Server {
         self.query_within(sql, self.insert_timeout).await
     }
 
-    async fn query_within<T: DeserializeOwned>(&self, sql: &str, timeout: Duration) -> Result<Vec<T>, Error> {
+    async fn query_within<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        timeout: Duration,
+    ) -> Result<Vec<T>, Error> {
         let mut tries = self.endpoints.len();
         loop {
             let (endpoint, failed) = self.endpoint();
@@ -204,7 +235,8 @@ impl Server {
     pub async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
         let (endpoint, failed) = self.endpoint();
         let sent = tokio::time::timeout(self.insert_timeout, endpoint.insert(body, token)).await;
-        sent.unwrap_or_else(|_| Err(endpoint.timed_out())).inspect_err(failed)
+        sent.unwrap_or_else(|_| Err(endpoint.timed_out()))
+            .inspect_err(failed)
     }
 }
 
@@ -213,13 +245,23 @@ impl Endpoint {
         Error::new(&clickhouse::error::Error::TimedOut, &self.name)
     }
 
-    async fn query<T: DeserializeOwned>(&self, sql: &str, timeout: Duration) -> Result<Vec<T>, Error> {
-        let query = self.client.query_raw(sql).with_setting("output_format_json_quote_64bit_integers", "0");
+    async fn query<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        timeout: Duration,
+    ) -> Result<Vec<T>, Error> {
+        let query = self
+            .client
+            .query_raw(sql)
+            .with_setting("output_format_json_quote_64bit_integers", "0");
         let fetch = async { query.fetch_bytes("JSONCompactEachRow")?.collect().await };
-        let reply = tokio::time::timeout(timeout, fetch).await.map_err(|_| self.timed_out())?;
+        let reply = tokio::time::timeout(timeout, fetch)
+            .await
+            .map_err(|_| self.timed_out())?;
         let reply = reply.map_err(|error| Error::new(&error, &self.name))?;
-        let rows =
-            serde_json::Deserializer::from_str(&String::from_utf8_lossy(&reply)).into_iter().collect::<Result<_, _>>();
+        let rows = serde_json::Deserializer::from_str(&String::from_utf8_lossy(&reply))
+            .into_iter()
+            .collect::<Result<_, _>>();
         rows.map_err(|_| {
             let reply = weirhouse_types::excerpt(&reply);
             Error::needs_person(format!(
@@ -230,15 +272,20 @@ impl Endpoint {
     }
 
     async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
-        let mut insert =
-            self.client.insert_formatted_with(&*body.statement).with_setting("insert_deduplication_token", token);
+        let mut insert = self
+            .client
+            .insert_formatted_with(&*body.statement)
+            .with_setting("insert_deduplication_token", token);
         let mut cached = self.known.lock().await;
         let known = match &mut *cached {
             Some(known) => known,
             empty => {
                 let names = PINNED.map(|(name, _)| format!("'{name}'")).join(", ");
                 let rows: Vec<(String,)> = self
-                    .query(&format!("SELECT name FROM system.settings WHERE name IN ({names})"), QUERY_TIMEOUT)
+                    .query(
+                        &format!("SELECT name FROM system.settings WHERE name IN ({names})"),
+                        QUERY_TIMEOUT,
+                    )
                     .await?;
                 empty.insert(rows.into_iter().map(|row| row.0).collect())
             }
@@ -256,7 +303,9 @@ impl Endpoint {
             }
             insert.end().await
         };
-        let Err(error) = sent.await else { return Ok(()) };
+        let Err(error) = sent.await else {
+            return Ok(());
+        };
         // The server may come back as another version.
         *self.known.lock().await = None;
         Err(Error::new(&error, &self.name))

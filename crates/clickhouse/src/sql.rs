@@ -10,7 +10,11 @@ pub fn words(sql: &str) -> Vec<(String, bool)> {
         if first != '\'' && !word.is_empty() {
             words.push((word, after.starts_with('(')));
         }
-        rest = if after.len() < rest.len() { after } else { &rest[first.len_utf8()..] };
+        rest = if after.len() < rest.len() {
+            after
+        } else {
+            &rest[first.len_utf8()..]
+        };
     }
     words
 }
@@ -18,12 +22,18 @@ pub fn words(sql: &str) -> Vec<(String, bool)> {
 /// Takes a bare or quoted name, or a string.
 pub fn name(text: &str) -> (String, &str) {
     let Some(mark) = text.chars().next().filter(|mark| "`'\"".contains(*mark)) else {
-        let end = text.find(|char: char| !char.is_alphanumeric() && char != '_').unwrap_or(text.len());
+        let end = text
+            .find(|char: char| !char.is_alphanumeric() && char != '_')
+            .unwrap_or(text.len());
         return (text[..end].into(), &text[end..]);
     };
     let (mut name, mut chars) = (String::new(), text[1..].chars());
     while let Some(char) = chars.next().filter(|char| *char != mark) {
-        name.extend(if char == '\\' { chars.next() } else { Some(char) });
+        name.extend(if char == '\\' {
+            chars.next()
+        } else {
+            Some(char)
+        });
     }
     (name, chars.as_str())
 }
@@ -33,7 +43,11 @@ pub fn arguments(text: &str) -> Vec<&str> {
     let (mut parts, mut start, mut depth, mut rest) = (Vec::new(), text, 0, text);
     while let Some(char) = rest.chars().next().filter(|char| *char != ')' || depth > 0) {
         let before = &start[..start.len() - rest.len()];
-        rest = if "`'\"".contains(char) { name(rest).1 } else { &rest[char.len_utf8()..] };
+        rest = if "`'\"".contains(char) {
+            name(rest).1
+        } else {
+            &rest[char.len_utf8()..]
+        };
         depth += i32::from(char == '(') - i32::from(char == ')');
         if char == ',' && depth == 0 {
             parts.push(before.trim());

@@ -15,21 +15,38 @@ pub struct TableName {
 impl TableName {
     /// What a name in the config can mean: a table of the default database, or `database.table`.
     pub fn meanings(text: &str, default_database: &str) -> Vec<Self> {
-        let name = |database: &str, table: &str| Self { database: database.into(), table: table.into() };
-        let split = text.split_once('.').filter(|(database, table)| !database.is_empty() && !table.is_empty());
-        [name(default_database, text)].into_iter().chain(split.map(|(database, table)| name(database, table))).collect()
+        let name = |database: &str, table: &str| Self {
+            database: database.into(),
+            table: table.into(),
+        };
+        let split = text
+            .split_once('.')
+            .filter(|(database, table)| !database.is_empty() && !table.is_empty());
+        [name(default_database, text)]
+            .into_iter()
+            .chain(split.map(|(database, table)| name(database, table)))
+            .collect()
     }
 
     /// A condition on a system table, whose column for the table's name is `column`.
     pub fn condition(&self, column: &str) -> String {
-        format!("database = {} AND {column} = {}", quote_text(&self.database), quote_text(&self.table))
+        format!(
+            "database = {} AND {column} = {}",
+            quote_text(&self.database),
+            quote_text(&self.table)
+        )
     }
 }
 
 /// As SQL.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", quote_name(&self.database), quote_name(&self.table))
+        write!(
+            f,
+            "{}.{}",
+            quote_name(&self.database),
+            quote_name(&self.table)
+        )
     }
 }
 
@@ -59,7 +76,13 @@ impl TableColumn {
     /// The type to send. Where the server can put the column's DEFAULT for a NULL, it is Nullable.
     pub fn sent_type(&self) -> Result<Type, TypeError> {
         let defaults = !self.expression.is_empty() && self.takes_values();
-        self.ty.clone().map(|ty| if defaults && ty.can_be_nullable() { ty.nullable() } else { ty })
+        self.ty.clone().map(|ty| {
+            if defaults && ty.can_be_nullable() {
+                ty.nullable()
+            } else {
+                ty
+            }
+        })
     }
 }
 
@@ -83,14 +106,22 @@ impl Server {
             name.condition("table")
         );
         let rows: Vec<(String, String, String, String, u8)> = self.query(&sql).await?;
-        let columns = rows.into_iter().map(|(name, type_text, default_kind, expression, in_key)| TableColumn {
-            ty: type_text.parse(),
+        let columns =
+            rows.into_iter()
+                .map(
+                    |(name, type_text, default_kind, expression, in_key)| TableColumn {
+                        ty: type_text.parse(),
+                        name,
+                        type_text,
+                        default_kind,
+                        expression,
+                        in_partition_key: in_key != 0,
+                    },
+                );
+        Ok(Some(Table {
             name,
-            type_text,
-            default_kind,
-            expression,
-            in_partition_key: in_key != 0,
-        });
-        Ok(Some(Table { name, columns: columns.collect() }).filter(|table| !table.columns.is_empty()))
+            columns: columns.collect(),
+        })
+        .filter(|table| !table.columns.is_empty()))
     }
 }

@@ -33,22 +33,50 @@ pub(crate) struct Cell<'a> {
 impl Csv {
     pub fn new(format: Format, options: &CsvOptions) -> Result<Self, SpecError> {
         let tsv = format == Format::Tsv;
-        let delimiter = options.delimiter.as_deref().unwrap_or(if tsv { "\t" } else { "," });
+        let delimiter = options
+            .delimiter
+            .as_deref()
+            .unwrap_or(if tsv { "\t" } else { "," });
         let delimiter = if delimiter == "\\t" { "\t" } else { delimiter };
-        let quote = match options.quote.as_deref().unwrap_or(if tsv { "" } else { "\"" }).as_bytes() {
+        let quote = match options
+            .quote
+            .as_deref()
+            .unwrap_or(if tsv { "" } else { "\"" })
+            .as_bytes()
+        {
             [] => None,
             [quote] => Some(*quote),
-            _ => return Err(SpecError::new(&["csv", "quote"], "`quote` is one ASCII character, or \"\" for none")),
+            _ => {
+                return Err(SpecError::new(
+                    &["csv", "quote"],
+                    "`quote` is one ASCII character, or \"\" for none",
+                ));
+            }
         };
-        if delimiter.is_empty() || delimiter.bytes().any(|byte| matches!(byte, b'\r' | b'\n') || Some(byte) == quote) {
+        if delimiter.is_empty()
+            || delimiter
+                .bytes()
+                .any(|byte| matches!(byte, b'\r' | b'\n') || Some(byte) == quote)
+        {
             return Err(SpecError::new(
                 &["csv", "delimiter"],
                 "a delimiter cannot be empty, or hold a quote or a line end",
             ));
         }
-        let nulls = options.null.iter().map(|null| null.clone().into_bytes()).chain([b"\\N".to_vec()]).collect();
+        let nulls = options
+            .null
+            .iter()
+            .map(|null| null.clone().into_bytes())
+            .chain([b"\\N".to_vec()])
+            .collect();
         let backslash = options.backslash.unwrap_or(tsv && quote.is_none());
-        Ok(Self { delimiter: delimiter.into(), quote, backslash, header: options.header, nulls })
+        Ok(Self {
+            delimiter: delimiter.into(),
+            quote,
+            backslash,
+            header: options.header,
+            nulls,
+        })
     }
 
     /// The length of the unquoted text at the start of `rest`.
@@ -56,7 +84,15 @@ impl Csv {
         let mut at = 0;
         while let Some(found) = memchr3(self.delimiter[0], b'\n', b'\r', &rest[at..]) {
             at += found;
-            let escaped = || rest[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+            let escaped = || {
+                rest[..at]
+                    .iter()
+                    .rev()
+                    .take_while(|byte| **byte == b'\\')
+                    .count()
+                    % 2
+                    == 1
+            };
             let ends = rest[at] != self.delimiter[0] || rest[at..].starts_with(&self.delimiter);
             if ends && !(self.backslash && escaped()) {
                 return at;
@@ -67,13 +103,22 @@ impl Csv {
     }
 
     fn cell<'a>(&self, rest: &mut &'a [u8]) -> Outcome<Cell<'a>> {
-        let spaces = |bytes: &[u8]| bytes.iter().take_while(|byte| **byte == b' ' && self.delimiter[0] != b' ').count();
+        let spaces = |bytes: &[u8]| {
+            bytes
+                .iter()
+                .take_while(|byte| **byte == b' ' && self.delimiter[0] != b' ')
+                .count()
+        };
         let indent = spaces(rest);
         let Some(quote) = self.quote.filter(|quote| rest.get(indent) == Some(quote)) else {
             let text = rest.split_off(..self.bare_len(rest)).unwrap_or_default();
             let escaped = self.backslash && text.contains(&b'\\') && text != b"\\N";
             return Ok(Cell {
-                text: if escaped { unescape(text).into() } else { text.into() },
+                text: if escaped {
+                    unescape(text).into()
+                } else {
+                    text.into()
+                },
                 literal: escaped,
                 escaped: escaped.then_some(text),
             });
@@ -87,7 +132,11 @@ impl Csv {
                     excerpt(whole)
                 ))
             })?;
-            let backslashes = rest[..end].iter().rev().take_while(|byte| self.backslash && **byte == b'\\').count();
+            let backslashes = rest[..end]
+                .iter()
+                .rev()
+                .take_while(|byte| self.backslash && **byte == b'\\')
+                .count();
             let (escaped, doubled) = (backslashes % 2 == 1, rest.get(end + 1) == Some(&quote));
             let piece = &rest[..end + usize::from(escaped || doubled)];
             if text.is_empty() {
@@ -102,10 +151,23 @@ impl Csv {
         }
         *rest = &rest[spaces(rest)..];
         if self.bare_len(rest) > 0 {
-            let cure = self.other_delimiter(whole).unwrap_or_else(|| "double any quote inside a field".into());
-            return Err(Refusal::new(format!("text follows the closing quote at {}; {cure}", excerpt(whole))));
+            let cure = self
+                .other_delimiter(whole)
+                .unwrap_or_else(|| "double any quote inside a field".into());
+            return Err(Refusal::new(format!(
+                "text follows the closing quote at {}; {cure}",
+                excerpt(whole)
+            )));
         }
-        Ok(Cell { text: if self.backslash { unescape(&text).into() } else { text }, literal: true, escaped: None })
+        Ok(Cell {
+            text: if self.backslash {
+                unescape(&text).into()
+            } else {
+                text
+            },
+            literal: true,
+            escaped: None,
+        })
     }
 
     /// Takes one line's fields, and its line end.
@@ -114,37 +176,56 @@ impl Csv {
         while cells.len() < MAX_FIELDS {
             cells.push(self.cell(rest)?);
             let Some(after) = rest.strip_prefix(&self.delimiter[..]) else {
-                *rest = &rest[if rest.starts_with(b"\r\n") { 2 } else { rest.len().min(1) }..];
+                *rest = &rest[if rest.starts_with(b"\r\n") {
+                    2
+                } else {
+                    rest.len().min(1)
+                }..];
                 return Ok(());
             };
             *rest = after;
         }
-        Err(Refusal::new(format!("a line has more than {MAX_FIELDS} fields; check the delimiter")))
+        Err(Refusal::new(format!(
+            "a line has more than {MAX_FIELDS} fields; check the delimiter"
+        )))
     }
 
     /// Whether a line holds nothing but delimiters and spaces.
     pub fn is_blank(&self, line: &[u8]) -> bool {
-        line.iter().all(|byte| *byte == b' ' || self.delimiter.contains(byte))
+        line.iter()
+            .all(|byte| *byte == b' ' || self.delimiter.contains(byte))
     }
 
     fn other_delimiter(&self, line: &[u8]) -> Option<String> {
         let line = &line[..memchr(b'\n', line).unwrap_or(line.len())];
         let count = |delimiter: &[u8]| memmem::find_iter(line, delimiter).count();
-        let likely = [",", ";", "\t", "|"].into_iter().max_by_key(|other| count(other.as_bytes()))?;
+        let likely = [",", ";", "\t", "|"]
+            .into_iter()
+            .max_by_key(|other| count(other.as_bytes()))?;
         (count(likely.as_bytes()) >= count(&self.delimiter).max(1) && likely.as_bytes() != self.delimiter)
             .then(|| format!("it looks delimited by {likely:?}: set delimiter = {likely:?} under [stream.csv]"))
     }
 
     /// The columns that each field of the header names.
     fn header(&self, cells: &[Cell<'_>], line: &[u8], plan: &Plan) -> Outcome<Vec<Vec<usize>>> {
-        let found: Vec<Match> = cells.iter().map(|cell| plan.route.find(cell.text.trim_ascii())).collect();
+        let found: Vec<Match> = cells
+            .iter()
+            .map(|cell| plan.route.find(cell.text.trim_ascii()))
+            .collect();
         let mut exact = vec![false; plan.route.keys.len()];
         found.iter().for_each(|found| {
             if let Match::Exact(at) = found {
                 exact[*at] = true
             }
         });
-        let targets = |at: usize| plan.route.keys[at].route.targets.iter().map(|target| target.column).collect();
+        let targets = |at: usize| {
+            plan.route.keys[at]
+                .route
+                .targets
+                .iter()
+                .map(|target| target.column)
+                .collect()
+        };
         let columns: Vec<Vec<usize>> = found
             .iter()
             .map(|found| match *found {
@@ -154,16 +235,23 @@ impl Csv {
             })
             .collect();
         if columns.iter().all(Vec::is_empty) {
-            let cure =
-                self.other_delimiter(line).unwrap_or_else(|| "start with the names, or set header = false".into());
-            return Err(Refusal::new(format!("its header {} names no column; {cure}", excerpt(line.trim_ascii()))));
+            let cure = self
+                .other_delimiter(line)
+                .unwrap_or_else(|| "start with the names, or set header = false".into());
+            return Err(Refusal::new(format!(
+                "its header {} names no column; {cure}",
+                excerpt(line.trim_ascii())
+            )));
         }
         Ok(columns)
     }
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
         let (plan, mut rest) = (rows.plan, strip_bom(bytes)?);
-        let (mut cells, mut header) = (Vec::with_capacity(plan.fields.len()), None::<Vec<Vec<usize>>>);
+        let (mut cells, mut header) = (
+            Vec::with_capacity(plan.fields.len()),
+            None::<Vec<Vec<usize>>>,
+        );
         while !rest.is_empty() {
             let before = rest;
             self.line(&mut rest, &mut cells)?;
@@ -180,9 +268,13 @@ impl Csv {
             // Spreadsheets pad lines with empty fields.
             if cells.len() < wanted || cells[wanted..].iter().any(|cell| !cell.text.is_empty()) {
                 let cure = self.other_delimiter(line);
-                let cure = cure.as_deref().unwrap_or("send every column, and quote a field that holds the delimiter");
+                let cure = cure
+                    .as_deref()
+                    .unwrap_or("send every column, and quote a field that holds the delimiter");
                 let (found, line) = (cells.len(), excerpt(line.trim_ascii()));
-                return Err(Refusal::new(format!("the line {line} has {found} fields, not {wanted}; {cure}")));
+                return Err(Refusal::new(format!(
+                    "the line {line} has {found} fields, not {wanted}; {cure}"
+                )));
             }
             let added = rows.add(|builders, row| {
                 for (at, cell) in cells[..wanted].iter().enumerate() {
@@ -191,7 +283,8 @@ impl Csv {
                         if builder.len() > row {
                             return Err(fill::twice(name));
                         }
-                        self.push(cell, &plan.shapes[column], builder).map_err(|refusal| refusal.within(name))?;
+                        self.push(cell, &plan.shapes[column], builder)
+                            .map_err(|refusal| refusal.within(name))?;
                     }
                 }
                 Ok(())
@@ -215,7 +308,11 @@ impl Csv {
     #[inline]
     fn push(&self, cell: &Cell<'_>, shape: &Shape, builder: &mut Builder) -> Outcome {
         let is_text = matches!(builder.shape(), Takes::String | Takes::Textual);
-        let text = if is_text || cell.literal { &cell.text } else { cell.text.trim_ascii() };
+        let text = if is_text || cell.literal {
+            &cell.text
+        } else {
+            cell.text.trim_ascii()
+        };
         if !cell.literal {
             if self.nulls.iter().any(|null| null == text) {
                 return builder.push(Value::Null);
@@ -230,7 +327,8 @@ impl Csv {
             return builder.push(Value::Text(text));
         }
         // In ClickHouse's own spelling the escapes are the strings', and there is no second layer.
-        let own_spelling = |raw: &&[u8]| raw.iter().find(|byte| b"'\"\\".contains(byte)) == Some(&b'\'');
+        let own_spelling =
+            |raw: &&[u8]| raw.iter().find(|byte| b"'\"\\".contains(byte)) == Some(&b'\'');
         let text = literal_to_json(cell.escaped.filter(own_spelling).unwrap_or(text));
         let mut json = Json::inside_string(&text);
         fill::value(&mut json, shape, builder)?;
@@ -271,7 +369,10 @@ fn literal_to_json(mut rest: &[u8]) -> Vec<u8> {
                 }
             }
             b'-' | b'0'..=b'9' => {
-                len = rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
+                len = rest
+                    .iter()
+                    .take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte))
+                    .count();
                 // A map's key is a string in JSON.
                 let quote = (rest.get(len) == Some(&b':')).then_some(b'"');
                 json.extend(quote.iter().chain(&rest[..len]).chain(&quote));

@@ -39,7 +39,12 @@ pub(crate) trait Source {
 
 /// Fills one row of `builders`, all of which hold `row` rows.
 #[inline]
-pub(crate) fn row(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
+pub(crate) fn row(
+    source: &mut impl Source,
+    route: &Route,
+    builders: &mut [Builder],
+    row: usize,
+) -> Outcome {
     place(source, route, builders, row)?;
     fill_missing(builders, row);
     Ok(())
@@ -47,7 +52,10 @@ pub(crate) fn row(source: &mut impl Source, route: &Route, builders: &mut [Build
 
 #[inline]
 pub(crate) fn fill_missing(builders: &mut [Builder], row: usize) {
-    builders.iter_mut().filter(|builder| builder.len() == row).for_each(Builder::push_missing);
+    builders
+        .iter_mut()
+        .filter(|builder| builder.len() == row)
+        .for_each(Builder::push_missing);
 }
 
 #[cold]
@@ -56,7 +64,12 @@ pub(crate) fn twice(name: &str) -> Refusal {
 }
 
 #[inline(always)]
-pub(crate) fn place(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
+pub(crate) fn place(
+    source: &mut impl Source,
+    route: &Route,
+    builders: &mut [Builder],
+    row: usize,
+) -> Outcome {
     match &route.targets[..] {
         [only] if route.columns.len() == 1 => target(source, only, &mut builders[only.column], row),
         _ => branch(source, route, builders, row),
@@ -64,7 +77,12 @@ pub(crate) fn place(source: &mut impl Source, route: &Route, builders: &mut [Bui
 }
 
 #[inline(never)]
-fn branch(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
+fn branch(
+    source: &mut impl Source,
+    route: &Route,
+    builders: &mut [Builder],
+    row: usize,
+) -> Outcome {
     let start = source.position();
     for each in &route.targets {
         target(source, each, &mut builders[each.column], row)?;
@@ -103,7 +121,12 @@ fn below(source: &mut impl Source, route: &Route, builders: &mut [Builder], row:
     }
 }
 
-fn members(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
+fn members(
+    source: &mut impl Source,
+    route: &Route,
+    builders: &mut [Builder],
+    row: usize,
+) -> Outcome {
     let mut frame = source.enter()?;
     let mut other_case = Vec::new();
     let mut expected = 0;
@@ -127,7 +150,13 @@ fn members(source: &mut impl Source, route: &Route, builders: &mut [Builder], ro
     // A key in another letter case counts only if the exact one never came.
     if !other_case.is_empty() {
         let end = source.position();
-        other_case.retain(|(at, _)| route.keys[*at].route.columns.iter().all(|column| builders[*column].len() == row));
+        other_case.retain(|(at, _)| {
+            route.keys[*at]
+                .route
+                .columns
+                .iter()
+                .all(|column| builders[*column].len() == row)
+        });
         for (at, position) in other_case {
             source.seek(position);
             place(source, &route.keys[at].route, builders, row)?;
@@ -201,15 +230,30 @@ pub(crate) fn value(source: &mut impl Source, shape: &Shape, builder: &mut Build
                 entries.end_row()?;
             }
         }
-        (Shape::Tuple { by_name: Some(route), .. }, Kind::Object) => {
+        (
+            Shape::Tuple {
+                by_name: Some(route),
+                ..
+            },
+            Kind::Object,
+        ) => {
             let at = builder.len();
             members(source, route, builder.children(), at)?;
             fill_missing(builder.children(), at);
         }
-        (Shape::Tuple { by_name, by_position }, Kind::Array) => {
+        (
+            Shape::Tuple {
+                by_name,
+                by_position,
+            },
+            Kind::Array,
+        ) => {
             let (mut frame, mut count, row) = (source.enter()?, 0, builder.len());
             while source.next_item(&mut frame)? {
-                match (by_name.as_ref().and_then(|route| route.keys.get(count)), by_position.get(count)) {
+                match (
+                    by_name.as_ref().and_then(|route| route.keys.get(count)),
+                    by_position.get(count),
+                ) {
                     (Some(key), _) => place(source, &key.route, builder.children(), row)?,
                     (_, Some(shape)) => value(source, shape, builder.child(count))?,
                     _ => source.skip()?,
@@ -217,11 +261,17 @@ pub(crate) fn value(source: &mut impl Source, shape: &Shape, builder: &mut Build
                 count += 1;
             }
             if count != builder.members().len() {
-                return Err(builder.refuse(&format!("an array of {count}"), "send one item for each member"));
+                return Err(builder.refuse(
+                    &format!("an array of {count}"),
+                    "send one item for each member",
+                ));
             }
         }
         (Shape::Tuple { by_name: None, .. }, Kind::Object) => {
-            return Err(builder.refuse("an object", "an unnamed Tuple takes an array; name its members"));
+            return Err(builder.refuse(
+                "an object",
+                "an unnamed Tuple takes an array; name its members",
+            ));
         }
         (Shape::Array(_) | Shape::Map(_) | Shape::Tuple { .. }, Kind::Text) => {
             let why = "it is a string; declare a String, or reach into it with `path`";

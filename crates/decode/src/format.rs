@@ -24,18 +24,39 @@ impl Reader {
         let binary = matches!(layout.format, Format::Avro | Format::Protobuf);
         let text = matches!(layout.format, Format::Csv | Format::Tsv);
         let misplaced = [
-            ("schema", !layout.schema.is_empty() && !binary, "avro and protobuf"),
-            ("message", layout.message.is_some() && layout.format != Format::Protobuf, "protobuf"),
-            ("registry", layout.framed && !binary && layout.format != Format::Json, "avro, protobuf and json"),
-            ("csv", layout.csv != Default::default() && !text, "csv and tsv"),
+            (
+                "schema",
+                !layout.schema.is_empty() && !binary,
+                "avro and protobuf",
+            ),
+            (
+                "message",
+                layout.message.is_some() && layout.format != Format::Protobuf,
+                "protobuf",
+            ),
+            (
+                "registry",
+                layout.framed && !binary && layout.format != Format::Json,
+                "avro, protobuf and json",
+            ),
+            (
+                "csv",
+                layout.csv != Default::default() && !text,
+                "csv and tsv",
+            ),
         ];
         if let Some((key, _, formats)) = misplaced.iter().find(|entry| entry.1) {
-            return Err(SpecError::new(&[key], format!("`{key}` is only for {formats}; set `format`, or remove it")));
+            return Err(SpecError::new(
+                &[key],
+                format!("`{key}` is only for {formats}; set `format`, or remove it"),
+            ));
         }
         let lookup = lookup.filter(|_| layout.framed);
         let in_schema = |cause| SpecError::new(&["schema"], cause);
         Ok(match layout.format {
-            Format::Json => Self::Json { framed: layout.framed },
+            Format::Json => Self::Json {
+                framed: layout.framed,
+            },
             Format::Raw => Self::Raw,
             Format::Csv | Format::Tsv => Self::Csv(Csv::new(layout.format, &layout.csv)?),
             Format::Avro => Self::Avro(Avro::new(&layout.schema, lookup).map_err(in_schema)?),
@@ -57,7 +78,10 @@ impl Reader {
         match self {
             Self::Protobuf(protobuf) => protobuf.decode(bytes, rows),
             _ if bytes.is_empty() => Ok(()),
-            Self::Json { framed } => Ok(json::decode(if *framed { unframe(bytes)?.1 } else { bytes }, rows)?),
+            Self::Json { framed } => Ok(json::decode(
+                if *framed { unframe(bytes)?.1 } else { bytes },
+                rows,
+            )?),
             Self::Raw => Ok(rows
                 .add(|builders, _| builders[0].push(Value::Text(bytes)))
                 .map_err(|refusal| refusal.within(&rows.plan.fields[0].name))?),
@@ -91,13 +115,17 @@ impl Rows<'_> {
     #[inline]
     pub fn add(&mut self, fill: impl FnOnce(&mut [Builder], usize) -> Outcome) -> Outcome {
         self.room = self.room.checked_sub(1).ok_or_else(|| {
-            Refusal::new("it has too many rows; split it at the producer, or raise `max_message_rows`")
+            Refusal::new(
+                "it has too many rows; split it at the producer, or raise `max_message_rows`",
+            )
         })?;
         fill(self.builders, self.len)?;
         for &column in &self.plan.nested {
             let builder = &mut self.builders[column];
             if builder.len() == self.len {
-                builder.end_row_of_members().map_err(|refusal| refusal.within(&self.plan.fields[column].name))?;
+                builder
+                    .end_row_of_members()
+                    .map_err(|refusal| refusal.within(&self.plan.fields[column].name))?;
             }
         }
         fill::fill_missing(self.builders, self.len);
@@ -111,10 +139,11 @@ impl Rows<'_> {
         let plan = self.plan;
         self.add(|builders, row| match (source.peek()?, builders) {
             (Kind::Object, builders) => fill::place(source, &plan.route, builders, row),
-            (_, [only]) => {
-                fill::value(source, &plan.shapes[0], only).map_err(|refusal| refusal.within(&plan.fields[0].name))
-            }
-            _ => Err(Refusal::new("it is one value and not a record; declare exactly one column for it")),
+            (_, [only]) => fill::value(source, &plan.shapes[0], only)
+                .map_err(|refusal| refusal.within(&plan.fields[0].name)),
+            _ => Err(Refusal::new(
+                "it is one value and not a record; declare exactly one column for it",
+            )),
         })
     }
 }

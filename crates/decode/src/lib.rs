@@ -25,6 +25,8 @@ pub use json::portable_scanning;
 pub use messages::{Message, Messages};
 pub use protobuf::proto_imports;
 pub use registry::{LookupError, Outage, SchemaLookup};
-pub use spec::{ColumnOptions, CsvOptions, Encoding, Format, Layout, Limits, Path, SchemaFile, Spec, SpecError};
+pub use spec::{
+    ColumnOptions, CsvOptions, Encoding, Format, Layout, Limits, Path, SchemaFile, Spec, SpecError,
+};
 pub use split::split_text;
 pub use virtuals::is_virtual;

@@ -19,7 +19,11 @@ fn until(rest: &mut &str, ends: impl Fn(char) -> bool) -> String {
     let mut chars = rest.chars();
     while let Some(char) = chars.clone().next().filter(|char| !ends(*char)) {
         chars.next();
-        key.extend(if char == '\\' { chars.next() } else { Some(char) });
+        key.extend(if char == '\\' {
+            chars.next()
+        } else {
+            Some(char)
+        });
     }
     *rest = chars.as_str();
     key
@@ -45,14 +49,19 @@ fn step(rest: &mut &str) -> Option<Step> {
     }
     quoted(rest).or_else(|| {
         let key = until(rest, |char| char == '.' || char == '[');
-        let index = key.parse().ok().filter(|index: &usize| index.to_string() == key);
+        let index = key
+            .parse()
+            .ok()
+            .filter(|index: &usize| index.to_string() == key);
         (!key.is_empty()).then(|| index.map_or(Step::Key(key), Step::KeyOrIndex))
     })
 }
 
 pub(crate) fn steps(path: &Path) -> Result<Vec<Step>, String> {
     let text = match path {
-        Path::Keys(keys) if keys.len() <= MAX_DEPTH => return Ok(keys.iter().cloned().map(Step::Key).collect()),
+        Path::Keys(keys) if keys.len() <= MAX_DEPTH => {
+            return Ok(keys.iter().cloned().map(Step::Key).collect());
+        }
         Path::Keys(_) => return Err(format!("a path has at most {MAX_DEPTH} steps")),
         Path::Dotted(text) if text == "$" => return Ok(Vec::new()),
         Path::Dotted(text) => text,
@@ -68,5 +77,7 @@ pub(crate) fn steps(path: &Path) -> Result<Vec<Step>, String> {
             Some(_) => break,
         }
     }
-    Err(format!("{text:?} is not a path; write user.id, items[0].sku, items[*].sku or tags[\"a.b\"]"))
+    Err(format!(
+        "{text:?} is not a path; write user.id, items[0].sku, items[*].sku or tags[\"a.b\"]"
+    ))
 }

@@ -52,23 +52,43 @@ pub(crate) struct Compiled<T> {
 
 impl<T> Compiled<T> {
     pub fn new(lookup: SchemaLookup) -> Self {
-        Self { lookup, by_id: RwLock::default() }
+        Self {
+            lookup,
+            by_id: RwLock::default(),
+        }
     }
 
-    pub fn get(&self, id: u32, compile: impl FnOnce(&[SchemaFile]) -> Result<T, String>) -> Result<Arc<T>, Stop> {
-        let known = self.by_id.read().unwrap_or_else(PoisonError::into_inner).get(&id).cloned();
+    pub fn get(
+        &self,
+        id: u32,
+        compile: impl FnOnce(&[SchemaFile]) -> Result<T, String>,
+    ) -> Result<Arc<T>, Stop> {
+        let known = self
+            .by_id
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(&id)
+            .cloned();
         let compiled = match known {
             Some(compiled) => compiled,
             None => match (self.lookup)(id) {
                 Ok(files) => {
                     let compiled = compile(&files).map(Arc::new);
-                    self.by_id.write().unwrap_or_else(PoisonError::into_inner).insert(id, compiled.clone());
+                    self.by_id
+                        .write()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .insert(id, compiled.clone());
                     compiled
                 }
                 Err(LookupError::Unknown) => Err("the registry has no such schema".into()),
                 Err(LookupError::Outage(outage)) => return Err(Stop::Outage(outage)),
             },
         };
-        compiled.map_err(|cause| Refusal::new(format!("schema {id}: {cause}; check `registry` and `format`")).into())
+        compiled.map_err(|cause| {
+            Refusal::new(format!(
+                "schema {id}: {cause}; check `registry` and `format`"
+            ))
+            .into()
+        })
     }
 }

@@ -48,7 +48,10 @@ pub(crate) enum Shape {
     Leaf,
     Array(Box<Shape>),
     Map(Box<Shape>),
-    Tuple { by_position: Vec<Shape>, by_name: Option<Box<Route>> },
+    Tuple {
+        by_position: Vec<Shape>,
+        by_name: Option<Box<Route>>,
+    },
 }
 
 impl Shape {
@@ -57,17 +60,27 @@ impl Shape {
             Type::Array(item) => Self::Array(Box::new(Self::of(item))),
             Type::Map(entry) => Self::Map(Box::new(Self::of(entry.children()[1]))),
             Type::Tuple(members) => {
-                let by_name = members.iter().all(|member| !member.name.is_empty()).then(|| {
-                    let mut route = Box::<Route>::default();
-                    for (column, Field { name, ty }) in members.iter().enumerate() {
-                        let target = Target { column, name: name.clone(), how: How::Whole(Self::of(ty)) };
-                        route.add(&[Step::Key(name.clone())], target);
-                    }
-                    route
-                });
+                let by_name = members
+                    .iter()
+                    .all(|member| !member.name.is_empty())
+                    .then(|| {
+                        let mut route = Box::<Route>::default();
+                        for (column, Field { name, ty }) in members.iter().enumerate() {
+                            let target = Target {
+                                column,
+                                name: name.clone(),
+                                how: How::Whole(Self::of(ty)),
+                            };
+                            route.add(&[Step::Key(name.clone())], target);
+                        }
+                        route
+                    });
                 // A named tuple reuses its routes' shapes, or nested tuples would double at each level.
                 let unnamed = members.iter().filter(|_| by_name.is_none());
-                Self::Tuple { by_position: unnamed.map(|member| Self::of(&member.ty)).collect(), by_name }
+                Self::Tuple {
+                    by_position: unnamed.map(|member| Self::of(&member.ty)).collect(),
+                    by_name,
+                }
             }
             _ => Self::Leaf,
         }
@@ -86,14 +99,31 @@ fn fold(key: &[u8]) -> Vec<u8> {
 
 impl Route {
     /// Leads `steps` to a column of type `ty`.
-    pub fn add_column(&mut self, steps: &[Step], column: usize, field: &Field, read: bool) -> Result<(), String> {
+    pub fn add_column(
+        &mut self,
+        steps: &[Step],
+        column: usize,
+        field: &Field,
+        read: bool,
+    ) -> Result<(), String> {
         // A second bare number would double the routes again, so only the first two can be either.
-        let either = steps.iter().enumerate().filter(|(_, step)| matches!(step, Step::KeyOrIndex(_)));
+        let either = steps
+            .iter()
+            .enumerate()
+            .filter(|(_, step)| matches!(step, Step::KeyOrIndex(_)));
         if let Some((at, &Step::KeyOrIndex(index))) = either.clone().next() {
             let choices = [Step::Index(index), Step::Key(index.to_string())];
-            return choices.into_iter().take(if either.count() > 2 { 1 } else { 2 }).try_for_each(|step| {
-                self.add_column(&[&steps[..at], &[step], &steps[at + 1..]].concat(), column, field, read)
-            });
+            return choices
+                .into_iter()
+                .take(if either.count() > 2 { 1 } else { 2 })
+                .try_for_each(|step| {
+                    self.add_column(
+                        &[&steps[..at], &[step], &steps[at + 1..]].concat(),
+                        column,
+                        field,
+                        read,
+                    )
+                });
         }
         let each = steps.iter().position(|step| *step == Step::Each);
         let how = match (each, field.ty.bare()) {
@@ -104,9 +134,20 @@ impl Route {
                 route.add_column(&steps[at + 1..], 0, &Field::new("", (**item).clone()), true)?;
                 How::Each(route)
             }
-            (Some(_), other) => return Err(format!("a path with [*] gives an array, so declare it Array({other})")),
+            (Some(_), other) => {
+                return Err(format!(
+                    "a path with [*] gives an array, so declare it Array({other})"
+                ));
+            }
         };
-        self.add(&steps[..each.unwrap_or(steps.len())], Target { column, name: field.name.clone(), how });
+        self.add(
+            &steps[..each.unwrap_or(steps.len())],
+            Target {
+                column,
+                name: field.name.clone(),
+                how,
+            },
+        );
         Ok(())
     }
 
@@ -115,10 +156,14 @@ impl Route {
         match steps {
             [Step::Key(name), rest @ ..] => self.key(name).add(rest, target),
             [Step::Index(index), rest @ ..] => {
-                let at = self.items.iter().position(|item| item.0 == *index).unwrap_or_else(|| {
-                    self.items.push((*index, Self::default()));
-                    self.items.len() - 1
-                });
+                let at = self
+                    .items
+                    .iter()
+                    .position(|item| item.0 == *index)
+                    .unwrap_or_else(|| {
+                        self.items.push((*index, Self::default()));
+                        self.items.len() - 1
+                    });
                 self.items[at].1.add(rest, target);
             }
             _ => self.targets.push(target),
@@ -128,9 +173,19 @@ impl Route {
     fn key(&mut self, name: &str) -> &mut Route {
         let at = *self.exact.entry(name.into()).or_insert(self.keys.len());
         if at == self.keys.len() {
-            let plain = name.bytes().all(|byte| byte >= 0x20 && byte != b'"' && byte != b'\\');
-            let quoted = if plain { format!("\"{name}\":").into_bytes() } else { Vec::new() };
-            self.keys.push(Key { name: name.into(), quoted, route: Self::default() });
+            let plain = name
+                .bytes()
+                .all(|byte| byte >= 0x20 && byte != b'"' && byte != b'\\');
+            let quoted = if plain {
+                format!("\"{name}\":").into_bytes()
+            } else {
+                Vec::new()
+            };
+            self.keys.push(Key {
+                name: name.into(),
+                quoted,
+                route: Self::default(),
+            });
             self.folded.entry(fold(name.as_bytes())).or_insert(at);
             self.lengths |= 1 << (name.len() % 64);
             self.has_unicode |= !name.is_ascii();
@@ -149,7 +204,10 @@ impl Route {
         let mut buffer = [0; 64];
         let found = match buffer.get_mut(..key.len()) {
             Some(lower) if !self.has_unicode => {
-                lower.iter_mut().zip(key).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+                lower
+                    .iter_mut()
+                    .zip(key)
+                    .for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
                 self.folded.get(&*lower)
             }
             _ => self.folded.get(&fold(key)),

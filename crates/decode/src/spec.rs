@@ -18,11 +18,16 @@ pub struct SpecError {
 
 impl SpecError {
     pub(crate) fn new(key: &[&str], cause: impl ToString) -> Self {
-        Self { key: key.iter().map(ToString::to_string).collect(), cause: cause.to_string() }
+        Self {
+            key: key.iter().map(ToString::to_string).collect(),
+            cause: cause.to_string(),
+        }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     #[default]
@@ -125,6 +130,9 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { message_bytes: 64 << 20, message_rows: 1_000_000 }
+        Self {
+            message_bytes: 64 << 20,
+            message_rows: 1_000_000,
+        }
     }
 }

@@ -11,27 +11,44 @@ use crate::{Format, Layout};
 /// header is put before every row. Any other format gives its lines.
 pub fn split_text(text: &[u8], layout: &Layout) -> Vec<(usize, Vec<u8>)> {
     let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-    let csv =
-        matches!(layout.format, Format::Csv | Format::Tsv).then(|| Csv::new(layout.format, &layout.csv).ok()).flatten();
+    let csv = matches!(layout.format, Format::Csv | Format::Tsv)
+        .then(|| Csv::new(layout.format, &layout.csv).ok())
+        .flatten();
     let spans = match layout.format {
         Format::Json => array_items(text).unwrap_or_else(|| spans(text, json_len)),
         _ => spans(text, |rest| {
             let mut after = rest;
-            csv.as_ref()?.line(&mut after, &mut Vec::new()).ok().map(|()| rest.len() - after.len())
+            csv.as_ref()?
+                .line(&mut after, &mut Vec::new())
+                .ok()
+                .map(|()| rest.len() - after.len())
         }),
     };
     let (mut line, mut counted) = (1, 0);
     let mut messages = spans.into_iter().filter_map(|(start, end)| {
-        line += text[counted..start].iter().filter(|byte| **byte == b'\n').count();
+        line += text[counted..start]
+            .iter()
+            .filter(|byte| **byte == b'\n')
+            .count();
         counted = start;
-        let message = text[start..end].strip_suffix(b"\n").unwrap_or(&text[start..end]);
+        let message = text[start..end]
+            .strip_suffix(b"\n")
+            .unwrap_or(&text[start..end]);
         let message = message.strip_suffix(b"\r").unwrap_or(message);
         // A spreadsheet saves an empty row as its delimiters.
-        let blank = csv.as_ref().map_or(message.is_empty(), |csv| csv.is_blank(message));
+        let blank = csv
+            .as_ref()
+            .map_or(message.is_empty(), |csv| csv.is_blank(message));
         (!blank).then(|| (line, message.to_vec()))
     });
-    match csv.as_ref().filter(|csv| csv.header).and_then(|_| messages.next()) {
-        Some((_, header)) => messages.map(|(line, row)| (line, [&header[..], b"\n", &row].concat())).collect(),
+    match csv
+        .as_ref()
+        .filter(|csv| csv.header)
+        .and_then(|_| messages.next())
+    {
+        Some((_, header)) => messages
+            .map(|(line, row)| (line, [&header[..], b"\n", &row].concat()))
+            .collect(),
         None => messages.collect(),
     }
 }
@@ -56,7 +73,8 @@ fn line_len(text: &[u8]) -> usize {
 fn json_len(text: &[u8]) -> Option<usize> {
     let first = text[..line_len(text)].trim_ascii();
     let mut json = Json::new(text);
-    (first.ends_with(b"{") || first.ends_with(b"[") || first.ends_with(b",")).then(|| json.skip().ok())??;
+    (first.ends_with(b"{") || first.ends_with(b"[") || first.ends_with(b","))
+        .then(|| json.skip().ok())??;
     Some(json.position() + line_len(&text[json.position()..]))
 }
 

@@ -33,7 +33,12 @@ impl<'a> Tape<'a> {
     /// A tape for a message of this size. Values that take no bytes cannot make it grow without bound.
     pub fn for_message(bytes: usize) -> Self {
         let limit = (65_536 + bytes.saturating_mul(256)).min(MAX_TOKENS);
-        Self { tokens: Vec::with_capacity(32), limit, at: 0, key: Vec::new() }
+        Self {
+            tokens: Vec::with_capacity(32),
+            limit,
+            at: 0,
+            key: Vec::new(),
+        }
     }
 
     /// Starts the next row of the same message.
@@ -46,8 +51,9 @@ impl<'a> Tape<'a> {
     #[inline]
     pub fn add(&mut self, token: Token<'a>) -> Outcome<usize> {
         if self.tokens.len() == self.limit {
-            let cause =
-                format!("it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer");
+            let cause = format!(
+                "it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer"
+            );
             return Err(Refusal::new(cause));
         }
         self.tokens.push(token);
@@ -65,7 +71,11 @@ impl<'a> Tape<'a> {
         let start = self.add(Token::Array { end: 0 })?;
         inside(self)?;
         let end = self.tokens.len();
-        self.tokens[start] = if kind == Kind::Array { Token::Array { end } } else { Token::Object { end } };
+        self.tokens[start] = if kind == Kind::Array {
+            Token::Array { end }
+        } else {
+            Token::Object { end }
+        };
         Ok(())
     }
 
@@ -96,7 +106,12 @@ impl<'a> Tape<'a> {
 }
 
 fn duration(bytes: &[u8; 16]) -> Value<'_> {
-    Value::Wide(Wide { bytes, big_endian: false, signed: true, scale: 9 })
+    Value::Wide(Wide {
+        bytes,
+        big_endian: false,
+        signed: true,
+        scale: 9,
+    })
 }
 
 impl Source for Tape<'_> {

@@ -26,7 +26,11 @@ const ALL: [(&str, &str, Virtual); 11] = [
     ("_offset", "UInt64", Virtual::Offset),
     ("_partition", "UInt64", Virtual::Partition),
     ("_timestamp", "Nullable(DateTime)", Virtual::Timestamp),
-    ("_timestamp_ms", "Nullable(DateTime64(3))", Virtual::TimestampMs),
+    (
+        "_timestamp_ms",
+        "Nullable(DateTime64(3))",
+        Virtual::TimestampMs,
+    ),
     ("_headers.name", "Array(String)", Virtual::HeaderNames),
     ("_headers.value", "Array(String)", Virtual::HeaderValues),
     ("_table", "LowCardinality(String)", Virtual::Table),
@@ -40,7 +44,8 @@ pub fn is_virtual(name: &str) -> bool {
 }
 
 pub(crate) fn all() -> impl Iterator<Item = (Field, Virtual)> {
-    ALL.iter().filter_map(|(name, ty, which)| Some((Field::new(*name, ty.parse().ok()?), *which)))
+    ALL.iter()
+        .filter_map(|(name, ty, which)| Some((Field::new(*name, ty.parse().ok()?), *which)))
 }
 
 impl Virtual {
@@ -69,7 +74,9 @@ impl Virtual {
             (Self::Tombstone, _) => Value::Bool(message.value.is_none()),
             (Self::Row, _) => Value::UInt(row as u64),
             (Self::Timestamp | Self::TimestampMs, None) => Value::Null,
-            (Self::Timestamp | Self::TimestampMs, Some(millis)) if is_time() => Value::ticks(millis, 3),
+            (Self::Timestamp | Self::TimestampMs, Some(millis)) if is_time() => {
+                Value::ticks(millis, 3)
+            }
             (Self::Timestamp, Some(millis)) => Value::Int(millis / 1000),
             (Self::TimestampMs, Some(millis)) => Value::Int(millis),
             (Self::HeaderNames | Self::HeaderValues, _) => {
@@ -77,7 +84,13 @@ impl Virtual {
                     return Err(Refusal::new("it is a list; declare it Array(String)"));
                 }
                 for (name, value) in messages.headers(at) {
-                    builder.child(0).push(Value::Text(if matches!(self, Self::HeaderNames) { name } else { value }))?;
+                    builder
+                        .child(0)
+                        .push(Value::Text(if matches!(self, Self::HeaderNames) {
+                            name
+                        } else {
+                            value
+                        }))?;
                 }
                 return builder.end_row();
             }

@@ -28,9 +28,16 @@ pub static TARGETS: [Target; 8] = [
 fn columns(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     for column in parse_columns(&text).into_iter().flatten() {
-        assert_eq!(column.field.ty.to_string().parse::<Type>().ok(), Some(column.field.ty));
+        assert_eq!(
+            column.field.ty.to_string().parse::<Type>().ok(),
+            Some(column.field.ty)
+        );
     }
-    let _ = (sql::words(&text), sql::arguments(&text), sql::view_target(&text));
+    let _ = (
+        sql::words(&text),
+        sql::arguments(&text),
+        sql::view_target(&text),
+    );
 }
 
 /// A value that is stored must, as text, be stored as the same again.
@@ -38,11 +45,17 @@ fn values(bytes: &[u8]) {
     static TYPES: std::sync::LazyLock<Vec<Type>> = std::sync::LazyLock::new(|| {
         let types = "Int8;UInt64;Int256;Decimal(9, 2);Decimal(76, 30);Float32;Bool;UUID;IPv4;IPv6;Date;Date32;\
             DateTime('Europe/Berlin');DateTime64(9);Enum8('a' = 1)";
-        types.split(';').map(|text| text.parse().expect("a type")).collect()
+        types
+            .split(';')
+            .map(|text| text.parse().expect("a type"))
+            .collect()
     });
     let store = |ty: &Type, text: &[u8]| {
         let mut builder = Builder::new(ty, &Rules::default());
-        builder.push(Value::Text(text)).ok().map(|()| builder.finish().cells().value(0).text().into_owned())
+        builder
+            .push(Value::Text(text))
+            .ok()
+            .map(|()| builder.finish().cells().value(0).text().into_owned())
     };
     for (ty, text) in TYPES.iter().filter_map(|ty| Some((ty, store(ty, bytes)?))) {
         assert_eq!(store(ty, &text).as_ref(), Some(&text), "{ty}");
@@ -51,7 +64,10 @@ fn values(bytes: &[u8]) {
 
 fn metadata(bytes: &[u8]) {
     if let Ok(Some(metadata)) = Metadata::decode(bytes) {
-        assert_eq!(Metadata::decode(metadata.encode().as_bytes()), Ok(Some(metadata)));
+        assert_eq!(
+            Metadata::decode(metadata.encode().as_bytes()),
+            Ok(Some(metadata))
+        );
     }
 }
 
@@ -59,11 +75,20 @@ fn metadata(bytes: &[u8]) {
 #[test]
 fn seeded_mutations_find_nothing() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (target, seed) in TARGETS.iter().flat_map(|target| target.seeds.iter().map(move |seed| (target, seed))) {
+    for (target, seed) in TARGETS
+        .iter()
+        .flat_map(|target| target.seeds.iter().map(move |seed| (target, seed)))
+    {
         for _ in 0..500 {
             let (mut bytes, at) = (seed.to_vec(), rng.usize(..seed.len()));
             let patch: Vec<u8> = (0..rng.usize(..3))
-                .map(|_| if rng.bool() { rng.u8(..) } else { seed[rng.usize(..seed.len())] })
+                .map(|_| {
+                    if rng.bool() {
+                        rng.u8(..)
+                    } else {
+                        seed[rng.usize(..seed.len())]
+                    }
+                })
                 .collect();
             bytes.splice(at..seed.len().min(at + rng.usize(..3)), patch);
             (target.run)(&bytes);

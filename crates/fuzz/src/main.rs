@@ -8,7 +8,10 @@ use weirhouse_fuzz::{TARGETS, Target};
 
 static TARGET: LazyLock<&Target> = LazyLock::new(|| {
     let name = std::env::var("FUZZ_TARGET").unwrap_or_default();
-    let target = TARGETS.iter().find(|target| target.name == name).expect("FUZZ_TARGET names a target");
+    let target = TARGETS
+        .iter()
+        .find(|target| target.name == name)
+        .expect("FUZZ_TARGET names a target");
     // The corpus is the last argument.
     let corpus = std::path::PathBuf::from(std::env::args().next_back().unwrap_or_default());
     target

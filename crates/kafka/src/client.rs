@@ -29,12 +29,15 @@ impl Error {
             code
         };
         let cure = match code {
-            Code::RD_KAFKA_RESP_ERR__AUTHENTICATION | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => {
-                "check the sasl.* properties"
-            }
+            Code::RD_KAFKA_RESP_ERR__AUTHENTICATION
+            | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => "check the sasl.* properties",
             Code::RD_KAFKA_RESP_ERR__SSL => "check security.protocol and the ssl.* properties",
-            Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => "grant this user Read on the topic",
-            Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED => "grant this user Read on the group",
+            Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => {
+                "grant this user Read on the topic"
+            }
+            Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED => {
+                "grant this user Read on the group"
+            }
             Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART => "create the topic, or check `topics`",
             Code::RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE => {
                 "set the brokers' offset.metadata.max.bytes to 4096 or more"
@@ -47,11 +50,18 @@ impl Error {
             _ => "",
         };
         // SAFETY: it returns a static or thread-local string for any code.
-        let detail = if detail.is_empty() { unsafe { text(rd::rd_kafka_err2str(code)) } } else { detail.into() };
+        let detail = if detail.is_empty() {
+            unsafe { text(rd::rd_kafka_err2str(code)) }
+        } else {
+            detail.into()
+        };
         Self {
             needs_person: !cure.is_empty(),
             code,
-            text: format!("Kafka: {detail}{}{cure}", if cure.is_empty() { "" } else { "; " }),
+            text: format!(
+                "Kafka: {detail}{}{cure}",
+                if cure.is_empty() { "" } else { "; " }
+            ),
         }
     }
 
@@ -61,28 +71,49 @@ impl Error {
 
     /// Whether the offset asked for is no longer, or not yet, in the partition.
     pub fn is_out_of_range(&self) -> bool {
-        matches!(self.code, Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE)
+        matches!(
+            self.code,
+            Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
+                | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE
+        )
     }
 
     pub(crate) fn is_refused_connection(&self) -> bool {
-        matches!(self.code, Code::RD_KAFKA_RESP_ERR__AUTHENTICATION | Code::RD_KAFKA_RESP_ERR__SSL)
+        matches!(
+            self.code,
+            Code::RD_KAFKA_RESP_ERR__AUTHENTICATION | Code::RD_KAFKA_RESP_ERR__SSL
+        )
     }
 }
 
 pub(crate) fn check(code: Code) -> Result<(), Error> {
-    if code == Code::RD_KAFKA_RESP_ERR_NO_ERROR { Ok(()) } else { Err(Error::new(code, "")) }
+    if code == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+        Ok(())
+    } else {
+        Err(Error::new(code, ""))
+    }
 }
 
 /// # Safety
 /// `pointer` is null, or a C string that lives during the call.
 pub(crate) unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller's promise.
-    if pointer.is_null() { String::new() } else { unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned() }
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }
+            .to_string_lossy()
+            .into_owned()
+    }
 }
 
 pub(crate) fn c_string(text: &str) -> Result<CString, Error> {
-    CString::new(text)
-        .map_err(|_| Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, "a name or value holds a zero byte"))
+    CString::new(text).map_err(|_| {
+        Error::new(
+            Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
+            "a name or value holds a zero byte",
+        )
+    })
 }
 
 pub(crate) struct Conf(*mut rd::rd_kafka_conf_t);
@@ -97,11 +128,19 @@ impl Conf {
         let (c_name, c_value, mut cause) = (c_string(name)?, c_string(value)?, [0; 512]);
         // SAFETY: the conf is ours, the strings outlive the call, and the buffer's length is given.
         match unsafe {
-            rd::rd_kafka_conf_set(self.0, c_name.as_ptr(), c_value.as_ptr(), cause.as_mut_ptr(), cause.len())
+            rd::rd_kafka_conf_set(
+                self.0,
+                c_name.as_ptr(),
+                c_value.as_ptr(),
+                cause.as_mut_ptr(),
+                cause.len(),
+            )
         } {
             RDKafkaConfRes::RD_KAFKA_CONF_OK => Ok(()),
             // SAFETY: librdkafka ends the text with a zero. It quotes only values of numbers and choices.
-            _ => Err(Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, &unsafe { text(cause.as_ptr()) })),
+            _ => Err(Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, &unsafe {
+                text(cause.as_ptr())
+            })),
         }
     }
 }
@@ -113,7 +152,12 @@ impl Drop for Conf {
     }
 }
 
-unsafe extern "C" fn log(_: *const rd::rd_kafka_t, level: c_int, facility: *const c_char, line: *const c_char) {
+unsafe extern "C" fn log(
+    _: *const rd::rd_kafka_t,
+    level: c_int,
+    facility: *const c_char,
+    line: *const c_char,
+) {
     // SAFETY: librdkafka passes C strings that live during the call.
     let (facility, line) = unsafe { (text(facility), text(line)) };
     // Failed connections also arrive as events, and the notes on properties are about our own choices.
@@ -141,7 +185,9 @@ impl Client {
         // If librdkafka were first to start OpenSSL, it would free itself at exit, under threads that still use it.
         openssl_sys::init();
         let conf = Conf::new();
-        properties.iter().try_for_each(|(name, value)| conf.set(name, value))?;
+        properties
+            .iter()
+            .try_for_each(|(name, value)| conf.set(name, value))?;
         let mut cause = [0; 512];
         // SAFETY: the conf is valid; on success the client owns it, so it is forgotten here.
         unsafe {
@@ -150,12 +196,24 @@ impl Client {
                 conf.0,
                 rd::RD_KAFKA_EVENT_REBALANCE | rd::RD_KAFKA_EVENT_ERROR | rd::RD_KAFKA_EVENT_STATS,
             );
-            let raw = rd::rd_kafka_new(RDKafkaType::RD_KAFKA_CONSUMER, conf.0, cause.as_mut_ptr(), cause.len());
+            let raw = rd::rd_kafka_new(
+                RDKafkaType::RD_KAFKA_CONSUMER,
+                conf.0,
+                cause.as_mut_ptr(),
+                cause.len(),
+            );
             if raw.is_null() {
-                return Err(Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, &text(cause.as_ptr())));
+                return Err(Error::new(
+                    Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
+                    &text(cause.as_ptr()),
+                ));
             }
             std::mem::forget(conf);
-            Ok(Self { raw, last_error: Mutex::default(), statistics: Mutex::default() })
+            Ok(Self {
+                raw,
+                last_error: Mutex::default(),
+                statistics: Mutex::default(),
+            })
         }
     }
 
@@ -167,12 +225,23 @@ impl Client {
             if event.kind() == rd::RD_KAFKA_EVENT_STATS {
                 // SAFETY: a statistics event owns its JSON.
                 let json = unsafe { text(rd::rd_kafka_event_stats(event.0)) };
-                *self.statistics.lock().unwrap_or_else(PoisonError::into_inner) = Some(json);
+                *self
+                    .statistics
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner) = Some(json);
             }
             event.error()
         });
-        let last = errors.filter(|error| error.code != Code::RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN).last()?;
-        Some(self.last_error.lock().unwrap_or_else(PoisonError::into_inner).insert(last).clone())
+        let last = errors
+            .filter(|error| error.code != Code::RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+            .last()?;
+        Some(
+            self.last_error
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(last)
+                .clone(),
+        )
     }
 }
 
@@ -180,11 +249,13 @@ impl Drop for Client {
     fn drop(&mut self) {
         // Destroying waits for librdkafka's threads, which may be waiting for a broker or a name server.
         let raw = self.raw.expose_provenance();
-        let _ = std::thread::Builder::new().name("close".into()).spawn(move || {
-            let raw = std::ptr::with_exposed_provenance_mut(raw);
-            // SAFETY: every struct that holds a client declares its queues and topics first, so they are gone.
-            unsafe { rd::rd_kafka_destroy_flags(raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
-        });
+        let _ = std::thread::Builder::new()
+            .name("close".into())
+            .spawn(move || {
+                let raw = std::ptr::with_exposed_provenance_mut(raw);
+                // SAFETY: every struct that holds a client declares its queues and topics first, so they are gone.
+                unsafe { rd::rd_kafka_destroy_flags(raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE) }
+            });
     }
 }
 
@@ -243,8 +314,12 @@ impl Event {
 
     pub fn error(&self) -> Option<Error> {
         // SAFETY: the event is ours, and owns the string.
-        let (code, detail) =
-            unsafe { (rd::rd_kafka_event_error(self.0), text(rd::rd_kafka_event_error_string(self.0))) };
+        let (code, detail) = unsafe {
+            (
+                rd::rd_kafka_event_error(self.0),
+                text(rd::rd_kafka_event_error_string(self.0)),
+            )
+        };
         check(code).err().map(|_| Error::new(code, &detail))
     }
 }
@@ -264,5 +339,11 @@ pub(crate) unsafe fn entries<'a>(
     list: *const rd::rd_kafka_topic_partition_list_t,
 ) -> &'a [rd::rd_kafka_topic_partition_t] {
     // SAFETY: the caller's promise; `elems` has `cnt` entries.
-    unsafe { if (*list).cnt == 0 { &[] } else { std::slice::from_raw_parts((*list).elems, (*list).cnt as usize) } }
+    unsafe {
+        if (*list).cnt == 0 {
+            &[]
+        } else {
+            std::slice::from_raw_parts((*list).elems, (*list).cnt as usize)
+        }
+    }
 }

@@ -29,7 +29,12 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn join(settings: &Settings, group: &str, topics: &[String], waker: Waker) -> Result<Self, Error> {
+    pub fn join(
+        settings: &Settings,
+        group: &str,
+        topics: &[String],
+        waker: Waker,
+    ) -> Result<Self, Error> {
         let cluster = Cluster::connect(settings, group)?;
         let mut list = TopicPartitionList::new();
         for topic in topics {
@@ -38,9 +43,14 @@ impl Member {
         }
         // SAFETY: the client has a group, so it has a consumer queue, which `Member` drops first.
         unsafe {
-            let events = Queue::new(rd::rd_kafka_queue_get_consumer(cluster.client.raw)).waking(waker);
+            let events =
+                Queue::new(rd::rd_kafka_queue_get_consumer(cluster.client.raw)).waking(waker);
             check(rd::rd_kafka_subscribe(cluster.client.raw, list.ptr()))?;
-            Ok(Self { events, revoking: false, cluster })
+            Ok(Self {
+                events,
+                revoking: false,
+                cluster,
+            })
         }
     }
 
@@ -53,7 +63,11 @@ impl Member {
         let raw = self.cluster.client.raw;
         while !self.revoking {
             let Some(event) = self.events.poll(Duration::ZERO) else {
-                return self.cluster.client.drain_errors().map(|error| self.classify(error));
+                return self
+                    .cluster
+                    .client
+                    .drain_errors()
+                    .map(|error| self.classify(error));
             };
             match (event.kind(), event.error()) {
                 (rd::RD_KAFKA_EVENT_REBALANCE, Some(error)) => {
@@ -83,10 +97,14 @@ impl Member {
     fn classify(&self, error: Error) -> GroupEvent {
         let mut cause = [0; 512];
         // SAFETY: the client is alive, and the buffer's length is given.
-        match check(unsafe { rd::rd_kafka_fatal_error(self.cluster.client.raw, cause.as_mut_ptr(), cause.len()) }) {
+        match check(unsafe {
+            rd::rd_kafka_fatal_error(self.cluster.client.raw, cause.as_mut_ptr(), cause.len())
+        }) {
             Ok(()) => GroupEvent::Error(error),
             // SAFETY: librdkafka ends the text with a zero.
-            Err(_) => GroupEvent::Fatal(Error::new(Code::RD_KAFKA_RESP_ERR__FATAL, &unsafe { text(cause.as_ptr()) })),
+            Err(_) => GroupEvent::Fatal(Error::new(Code::RD_KAFKA_RESP_ERR__FATAL, &unsafe {
+                text(cause.as_ptr())
+            })),
         }
     }
 
@@ -103,7 +121,10 @@ impl Member {
         let (raw, list) = (self.cluster.client.raw, TopicPartitionList::new());
         // SAFETY: the client and the list are alive, and a returned error is ours to free.
         unsafe {
-            let error = match (text(rd::rd_kafka_rebalance_protocol(raw)) == "COOPERATIVE", assign) {
+            let error = match (
+                text(rd::rd_kafka_rebalance_protocol(raw)) == "COOPERATIVE",
+                assign,
+            ) {
                 (true, true) => rd::rd_kafka_incremental_assign(raw, list.ptr()),
                 (true, false) => rd::rd_kafka_incremental_unassign(raw, list.ptr()),
                 (false, _) => {

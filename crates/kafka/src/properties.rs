@@ -13,9 +13,21 @@ pub struct Settings {
 
 /// Each with the one value allowed, if there is one, and the reason.
 const FIXED: [(&str, Option<&str>, &str); 13] = [
-    ("enable.auto.commit", Some("false"), "it would commit offsets whose rows are not stored yet"),
-    ("auto.commit.enable", Some("false"), "it would commit offsets whose rows are not stored yet"),
-    ("enable.auto.offset.store", Some("false"), "only the ledger may decide what is committed"),
+    (
+        "enable.auto.commit",
+        Some("false"),
+        "it would commit offsets whose rows are not stored yet",
+    ),
+    (
+        "auto.commit.enable",
+        Some("false"),
+        "it would commit offsets whose rows are not stored yet",
+    ),
+    (
+        "enable.auto.offset.store",
+        Some("false"),
+        "only the ledger may decide what is committed",
+    ),
     (
         "isolation.level",
         Some("read_committed"),
@@ -26,40 +38,79 @@ const FIXED: [(&str, Option<&str>, &str); 13] = [
         Some("error"),
         "it would skip or repeat messages silently; say where to begin with the stream's `start`",
     ),
-    ("enable.partition.eof", Some("true"), "it is how a range that ends in a gap is known to be complete"),
-    ("allow.auto.create.topics", Some("false"), "a misspelt or deleted topic would be created empty"),
-    ("offset.store.method", Some("broker"), "cursors live in the group's commit metadata"),
-    ("group.id", None, "each stream has its own; set the stream's `group`"),
+    (
+        "enable.partition.eof",
+        Some("true"),
+        "it is how a range that ends in a gap is known to be complete",
+    ),
+    (
+        "allow.auto.create.topics",
+        Some("false"),
+        "a misspelt or deleted topic would be created empty",
+    ),
+    (
+        "offset.store.method",
+        Some("broker"),
+        "cursors live in the group's commit metadata",
+    ),
+    (
+        "group.id",
+        None,
+        "each stream has its own; set the stream's `group`",
+    ),
     ("bootstrap.servers", None, "set `kafka.brokers`"),
     ("metadata.broker.list", None, "set `kafka.brokers`"),
-    ("plugin.library.paths", None, "an interceptor could change messages or commits"),
+    (
+        "plugin.library.paths",
+        None,
+        "an interceptor could change messages or commits",
+    ),
     ("enabled_events", None, "rebalances must reach the ledger"),
 ];
 
 /// Properties that only the group's member gets.
-const OF_MEMBER: [&str; 5] =
-    ["group.", "max.poll.interval.ms", "session.timeout.ms", "heartbeat.interval.ms", "partition.assignment.strategy"];
+const OF_MEMBER: [&str; 5] = [
+    "group.",
+    "max.poll.interval.ms",
+    "session.timeout.ms",
+    "heartbeat.interval.ms",
+    "partition.assignment.strategy",
+];
 
 /// Says why a property cannot be used. The text never holds a secret value.
 pub fn check_property(name: &str, value: &str) -> Result<(), String> {
-    match FIXED.iter().find(|fixed| fixed.0 == name.strip_prefix("topic.").unwrap_or(name)) {
+    match FIXED
+        .iter()
+        .find(|fixed| fixed.0 == name.strip_prefix("topic.").unwrap_or(name))
+    {
         Some((_, allowed, why)) if *allowed != Some(value) => {
             Err(format!("the Kafka property {name} cannot be set: {why}"))
         }
-        _ => Conf::new().set(name, value).map_err(|error| error.to_string()),
+        _ => Conf::new()
+            .set(name, value)
+            .map_err(|error| error.to_string()),
     }
 }
 
 impl Settings {
-    fn with<'a>(&'a self, defaults: &[(&'a str, &'a str)], in_group: bool) -> BTreeMap<&'a str, &'a str> {
+    fn with<'a>(
+        &'a self,
+        defaults: &[(&'a str, &'a str)],
+        in_group: bool,
+    ) -> BTreeMap<&'a str, &'a str> {
         let mut all = BTreeMap::from([
             ("client.id", "weirhouse"),
             ("reconnect.backoff.max.ms", "2000"),
             ("socket.nagle.disable", "true"),
         ]);
         all.extend(defaults.iter().copied());
-        let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        all.extend(own.filter(|(name, _)| in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix))));
+        let own = self
+            .properties
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
+        all.extend(own.filter(|(name, _)| {
+            in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix))
+        }));
         all.extend(
             FIXED
                 .iter()
@@ -71,9 +122,14 @@ impl Settings {
     }
 
     pub(crate) fn for_group<'a>(&'a self, group: &'a str) -> BTreeMap<&'a str, &'a str> {
-        let classic = self.properties.get("group.protocol").is_none_or(|protocol| protocol == "classic");
-        let defaults =
-            [("topic.metadata.refresh.interval.ms", "10000"), ("partition.assignment.strategy", "cooperative-sticky")];
+        let classic = self
+            .properties
+            .get("group.protocol")
+            .is_none_or(|protocol| protocol == "classic");
+        let defaults = [
+            ("topic.metadata.refresh.interval.ms", "10000"),
+            ("partition.assignment.strategy", "cooperative-sticky"),
+        ];
         let mut all = self.with(&defaults[..1 + usize::from(classic)], true);
         all.remove("auto.commit.enable");
         all.insert("group.id", group);

@@ -50,23 +50,35 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn timestamp(self) -> Option<i64> {
         // SAFETY: the message is alive, and the kind of timestamp may be left unasked.
-        Some(unsafe { rd::rd_kafka_message_timestamp(self.0, std::ptr::null_mut()) }).filter(|millis| *millis != -1)
+        Some(unsafe { rd::rd_kafka_message_timestamp(self.0, std::ptr::null_mut()) })
+            .filter(|millis| *millis != -1)
     }
 
     /// Calls `each` with every header's name and value. A null value is empty.
     #[inline]
     pub fn headers(self, mut each: impl FnMut(&[u8], &[u8])) {
-        let (mut headers, mut name, mut value, mut len) = (std::ptr::null_mut(), std::ptr::null(), std::ptr::null(), 0);
+        let (mut headers, mut name, mut value, mut len) =
+            (std::ptr::null_mut(), std::ptr::null(), std::ptr::null(), 0);
         // SAFETY: the message owns its headers, and each call sets the pointers only when it succeeds.
         unsafe {
-            if rd::rd_kafka_message_headers(self.0, &raw mut headers) != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+            if rd::rd_kafka_message_headers(self.0, &raw mut headers)
+                != Code::RD_KAFKA_RESP_ERR_NO_ERROR
+            {
                 return;
             }
             for at in 0..rd::rd_kafka_header_cnt(headers) {
-                if rd::rd_kafka_header_get_all(headers, at, &raw mut name, &raw mut value, &raw mut len)
-                    == Code::RD_KAFKA_RESP_ERR_NO_ERROR
+                if rd::rd_kafka_header_get_all(
+                    headers,
+                    at,
+                    &raw mut name,
+                    &raw mut value,
+                    &raw mut len,
+                ) == Code::RD_KAFKA_RESP_ERR_NO_ERROR
                 {
-                    each(CStr::from_ptr(name).to_bytes(), bytes(value, len).unwrap_or_default());
+                    each(
+                        CStr::from_ptr(name).to_bytes(),
+                        bytes(value, len).unwrap_or_default(),
+                    );
                 }
             }
         }
@@ -89,15 +101,30 @@ unsafe impl Send for Reader {}
 
 impl Reader {
     /// Topics are known by their place in `topics` from here on. `partitions` is about how many it will read at once.
-    pub fn new(settings: &Settings, topics: &[String], partitions: usize, waker: Waker) -> Result<Self, Error> {
+    pub fn new(
+        settings: &Settings,
+        topics: &[String],
+        partitions: usize,
+        waker: Waker,
+    ) -> Result<Self, Error> {
         // While the queue is full, librdkafka goes over every partition after each back-off.
         let backoff_ms = (5 + partitions / 100).min(25);
         let client = Client::new(&settings.for_reader(&backoff_ms.to_string()))?;
         // SAFETY: the client is alive, and `Reader` drops the queue first.
         let queue = unsafe { Queue::new(rd::rd_kafka_queue_new(client.raw)) }.waking(waker);
-        let names = topics.iter().map(|name| c_string(name)).collect::<Result<_, _>>()?;
+        let names = topics
+            .iter()
+            .map(|name| c_string(name))
+            .collect::<Result<_, _>>()?;
         let topics = vec![std::ptr::null_mut(); topics.len()];
-        Ok(Self { queue, names, topics, started: BTreeSet::new(), connections: Vec::new(), client })
+        Ok(Self {
+            queue,
+            names,
+            topics,
+            started: BTreeSet::new(),
+            connections: Vec::new(),
+            client,
+        })
     }
 
     /// Starts a partition, or starts it again at another offset.
@@ -105,14 +132,22 @@ impl Reader {
         self.stop(topic, partition);
         if self.topics[topic].is_null() {
             // SAFETY: the client is alive, and a null conf means the client's default for topics.
-            self.topics[topic] =
-                unsafe { rd::rd_kafka_topic_new(self.client.raw, self.names[topic].as_ptr(), std::ptr::null_mut()) };
+            self.topics[topic] = unsafe {
+                rd::rd_kafka_topic_new(
+                    self.client.raw,
+                    self.names[topic].as_ptr(),
+                    std::ptr::null_mut(),
+                )
+            };
             if self.topics[topic].is_null() {
                 return Err(last_error());
             }
         }
         // SAFETY: the topic and the queue are alive, and the partition is not started.
-        if unsafe { rd::rd_kafka_consume_start_queue(self.topics[topic], partition, offset, self.queue.raw) } != 0 {
+        if unsafe {
+            rd::rd_kafka_consume_start_queue(self.topics[topic], partition, offset, self.queue.raw)
+        } != 0
+        {
             return Err(last_error());
         }
         self.started.insert((topic, partition));
@@ -131,8 +166,10 @@ impl Reader {
     pub fn read(&mut self, most: usize, mut each: impl FnMut(usize, i32, Fetched<'_>)) -> bool {
         let (mut messages, most) = ([std::ptr::null_mut(); BATCH], most.min(BATCH));
         // SAFETY: the queue is alive, and the array has room for `BATCH` messages.
-        let count =
-            unsafe { rd::rd_kafka_consume_batch_queue(self.queue.raw, 0, messages.as_mut_ptr(), most) }.max(0) as usize;
+        let count = unsafe {
+            rd::rd_kafka_consume_batch_queue(self.queue.raw, 0, messages.as_mut_ptr(), most)
+        }
+        .max(0) as usize;
         for &pointer in &messages[..count] {
             // SAFETY: the message is ours until it is destroyed below, and `each` cannot keep the borrow.
             let message = unsafe { &*pointer };
@@ -140,9 +177,15 @@ impl Reader {
                 Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(Record(message)),
                 Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(message.offset),
                 // SAFETY: the message owns the text.
-                code => Fetched::Failed(Error::new(code, &unsafe { text(rd::rd_kafka_message_errstr(message)) })),
+                code => Fetched::Failed(Error::new(code, &unsafe {
+                    text(rd::rd_kafka_message_errstr(message))
+                })),
             };
-            if let Some(topic) = self.topics.iter().position(|topic| !topic.is_null() && *topic == message.rkt) {
+            if let Some(topic) = self
+                .topics
+                .iter()
+                .position(|topic| !topic.is_null() && *topic == message.rkt)
+            {
                 each(topic, message.partition, fetched);
             }
             // SAFETY: see above.
@@ -157,7 +200,10 @@ impl Reader {
         if let Some(json) = self.client.statistics.get_mut().ok().and_then(Option::take) {
             match crate::connections(&json) {
                 // librdkafka forgets the brokers once all are down.
-                none if none.is_empty() => self.connections.iter_mut().for_each(|own| own.state = "DOWN".into()),
+                none if none.is_empty() => self
+                    .connections
+                    .iter_mut()
+                    .for_each(|own| own.state = "DOWN".into()),
                 connections => self.connections = connections,
             }
         }

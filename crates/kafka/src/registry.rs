@@ -64,28 +64,57 @@ pub struct Registry {
 }
 
 fn decoded(text: &str) -> String {
-    url::form_urlencoded::parse(text.replace('+', "%2B").replace('=', "%3D").replace('&', "%26").as_bytes())
-        .map(|(text, _)| text)
-        .collect()
+    url::form_urlencoded::parse(
+        text.replace('+', "%2B")
+            .replace('=', "%3D")
+            .replace('&', "%26")
+            .as_bytes(),
+    )
+    .map(|(text, _)| text)
+    .collect()
 }
 
 impl Registry {
     pub fn new(settings: &RegistrySettings) -> Result<Self, String> {
-        let base = Url::parse(&settings.url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = Url::parse(&settings.url)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut base = base.ok_or("`registry` is a URL, such as https://registry.example:8081")?;
-        let user = settings.user.clone().or_else(|| Some(decoded(base.username())).filter(|user| !user.is_empty()));
-        let password = settings.password.clone().or_else(|| base.password().map(decoded)).unwrap_or_default();
+        let user = settings
+            .user
+            .clone()
+            .or_else(|| Some(decoded(base.username())).filter(|user| !user.is_empty()));
+        let password = settings
+            .password
+            .clone()
+            .or_else(|| base.password().map(decoded))
+            .unwrap_or_default();
         let _ = (base.set_username(""), base.set_password(None));
-        let basic =
-            |user| format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}")));
-        let authorization = settings.token.as_ref().map(|token| format!("Bearer {token}")).or(user.map(basic));
+        let basic = |user| {
+            format!(
+                "Basic {}",
+                base64::engine::general_purpose::STANDARD.encode(format!("{user}:{password}"))
+            )
+        };
+        let authorization = settings
+            .token
+            .as_ref()
+            .map(|token| format!("Bearer {token}"))
+            .or(user.map(basic));
         let roots = match &settings.ca_file {
             None => RootCerts::PlatformVerifier,
             Some(path) => {
-                let pem = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+                let pem = std::fs::read(path)
+                    .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
                 let items = ureq::tls::parse_pem(&pem).flatten();
                 let certificates: Vec<_> = items
-                    .filter_map(|item| if let PemItem::Certificate(each) = item { Some(each) } else { None })
+                    .filter_map(|item| {
+                        if let PemItem::Certificate(each) = item {
+                            Some(each)
+                        } else {
+                            None
+                        }
+                    })
                     .collect();
                 if certificates.is_empty() {
                     return Err(format!("{} holds no PEM certificate", path.display()));
@@ -94,23 +123,39 @@ impl Registry {
             }
         };
         let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).build())
+            .tls_config(
+                TlsConfig::builder()
+                    .provider(TlsProvider::NativeTls)
+                    .root_certs(roots)
+                    .build(),
+            )
             .timeout_global(Some(Duration::from_secs(5)))
             .http_status_as_error(false);
-        Ok(Self { agent: config.build().into(), base, authorization, unknown: Mutex::default() })
+        Ok(Self {
+            agent: config.build().into(),
+            base,
+            authorization,
+            unknown: Mutex::default(),
+        })
     }
 
     /// The schema with this id, and then those that it refers to, each before any that needs it.
     pub fn by_id(&self, id: u32) -> Result<Vec<Schema>, RegistryError> {
         let unknown = || self.unknown.lock().unwrap_or_else(PoisonError::into_inner);
-        if unknown().get(&id).is_some_and(|since| since.elapsed() < UNKNOWN_FOR) {
+        if unknown()
+            .get(&id)
+            .is_some_and(|since| since.elapsed() < UNKNOWN_FOR)
+        {
             return Err(RegistryError::Unknown);
         }
-        let reply = self.get(&["schemas", "ids", &id.to_string()]).inspect_err(|error| {
-            let mut unknown = unknown();
-            unknown.retain(|_, since| since.elapsed() < UNKNOWN_FOR);
-            unknown.extend(matches!(error, RegistryError::Unknown).then(|| (id, Instant::now())));
-        });
+        let reply = self
+            .get(&["schemas", "ids", &id.to_string()])
+            .inspect_err(|error| {
+                let mut unknown = unknown();
+                unknown.retain(|_, since| since.elapsed() < UNKNOWN_FOR);
+                unknown
+                    .extend(matches!(error, RegistryError::Unknown).then(|| (id, Instant::now())));
+            });
         self.with_references(reply?)
     }
 
@@ -120,8 +165,12 @@ impl Registry {
     }
 
     fn with_references(&self, reply: Reply) -> Result<Vec<Schema>, RegistryError> {
-        let mut schemas = vec![Schema { name: "registered-schema".into(), text: reply.schema }];
-        self.follow(reply.references, &mut Vec::new(), &mut schemas).map(|()| schemas)
+        let mut schemas = vec![Schema {
+            name: "registered-schema".into(),
+            text: reply.schema,
+        }];
+        self.follow(reply.references, &mut Vec::new(), &mut schemas)
+            .map(|()| schemas)
     }
 
     fn follow(
@@ -130,12 +179,20 @@ impl Registry {
         seen: &mut Vec<String>,
         schemas: &mut Vec<Schema>,
     ) -> Result<(), RegistryError> {
-        for Reference { name, subject, version } in references {
+        for Reference {
+            name,
+            subject,
+            version,
+        } in references
+        {
             if !seen.contains(&name) && seen.len() < MAX_REFERENCES {
                 seen.push(name.clone());
                 let reply = self.get(&["subjects", &subject, "versions", &version.to_string()])?;
                 self.follow(reply.references, seen, schemas)?;
-                schemas.push(Schema { name, text: reply.schema });
+                schemas.push(Schema {
+                    name,
+                    text: reply.schema,
+                });
             }
         }
         Ok(())
@@ -153,22 +210,29 @@ impl Registry {
                 url.path()
             ))
         };
-        let mut request =
-            self.agent.get(url.as_str()).header("Accept", "application/vnd.schemaregistry.v1+json, application/json");
+        let mut request = self.agent.get(url.as_str()).header(
+            "Accept",
+            "application/vnd.schemaregistry.v1+json, application/json",
+        );
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
         }
         let mut response = request.call().map_err(|error| failed(error.to_string()))?;
-        let body = response.body_mut().read_to_vec().map_err(|error| failed(error.to_string()))?;
-        let code =
-            serde_json::from_slice::<serde_json::Value>(&body).ok().and_then(|reply| reply["error_code"].as_u64());
+        let body = response
+            .body_mut()
+            .read_to_vec()
+            .map_err(|error| failed(error.to_string()))?;
+        let code = serde_json::from_slice::<serde_json::Value>(&body)
+            .ok()
+            .and_then(|reply| reply["error_code"].as_u64());
         match (response.status().as_u16(), code) {
-            (200, _) => {
-                serde_json::from_slice(&body).map_err(|_| failed("the reply is not a schema; check `registry`".into()))
-            }
+            (200, _) => serde_json::from_slice(&body)
+                .map_err(|_| failed("the reply is not a schema; check `registry`".into())),
             // A bare 404 may be a proxy's, or a wrong path's.
             (404, Some(40401..=40403)) => Err(RegistryError::Unknown),
-            (status @ (401 | 403), _) => Err(failed(format!("status {status}; check the registry's credentials"))),
+            (status @ (401 | 403), _) => Err(failed(format!(
+                "status {status}; check the registry's credentials"
+            ))),
             (status, _) => Err(failed(format!("status {status}"))),
         }
     }

@@ -52,19 +52,25 @@ struct Partition {
 /// Reads librdkafka's JSON.
 pub fn connections(json: &str) -> Vec<Connection> {
     let Statistics { brokers, topics } = serde_json::from_str(json).unwrap_or_default();
-    let connections = brokers.into_values().filter(|broker| broker.nodeid >= 0).map(|broker| {
-        let all = topics.values().flat_map(|topic| topic.partitions.values());
-        let own = all.filter(|partition| partition.desired && partition.broker == broker.nodeid);
-        Connection {
-            broker: broker.nodeid,
-            partitions: own.clone().count(),
-            as_follower: own.filter(|partition| partition.leader != partition.broker).count(),
-            address: broker.nodename,
-            state: broker.state,
-            received_bytes: broker.rxbytes,
-            disconnects: broker.disconnects,
-            timeouts: broker.req_timeouts,
-        }
-    });
+    let connections = brokers
+        .into_values()
+        .filter(|broker| broker.nodeid >= 0)
+        .map(|broker| {
+            let all = topics.values().flat_map(|topic| topic.partitions.values());
+            let own =
+                all.filter(|partition| partition.desired && partition.broker == broker.nodeid);
+            Connection {
+                broker: broker.nodeid,
+                partitions: own.clone().count(),
+                as_follower: own
+                    .filter(|partition| partition.leader != partition.broker)
+                    .count(),
+                address: broker.nodename,
+                state: broker.state,
+                received_bytes: broker.rxbytes,
+                disconnects: broker.disconnects,
+                timeouts: broker.req_timeouts,
+            }
+        });
     connections.collect()
 }

@@ -160,7 +160,11 @@ pub(crate) struct Retry {
 impl Retry {
     pub fn after(before: Option<&Retry>, failure: Failure, now: Time) -> Self {
         let count = before.map_or(0, |retry| retry.count).saturating_add(1);
-        let (first, longest) = if failure.kind == FailureKind::NeedsPerson { (500, 10_000) } else { (100, 5_000) };
+        let (first, longest) = if failure.kind == FailureKind::NeedsPerson {
+            (500, 10_000)
+        } else {
+            (100, 5_000)
+        };
         Self {
             failure,
             count,

@@ -55,7 +55,14 @@ pub(crate) enum Step {
 
 impl Duty {
     pub fn new(fingerprint: u64, step: Step, rows: Rows) -> Self {
-        Self { fingerprint, generations: Generations::default(), step, rows, retry: None, detached: false }
+        Self {
+            fingerprint,
+            generations: Generations::default(),
+            step,
+            rows,
+            retry: None,
+            detached: false,
+        }
     }
 }
 
@@ -66,11 +73,25 @@ impl<B> Ledger<B> {
 
     /// Writes the duty's generations into the partitions that have it open, and has them committed.
     pub(crate) fn record(&mut self, block: BlockId, view: &ViewName, by: Time) {
-        let Some(Block { manifest, duties, .. }) = self.blocks.get(&block) else { return };
+        let Some(Block {
+            manifest, duties, ..
+        }) = self.blocks.get(&block)
+        else {
+            return;
+        };
         for range in &manifest.ranges {
-            let Some(owned) = self.owned.get_mut(&range.partition) else { continue };
-            let open = owned.metadata.cursors.get_mut(view).and_then(|cursor| cursor.open.as_mut());
-            if let Some((open, duty)) = open.filter(|open| open.manifest.id == block).zip(duties.get(view)) {
+            let Some(owned) = self.owned.get_mut(&range.partition) else {
+                continue;
+            };
+            let open = owned
+                .metadata
+                .cursors
+                .get_mut(view)
+                .and_then(|cursor| cursor.open.as_mut());
+            if let Some((open, duty)) = open
+                .filter(|open| open.manifest.id == block)
+                .zip(duties.get(view))
+            {
                 open.generations.merge(&duty.generations);
                 owned.commit_before(by);
             }
@@ -83,20 +104,36 @@ impl<B> Ledger<B> {
         self.duty(block, view)
             .into_iter()
             .for_each(|duty| duty.step = if shared { Step::Survey } else { Step::Commit });
-        if shared { self.survey_by(Time::ZERO) } else { self.record(block, view, Time::ZERO) }
+        if shared {
+            self.survey_by(Time::ZERO)
+        } else {
+            self.record(block, view, Time::ZERO)
+        }
     }
 
     /// Drops the duties that no partition of ours has open, and those of inactive views that are not under way.
     pub(crate) fn drop_needless_duties(&mut self) {
         let mut blocks = std::mem::take(&mut self.blocks);
-        for (&id, Block { manifest, duties, .. }) in &mut blocks {
+        for (
+            &id,
+            Block {
+                manifest, duties, ..
+            },
+        ) in &mut blocks
+        {
             duties.retain(|view, duty| {
-                let mut siblings = manifest.ranges.iter().filter_map(|range| self.owned.get(&range.partition));
+                let mut siblings = manifest
+                    .ranges
+                    .iter()
+                    .filter_map(|range| self.owned.get(&range.partition));
                 let keep = matches!(duty.step, Step::Inserting(_) | Step::Replaying)
                     || (siblings.any(|owned| owned.metadata.open(id, view).is_some())
                         && (duty.rows != Rows::None || self.active(view).is_some()));
                 if !keep && duty.rows != Rows::None {
-                    self.actions.push(Action::Discard { block: id, view: view.clone() });
+                    self.actions.push(Action::Discard {
+                        block: id,
+                        view: view.clone(),
+                    });
                 }
                 keep
             });
@@ -109,20 +146,27 @@ impl<B> Ledger<B> {
         self.drop_needless_duties();
         // Replays stand outside the memory budget, so each view has one at a time.
         let duties = self.blocks.values().flat_map(|block| &block.duties);
-        let replays = duties.filter(|(_, duty)| duty.step == Step::Replaying || duty.rows == Rows::Replayed);
+        let replays =
+            duties.filter(|(_, duty)| duty.step == Step::Replaying || duty.rows == Rows::Replayed);
         let mut replaying: BTreeSet<ViewName> = replays.map(|(view, _)| view.clone()).collect();
         let mut waiting = Vec::new();
         for (&id, block) in &mut self.blocks {
             let mut views = Vec::new();
             for (view, duty) in &mut block.duties {
                 match duty.step {
-                    Step::Waiting => {
-                        waiting.push((id, view.clone(), duty.retry.as_ref().map_or(now, |retry| retry.at)))
-                    }
+                    Step::Waiting => waiting.push((
+                        id,
+                        view.clone(),
+                        duty.retry.as_ref().map_or(now, |retry| retry.at),
+                    )),
                     Step::Ready if duty.rows != Rows::None => {
                         let generations = duty.generations.clone();
                         duty.step = Step::Inserting(generations.clone());
-                        self.actions.push(Action::Insert { block: id, view: view.clone(), generations });
+                        self.actions.push(Action::Insert {
+                            block: id,
+                            view: view.clone(),
+                            generations,
+                        });
                     }
                     Step::Ready if replaying.insert(view.clone()) => {
                         duty.step = Step::Replaying;
@@ -132,22 +176,49 @@ impl<B> Ledger<B> {
                 }
             }
             if !views.is_empty() {
-                let siblings = block.manifest.ranges.iter().filter_map(|range| self.owned.get(&range.partition));
+                let siblings = block
+                    .manifest
+                    .ranges
+                    .iter()
+                    .filter_map(|range| self.owned.get(&range.partition));
                 let open = siblings.flat_map(|owned| {
-                    owned.metadata.cursors.keys().filter(|view| owned.metadata.open(id, view).is_some())
+                    owned
+                        .metadata
+                        .cursors
+                        .keys()
+                        .filter(|view| owned.metadata.open(id, view).is_some())
                 });
                 let all_views = open.cloned().collect::<BTreeSet<_>>().into_iter().collect();
-                self.actions.push(Action::Replay { manifest: block.manifest.clone(), views, all_views });
+                self.actions.push(Action::Replay {
+                    manifest: block.manifest.clone(),
+                    views,
+                    all_views,
+                });
             }
         }
         for (block, view, at) in waiting {
-            if at <= now { self.confirm(block, &view) } else { self.wake_by(at.min(now + Duration::from_secs(3600))) }
+            if at <= now {
+                self.confirm(block, &view)
+            } else {
+                self.wake_by(at.min(now + Duration::from_secs(3600)))
+            }
         }
     }
 
-    pub fn handle_replay(&mut self, now: Time, block: BlockId, view: &ViewName, result: Result<(), Failure>) {
+    pub fn handle_replay(
+        &mut self,
+        now: Time,
+        block: BlockId,
+        view: &ViewName,
+        result: Result<(), Failure>,
+    ) {
         self.touch();
-        let Some(duty) = self.duty(block, view).filter(|duty| duty.step == Step::Replaying) else { return };
+        let Some(duty) = self
+            .duty(block, view)
+            .filter(|duty| duty.step == Step::Replaying)
+        else {
+            return;
+        };
         match result {
             Ok(()) => {
                 duty.rows = Rows::Replayed;
@@ -157,26 +228,67 @@ impl<B> Ledger<B> {
         }
     }
 
-    pub fn handle_insert(&mut self, now: Time, block: BlockId, view: &ViewName, result: Result<(), Failure>) {
+    pub fn handle_insert(
+        &mut self,
+        now: Time,
+        block: BlockId,
+        view: &ViewName,
+        result: Result<(), Failure>,
+    ) {
         self.touch();
-        let Some(duty) = self.blocks.get_mut(&block).and_then(|block| block.duties.get_mut(view)) else { return };
-        let Step::Inserting(sent) = duty.step.clone() else { return };
+        let Some(duty) = self
+            .blocks
+            .get_mut(&block)
+            .and_then(|block| block.duties.get_mut(view))
+        else {
+            return;
+        };
+        let Step::Inserting(sent) = duty.step.clone() else {
+            return;
+        };
         // A partition may have gone to another host and come back with a newer generation while this was being sent.
-        for open in self.owned.values().filter_map(|owned| owned.metadata.open(block, view)) {
+        for open in self
+            .owned
+            .values()
+            .filter_map(|owned| owned.metadata.open(block, view))
+        {
             duty.generations.merge(&open.generations);
         }
         match result {
             Ok(()) if sent.covers(&duty.generations) => self.close(now, block, view),
             Ok(()) => self.confirm(block, view),
-            Err(Failure { kind: FailureKind::TokenSpent { insert }, reason }) => {
-                duty.generations.raise(insert, sent.of(insert).saturating_add(1));
+            Err(Failure {
+                kind: FailureKind::TokenSpent { insert },
+                reason,
+            }) => {
+                duty.generations
+                    .raise(insert, sent.of(insert).saturating_add(1));
                 // Each new token may repeat rows, so only the first is tried unasked.
                 let again = sent.of(insert) > 0;
-                let kind = if again { FailureKind::NeedsPerson } else { FailureKind::TokenSpent { insert } };
-                let cure = if again { "; mend the server's storage, then reload or restart this host" } else { "" };
-                self.fail(now, block, view, Failure { kind, reason: format!("{reason}{cure}") });
+                let kind = if again {
+                    FailureKind::NeedsPerson
+                } else {
+                    FailureKind::TokenSpent { insert }
+                };
+                let cure = if again {
+                    "; mend the server's storage, then reload or restart this host"
+                } else {
+                    ""
+                };
+                self.fail(
+                    now,
+                    block,
+                    view,
+                    Failure {
+                        kind,
+                        reason: format!("{reason}{cure}"),
+                    },
+                );
                 let retry = self.duty(block, view).and_then(|duty| duty.retry.as_mut());
-                retry.filter(|_| again).into_iter().for_each(|retry| retry.at = Time::MAX);
+                retry
+                    .filter(|_| again)
+                    .into_iter()
+                    .for_each(|retry| retry.at = Time::MAX);
                 self.record(block, view, Time::ZERO);
             }
             Err(failure) => self.fail(now, block, view, failure),
@@ -184,34 +296,51 @@ impl<B> Ledger<B> {
     }
 
     fn fail(&mut self, now: Time, block: BlockId, view: &ViewName, failure: Failure) {
-        let Some(duty) = self.duty(block, view) else { return };
+        let Some(duty) = self.duty(block, view) else {
+            return;
+        };
         let retry = Retry::after(duty.retry.as_ref(), failure, now);
         let keep = duty.rows == Rows::Sealed && !retry.holds() && retry.count < FAILURES_IN_MEMORY;
         (duty.step, duty.retry) = (Step::Waiting, Some(retry));
         if !keep {
             duty.detached = true;
             if std::mem::replace(&mut duty.rows, Rows::None) != Rows::None {
-                self.actions.push(Action::Discard { block, view: view.clone() });
+                self.actions.push(Action::Discard {
+                    block,
+                    view: view.clone(),
+                });
             }
         }
     }
 
     /// The view has stored the block: its cursors pass it.
     pub(crate) fn close(&mut self, now: Time, id: BlockId, view: &ViewName) {
-        let Some(block) = self.blocks.get(&id) else { return };
-        let others = block.duties.iter().any(|(other, duty)| other != view && matches!(duty.step, Step::Inserting(_)));
+        let Some(block) = self.blocks.get(&id) else {
+            return;
+        };
+        let others = block
+            .duties
+            .iter()
+            .any(|(other, duty)| other != view && matches!(duty.step, Step::Inserting(_)));
         let (manifest, shared) = (block.manifest.clone(), block.shared);
         self.record(id, view, if others { now + COMMIT_DELAY } else { now });
         for range in &manifest.ranges {
-            let owned = self.owned.get_mut(&range.partition).filter(|owned| owned.metadata.open(id, view).is_some());
-            owned.into_iter().for_each(|owned| owned.metadata.close(range.partition, view));
+            let owned = self
+                .owned
+                .get_mut(&range.partition)
+                .filter(|owned| owned.metadata.open(id, view).is_some());
+            owned
+                .into_iter()
+                .for_each(|owned| owned.metadata.close(range.partition, view));
         }
         if shared {
             self.survey_by(now + crate::recovery::SURVEY_INTERVAL);
         } else {
             self.closed_whole.insert((id, view.clone()));
         }
-        self.duty(id, view).into_iter().for_each(|duty| duty.step = Step::Waiting);
+        self.duty(id, view)
+            .into_iter()
+            .for_each(|duty| duty.step = Step::Waiting);
         self.drop_needless_duties();
     }
 }

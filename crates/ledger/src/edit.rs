@@ -13,24 +13,43 @@ use crate::{Manifest, Metadata, MetadataError, Partition, Range, Stored, ViewNam
 pub struct Cursors(pub BTreeMap<Partition, Metadata>);
 
 impl Cursors {
-    pub fn read(stored: &BTreeMap<Partition, Stored>, topic_id: u64) -> Result<Self, (Partition, MetadataError)> {
-        let each = stored.iter().filter_map(|(partition, stored)| match stored.ours() {
-            Ok(metadata) => metadata.filter(|own| own.is_of_topic(topic_id)).map(|own| Ok((*partition, own))),
-            Err(error) => Some(Err((*partition, error))),
-        });
+    pub fn read(
+        stored: &BTreeMap<Partition, Stored>,
+        topic_id: u64,
+    ) -> Result<Self, (Partition, MetadataError)> {
+        let each = stored
+            .iter()
+            .filter_map(|(partition, stored)| match stored.ours() {
+                Ok(metadata) => metadata
+                    .filter(|own| own.is_of_topic(topic_id))
+                    .map(|own| Ok((*partition, own))),
+                Err(error) => Some(Err((*partition, error))),
+            });
         each.collect::<Result<_, _>>().map(Self)
     }
 
     /// Moves cursors back, and returns what will be read again. It refuses while the view has a block open.
-    pub fn rewind(&mut self, view: &str, to: &BTreeMap<Partition, i64>) -> Result<Vec<Range>, Arc<Manifest>> {
-        if let Some(open) = self.0.values().find_map(|metadata| metadata.cursors.get(view)?.open.as_ref()) {
+    pub fn rewind(
+        &mut self,
+        view: &str,
+        to: &BTreeMap<Partition, i64>,
+    ) -> Result<Vec<Range>, Arc<Manifest>> {
+        if let Some(open) = self
+            .0
+            .values()
+            .find_map(|metadata| metadata.cursors.get(view)?.open.as_ref())
+        {
             return Err(open.manifest.clone());
         }
         let moved = self.0.iter_mut().filter_map(|(&partition, metadata)| {
             let (cursor, start) = (metadata.cursors.get_mut(view)?, *to.get(&partition)?);
             let end = cursor.offset;
             (cursor.offset, cursor.began) = (end.min(start), cursor.began.min(start));
-            (start < end).then_some(Range { partition, start, end })
+            (start < end).then_some(Range {
+                partition,
+                start,
+                end,
+            })
         });
         Ok(moved.collect())
     }
@@ -39,14 +58,23 @@ impl Cursors {
     pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<Arc<Manifest>> {
         let (survey, mut skipped) = (Survey::of(self), Vec::new());
         for (partition, metadata) in &mut self.0 {
-            let Some(cursor) = metadata.cursors.get_mut(view) else { continue };
-            let Some(open) = &mut cursor.open else { continue };
+            let Some(cursor) = metadata.cursors.get_mut(view) else {
+                continue;
+            };
+            let Some(open) = &mut cursor.open else {
+                continue;
+            };
             let verdict = survey.judge(&open.manifest, view);
             if verdict.void {
                 cursor.open = None;
                 continue;
             }
-            if !verdict.done.iter().any(|done| done.covers(&verdict.generations)) && !skipped.contains(&open.manifest) {
+            if !verdict
+                .done
+                .iter()
+                .any(|done| done.covers(&verdict.generations))
+                && !skipped.contains(&open.manifest)
+            {
                 skipped.push(open.manifest.clone());
             }
             open.generations = verdict.generations;
@@ -58,10 +86,17 @@ impl Cursors {
     /// Moves idle cursors up to what Kafka still has, and returns the ranges that are gone.
     pub fn skip_removed(&mut self, view: &str, earliest: &BTreeMap<Partition, i64>) -> Vec<Range> {
         let moved = self.0.iter_mut().filter_map(|(&partition, metadata)| {
-            let cursor = metadata.cursors.get_mut(view).filter(|cursor| cursor.open.is_none())?;
+            let cursor = metadata
+                .cursors
+                .get_mut(view)
+                .filter(|cursor| cursor.open.is_none())?;
             let (start, end) = (cursor.offset, *earliest.get(&partition)?);
             cursor.offset = start.max(end);
-            (start < end).then_some(Range { partition, start, end })
+            (start < end).then_some(Range {
+                partition,
+                start,
+                end,
+            })
         });
         moved.collect()
     }

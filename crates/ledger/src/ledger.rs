@@ -6,7 +6,9 @@ use std::time::Duration;
 use crate::action::Retry;
 use crate::blocks::{Block, Step};
 use crate::lanes::Lane;
-use crate::{Action, BlockId, Commit, Metadata, Partition, Settings, Start, Time, Trouble, View, ViewName};
+use crate::{
+    Action, BlockId, Commit, Metadata, Partition, Settings, Start, Time, Trouble, View, ViewName,
+};
 
 /// The pause after Kafka fails a request.
 pub(crate) const KAFKA_RETRY: Duration = Duration::from_millis(200);
@@ -66,7 +68,11 @@ pub struct Ledger<B> {
 
 impl<B> Ledger<B> {
     /// `new_id` gives random block ids.
-    pub fn new(settings: Settings, topic_id: u64, new_id: impl FnMut() -> u128 + Send + 'static) -> Self {
+    pub fn new(
+        settings: Settings,
+        topic_id: u64,
+        new_id: impl FnMut() -> u128 + Send + 'static,
+    ) -> Self {
         Self {
             settings,
             topic_id,
@@ -106,7 +112,10 @@ impl<B> Ledger<B> {
 
     /// The view, if it is configured and not paused.
     pub(crate) fn active(&self, name: &str) -> Option<&View> {
-        self.settings.views.iter().find(|view| *view.name == *name && !view.paused)
+        self.settings
+            .views
+            .iter()
+            .find(|view| *view.name == *name && !view.paused)
     }
 
     /// What to do now, in order. Call it again until it returns nothing.
@@ -119,7 +128,11 @@ impl<B> Ledger<B> {
         self.advance_blocks(now);
         self.arrange_lanes(now);
         self.seal_blocks(now);
-        let commit_by = self.owned.values().filter_map(|owned| owned.commit_by).min();
+        let commit_by = self
+            .owned
+            .values()
+            .filter_map(|owned| owned.commit_by)
+            .min();
         let due = |time: Option<Time>| time.is_some_and(|time| time <= now);
         if now < self.kafka_retry_at {
             self.wake_by(self.kafka_retry_at);
@@ -130,16 +143,26 @@ impl<B> Ledger<B> {
         } else if let Some(locate) = locate {
             self.actions.push(locate);
         } else {
-            self.survey_at.into_iter().chain(commit_by).for_each(|time| self.wake_by(time));
+            self.survey_at
+                .into_iter()
+                .chain(commit_by)
+                .for_each(|time| self.wake_by(time));
         }
         std::mem::take(&mut self.actions)
     }
 
     fn commit(&mut self) {
         let configured = |name: &str| self.settings.views.iter().any(|view| *view.name == *name);
-        let changed = self.owned.iter().filter(|(_, owned)| owned.commit_by.is_some());
+        let changed = self
+            .owned
+            .iter()
+            .filter(|(_, owned)| owned.commit_by.is_some());
         let commits = changed.filter_map(|(&partition, Owned { metadata, .. })| {
-            Some(Commit { partition, offset: metadata.offset(configured)?, metadata: metadata.encode() })
+            Some(Commit {
+                partition,
+                offset: metadata.offset(configured)?,
+                metadata: metadata.encode(),
+            })
         });
         let commits: Vec<Commit> = commits.collect();
         self.committing = commits.iter().map(|commit| commit.partition).collect();
@@ -157,18 +180,26 @@ impl<B> Ledger<B> {
         for partition in std::mem::take(&mut self.committing) {
             if let Some(owned) = self.owned.get_mut(&partition) {
                 owned.commit_by = None;
-                owned.metadata.done.retain(|done| !whole.contains(&(done.block, done.view.clone())));
+                owned
+                    .metadata
+                    .done
+                    .retain(|done| !whole.contains(&(done.block, done.view.clone())));
             }
         }
         for block in self.blocks.values_mut() {
             block.confirmed = true;
-            block.duties.values_mut().filter(|duty| duty.step == Step::Commit).for_each(|duty| duty.step = Step::Ready);
+            block
+                .duties
+                .values_mut()
+                .filter(|duty| duty.step == Step::Commit)
+                .for_each(|duty| duty.step = Step::Ready);
         }
     }
 
     pub fn handle_assign(&mut self, partitions: &[Partition]) {
         self.handle_revoke(partitions);
-        self.unread.extend(partitions.iter().map(|partition| (*partition, None)));
+        self.unread
+            .extend(partitions.iter().map(|partition| (*partition, None)));
         self.survey_by(Time::ZERO);
     }
 
@@ -176,7 +207,10 @@ impl<B> Ledger<B> {
     pub fn handle_leaving(&mut self, partitions: &[Partition]) {
         for partition in partitions {
             self.unread.remove(partition);
-            self.owned.get_mut(partition).into_iter().for_each(|owned| owned.leaving = true);
+            self.owned
+                .get_mut(partition)
+                .into_iter()
+                .for_each(|owned| owned.leaving = true);
         }
         self.touch();
     }
@@ -185,16 +219,24 @@ impl<B> Ledger<B> {
     pub fn handle_revoke(&mut self, partitions: &[Partition]) {
         self.touch();
         let mut gone = partitions.to_vec();
-        self.unread.retain(|partition, _| !partitions.contains(partition));
+        self.unread
+            .retain(|partition, _| !partitions.contains(partition));
         while let Some(partition) = gone.pop() {
-            let Some(owned) = self.owned.remove(&partition) else { continue };
-            self.actions.extend(owned.lanes.iter().map(|lane| Action::Stop(lane.id)));
+            let Some(owned) = self.owned.remove(&partition) else {
+                continue;
+            };
+            self.actions
+                .extend(owned.lanes.iter().map(|lane| Action::Stop(lane.id)));
             self.closed_whole.clear();
             self.survey_by(Time::ZERO);
             if !partitions.contains(&partition) && !owned.leaving {
                 self.unread.insert(partition, None);
             }
-            for block in self.blocks.values_mut().filter(|block| block.manifest.range(partition).is_some()) {
+            for block in self
+                .blocks
+                .values_mut()
+                .filter(|block| block.manifest.range(partition).is_some())
+            {
                 block.shared = true;
                 // Its manifest may have reached Kafka, and the new owner judges by what did. So must we.
                 if !block.confirmed {
@@ -210,21 +252,29 @@ impl<B> Ledger<B> {
     pub fn handle_settings(&mut self, settings: Settings) {
         self.settings = settings;
         for owned in self.owned.values_mut() {
-            self.actions.extend(owned.lanes.drain(..).map(|lane| Action::Stop(lane.id)));
+            self.actions
+                .extend(owned.lanes.drain(..).map(|lane| Action::Stop(lane.id)));
             owned.retries.clear();
             if owned.origin.is_none() {
                 owned.commit_before(Time::ZERO);
             }
         }
-        let duties = self.blocks.values_mut().flat_map(|block| block.duties.values_mut());
-        duties.filter_map(|duty| duty.retry.as_mut()).for_each(|retry| retry.at = Time::ZERO);
+        let duties = self
+            .blocks
+            .values_mut()
+            .flat_map(|block| block.duties.values_mut());
+        duties
+            .filter_map(|duty| duty.retry.as_mut())
+            .for_each(|retry| retry.at = Time::ZERO);
         self.survey_by(Time::ZERO);
         self.touch();
     }
 
     /// Halves later blocks, after the server ran out of memory on one.
     pub fn handle_too_large(&mut self) {
-        self.settings.block_bytes = (self.settings.block_bytes / 2).max(1 << 20).min(self.settings.block_bytes);
+        self.settings.block_bytes = (self.settings.block_bytes / 2)
+            .max(1 << 20)
+            .min(self.settings.block_bytes);
     }
 
     /// While `hurry` is set, no more messages are awaited, and so batches are sealed as soon as they can be.
@@ -243,7 +293,10 @@ impl<B> Ledger<B> {
     pub fn is_settled(&self, partition: Partition) -> bool {
         self.owned.get(&partition).is_none_or(|owned| {
             let busy = |(view, cursor): (&ViewName, &crate::Cursor)| {
-                let duty = cursor.open.as_ref().and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(view));
+                let duty = cursor
+                    .open
+                    .as_ref()
+                    .and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(view));
                 duty.is_some_and(|duty| !duty.retry.as_ref().is_some_and(Retry::holds))
             };
             owned.commit_by.is_none()
@@ -254,7 +307,10 @@ impl<B> Ledger<B> {
 
     /// Every assigned partition, with its metadata once that has been read.
     pub fn partitions(&self) -> impl Iterator<Item = (Partition, Option<&Metadata>)> {
-        let owned = self.owned.iter().map(|(partition, owned)| (*partition, Some(&owned.metadata)));
+        let owned = self
+            .owned
+            .iter()
+            .map(|(partition, owned)| (*partition, Some(&owned.metadata)));
         owned.chain(self.unread.keys().map(|partition| (*partition, None)))
     }
 
@@ -262,16 +318,39 @@ impl<B> Ledger<B> {
         let mut troubles = Vec::new();
         for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
             let mut add = |partition, offset, held, at, reason: &str| {
-                troubles.push(Trouble { view: name.clone(), partition, offset, held, at, reason: reason.into() });
+                troubles.push(Trouble {
+                    view: name.clone(),
+                    partition,
+                    offset,
+                    held,
+                    at,
+                    reason: reason.into(),
+                });
             };
             for (partition, reason) in &self.unread {
-                reason.iter().for_each(|reason| add(*partition, None, true, None, reason));
+                reason
+                    .iter()
+                    .for_each(|reason| add(*partition, None, true, None, reason));
             }
             for (partition, owned) in &self.owned {
-                let Some(cursor) = owned.metadata.cursors.get(name) else { continue };
-                let duty = cursor.open.as_ref().and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
-                if let Some(retry) = duty.and_then(|duty| duty.retry.as_ref()).or(owned.retries.get(name)) {
-                    add(*partition, Some(cursor.offset), retry.holds(), Some(retry.failed_at), &retry.failure.reason);
+                let Some(cursor) = owned.metadata.cursors.get(name) else {
+                    continue;
+                };
+                let duty = cursor
+                    .open
+                    .as_ref()
+                    .and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
+                if let Some(retry) = duty
+                    .and_then(|duty| duty.retry.as_ref())
+                    .or(owned.retries.get(name))
+                {
+                    add(
+                        *partition,
+                        Some(cursor.offset),
+                        retry.holds(),
+                        Some(retry.failed_at),
+                        &retry.failure.reason,
+                    );
                 } else if duty.is_some_and(|duty| duty.detached) {
                     let reason = "its insert is slow, so the other views go on without it; check its table's load";
                     add(*partition, Some(cursor.offset), false, None, reason);

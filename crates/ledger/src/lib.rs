@@ -14,8 +14,13 @@ mod metadata;
 mod recovery;
 mod seal;
 
-pub use action::{Action, Batch, Commit, Failure, FailureKind, LaneId, Settings, Start, Stored, Time, Trouble, View};
+pub use action::{
+    Action, Batch, Commit, Failure, FailureKind, LaneId, Settings, Start, Stored, Time, Trouble,
+    View,
+};
 pub use edit::Cursors;
 pub use encoding::{MetadataError, views_that_fit};
 pub use ledger::Ledger;
-pub use metadata::{BlockId, Cursor, Done, END, Generations, Manifest, Metadata, Open, Partition, Range, ViewName};
+pub use metadata::{
+    BlockId, Cursor, Done, END, Generations, Manifest, Metadata, Open, Partition, Range, ViewName,
+};

@@ -45,7 +45,10 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn range(&self, partition: Partition) -> Option<Range> {
-        self.ranges.iter().copied().find(|range| range.partition == partition)
+        self.ranges
+            .iter()
+            .copied()
+            .find(|range| range.partition == partition)
     }
 }
 
@@ -66,11 +69,19 @@ impl Generations {
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other.0.iter().enumerate().for_each(|(insert, generation)| self.raise(insert, *generation));
+        other
+            .0
+            .iter()
+            .enumerate()
+            .for_each(|(insert, generation)| self.raise(insert, *generation));
     }
 
     pub(crate) fn covers(&self, other: &Self) -> bool {
-        other.0.iter().enumerate().all(|(insert, generation)| self.of(insert) >= *generation)
+        other
+            .0
+            .iter()
+            .enumerate()
+            .all(|(insert, generation)| self.of(insert) >= *generation)
     }
 }
 
@@ -94,7 +105,11 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn at(offset: i64) -> Self {
-        Self { offset, began: offset, open: None }
+        Self {
+            offset,
+            began: offset,
+            open: None,
+        }
     }
 }
 
@@ -122,25 +137,49 @@ impl Metadata {
     }
 
     pub(crate) fn open(&self, block: BlockId, view: &str) -> Option<&Open> {
-        self.cursors.get(view)?.open.as_ref().filter(|open| open.manifest.id == block)
+        self.cursors
+            .get(view)?
+            .open
+            .as_ref()
+            .filter(|open| open.manifest.id == block)
     }
 
     pub(crate) fn finished(&self, block: BlockId, view: &str) -> Option<&Done> {
-        self.done.iter().find(|done| done.block == block && *done.view == *view)
+        self.done
+            .iter()
+            .find(|done| done.block == block && *done.view == *view)
     }
 
     /// Moves a view's cursor past its open block, and lists the block as done.
     pub fn close(&mut self, partition: Partition, view: &ViewName) {
-        let Some(cursor) = self.cursors.get_mut(view) else { return };
-        let Some(Open { manifest, generations, .. }) = cursor.open.take() else { return };
-        cursor.offset = manifest.range(partition).map_or(cursor.offset, |range| range.end);
-        self.done.push(Done { block: manifest.id, view: view.clone(), generations });
+        let Some(cursor) = self.cursors.get_mut(view) else {
+            return;
+        };
+        let Some(Open {
+            manifest,
+            generations,
+            ..
+        }) = cursor.open.take()
+        else {
+            return;
+        };
+        cursor.offset = manifest
+            .range(partition)
+            .map_or(cursor.offset, |range| range.end);
+        self.done.push(Done {
+            block: manifest.id,
+            view: view.clone(),
+            generations,
+        });
     }
 
     /// The offset to commit: the slowest cursor among the views that count, or among all if none of them has one.
     pub fn offset(&self, counts: impl Fn(&str) -> bool) -> Option<i64> {
         let cursors = || self.cursors.iter();
-        let counted = cursors().filter(|(view, _)| counts(view)).map(|(_, cursor)| cursor.offset).min();
+        let counted = cursors()
+            .filter(|(view, _)| counts(view))
+            .map(|(_, cursor)| cursor.offset)
+            .min();
         counted.or_else(|| cursors().map(|(_, cursor)| cursor.offset).min())
     }
 }

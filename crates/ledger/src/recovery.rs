@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::blocks::{Block, Duty, Rows, Step};
 use crate::ledger::{KAFKA_RETRY, Origin, Owned};
 use crate::{
-    Action, BlockId, Cursor, Cursors, Generations, Ledger, Manifest, Metadata, MetadataError, Partition, Start, Stored,
-    Time, View, ViewName,
+    Action, BlockId, Cursor, Cursors, Generations, Ledger, Manifest, Metadata, MetadataError,
+    Partition, Start, Stored, Time, View, ViewName,
 };
 
 /// How often to look again while something depends on other hosts' metadata.
@@ -32,18 +32,34 @@ impl Survey {
     }
 
     pub fn of(cursors: &Cursors) -> Self {
-        let partitions = cursors.0.values().flat_map(|own| own.cursors.values()).flat_map(|cursor| &cursor.open);
-        let partitions = partitions.flat_map(|open| &open.manifest.ranges).map(|range| range.partition);
-        Self(partitions.map(|partition| (partition, Ok(cursors.0.get(&partition).cloned()))).collect())
+        let partitions = cursors
+            .0
+            .values()
+            .flat_map(|own| own.cursors.values())
+            .flat_map(|cursor| &cursor.open);
+        let partitions = partitions
+            .flat_map(|open| &open.manifest.ranges)
+            .map(|range| range.partition);
+        Self(
+            partitions
+                .map(|partition| (partition, Ok(cursors.0.get(&partition).cloned())))
+                .collect(),
+        )
     }
 
     pub fn judge(&self, manifest: &Manifest, view: &str) -> Verdict {
-        let mut verdict =
-            Verdict { void: false, unreadable: false, generations: Generations::default(), done: Vec::new() };
+        let mut verdict = Verdict {
+            void: false,
+            unreadable: false,
+            generations: Generations::default(),
+            done: Vec::new(),
+        };
         for range in &manifest.ranges {
             match self.0.get(&range.partition) {
-                Some(Ok(Some(sibling))) => match (sibling.open(manifest.id, view), sibling.finished(manifest.id, view))
-                {
+                Some(Ok(Some(sibling))) => match (
+                    sibling.open(manifest.id, view),
+                    sibling.finished(manifest.id, view),
+                ) {
                     (Some(open), _) => verdict.generations.merge(&open.generations),
                     (_, Some(done)) => {
                         verdict.generations.merge(&done.generations);
@@ -69,7 +85,12 @@ impl<B> Ledger<B> {
             return;
         };
         self.survey_at = None;
-        let mut survey = Survey(stored.iter().map(|(partition, stored)| (*partition, stored.ours())).collect());
+        let mut survey = Survey(
+            stored
+                .iter()
+                .map(|(partition, stored)| (*partition, stored.ours()))
+                .collect(),
+        );
         let mut of_old_topic = BTreeSet::new();
         for (partition, metadata) in &mut survey.0 {
             if matches!(metadata, Ok(Some(old)) if !old.is_of_topic(self.topic_id)) {
@@ -82,19 +103,37 @@ impl<B> Ledger<B> {
         self.check_duties(now, &survey);
         let readable = survey.0.values().all(Result::is_ok);
         let open = survey.ours().flat_map(|metadata| &metadata.cursors);
-        let open: BTreeSet<_> =
-            open.filter_map(|(view, cursor)| Some((cursor.open.as_ref()?.manifest.id, view))).collect();
+        let open: BTreeSet<_> = open
+            .filter_map(|(view, cursor)| Some((cursor.open.as_ref()?.manifest.id, view)))
+            .collect();
         for owned in self.owned.values_mut().filter(|_| readable) {
-            owned.metadata.done.retain(|done| open.contains(&(done.block, &done.view)));
+            owned
+                .metadata
+                .done
+                .retain(|done| open.contains(&(done.block, &done.view)));
         }
-        if !all_judged || !self.unread.is_empty() || self.owned.values().any(|owned| !owned.metadata.done.is_empty()) {
+        if !all_judged
+            || !self.unread.is_empty()
+            || self
+                .owned
+                .values()
+                .any(|owned| !owned.metadata.done.is_empty())
+        {
             self.survey_by(now + SURVEY_INTERVAL);
         }
     }
 
-    fn load(&mut self, survey: &Survey, stored: &BTreeMap<Partition, Stored>, of_old_topic: &BTreeSet<Partition>) {
-        let first_partitions =
-            survey.ours().map(|metadata| metadata.first_partitions).min().unwrap_or(stored.len() as u32);
+    fn load(
+        &mut self,
+        survey: &Survey,
+        stored: &BTreeMap<Partition, Stored>,
+        of_old_topic: &BTreeSet<Partition>,
+    ) {
+        let first_partitions = survey
+            .ours()
+            .map(|metadata| metadata.first_partitions)
+            .min()
+            .unwrap_or(stored.len() as u32);
         for partition in std::mem::take(&mut self.unread).into_keys() {
             let (metadata, origin) = match survey.0.get(&partition) {
                 Some(Ok(Some(metadata))) => (metadata.clone(), None),
@@ -105,18 +144,38 @@ impl<B> Ledger<B> {
                         None if partition as u32 >= first_partitions => Origin::NewPartition,
                         None => Origin::StreamStart,
                     };
-                    (Metadata { topic_id: self.topic_id, first_partitions, ..Metadata::default() }, Some(origin))
+                    (
+                        Metadata {
+                            topic_id: self.topic_id,
+                            first_partitions,
+                            ..Metadata::default()
+                        },
+                        Some(origin),
+                    )
                 }
                 unusable => {
-                    self.unread.insert(partition, unusable.and_then(|error| Some(error.as_ref().err()?.to_string())));
+                    self.unread.insert(
+                        partition,
+                        unusable.and_then(|error| Some(error.as_ref().err()?.to_string())),
+                    );
                     continue;
                 }
             };
             let (located, lanes, retries) = Default::default();
             // The committed offset follows this host's views, which may not be those of the last owner.
             let commit_by = origin.is_none().then_some(Time::ZERO);
-            self.owned
-                .insert(partition, Owned { metadata, commit_by, origin, located, lanes, retries, leaving: false });
+            self.owned.insert(
+                partition,
+                Owned {
+                    metadata,
+                    commit_by,
+                    origin,
+                    located,
+                    lanes,
+                    retries,
+                    leaving: false,
+                },
+            );
         }
     }
 
@@ -125,10 +184,16 @@ impl<B> Ledger<B> {
         let mut all_judged = true;
         for owned in self.owned.values_mut() {
             for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
-                let Some(cursor) = owned.metadata.cursors.get_mut(name) else { continue };
+                let Some(cursor) = owned.metadata.cursors.get_mut(name) else {
+                    continue;
+                };
                 let Some(open) = &cursor.open else { continue };
                 let id = open.manifest.id;
-                if let Some(duty) = self.blocks.get_mut(&id).and_then(|block| block.duties.get_mut(name)) {
+                if let Some(duty) = self
+                    .blocks
+                    .get_mut(&id)
+                    .and_then(|block| block.duties.get_mut(name))
+                {
                     duty.generations.merge(&open.generations);
                     continue;
                 }
@@ -148,7 +213,13 @@ impl<B> Ledger<B> {
                     let block = self.blocks.entry(id).or_insert_with(new);
                     block.shared = true;
                     let duty = Duty::new(open.fingerprint, Step::Survey, Rows::None);
-                    block.duties.insert(name.clone(), Duty { generations: open.generations.clone(), ..duty });
+                    block.duties.insert(
+                        name.clone(),
+                        Duty {
+                            generations: open.generations.clone(),
+                            ..duty
+                        },
+                    );
                 }
             }
         }
@@ -159,15 +230,30 @@ impl<B> Ledger<B> {
     fn check_duties(&mut self, now: Time, survey: &Survey) {
         let mut checked: Vec<(BlockId, ViewName, bool)> = Vec::new();
         for (id, block) in &mut self.blocks {
-            for (view, duty) in block.duties.iter_mut().filter(|(_, duty)| duty.step == Step::Survey) {
+            for (view, duty) in block
+                .duties
+                .iter_mut()
+                .filter(|(_, duty)| duty.step == Step::Survey)
+            {
                 let verdict = survey.judge(&block.manifest, view);
                 duty.generations.merge(&verdict.generations);
                 duty.step = Step::Commit;
-                checked.push((*id, view.clone(), verdict.done.iter().any(|done| done.covers(&duty.generations))));
+                checked.push((
+                    *id,
+                    view.clone(),
+                    verdict
+                        .done
+                        .iter()
+                        .any(|done| done.covers(&duty.generations)),
+                ));
             }
         }
         for (block, view, done) in checked {
-            if done { self.close(now, block, &view) } else { self.record(block, &view, now) }
+            if done {
+                self.close(now, block, &view)
+            } else {
+                self.record(block, &view, now)
+            }
         }
     }
 
@@ -177,7 +263,9 @@ impl<B> Ledger<B> {
         let views = &self.settings.views;
         for (partition, owned) in &mut self.owned {
             let cursors = &owned.metadata.cursors;
-            let new = views.iter().filter(|view| !cursors.contains_key(&view.name));
+            let new = views
+                .iter()
+                .filter(|view| !cursors.contains_key(&view.name));
             let offsets = new.map(|view| {
                 let start = match (owned.origin, view.start) {
                     (Some(Origin::NewPartition), _) => Start::Earliest,
@@ -185,19 +273,32 @@ impl<B> Ledger<B> {
                     (Some(Origin::StreamStart), _) => self.settings.start,
                     (Some(Origin::Offset(offset)), _) => return Ok((view, offset)),
                     (None, _) => {
-                        let lead =
-                            views.iter().filter_map(|view| cursors.get(&view.name)).map(|cursor| cursor.offset).max();
-                        return Ok((view, lead.or(cursors.values().map(|cursor| cursor.offset).max()).unwrap_or(0)));
+                        let lead = views
+                            .iter()
+                            .filter_map(|view| cursors.get(&view.name))
+                            .map(|cursor| cursor.offset)
+                            .max();
+                        return Ok((
+                            view,
+                            lead.or(cursors.values().map(|cursor| cursor.offset).max())
+                                .unwrap_or(0),
+                        ));
                     }
                 };
-                owned.located.get(&start).map(|offset| (view, *offset)).ok_or(start)
+                owned
+                    .located
+                    .get(&start)
+                    .map(|offset| (view, *offset))
+                    .ok_or(start)
             });
             // All at once, so that a crash cannot leave a view to start at another's offset.
             match offsets.collect::<Result<Vec<_>, Start>>() {
                 Err(start) => unknown.entry(start).or_default().push(*partition),
                 Ok(offsets) if offsets.is_empty() => {}
                 Ok(offsets) => {
-                    let cursors = offsets.into_iter().map(|(view, offset)| (view.name.clone(), Cursor::at(offset)));
+                    let cursors = offsets
+                        .into_iter()
+                        .map(|(view, offset)| (view.name.clone(), Cursor::at(offset)));
                     owned.metadata.cursors.extend(cursors);
                     owned.origin = None;
                     owned.located.clear();
@@ -205,11 +306,18 @@ impl<B> Ledger<B> {
                 }
             }
         }
-        unknown.pop_first().map(|(start, partitions)| Action::Locate { start, partitions })
+        unknown
+            .pop_first()
+            .map(|(start, partitions)| Action::Locate { start, partitions })
     }
 
     /// `offsets` is `None` if Kafka did not answer.
-    pub fn handle_located(&mut self, now: Time, start: Start, offsets: Option<&BTreeMap<Partition, i64>>) {
+    pub fn handle_located(
+        &mut self,
+        now: Time,
+        start: Start,
+        offsets: Option<&BTreeMap<Partition, i64>>,
+    ) {
         self.touch();
         if offsets.is_none() {
             self.kafka_retry_at = now + KAFKA_RETRY;

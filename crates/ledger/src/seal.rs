@@ -6,7 +6,10 @@ use std::sync::Arc;
 use crate::blocks::{Block, Duty, Rows, Step};
 use crate::encoding::{DONE_BYTES, LONE_BLOCK_BYTES, MAX_BYTES};
 use crate::recovery::SURVEY_INTERVAL;
-use crate::{Action, BlockId, Generations, Ledger, Manifest, Metadata, Open, Partition, Range, Time, ViewName};
+use crate::{
+    Action, BlockId, Generations, Ledger, Manifest, Metadata, Open, Partition, Range, Time,
+    ViewName,
+};
 
 /// A lane with batches, none of whose views has a block open.
 #[derive(Clone, Copy)]
@@ -26,19 +29,29 @@ impl<B> Ledger<B> {
         for (views, mut ready) in self.ready_lanes(now) {
             ready.sort_by_key(|lane| (lane.since, lane.partition));
             while let Some(oldest) = ready.first() {
-                let (messages, bytes) =
-                    ready.iter().fold((0, 0), |sum, lane| (sum.0 + lane.messages, sum.1 + lane.bytes));
+                let (messages, bytes) = ready.iter().fold((0, 0), |sum, lane| {
+                    (sum.0 + lane.messages, sum.1 + lane.bytes)
+                });
                 let due = oldest.since + self.settings.flush;
-                let full = messages >= self.settings.block_messages || bytes >= self.settings.block_bytes;
+                let full =
+                    messages >= self.settings.block_messages || bytes >= self.settings.block_bytes;
                 if !(full || due <= now || self.hurry || ready.iter().any(|lane| lane.caught_up)) {
                     self.queued = (self.queued.0 + messages, self.queued.1 + bytes);
                     self.wake_by(due);
                     break;
                 }
                 // Lanes that came of age together leave together, so that the next blocks stay whole too.
-                let mut lanes = if full { self.settings.block_partitions.clamp(1, ready.len()) } else { ready.len() };
+                let mut lanes = if full {
+                    self.settings.block_partitions.clamp(1, ready.len())
+                } else {
+                    ready.len()
+                };
                 while lanes > 0 {
-                    let taken = self.seal(now, &views, &ready[..lanes.min(self.settings.block_partitions.max(1))]);
+                    let taken = self.seal(
+                        now,
+                        &views,
+                        &ready[..lanes.min(self.settings.block_partitions.max(1))],
+                    );
                     ready.drain(..taken);
                     lanes = if full { 0 } else { lanes - taken };
                 }
@@ -50,26 +63,40 @@ impl<B> Ledger<B> {
         let mut groups = BTreeMap::<_, Vec<Ready>>::new();
         for (&partition, owned) in &mut self.owned {
             for at in 0..owned.lanes.len() {
-                if owned.lanes[at].batches.is_empty() || !owned.lanes[at].views.iter().all(|view| owned.is_idle(view)) {
+                if owned.lanes[at].batches.is_empty()
+                    || !owned.lanes[at].views.iter().all(|view| owned.is_idle(view))
+                {
                     continue;
                 }
                 // Offsets without messages, such as transaction markers, need no block.
-                while let Some(empty) = owned.lanes[at].batches.pop_front_if(|batch| batch.messages == 0) {
+                while let Some(empty) = owned.lanes[at]
+                    .batches
+                    .pop_front_if(|batch| batch.messages == 0)
+                {
                     let lane = &mut owned.lanes[at];
                     lane.sealed = empty.end;
-                    let cursors = owned.metadata.cursors.iter_mut().filter(|(view, _)| lane.views.contains(view));
+                    let cursors = owned
+                        .metadata
+                        .cursors
+                        .iter_mut()
+                        .filter(|(view, _)| lane.views.contains(view));
                     cursors.for_each(|(_, cursor)| cursor.offset = empty.end);
                     owned.commit_before(now);
                 }
                 let lane = &owned.lanes[at];
-                let Some(first) = lane.batches.front() else { continue };
+                let Some(first) = lane.batches.front() else {
+                    continue;
+                };
                 groups.entry(lane.views.clone()).or_default().push(Ready {
                     since: first.since,
                     partition,
                     lane: at,
                     messages: lane.batches.iter().map(|batch| batch.messages).sum(),
                     bytes: lane.batches.iter().map(|batch| batch.bytes).sum(),
-                    caught_up: owned.lanes.get(at + 1).is_some_and(|ahead| ahead.sealed == lane.end()),
+                    caught_up: owned
+                        .lanes
+                        .get(at + 1)
+                        .is_some_and(|ahead| ahead.sealed == lane.end()),
                 });
             }
         }
@@ -83,8 +110,15 @@ impl<B> Ledger<B> {
         let manifest = loop {
             let mut ranges: Vec<Range> = cuts.iter().map(|cut| cut.2).collect();
             ranges.sort_by_key(|range| range.partition);
-            let manifest = Arc::new(Manifest { id, sealed_at: now.as_secs(), ranges });
-            if cuts.iter().all(|cut| self.has_room(cut.0.partition, views, &manifest)) {
+            let manifest = Arc::new(Manifest {
+                id,
+                sealed_at: now.as_secs(),
+                ranges,
+            });
+            if cuts
+                .iter()
+                .all(|cut| self.has_room(cut.0.partition, views, &manifest))
+            {
                 break manifest;
             }
             if cuts.len() == 1 {
@@ -99,16 +133,40 @@ impl<B> Ledger<B> {
         let mut batches = Vec::new();
         for (ready, count, range) in cuts {
             let metadata = self.opened(ready.partition, views, &manifest);
-            let Some(owned) = self.owned.get_mut(&ready.partition) else { continue };
-            batches.extend(owned.lanes[ready.lane].batches.drain(..count).map(|batch| batch.output));
+            let Some(owned) = self.owned.get_mut(&ready.partition) else {
+                continue;
+            };
+            batches.extend(
+                owned.lanes[ready.lane]
+                    .batches
+                    .drain(..count)
+                    .map(|batch| batch.output),
+            );
             owned.lanes[ready.lane].sealed = range.end;
             owned.metadata = metadata;
             owned.commit_before(now);
         }
-        let duty = |view: &ViewName| (view.clone(), Duty::new(self.fingerprint(view), Step::Commit, Rows::Sealed));
+        let duty = |view: &ViewName| {
+            (
+                view.clone(),
+                Duty::new(self.fingerprint(view), Step::Commit, Rows::Sealed),
+            )
+        };
         let duties = views.iter().map(duty).collect();
-        self.blocks.insert(id, Block { manifest: manifest.clone(), confirmed: false, shared: false, duties });
-        self.actions.push(Action::Seal { manifest, views: views.clone(), batches });
+        self.blocks.insert(
+            id,
+            Block {
+                manifest: manifest.clone(),
+                confirmed: false,
+                shared: false,
+                duties,
+            },
+        );
+        self.actions.push(Action::Seal {
+            manifest,
+            views: views.clone(),
+            batches,
+        });
         self.touch();
         taken
     }
@@ -119,13 +177,24 @@ impl<B> Ledger<B> {
         for ready in ready {
             let lane = &self.owned[&ready.partition].lanes[ready.lane];
             let taken = lane.batches.iter().take_while(|batch| {
-                let room =
-                    messages == 0 || (messages < self.settings.block_messages && bytes < self.settings.block_bytes);
+                let room = messages == 0
+                    || (messages < self.settings.block_messages
+                        && bytes < self.settings.block_bytes);
                 (messages, bytes) = (messages + batch.messages, bytes + batch.bytes);
                 room
             });
-            let Some((last, batch)) = taken.enumerate().last() else { break };
-            cuts.push((*ready, last + 1, Range { partition: ready.partition, start: lane.sealed, end: batch.end }));
+            let Some((last, batch)) = taken.enumerate().last() else {
+                break;
+            };
+            cuts.push((
+                *ready,
+                last + 1,
+                Range {
+                    partition: ready.partition,
+                    start: lane.sealed,
+                    end: batch.end,
+                },
+            ));
         }
         cuts
     }
@@ -135,11 +204,24 @@ impl<B> Ledger<B> {
     }
 
     /// The partition's metadata with this block open for these views.
-    fn opened(&self, partition: Partition, views: &[ViewName], manifest: &Arc<Manifest>) -> Metadata {
+    fn opened(
+        &self,
+        partition: Partition,
+        views: &[ViewName],
+        manifest: &Arc<Manifest>,
+    ) -> Metadata {
         let mut metadata = self.owned[&partition].metadata.clone();
-        for (view, cursor) in metadata.cursors.iter_mut().filter(|(view, _)| views.contains(view)) {
+        for (view, cursor) in metadata
+            .cursors
+            .iter_mut()
+            .filter(|(view, _)| views.contains(view))
+        {
             let fingerprint = self.fingerprint(view);
-            cursor.open = Some(Open { manifest: manifest.clone(), fingerprint, generations: Generations::default() });
+            cursor.open = Some(Open {
+                manifest: manifest.clone(),
+                fingerprint,
+                generations: Generations::default(),
+            });
         }
         metadata
     }
@@ -147,7 +229,11 @@ impl<B> Ledger<B> {
     /// A wide block must leave every view room for a block of one partition, so that held views crowd out none.
     fn has_room(&self, partition: Partition, views: &[ViewName], manifest: &Arc<Manifest>) -> bool {
         let metadata = self.opened(partition, views, manifest);
-        let kept = if manifest.ranges.len() > 1 { 2 * DONE_BYTES + LONE_BLOCK_BYTES } else { DONE_BYTES };
+        let kept = if manifest.ranges.len() > 1 {
+            2 * DONE_BYTES + LONE_BLOCK_BYTES
+        } else {
+            DONE_BYTES
+        };
         metadata.bytes().len() + self.settings.views.len() * kept <= MAX_BYTES
     }
 }

@@ -64,7 +64,10 @@ struct Converted {
 
 impl From<Failed> for Problem {
     fn from(Failed { view, failure }: Failed) -> Self {
-        Self::new(&[], view.map_or(String::new(), |view| format!("view {view:?}: ")) + &failure.reason)
+        Self::new(
+            &[],
+            view.map_or(String::new(), |view| format!("view {view:?}: ")) + &failure.reason,
+        )
     }
 }
 
@@ -79,18 +82,39 @@ impl Output {
 
 impl Work {
     fn decode(&self, partition: i32, messages: &Messages) -> Result<Decoded, Failed> {
-        let origin = Origin { stream: &self.program.config.name, topic: &self.topic, partition };
-        let decoded = guarded(|| self.program.decoder.decode(messages, origin).map_err(Problem::outage));
-        decoded.flatten().map_err(|problem| Failed { view: None, failure: problem.into() })
+        let origin = Origin {
+            stream: &self.program.config.name,
+            topic: &self.topic,
+            partition,
+        };
+        let decoded = guarded(|| {
+            self.program
+                .decoder
+                .decode(messages, origin)
+                .map_err(Problem::outage)
+        });
+        decoded.flatten().map_err(|problem| Failed {
+            view: None,
+            failure: problem.into(),
+        })
     }
 
-    pub fn run(&self, partition: i32, messages: &Messages, account: &Account) -> Result<Output, Failed> {
+    pub fn run(
+        &self,
+        partition: i32,
+        messages: &Messages,
+        account: &Account,
+    ) -> Result<Output, Failed> {
         let began = cpu_time();
         let decoded = self.decode(partition, messages)?;
-        let failures =
-            decoded.failures.iter().map(|failure| (failure.message, 0, Stage::Decode, failure.reason.clone()));
-        let (letters, decode_seconds) =
-            (Letter::all(messages, partition, failures), (cpu_time() - began).as_secs_f64());
+        let failures = decoded
+            .failures
+            .iter()
+            .map(|failure| (failure.message, 0, Stage::Decode, failure.reason.clone()));
+        let (letters, decode_seconds) = (
+            Letter::all(messages, partition, failures),
+            (cpu_time() - began).as_secs_f64(),
+        );
         let views = self.views.iter().map(|view| {
             self.output(
                 view,
@@ -103,9 +127,14 @@ impl Work {
         });
         let mut views = views.collect::<Result<Vec<_>, _>>()?;
         if let Some(first) = views.first_mut().filter(|_| !letters.is_empty()) {
-            first.charge = account.charge(first.charge.bytes + letters.iter().map(Letter::bytes).sum::<usize>());
+            first.charge = account
+                .charge(first.charge.bytes + letters.iter().map(Letter::bytes).sum::<usize>());
         }
-        Ok(Output { views, letters, decode_seconds })
+        Ok(Output {
+            views,
+            letters,
+            decode_seconds,
+        })
     }
 
     /// Runs its one view over only some rows of each message, where `None` is all of them.
@@ -120,23 +149,40 @@ impl Work {
         let mut decoded = self.decode(partition, messages)?;
         let all = std::mem::take(&mut decoded.message_of_row);
         let is_wanted = |row: &u32| {
-            wanted[all[*row as usize] as usize].is_none_or(|rows| rows.contains(&row_in_message(&all, *row)))
+            wanted[all[*row as usize] as usize]
+                .is_none_or(|rows| rows.contains(&row_in_message(&all, *row)))
         };
         let kept: Vec<u32> = (0..all.len() as u32).filter(is_wanted).collect();
         for column in decoded.batch.columns.iter_mut().flatten() {
-            *column =
-                column.take(&kept).map_err(|cause| Failed { view: None, failure: Problem::new(&[], cause).into() })?;
+            *column = column.take(&kept).map_err(|cause| Failed {
+                view: None,
+                failure: Problem::new(&[], cause).into(),
+            })?;
         }
-        (decoded.batch.len, decoded.message_of_row) = (kept.len(), kept.iter().map(|row| all[*row as usize]).collect());
+        (decoded.batch.len, decoded.message_of_row) = (
+            kept.len(),
+            kept.iter().map(|row| all[*row as usize]).collect(),
+        );
         // A letter for one row stays one, so that its neighbours, which are stored, are never sent again.
         let mut absent: Vec<Fault> = Vec::new();
-        for (at, rows) in wanted.iter().enumerate().filter_map(|(at, rows)| Some((at, (*rows)?))) {
-            let count =
-                all.partition_point(|other| *other <= at as u32) - all.partition_point(|other| *other < at as u32);
-            let failure = decoded.failures.binary_search_by_key(&at, |failure| failure.message).ok();
-            let reason = failure.map_or("it has fewer rows", |found| &decoded.failures[found].reason);
+        for (at, rows) in wanted
+            .iter()
+            .enumerate()
+            .filter_map(|(at, rows)| Some((at, (*rows)?)))
+        {
+            let count = all.partition_point(|other| *other <= at as u32)
+                - all.partition_point(|other| *other < at as u32);
+            let failure = decoded
+                .failures
+                .binary_search_by_key(&at, |failure| failure.message)
+                .ok();
+            let reason =
+                failure.map_or("it has fewer rows", |found| &decoded.failures[found].reason);
             let reason = format!("its message no longer decodes to this row: {reason}");
-            absent.extend(rows.range(count as u32..).map(|row| (at, *row, Stage::Plugin, reason.clone())));
+            absent.extend(
+                rows.range(count as u32..)
+                    .map(|row| (at, *row, Stage::Plugin, reason.clone())),
+            );
         }
         let letters = |mut faults: Vec<Fault>| {
             faults.extend(absent);
@@ -151,8 +197,17 @@ impl Work {
             messages,
             account,
         )?;
-        decoded.failures.retain(|failure| wanted[failure.message].is_none());
-        Ok((Output { views: vec![view], letters: Vec::new(), decode_seconds: 0.0 }, decoded.failures))
+        decoded
+            .failures
+            .retain(|failure| wanted[failure.message].is_none());
+        Ok((
+            Output {
+                views: vec![view],
+                letters: Vec::new(),
+                decode_seconds: 0.0,
+            },
+            decoded.failures,
+        ))
     }
 
     /// `number` gives a row's place in its message.
@@ -166,9 +221,13 @@ impl Work {
         account: &Account,
     ) -> Result<ViewOutput, Failed> {
         let began = cpu_time();
-        let (targets, converted) = guarded(|| self.run_view(view, decoded))
-            .flatten()
-            .map_err(|problem| Failed { view: Some(view.name.clone()), failure: problem.into() })?;
+        let (targets, converted) =
+            guarded(|| self.run_view(view, decoded))
+                .flatten()
+                .map_err(|problem| Failed {
+                    view: Some(view.name.clone()),
+                    failure: problem.into(),
+                })?;
         let (mut pieces, mut rejects, mut used) = (Vec::new(), Vec::new(), Some(0));
         for each in converted {
             pieces.extend((!each.tables.is_empty()).then_some(each.tables));
@@ -179,7 +238,12 @@ impl Work {
         rejects.dedup_by_key(|(_, reject)| reject.row);
         let passed = decoded.batch.len - rejects.len();
         let faults = rejects.into_iter().map(|(stage, Reject { row, reason })| {
-            (decoded.message_of_row[row as usize] as usize, number(row), stage, reason)
+            (
+                decoded.message_of_row[row as usize] as usize,
+                number(row),
+                stage,
+                reason,
+            )
         });
         let letters = letters(faults.collect());
         let with_rows = decoded.message_of_row.chunk_by(u32::eq).count();
@@ -195,31 +259,64 @@ impl Work {
             plugin_seconds: (cpu_time() - began).as_secs_f64(),
             ..Counts::default()
         };
-        let oldest_at =
-            (!messages.is_empty()).then(|| messages.get(0).timestamp).flatten().map(|millis| millis as f64 / 1e3);
-        let bytes = pieces.iter().flatten().flatten().map(Column::bytes).chain(letters.iter().map(Letter::bytes)).sum();
-        Ok(ViewOutput { targets, pieces, letters, counts, oldest_at, charge: account.charge(bytes) })
+        let oldest_at = (!messages.is_empty())
+            .then(|| messages.get(0).timestamp)
+            .flatten()
+            .map(|millis| millis as f64 / 1e3);
+        let bytes = pieces
+            .iter()
+            .flatten()
+            .flatten()
+            .map(Column::bytes)
+            .chain(letters.iter().map(Letter::bytes))
+            .sum();
+        Ok(ViewOutput {
+            targets,
+            pieces,
+            letters,
+            counts,
+            oldest_at,
+            charge: account.charge(bytes),
+        })
     }
 
-    fn run_view(&self, view: &View, decoded: &Decoded) -> Result<(Arc<Targets>, Vec<Converted>), Problem> {
-        let (batch, targets) = (&decoded.batch, view.targets(&self.host, &self.program.decoder)?);
+    fn run_view(
+        &self,
+        view: &View,
+        decoded: &Decoded,
+    ) -> Result<(Arc<Targets>, Vec<Converted>), Problem> {
+        let (batch, targets) = (
+            &decoded.batch,
+            view.targets(&self.host, &self.program.decoder)?,
+        );
         let needs_person = |cause: String| Problem::new(&[], cause);
         let Some(transform) = &view.transform else {
             let mut rejects = Vec::new();
-            let columns =
-                targets[0].binding.convert(|at| batch.columns[at].as_ref(), &mut rejects).map_err(needs_person)?;
+            let columns = targets[0]
+                .binding
+                .convert(|at| batch.columns[at].as_ref(), &mut rejects)
+                .map_err(needs_person)?;
             let rows = Rows {
                 len: batch.len,
                 columns,
                 origins: (!rejects.is_empty()).then(|| (0..batch.len as u32).collect()),
             };
-            let converted = without_refused(vec![rows], rejects, Vec::new()).map_err(needs_person)?;
+            let converted =
+                without_refused(vec![rows], rejects, Vec::new()).map_err(needs_person)?;
             return Ok((targets, vec![converted]));
         };
         let outcome = transform.run(batch, self.patience, &|piece| convert(piece, &targets));
         let mut outcome = outcome.map_err(|broken| needs_person(broken.to_string()))?;
-        let rejects = outcome.rejects.into_iter().map(|reject| (Stage::Plugin, reject)).collect();
-        outcome.pieces.push(Converted { tables: Vec::new(), rejects, used: Some(0) });
+        let rejects = outcome
+            .rejects
+            .into_iter()
+            .map(|reject| (Stage::Plugin, reject))
+            .collect();
+        outcome.pieces.push(Converted {
+            tables: Vec::new(),
+            rejects,
+            used: Some(0),
+        });
         Ok((targets, outcome.pieces))
     }
 }
@@ -232,38 +329,71 @@ fn convert(mut piece: Piece, targets: &Targets) -> Result<Converted, String> {
     let mut refused = Vec::new();
     for (rows, target) in piece.outputs.iter_mut().zip(targets) {
         let mut rejects = Vec::new();
-        rows.columns = target.binding.convert(|at| rows.columns.get(at), &mut rejects)?;
+        rows.columns = target
+            .binding
+            .convert(|at| rows.columns.get(at), &mut rejects)?;
         for Reject { row, reason } in rejects {
-            let reason = format!("the plugin's output does not fit {}: {reason}", target.binding.table);
+            let reason = format!(
+                "the plugin's output does not fit {}: {reason}",
+                target.binding.table
+            );
             // An aggregate's row has no origin, so the batch must be halved to find the input behind it.
-            let Some(origins) = &rows.origins else { return Err(reason) };
-            refused.push(Reject { row: origins[row as usize], reason });
+            let Some(origins) = &rows.origins else {
+                return Err(reason);
+            };
+            refused.push(Reject {
+                row: origins[row as usize],
+                reason,
+            });
         }
     }
     // Nor can a refused row be taken out of an aggregate that has counted it.
-    if let Some(reject) = refused.first().filter(|_| piece.outputs.iter().any(|rows| rows.origins.is_none())) {
+    if let Some(reject) = refused
+        .first()
+        .filter(|_| piece.outputs.iter().any(|rows| rows.origins.is_none()))
+    {
         return Err(reject.reason.clone());
     }
     without_refused(piece.outputs, refused, piece.rejects)
 }
 
 /// Takes out of every output the rows that came from an input row which some table refused.
-fn without_refused(outputs: Vec<Rows>, refused: Vec<Reject>, of_plugin: Vec<Reject>) -> Result<Converted, String> {
+fn without_refused(
+    outputs: Vec<Rows>,
+    refused: Vec<Reject>,
+    of_plugin: Vec<Reject>,
+) -> Result<Converted, String> {
     let origins: BTreeSet<u32> = refused.iter().map(|reject| reject.row).collect();
-    let used = outputs.iter().map(|rows| rows.origins.as_deref()).collect::<Option<Vec<_>>>().map(|all| {
-        let mut all = all.concat();
-        all.sort();
-        all.chunk_by(u32::eq).count() - origins.len()
-    });
-    let tables = outputs.into_iter().map(|rows| match rows.origins.as_ref().filter(|_| !origins.is_empty()) {
-        None => Ok(rows.columns),
-        Some(own) => {
-            let kept: Vec<u32> =
-                (0..).zip(own).filter(|(_, origin)| !origins.contains(origin)).map(|(row, _)| row).collect();
-            rows.take(&kept).map(|rows| rows.columns)
+    let used = outputs
+        .iter()
+        .map(|rows| rows.origins.as_deref())
+        .collect::<Option<Vec<_>>>()
+        .map(|all| {
+            let mut all = all.concat();
+            all.sort();
+            all.chunk_by(u32::eq).count() - origins.len()
+        });
+    let tables = outputs.into_iter().map(|rows| {
+        match rows.origins.as_ref().filter(|_| !origins.is_empty()) {
+            None => Ok(rows.columns),
+            Some(own) => {
+                let kept: Vec<u32> = (0..)
+                    .zip(own)
+                    .filter(|(_, origin)| !origins.contains(origin))
+                    .map(|(row, _)| row)
+                    .collect();
+                rows.take(&kept).map(|rows| rows.columns)
+            }
         }
     });
-    let staged = |stage, rejects: Vec<Reject>| rejects.into_iter().map(move |reject| (stage, reject));
-    let rejects = staged(Stage::Plugin, of_plugin).chain(staged(Stage::Convert, refused)).collect();
-    Ok(Converted { tables: tables.collect::<Result<_, String>>()?, rejects, used })
+    let staged =
+        |stage, rejects: Vec<Reject>| rejects.into_iter().map(move |reject| (stage, reject));
+    let rejects = staged(Stage::Plugin, of_plugin)
+        .chain(staged(Stage::Convert, refused))
+        .collect();
+    Ok(Converted {
+        tables: tables.collect::<Result<_, String>>()?,
+        rejects,
+        used,
+    })
 }

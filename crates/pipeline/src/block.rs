@@ -56,8 +56,21 @@ pub(crate) struct InsertError {
     pub cut_short: bool,
 }
 
-fn insert(body: Option<Body>, token: String, spends_tokens: bool, letter: Option<Notice>) -> Option<Arc<Insert>> {
-    body.map(|body| Arc::new(Insert { body, token, spends_tokens, letter, acknowledged: Mutex::default() }))
+fn insert(
+    body: Option<Body>,
+    token: String,
+    spends_tokens: bool,
+    letter: Option<Notice>,
+) -> Option<Arc<Insert>> {
+    body.map(|body| {
+        Arc::new(Insert {
+            body,
+            token,
+            spends_tokens,
+            letter,
+            acknowledged: Mutex::default(),
+        })
+    })
 }
 
 impl Work {
@@ -68,23 +81,50 @@ impl Work {
         missed_by: Arc<[ViewName]>,
         batches: Vec<Output>,
     ) -> Vec<(ViewName, Arc<Payload>)> {
-        let (mut letters, mut by_view) = (Vec::new(), self.views.iter().map(|_| Vec::new()).collect::<Vec<_>>());
+        let (mut letters, mut by_view) = (
+            Vec::new(),
+            self.views.iter().map(|_| Vec::new()).collect::<Vec<_>>(),
+        );
         for batch in batches {
             letters.extend(batch.letters);
-            by_view.iter_mut().zip(batch.views).for_each(|(outputs, output)| outputs.push(output));
+            by_view
+                .iter_mut()
+                .zip(batch.views)
+                .for_each(|(outputs, output)| outputs.push(output));
         }
         let (letters, shared) = (Arc::new(letters), Arc::new(std::sync::OnceLock::new()));
         let payloads = self.views.iter().zip(by_view).map(|(view, outputs)| {
-            let payload = Arc::new(Payload { manifest: manifest.clone(), inserts: SetOnce::new() });
-            let job = (self.clone(), view.clone(), payload.clone(), letters.clone(), shared.clone(), missed_by.clone());
+            let payload = Arc::new(Payload {
+                manifest: manifest.clone(),
+                inserts: SetOnce::new(),
+            });
+            let job = (
+                self.clone(),
+                view.clone(),
+                payload.clone(),
+                letters.clone(),
+                shared.clone(),
+                missed_by.clone(),
+            );
             self.host.pool.spawn(move || {
                 let (work, view, payload, letters, shared, missed_by) = job;
                 let inserts = guarded(|| {
                     // A view that reads on its own records even a message that does not decode under its name.
-                    let active = work.program.views.iter().filter(|view| !view.config.paused).count();
+                    let active = work
+                        .program
+                        .views
+                        .iter()
+                        .filter(|view| !view.config.paused)
+                        .count();
                     let alone = missed_by.len() == 1 && active > 1;
                     let shared = shared.get_or_init(|| {
-                        work.letters(payload.manifest.id, "", if alone { &view.name } else { "" }, &missed_by, &letters)
+                        work.letters(
+                            payload.manifest.id,
+                            "",
+                            if alone { &view.name } else { "" },
+                            &missed_by,
+                            &letters,
+                        )
                     });
                     work.inserts(payload.manifest.id, &view, outputs, shared.clone()?)
                 });
@@ -103,14 +143,36 @@ impl Work {
         missed_by: &[ViewName],
         letters: &[Letter],
     ) -> Result<Option<Arc<Insert>>, Problem> {
-        let Some(first) = letters.first() else { return Ok(None) };
-        let sender = Sender { stream: &self.program.config.name, topic: &self.topic, view, missed_by };
-        let Letter { partition, offset, reason, .. } = first;
+        let Some(first) = letters.first() else {
+            return Ok(None);
+        };
+        let sender = Sender {
+            stream: &self.program.config.name,
+            topic: &self.topic,
+            view,
+            missed_by,
+        };
+        let Letter {
+            partition,
+            offset,
+            reason,
+            ..
+        } = first;
         let (stream, topic, count) = (sender.stream, sender.topic, letters.len());
-        tracing::warn!(stream, view, topic, count, partition, offset, reason, "dead letters; this is the first");
+        tracing::warn!(
+            stream,
+            view,
+            topic,
+            count,
+            partition,
+            offset,
+            reason,
+            "dead letters; this is the first"
+        );
         let table = self.host.dead_letters()?;
-        let body =
-            table.encode(letters, &sender, self.host.server.compresses()).map_err(|cause| Problem::new(&[], cause))?;
+        let body = table
+            .encode(letters, &sender, self.host.server.compresses())
+            .map_err(|cause| Problem::new(&[], cause))?;
         let (view, topic) = ((!view.is_empty()).then(|| view.into()), Some(topic.into()));
         let letter = Notice {
             at: now(),
@@ -136,32 +198,75 @@ impl Work {
         shared: Option<Arc<Insert>>,
     ) -> Result<Inserts, Problem> {
         let (began, mut receipt) = (weirhouse_sandbox::cpu_time(), Receipt::default());
-        let Some(first) = outputs.first() else { return Ok(Inserts { inserts: vec![shared], receipt, _charge: None }) };
+        let Some(first) = outputs.first() else {
+            return Ok(Inserts {
+                inserts: vec![shared],
+                receipt,
+                _charge: None,
+            });
+        };
         let (targets, account) = (first.targets.clone(), first.charge.account.clone());
-        if outputs.iter().any(|output| !Arc::ptr_eq(&output.targets, &targets)) {
-            return Err(Problem::new(&[], "its table changed while the block was filling, so the block is read again"));
+        if outputs
+            .iter()
+            .any(|output| !Arc::ptr_eq(&output.targets, &targets))
+        {
+            return Err(Problem::new(
+                &[],
+                "its table changed while the block was filling, so the block is read again",
+            ));
         }
-        let (mut letters, mut tables, mut charges) = (Vec::new(), vec![Vec::new(); targets.len()], Vec::new());
+        let (mut letters, mut tables, mut charges) =
+            (Vec::new(), vec![Vec::new(); targets.len()], Vec::new());
         for output in outputs {
             receipt.counts = receipt.counts + output.counts;
-            receipt.oldest_at = receipt.oldest_at.into_iter().chain(output.oldest_at).reduce(f64::min);
-            letters.extend(output.letters);
-            output
-                .pieces
+            receipt.oldest_at = receipt
+                .oldest_at
                 .into_iter()
-                .for_each(|piece| tables.iter_mut().zip(piece).for_each(|(table, columns)| table.push(columns)));
+                .chain(output.oldest_at)
+                .reduce(f64::min);
+            letters.extend(output.letters);
+            output.pieces.into_iter().for_each(|piece| {
+                tables
+                    .iter_mut()
+                    .zip(piece)
+                    .for_each(|(table, columns)| table.push(columns))
+            });
             charges.push(output.charge);
         }
-        let mut inserts =
-            vec![shared, self.letters(block, &view.name, &view.name, std::slice::from_ref(&view.name), &letters)?];
+        let mut inserts = vec![
+            shared,
+            self.letters(
+                block,
+                &view.name,
+                &view.name,
+                std::slice::from_ref(&view.name),
+                &letters,
+            )?,
+        ];
         for (at, (target, pieces)) in targets.iter().zip(tables).enumerate() {
             // By the output's place, and not the table's name, since two outputs may share a table.
             let body = target.binding.encode(pieces, self.host.server.compresses());
-            inserts.push(insert(body, format!("{block}:{}:{at}", view.name), target.spends_tokens, None));
+            inserts.push(insert(
+                body,
+                format!("{block}:{}:{at}", view.name),
+                target.spends_tokens,
+                None,
+            ));
         }
-        let bytes = inserts.iter().flatten().map(|insert| insert.body.bytes()).sum();
-        receipt.letters = inserts.iter().flatten().filter_map(|insert| insert.letter.clone()).collect();
-        let rows = inserts[FIRST_TABLE..].iter().flatten().map(|insert| insert.body.rows as u64);
+        let bytes = inserts
+            .iter()
+            .flatten()
+            .map(|insert| insert.body.bytes())
+            .sum();
+        receipt.letters = inserts
+            .iter()
+            .flatten()
+            .filter_map(|insert| insert.letter.clone())
+            .collect();
+        let rows = inserts[FIRST_TABLE..]
+            .iter()
+            .flatten()
+            .map(|insert| insert.body.rows as u64);
         let encode_seconds = (weirhouse_sandbox::cpu_time() - began).as_secs_f64();
         receipt.counts = Counts {
             blocks: 1,
@@ -170,20 +275,41 @@ impl Work {
             encode_seconds,
             ..receipt.counts
         };
-        Ok(Inserts { inserts, receipt, _charge: Some(account.charge(bytes)) })
+        Ok(Inserts {
+            inserts,
+            receipt,
+            _charge: Some(account.charge(bytes)),
+        })
     }
 }
 
 impl Payload {
     /// Sends the dead letters and then the rows, skipping what an earlier attempt stored.
-    pub async fn send(&self, host: &Host, generations: &Generations) -> Result<Receipt, InsertError> {
+    pub async fn send(
+        &self,
+        host: &Host,
+        generations: &Generations,
+    ) -> Result<Receipt, InsertError> {
         let inserts = self.inserts.wait().await.as_ref().map_err(|problem| {
             // Only a hold makes the ledger read the block again.
-            let failure = Failure { kind: FailureKind::NeedsPerson, reason: problem.cause.clone() };
-            InsertError { failure, out_of_memory: false, cut_short: false }
+            let failure = Failure {
+                kind: FailureKind::NeedsPerson,
+                reason: problem.cause.clone(),
+            };
+            InsertError {
+                failure,
+                out_of_memory: false,
+                cut_short: false,
+            }
         })?;
-        for (at, insert) in inserts.inserts.iter().enumerate().filter_map(|(at, insert)| Some((at, insert.as_ref()?))) {
-            let (generation, mut acknowledged) = (generations.of(at), insert.acknowledged.lock().await);
+        for (at, insert) in inserts
+            .inserts
+            .iter()
+            .enumerate()
+            .filter_map(|(at, insert)| Some((at, insert.as_ref()?)))
+        {
+            let (generation, mut acknowledged) =
+                (generations.of(at), insert.acknowledged.lock().await);
             if *acknowledged < Some(generation) {
                 let token = format!("{}:{generation}", insert.token);
                 let mut sent = host.server.insert(&insert.body, &token).await;
@@ -210,5 +336,9 @@ fn classify(error: &Error, insert: usize, spends_tokens: bool) -> InsertError {
     };
     let reason = error.to_string();
     let cut_short = spends_tokens && error.kind == ErrorKind::Unreachable && !error.unsent;
-    InsertError { failure: Failure { kind, reason }, out_of_memory: error.kind == ErrorKind::OutOfMemory, cut_short }
+    InsertError {
+        failure: Failure { kind, reason },
+        out_of_memory: error.kind == ErrorKind::OutOfMemory,
+        cut_short,
+    }
 }

@@ -101,7 +101,10 @@ impl Problem {
     }
 
     pub(crate) fn outage(cause: impl ToString) -> Self {
-        Self { kind: ProblemKind::Outage, ..Self::new(&[], cause) }
+        Self {
+            kind: ProblemKind::Outage,
+            ..Self::new(&[], cause)
+        }
     }
 
     pub fn is_outage(&self) -> bool {
@@ -119,14 +122,20 @@ impl Problem {
 
 impl From<SpecError> for Problem {
     fn from(SpecError { key, cause }: SpecError) -> Self {
-        Self { key, ..Self::new(&[], cause) }
+        Self {
+            key,
+            ..Self::new(&[], cause)
+        }
     }
 }
 
 impl From<weirhouse_clickhouse::Error> for Problem {
     fn from(error: weirhouse_clickhouse::Error) -> Self {
         match error.kind {
-            _ if error.is_missing_table() => Self { kind: ProblemKind::MissingTable, ..Self::new(&["table"], error) },
+            _ if error.is_missing_table() => Self {
+                kind: ProblemKind::MissingTable,
+                ..Self::new(&["table"], error)
+            },
             weirhouse_clickhouse::ErrorKind::NeedsPerson => Self::new(&[], error),
             _ => Self::outage(error),
         }
@@ -136,16 +145,33 @@ impl From<weirhouse_clickhouse::Error> for Problem {
 impl From<weirhouse_kafka::Error> for Problem {
     fn from(error: weirhouse_kafka::Error) -> Self {
         let problem = match error.needs_person {
-            true => Self::new(if error.is_missing_topic() { &["topics"] } else { &[] }, error),
+            true => Self::new(
+                if error.is_missing_topic() {
+                    &["topics"]
+                } else {
+                    &[]
+                },
+                error,
+            ),
             false => Self::outage(format!("{error}; check that it runs, and `kafka.brokers`")),
         };
-        Self { from_kafka: true, ..problem }
+        Self {
+            from_kafka: true,
+            ..problem
+        }
     }
 }
 
 impl From<Problem> for weirhouse_ledger::Failure {
     fn from(problem: Problem) -> Self {
         use weirhouse_ledger::FailureKind::{NeedsPerson, TryAgain};
-        Self { kind: if problem.is_outage() { TryAgain } else { NeedsPerson }, reason: problem.cause }
+        Self {
+            kind: if problem.is_outage() {
+                TryAgain
+            } else {
+                NeedsPerson
+            },
+            reason: problem.cause,
+        }
     }
 }

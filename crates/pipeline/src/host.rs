@@ -43,7 +43,8 @@ impl HostConfig {
 impl Host {
     /// Connects to nothing yet.
     pub fn new(config: HostConfig, runtime: Handle) -> anyhow::Result<Arc<Self>> {
-        getrandom::u64().map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
+        getrandom::u64()
+            .map_err(|error| anyhow::anyhow!("the system gives no random numbers: {error}"))?;
         Ok(Arc::new(Self {
             server: Server::new(&config.clickhouse).map_err(anyhow::Error::msg)?,
             sandbox: config.sandbox()?,
@@ -67,8 +68,13 @@ impl Host {
 
     /// The dead-letter table, which the first call creates.
     pub(crate) fn dead_letters(&self) -> Result<Arc<DeadLetters>, Problem> {
-        let mut known = self.dead_letters.lock().unwrap_or_else(PoisonError::into_inner);
-        let table = known.take().map_or_else(|| DeadLetters::open(self, true).map(Arc::new), Ok)?;
+        let mut known = self
+            .dead_letters
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let table = known
+            .take()
+            .map_or_else(|| DeadLetters::open(self, true).map(Arc::new), Ok)?;
         Ok(known.insert(table).clone())
     }
 
@@ -85,9 +91,18 @@ impl Host {
     /// As [`Host::check`], and gets the stream ready to run. A view that has run before may lack its table, and is then held.
     pub fn prepare(&self, config: StreamConfig) -> Result<Checked, Vec<Problem>> {
         let mut checked = self.examine(config, true)?;
-        checked.warnings.extend(self.dead_letters().map_err(|problem| vec![problem])?.target.warnings.clone());
+        checked.warnings.extend(
+            self.dead_letters()
+                .map_err(|problem| vec![problem])?
+                .target
+                .warnings
+                .clone(),
+        );
         let StreamConfig { decode, views, .. } = &checked.program.config;
-        if let Err(error) = views.iter().try_for_each(|view| self.recipes.save(decode, view)) {
+        if let Err(error) = views
+            .iter()
+            .try_for_each(|view| self.recipes.save(decode, view))
+        {
             checked.warnings.push(format!(
                 "cannot write to {}: {error}; a block left open by a crash cannot be replayed after the view changes. Set `host.state_dir`",
                 self.recipes.folder().display()
@@ -110,20 +125,34 @@ impl Host {
             .and_then(|key| weirhouse_types::parse_columns(key.columns.as_deref()?).ok())
             .unwrap_or_default();
         let mut fields: Vec<Field> = Vec::new();
-        for (at, view) in config.views.iter().enumerate().filter(|(_, view)| view.plugin.is_none()) {
+        for (at, view) in config
+            .views
+            .iter()
+            .enumerate()
+            .filter(|(_, view)| view.plugin.is_none())
+        {
             for name in view.tables.values() {
-                let table =
-                    self.wait(self.server.table(name)).map_err(|error| Problem::from(error).in_view(at, &view.name))?;
-                for column in table.columns.iter().filter(|column| column.takes_values() && !is_virtual(&column.name)) {
+                let table = self
+                    .wait(self.server.table(name))
+                    .map_err(|error| Problem::from(error).in_view(at, &view.name))?;
+                for column in table
+                    .columns
+                    .iter()
+                    .filter(|column| column.takes_values() && !is_virtual(&column.name))
+                {
                     let ty = column.sent_type().map_err(|error| {
                         Problem::new(
                             &["table"],
-                            format!("the column {:?}: {error}. Declare `columns` without it", column.name),
+                            format!(
+                                "the column {:?}: {error}. Declare `columns` without it",
+                                column.name
+                            ),
                         )
                         .in_view(at, &view.name)
                     })?;
                     // A raw message fills one column, and the table computes the others.
-                    let computed = layout.format == Format::Raw && column.ty.as_ref().is_ok_and(|own| *own != ty);
+                    let computed = layout.format == Format::Raw
+                        && column.ty.as_ref().is_ok_and(|own| *own != ty);
                     if !computed
                         && fields
                             .iter()
@@ -135,8 +164,10 @@ impl Host {
                 }
             }
         }
-        let columns: Vec<String> =
-            fields.iter().map(|field| format!("{} {}", quote_name(&field.name), field.ty)).collect();
+        let columns: Vec<String> = fields
+            .iter()
+            .map(|field| format!("{} {}", quote_name(&field.name), field.ty))
+            .collect();
         config.decode.value.columns = (!columns.is_empty()).then(|| columns.join(", "));
         Ok(())
     }
@@ -153,9 +184,17 @@ impl Host {
         self.complete(&mut config).map_err(one)?;
         let mut program = Program::new(config, &self.sandbox).map_err(one)?;
         let (mut problems, mut warnings) = (Vec::<Problem>::new(), Vec::new());
-        let cluster = Cluster::connect(&self.config.kafka, &program.config.group).map_err(|error| one(error.into()))?;
-        let topics = program.config.topics.iter().map(|topic| cluster.topic(topic)).collect::<Result<Vec<_>, _>>();
-        let topics = topics.map_err(|error| problems.push(error.into())).unwrap_or_default();
+        let cluster = Cluster::connect(&self.config.kafka, &program.config.group)
+            .map_err(|error| one(error.into()))?;
+        let topics = program
+            .config
+            .topics
+            .iter()
+            .map(|topic| cluster.topic(topic))
+            .collect::<Result<Vec<_>, _>>();
+        let topics = topics
+            .map_err(|error| problems.push(error.into()))
+            .unwrap_or_default();
         // Even on a topic that has been made again, or after a reset of offsets, which `Cursors::read` would leave out.
         let has_run = |view: &str| {
             let stored = program
@@ -189,13 +228,26 @@ impl Host {
                     warnings.push(problem.in_view(at, &view.name).cause);
                 }
                 // A fault of the connection would only be repeated for each view.
-                Err(problem) if problem.key.is_empty() => return Err([problems, one(problem)].concat()),
+                Err(problem) if problem.key.is_empty() => {
+                    return Err([problems, one(problem)].concat());
+                }
                 Err(problem) => problems.push(problem.in_view(at, &view.name)),
             }
         }
-        problems
-            .extend(DeadLetters::open(self, false).err().filter(|problem| problem.kind != ProblemKind::MissingTable));
+        problems.extend(
+            DeadLetters::open(self, false)
+                .err()
+                .filter(|problem| problem.kind != ProblemKind::MissingTable),
+        );
         problems.extend(program.narrow().err());
-        if problems.is_empty() { Ok(Checked { program, topics, warnings }) } else { Err(problems) }
+        if problems.is_empty() {
+            Ok(Checked {
+                program,
+                topics,
+                warnings,
+            })
+        } else {
+            Err(problems)
+        }
     }
 }

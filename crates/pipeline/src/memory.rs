@@ -20,7 +20,10 @@ impl Account {
 
     pub fn charge(&self, bytes: usize) -> Charge {
         self.0.fetch_add(bytes, Ordering::Relaxed);
-        Charge { account: self.clone(), bytes }
+        Charge {
+            account: self.clone(),
+            bytes,
+        }
     }
 }
 

@@ -25,9 +25,16 @@ pub(crate) struct Pool {
 fn work((queued, job): Job, minutes: &Mutex<VecDeque<PoolMinute>>) {
     let began = now();
     job();
-    let (mut minutes, minute) = (minutes.lock().unwrap_or_else(PoisonError::into_inner), (now() / 60.0) as u64);
-    let mut sum =
-        minutes.pop_back_if(|last| last.minute == minute).unwrap_or(PoolMinute { minute, ..Default::default() });
+    let (mut minutes, minute) = (
+        minutes.lock().unwrap_or_else(PoisonError::into_inner),
+        (now() / 60.0) as u64,
+    );
+    let mut sum = minutes
+        .pop_back_if(|last| last.minute == minute)
+        .unwrap_or(PoolMinute {
+            minute,
+            ..Default::default()
+        });
     sum.jobs += 1;
     sum.busy_seconds += (now() - began).max(0.0);
     sum.wait_seconds += (began - queued).max(0.0);
@@ -53,13 +60,24 @@ impl Pool {
     }
 
     pub fn minutes(&self) -> Vec<PoolMinute> {
-        let (minutes, this) = (self.minutes.lock().unwrap_or_else(PoisonError::into_inner), (now() / 60.0) as u64);
-        minutes.iter().filter(|each| each.minute + MINUTES as u64 > this).copied().collect()
+        let (minutes, this) = (
+            self.minutes.lock().unwrap_or_else(PoisonError::into_inner),
+            (now() / 60.0) as u64,
+        );
+        minutes
+            .iter()
+            .filter(|each| each.minute + MINUTES as u64 > this)
+            .copied()
+            .collect()
     }
 }
 
 /// Turns a bug of ours into a held view, rather than a batch that never comes back.
 pub(crate) fn guarded<T>(work: impl FnOnce() -> T) -> Result<T, Problem> {
-    catch_unwind(AssertUnwindSafe(work))
-        .map_err(|_| Problem::new(&[], "an internal error, which the log shows; please report it"))
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| {
+        Problem::new(
+            &[],
+            "an internal error, which the log shows; please report it",
+        )
+    })
 }

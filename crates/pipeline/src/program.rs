@@ -33,12 +33,19 @@ pub struct View {
 }
 
 fn files(schemas: Vec<Schema>) -> Vec<SchemaFile> {
-    schemas.into_iter().map(|Schema { name, text }| SchemaFile { name, text }).collect()
+    schemas
+        .into_iter()
+        .map(|Schema { name, text }| SchemaFile { name, text })
+        .collect()
 }
 
 impl StreamConfig {
     fn registry(&self) -> Result<Option<Registry>, Problem> {
-        self.registry.as_ref().map(Registry::new).transpose().map_err(|cause| Problem::new(&["registry"], cause))
+        self.registry
+            .as_ref()
+            .map(Registry::new)
+            .transpose()
+            .map_err(|cause| Problem::new(&["registry"], cause))
     }
 
     /// A decoder that builds every column.
@@ -55,20 +62,33 @@ impl StreamConfig {
 
     /// Takes the reader's schema from the registry, where the config names no file.
     pub fn look_up_schemas(&mut self) -> Result<(), Problem> {
-        let Some(registry) = self.registry()? else { return Ok(()) };
-        for (layout, suffix) in [(Some(&mut self.decode.value), "value"), (self.decode.key.as_mut(), "key")] {
+        let Some(registry) = self.registry()? else {
+            return Ok(());
+        };
+        for (layout, suffix) in [
+            (Some(&mut self.decode.value), "value"),
+            (self.decode.key.as_mut(), "key"),
+        ] {
             // Avro wants the defaults in it. Protobuf has none, and wants it only for the columns.
-            let wants =
-                |format, has_columns: bool| format == Format::Avro || (format == Format::Protobuf && !has_columns);
+            let wants = |format, has_columns: bool| {
+                format == Format::Avro || (format == Format::Protobuf && !has_columns)
+            };
             let Some(layout) = layout.filter(|layout| {
-                layout.framed && layout.schema.is_empty() && wants(layout.format, layout.columns.is_some())
+                layout.framed
+                    && layout.schema.is_empty()
+                    && wants(layout.format, layout.columns.is_some())
             }) else {
                 continue;
             };
-            let subject = format!("{}-{suffix}", self.topics.first().map_or("", String::as_str));
+            let subject = format!(
+                "{}-{suffix}",
+                self.topics.first().map_or("", String::as_str)
+            );
             match registry.latest(&subject) {
                 Ok(schemas) => layout.schema = files(schemas),
-                Err(RegistryError::Unknown) => tracing::info!(subject, "the schema registry has no such subject"),
+                Err(RegistryError::Unknown) => {
+                    tracing::info!(subject, "the schema registry has no such subject")
+                }
                 Err(error) => return Err(Problem::outage(error)),
             }
         }
@@ -86,7 +106,11 @@ impl Program {
                 .map(Arc::new)
                 .map_err(|problem| problem.in_view(at, &view.name))
         });
-        Ok(Self { views: views.collect::<Result<_, _>>()?, config, decoder })
+        Ok(Self {
+            views: views.collect::<Result<_, _>>()?,
+            config,
+            decoder,
+        })
     }
 
     pub(crate) fn view(&self, name: &str) -> Option<&Arc<View>> {
@@ -96,17 +120,25 @@ impl Program {
     /// Stops building the columns that no view reads.
     pub(crate) fn narrow(&mut self) -> Result<(), Problem> {
         let all = self.decoder.fields().len();
-        let needs = self.views.iter().flat_map(|view| match (&view.transform, &view.copies) {
-            (Some(transform), _) => transform.plan().needs().collect(),
-            (_, Some(copies)) => copies.clone(),
-            _ => (0..all).collect(),
-        });
+        let needs = self
+            .views
+            .iter()
+            .flat_map(|view| match (&view.transform, &view.copies) {
+                (Some(transform), _) => transform.plan().needs().collect(),
+                (_, Some(copies)) => copies.clone(),
+                _ => (0..all).collect(),
+            });
         Ok(self.decoder.read_only(needs)?)
     }
 }
 
 impl View {
-    fn new(config: &ViewConfig, fingerprint: u64, decoder: &Decoder, sandbox: &Sandbox) -> Result<Self, Problem> {
+    fn new(
+        config: &ViewConfig,
+        fingerprint: u64,
+        decoder: &Decoder,
+        sandbox: &Sandbox,
+    ) -> Result<Self, Problem> {
         let transform = config.plugin.as_ref().map(|wasm| {
             Transform::new(
                 sandbox.load(wasm)?,
@@ -118,26 +150,46 @@ impl View {
             )
         });
         let transform = transform.transpose().map_err(|error| {
-            let key = if matches!(error, PluginError::Refused(_)) { "config" } else { "plugin" };
+            let key = if matches!(error, PluginError::Refused(_)) {
+                "config"
+            } else {
+                "plugin"
+            };
             Problem::new(&[key], format!("the plugin cannot be used: {error}"))
         })?;
-        let outputs: Vec<&str> = transform
-            .as_ref()
-            .map_or(vec![""], |transform| transform.plan().outputs.iter().map(|output| output.name.as_str()).collect());
+        let outputs: Vec<&str> = transform.as_ref().map_or(vec![""], |transform| {
+            transform
+                .plan()
+                .outputs
+                .iter()
+                .map(|output| output.name.as_str())
+                .collect()
+        });
         let tables = match config.tables.get("") {
             Some(table) if outputs.len() == 1 => Some(vec![table.clone()]),
-            _ => outputs.iter().map(|output| config.tables.get(*output).cloned()).collect(),
+            _ => outputs
+                .iter()
+                .map(|output| config.tables.get(*output).cloned())
+                .collect(),
         };
-        let tables = tables.filter(|tables| tables.len() == config.tables.len()).ok_or_else(|| {
-            let pairs: Vec<String> = outputs.iter().map(|output| format!("{output} = \"…\"")).collect();
-            let cause = match transform {
-                Some(_) => {
-                    format!("name one table for each of the plugin's outputs: tables = {{ {} }}", pairs.join(", "))
-                }
-                None => "a view without a plugin has one output; write table = \"…\"".into(),
-            };
-            Problem::new(&["tables"], cause)
-        })?;
+        let tables = tables
+            .filter(|tables| tables.len() == config.tables.len())
+            .ok_or_else(|| {
+                let pairs: Vec<String> = outputs
+                    .iter()
+                    .map(|output| format!("{output} = \"…\""))
+                    .collect();
+                let cause = match transform {
+                    Some(_) => {
+                        format!(
+                            "name one table for each of the plugin's outputs: tables = {{ {} }}",
+                            pairs.join(", ")
+                        )
+                    }
+                    None => "a view without a plugin has one output; write table = \"…\"".into(),
+                };
+                Problem::new(&["tables"], cause)
+            })?;
         let name = config.name.as_str().into();
         Ok(Self {
             name,
@@ -153,10 +205,19 @@ impl View {
     /// Each output's name and columns. Without a plugin, these are the stream's declared columns.
     pub fn outputs(&self, decoder: &Decoder) -> Vec<(String, Vec<Field>)> {
         match &self.transform {
-            Some(transform) => {
-                transform.plan().outputs.iter().map(|output| (output.name.clone(), output.fields.clone())).collect()
-            }
-            None => vec![(self.name.to_string(), decoder.declared().map(|at| decoder.fields()[at].clone()).collect())],
+            Some(transform) => transform
+                .plan()
+                .outputs
+                .iter()
+                .map(|output| (output.name.clone(), output.fields.clone()))
+                .collect(),
+            None => vec![(
+                self.name.to_string(),
+                decoder
+                    .declared()
+                    .map(|at| decoder.fields()[at].clone())
+                    .collect(),
+            )],
         }
     }
 }

@@ -26,8 +26,11 @@ pub(crate) fn copy(record: Record<'_>, into: &mut Messages) {
 }
 
 pub(crate) fn read_failure(error: &weirhouse_kafka::Error, partition: i32, offset: i64) -> Failure {
-    let kind =
-        if error.needs_person || error.is_out_of_range() { FailureKind::NeedsPerson } else { FailureKind::TryAgain };
+    let kind = if error.needs_person || error.is_out_of_range() {
+        FailureKind::NeedsPerson
+    } else {
+        FailureKind::TryAgain
+    };
     let reason = match error.is_out_of_range() {
         true => format!(
             "offset {offset} is not in partition {partition}: retention has removed it, or the log was cut. \
@@ -44,7 +47,15 @@ pub(crate) fn blocking_reader(
     topics: &[String],
 ) -> Result<(Reader, Receiver<()>), weirhouse_kafka::Error> {
     let (wake, woken) = crossbeam_channel::bounded(1);
-    Ok((Reader::new(settings, topics, 1, Arc::new(move || wake.try_send(()).unwrap_or(())))?, woken))
+    Ok((
+        Reader::new(
+            settings,
+            topics,
+            1,
+            Arc::new(move || wake.try_send(()).unwrap_or(())),
+        )?,
+        woken,
+    ))
 }
 
 /// Gives the messages of these ranges in batches, each partition's in order.
@@ -54,16 +65,22 @@ pub(crate) fn read_ranges(
     ranges: &[Range],
     mut each: impl FnMut(i32, &Messages),
 ) -> Result<(), Failure> {
-    let (mut reader, woken) = blocking_reader(&host.config.kafka, &[topic.into()]).map_err(Problem::from)?;
+    let (mut reader, woken) =
+        blocking_reader(&host.config.kafka, &[topic.into()]).map_err(Problem::from)?;
     let mut open = BTreeMap::new();
     for range in ranges {
-        reader.start(0, range.partition, range.start).map_err(Problem::from)?;
+        reader
+            .start(0, range.partition, range.start)
+            .map_err(Problem::from)?;
         open.insert(range.partition, (*range, Messages::default()));
     }
     while !open.is_empty() {
         let (mut failure, mut any) = (None, false);
         reader.read(usize::MAX, |_, partition, fetched| {
-            let Some((range, messages)) = open.get_mut(&partition).filter(|(range, _)| range.start < range.end) else {
+            let Some((range, messages)) = open
+                .get_mut(&partition)
+                .filter(|(range, _)| range.start < range.end)
+            else {
                 return;
             };
             any = true;
@@ -75,9 +92,14 @@ pub(crate) fn read_ranges(
                     }
                 }
                 Fetched::End(offset) => range.start = range.start.max(offset),
-                Fetched::Failed(error) => failure = Some(read_failure(&error, partition, range.start)),
+                Fetched::Failed(error) => {
+                    failure = Some(read_failure(&error, partition, range.start))
+                }
             }
-            if range.start >= range.end || messages.len() >= MAX_MESSAGES || messages.bytes() >= MAX_BYTES {
+            if range.start >= range.end
+                || messages.len() >= MAX_MESSAGES
+                || messages.bytes() >= MAX_BYTES
+            {
                 each(partition, &std::mem::take(messages));
             }
         });
@@ -85,7 +107,9 @@ pub(crate) fn read_ranges(
         open.extract_if(.., |_, (range, _)| range.start >= range.end)
             .for_each(|(partition, _)| reader.stop(0, partition));
         if !any && woken.recv_timeout(STALL).is_err() {
-            return Err(Problem::outage("Kafka gives no more of a block that must be read again").into());
+            return Err(
+                Problem::outage("Kafka gives no more of a block that must be read again").into(),
+            );
         }
     }
     Ok(())

@@ -23,17 +23,35 @@ pub(crate) struct Recipe {
 }
 
 pub(crate) fn digest(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 fn fingerprint(json: &[u8]) -> u64 {
-    Sha256::digest(json).iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+    Sha256::digest(json)
+        .iter()
+        .take(8)
+        .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
 }
 
 impl Recipe {
     pub fn new(decode: &Spec, view: &ViewConfig) -> Self {
-        let ViewConfig { plugin, config, tables, limits, .. } = view.clone();
-        Self { decode: decode.clone(), plugin: plugin.as_deref().map(digest), config, tables, limits }
+        let ViewConfig {
+            plugin,
+            config,
+            tables,
+            limits,
+            ..
+        } = view.clone();
+        Self {
+            decode: decode.clone(),
+            plugin: plugin.as_deref().map(digest),
+            config,
+            tables,
+            limits,
+        }
     }
 
     fn json(&self) -> Vec<u8> {
@@ -66,7 +84,10 @@ impl Recipes {
         if let Some((name, wasm)) = recipe.plugin.as_ref().zip(view.plugin.as_ref()) {
             self.write(&format!("{name}.wasm"), wasm)?;
         }
-        self.write(&format!("{:016x}.json", recipe.fingerprint()), &recipe.json())
+        self.write(
+            &format!("{:016x}.json", recipe.fingerprint()),
+            &recipe.json(),
+        )
     }
 
     /// The view as it was under that fingerprint, if its files are here and whole.
@@ -74,14 +95,32 @@ impl Recipes {
         let json = std::fs::read(self.0.join(format!("{wanted:016x}.json")))
             .ok()
             .filter(|json| fingerprint(json) == wanted)?;
-        let Recipe { decode, plugin, config, tables, limits } = serde_json::from_slice(&json).ok()?;
+        let Recipe {
+            decode,
+            plugin,
+            config,
+            tables,
+            limits,
+        } = serde_json::from_slice(&json).ok()?;
         let plugin = match plugin {
             Some(name) => Some(
-                std::fs::read(self.0.join(format!("{name}.wasm"))).ok().filter(|wasm| digest(wasm) == name)?.into(),
+                std::fs::read(self.0.join(format!("{name}.wasm")))
+                    .ok()
+                    .filter(|wasm| digest(wasm) == name)?
+                    .into(),
             ),
             None => None,
         };
-        Some((decode, ViewConfig { plugin, config, tables, limits, ..current.clone() }))
+        Some((
+            decode,
+            ViewConfig {
+                plugin,
+                config,
+                tables,
+                limits,
+                ..current.clone()
+            },
+        ))
     }
 
     pub fn folder(&self) -> &Path {

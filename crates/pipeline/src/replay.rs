@@ -26,9 +26,17 @@ impl Request {
     pub fn run(&self) -> BTreeMap<ViewName, Result<Arc<Payload>, Failure>> {
         let (mut results, mut works) = (BTreeMap::new(), Vec::<Work>::new());
         for (name, fingerprint) in &self.views {
-            match self.host.version(&self.program, name, *fingerprint, &format!("block {}", self.manifest.id)) {
+            match self.host.version(
+                &self.program,
+                name,
+                *fingerprint,
+                &format!("block {}", self.manifest.id),
+            ) {
                 Err(problem) => drop(results.insert(name.clone(), Err(problem.into()))),
-                Ok((program, view)) => match works.iter_mut().find(|work| Arc::ptr_eq(&work.program, &program)) {
+                Ok((program, view)) => match works
+                    .iter_mut()
+                    .find(|work| Arc::ptr_eq(&work.program, &program))
+                {
                     Some(work) => work.views.push(view),
                     None => works.push(Work {
                         host: self.host.clone(),
@@ -42,11 +50,23 @@ impl Request {
         }
         for work in works.into_iter().map(Arc::new) {
             let (mut batches, account) = (Vec::new(), Account::default());
-            let read = read_ranges(&self.host, &self.topic, &self.manifest.ranges, |partition, messages| {
-                if batches.last().is_none_or(|(_, last): &(_, Result<_, _>)| last.is_ok()) {
-                    batches.push((partition, work.run(partition, messages, &account).map_err(|failed| failed.failure)));
-                }
-            });
+            let read = read_ranges(
+                &self.host,
+                &self.topic,
+                &self.manifest.ranges,
+                |partition, messages| {
+                    if batches
+                        .last()
+                        .is_none_or(|(_, last): &(_, Result<_, _>)| last.is_ok())
+                    {
+                        batches.push((
+                            partition,
+                            work.run(partition, messages, &account)
+                                .map_err(|failed| failed.failure),
+                        ));
+                    }
+                },
+            );
             batches.sort_by_key(|batch| batch.0);
             match read.and_then(|()| batches.into_iter().map(|batch| batch.1).collect()) {
                 Ok(batches) => results.extend(
@@ -54,7 +74,11 @@ impl Request {
                         .into_iter()
                         .map(|(view, payload)| (view, Ok(payload))),
                 ),
-                Err(failure) => results.extend(work.views.iter().map(|view| (view.name.clone(), Err(failure.clone())))),
+                Err(failure) => results.extend(
+                    work.views
+                        .iter()
+                        .map(|view| (view.name.clone(), Err(failure.clone()))),
+                ),
             }
         }
         results
@@ -85,7 +109,11 @@ impl Host {
                 Problem::new(&[], cause)
             })?;
             program = Arc::new(Program::new(
-                StreamConfig { decode, views: vec![config], ..current.config.clone() },
+                StreamConfig {
+                    decode,
+                    views: vec![config],
+                    ..current.config.clone()
+                },
                 &self.sandbox,
             )?);
             view = program.views[0].clone();

@@ -26,8 +26,13 @@ impl Plugin {
                 .map(|wires| wires.into_iter().map(|wire| wire.field).collect())
                 .map_err(PluginError::Unusable)
         };
-        let outputs =
-            plan.outputs.into_iter().map(|output| Ok((output.name, output.copied, fields(&output.computed)?)));
-        Ok(Declaration { reads: fields(&plan.reads)?, outputs: outputs.collect::<Result<_, PluginError>>()? })
+        let outputs = plan
+            .outputs
+            .into_iter()
+            .map(|output| Ok((output.name, output.copied, fields(&output.computed)?)));
+        Ok(Declaration {
+            reads: fields(&plan.reads)?,
+            outputs: outputs.collect::<Result<_, PluginError>>()?,
+        })
     }
 }

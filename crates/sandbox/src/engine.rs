@@ -38,7 +38,12 @@ impl Hasher for Digester {
     }
 
     fn finish(&self) -> u64 {
-        self.0.clone().finalize().iter().take(8).fold(0, |sum, byte| sum << 8 | u64::from(*byte))
+        self.0
+            .clone()
+            .finalize()
+            .iter()
+            .take(8)
+            .fold(0, |sum, byte| sum << 8 | u64::from(*byte))
     }
 }
 
@@ -53,28 +58,42 @@ impl Sandbox {
         if std::env::var_os("WEIRHOUSE_PERF_MAP").is_some() {
             config.profiler(wasmtime::ProfilingStrategy::PerfMap);
         }
-        let engine = Engine::new(&config)
-            .map_err(|error| PluginError::Unusable(format!("cannot start the sandbox: {error:#}")))?;
+        let engine = Engine::new(&config).map_err(|error| {
+            PluginError::Unusable(format!("cannot start the sandbox: {error:#}"))
+        })?;
         let weak = engine.weak();
         std::thread::spawn(move || {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+            while weak
+                .upgrade()
+                .map(|engine| engine.increment_epoch())
+                .is_some()
+            {
                 std::thread::sleep(TICK);
             }
         });
-        Ok(Self { engine, cache, loaded: Mutex::default() })
+        Ok(Self {
+            engine,
+            cache,
+            loaded: Mutex::default(),
+        })
     }
 
     /// Takes a component, or a core module that carries the WIT.
     pub fn load(&self, wasm: &[u8]) -> Result<Arc<Plugin>, PluginError> {
         let mut digester = Digester(Sha256::new_with_prefix(wasm));
-        self.engine.precompile_compatibility_hash().hash(&mut digester);
+        self.engine
+            .precompile_compatibility_hash()
+            .hash(&mut digester);
         let key: [u8; 32] = digester.0.finalize().into();
         let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(plugin) = loaded().get(&key).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
         let name: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
-        let path = self.cache.as_ref().map(|folder| folder.join(name + ".compiled"));
+        let path = self
+            .cache
+            .as_ref()
+            .map(|folder| folder.join(name + ".compiled"));
         let component = match path.as_deref().and_then(|path| self.cached(path)) {
             Some(component) => component,
             None => self.compile(wasm, path.as_deref())?,
@@ -86,19 +105,26 @@ impl Sandbox {
 
     fn cached(&self, path: &Path) -> Option<Component> {
         let bytes = std::fs::read(path).ok()?;
-        let whole = bytes.split_last_chunk::<32>().filter(|(code, digest)| Sha256::digest(code)[..] == digest[..]);
+        let whole = bytes
+            .split_last_chunk::<32>()
+            .filter(|(code, digest)| Sha256::digest(code)[..] == digest[..]);
         // SAFETY: the digest shows that these are the bytes that `serialize` gave, in a folder that is ours alone.
-        let component = whole.and_then(|(code, _)| unsafe { Component::deserialize(&self.engine, code) }.ok());
+        let component =
+            whole.and_then(|(code, _)| unsafe { Component::deserialize(&self.engine, code) }.ok());
         match component {
             Some(_) => tracing::debug!(?path, "took a plugin's compiled code from the cache"),
-            None => tracing::warn!(?path, "a plugin's cached code is damaged, and is compiled again"),
+            None => tracing::warn!(
+                ?path,
+                "a plugin's cached code is damaged, and is compiled again"
+            ),
         }
         component
     }
 
     fn compile(&self, wasm: &[u8], cache: Option<&Path>) -> Result<Component, PluginError> {
-        let damaged =
-            |error: wasmtime::Error| PluginError::Unusable(format!("it is damaged ({error:#}); build it again"));
+        let damaged = |error: wasmtime::Error| {
+            PluginError::Unusable(format!("it is damaged ({error:#}); build it again"))
+        };
         let wrapped = match wasm {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
                 // The encoder trusts a module's sections to be whole.
@@ -107,10 +133,9 @@ impl Sandbox {
                     .module(wasm)
                     .and_then(|encoder| encoder.validate(true).encode());
                 let cure = "build it with `weirhouse plugin build`, or for wasm32-unknown-unknown or wasm32-wasip2";
-                Some(
-                    encoded
-                        .map_err(|error| PluginError::Unusable(format!("it is not a plugin ({error:#}); {cure}")))?,
-                )
+                Some(encoded.map_err(|error| {
+                    PluginError::Unusable(format!("it is not a plugin ({error:#}); {cure}"))
+                })?)
             }
             [0, b'a', b's', b'm', ..] => None,
             _ => {
@@ -121,7 +146,10 @@ impl Sandbox {
             }
         };
         if wasm.len() > 8 << 20 {
-            tracing::info!(bytes = wasm.len(), "compiling a large plugin; later starts take it from the cache");
+            tracing::info!(
+                bytes = wasm.len(),
+                "compiling a large plugin; later starts take it from the cache"
+            );
         }
         let component = Component::from_binary(&self.engine, wrapped.as_deref().unwrap_or(wasm));
         let component = component.map_err(damaged)?;
@@ -134,7 +162,10 @@ impl Sandbox {
     fn link(&self, component: &Component) -> Result<Plugin, PluginError> {
         let ty = component.component_type();
         let major = |version: &str| version.split('.').next().map(String::from);
-        match ty.exports(&self.engine).find_map(|(name, _)| name.strip_prefix(INTERFACE)) {
+        match ty
+            .exports(&self.engine)
+            .find_map(|(name, _)| name.strip_prefix(INTERFACE))
+        {
             Some(version) if major(version) == major(CONTRACT) => {}
             Some(version) => {
                 return Err(PluginError::Unusable(format!(
@@ -151,8 +182,11 @@ impl Sandbox {
         let pre = wit::Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)
             .and_then(|()| wasi::define(&mut linker, component))
             .and_then(|()| wit::PluginPre::new(linker.instantiate_pre(component)?));
-        pre.map(|pre| Plugin { pre })
-            .map_err(|error| PluginError::Unusable(format!("it does not fit plugin contract {CONTRACT}: {error:#}")))
+        pre.map(|pre| Plugin { pre }).map_err(|error| {
+            PluginError::Unusable(format!(
+                "it does not fit plugin contract {CONTRACT}: {error:#}"
+            ))
+        })
     }
 }
 

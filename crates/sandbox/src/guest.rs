@@ -29,7 +29,11 @@ pub(crate) struct Log {
 
 impl Log {
     pub fn new(view: &str, lines_per_second: u32) -> Self {
-        Self { view: view.into(), lines_per_second, window: Mutex::new((Instant::now(), 0)) }
+        Self {
+            view: view.into(),
+            lines_per_second,
+            window: Mutex::new((Instant::now(), 0)),
+        }
     }
 
     fn write(&self, level: Level, text: String) {
@@ -45,7 +49,10 @@ impl Log {
             (0, Level::Warn) => tracing::warn!(target: "plugin", view, text),
             (0, _) => tracing::error!(target: "plugin", view, text),
             (1, _) => {
-                tracing::warn!(view, "the plugin logs more than `max_log_lines` a second, and the rest is dropped")
+                tracing::warn!(
+                    view,
+                    "the plugin logs more than `max_log_lines` a second, and the rest is dropped"
+                )
             }
             _ => {}
         }
@@ -54,7 +61,10 @@ impl Log {
 
 /// This thread's CPU time, which a busy machine does not inflate.
 pub fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the pointer is to a live `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
@@ -79,9 +89,21 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub fn new(limits: Limits, log: Arc<Log>) -> Self {
-        let (memory, out_of_memory, cpu_deadline, fatal, unfinished, stderr, monotonic_nanos) = Default::default();
+        let (memory, out_of_memory, cpu_deadline, fatal, unfinished, stderr, monotonic_nanos) =
+            Default::default();
         let random = fastrand::Rng::with_seed(0);
-        Self { limits, log, memory, out_of_memory, cpu_deadline, fatal, unfinished, stderr, random, monotonic_nanos }
+        Self {
+            limits,
+            log,
+            memory,
+            out_of_memory,
+            cpu_deadline,
+            fatal,
+            unfinished,
+            stderr,
+            random,
+            monotonic_nanos,
+        }
     }
 
     pub fn begin_call(&mut self, cpu: Duration) {
@@ -95,7 +117,9 @@ impl Guest {
     pub fn end_call(&mut self) -> Option<String> {
         (0..2).for_each(|stream| self.end_line(stream));
         let stderr = String::from_utf8_lossy(self.stderr.trim_ascii());
-        self.fatal.take().or_else(|| (!stderr.is_empty()).then(|| stderr.into_owned()))
+        self.fatal
+            .take()
+            .or_else(|| (!stderr.is_empty()).then(|| stderr.into_owned()))
     }
 
     pub fn check_cpu(&self) -> wasmtime::Result<()> {
@@ -112,7 +136,8 @@ impl Guest {
     pub fn print(&mut self, stream: usize, bytes: &[u8]) {
         if stream == 1 {
             self.stderr.extend_from_slice(bytes);
-            self.stderr.drain(..self.stderr.len().saturating_sub(MAX_TEXT));
+            self.stderr
+                .drain(..self.stderr.len().saturating_sub(MAX_TEXT));
         }
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.unfinished[stream].extend_from_slice(piece);
@@ -125,7 +150,10 @@ impl Guest {
     fn end_line(&mut self, stream: usize) {
         let line = std::mem::take(&mut self.unfinished[stream]);
         if !line.is_empty() {
-            self.log.write([Level::Info, Level::Warn][stream], String::from_utf8_lossy(line.trim_ascii_end()).into());
+            self.log.write(
+                [Level::Info, Level::Warn][stream],
+                String::from_utf8_lossy(line.trim_ascii_end()).into(),
+            );
         }
     }
 
@@ -144,17 +172,35 @@ impl Guest {
 
 impl Host for Guest {
     fn log(&mut self, level: Level, message: String) {
-        if level == Level::Fatal { self.fatal = Some(cut(message)) } else { self.log.write(level, message) }
+        if level == Level::Fatal {
+            self.fatal = Some(cut(message))
+        } else {
+            self.log.write(level, message)
+        }
     }
 }
 
 impl ResourceLimiter for Guest {
-    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         self.grow(desired.saturating_sub(current))
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(
+            desired
+                .saturating_sub(current)
+                .saturating_mul(size_of::<usize>()),
+        )
     }
 
     /// Each memory takes gigabytes of address space, however small it is.

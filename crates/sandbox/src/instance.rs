@@ -30,7 +30,12 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { memory: 256 << 20, cpu: Duration::from_secs(2), output: 256 << 20, log_lines: 100 }
+        Self {
+            memory: 256 << 20,
+            cpu: Duration::from_secs(2),
+            output: 256 << 20,
+            log_lines: 100,
+        }
     }
 }
 
@@ -54,7 +59,12 @@ impl Instance {
         let mut store = Store::new(plugin.pre.engine(), Guest::new(limits, log));
         store.limiter(|guest| guest);
         store.set_hostcall_fuel(limits.output.saturating_add(1 << 20));
-        store.epoch_deadline_callback(|store| store.data().check_cpu().map(|()| UpdateDeadline::Continue(1)));
+        store.epoch_deadline_callback(|store| {
+            store
+                .data()
+                .check_cpu()
+                .map(|()| UpdateDeadline::Continue(1))
+        });
         let mut exports = None;
         let plan = call(&mut store, START_CPU.max(limits.cpu), |store| {
             exports
@@ -62,15 +72,29 @@ impl Instance {
                 .weirhouse_plugin_view()
                 .call_configure(store, config, source)
         });
-        let plan = plan.map_err(PluginError::Unusable)?.map_err(PluginError::Refused)?;
+        let plan = plan
+            .map_err(PluginError::Unusable)?
+            .map_err(PluginError::Refused)?;
         let exports = exports.ok_or_else(|| PluginError::Unusable("it did not start".into()))?;
-        Ok((Self { store, exports, cpu: limits.cpu, calls: 0, dead: false }, plan))
+        Ok((
+            Self {
+                store,
+                exports,
+                cpu: limits.cpu,
+                calls: 0,
+                dead: false,
+            },
+            plan,
+        ))
     }
 
     pub fn transform(&mut self, input: &view::Batch) -> Result<view::Outcome, String> {
         self.calls += 1;
-        let result =
-            call(&mut self.store, self.cpu, |store| self.exports.weirhouse_plugin_view().call_transform(store, input));
+        let result = call(&mut self.store, self.cpu, |store| {
+            self.exports
+                .weirhouse_plugin_view()
+                .call_transform(store, input)
+        });
         self.dead = result.is_err();
         result?
     }
@@ -90,39 +114,70 @@ fn call<T>(
     store.set_epoch_deadline(1);
     let result = enter(store);
     let said = store.data_mut().end_call();
-    result.map(|result| result.map_err(cut)).map_err(|error| describe(&error, said))
+    result
+        .map(|result| result.map_err(cut))
+        .map_err(|error| describe(&error, said))
 }
 
 fn describe(error: &wasmtime::Error, said: Option<String>) -> String {
     let cause = error.root_cause().to_string();
     let mut text = match (error.downcast_ref::<Trap>(), said) {
         (Some(Trap::UnreachableCodeReached), Some(said)) => said,
-        (Some(Trap::StackOverflow), _) => "it overflowed its stack; look for endless recursion".into(),
-        (Some(Trap::MemoryOutOfBounds), _) => {
-            "it reached outside its memory, as a stack overflow does; look for endless recursion".into()
+        (Some(Trap::StackOverflow), _) => {
+            "it overflowed its stack; look for endless recursion".into()
         }
-        _ if cause.contains("fuel") => "it returned more than its output limit; raise the view's `max_output`".into(),
+        (Some(Trap::MemoryOutOfBounds), _) => {
+            "it reached outside its memory, as a stack overflow does; look for endless recursion"
+                .into()
+        }
+        _ if cause.contains("fuel") => {
+            "it returned more than its output limit; raise the view's `max_output`".into()
+        }
         (_, Some(said)) => format!("{cause}\n{said}"),
         _ => cause,
     };
     let mut frames = Vec::new();
-    for frame in error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames) {
-        let symbols = frame.symbols().iter().map(|symbol| (symbol.name(), symbol.file().zip(symbol.line())));
-        frames.extend(symbols.chain(frame.symbols().is_empty().then(|| (frame.func_name(), None))));
+    for frame in error
+        .downcast_ref::<WasmBacktrace>()
+        .map_or(&[][..], WasmBacktrace::frames)
+    {
+        let symbols = frame
+            .symbols()
+            .iter()
+            .map(|symbol| (symbol.name(), symbol.file().zip(symbol.line())));
+        frames.extend(
+            symbols.chain(
+                frame
+                    .symbols()
+                    .is_empty()
+                    .then(|| (frame.func_name(), None)),
+            ),
+        );
     }
-    let frames =
-        frames.into_iter().filter_map(|(name, place)| Some((format!("{:#}", rustc_demangle::demangle(name?)), place)));
+    let frames = frames.into_iter().filter_map(|(name, place)| {
+        Some((format!("{:#}", rustc_demangle::demangle(name?)), place))
+    });
     // The frames that only raise the panic say nothing about its cause.
-    let raises =
-        |name: &str| ["panic", "__rust", "abort", "std::sys::", "_failed"].iter().any(|part| name.contains(part));
+    let raises = |name: &str| {
+        ["panic", "__rust", "abort", "std::sys::", "_failed"]
+            .iter()
+            .any(|part| name.contains(part))
+    };
     // Nor do those of the SDK and the standard library, which lead to the author's code.
-    let is_glue =
-        |file: &str| ["crates/sdk/", "/library/core/", "/library/std/"].iter().any(|part| file.contains(part));
-    let frames =
-        frames.skip_while(|frame| raises(&frame.0)).filter(|frame| !frame.1.is_some_and(|place| is_glue(place.0)));
+    let is_glue = |file: &str| {
+        ["crates/sdk/", "/library/core/", "/library/std/"]
+            .iter()
+            .any(|part| file.contains(part))
+    };
+    let frames = frames
+        .skip_while(|frame| raises(&frame.0))
+        .filter(|frame| !frame.1.is_some_and(|place| is_glue(place.0)));
     for (name, place) in frames.take(BACKTRACE_FRAMES) {
-        let _ =
-            write!(text, "\n  in {name}{}", place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}")));
+        let _ = write!(
+            text,
+            "\n  in {name}{}",
+            place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"))
+        );
     }
     cut(text)
 }

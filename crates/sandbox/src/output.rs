@@ -28,9 +28,20 @@ pub struct Piece {
 impl Rows {
     /// Keeps these rows, in this order.
     pub fn take(&self, rows: &[u32]) -> Result<Self, String> {
-        let columns = self.columns.iter().map(|column| column.take(rows)).collect::<Result<_, _>>()?;
-        let origins = self.origins.as_ref().map(|origins| rows.iter().map(|row| origins[*row as usize]).collect());
-        Ok(Self { len: rows.len(), columns, origins })
+        let columns = self
+            .columns
+            .iter()
+            .map(|column| column.take(rows))
+            .collect::<Result<_, _>>()?;
+        let origins = self
+            .origins
+            .as_ref()
+            .map(|origins| rows.iter().map(|row| origins[*row as usize]).collect());
+        Ok(Self {
+            len: rows.len(),
+            columns,
+            origins,
+        })
     }
 }
 
@@ -53,17 +64,28 @@ impl Piece {
         }
         let (mut rejected, mut rejects) = (vec![false; rows.len()], Vec::new());
         for view::Reject { row, reason } in outcome.rejects {
-            let seen =
-                rejected.get_mut(row as usize).ok_or_else(|| format!("it rejected row {row} of {}", rows.len()))?;
+            let seen = rejected
+                .get_mut(row as usize)
+                .ok_or_else(|| format!("it rejected row {row} of {}", rows.len()))?;
             if !std::mem::replace(seen, true) {
-                rejects.push(Reject { row: rows[row as usize], reason: cut(reason) });
+                rejects.push(Reject {
+                    row: rows[row as usize],
+                    reason: cut(reason),
+                });
             }
         }
-        let outputs = outcome.outputs.into_iter().zip(&plan.outputs).map(|(given, output)| {
-            gather(given, output, batch, rows, &rejected, &mut room)
-                .map_err(|cause| format!("output {:?}: {cause}", output.name))
-        });
-        Ok(Self { outputs: outputs.collect::<Result<_, _>>()?, rejects })
+        let outputs = outcome
+            .outputs
+            .into_iter()
+            .zip(&plan.outputs)
+            .map(|(given, output)| {
+                gather(given, output, batch, rows, &rejected, &mut room)
+                    .map_err(|cause| format!("output {:?}: {cause}", output.name))
+            });
+        Ok(Self {
+            outputs: outputs.collect::<Result<_, _>>()?,
+            rejects,
+        })
     }
 }
 
@@ -76,21 +98,37 @@ fn gather(
     room: &mut usize,
 ) -> Result<Rows, String> {
     let mut spend = |bytes: usize| {
-        *room = room.checked_sub(bytes).ok_or("it is larger than the output limit; raise the view's `max_output`")?;
+        *room = room
+            .checked_sub(bytes)
+            .ok_or("it is larger than the output limit; raise the view's `max_output`")?;
         Ok::<_, String>(())
     };
-    let view::Rows { computed: view::Batch { len, columns }, origins } = given;
+    let view::Rows {
+        computed: view::Batch { len, columns },
+        origins,
+    } = given;
     let len = len as usize;
-    columns.iter().try_for_each(|column| spend(column.validity.len() + column.offsets.len() + column.values.len()))?;
+    columns.iter().try_for_each(|column| {
+        spend(column.validity.len() + column.offsets.len() + column.values.len())
+    })?;
     let mut given = columns.into_iter();
     let columns = output.computed.iter().map(|wire| {
-        let column = wire.column(&mut given).and_then(|column| match column.len() == len {
-            true => Ok(column),
-            false => Err(format!("it has {} rows, and its batch has {len}", column.len())),
-        });
+        let column = wire
+            .column(&mut given)
+            .and_then(|column| match column.len() == len {
+                true => Ok(column),
+                false => Err(format!(
+                    "it has {} rows, and its batch has {len}",
+                    column.len()
+                )),
+            });
         column.map_err(|cause| format!("column {:?} is invalid: {cause}", wire.field.name))
     });
-    let mut computed = Rows { len, columns: columns.collect::<Result<_, _>>()?, origins: None };
+    let mut computed = Rows {
+        len,
+        columns: columns.collect::<Result<_, _>>()?,
+        origins: None,
+    };
     if given.next().is_some() {
         return Err("it has more columns than its schema".into());
     }
@@ -102,26 +140,45 @@ fn gather(
         }
         Some(origins) => origins,
     };
-    if let Some(origin) = origins.iter().find(|origin| **origin as usize >= rows.len()) {
+    if let Some(origin) = origins
+        .iter()
+        .find(|origin| **origin as usize >= rows.len())
+    {
         return Err(format!("an origin is row {origin} of {}", rows.len()));
     }
-    computed.origins = Some(origins.iter().map(|origin| rows[*origin as usize]).collect());
+    computed.origins = Some(
+        origins
+            .iter()
+            .map(|origin| rows[*origin as usize])
+            .collect(),
+    );
     if !origins.is_sorted() || rejected.contains(&true) {
-        let mut kept: Vec<u32> = (0..len as u32).filter(|row| !rejected[origins[*row as usize] as usize]).collect();
+        let mut kept: Vec<u32> = (0..len as u32)
+            .filter(|row| !rejected[origins[*row as usize] as usize])
+            .collect();
         kept.sort_by_key(|row| origins[*row as usize]);
         computed = computed.take(&kept)?;
     }
     let origins = computed.origins.as_deref().unwrap_or_default();
-    let sources = output.copied.iter().map(|at| batch.columns[*at].as_ref().ok_or("a copied column was not decoded"));
+    let sources = output.copied.iter().map(|at| {
+        batch.columns[*at]
+            .as_ref()
+            .ok_or("a copied column was not decoded")
+    });
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
     // Four bytes of `origins` can repeat a very large row, so count before copying.
     for cells in sources.iter().map(|column| column.cells()) {
         match cells.ty.width() {
             Some(width) => spend(width.saturating_mul(origins.len()))?,
-            None => origins.iter().try_for_each(|row| spend(cells.bytes_of(*row as usize..*row as usize + 1)))?,
+            None => origins
+                .iter()
+                .try_for_each(|row| spend(cells.bytes_of(*row as usize..*row as usize + 1)))?,
         }
     }
-    let copied = sources.iter().map(|column| column.take(origins)).collect::<Result<Vec<_>, _>>()?;
+    let copied = sources
+        .iter()
+        .map(|column| column.take(origins))
+        .collect::<Result<Vec<_>, _>>()?;
     computed.columns.splice(..0, copied);
     Ok(computed)
 }

@@ -49,10 +49,15 @@ impl Plan {
             Ok((at, wire))
         });
         if !(1..=MAX_OUTPUTS).contains(&plan.outputs.len()) {
-            return Err(format!("it has {} outputs, and may have from 1 to {MAX_OUTPUTS}", plan.outputs.len()));
+            return Err(format!(
+                "it has {} outputs, and may have from 1 to {MAX_OUTPUTS}",
+                plan.outputs.len()
+            ));
         }
         if let Some(name) = repeated(plan.outputs.iter().map(|output| &output.name)) {
-            return Err(format!("each output needs a name of its own, and {name:?} is not one"));
+            return Err(format!(
+                "each output needs a name of its own, and {name:?} is not one"
+            ));
         }
         let outputs = plan.outputs.iter().map(|view::Output { name, computed, copied }| {
             let copied = copied.iter().map(|name| place(name, "copies")).collect::<Result<Vec<_>, _>>()?;
@@ -67,7 +72,10 @@ impl Plan {
                 None => Ok(Output { name: name.clone(), fields, copied, computed }),
             }
         });
-        Ok(Self { reads: reads.collect::<Result<_, String>>()?, outputs: outputs.collect::<Result<_, String>>()? })
+        Ok(Self {
+            reads: reads.collect::<Result<_, String>>()?,
+            outputs: outputs.collect::<Result<_, String>>()?,
+        })
     }
 
     /// The columns that enter the sandbox, as the plugin sees them.
@@ -77,6 +85,10 @@ impl Plan {
 
     /// The places of all source columns that it reads or copies.
     pub fn needs(&self) -> impl Iterator<Item = usize> {
-        self.reads.iter().map(|read| read.0).chain(self.outputs.iter().flat_map(|output| output.copied.iter().copied()))
+        self.reads.iter().map(|read| read.0).chain(
+            self.outputs
+                .iter()
+                .flat_map(|output| output.copied.iter().copied()),
+        )
     }
 }

@@ -21,7 +21,9 @@ pub(crate) struct Wire {
 /// A stream's columns, as a guest is shown them.
 pub(crate) fn flatten_fields(fields: &[Field]) -> view::Schema {
     let mut schema = Vec::new();
-    fields.iter().for_each(|field| flatten_field(&field.name, &field.ty, &mut schema));
+    fields
+        .iter()
+        .for_each(|field| flatten_field(&field.name, &field.ty, &mut schema));
     schema
 }
 
@@ -44,17 +46,37 @@ fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
         Type::Tuple(members) => Kind::Struct(members.len() as u32),
         _ => Kind::Text,
     };
-    into.push(view::Field { name: name.into(), kind, nullable: ty.is_nullable() });
+    into.push(view::Field {
+        name: name.into(),
+        kind,
+        nullable: ty.is_nullable(),
+    });
     match ty.bare() {
-        Type::Tuple(members) => members.iter().for_each(|member| flatten_field(&member.name, &member.ty, into)),
-        other => other.children().into_iter().for_each(|item| flatten_field("", item, into)),
+        Type::Tuple(members) => members
+            .iter()
+            .for_each(|member| flatten_field(&member.name, &member.ty, into)),
+        other => other
+            .children()
+            .into_iter()
+            .for_each(|item| flatten_field("", item, into)),
     }
 }
 
 pub(crate) fn flatten_column(cells: Cells<'_>, into: &mut Vec<view::Column>) {
-    let (validity, offsets, values) = (cells.validity().into(), cells.offset_bytes().into(), cells.values().into());
-    into.push(view::Column { len: cells.len() as u32, validity, offsets, values });
-    cells.children().for_each(|child| flatten_column(child, into));
+    let (validity, offsets, values) = (
+        cells.validity().into(),
+        cells.offset_bytes().into(),
+        cells.values().into(),
+    );
+    into.push(view::Column {
+        len: cells.len() as u32,
+        validity,
+        offsets,
+        values,
+    });
+    cells
+        .children()
+        .for_each(|child| flatten_column(child, into));
 }
 
 impl Wire {
@@ -70,24 +92,35 @@ impl Wire {
     }
 
     fn take(rest: &mut &[view::Field], depth: usize) -> Result<Self, String> {
-        let view::Field { name, kind, nullable } =
-            rest.split_off_first().ok_or("a schema ends before a field's children do")?;
+        let view::Field {
+            name,
+            kind,
+            nullable,
+        } = rest
+            .split_off_first()
+            .ok_or("a schema ends before a field's children do")?;
         if depth > MAX_DEPTH || name.len() > 1000 {
-            return Err(format!("a field is nested more than {MAX_DEPTH} deep, or its name is over 1,000 bytes"));
+            return Err(format!(
+                "a field is nested more than {MAX_DEPTH} deep, or its name is over 1,000 bytes"
+            ));
         }
         let count = match kind {
             Kind::Array | Kind::Map => 1,
             Kind::Struct(members) => *members,
             _ => 0,
         };
-        let children = (0..count).map(|_| Self::take(rest, depth + 1)).collect::<Result<Vec<_>, _>>()?;
+        let children = (0..count)
+            .map(|_| Self::take(rest, depth + 1))
+            .collect::<Result<Vec<_>, _>>()?;
         let first = children.first().map(|child| &child.field.ty);
         let ty = match (*kind, first) {
             (Kind::Boolean, _) => Type::Bool,
             (Kind::Int(bits @ (8 | 16 | 32 | 64 | 128 | 256)), _) => Type::Int(bits),
             (Kind::Uint(bits @ (8 | 16 | 32 | 64 | 128 | 256)), _) => Type::UInt(bits),
             (Kind::Float(bits @ (32 | 64)), _) => Type::Float(bits),
-            (Kind::Decimal((precision @ 1..=76, scale)), _) if scale <= precision => Type::Decimal(precision, scale),
+            (Kind::Decimal((precision @ 1..=76, scale)), _) if scale <= precision => {
+                Type::Decimal(precision, scale)
+            }
             (Kind::Date, _) => Type::Date32,
             (Kind::Timestamp(digits @ ..=9), _) => Type::DateTime64(digits, None),
             (Kind::Text | Kind::Bytes, _) => Type::String,
@@ -96,14 +129,26 @@ impl Wire {
             (Kind::Ipv4, _) => Type::Ipv4,
             (Kind::Ipv6, _) => Type::Ipv6,
             (Kind::Array, Some(item)) => Type::array(item.clone()),
-            (Kind::Map, Some(Type::Tuple(entry))) if entry.len() == 2 && entry[0].ty.can_be_nullable() => {
+            (Kind::Map, Some(Type::Tuple(entry)))
+                if entry.len() == 2 && entry[0].ty.can_be_nullable() =>
+            {
                 Type::map(entry[0].ty.clone(), entry[1].ty.clone())
             }
-            (Kind::Struct(_), Some(_)) => Type::Tuple(children.iter().map(|child| child.field.clone()).collect()),
-            _ => return Err(format!("the field {name:?} has the impossible kind {kind:?}")),
+            (Kind::Struct(_), Some(_)) => {
+                Type::Tuple(children.iter().map(|child| child.field.clone()).collect())
+            }
+            _ => {
+                return Err(format!(
+                    "the field {name:?} has the impossible kind {kind:?}"
+                ));
+            }
         };
         let field = Field::new(name, if *nullable { ty.nullable() } else { ty });
-        Ok(Self { field, text: *kind == Kind::Text, children })
+        Ok(Self {
+            field,
+            text: *kind == Kind::Text,
+            children,
+        })
     }
 
     /// Whether all text in these rows is UTF-8.
@@ -113,15 +158,38 @@ impl Wire {
             [] => rows,
             offsets => offsets[rows.start] as usize..offsets[rows.end] as usize,
         };
-        self.children.iter().zip(cells.children()).all(|(child, cells)| child.is_utf8(cells, inner.clone()))
+        self.children
+            .iter()
+            .zip(cells.children())
+            .all(|(child, cells)| child.is_utf8(cells, inner.clone()))
     }
 
     /// Takes this field's columns from what a guest returned.
-    pub fn column(&self, columns: &mut impl Iterator<Item = view::Column>) -> Result<Column, String> {
-        let view::Column { len, validity, offsets, values } = columns.next().ok_or("it is missing")?;
-        let children = self.children.iter().map(|child| child.column(columns)).collect::<Result<_, _>>()?;
-        let column =
-            Column::from_buffers(&self.field.ty, Buffers { len: len as usize, validity, offsets, values }, children)?;
+    pub fn column(
+        &self,
+        columns: &mut impl Iterator<Item = view::Column>,
+    ) -> Result<Column, String> {
+        let view::Column {
+            len,
+            validity,
+            offsets,
+            values,
+        } = columns.next().ok_or("it is missing")?;
+        let children = self
+            .children
+            .iter()
+            .map(|child| child.column(columns))
+            .collect::<Result<_, _>>()?;
+        let column = Column::from_buffers(
+            &self.field.ty,
+            Buffers {
+                len: len as usize,
+                validity,
+                offsets,
+                values,
+            },
+            children,
+        )?;
         if self.text && !column.cells().is_utf8(0..column.len()) {
             return Err("its text is not UTF-8".into());
         }

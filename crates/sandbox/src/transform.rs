@@ -48,12 +48,17 @@ pub struct Broken {
 
 impl Broken {
     fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), row: None }
+        Self {
+            cause: cause.into(),
+            row: None,
+        }
     }
 
     fn on_most_rows(row: u32, reason: &str) -> Self {
         Self {
-            cause: format!("most rows fail, so the plugin needs mending. For one of them, {reason}"),
+            cause: format!(
+                "most rows fail, so the plugin needs mending. For one of them, {reason}"
+            ),
             row: Some(row),
         }
     }
@@ -84,11 +89,29 @@ impl Transform {
     ) -> Result<Self, PluginError> {
         let schema = flatten_fields(source);
         let log = Arc::new(Log::new(view, limits.log_lines));
-        let (instance, given_plan) = Instance::start(&plugin, limits, log.clone(), config, &schema)?;
+        let (instance, given_plan) =
+            Instance::start(&plugin, limits, log.clone(), config, &schema)?;
         let plan = Plan::new(&given_plan, source).map_err(PluginError::Unusable)?;
-        let reads = plan.reads().map(|field| Conversion { to: field.clone(), rules: rules.clone() }).collect();
+        let reads = plan
+            .reads()
+            .map(|field| Conversion {
+                to: field.clone(),
+                rules: rules.clone(),
+            })
+            .collect();
         let (idle, failures) = (Mutex::new(vec![instance]), AtomicUsize::new(0));
-        Ok(Self { plugin, config: config.into(), source: schema, limits, log, given_plan, plan, reads, idle, failures })
+        Ok(Self {
+            plugin,
+            config: config.into(),
+            source: schema,
+            limits,
+            log,
+            given_plan,
+            plan,
+            reads,
+            idle,
+            failures,
+        })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -102,11 +125,22 @@ impl Transform {
         patience: Patience,
         accept: &dyn Fn(Piece) -> Result<T, String>,
     ) -> Result<Outcome<T>, Broken> {
-        let mut outcome = Outcome { pieces: Vec::new(), rejects: Vec::new() };
-        let run = Run { batch, inputs: self.inputs(batch, &mut outcome.rejects)?, accept };
+        let mut outcome = Outcome {
+            pieces: Vec::new(),
+            rejects: Vec::new(),
+        };
+        let run = Run {
+            batch,
+            inputs: self.inputs(batch, &mut outcome.rejects)?,
+            accept,
+        };
         let mut kept = vec![true; batch.len];
-        outcome.rejects.retain(|reject| std::mem::take(&mut kept[reject.row as usize]));
-        let rows: Vec<u32> = (0..batch.len as u32).filter(|row| kept[*row as usize]).collect();
+        outcome
+            .rejects
+            .retain(|reject| std::mem::take(&mut kept[reject.row as usize]));
+        let rows: Vec<u32> = (0..batch.len as u32)
+            .filter(|row| kept[*row as usize])
+            .collect();
         let (mut pending, mut failed) = (vec![&rows[..]], 0);
         while let Some(part) = pending.pop().filter(|part| !part.is_empty()) {
             match (self.call(&run, part)?, part) {
@@ -137,17 +171,30 @@ impl Transform {
     }
 
     fn inputs(&self, batch: &Batch, rejects: &mut Vec<Reject>) -> Result<Vec<Column>, Broken> {
-        let inputs = self.plan.reads.iter().zip(&self.reads).map(|((at, wire), conversion)| {
-            let source =
-                batch.columns[*at].as_ref().ok_or_else(|| Broken::new("a column that it reads was not decoded"))?;
-            let column = conversion.apply(source, rejects);
-            if !wire.is_utf8(column.cells(), 0..batch.len) {
-                let reason = format!("column {:?} is not UTF-8; read it as bytes in the plugin", wire.field.name);
-                let bad = (0..batch.len).filter(|row| !wire.is_utf8(column.cells(), *row..row + 1));
-                rejects.extend(bad.map(|row| Reject { row: row as u32, reason: reason.clone() }));
-            }
-            Ok(column)
-        });
+        let inputs = self
+            .plan
+            .reads
+            .iter()
+            .zip(&self.reads)
+            .map(|((at, wire), conversion)| {
+                let source = batch.columns[*at]
+                    .as_ref()
+                    .ok_or_else(|| Broken::new("a column that it reads was not decoded"))?;
+                let column = conversion.apply(source, rejects);
+                if !wire.is_utf8(column.cells(), 0..batch.len) {
+                    let reason = format!(
+                        "column {:?} is not UTF-8; read it as bytes in the plugin",
+                        wire.field.name
+                    );
+                    let bad =
+                        (0..batch.len).filter(|row| !wire.is_utf8(column.cells(), *row..row + 1));
+                    rejects.extend(bad.map(|row| Reject {
+                        row: row as u32,
+                        reason: reason.clone(),
+                    }));
+                }
+                Ok(column)
+            });
         inputs.collect()
     }
 
@@ -155,7 +202,10 @@ impl Transform {
     fn sample<T>(&self, run: &Run<'_, T>, rows: &[u32]) -> Result<(), Broken> {
         const SAMPLES: usize = 2 * BROKEN_AT - 1;
         let mut failed = 0;
-        for row in (0..SAMPLES).filter(|_| rows.len() >= SAMPLES).map(|at| rows[at * rows.len() / SAMPLES]) {
+        for row in (0..SAMPLES)
+            .filter(|_| rows.len() >= SAMPLES)
+            .map(|at| rows[at * rows.len() / SAMPLES])
+        {
             if let Err(reason) = self.call(run, &[row])? {
                 failed += 1;
                 if failed == BROKEN_AT {
@@ -167,17 +217,31 @@ impl Transform {
     }
 
     fn fresh(&self) -> Result<Instance, Broken> {
-        match Instance::start(&self.plugin, self.limits, self.log.clone(), &self.config, &self.source) {
+        match Instance::start(
+            &self.plugin,
+            self.limits,
+            self.log.clone(),
+            &self.config,
+            &self.source,
+        ) {
             Ok((instance, plan)) if plan == self.given_plan => Ok(instance),
-            Ok(_) => Err(Broken::new("the plugin gave another plan for the same config")),
+            Ok(_) => Err(Broken::new(
+                "the plugin gave another plan for the same config",
+            )),
             Err(cause) => Err(Broken::new(format!("the plugin does not start: {cause}"))),
         }
     }
 
     fn call<T>(&self, run: &Run<'_, T>, rows: &[u32]) -> Result<Result<T, String>, Broken> {
-        let mut input = view::Batch { len: rows.len() as u32, columns: Vec::new() };
+        let mut input = view::Batch {
+            len: rows.len() as u32,
+            columns: Vec::new(),
+        };
         for column in &run.inputs {
-            flatten_column(column.take(rows).map_err(Broken::new)?.cells(), &mut input.columns);
+            flatten_column(
+                column.take(rows).map_err(Broken::new)?.cells(),
+                &mut input.columns,
+            );
         }
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
@@ -191,7 +255,11 @@ impl Transform {
         if !instance.dead {
             idle().push(instance);
         }
-        let piece = result.and_then(|outcome| Piece::check(outcome, &self.plan, run.batch, rows, self.limits.output));
-        Ok(piece.map_err(|cause| format!("the plugin failed: {cause}")).and_then(run.accept))
+        let piece = result.and_then(|outcome| {
+            Piece::check(outcome, &self.plan, run.batch, rows, self.limits.output)
+        });
+        Ok(piece
+            .map_err(|cause| format!("the plugin failed: {cause}"))
+            .and_then(run.accept))
     }
 }

@@ -8,7 +8,9 @@ use syn::parse_macro_input;
 
 #[proc_macro_derive(Input, attributes(input))]
 pub fn input(item: TokenStream) -> TokenStream {
-    derive::expand(&parse_macro_input!(item), derive::Side::Input).unwrap_or_else(syn::Error::into_compile_error).into()
+    derive::expand(&parse_macro_input!(item), derive::Side::Input)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }
 
 #[proc_macro_derive(Output, attributes(output))]

@@ -10,11 +10,22 @@ use syn::{Error, FnArg, GenericArgument, Lifetime, Pat, PathArguments, Result, S
 /// `T` of a type written `name<T>`.
 fn inside<'a>(ty: &'a Type, name: &str) -> Option<&'a Type> {
     let Type::Path(path) = ty else { return None };
-    let PathArguments::AngleBracketed(list) = &path.path.segments.last().filter(|last| last.ident == name)?.arguments
+    let PathArguments::AngleBracketed(list) = &path
+        .path
+        .segments
+        .last()
+        .filter(|last| last.ident == name)?
+        .arguments
     else {
         return None;
     };
-    list.args.iter().find_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None })
+    list.args.iter().find_map(|argument| {
+        if let GenericArgument::Type(ty) = argument {
+            Some(ty)
+        } else {
+            None
+        }
+    })
 }
 
 /// The function's own lifetimes mean nothing outside it.
@@ -53,16 +64,33 @@ pub fn expand(signature: &Signature) -> Result<TokenStream> {
     }
     let function = &signature.ident;
     let input = input.ok_or_else(|| {
-        Error::new(function.span(), "a view takes its input by value: a struct that derives Input, or a Batch of one")
+        Error::new(
+            function.span(),
+            "a view takes its input by value: a struct that derives Input, or a Batch of one",
+        )
     })?;
     if outputs.is_empty() {
-        return Err(Error::new(function.span(), "a view needs an output: add `rows: &mut Rows<T>`"));
+        return Err(Error::new(
+            function.span(),
+            "a view needs an output: add `rows: &mut Rows<T>`",
+        ));
     }
     let (variables, names, rows): (Vec<_>, Vec<_>, Vec<_>) = outputs.into_iter().collect();
-    let config = config.map_or(quote!(::weirhouse_sdk::raw::NoConfig), |config| quote!(#config));
-    let parse_config = quote_spanned!(config.span()=> ::weirhouse_sdk::raw::config::<#config>(config));
-    let (row, is_batch) = (inside(input, "Batch").unwrap_or(input), inside(input, "Batch").is_some());
-    let error = if is_batch { quote!(Error) } else { quote!(Reject) };
+    let config = config.map_or(
+        quote!(::weirhouse_sdk::raw::NoConfig),
+        |config| quote!(#config),
+    );
+    let parse_config =
+        quote_spanned!(config.span()=> ::weirhouse_sdk::raw::config::<#config>(config));
+    let (row, is_batch) = (
+        inside(input, "Batch").unwrap_or(input),
+        inside(input, "Batch").is_some(),
+    );
+    let error = if is_batch {
+        quote!(Error)
+    } else {
+        quote!(Reject)
+    };
     let call = quote_spanned!(signature.output.span()=> { let result: ::std::result::Result<(), ::weirhouse_sdk::#error> = #function(#(#arguments),*); result });
     let run = if is_batch {
         quote!(let input = batch.clone(); #call?;)

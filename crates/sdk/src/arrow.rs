@@ -35,7 +35,11 @@ fn arrow_field(fields: &mut std::slice::Iter<'_, Field>) -> Option<arrow_schema:
         Kind::Text => DataType::Utf8,
         Kind::Bytes => DataType::Binary,
         Kind::Array | Kind::Map => DataType::List(Arc::new(arrow_field(fields)?.with_name("item"))),
-        Kind::Struct(members) => DataType::Struct((0..members).map(|_| arrow_field(fields)).collect::<Option<_>>()?),
+        Kind::Struct(members) => DataType::Struct(
+            (0..members)
+                .map(|_| arrow_field(fields))
+                .collect::<Option<_>>()?,
+        ),
         other => DataType::FixedSizeBinary(other.width()? as i32),
     };
     Some(arrow_schema::Field::new(&field.name, ty, field.nullable))
@@ -56,12 +60,26 @@ fn child_types(ty: &DataType) -> Vec<&DataType> {
 
 fn to_array(ty: &DataType, columns: &mut std::slice::Iter<'_, Column>) -> Result<ArrayData, Error> {
     let column = columns.next().ok_or("a column is missing")?;
-    let children = child_types(ty).into_iter().map(|child| to_array(child, columns)).collect::<Result<Vec<_>, _>>()?;
-    let offsets = matches!(ty, DataType::Utf8 | DataType::Binary | DataType::List(_)).then_some(&column.offsets);
+    let children = child_types(ty)
+        .into_iter()
+        .map(|child| to_array(child, columns))
+        .collect::<Result<Vec<_>, _>>()?;
+    let offsets = matches!(ty, DataType::Utf8 | DataType::Binary | DataType::List(_))
+        .then_some(&column.offsets);
     // The copy also aligns them, which a `list<u8>` does not promise.
-    let buffers = offsets.into_iter().chain(children.is_empty().then_some(&column.values)).map(Buffer::from_slice_ref);
+    let buffers = offsets
+        .into_iter()
+        .chain(children.is_empty().then_some(&column.values))
+        .map(Buffer::from_slice_ref);
     let validity = (!column.validity.is_empty()).then(|| Buffer::from_slice_ref(&column.validity));
-    Ok(ArrayData::try_new(ty.clone(), column.len as usize, validity, 0, buffers.collect(), children)?)
+    Ok(ArrayData::try_new(
+        ty.clone(),
+        column.len as usize,
+        validity,
+        0,
+        buffers.collect(),
+        children,
+    )?)
 }
 
 /// Appends one row of an array to the columns at the start of `into`.
@@ -69,10 +87,14 @@ fn push_row(data: &ArrayData, row: usize, fields: &[Field], into: &mut [Column])
     let at = data.offset() + row;
     let span = || data.buffer::<i32>(0)[row] as usize..data.buffer::<i32>(0)[row + 1] as usize;
     match fields[0].kind {
-        Kind::Boolean => into[0].push_boolean(arrow_buffer::bit_util::get_bit(&data.buffers()[0], at)),
+        Kind::Boolean => {
+            into[0].push_boolean(arrow_buffer::bit_util::get_bit(&data.buffers()[0], at))
+        }
         Kind::Text | Kind::Bytes => into[0].push_bytes(&data.buffers()[1][span()]),
         Kind::Array | Kind::Map => {
-            span().for_each(|item| push_row(&data.child_data()[0], item, &fields[1..], &mut into[1..]));
+            span().for_each(|item| {
+                push_row(&data.child_data()[0], item, &fields[1..], &mut into[1..])
+            });
             let end = into[1].len;
             into[0].push_end(end);
         }
@@ -129,14 +151,20 @@ impl<T> Batch<'_, T> {
             self.iter().for_each(|row| row.write(&mut of_test));
             of_test.iter_mut().for_each(Column::complete);
         }
-        let (fields, mut columns) =
-            (arrow_fields(&raw::members::<T, In>()), self.columns.unwrap_or(&of_test)[1..].iter());
+        let (fields, mut columns) = (
+            arrow_fields(&raw::members::<T, In>()),
+            self.columns.unwrap_or(&of_test)[1..].iter(),
+        );
         let arrays = fields
             .iter()
             .map(|field| to_array(field.data_type(), &mut columns).map(make_array))
             .collect::<Result<_, _>>()?;
         let options = RecordBatchOptions::new().with_row_count(Some(self.len()));
-        Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), arrays, &options)?)
+        Ok(RecordBatch::try_new_with_options(
+            Arc::new(Schema::new(fields)),
+            arrays,
+            &options,
+        )?)
     }
 }
 
@@ -148,21 +176,32 @@ impl<T: Record> Rows<T> {
         <T::Row<'_> as Data<Out>>::describe("", &mut fields);
         let wanted = arrow_fields(&fields[1..]);
         if arrays.len() != wanted.len() {
-            return Err(
-                format!("the output has {} fields, and {} arrays were given", wanted.len(), arrays.len()).into()
-            );
+            return Err(format!(
+                "the output has {} fields, and {} arrays were given",
+                wanted.len(),
+                arrays.len()
+            )
+            .into());
         }
         for (field, array) in wanted.iter().zip(arrays) {
             if !array.data_type().equals_datatype(field.data_type()) || array.len() != keep.len() {
                 let (name, ty, len) = (field.name(), field.data_type(), keep.len());
-                return Err(
-                    format!("{name} takes {len} rows of {ty}, not {} of {}", array.len(), array.data_type()).into()
-                );
+                return Err(format!(
+                    "{name} takes {len} rows of {ty}, not {} of {}",
+                    array.len(),
+                    array.data_type()
+                )
+                .into());
             }
         }
         let kept = || (0..keep.len()).filter(|row| keep.is_valid(*row) && keep.value(*row));
-        for (data, place) in arrays.iter().map(|array| array.to_data()).zip(raw::children(&fields)) {
-            kept().for_each(|row| push_row(&data, row, &fields[place..], &mut self.columns[place..]));
+        for (data, place) in arrays
+            .iter()
+            .map(|array| array.to_data())
+            .zip(raw::children(&fields))
+        {
+            kept()
+                .for_each(|row| push_row(&data, row, &fields[place..], &mut self.columns[place..]));
         }
         self.origins.extend(kept().map(|row| row as u32));
         self.columns[0].len += kept().count() as u32;

@@ -51,7 +51,11 @@ impl<'a, T> Batch<'a, T> {
     where
         T: Clone,
     {
-        Self { rows: rows.into(), columns: None, rejects: Rc::default() }
+        Self {
+            rows: rows.into(),
+            columns: None,
+            rejects: Rc::default(),
+        }
     }
 
     /// The first column is the row's own struct.
@@ -84,7 +88,10 @@ impl<'a, T> Batch<'a, T> {
 
     /// Makes a row a dead letter. The host drops what was pushed from it, but cannot take it out of a summary.
     pub fn reject(&self, row: usize, reason: impl Into<Reject>) {
-        self.rejects.borrow_mut().push(raw::Reject { row: row as u32, reason: reason.into().0 });
+        self.rejects.borrow_mut().push(raw::Reject {
+            row: row as u32,
+            reason: reason.into().0,
+        });
     }
 
     /// The rows rejected so far.
@@ -95,6 +102,9 @@ impl<'a, T> Batch<'a, T> {
 
 impl<T> Clone for Batch<'_, T> {
     fn clone(&self) -> Self {
-        Self { rejects: self.rejects.clone(), ..*self }
+        Self {
+            rejects: self.rejects.clone(),
+            ..*self
+        }
     }
 }

@@ -56,10 +56,18 @@ pub(crate) fn is_ascii(bytes: &[u8]) -> bool {
         let merged = |chunk: &[u8; 64]| {
             // SAFETY: each unaligned load reads a quarter of the chunk.
             let quarter = |at: usize| unsafe { v128_load(chunk[16 * at..].as_ptr().cast()) };
-            v128_or(v128_or(quarter(0), quarter(1)), v128_or(quarter(2), quarter(3)))
+            v128_or(
+                v128_or(quarter(0), quarter(1)),
+                v128_or(quarter(2), quarter(3)),
+            )
         };
         return u8x16_bitmask(
-            bytes.as_chunks().0.iter().map(merged).fold(merged(last), |all, each| v128_or(all, each)),
+            bytes
+                .as_chunks()
+                .0
+                .iter()
+                .map(merged)
+                .fold(merged(last), |all, each| v128_or(all, each)),
         ) == 0;
     }
     bytes.is_ascii()
@@ -74,7 +82,12 @@ mod tests {
         for len in 0..40 {
             let (bytes, mut out) = (Vec::from_iter(0..len), vec![99]);
             append(&mut out, &bytes);
-            assert!(out[0] == 99 && out[1..] == bytes && equal(&bytes, &out[1..]) && !equal(&bytes, &out));
+            assert!(
+                out[0] == 99
+                    && out[1..] == bytes
+                    && equal(&bytes, &out[1..])
+                    && !equal(&bytes, &out)
+            );
             for at in 0..usize::from(len) {
                 let mut other = bytes.clone();
                 other[at] = 0xff;

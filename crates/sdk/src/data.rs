@@ -44,7 +44,10 @@ pub trait Data<'a, Side>: Sized {
 }
 
 /// A struct that derives `Output`.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not an output row", note = "add #[derive(Output)] to it")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an output row",
+    note = "add #[derive(Output)] to it"
+)]
 pub trait Record {
     /// The same struct with any lifetime, so that a pushed row can borrow a local.
     type Row<'r>: Data<'r, Out>;
@@ -195,7 +198,10 @@ impl<'a, Side, A: Data<'a, Side>, B: Data<'a, Side>> Data<'a, Side> for (A, B) {
     }
 
     fn read(columns: &'a [Column], row: usize) -> Self {
-        (A::read(&columns[1..], row), B::read(&columns[1 + A::COLUMNS..], row))
+        (
+            A::read(&columns[1..], row),
+            B::read(&columns[1 + A::COLUMNS..], row),
+        )
     }
 
     fn write(&self, columns: &mut [Column]) {

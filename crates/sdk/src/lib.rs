@@ -117,7 +117,8 @@ pub mod prelude {
     pub use serde::Deserialize;
 
     pub use crate::{
-        Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid, json, log, view,
+        Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid, json,
+        log, view,
     };
 }
 

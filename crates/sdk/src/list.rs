@@ -24,8 +24,16 @@ pub struct ListIter<'a, T>(List<'a, T>);
 
 impl<'a, T> List<'a, T> {
     #[inline]
-    pub(crate) fn of_columns(columns: &'a [Column], rows: Range<usize>, read: fn(&'a [Column], usize) -> T) -> Self {
-        Self { source: Source::Columns(columns, read), start: rows.start, end: rows.end }
+    pub(crate) fn of_columns(
+        columns: &'a [Column],
+        rows: Range<usize>,
+        read: fn(&'a [Column], usize) -> T,
+    ) -> Self {
+        Self {
+            source: Source::Columns(columns, read),
+            start: rows.start,
+            end: rows.end,
+        }
     }
 
     /// How many items it has.
@@ -55,7 +63,11 @@ impl<'a, T> List<'a, T> {
 
 impl<'a, T: Clone> From<&'a [T]> for List<'a, T> {
     fn from(items: &'a [T]) -> Self {
-        Self { source: Source::Slice(items, T::clone), start: 0, end: items.len() }
+        Self {
+            source: Source::Slice(items, T::clone),
+            start: 0,
+            end: items.len(),
+        }
     }
 }
 

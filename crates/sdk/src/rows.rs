@@ -27,7 +27,13 @@ impl<T: Record> Rows<T> {
     /// An empty output, for a native test.
     pub fn new() -> Self {
         let columns = vec![Column::default(); <T::Row<'_> as Data<Out>>::COLUMNS];
-        Self { columns, origins: Vec::new(), origin: None, summaries: 0, row: PhantomData }
+        Self {
+            columns,
+            origins: Vec::new(),
+            origin: None,
+            summaries: 0,
+            row: PhantomData,
+        }
     }
 
     /// Adds a row that comes from the input row being handled. With a [`Batch`](crate::Batch), use one of the other two.
@@ -68,7 +74,11 @@ impl<T: Record> Rows<T> {
     #[doc(hidden)]
     pub fn describe(name: &str) -> raw::Output {
         let copied = T::COPIED.iter().map(ToString::to_string).collect();
-        raw::Output { name: name.into(), computed: raw::members::<T::Row<'_>, Out>(), copied }
+        raw::Output {
+            name: name.into(),
+            computed: raw::members::<T::Row<'_>, Out>(),
+            copied,
+        }
     }
 
     #[doc(hidden)]
@@ -82,6 +92,10 @@ impl<T: Record> Rows<T> {
                 );
             }
         };
-        Ok(raw::Rows::new(self.columns.remove(0).len as usize, self.columns, origins))
+        Ok(raw::Rows::new(
+            self.columns.remove(0).len as usize,
+            self.columns,
+            origins,
+        ))
     }
 }

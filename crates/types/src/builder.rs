@@ -50,13 +50,39 @@ impl Builder {
             Type::Tuple(_) => Shape::Tuple,
             _ => Shape::Scalar,
         };
-        let children = ty.children().into_iter().map(|child| Self::new(child, rules)).collect();
-        let zone = ty.zone().and_then(|name| time_zone(name).ok()).or_else(|| rules.zone.clone());
-        let rules = Rules { zone: zone.filter(|zone| *zone != jiff::tz::TimeZone::UTC), ..rules.clone() };
+        let children = ty
+            .children()
+            .into_iter()
+            .map(|child| Self::new(child, rules))
+            .collect();
+        let zone = ty
+            .zone()
+            .and_then(|name| time_zone(name).ok())
+            .or_else(|| rules.zone.clone());
+        let rules = Rules {
+            zone: zone.filter(|zone| *zone != jiff::tz::TimeZone::UTC),
+            ..rules.clone()
+        };
         let width = ty.width().unwrap_or(usize::from(bare == Type::Bool));
-        let offsets = if width == 0 && shape != Shape::Tuple { vec![0] } else { Vec::new() };
+        let offsets = if width == 0 && shape != Shape::Tuple {
+            vec![0]
+        } else {
+            Vec::new()
+        };
         let (nulls, values, nullable) = (Vec::new(), Vec::new(), ty.is_nullable());
-        Self { ty: ty.clone(), bare, shape, nullable, rules, width, len: 0, nulls, values, offsets, children }
+        Self {
+            ty: ty.clone(),
+            bare,
+            shape,
+            nullable,
+            rules,
+            width,
+            len: 0,
+            nulls,
+            values,
+            offsets,
+            children,
+        }
     }
 
     /// Makes room for the column to become `times` as large, and an eighth more, within `max_bytes`.
@@ -64,7 +90,9 @@ impl Builder {
         let more = |len: usize| (len * times + len * times / 8).min(max_bytes);
         self.values.reserve_exact(more(self.values.len()));
         self.offsets.reserve_exact(more(self.offsets.len()));
-        self.children.iter_mut().for_each(|child| child.expect_growth(times, max_bytes));
+        self.children
+            .iter_mut()
+            .for_each(|child| child.expect_growth(times, max_bytes));
     }
 
     #[inline]
@@ -99,7 +127,11 @@ impl Builder {
 
     /// A tuple's members.
     pub fn members(&self) -> &[Field] {
-        if let Type::Tuple(fields) = &self.bare { fields } else { &[] }
+        if let Type::Tuple(fields) = &self.bare {
+            fields
+        } else {
+            &[]
+        }
     }
 
     /// Refuses a value that is described, not given.
@@ -110,7 +142,9 @@ impl Builder {
 
     #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Refusal> {
-        if self.rules.base64.is_none() && scalar::write_usual(&self.bare, value, &self.rules, &mut self.values) {
+        if self.rules.base64.is_none()
+            && scalar::write_usual(&self.bare, value, &self.rules, &mut self.values)
+        {
             self.len += 1;
             return Ok(());
         }
@@ -121,7 +155,9 @@ impl Builder {
     fn push_any(&mut self, value: Value<'_>) -> Result<(), Refusal> {
         match value {
             Value::Null => return self.push_null(),
-            Value::Text([]) if self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() => {
+            Value::Text([])
+                if self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() =>
+            {
                 return self.push_null();
             }
             _ => {}
@@ -140,7 +176,10 @@ impl Builder {
 
     /// Adds to a [`Shape::String`] the value that `write` appends.
     #[inline]
-    pub fn push_with(&mut self, write: impl FnOnce(&mut Vec<u8>) -> Result<(), Refusal>) -> Result<(), Refusal> {
+    pub fn push_with(
+        &mut self,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         write(&mut self.values)?;
         self.close(self.values.len())
     }
@@ -148,7 +187,10 @@ impl Builder {
     #[inline]
     fn close(&mut self, end: usize) -> Result<(), Refusal> {
         if end > MAX_OFFSET {
-            return Err(self.refuse("this value", "the column would pass 2 GiB in one batch; send smaller messages"));
+            return Err(self.refuse(
+                "this value",
+                "the column would pass 2 GiB in one batch; send smaller messages",
+            ));
         }
         self.offsets.push(end as i32);
         self.len += 1;
@@ -168,16 +210,29 @@ impl Builder {
     /// Whether members of a Nested column have been given arrays of their own for a row not yet ended.
     pub fn has_loose_members(&self) -> bool {
         self.children.first().is_some_and(|items| {
-            items.shape == Shape::Tuple && items.children.iter().any(|member| member.len != items.len)
+            items.shape == Shape::Tuple
+                && items.children.iter().any(|member| member.len != items.len)
         })
     }
 
     /// Ends a row of a Nested column whose members came as separate arrays. Absent members take defaults.
     pub fn end_row_of_members(&mut self) -> Result<(), Refusal> {
         let items = &mut self.children[0];
-        let end = items.children.iter().map(Builder::len).max().unwrap_or(items.len);
-        if items.children.iter().any(|member| member.len != end && member.len != items.len) {
-            return Err(self.refuse("arrays of different lengths", "give each member of a Nested the same length"));
+        let end = items
+            .children
+            .iter()
+            .map(Builder::len)
+            .max()
+            .unwrap_or(items.len);
+        if items
+            .children
+            .iter()
+            .any(|member| member.len != end && member.len != items.len)
+        {
+            return Err(self.refuse(
+                "arrays of different lengths",
+                "give each member of a Nested the same length",
+            ));
         }
         for member in &mut items.children {
             (member.len..end).for_each(|_| member.push_missing());
@@ -190,7 +245,10 @@ impl Builder {
         match &self.bare {
             Type::Enum(_, members) if !self.nullable => {
                 if members.iter().all(|member| member.1 != 0) {
-                    return Err(self.refuse("null", "it has no member 0 to stand for it; make the column Nullable"));
+                    return Err(self.refuse(
+                        "null",
+                        "it has no member 0 to stand for it; make the column Nullable",
+                    ));
                 }
                 self.values.resize(self.values.len() + self.width, 0);
                 self.len += 1;
@@ -207,8 +265,9 @@ impl Builder {
         }
         match &self.bare {
             Type::Enum(_, members) => {
-                self.values
-                    .extend_from_slice(&members.first().map_or(0, |member| member.1).to_le_bytes()[..self.width]);
+                self.values.extend_from_slice(
+                    &members.first().map_or(0, |member| member.1).to_le_bytes()[..self.width],
+                );
             }
             Type::Tuple(_) => self.children.iter_mut().for_each(Builder::push_missing),
             Type::Json if self.values.len() + 2 <= MAX_OFFSET => {
@@ -224,15 +283,21 @@ impl Builder {
     /// Keeps the first `len` rows, and drops any part of a row after them.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
-        self.nulls.truncate(self.nulls.partition_point(|row| *row < len));
+        self.nulls
+            .truncate(self.nulls.partition_point(|row| *row < len));
         self.offsets.truncate(self.len + 1);
         let end = self.offsets.last().map_or(self.len, |end| *end as usize);
         self.values.truncate(end * self.width.max(1));
-        self.children.iter_mut().for_each(|child| child.truncate(end));
+        self.children
+            .iter_mut()
+            .for_each(|child| child.truncate(end));
     }
 
     pub fn finish(self) -> Column {
-        Column { ty: self.ty.clone(), data: self.into_arrow() }
+        Column {
+            ty: self.ty.clone(),
+            data: self.into_arrow(),
+        }
     }
 
     fn into_arrow(mut self) -> ArrayData {
@@ -251,12 +316,18 @@ impl Builder {
             buffers.push(Buffer::from_vec(self.offsets));
         }
         if self.bare == Type::Bool {
-            buffers.push(BooleanBuffer::collect_bool(self.len, |row| self.values[row] != 0).into_inner());
+            buffers.push(
+                BooleanBuffer::collect_bool(self.len, |row| self.values[row] != 0).into_inner(),
+            );
         } else if self.children.is_empty() {
             buffers.push(Buffer::from_vec(self.values));
         }
         let children = self.children.into_iter().map(Builder::into_arrow).collect();
-        let data = ArrayData::builder(self.ty.arrow()).len(self.len).nulls(nulls).buffers(buffers).child_data(children);
+        let data = ArrayData::builder(self.ty.arrow())
+            .len(self.len)
+            .nulls(nulls)
+            .buffers(buffers)
+            .child_data(children);
         // SAFETY: every method above keeps the offsets ascending and within the values or the child, and
         // `len` rows in each buffer. Tuple members are only read through bounds-checked slices.
         unsafe { data.align_buffers(true).build_unchecked() }

@@ -39,26 +39,52 @@ pub struct Cells<'a> {
 
 impl Column {
     /// Checks lengths and offsets before Arrow sees the buffers.
-    pub fn from_buffers(ty: &Type, buffers: Buffers, children: Vec<Column>) -> Result<Self, String> {
-        let Buffers { len, validity, mut offsets, values } = buffers;
+    pub fn from_buffers(
+        ty: &Type,
+        buffers: Buffers,
+        children: Vec<Column>,
+    ) -> Result<Self, String> {
+        let Buffers {
+            len,
+            validity,
+            mut offsets,
+            values,
+        } = buffers;
         let sized = |what: &str, found: usize, wanted: usize| match found == wanted {
             true => Ok(()),
-            false => Err(format!("{what} is {found} for {len} rows, and must be {wanted}")),
+            false => Err(format!(
+                "{what} is {found} for {len} rows, and must be {wanted}"
+            )),
         };
         if !validity.is_empty() {
             sized("the size of validity", validity.len(), len.div_ceil(8))?;
         }
-        let has_offsets = matches!(ty.bare(), Type::String | Type::Json | Type::Array(_) | Type::Map(_));
+        let has_offsets = matches!(
+            ty.bare(),
+            Type::String | Type::Json | Type::Array(_) | Type::Map(_)
+        );
         if has_offsets && len == 0 && offsets.is_empty() {
             offsets = vec![0; 4];
         }
-        sized("the size of offsets", offsets.len(), if has_offsets { (len + 1) * 4 } else { 0 })?;
+        sized(
+            "the size of offsets",
+            offsets.len(),
+            if has_offsets { (len + 1) * 4 } else { 0 },
+        )?;
         let mut end = if has_offsets { 0 } else { len };
-        for (at, offset) in offsets.as_chunks().0.iter().map(|bytes| i32::from_le_bytes(*bytes)).enumerate() {
+        for (at, offset) in offsets
+            .as_chunks()
+            .0
+            .iter()
+            .map(|bytes| i32::from_le_bytes(*bytes))
+            .enumerate()
+        {
             end = usize::try_from(offset)
                 .ok()
                 .filter(|offset| *offset >= end && (at > 0 || *offset == 0))
-                .ok_or_else(|| format!("offset {at} is {offset}; offsets must start at 0 and never fall"))?;
+                .ok_or_else(|| {
+                    format!("offset {at} is {offset}; offsets must start at 0 and never fall")
+                })?;
         }
         let bytes = match ty.bare() {
             Type::Bool => len.div_ceil(8),
@@ -66,7 +92,9 @@ impl Column {
             _ => len.saturating_mul(ty.width().unwrap_or(0)),
         };
         sized("the size of values", values.len(), bytes)?;
-        children.iter().try_for_each(|child| sized("the length of a child", child.len(), end))?;
+        children
+            .iter()
+            .try_for_each(|child| sized("the length of a child", child.len(), end))?;
 
         let mut buffers = Vec::new();
         buffers.extend(has_offsets.then(|| Buffer::from_vec(offsets)));
@@ -82,7 +110,10 @@ impl Column {
         if data.null_count() > 0 && !ty.is_nullable() {
             return Err("it has nulls, and its field is not nullable".into());
         }
-        Ok(Self { ty: ty.clone(), data })
+        Ok(Self {
+            ty: ty.clone(),
+            data,
+        })
     }
 
     pub fn ty(&self) -> &Type {
@@ -98,7 +129,10 @@ impl Column {
     }
 
     pub fn cells(&self) -> Cells<'_> {
-        Cells { ty: &self.ty, data: &self.data }
+        Cells {
+            ty: &self.ty,
+            data: &self.data,
+        }
     }
 
     /// The memory that it holds.
@@ -112,16 +146,29 @@ impl Column {
             return Ok(self.clone());
         }
         let options = arrow_select::take::TakeOptions { check_bounds: true };
-        let taken =
-            arrow_select::take::take(&make_array(self.data.clone()), &UInt32Array::from(rows.to_vec()), Some(options));
-        Ok(Self { ty: self.ty.clone(), data: taken.map_err(|error| error.to_string())?.to_data() })
+        let taken = arrow_select::take::take(
+            &make_array(self.data.clone()),
+            &UInt32Array::from(rows.to_vec()),
+            Some(options),
+        );
+        Ok(Self {
+            ty: self.ty.clone(),
+            data: taken.map_err(|error| error.to_string())?.to_data(),
+        })
     }
 
     /// One member of an array of tuples, as an array: `n.a` of a Nested column `n`.
     pub fn member(&self, at: usize) -> Option<Self> {
         let ty = Type::array(self.ty.nested_members()?.get(at)?.ty.clone());
         let member = self.cells().child(0).child(at).data.clone();
-        let data = self.data.clone().into_builder().data_type(ty.arrow()).child_data(vec![member]).build().ok()?;
+        let data = self
+            .data
+            .clone()
+            .into_builder()
+            .data_type(ty.arrow())
+            .child_data(vec![member])
+            .build()
+            .ok()?;
         Some(Self { ty, data })
     }
 }
@@ -146,22 +193,35 @@ impl<'a> Cells<'a> {
 
     /// One bit a row, or nothing where no row is null.
     pub fn validity(self) -> &'a [u8] {
-        self.data.nulls().map_or(&[], |nulls: &NullBuffer| &nulls.validity()[..self.len().div_ceil(8)])
+        self.data.nulls().map_or(&[], |nulls: &NullBuffer| {
+            &nulls.validity()[..self.len().div_ceil(8)]
+        })
     }
 
     fn has_offsets(self) -> bool {
-        matches!(self.ty.bare(), Type::String | Type::Json | Type::Array(_) | Type::Map(_))
+        matches!(
+            self.ty.bare(),
+            Type::String | Type::Json | Type::Array(_) | Type::Map(_)
+        )
     }
 
     /// `len + 1` offsets, or none for a type without them.
     #[inline]
     pub fn offsets(self) -> &'a [i32] {
-        if self.has_offsets() { &self.data.buffers()[0].typed_data()[..=self.len()] } else { &[] }
+        if self.has_offsets() {
+            &self.data.buffers()[0].typed_data()[..=self.len()]
+        } else {
+            &[]
+        }
     }
 
     /// [`Cells::offsets`] as little-endian bytes.
     pub fn offset_bytes(self) -> &'a [u8] {
-        if self.has_offsets() { &self.data.buffers()[0][..(self.len() + 1) * 4] } else { &[] }
+        if self.has_offsets() {
+            &self.data.buffers()[0][..(self.len() + 1) * 4]
+        } else {
+            &[]
+        }
     }
 
     /// The values' bytes, or none for a type with children.
@@ -169,7 +229,9 @@ impl<'a> Cells<'a> {
     pub fn values(self) -> &'a [u8] {
         match self.ty.bare() {
             Type::Array(_) | Type::Map(_) | Type::Tuple(_) => &[],
-            Type::String | Type::Json => &self.data.buffers()[1][..self.offsets()[self.len()] as usize],
+            Type::String | Type::Json => {
+                &self.data.buffers()[1][..self.offsets()[self.len()] as usize]
+            }
             Type::Bool => &self.data.buffers()[0][..self.len().div_ceil(8)],
             other => &self.data.buffers()[0][..self.len() * other.width().unwrap_or(0)],
         }
@@ -189,7 +251,10 @@ impl<'a> Cells<'a> {
             Type::Array(item) | Type::Map(item) => item,
             other => other,
         };
-        Cells { ty, data: &self.data.child_data()[at] }
+        Cells {
+            ty,
+            data: &self.data.child_data()[at],
+        }
     }
 
     pub fn children(self) -> impl Iterator<Item = Cells<'a>> {
@@ -200,10 +265,17 @@ impl<'a> Cells<'a> {
     pub fn bytes_of(self, rows: Range<usize>) -> usize {
         match self.offsets() {
             [] if self.data.child_data().is_empty() => rows.len() * self.ty.width().unwrap_or(1),
-            [] => self.children().map(|member| member.bytes_of(rows.clone())).sum(),
+            [] => self
+                .children()
+                .map(|member| member.bytes_of(rows.clone()))
+                .sum(),
             offsets => {
                 let inner = offsets[rows.start] as usize..offsets[rows.end] as usize;
-                rows.len() * 4 + self.children().next().map_or(inner.len(), |items| items.bytes_of(inner))
+                rows.len() * 4
+                    + self
+                        .children()
+                        .next()
+                        .map_or(inner.len(), |items| items.bytes_of(inner))
             }
         }
     }
@@ -212,8 +284,11 @@ impl<'a> Cells<'a> {
     pub fn is_utf8(self, rows: Range<usize>) -> bool {
         let offsets = &self.offsets()[rows.start..=rows.end];
         let (start, end) = (offsets[0] as usize, offsets[rows.len()] as usize);
-        simdutf8::basic::from_utf8(&self.values()[start..end])
-            .is_ok_and(|text| offsets.iter().all(|offset| text.is_char_boundary(*offset as usize - start)))
+        simdutf8::basic::from_utf8(&self.values()[start..end]).is_ok_and(|text| {
+            offsets
+                .iter()
+                .all(|offset| text.is_char_boundary(*offset as usize - start))
+        })
     }
 
     /// A scalar's value. A type with children gives `Null`.
@@ -223,9 +298,21 @@ impl<'a> Cells<'a> {
         }
         let width = self.ty.width().unwrap_or(0);
         let bytes = &self.values()[row * width..][..width];
-        let unsigned = || bytes.iter().rev().fold(0u64, |sum, byte| sum << 8 | u64::from(*byte));
+        let unsigned = || {
+            bytes
+                .iter()
+                .rev()
+                .fold(0u64, |sum, byte| sum << 8 | u64::from(*byte))
+        };
         let signed = || (unsigned() << (64 - 8 * width)) as i64 >> (64 - 8 * width);
-        let wide = |signed, scale| Value::Wide(Wide { bytes, big_endian: false, signed, scale });
+        let wide = |signed, scale| {
+            Value::Wide(Wide {
+                bytes,
+                big_endian: false,
+                signed,
+                scale,
+            })
+        };
         match self.ty.bare() {
             Type::Bool => Value::Bool(self.values()[row / 8] >> (row % 8) & 1 == 1),
             Type::Int(..=64) => Value::Int(signed()),
@@ -242,8 +329,12 @@ impl<'a> Cells<'a> {
             Type::Ipv4 => Value::Ipv4(unsigned() as u32),
             Type::Ipv6 => bytes.try_into().map_or(Value::Null, Value::Ipv6),
             Type::Enum(_, members) => {
-                let member = members.iter().find(|member| i64::from(member.1) == signed());
-                member.map_or(Value::Int(signed()), |(name, number)| Value::Symbol(name, (*number).into()))
+                let member = members
+                    .iter()
+                    .find(|member| i64::from(member.1) == signed());
+                member.map_or(Value::Int(signed()), |(name, number)| {
+                    Value::Symbol(name, (*number).into())
+                })
             }
             Type::Date | Type::Date32 => Value::Date(signed() as i32),
             Type::DateTime(_) => Value::ticks(signed(), 0),

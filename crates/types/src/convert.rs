@@ -23,13 +23,20 @@ pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(),
         (Tuple(from), Tuple(to)) => {
             let places = member_places(from, to);
             if let Some(lost) = (0..from.len()).find(|at| parse && !places.contains(&Some(*at))) {
-                return Err(format!("{} has no place for the member `{}`", Tuple(to.clone()), from[lost]));
+                return Err(format!(
+                    "{} has no place for the member `{}`",
+                    Tuple(to.clone()),
+                    from[lost]
+                ));
             }
-            return places.into_iter().zip(to.iter()).try_for_each(|(place, member)| match place {
-                Some(at) => convertible(&from[at].ty, &member.ty, strictness),
-                None if parse && !member.name.is_empty() => Ok(()),
-                None => Err(format!("{} has no member `{member}`", Tuple(from.clone()))),
-            });
+            return places
+                .into_iter()
+                .zip(to.iter())
+                .try_for_each(|(place, member)| match place {
+                    Some(at) => convertible(&from[at].ty, &member.ty, strictness),
+                    None if parse && !member.name.is_empty() => Ok(()),
+                    None => Err(format!("{} has no member `{member}`", Tuple(from.clone()))),
+                });
         }
         (_, Array(_) | Map(_) | Tuple(_)) => false,
         (Map(_) | Tuple(_) | String | Json, Json) => parse,
@@ -39,11 +46,17 @@ pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(),
         | (Uuid, Uuid)
         | (Ipv4 | Ipv6, Ipv4 | Ipv6)
         | (Enum(..), Enum(..) | Int(_)) => true,
-        (FixedString(_), Uuid | Ipv6) | (Int(_) | UInt(_), Enum(..) | Ipv4) | (Enum(..), UInt(_)) => parse,
+        (FixedString(_), Uuid | Ipv6)
+        | (Int(_) | UInt(_), Enum(..) | Ipv4)
+        | (Enum(..), UInt(_)) => parse,
         (from, to) if is_number(from) => is_number(to) || (parse && is_time(to) && *from != Bool),
         (from, to) => is_time(from) && is_time(to),
     };
-    if fits { Ok(()) } else { Err(format!("{from} does not convert to {to}")) }
+    if fits {
+        Ok(())
+    } else {
+        Err(format!("{from} does not convert to {to}"))
+    }
 }
 
 /// For each member of `to`, its place in `from`: by name where both have names, else by position.
@@ -68,12 +81,18 @@ impl Conversion {
     pub fn apply(&self, column: &Column, rejects: &mut Vec<Reject>) -> Column {
         let cells = column.cells();
         if is_already(cells, &self.to.ty) {
-            return Column { ty: self.to.ty.clone(), data: column.data.clone() };
+            return Column {
+                ty: self.to.ty.clone(),
+                data: column.data.clone(),
+            };
         }
         let mut builder = Builder::new(&self.to.ty, &self.rules);
         for row in 0..column.len() {
             if let Err(refusal) = copy(cells, row, &mut builder) {
-                rejects.push(Reject { row: row as u32, reason: refusal.within(&self.to.name).to_string() });
+                rejects.push(Reject {
+                    row: row as u32,
+                    reason: refusal.within(&self.to.name).to_string(),
+                });
                 builder.truncate(row);
                 builder.push_missing();
             }
@@ -82,8 +101,18 @@ impl Conversion {
     }
 }
 
-fn all_within<const N: usize>(cells: Cells<'_>, read: fn([u8; N]) -> i128, min: i128, max: i128) -> bool {
-    cells.values().as_chunks().0.iter().all(|bytes| (min..=max).contains(&read(*bytes)))
+fn all_within<const N: usize>(
+    cells: Cells<'_>,
+    read: fn([u8; N]) -> i128,
+    min: i128,
+    max: i128,
+) -> bool {
+    cells
+        .values()
+        .as_chunks()
+        .0
+        .iter()
+        .all(|bytes| (min..=max).contains(&read(*bytes)))
 }
 
 /// Whether the buffers can stand for `to` as they are. Ranges are checked because a plugin may have made them.
@@ -95,11 +124,18 @@ fn is_already(cells: Cells<'_>, to: &Type) -> bool {
     let days = |min, max| all_within(cells, |bytes| i32::from_le_bytes(bytes).into(), min, max);
     let ticks = |min, max| all_within(cells, |bytes| i64::from_le_bytes(bytes).into(), min, max);
     match (cells.ty.bare(), to.bare()) {
-        (Type::Array(_) | Type::Map(_), Type::Array(item) | Type::Map(item)) => is_already(cells.child(0), item),
+        (Type::Array(_) | Type::Map(_), Type::Array(item) | Type::Map(item)) => {
+            is_already(cells.child(0), item)
+        }
         (Type::Tuple(from), Type::Tuple(to)) => {
             from.len() == to.len()
-                && member_places(from, to).into_iter().eq((0..to.len()).map(Some))
-                && cells.children().zip(to.iter()).all(|(cells, member)| is_already(cells, &member.ty))
+                && member_places(from, to)
+                    .into_iter()
+                    .eq((0..to.len()).map(Some))
+                && cells
+                    .children()
+                    .zip(to.iter())
+                    .all(|(cells, member)| is_already(cells, &member.ty))
         }
         (Type::Date | Type::Date32, Type::Date) => days(0, u16::MAX.into()),
         (Type::Date | Type::Date32, Type::Date32) => days(first_day, last_day),
@@ -109,7 +145,9 @@ fn is_already(cells: Cells<'_>, to: &Type) -> bool {
             from.time_digits() == Some(*digits) && ticks(first_day * day, (last_day + 1) * day - 1)
         }
         (from, to @ Type::Decimal(precision, _)) => {
-            let max = 10i128.checked_pow((*precision).into()).map(|limit| limit - 1);
+            let max = 10i128
+                .checked_pow((*precision).into())
+                .map(|limit| limit - 1);
             from == to && max.is_some_and(|max| all_within(cells, i128::from_le_bytes, -max, max))
         }
         (Type::Json, Type::String) => true,
@@ -121,18 +159,24 @@ fn copy(cells: Cells<'_>, row: usize, builder: &mut Builder) -> Result<(), Refus
     if cells.is_null(row) {
         return match builder.ty().is_nullable() {
             true => builder.push(Value::Null),
-            false => {
-                Err(builder.refuse("NULL", "make it Nullable (in a plugin, optional), or give the column a DEFAULT"))
-            }
+            false => Err(builder.refuse(
+                "NULL",
+                "make it Nullable (in a plugin, optional), or give the column a DEFAULT",
+            )),
         };
     }
     match (cells.ty.bare(), builder.shape()) {
         (Type::Array(_) | Type::Map(_), Shape::Array | Shape::Map) => {
-            cells.span(row).try_for_each(|item| copy(cells.child(0), item, builder.child(0)))?;
+            cells
+                .span(row)
+                .try_for_each(|item| copy(cells.child(0), item, builder.child(0)))?;
             builder.end_row()
         }
         (Type::Tuple(from), Shape::Tuple) => {
-            for (at, place) in member_places(from, builder.members()).into_iter().enumerate() {
+            for (at, place) in member_places(from, builder.members())
+                .into_iter()
+                .enumerate()
+            {
                 match place {
                     Some(place) => copy(cells.child(place), row, builder.child(at))
                         .map_err(|refusal| refusal.within(&builder.members()[at].name))?,
@@ -157,11 +201,21 @@ mod tests {
     fn convert(from: &str, value: Value<'_>, to: &str) -> Result<String, String> {
         let mut builder = Builder::new(&from.parse().unwrap(), &Rules::default());
         builder.push(value).unwrap();
-        let conversion = Conversion { to: Field::new("v", to.parse().unwrap()), rules: Rules::default() };
+        let conversion = Conversion {
+            to: Field::new("v", to.parse().unwrap()),
+            rules: Rules::default(),
+        };
         convertible(builder.ty(), &conversion.to.ty, Strictness::Parse)?;
         let (mut rejects, mut json) = (Vec::new(), Vec::new());
-        conversion.apply(&builder.finish(), &mut rejects).cells().write_json(0, &mut json);
-        rejects.pop().map_or(Ok(String::from_utf8(json).unwrap()), |reject| Err(reject.reason))
+        conversion
+            .apply(&builder.finish(), &mut rejects)
+            .cells()
+            .write_json(0, &mut json);
+        rejects
+            .pop()
+            .map_or(Ok(String::from_utf8(json).unwrap()), |reject| {
+                Err(reject.reason)
+            })
     }
 
     #[test]
@@ -170,12 +224,26 @@ mod tests {
             ("String", "5", "UInt8", "5"),
             ("Decimal(9, 2)", "-1.50", "Decimal(76, 1)", "-1.5"),
             ("Float64", "0.29", "Decimal(9, 2)", "0.29"),
-            ("Float64", "9223372036854775808", "UInt64", "9223372036854775808"),
-            ("DateTime64(3)", "2024-03-10 12:00:00.007", "DateTime64(9)", "\"2024-03-10T12:00:00.007000000Z\""),
+            (
+                "Float64",
+                "9223372036854775808",
+                "UInt64",
+                "9223372036854775808",
+            ),
+            (
+                "DateTime64(3)",
+                "2024-03-10 12:00:00.007",
+                "DateTime64(9)",
+                "\"2024-03-10T12:00:00.007000000Z\"",
+            ),
             ("Enum8('a' = 1, 'b' = 2)", "b", "Enum8('b' = 1)", "\"b\""),
             ("IPv4", "192.0.2.1", "IPv6", "\"::ffff:192.0.2.1\""),
         ] {
-            assert_eq!(convert(from, Value::Text(value.as_bytes()), to).as_deref(), Ok(json), "{from} to {to}");
+            assert_eq!(
+                convert(from, Value::Text(value.as_bytes()), to).as_deref(),
+                Ok(json),
+                "{from} to {to}"
+            );
         }
     }
 
@@ -188,9 +256,24 @@ mod tests {
                 "UInt8",
                 "column \"v\" (UInt8) cannot take 300: it is out of range; use a wider",
             ),
-            ("Decimal(9, 3)", Value::Text(b"1.239"), "Decimal(9, 2)", "more decimal places"),
-            ("DateTime64(0)", Value::Int(-1), "DateTime", "outside the type's range"),
-            ("Date32", Value::Date(-1), "Date", "outside the type's range"),
+            (
+                "Decimal(9, 3)",
+                Value::Text(b"1.239"),
+                "Decimal(9, 2)",
+                "more decimal places",
+            ),
+            (
+                "DateTime64(0)",
+                Value::Int(-1),
+                "DateTime",
+                "outside the type's range",
+            ),
+            (
+                "Date32",
+                Value::Date(-1),
+                "Date",
+                "outside the type's range",
+            ),
             ("Nullable(Int8)", Value::Null, "Int8", "cannot take NULL"),
             ("UUID", Value::Null, "Int8", "UUID does not convert to Int8"),
         ] {

@@ -23,18 +23,27 @@ pub struct Declared {
 
 /// Parses `a UInt8, b String`, as between the brackets of a `CREATE TABLE`.
 pub fn parse_columns(text: &str) -> Result<Vec<Declared>, TypeError> {
-    let mut parser = Parser { rest: text, depth: 0 };
+    let mut parser = Parser {
+        rest: text,
+        depth: 0,
+    };
     let bracketed = parser.eat('(');
     let mut columns: Vec<Declared> = Vec::new();
     loop {
         let name = parser.name()?;
         let in_column = |TypeError(cause)| TypeError(format!("column {name:?}: {cause}"));
         let nested = parser.peek_word().eq_ignore_ascii_case("Nested");
-        let ty = parser.ty().and_then(|ty| parser.modifiers(ty)).map_err(in_column)?;
+        let ty = parser
+            .ty()
+            .and_then(|ty| parser.modifiers(ty))
+            .map_err(in_column)?;
         if columns.iter().any(|column| column.field.name == name) {
             return Err(TypeError(format!("column {name:?} is declared twice")));
         }
-        columns.push(Declared { field: Field { name, ty }, nested });
+        columns.push(Declared {
+            field: Field { name, ty },
+            nested,
+        });
         if !parser.eat(',') || parser.peek().is_none_or(|next| next == ')') {
             break;
         }
@@ -49,7 +58,10 @@ impl FromStr for Type {
     type Err = TypeError;
 
     fn from_str(text: &str) -> Result<Self, TypeError> {
-        let mut parser = Parser { rest: text, depth: 0 };
+        let mut parser = Parser {
+            rest: text,
+            depth: 0,
+        };
         let ty = parser.ty()?;
         parser.end().map(|()| ty)
     }
@@ -64,7 +76,11 @@ impl<'a> Parser<'a> {
     fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with("--") {
-            self.rest = self.rest.split_once('\n').map_or("", |(_, rest)| rest).trim_start();
+            self.rest = self
+                .rest
+                .split_once('\n')
+                .map_or("", |(_, rest)| rest)
+                .trim_start();
         }
         self.rest.chars().next()
     }
@@ -85,16 +101,23 @@ impl<'a> Parser<'a> {
     }
 
     fn expect(&mut self, mark: char) -> Result<(), TypeError> {
-        if self.eat(mark) { Ok(()) } else { Err(self.expected(&format!("'{mark}'"))) }
+        if self.eat(mark) {
+            Ok(())
+        } else {
+            Err(self.expected(&format!("'{mark}'")))
+        }
     }
 
     fn end(&mut self) -> Result<(), TypeError> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("a comma or the end")))
+        self.peek()
+            .map_or(Ok(()), |_| Err(self.expected("a comma or the end")))
     }
 
     fn peek_word(&mut self) -> &'a str {
         self.peek();
-        let end = self.rest.find(|char: char| !char.is_alphanumeric() && !"_.$".contains(char));
+        let end = self
+            .rest
+            .find(|char: char| !char.is_alphanumeric() && !"_.$".contains(char));
         &self.rest[..end.unwrap_or(self.rest.len())]
     }
 
@@ -136,7 +159,11 @@ impl<'a> Parser<'a> {
             Some(mark @ ('`' | '"')) => self.quoted(mark)?,
             _ => self.word().to_owned(),
         };
-        if name.is_empty() { Err(self.expected("a name")) } else { Ok(name) }
+        if name.is_empty() {
+            Err(self.expected("a name"))
+        } else {
+            Ok(name)
+        }
     }
 
     fn number(&mut self, what: &str, min: i64, max: i64) -> Result<i64, TypeError> {
@@ -172,18 +199,26 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn bracketed<T>(&mut self, inside: impl FnOnce(&mut Self) -> Result<T, TypeError>) -> Result<T, TypeError> {
+    fn bracketed<T>(
+        &mut self,
+        inside: impl FnOnce(&mut Self) -> Result<T, TypeError>,
+    ) -> Result<T, TypeError> {
         self.expect('(')?;
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(TypeError(format!("the type is nested more than {MAX_DEPTH} deep")));
+            return Err(TypeError(format!(
+                "the type is nested more than {MAX_DEPTH} deep"
+            )));
         }
         let value = inside(self)?;
         self.depth -= 1;
         self.expect(')').map(|()| value)
     }
 
-    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T, TypeError>) -> Result<Vec<T>, TypeError> {
+    fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, TypeError>,
+    ) -> Result<Vec<T>, TypeError> {
         self.bracketed(|parser| {
             let mut items = vec![item(parser)?];
             while parser.eat(',') {
@@ -197,7 +232,10 @@ impl<'a> Parser<'a> {
     fn modifiers(&mut self, mut ty: Type) -> Result<Type, TypeError> {
         loop {
             let word = self.peek_word().to_ascii_uppercase();
-            if matches!(word.as_str(), "DEFAULT" | "MATERIALIZED" | "ALIAS" | "EPHEMERAL") {
+            if matches!(
+                word.as_str(),
+                "DEFAULT" | "MATERIALIZED" | "ALIAS" | "EPHEMERAL"
+            ) {
                 return Err(TypeError(format!(
                     "a stream computes no {word}; declare the column Nullable here, and keep the expression on the table"
                 )));
@@ -219,7 +257,10 @@ impl<'a> Parser<'a> {
         let start = self.rest;
         let name = self.name()?;
         if self.peek().is_some_and(char::is_alphabetic) {
-            return Ok(Field { name, ty: self.ty()? });
+            return Ok(Field {
+                name,
+                ty: self.ty()?,
+            });
         }
         self.rest = start;
         Ok(Field::new("", self.ty()?))
@@ -227,9 +268,12 @@ impl<'a> Parser<'a> {
 
     fn tuple(&mut self) -> Result<Type, TypeError> {
         let fields = self.list(Self::member)?;
-        let names: std::collections::HashSet<_> = fields.iter().map(|field| field.name.as_str()).collect();
+        let names: std::collections::HashSet<_> =
+            fields.iter().map(|field| field.name.as_str()).collect();
         if names.len() != if names.contains("") { 1 } else { fields.len() } {
-            return Err(TypeError("give every member of a Tuple a name of its own, or name none".into()));
+            return Err(TypeError(
+                "give every member of a Tuple a name of its own, or name none".into(),
+            ));
         }
         Ok(Type::Tuple(fields.into()))
     }
@@ -239,18 +283,33 @@ impl<'a> Parser<'a> {
         let mut last = 0;
         let mut members = self.list(|parser| {
             let name = parser.quoted('\'')?;
-            last = if parser.eat('=') { parser.number("a number", -max - 1, max)? } else { last + 1 };
-            if last > max { Err(TypeError("the Enum has too many members".into())) } else { Ok((name, last as i16)) }
+            last = if parser.eat('=') {
+                parser.number("a number", -max - 1, max)?
+            } else {
+                last + 1
+            };
+            if last > max {
+                Err(TypeError("the Enum has too many members".into()))
+            } else {
+                Ok((name, last as i16))
+            }
         })?;
         members.sort_by_key(|member| member.1);
         let small = members.iter().all(|member| i8::try_from(member.1).is_ok());
-        Ok(Type::Enum(bits.unwrap_or(if small { 8 } else { 16 }), members.into()))
+        Ok(Type::Enum(
+            bits.unwrap_or(if small { 8 } else { 16 }),
+            members.into(),
+        ))
     }
 
     fn decimal(&mut self, precision: Option<i64>) -> Result<Type, TypeError> {
         self.bracketed(|parser| {
             let digits = precision.map_or_else(|| parser.number("a precision", 1, 76), Ok)?;
-            let scale = if precision.is_some() || parser.eat(',') { parser.number("a scale", 0, digits)? } else { 0 };
+            let scale = if precision.is_some() || parser.eat(',') {
+                parser.number("a scale", 0, digits)?
+            } else {
+                0
+            };
             Ok(Type::Decimal(digits as u8, scale as u8))
         })
     }
@@ -258,8 +317,11 @@ impl<'a> Parser<'a> {
     fn json_parameter(&mut self) -> Result<(), TypeError> {
         let word = self.peek_word();
         if !word.starts_with("max_dynamic_") && word != "SKIP" {
-            let cure = "declare plain JSON, and give the typed value a column of its own with `path`";
-            return Err(TypeError(format!("JSON with typed paths is not supported; {cure}")));
+            let cure =
+                "declare plain JSON, and give the typed value a column of its own with `path`";
+            return Err(TypeError(format!(
+                "JSON with typed paths is not supported; {cure}"
+            )));
         }
         self.skip_argument()
     }
@@ -268,7 +330,11 @@ impl<'a> Parser<'a> {
         let word = self.word();
         let lower = word.to_ascii_lowercase();
         let bits = |prefix: &str| {
-            lower.strip_prefix(prefix)?.parse().ok().filter(|bits| matches!(bits, 8 | 16 | 32 | 64 | 128 | 256))
+            lower
+                .strip_prefix(prefix)?
+                .parse()
+                .ok()
+                .filter(|bits| matches!(bits, 8 | 16 | 32 | 64 | 128 | 256))
         };
         if let Some(ty) = bits("int").map(Type::Int).or(bits("uint").map(Type::UInt)) {
             return Ok(ty);
@@ -289,11 +355,13 @@ impl<'a> Parser<'a> {
             "decimal64" => self.decimal(Some(18))?,
             "decimal128" => self.decimal(Some(38))?,
             "decimal256" => self.decimal(Some(76))?,
-            "varchar" if has_arguments => self.bracketed(Self::skip_argument).map(|()| Type::String)?,
-            "string" | "text" | "varchar" => Type::String,
-            "fixedstring" => {
-                Type::FixedString(self.bracketed(|parser| parser.number("a length", 1, MAX_FIXED_STRING))? as u32)
+            "varchar" if has_arguments => {
+                self.bracketed(Self::skip_argument).map(|()| Type::String)?
             }
+            "string" | "text" | "varchar" => Type::String,
+            "fixedstring" => Type::FixedString(
+                self.bracketed(|parser| parser.number("a length", 1, MAX_FIXED_STRING))? as u32,
+            ),
             "uuid" => Type::Uuid,
             "ipv4" => Type::Ipv4,
             "ipv6" => Type::Ipv6,
@@ -306,7 +374,10 @@ impl<'a> Parser<'a> {
             "datetime" => Type::DateTime(None),
             "datetime64" if has_arguments => self.bracketed(|parser| {
                 let digits = parser.number("a precision", 0, 9)? as u8;
-                Ok(Type::DateTime64(digits, parser.eat(',').then(|| parser.zone()).transpose()?))
+                Ok(Type::DateTime64(
+                    digits,
+                    parser.eat(',').then(|| parser.zone()).transpose()?,
+                ))
             })?,
             "datetime64" => Type::DateTime64(3, None),
             "json" if has_arguments => self.list(Self::json_parameter).map(|_| Type::Json)?,
@@ -319,7 +390,11 @@ impl<'a> Parser<'a> {
             "array" => Type::array(self.bracketed(Self::ty)?),
             "map" => match <[Type; 2]>::try_from(self.list(Self::ty)?) {
                 Ok([key, value]) if key.can_be_nullable() => Type::map(key, value),
-                _ => return Err(TypeError("a Map takes a plain key type and a value type".into())),
+                _ => {
+                    return Err(TypeError(
+                        "a Map takes a plain key type and a value type".into(),
+                    ));
+                }
             },
             "tuple" => self.tuple()?,
             "nested" => Type::array(self.tuple()?),
@@ -344,10 +419,22 @@ mod tests {
     #[test]
     fn types_print_as_clickhouse_spells_them() {
         for (written, printed) in [
-            ("Map(String,Array(Nullable(UInt256)))", "Map(String, Array(Nullable(UInt256)))"),
-            ("Tuple(`a b` Date, c Tuple(Int8, UUID))", "Tuple(`a b` Date, c Tuple(Int8, UUID))"),
-            ("Enum('it''s', 'b' = 300)", r"Enum16('it\'s' = 1, 'b' = 300)"),
-            ("SimpleAggregateFunction(groupUniqArrayArray(5), Array(Int8))", "Array(Int8)"),
+            (
+                "Map(String,Array(Nullable(UInt256)))",
+                "Map(String, Array(Nullable(UInt256)))",
+            ),
+            (
+                "Tuple(`a b` Date, c Tuple(Int8, UUID))",
+                "Tuple(`a b` Date, c Tuple(Int8, UUID))",
+            ),
+            (
+                "Enum('it''s', 'b' = 300)",
+                r"Enum16('it\'s' = 1, 'b' = 300)",
+            ),
+            (
+                "SimpleAggregateFunction(groupUniqArrayArray(5), Array(Int8))",
+                "Array(Int8)",
+            ),
             ("Decimal64(4)", "Decimal(18, 4)"),
             ("DateTime64(6,'Asia/Tokyo')", "DateTime64(6, 'Asia/Tokyo')"),
             ("JSON(max_dynamic_paths = 8, SKIP a.b)", "JSON"),
@@ -358,20 +445,38 @@ mod tests {
 
     #[test]
     fn a_pasted_definition_is_read() {
-        let columns = parse_columns("(`a``b` Int8 NULL COMMENT 'x, y', -- note\n n Nested(k String) CODEC(ZSTD(1)),)");
-        let columns: Vec<_> = columns.unwrap().into_iter().map(|c| (c.field.to_string(), c.nested)).collect();
-        assert_eq!(columns, [(r"`a\`b` Nullable(Int8)".into(), false), ("n Array(Tuple(k String))".into(), true)]);
+        let columns = parse_columns(
+            "(`a``b` Int8 NULL COMMENT 'x, y', -- note\n n Nested(k String) CODEC(ZSTD(1)),)",
+        );
+        let columns: Vec<_> = columns
+            .unwrap()
+            .into_iter()
+            .map(|c| (c.field.to_string(), c.nested))
+            .collect();
+        assert_eq!(
+            columns,
+            [
+                (r"`a\`b` Nullable(Int8)".into(), false),
+                ("n Array(Tuple(k String))".into(), true)
+            ]
+        );
     }
 
     #[test]
     fn errors_name_the_column_and_the_cause() {
         for (text, cause) in [
-            ("a Int8, v Variant(String)", "column \"v\": the type Variant is not supported"),
+            (
+                "a Int8, v Variant(String)",
+                "column \"v\": the type Variant is not supported",
+            ),
             ("a Int8 b Int8", "expected a comma or the end at \"b Int8\""),
             ("t DateTime('Mars/Olympus')", "Mars/Olympus"),
             ("a Int8, a Int8", "declared twice"),
             ("a Int8 DEFAULT 1", "keep the expression on the table"),
-            (&format!("a {}", "Array(".repeat(10_000)), "nested more than 32 deep"),
+            (
+                &format!("a {}", "Array(".repeat(10_000)),
+                "nested more than 32 deep",
+            ),
         ] {
             let error = parse_columns(text).unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");

@@ -33,10 +33,14 @@ pub(crate) fn uuid(text: &[u8]) -> Option<[u8; 16]> {
         _ => text,
     };
     match <&[u8; 36]>::try_from(text) {
-        Ok(text) if [8, 13, 18, 23].iter().all(|at| text[*at] == b'-') => {
-            hex_pairs(text, [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34])
-        }
-        _ => hex_pairs(<&[u8; 32]>::try_from(text).ok()?, std::array::from_fn(|at| at * 2)),
+        Ok(text) if [8, 13, 18, 23].iter().all(|at| text[*at] == b'-') => hex_pairs(
+            text,
+            [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34],
+        ),
+        _ => hex_pairs(
+            <&[u8; 32]>::try_from(text).ok()?,
+            std::array::from_fn(|at| at * 2),
+        ),
     }
 }
 
@@ -50,7 +54,14 @@ pub(crate) fn ip(text: &[u8]) -> Option<Ipv6Addr> {
     let mut parts = text.split('.');
     let mut octets = [0; 4];
     for octet in &mut octets {
-        *octet = parts.next().filter(|part| part.len() <= 3 && !part.starts_with('+'))?.parse().ok()?;
+        *octet = parts
+            .next()
+            .filter(|part| part.len() <= 3 && !part.starts_with('+'))?
+            .parse()
+            .ok()?;
     }
-    parts.next().is_none().then(|| Ipv4Addr::from(octets).to_ipv6_mapped())
+    parts
+        .next()
+        .is_none()
+        .then(|| Ipv4Addr::from(octets).to_ipv6_mapped())
 }

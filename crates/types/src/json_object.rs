@@ -42,16 +42,24 @@ pub(crate) fn check(text: &[u8]) -> Result<(), &'static str> {
 }
 
 /// ClickHouse flattens objects to dotted paths, so `{"a.b":1,"a":{"b":2}}` repeats one.
-fn check_value(text: &str, path: String, paths: &mut HashSet<String>, depth: usize) -> Result<(), &'static str> {
+fn check_value(
+    text: &str,
+    path: String,
+    paths: &mut HashSet<String>,
+    depth: usize,
+) -> Result<(), &'static str> {
     if depth > MAX_DEPTH || path.len() > 4096 {
-        return Err("it is nested more than 64 deep, or a path in it is over 4,096 bytes; keep it in a String column");
+        return Err(
+            "it is nested more than 64 deep, or a path in it is over 4,096 bytes; keep it in a String column",
+        );
     }
     match text.as_bytes().first() {
         Some(b'{') => {
             let Members(members) = serde_json::from_str(text).map_err(|_| INVALID)?;
             let mut members = members.into_iter();
-            return members
-                .try_for_each(|(key, value)| check_value(value.get(), format!("{path}.{key}"), paths, depth + 1));
+            return members.try_for_each(|(key, value)| {
+                check_value(value.get(), format!("{path}.{key}"), paths, depth + 1)
+            });
         }
         Some(b'[') => {
             for item in serde_json::from_str::<Vec<&RawValue>>(text).map_err(|_| INVALID)? {
@@ -65,5 +73,9 @@ fn check_value(text: &str, path: String, paths: &mut HashSet<String>, depth: usi
         }
         _ => drop(serde_json::from_str::<serde_json::Value>(text).map_err(|_| INVALID)?),
     }
-    if paths.insert(path) { Ok(()) } else { Err("it has the same path twice; send each key once") }
+    if paths.insert(path) {
+        Ok(())
+    } else {
+        Err("it has the same path twice; send each key once")
+    }
 }

@@ -25,11 +25,16 @@ impl Magnitude {
     }
 
     fn negated(self) -> Self {
-        Self(self.0.map(|limb| !limb)).mul_add(1, 1).unwrap_or_default()
+        Self(self.0.map(|limb| !limb))
+            .mul_add(1, 1)
+            .unwrap_or_default()
     }
 
     fn bits(self) -> u32 {
-        self.0.iter().rposition(|limb| *limb != 0).map_or(0, |at| 64 * (at as u32 + 1) - self.0[at].leading_zeros())
+        self.0
+            .iter()
+            .rposition(|limb| *limb != 0)
+            .map_or(0, |at| 64 * (at as u32 + 1) - self.0[at].leading_zeros())
     }
 }
 
@@ -55,7 +60,13 @@ impl Scaled {
             rest.pop_digit();
             digits += 1;
         }
-        Some(Self { magnitude, digits, cut: false, half: false, ..self })
+        Some(Self {
+            magnitude,
+            digits,
+            cut: false,
+            half: false,
+            ..self
+        })
     }
 
     pub fn fits(self, bits: u32, signed: bool) -> bool {
@@ -67,7 +78,12 @@ impl Scaled {
     }
 
     pub fn to_le_bytes(self) -> [u8; 32] {
-        let limbs = if self.negative { self.magnitude.negated() } else { self.magnitude }.0;
+        let limbs = if self.negative {
+            self.magnitude.negated()
+        } else {
+            self.magnitude
+        }
+        .0;
         let mut bytes = [0; 32];
         for (chunk, limb) in bytes.chunks_exact_mut(8).zip(limbs) {
             chunk.copy_from_slice(&limb.to_le_bytes());
@@ -76,7 +92,11 @@ impl Scaled {
     }
 
     pub fn to_i128(self) -> Option<i128> {
-        self.fits(128, true).then(|| self.to_le_bytes().first_chunk().map(|low| i128::from_le_bytes(*low)))?
+        self.fits(128, true).then(|| {
+            self.to_le_bytes()
+                .first_chunk()
+                .map(|low| i128::from_le_bytes(*low))
+        })?
     }
 }
 
@@ -90,7 +110,11 @@ pub(crate) struct Written<'a> {
 }
 
 pub(crate) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+    text.split_at(
+        text.iter()
+            .position(|byte| !byte.is_ascii_digit())
+            .unwrap_or(text.len()),
+    )
 }
 
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
@@ -104,36 +128,60 @@ impl<'a> Written<'a> {
     pub fn parse(text: &'a [u8]) -> Option<Self> {
         let (negative, rest) = split_sign(text);
         let (whole, rest) = split_digits(rest);
-        let (fraction, rest) = rest.strip_prefix(b".").map_or((&[][..], rest), split_digits);
+        let (fraction, rest) = rest
+            .strip_prefix(b".")
+            .map_or((&[][..], rest), split_digits);
         let exponent = match rest {
             [] => 0,
             [b'e' | b'E', rest @ ..] => {
                 let (negative, rest) = split_sign(rest);
-                let (digits @ [_, ..], []) = split_digits(rest) else { return None };
-                let size = digits.iter().fold(0i64, |size, digit| (size * 10 + i64::from(digit - b'0')).min(1 << 40));
+                let (digits @ [_, ..], []) = split_digits(rest) else {
+                    return None;
+                };
+                let size = digits.iter().fold(0i64, |size, digit| {
+                    (size * 10 + i64::from(digit - b'0')).min(1 << 40)
+                });
                 if negative { -size } else { size }
             }
             _ => return None,
         };
-        (whole.len() + fraction.len() > 0).then_some(Self { negative, whole, fraction, exponent })
+        (whole.len() + fraction.len() > 0).then_some(Self {
+            negative,
+            whole,
+            fraction,
+            exponent,
+        })
     }
 
     fn digits(self) -> impl Iterator<Item = u8> {
-        self.whole.iter().chain(self.fraction).map(|digit| digit - b'0')
+        self.whole
+            .iter()
+            .chain(self.fraction)
+            .map(|digit| digit - b'0')
     }
 
     /// The digits from the first that is not zero to the last.
     pub fn significant(self) -> Vec<u8> {
         let mut digits: Vec<u8> = self.digits().skip_while(|digit| *digit == 0).collect();
-        digits.truncate(digits.iter().rposition(|digit| *digit != 0).map_or(0, |last| last + 1));
+        digits.truncate(
+            digits
+                .iter()
+                .rposition(|digit| *digit != 0)
+                .map_or(0, |last| last + 1),
+        );
         digits
     }
 
     /// The number times 10^`scale`, or `None` beyond 256 bits.
     pub fn scaled(self, scale: u8) -> Option<Scaled> {
         let kept = self.whole.len() as i64 + self.exponent + i64::from(scale);
-        let mut scaled =
-            Scaled { negative: self.negative, magnitude: Magnitude::default(), digits: 0, cut: false, half: false };
+        let mut scaled = Scaled {
+            negative: self.negative,
+            magnitude: Magnitude::default(),
+            digits: 0,
+            cut: false,
+            half: false,
+        };
         let mut at = 0;
         for digit in self.digits() {
             if at >= kept {
@@ -169,13 +217,23 @@ pub(crate) fn small_integer(text: &[u8]) -> Option<i64> {
         }
         value = value * 10 + i64::from(digit);
     }
-    Some(if digits.len() < text.len() { -value } else { value })
+    Some(if digits.len() < text.len() {
+        -value
+    } else {
+        value
+    })
 }
 
 impl Wide<'_> {
     /// The decimal text, or `None` beyond 256 bits.
     pub fn text(self) -> Option<String> {
-        let byte = |at: usize| self.bytes[if self.big_endian { self.bytes.len() - 1 - at } else { at }];
+        let byte = |at: usize| {
+            self.bytes[if self.big_endian {
+                self.bytes.len() - 1 - at
+            } else {
+                at
+            }]
+        };
         let len = self.bytes.len();
         let negative = self.signed && len > 0 && byte(len - 1) >= 0x80;
         let fill = if negative { 0xff } else { 0 };
@@ -183,7 +241,13 @@ impl Wide<'_> {
             return None;
         }
         let limb = |limb: usize| {
-            u64::from_le_bytes(std::array::from_fn(|at| if limb * 8 + at < len { byte(limb * 8 + at) } else { fill }))
+            u64::from_le_bytes(std::array::from_fn(|at| {
+                if limb * 8 + at < len {
+                    byte(limb * 8 + at)
+                } else {
+                    fill
+                }
+            }))
         };
         let raw = Magnitude(std::array::from_fn(limb));
         let mut rest = if negative { raw.negated() } else { raw };

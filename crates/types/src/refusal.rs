@@ -9,7 +9,11 @@ const EXCERPT_BYTES: usize = 80;
 /// The start of some input, quoted and safe to print.
 pub fn excerpt(bytes: &[u8]) -> String {
     let shown = String::from_utf8_lossy(&bytes[..bytes.len().min(EXCERPT_BYTES)]);
-    if bytes.len() > EXCERPT_BYTES { format!("{shown:?}… ({} bytes)", bytes.len()) } else { format!("{shown:?}") }
+    if bytes.len() > EXCERPT_BYTES {
+        format!("{shown:?}… ({} bytes)", bytes.len())
+    } else {
+        format!("{shown:?}")
+    }
 }
 
 /// A refused row of a batch.
@@ -34,14 +38,22 @@ impl Refusal {
     /// A fault of the message's structure.
     #[cold]
     pub fn new(cause: impl Into<String>) -> Self {
-        Self(Box::new(Detail { column: String::new(), ty: None, cause: cause.into() }))
+        Self(Box::new(Detail {
+            column: String::new(),
+            ty: None,
+            cause: cause.into(),
+        }))
     }
 
     /// A value, already made short, that a type cannot take.
     #[cold]
     pub fn of_value(ty: &Type, value: &str, why: &str) -> Self {
         let cause = format!("cannot take {value}: {why}");
-        Self(Box::new(Detail { column: String::new(), ty: Some(ty.clone()), cause }))
+        Self(Box::new(Detail {
+            column: String::new(),
+            ty: Some(ty.clone()),
+            cause,
+        }))
     }
 
     /// Names the column or tuple member that holds the place named so far.
@@ -50,7 +62,11 @@ impl Refusal {
     pub fn within(mut self, name: &str) -> Self {
         let column = &mut self.0.column;
         if !name.is_empty() {
-            *column = if column.is_empty() { name.to_owned() } else { format!("{name}.{column}") };
+            *column = if column.is_empty() {
+                name.to_owned()
+            } else {
+                format!("{name}.{column}")
+            };
         }
         self
     }

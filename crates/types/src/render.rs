@@ -8,9 +8,15 @@ use crate::time::{DAY, civil_time};
 use crate::{Cells, Type, Value, excerpt};
 
 fn time(seconds: i64, nanos: u32, digits: u8, zone: &str) -> String {
-    let Ok(time) = civil_time(seconds) else { return format!("{seconds}.{nanos:09}") };
+    let Ok(time) = civil_time(seconds) else {
+        return format!("{seconds}.{nanos:09}");
+    };
     let fraction = format!(".{nanos:09}");
-    let fraction = if digits == 0 { "" } else { &fraction[..=usize::from(digits.min(9))] };
+    let fraction = if digits == 0 {
+        ""
+    } else {
+        &fraction[..=usize::from(digits.min(9))]
+    };
     format!("{time}{fraction}{zone}")
 }
 
@@ -19,7 +25,9 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn text(self) -> Cow<'a, [u8]> {
         match self {
-            Self::Text(bytes) | Self::Bytes(bytes) | Self::Number(bytes) | Self::Json(bytes) => bytes.into(),
+            Self::Text(bytes) | Self::Bytes(bytes) | Self::Number(bytes) | Self::Json(bytes) => {
+                bytes.into()
+            }
             Self::Symbol(name, _) => name.as_bytes().into(),
             _ => self.spell().into_bytes().into(),
         }
@@ -32,16 +40,38 @@ impl<'a> Value<'a> {
             Self::UInt(number) => number.to_string(),
             Self::Float32(number) => format!("{number:?}"),
             Self::Float64(number) => format!("{number:?}"),
-            Self::Wide(wide) => wide.text().unwrap_or_else(|| "a number beyond 256 bits".into()),
-            Self::Date(days) => {
-                civil_time(i64::from(days) * DAY).map_or(days.to_string(), |time| time.date().to_string())
+            Self::Wide(wide) => wide
+                .text()
+                .unwrap_or_else(|| "a number beyond 256 bits".into()),
+            Self::Date(days) => civil_time(i64::from(days) * DAY)
+                .map_or(days.to_string(), |time| time.date().to_string()),
+            Self::Instant {
+                seconds,
+                nanos,
+                digits,
+            } => time(seconds, nanos, digits, "Z"),
+            Self::Local {
+                seconds,
+                nanos,
+                digits,
+            } => time(seconds, nanos, digits, ""),
+            Self::Uuid(bytes) => {
+                bytes
+                    .iter()
+                    .enumerate()
+                    .fold(String::new(), |mut text, (at, byte)| {
+                        let _ = write!(
+                            text,
+                            "{}{byte:02x}",
+                            if matches!(at, 4 | 6 | 8 | 10) {
+                                "-"
+                            } else {
+                                ""
+                            }
+                        );
+                        text
+                    })
             }
-            Self::Instant { seconds, nanos, digits } => time(seconds, nanos, digits, "Z"),
-            Self::Local { seconds, nanos, digits } => time(seconds, nanos, digits, ""),
-            Self::Uuid(bytes) => bytes.iter().enumerate().fold(String::new(), |mut text, (at, byte)| {
-                let _ = write!(text, "{}{byte:02x}", if matches!(at, 4 | 6 | 8 | 10) { "-" } else { "" });
-                text
-            }),
             Self::Ipv4(bits) => Ipv4Addr::from_bits(bits).to_string(),
             Self::Ipv6(octets) => Ipv6Addr::from(*octets).to_string(),
             _ => "null".into(),
@@ -64,14 +94,22 @@ impl<'a> Value<'a> {
     }
 
     pub fn write_json(self, out: &mut Vec<u8>) {
-        if self.is_bare_in_json() { out.extend_from_slice(&self.text()) } else { write_json_string(&self.text(), out) }
+        if self.is_bare_in_json() {
+            out.extend_from_slice(&self.text())
+        } else {
+            write_json_string(&self.text(), out)
+        }
     }
 
     /// Short and safe to print.
     pub(crate) fn shown(self) -> String {
         let text = self.text();
         let bare = self.is_bare_in_json() && !matches!(self, Self::Json(_)) && text.len() <= 80;
-        if bare { String::from_utf8_lossy(&text).into_owned() } else { excerpt(&text) }
+        if bare {
+            String::from_utf8_lossy(&text).into_owned()
+        } else {
+            excerpt(&text)
+        }
     }
 }
 
@@ -95,26 +133,36 @@ impl Cells<'_> {
         if self.is_null(row) {
             return out.extend(b"null");
         }
-        let mut sequence = |marks: &[u8; 2], items: std::ops::Range<usize>, item: &dyn Fn(usize, &mut Vec<u8>)| {
-            out.push(marks[0]);
-            for at in items.clone() {
-                out.extend((at > items.start).then_some(b','));
-                item(at, out);
-            }
-            out.push(marks[1]);
-        };
+        let mut sequence =
+            |marks: &[u8; 2], items: std::ops::Range<usize>, item: &dyn Fn(usize, &mut Vec<u8>)| {
+                out.push(marks[0]);
+                for at in items.clone() {
+                    out.extend((at > items.start).then_some(b','));
+                    item(at, out);
+                }
+                out.push(marks[1]);
+            };
         let member = |key: &[u8], value: Cells<'_>, row: usize, out: &mut Vec<u8>| {
             write_json_string(key, out);
             out.push(b':');
             value.write_json(row, out);
         };
         match self.ty.bare() {
-            Type::Array(_) => sequence(b"[]", self.span(row), &|at, out| self.child(0).write_json(at, out)),
+            Type::Array(_) => sequence(b"[]", self.span(row), &|at, out| {
+                self.child(0).write_json(at, out)
+            }),
             Type::Map(_) => sequence(b"{}", self.span(row), &|at, out| {
-                member(&self.child(0).child(0).value(at).text(), self.child(0).child(1), at, out);
+                member(
+                    &self.child(0).child(0).value(at).text(),
+                    self.child(0).child(1),
+                    at,
+                    out,
+                );
             }),
             Type::Tuple(fields) if fields.iter().any(|field| field.name.is_empty()) => {
-                sequence(b"[]", 0..fields.len(), &|at, out| self.child(at).write_json(row, out));
+                sequence(b"[]", 0..fields.len(), &|at, out| {
+                    self.child(at).write_json(row, out)
+                });
             }
             Type::Tuple(fields) => {
                 sequence(b"{}", 0..fields.len(), &|at, out| {

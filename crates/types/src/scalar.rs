@@ -13,19 +13,29 @@ use crate::{Rules, Type, Value, Wide, identifiers, json_object};
 /// The cause and the cure.
 pub(crate) type Why = &'static str;
 
-const NOT_A_NUMBER: Why = "it is not a number; mend it where it is made, or make the column a String";
+const NOT_A_NUMBER: Why =
+    "it is not a number; mend it where it is made, or make the column a String";
 const TOO_LARGE: Why = "it is out of range; use a wider type";
-const WRONG_KIND: Why = "it is another kind of value; change the column's type, or read it as a String";
+const WRONG_KIND: Why =
+    "it is another kind of value; change the column's type, or read it as a String";
 
 /// A shortcut through [`write`] for the commonest values of fixed width. It may decline, and then appends nothing.
 #[inline(always)]
 pub(crate) fn write_usual(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> bool {
     match (ty, value) {
-        (&Type::Int(bits @ ..=64), _) => small(value).is_some_and(|number| narrow(number, bits, true, out)),
-        (&Type::UInt(bits @ ..=64), _) => small(value).is_some_and(|number| narrow(number, bits, false, out)),
-        (Type::Uuid, Value::Text(text)) => identifiers::uuid(text).map(|bytes| out.extend_from_slice(&bytes)).is_some(),
+        (&Type::Int(bits @ ..=64), _) => {
+            small(value).is_some_and(|number| narrow(number, bits, true, out))
+        }
+        (&Type::UInt(bits @ ..=64), _) => {
+            small(value).is_some_and(|number| narrow(number, bits, false, out))
+        }
+        (Type::Uuid, Value::Text(text)) => identifiers::uuid(text)
+            .map(|bytes| out.extend_from_slice(&bytes))
+            .is_some(),
         (&Type::DateTime64(digits, _), Value::Text(text)) if rules.zone.is_none() => {
-            time::usual_ticks(text, digits).map(|ticks| out.extend_from_slice(&ticks.to_le_bytes())).is_some()
+            time::usual_ticks(text, digits)
+                .map(|ticks| out.extend_from_slice(&ticks.to_le_bytes()))
+                .is_some()
         }
         _ => false,
     }
@@ -33,7 +43,12 @@ pub(crate) fn write_usual(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut 
 
 /// Appends the value's Arrow bytes, or nothing on an error. A Bool takes a byte.
 #[inline]
-pub(crate) fn write(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+pub(crate) fn write(
+    ty: &Type,
+    value: Value<'_>,
+    rules: &Rules,
+    out: &mut Vec<u8>,
+) -> Result<(), Why> {
     if let (Some(scale), Value::Text(text)) = (rules.base64, value) {
         return write_base64(ty, text, scale, rules, out);
     }
@@ -50,16 +65,29 @@ pub(crate) fn write(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8
         Type::Bool => out.push(boolean(value)?.into()),
         Type::FixedString(width) => {
             let text = value.text();
-            let padding = (width as usize).checked_sub(text.len()).ok_or("it is too long; use a String")?;
+            let padding = (width as usize)
+                .checked_sub(text.len())
+                .ok_or("it is too long; use a String")?;
             out.extend_from_slice(&text);
             out.resize(out.len() + padding, 0);
         }
-        Type::Uuid => out.extend(uuid(value).ok_or("it is not a UUID; send 32 hex digits, or read it as a String")?),
+        Type::Uuid => out.extend(
+            uuid(value).ok_or("it is not a UUID; send 32 hex digits, or read it as a String")?,
+        ),
         Type::Ipv4 => {
             let address = ip(value).and_then(|address| address.to_ipv4_mapped());
-            out.extend(address.ok_or("it is not an IPv4 address; use IPv6 or a String")?.to_bits().to_le_bytes());
+            out.extend(
+                address
+                    .ok_or("it is not an IPv4 address; use IPv6 or a String")?
+                    .to_bits()
+                    .to_le_bytes(),
+            );
         }
-        Type::Ipv6 => out.extend(ip(value).ok_or("it is not an IP address; read it as a String")?.octets()),
+        Type::Ipv6 => out.extend(
+            ip(value)
+                .ok_or("it is not an IP address; read it as a String")?
+                .octets(),
+        ),
         Type::Enum(bits, ref members) => {
             out.extend_from_slice(&member(value, members)?.to_le_bytes()[..usize::from(bits / 8)]);
         }
@@ -69,24 +97,41 @@ pub(crate) fn write(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8
             let seconds = u32::try_from(instant(value, rules)?.0).map_err(|_| OUT_OF_RANGE)?;
             out.extend(i64::from(seconds).to_le_bytes());
         }
-        Type::DateTime64(digits, _) => out.extend(ticks(instant(value, rules)?, digits)?.to_le_bytes()),
+        Type::DateTime64(digits, _) => {
+            out.extend(ticks(instant(value, rules)?, digits)?.to_le_bytes())
+        }
         Type::Json => {
             let text = value.text();
             json_object::check(&text)?;
             out.extend_from_slice(&text);
         }
-        Type::Array(_) => return Err("it is not an array; change the column's type, or read it as a String"),
+        Type::Array(_) => {
+            return Err("it is not an array; change the column's type, or read it as a String");
+        }
         _ => return Err("it is not an object; change the column's type, or read it as a String"),
     }
     Ok(())
 }
 
 #[cold]
-fn write_base64(ty: &Type, text: &[u8], scale: u8, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
-    let bytes = BASE64.decode(text).map_err(|_| "it is not base64; remove the column's `encoding`")?;
+fn write_base64(
+    ty: &Type,
+    text: &[u8],
+    scale: u8,
+    rules: &Rules,
+    out: &mut Vec<u8>,
+) -> Result<(), Why> {
+    let bytes = BASE64
+        .decode(text)
+        .map_err(|_| "it is not base64; remove the column's `encoding`")?;
     let value = match ty {
         Type::Decimal(..) | Type::Float(_) | Type::Int(_) | Type::UInt(_) if !bytes.is_empty() => {
-            Value::Wide(Wide { bytes: &bytes, big_endian: true, signed: true, scale })
+            Value::Wide(Wide {
+                bytes: &bytes,
+                big_endian: true,
+                signed: true,
+                scale,
+            })
         }
         _ => Value::Bytes(&bytes),
     };
@@ -98,23 +143,43 @@ fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
     match value {
         Value::Text(text) if rules.decimal_comma => {
             if text.contains(&b'.') {
-                return Err("with decimal_comma a point is ambiguous; send numbers without thousands separators");
+                return Err(
+                    "with decimal_comma a point is ambiguous; send numbers without thousands separators",
+                );
             }
-            Ok(text.iter().map(|byte| if *byte == b',' { b'.' } else { *byte }).collect())
+            Ok(text
+                .iter()
+                .map(|byte| if *byte == b',' { b'.' } else { *byte })
+                .collect())
         }
-        Value::Text(text) if text.contains(&b',') => {
-            Err("it has a comma; set decimal_comma = true if that is its point, and send no thousands separators")
-        }
+        Value::Text(text) if text.contains(&b',') => Err(
+            "it has a comma; set decimal_comma = true if that is its point, and send no thousands separators",
+        ),
         Value::Text(text) | Value::Number(text) => Ok(text.into()),
         Value::Bool(truth) => Ok(if truth { b"1" } else { b"0" }.into()),
         // A typed time in a number column is the count that its source sent.
         Value::Date(days) => Ok(days.to_string().into_bytes().into()),
-        Value::Instant { seconds, nanos, digits } | Value::Local { seconds, nanos, digits } => {
+        Value::Instant {
+            seconds,
+            nanos,
+            digits,
+        }
+        | Value::Local {
+            seconds,
+            nanos,
+            digits,
+        } => {
             let nanos = i128::from(seconds) * 1_000_000_000 + i128::from(nanos);
-            Ok((nanos / 10i128.pow(9 - u32::from(digits))).to_string().into_bytes().into())
+            Ok((nanos / 10i128.pow(9 - u32::from(digits)))
+                .to_string()
+                .into_bytes()
+                .into())
         }
         Value::Symbol(_, number) => Ok(number.to_string().into_bytes().into()),
-        Value::Wide(wide) => wide.text().map(|text| text.into_bytes().into()).ok_or(TOO_LARGE),
+        Value::Wide(wide) => wide
+            .text()
+            .map(|text| text.into_bytes().into())
+            .ok_or(TOO_LARGE),
         Value::Int(_) | Value::UInt(_) | Value::Float32(_) | Value::Float64(_) => Ok(value.text()),
         _ => Err(NOT_A_NUMBER),
     }
@@ -131,22 +196,40 @@ fn small(value: Value<'_>) -> Option<i64> {
 }
 
 #[inline]
-fn integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+fn integer(
+    value: Value<'_>,
+    bits: u16,
+    signed: bool,
+    rules: &Rules,
+    out: &mut Vec<u8>,
+) -> Result<(), Why> {
     let Some(number) = small(value).filter(|_| bits <= 64) else {
         return wide_integer(value, bits, signed, rules, out);
     };
-    if narrow(number, bits, signed, out) { Ok(()) } else { Err(out_of_range(number < 0, signed)) }
+    if narrow(number, bits, signed, out) {
+        Ok(())
+    } else {
+        Err(out_of_range(number < 0, signed))
+    }
 }
 
 fn out_of_range(negative: bool, signed: bool) -> Why {
-    if negative && !signed { "it is out of range; use a signed type" } else { TOO_LARGE }
+    if negative && !signed {
+        "it is out of range; use a signed type"
+    } else {
+        TOO_LARGE
+    }
 }
 
 /// Appends the number if it fits.
 #[inline(always)]
 fn narrow(number: i64, bits: u16, signed: bool, out: &mut Vec<u8>) -> bool {
     let above = number >> (bits - 1);
-    let fits = if signed { above == 0 || above == -1 } else { number >= 0 && above <= 1 };
+    let fits = if signed {
+        above == 0 || above == -1
+    } else {
+        number >= 0 && above <= 1
+    };
     if fits {
         out.extend_from_slice(&number.to_le_bytes());
         out.truncate(out.len() - usize::from(8 - bits / 8));
@@ -154,19 +237,34 @@ fn narrow(number: i64, bits: u16, signed: bool, out: &mut Vec<u8>) -> bool {
     fits
 }
 
-fn wide_integer(value: Value<'_>, bits: u16, signed: bool, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Why> {
+fn wide_integer(
+    value: Value<'_>,
+    bits: u16,
+    signed: bool,
+    rules: &Rules,
+    out: &mut Vec<u8>,
+) -> Result<(), Why> {
     let text = match value {
         // The shortest spelling of a large float is not its value.
-        Value::Float32(number) if number.fract() == 0.0 => format!("{number:.0}").into_bytes().into(),
-        Value::Float64(number) if number.fract() == 0.0 => format!("{number:.0}").into_bytes().into(),
+        Value::Float32(number) if number.fract() == 0.0 => {
+            format!("{number:.0}").into_bytes().into()
+        }
+        Value::Float64(number) if number.fract() == 0.0 => {
+            format!("{number:.0}").into_bytes().into()
+        }
         Value::Text(text) if text.eq_ignore_ascii_case(b"true") => Cow::from(b"1"),
         Value::Text(text) if text.eq_ignore_ascii_case(b"false") => Cow::from(b"0"),
         _ => numeral(value, rules)?,
     };
-    let mut number = Written::parse(&text).ok_or(NOT_A_NUMBER)?.scaled(0).ok_or(TOO_LARGE)?;
+    let mut number = Written::parse(&text)
+        .ok_or(NOT_A_NUMBER)?
+        .scaled(0)
+        .ok_or(TOO_LARGE)?;
     if number.cut {
         if !rules.round {
-            return Err("it is not a whole number; use a Decimal or a Float, or set round = true for the column");
+            return Err(
+                "it is not a whole number; use a Decimal or a Float, or set round = true for the column",
+            );
         }
         number = number.rounded().ok_or(TOO_LARGE)?;
     }
@@ -187,10 +285,18 @@ fn float64(value: Value<'_>, rules: &Rules) -> Result<f64, Why> {
 }
 
 #[inline]
-fn float<F: fast_float2::FastFloat>(value: Value<'_>, rules: &Rules, is_infinite: fn(F) -> bool) -> Result<F, Why> {
+fn float<F: fast_float2::FastFloat>(
+    value: Value<'_>,
+    rules: &Rules,
+    is_infinite: fn(F) -> bool,
+) -> Result<F, Why> {
     let text = numeral(value, rules)?;
     let number = fast_float2::parse(&*text).map_err(|_| NOT_A_NUMBER)?;
-    if is_infinite(number) && text.iter().any(u8::is_ascii_digit) { Err(TOO_LARGE) } else { Ok(number) }
+    if is_infinite(number) && text.iter().any(u8::is_ascii_digit) {
+        Err(TOO_LARGE)
+    } else {
+        Ok(number)
+    }
 }
 
 fn decimal(value: Value<'_>, precision: u8, scale: u8, rules: &Rules) -> Result<Scaled, Why> {
@@ -198,15 +304,21 @@ fn decimal(value: Value<'_>, precision: u8, scale: u8, rules: &Rules) -> Result<
     let written = Written::parse(&text).ok_or(NOT_A_NUMBER)?;
     let mut number = written.scaled(scale).ok_or(TOO_LARGE)?;
     if number.cut {
-        let from_float = || (!matches!(value, Value::Wide(_))).then(|| meant_by_double(&text, written, scale))?;
+        let from_float = || {
+            (!matches!(value, Value::Wide(_))).then(|| meant_by_double(&text, written, scale))?
+        };
         number = match rules.round {
             true => number.rounded().ok_or(TOO_LARGE)?,
-            false => {
-                from_float().ok_or("it has more decimal places; raise the scale, or set round = true for the column")?
-            }
+            false => from_float().ok_or(
+                "it has more decimal places; raise the scale, or set round = true for the column",
+            )?,
         };
     }
-    if number.digits > precision.into() { Err(TOO_LARGE) } else { Ok(number) }
+    if number.digits > precision.into() {
+        Err(TOO_LARGE)
+    } else {
+        Ok(number)
+    }
 }
 
 /// `19.989999999999998` is how some producers print the double nearest to 19.99, and means 19.99.
@@ -218,14 +330,21 @@ fn meant_by_double(text: &[u8], written: Written<'_>, scale: u8) -> Option<Scale
     if Written::parse(reprinted.as_bytes())?.significant() != digits {
         return None;
     }
-    Written::parse(format!("{double:e}").as_bytes())?.scaled(scale).filter(|shortest| !shortest.cut)
+    Written::parse(format!("{double:e}").as_bytes())?
+        .scaled(scale)
+        .filter(|shortest| !shortest.cut)
 }
 
 /// A number of any spelling that is whole and fits 64 bits.
 fn whole(value: Value<'_>) -> Option<i64> {
     small(value).or_else(|| {
         let text = numeral(value, &Rules::default()).ok()?;
-        Written::parse(&text)?.scaled(0).filter(|number| !number.cut)?.to_i128()?.try_into().ok()
+        Written::parse(&text)?
+            .scaled(0)
+            .filter(|number| !number.cut)?
+            .to_i128()?
+            .try_into()
+            .ok()
     })
 }
 
@@ -266,7 +385,9 @@ fn ip(value: Value<'_>) -> Option<Ipv6Addr> {
 
 fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
     let by_name = |name: &[u8]| members.iter().find(|member| member.0.as_bytes() == name);
-    let by_number = || whole(value).and_then(|number| members.iter().find(|member| i64::from(member.1) == number));
+    let by_number = || {
+        whole(value).and_then(|number| members.iter().find(|member| i64::from(member.1) == number))
+    };
     let found = match value {
         // The source's numbering need not be the column's, so its name alone counts.
         Value::Symbol(name, _) => by_name(name.as_bytes()),
@@ -274,7 +395,9 @@ fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
         Value::Text(text) | Value::Number(text) => by_name(text).or_else(by_number),
         _ => by_name(&value.text()).or_else(by_number),
     };
-    found.map(|member| member.1).ok_or("it is not a member; add it to the Enum, or use LowCardinality(String)")
+    found
+        .map(|member| member.1)
+        .ok_or("it is not a member; add it to the Enum, or use LowCardinality(String)")
 }
 
 /// `20240229` and `20240229120000` are both dates and epoch numbers.
@@ -287,7 +410,11 @@ fn is_compact_date(text: &[u8]) -> bool {
 
 #[inline]
 fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
-    let local = |seconds, nanos| Reading { seconds, nanos, offset: None };
+    let local = |seconds, nanos| Reading {
+        seconds,
+        nanos,
+        offset: None,
+    };
     let reading = match value {
         Value::Instant { seconds, nanos, .. } => return Ok((seconds, nanos)),
         Value::Local { seconds, nanos, .. } => local(seconds, nanos),
@@ -296,7 +423,9 @@ fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
             time::parse(text, rules.date_order)?
         }
         Value::Text(text) if rules.epoch.is_none() && is_compact_date(text) => {
-            return Err("it could be a date or an epoch number; send it with separators, or set the column's `epoch`");
+            return Err(
+                "it could be a date or an epoch number; send it with separators, or set the column's `epoch`",
+            );
         }
         Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
         _ => {
@@ -304,7 +433,8 @@ fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
                 return Ok(time::epoch_integer(number, rules.epoch));
             }
             let text = numeral(value, &Rules::default()).map_err(|_| WRONG_KIND)?;
-            return time::epoch_number(Written::parse(&text).ok_or(WRONG_KIND)?, rules.epoch).ok_or(OUT_OF_RANGE);
+            return time::epoch_number(Written::parse(&text).ok_or(WRONG_KIND)?, rules.epoch)
+                .ok_or(OUT_OF_RANGE);
         }
     };
     Ok((reading.instant(rules.zone.as_ref())?, reading.nanos))
@@ -314,7 +444,11 @@ fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
 fn ticks((seconds, nanos): (i64, u32), digits: u8) -> Result<i64, Why> {
     let ticks = i128::from(seconds) * i128::from(10u32.pow(digits.into()))
         + i128::from(nanos / 10u32.pow(9 - u32::from(digits)));
-    ticks.try_into().ok().filter(|_| DAYS.contains(&seconds.div_euclid(DAY))).ok_or(OUT_OF_RANGE)
+    ticks
+        .try_into()
+        .ok()
+        .filter(|_| DAYS.contains(&seconds.div_euclid(DAY)))
+        .ok_or(OUT_OF_RANGE)
 }
 
 fn date(value: Value<'_>, range: std::ops::RangeInclusive<i64>, rules: &Rules) -> Result<i32, Why> {
@@ -324,19 +458,26 @@ fn date(value: Value<'_>, range: std::ops::RangeInclusive<i64>, rules: &Rules) -
     let (seconds, nanos) = match value {
         Value::Date(days) => (i64::from(days) * DAY, 0),
         Value::Local { seconds, nanos, .. } => (seconds, nanos),
-        Value::Text(text) if Written::parse(text).is_none() || (rules.epoch.is_none() && text.len() == 8) => {
+        Value::Text(text)
+            if Written::parse(text).is_none() || (rules.epoch.is_none() && text.len() == 8) =>
+        {
             time::parse(text, rules.date_order).map(|reading| (reading.seconds, reading.nanos))?
         }
         Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
-        _ if let Some(days) =
-            whole(value).filter(|days| !matches!(value, Value::Instant { .. }) && counts_days(days)) =>
+        _ if let Some(days) = whole(value)
+            .filter(|days| !matches!(value, Value::Instant { .. }) && counts_days(days)) =>
         {
             (days * DAY, 0)
         }
         _ => {
             let (seconds, nanos) = instant(value, rules)?;
-            let at = jiff::Timestamp::from_second(seconds).ok().zip(rules.zone.as_ref());
-            (seconds + at.map_or(0, |(at, zone)| i64::from(zone.to_offset(at).seconds())), nanos)
+            let at = jiff::Timestamp::from_second(seconds)
+                .ok()
+                .zip(rules.zone.as_ref());
+            (
+                seconds + at.map_or(0, |(at, zone)| i64::from(zone.to_offset(at).seconds())),
+                nanos,
+            )
         }
     };
     let days = seconds.div_euclid(DAY);
@@ -344,7 +485,9 @@ fn date(value: Value<'_>, range: std::ops::RangeInclusive<i64>, rules: &Rules) -
         return Err(OUT_OF_RANGE);
     }
     if (seconds % DAY != 0 || nanos != 0) && !rules.round {
-        return Err("it has a time of day; use a DateTime, or set round = true for the column to drop it");
+        return Err(
+            "it has a time of day; use a DateTime, or set round = true for the column to drop it",
+        );
     }
     Ok(days as i32)
 }

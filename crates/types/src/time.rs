@@ -10,10 +10,14 @@ pub(crate) const DAY: i64 = 86_400;
 /// 0001-01-01 and 9999-12-31, in days from the epoch.
 pub(crate) const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 
-const UNKNOWN: &str = "it is not a date; send ISO 8601, such as 2024-03-10T12:00:00Z, or an epoch number";
-const IMPOSSIBLE: &str = "there is no such date or time; mend it at the producer, or read it as a String";
-const AMBIGUOUS: &str = "day and month could be either way round; set date_order = \"dmy\" or \"mdy\" for the column";
-pub(crate) const OUT_OF_RANGE: &str = "it is outside the type's range; use Date32 or DateTime64, or check the unit";
+const UNKNOWN: &str =
+    "it is not a date; send ISO 8601, such as 2024-03-10T12:00:00Z, or an epoch number";
+const IMPOSSIBLE: &str =
+    "there is no such date or time; mend it at the producer, or read it as a String";
+const AMBIGUOUS: &str =
+    "day and month could be either way round; set date_order = \"dmy\" or \"mdy\" for the column";
+pub(crate) const OUT_OF_RANGE: &str =
+    "it is outside the type's range; use Date32 or DateTime64, or check the unit";
 
 /// A wall clock's reading, as seconds from 1970-01-01 00:00 on that clock.
 #[derive(Clone, Copy)]
@@ -31,12 +35,16 @@ impl Reading {
         let offset = match (self.offset, zone) {
             (Some(offset), _) => offset,
             (None, None) => 0,
-            (None, Some(zone)) => match zone.to_ambiguous_timestamp(civil_time(self.seconds)?).offset() {
-                AmbiguousOffset::Unambiguous { offset } | AmbiguousOffset::Fold { before: offset, .. } => {
-                    offset.seconds()
-                }
+            (None, Some(zone)) => match zone
+                .to_ambiguous_timestamp(civil_time(self.seconds)?)
+                .offset()
+            {
+                AmbiguousOffset::Unambiguous { offset }
+                | AmbiguousOffset::Fold { before: offset, .. } => offset.seconds(),
                 AmbiguousOffset::Gap { .. } => {
-                    return Err("the clocks skipped that time in the column's zone; send it with its offset");
+                    return Err(
+                        "the clocks skipped that time in the column's zone; send it with its offset",
+                    );
                 }
             },
         };
@@ -46,7 +54,9 @@ impl Reading {
 
 pub(crate) fn civil_time(seconds: i64) -> Result<civil::DateTime, &'static str> {
     let epoch = civil::date(1970, 1, 1).at(0, 0, 0, 0);
-    epoch.checked_add(jiff::SignedDuration::from_secs(seconds)).map_err(|_| OUT_OF_RANGE)
+    epoch
+        .checked_add(jiff::SignedDuration::from_secs(seconds))
+        .map_err(|_| OUT_OF_RANGE)
 }
 
 #[inline]
@@ -66,13 +76,21 @@ pub(crate) fn days(year: i64, month: i64, day: i64) -> Result<i64, &'static str>
 
 #[inline]
 fn number(digits: &[u8]) -> Option<i64> {
-    digits.iter().try_fold(0, |sum, digit| digit.is_ascii_digit().then(|| sum * 10 + i64::from(digit - b'0')))
+    digits.iter().try_fold(0, |sum, digit| {
+        digit
+            .is_ascii_digit()
+            .then(|| sum * 10 + i64::from(digit - b'0'))
+    })
 }
 
 /// Takes from `min` to `max` digits.
 #[inline]
 fn take(text: &mut &[u8], min: usize, max: usize) -> Option<i64> {
-    let len = text.iter().take(max).take_while(|byte| byte.is_ascii_digit()).count();
+    let len = text
+        .iter()
+        .take(max)
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
     let digits = (len >= min).then(|| text.split_off(..len))??;
     number(digits)
 }
@@ -83,7 +101,8 @@ fn eat(text: &mut &[u8], marks: &[u8]) -> bool {
 }
 
 fn eat_word(text: &mut &[u8], word: &[u8]) -> bool {
-    text.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word))
+    text.get(..word.len())
+        .is_some_and(|start| start.eq_ignore_ascii_case(word))
         && text.split_off(..word.len()).is_some()
 }
 
@@ -93,10 +112,16 @@ fn clock(text: &mut &[u8]) -> Result<(i64, u32), &'static str> {
     let mut hour = take(text, 1, 2).ok_or(UNKNOWN)?;
     let colons = eat(text, b":");
     let minute = take(text, 2, 2).ok_or(UNKNOWN)?;
-    let second = if colons && !eat(text, b":") { None } else { take(text, 2, 2) };
+    let second = if colons && !eat(text, b":") {
+        None
+    } else {
+        take(text, 2, 2)
+    };
     let mut nanos = 0;
     if second.is_some() && eat(text, b".,") {
-        let (digits @ [_, ..], rest) = split_digits(text) else { return Err(UNKNOWN) };
+        let (digits @ [_, ..], rest) = split_digits(text) else {
+            return Err(UNKNOWN);
+        };
         let kept = digits.len().min(9);
         nanos = number(&digits[..kept]).unwrap_or(0) * 10i64.pow(9 - kept as u32);
         *text = rest;
@@ -105,7 +130,11 @@ fn clock(text: &mut &[u8]) -> Result<(i64, u32), &'static str> {
         let mut rest = text.trim_ascii_start();
         let afternoon = eat_word(&mut rest, b"pm");
         if afternoon || eat_word(&mut rest, b"am") {
-            hour = if (1..=12).contains(&hour) { hour % 12 + 12 * i64::from(afternoon) } else { 99 };
+            hour = if (1..=12).contains(&hour) {
+                hour % 12 + 12 * i64::from(afternoon)
+            } else {
+                99
+            };
             *text = rest;
         }
     }
@@ -128,7 +157,11 @@ fn zone(text: &mut &[u8]) -> Result<Option<i32>, &'static str> {
     let mut offset = utc.then_some(0);
     if eat(text, b"+-") {
         let hours = take(text, 1, 2).ok_or(UNKNOWN)?;
-        let minutes = if eat(text, b":") { take(text, 2, 2).ok_or(UNKNOWN)? } else { take(text, 2, 2).unwrap_or(0) };
+        let minutes = if eat(text, b":") {
+            take(text, 2, 2).ok_or(UNKNOWN)?
+        } else {
+            take(text, 2, 2).unwrap_or(0)
+        };
         if hours > 23 || minutes > 59 {
             return Err(IMPOSSIBLE);
         }
@@ -136,7 +169,8 @@ fn zone(text: &mut &[u8]) -> Result<Option<i32>, &'static str> {
     }
     // Go, Java and JavaScript repeat the zone by name after the offset.
     if let Some(name) = offset.map(|_| text.trim_ascii_start())
-        && (matches!(name, [b'[', .., b']'] | [b'(', .., b')']) || name.iter().all(u8::is_ascii_uppercase))
+        && (matches!(name, [b'[', .., b']'] | [b'(', .., b')'])
+            || name.iter().all(u8::is_ascii_uppercase))
     {
         *text = &[];
     }
@@ -157,7 +191,9 @@ fn iso_date(text: &mut &[u8]) -> Option<(i64, i64, i64)> {
 #[inline]
 pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'static str> {
     let mut rest = text;
-    let Some((year, month, day)) = iso_date(&mut rest) else { return parse_in_words(text, order) };
+    let Some((year, month, day)) = iso_date(&mut rest) else {
+        return parse_in_words(text, order);
+    };
     let (seconds, nanos) = match rest {
         [] => (0, 0),
         [b'T' | b't' | b' ' | b'_', time @ ..] => {
@@ -168,7 +204,11 @@ pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'
     };
     let offset = zone(&mut rest)?;
     if rest.is_empty() {
-        Ok(Reading { seconds: days(year, month, day)? * DAY + seconds, nanos, offset })
+        Ok(Reading {
+            seconds: days(year, month, day)? * DAY + seconds,
+            nanos,
+            offset,
+        })
     } else {
         Err(UNKNOWN)
     }
@@ -176,13 +216,19 @@ pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'
 
 /// A shortcut for `2024-03-10T12:00:00.123Z` in UTC, with exactly `digits` places, up to six. It may decline.
 pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
-    let (head, tail) = text.strip_suffix(b"Z").unwrap_or(text).split_first_chunk::<19>()?;
+    let (head, tail) = text
+        .strip_suffix(b"Z")
+        .unwrap_or(text)
+        .split_first_chunk::<19>()?;
     let fraction = match tail {
         [] if digits == 0 => 0,
-        [b'.', places @ ..] if places.len() == usize::from(digits) && (1..=6).contains(&digits) => number(places)?,
+        [b'.', places @ ..] if places.len() == usize::from(digits) && (1..=6).contains(&digits) => {
+            number(places)?
+        }
         _ => return None,
     };
-    let mut valid = [head[4], head[7], head[13], head[16]] == *b"--::" && matches!(head[10], b'T' | b' ');
+    let mut valid =
+        [head[4], head[7], head[13], head[16]] == *b"--::" && matches!(head[10], b'T' | b' ');
     let mut pair = |at: usize| {
         let (tens, ones) = (head[at].wrapping_sub(b'0'), head[at + 1].wrapping_sub(b'0'));
         valid &= (tens < 10) & (ones < 10);
@@ -190,11 +236,14 @@ pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
     };
     let (year, month, day) = (pair(0) * 100 + pair(2), pair(5), pair(8));
     let (hour, minute, second) = (pair(11), pair(14), pair(17));
-    let days = days(year, month, day).ok().filter(|_| valid && hour < 24 && minute < 60 && second < 60)?;
+    let days = days(year, month, day)
+        .ok()
+        .filter(|_| valid && hour < 24 && minute < 60 && second < 60)?;
     Some((days * DAY + hour * 3600 + minute * 60 + second) * 10i64.pow(digits.into()) + fraction)
 }
 
-const MONTHS: &str = "january february march april may june july august september october november december";
+const MONTHS: &str =
+    "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "thursday friday saturday sunday monday tuesday wednesday";
 
 fn named(names: &str, word: &[u8]) -> Option<i64> {
@@ -212,15 +261,25 @@ fn parse_in_words(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'st
     let mut rest = text;
     while !rest.is_empty() {
         let (digits, after) = split_digits(rest);
-        let letters = rest.iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
+        let letters = rest
+            .iter()
+            .take_while(|byte| byte.is_ascii_alphabetic())
+            .count();
         let repeated = match (digits.len(), letters) {
-            (1 | 2, _) if after.starts_with(b":") => time.replace((clock(&mut rest)?, zone(&mut rest)?)).is_some(),
+            (1 | 2, _) if after.starts_with(b":") => time
+                .replace((clock(&mut rest)?, zone(&mut rest)?))
+                .is_some(),
             (1 | 2, _) => {
                 small.extend(take(&mut rest, 1, 2));
                 false
             }
-            (4, _) => year.replace(take(&mut rest, 4, 4).ok_or(UNKNOWN)?).is_some(),
-            (0, 1..) => match rest.split_off(..letters).map(|word| (named(MONTHS, word), named(WEEKDAYS, word))) {
+            (4, _) => year
+                .replace(take(&mut rest, 4, 4).ok_or(UNKNOWN)?)
+                .is_some(),
+            (0, 1..) => match rest
+                .split_off(..letters)
+                .map(|word| (named(MONTHS, word), named(WEEKDAYS, word)))
+            {
                 Some((Some(at), _)) => month.replace(at + 1).is_some(),
                 Some((_, Some(at))) => weekday.replace(at).is_some(),
                 _ => return Err(UNKNOWN),
@@ -243,7 +302,11 @@ fn parse_in_words(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'st
         return Err(IMPOSSIBLE);
     }
     let ((seconds, nanos), offset) = time.unwrap_or_default();
-    Ok(Reading { seconds: days * DAY + seconds, nanos, offset })
+    Ok(Reading {
+        seconds: days * DAY + seconds,
+        nanos,
+        offset,
+    })
 }
 
 /// Decimal places between an epoch number's unit and nanoseconds.
@@ -260,7 +323,10 @@ fn places(whole: u128, unit: Option<Epoch>) -> u8 {
 #[inline]
 pub(crate) fn epoch_integer(value: i64, unit: Option<Epoch>) -> (i64, u32) {
     let split = |per_second: i64| {
-        (value.div_euclid(per_second), (value.rem_euclid(per_second) * (1_000_000_000 / per_second)) as u32)
+        (
+            value.div_euclid(per_second),
+            (value.rem_euclid(per_second) * (1_000_000_000 / per_second)) as u32,
+        )
     };
     match places(value.unsigned_abs().into(), unit) {
         9 => (value, 0),
@@ -273,8 +339,13 @@ pub(crate) fn epoch_integer(value: i64, unit: Option<Epoch>) -> (i64, u32) {
 /// Any epoch number as seconds and nanoseconds.
 pub(crate) fn epoch_number(written: Written<'_>, unit: Option<Epoch>) -> Option<(i64, u32)> {
     let whole = written.scaled(0)?.to_i128()?;
-    let nanos = written.scaled(places(whole.unsigned_abs(), unit))?.to_i128()?;
-    Some((nanos.div_euclid(1_000_000_000).try_into().ok()?, nanos.rem_euclid(1_000_000_000) as u32))
+    let nanos = written
+        .scaled(places(whole.unsigned_abs(), unit))?
+        .to_i128()?;
+    Some((
+        nanos.div_euclid(1_000_000_000).try_into().ok()?,
+        nanos.rem_euclid(1_000_000_000) as u32,
+    ))
 }
 
 #[cfg(test)]
@@ -285,24 +356,33 @@ mod tests {
     fn day_numbers_agree_with_the_calendar() {
         for day in DAYS.step_by(13) {
             let date = civil_time(day * DAY).unwrap();
-            assert_eq!(days(date.year().into(), date.month().into(), date.day().into()), Ok(day));
+            assert_eq!(
+                days(date.year().into(), date.month().into(), date.day().into()),
+                Ok(day)
+            );
         }
     }
 
     #[test]
     fn the_shortcut_agrees_with_the_parser_whichever_byte_is_changed() {
-        for (usual, digits) in
-            [("2024-02-29T23:59:59.123Z", 3), ("0001-01-01 00:00:00", 0), ("1969-12-31 10:20:30.000001", 6)]
-        {
+        for (usual, digits) in [
+            ("2024-02-29T23:59:59.123Z", 3),
+            ("0001-01-01 00:00:00", 0),
+            ("1969-12-31 10:20:30.000001", 6),
+        ] {
             assert!(usual_ticks(usual.as_bytes(), digits).is_some());
-            for (at, byte) in (0..usual.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            for (at, byte) in (0..usual.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)))
+            {
                 let mut text = usual.as_bytes().to_vec();
                 text[at] = byte;
-                let Some(ticks) = usual_ticks(&text, digits) else { continue };
+                let Some(ticks) = usual_ticks(&text, digits) else {
+                    continue;
+                };
                 let (reading, unit) = (parse(&text, None).unwrap(), 10i64.pow(digits.into()));
                 assert_eq!(
                     ticks,
-                    reading.instant(None).unwrap() * unit + i64::from(reading.nanos) * unit / 1_000_000_000
+                    reading.instant(None).unwrap() * unit
+                        + i64::from(reading.nanos) * unit / 1_000_000_000
                 );
             }
         }
@@ -319,13 +399,23 @@ mod tests {
             "11/14/2023 10:13:20 pm",
             "14.11.2023 22:13:20",
         ] {
-            assert_eq!(parse(text.as_bytes(), None).and_then(|time| time.instant(None)), Ok(1_700_000_000), "{text}");
+            assert_eq!(
+                parse(text.as_bytes(), None).and_then(|time| time.instant(None)),
+                Ok(1_700_000_000),
+                "{text}"
+            );
         }
     }
 
     #[test]
     fn what_could_mean_two_things_is_refused() {
-        for text in ["02/03/2024", "14/11/23", "2023-11-14 22:13:20 CST", "Mon, 14 Nov 2023 22:13:20 GMT", "22:13"] {
+        for text in [
+            "02/03/2024",
+            "14/11/23",
+            "2023-11-14 22:13:20 CST",
+            "Mon, 14 Nov 2023 22:13:20 GMT",
+            "22:13",
+        ] {
             assert!(parse(text.as_bytes(), None).is_err(), "{text}");
         }
         let day = |order| parse(b"02/03/2024", Some(order)).unwrap().seconds / DAY;

@@ -45,7 +45,10 @@ pub struct Field {
 
 impl Field {
     pub fn new(name: impl Into<String>, ty: Type) -> Self {
-        Self { name: name.into(), ty }
+        Self {
+            name: name.into(),
+            ty,
+        }
     }
 }
 
@@ -55,14 +58,18 @@ impl Type {
     }
 
     pub fn map(key: Type, value: Type) -> Self {
-        Self::Map(Arc::new(Self::Tuple([Field::new("", key), Field::new("", value)].into())))
+        Self::Map(Arc::new(Self::Tuple(
+            [Field::new("", key), Field::new("", value)].into(),
+        )))
     }
 
     /// This type, also taking NULL.
     pub fn nullable(self) -> Self {
         match self {
             Self::Nullable(_) => self,
-            Self::LowCardinality(inner) => Self::LowCardinality(Arc::new((*inner).clone().nullable())),
+            Self::LowCardinality(inner) => {
+                Self::LowCardinality(Arc::new((*inner).clone().nullable()))
+            }
             other => Self::Nullable(Arc::new(other)),
         }
     }
@@ -85,7 +92,10 @@ impl Type {
 
     /// Whether ClickHouse allows `Nullable` around it.
     pub fn can_be_nullable(&self) -> bool {
-        !matches!(self.bare(), Self::Array(_) | Self::Map(_) | Self::Tuple(_) | Self::Json)
+        !matches!(
+            self.bare(),
+            Self::Array(_) | Self::Map(_) | Self::Tuple(_) | Self::Json
+        )
     }
 
     /// An array's item, a map's entry or a tuple's members.
@@ -101,7 +111,9 @@ impl Type {
     pub fn nested_members(&self) -> Option<&[Field]> {
         let Self::Array(item) = self else { return None };
         match &**item {
-            Self::Tuple(fields) if fields.iter().all(|field| !field.name.is_empty()) => Some(fields),
+            Self::Tuple(fields) if fields.iter().all(|field| !field.name.is_empty()) => {
+                Some(fields)
+            }
             _ => None,
         }
     }
@@ -109,7 +121,9 @@ impl Type {
     /// Bytes per value in Arrow, for the types of fixed width. A Bool is one bit, and gives `None`.
     pub fn width(&self) -> Option<usize> {
         Some(match self.bare() {
-            Self::Int(bits) | Self::UInt(bits) | Self::Float(bits) | Self::Enum(bits, _) => usize::from(*bits / 8),
+            Self::Int(bits) | Self::UInt(bits) | Self::Float(bits) | Self::Enum(bits, _) => {
+                usize::from(*bits / 8)
+            }
             Self::Decimal(39.., _) => 32,
             Self::Decimal(..) | Self::Uuid | Self::Ipv6 => 16,
             Self::FixedString(bytes) => *bytes as usize,
@@ -150,18 +164,28 @@ impl Type {
             Self::UInt(64) => DataType::UInt64,
             Self::Float(32) => DataType::Float32,
             Self::Float(_) => DataType::Float64,
-            Self::Decimal(precision @ ..=38, scale) => DataType::Decimal128(*precision, *scale as i8),
+            Self::Decimal(precision @ ..=38, scale) => {
+                DataType::Decimal128(*precision, *scale as i8)
+            }
             Self::Decimal(precision, scale) => DataType::Decimal256(*precision, *scale as i8),
             Self::String | Self::Json => DataType::Binary,
             Self::Date | Self::Date32 => DataType::Date32,
-            Self::DateTime(_) | Self::DateTime64(0, _) => DataType::Timestamp(TimeUnit::Second, None),
+            Self::DateTime(_) | Self::DateTime64(0, _) => {
+                DataType::Timestamp(TimeUnit::Second, None)
+            }
             Self::DateTime64(3, _) => DataType::Timestamp(TimeUnit::Millisecond, None),
             Self::DateTime64(6, _) => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::DateTime64(9, _) => DataType::Timestamp(TimeUnit::Nanosecond, None),
             Self::DateTime64(..) => DataType::Int64,
-            Self::Array(item) | Self::Map(item) => DataType::List(Arc::new(child("item".into(), item))),
+            Self::Array(item) | Self::Map(item) => {
+                DataType::List(Arc::new(child("item".into(), item)))
+            }
             Self::Tuple(fields) => DataType::Struct(
-                fields.iter().enumerate().map(|(at, field)| child(at.to_string(), &field.ty)).collect(),
+                fields
+                    .iter()
+                    .enumerate()
+                    .map(|(at, field)| child(at.to_string(), &field.ty))
+                    .collect(),
             ),
             other => DataType::FixedSizeBinary(other.width().unwrap_or(1) as i32),
         }
@@ -198,7 +222,10 @@ fn list(items: impl Iterator<Item = String>) -> String {
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let plain = self.name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        let plain = self
+            .name
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
             && !self.name.starts_with(|char: char| char.is_ascii_digit());
         match self.name.as_str() {
             "" => write!(f, "{}", self.ty),
@@ -222,7 +249,9 @@ impl fmt::Display for Type {
             Self::Ipv4 => f.write_str("IPv4"),
             Self::Ipv6 => f.write_str("IPv6"),
             Self::Enum(bits, members) => {
-                let members = members.iter().map(|(name, number)| format!("{} = {number}", quote_text(name)));
+                let members = members
+                    .iter()
+                    .map(|(name, number)| format!("{} = {number}", quote_text(name)));
                 write!(f, "Enum{bits}({})", list(members))
             }
             Self::Date => f.write_str("Date"),
@@ -230,13 +259,21 @@ impl fmt::Display for Type {
             Self::DateTime(None) => f.write_str("DateTime"),
             Self::DateTime(Some(zone)) => write!(f, "DateTime({})", quote_text(zone)),
             Self::DateTime64(digits, None) => write!(f, "DateTime64({digits})"),
-            Self::DateTime64(digits, Some(zone)) => write!(f, "DateTime64({digits}, {})", quote_text(zone)),
+            Self::DateTime64(digits, Some(zone)) => {
+                write!(f, "DateTime64({digits}, {})", quote_text(zone))
+            }
             Self::Json => f.write_str("JSON"),
             Self::Nullable(inner) => write!(f, "Nullable({inner})"),
             Self::LowCardinality(inner) => write!(f, "LowCardinality({inner})"),
             Self::Array(item) => write!(f, "Array({item})"),
-            Self::Map(entry) => write!(f, "Map({})", list(entry.children().iter().map(ToString::to_string))),
-            Self::Tuple(fields) => write!(f, "Tuple({})", list(fields.iter().map(ToString::to_string))),
+            Self::Map(entry) => write!(
+                f,
+                "Map({})",
+                list(entry.children().iter().map(ToString::to_string))
+            ),
+            Self::Tuple(fields) => {
+                write!(f, "Tuple({})", list(fields.iter().map(ToString::to_string)))
+            }
         }
     }
 }

@@ -53,14 +53,20 @@ pub struct Wide<'a> {
 impl Value<'_> {
     /// The day, if there is one.
     pub fn date(year: i64, month: i64, day: i64) -> Option<Self> {
-        crate::time::days(year, month, day).ok().map(|days| Self::Date(days as i32))
+        crate::time::days(year, month, day)
+            .ok()
+            .map(|days| Self::Date(days as i32))
     }
 
     /// A count of 10^-`digits` seconds from the epoch.
     pub fn ticks(ticks: i64, digits: u8) -> Self {
         let per_second = 10i64.pow(digits.into());
         let nanos = ticks.rem_euclid(per_second) * (1_000_000_000 / per_second);
-        Self::Instant { seconds: ticks.div_euclid(per_second), nanos: nanos as u32, digits }
+        Self::Instant {
+            seconds: ticks.div_euclid(per_second),
+            nanos: nanos as u32,
+            digits,
+        }
     }
 }
 

@@ -19,7 +19,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(version, about)]
 struct Cli {
     /// The config file
-    #[arg(short, long, global = true, default_value = "weirhouse.toml", value_name = "FILE")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        default_value = "weirhouse.toml",
+        value_name = "FILE"
+    )]
     config: PathBuf,
     /// How to write the log, which goes to stderr. WEIRHOUSE_LOG sets its level
     #[arg(long, global = true, value_enum, default_value_t = LogFormat::Text, env = "WEIRHOUSE_LOG_FORMAT")]
@@ -66,34 +72,50 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { config, log_format, command } = Cli::parse();
-    let default = if matches!(command, Command::Try(_)) { "info,plugin=debug" } else { "info" };
+    let Cli {
+        config,
+        log_format,
+        command,
+    } = Cli::parse();
+    let default = if matches!(command, Command::Try(_)) {
+        "info,plugin=debug"
+    } else {
+        "info"
+    };
     let filter = EnvFilter::try_from_env("WEIRHOUSE_LOG").unwrap_or_else(|_| default.into());
-    let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).with_target(false);
+    let log = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
     match (log_format, &command) {
         (LogFormat::Json, _) => log.json().flatten_event(true).with_span_list(false).init(),
         (_, Command::Run(_)) => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        _ => log.with_ansi(std::io::stderr().is_terminal()).without_time().init(),
+        _ => log
+            .with_ansi(std::io::stderr().is_terminal())
+            .without_time()
+            .init(),
     }
     let as_json = log_format == LogFormat::Json;
-    let work = std::thread::Builder::new().stack_size(weirhouse_pipeline::STACK_BYTES).spawn(move || match command {
-        Command::Run(arguments) => commands::run::run(&config, &arguments),
-        Command::Check(arguments) => commands::check::run(&config, &arguments),
-        Command::Try(arguments) => commands::try_file::run(&config, &arguments),
-        Command::Ddl(arguments) => commands::ddl::run(&config, &arguments),
-        Command::Plugin(command) => commands::plugin::run(&config, command),
-        Command::Status(arguments) => commands::status::run(&config, &arguments),
-        Command::Doctor(arguments) => commands::doctor::run(&config, &arguments),
-        Command::View(command) => commands::view::run(&config, &command),
-        Command::DeadLetters(command) => commands::dead_letters::run(&config, &command),
-        Command::Import(arguments) => commands::import::run(&config, &arguments),
-        Command::Schema => Ok(commands::output::say(format!("{:#}", config::schema()))?),
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "weirhouse", &mut script);
-            Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
-        }
-    });
+    let work = std::thread::Builder::new()
+        .stack_size(weirhouse_pipeline::STACK_BYTES)
+        .spawn(move || match command {
+            Command::Run(arguments) => commands::run::run(&config, &arguments),
+            Command::Check(arguments) => commands::check::run(&config, &arguments),
+            Command::Try(arguments) => commands::try_file::run(&config, &arguments),
+            Command::Ddl(arguments) => commands::ddl::run(&config, &arguments),
+            Command::Plugin(command) => commands::plugin::run(&config, command),
+            Command::Status(arguments) => commands::status::run(&config, &arguments),
+            Command::Doctor(arguments) => commands::doctor::run(&config, &arguments),
+            Command::View(command) => commands::view::run(&config, &command),
+            Command::DeadLetters(command) => commands::dead_letters::run(&config, &command),
+            Command::Import(arguments) => commands::import::run(&config, &arguments),
+            Command::Schema => Ok(commands::output::say(format!("{:#}", config::schema()))?),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "weirhouse", &mut script);
+                Ok(std::io::Write::write_all(&mut std::io::stdout(), &script)?)
+            }
+        });
     let error = match work.map(std::thread::JoinHandle::join) {
         Ok(Ok(Ok(()))) => return ExitCode::SUCCESS,
         Ok(Ok(Err(error))) => error,
@@ -104,7 +126,10 @@ fn main() -> ExitCode {
         // The reader of our output has seen enough, as `head` does.
         Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
         _ if as_json => tracing::error!("{error:#}"),
-        _ => eprintln!("error: {}", commands::output::printable(&format!("{error:#}"))),
+        _ => eprintln!(
+            "error: {}",
+            commands::output::printable(&format!("{error:#}"))
+        ),
     }
     ExitCode::FAILURE
 }

@@ -49,22 +49,33 @@ struct Shared {
 
 impl Shared {
     fn count(&self, fault: &'static str) {
-        self.faults.lock().into_iter().for_each(|mut faults| *faults.entry(fault).or_default() += 1);
+        self.faults
+            .lock()
+            .into_iter()
+            .for_each(|mut faults| *faults.entry(fault).or_default() += 1);
     }
 
     fn proxy(self: &Arc<Self>, url: &str, host: usize) -> std::io::Result<Server> {
         let shared = self.clone();
         proxy(url, move |insert| {
-            let draw = if shared.calm.load(SeqCst) { u8::MAX } else { fastrand::u8(..25) };
+            let draw = if shared.calm.load(SeqCst) {
+                u8::MAX
+            } else {
+                fastrand::u8(..25)
+            };
             if draw == 0 {
                 shared.count("bodies cut");
                 return insert.cut();
             }
             let reply = insert.pass();
-            shared.landed.fetch_add(usize::from(reply.starts_with(b"HTTP/1.1 200")), SeqCst);
+            shared
+                .landed
+                .fetch_add(usize::from(reply.starts_with(b"HTTP/1.1 200")), SeqCst);
             if shared.armed.swap(false, SeqCst) {
                 shared.caught.store(host + 1, SeqCst);
-                let _ = wait_for("the host to be struck", || Ok(shared.caught.load(SeqCst) == 0));
+                let _ = wait_for("the host to be struck", || {
+                    Ok(shared.caught.load(SeqCst) == 0)
+                });
             } else if draw == 1 {
                 shared.count("replies dropped");
                 return Vec::new();
@@ -87,9 +98,18 @@ fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result
         // Within each round the traffic is spread out, and it never quite stops.
         if at % 20 == 0 {
             shared.sent.store(at, SeqCst);
-            let spread = Duration::from_millis(500).mul_f64(20.0 * plan.kills as f64 / plan.messages as f64);
-            let pause = if at < shared.allowed.load(SeqCst) { spread } else { Duration::from_millis(100) };
-            std::thread::sleep(if shared.calm.load(SeqCst) { Duration::ZERO } else { pause });
+            let spread =
+                Duration::from_millis(500).mul_f64(20.0 * plan.kills as f64 / plan.messages as f64);
+            let pause = if at < shared.allowed.load(SeqCst) {
+                spread
+            } else {
+                Duration::from_millis(100)
+            };
+            std::thread::sleep(if shared.calm.load(SeqCst) {
+                Duration::ZERO
+            } else {
+                pause
+            });
         }
         let record = || BaseRecord::to("clicks").partition(at as i32 % PARTITIONS);
         producer.send(record().payload(click.json().as_bytes()))?;
@@ -101,8 +121,13 @@ fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result
 }
 
 pub fn run(binary: &Path, plan: Plan) -> Result<()> {
-    let (mut kafka, mut server, folder) = (Kafka::start()?, ClickHouse::start()?, tempfile::tempdir()?);
-    let (brokers, sql, shared) = (kafka.brokers(), server.sql().create_database("chaos")?, Arc::new(Shared::default()));
+    let (mut kafka, mut server, folder) =
+        (Kafka::start()?, ClickHouse::start()?, tempfile::tempdir()?);
+    let (brokers, sql, shared) = (
+        kafka.brokers(),
+        server.sql().create_database("chaos")?,
+        Arc::new(Shared::default()),
+    );
     brokers.create_topic("clicks", PARTITIONS, &[])?;
     sql.script(clicks::TABLES)?;
     let config = folder.path().join("weirhouse.toml");
@@ -111,13 +136,28 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
         SESSION.as_millis()
     );
     std::fs::write(&config, clicks::config("flush = \"300ms\"", &session))?;
-    let proxies = (0..3).map(|host| shared.proxy(&sql.url, host)).collect::<Result<Vec<_>, _>>()?;
+    let proxies = (0..3)
+        .map(|host| shared.proxy(&sql.url, host))
+        .collect::<Result<Vec<_>, _>>()?;
     let start = |host: usize, flags: &[&str]| {
-        let mut command =
-            clicks::host(binary, &config, &brokers, "clicks", &Sql { url: proxies[host].url(), ..sql.clone() });
-        Process::spawn(command.arg("run").args(flags), &folder.path().join(format!("host-{host}.log")))
+        let mut command = clicks::host(
+            binary,
+            &config,
+            &brokers,
+            "clicks",
+            &Sql {
+                url: proxies[host].url(),
+                ..sql.clone()
+            },
+        );
+        Process::spawn(
+            command.arg("run").args(flags),
+            &folder.path().join(format!("host-{host}.log")),
+        )
     };
-    let mut hosts = (0..3).map(|host| start(host, &[])).collect::<Result<Vec<_>>>()?;
+    let mut hosts = (0..3)
+        .map(|host| start(host, &[]))
+        .collect::<Result<Vec<_>>>()?;
     let producer = std::thread::spawn({
         let (brokers, shared) = (brokers.clone(), shared.clone());
         move || produce(&brokers, plan, &shared)
@@ -126,8 +166,12 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     let (mut rng, began) = (fastrand::Rng::with_seed(plan.seed), Instant::now());
     for round in 0..plan.kills {
         // The faults keep pace with the traffic. Its last fifth is kept back, so that there is some to the end.
-        wait_for("the traffic", || Ok(shared.sent.load(SeqCst) + 20 >= shared.allowed.load(SeqCst)))?;
-        shared.allowed.store(plan.messages * 4 / 5 * (round + 1) / plan.kills, SeqCst);
+        wait_for("the traffic", || {
+            Ok(shared.sent.load(SeqCst) + 20 >= shared.allowed.load(SeqCst))
+        })?;
+        shared
+            .allowed
+            .store(plan.messages * 4 / 5 * (round + 1) / plan.kills, SeqCst);
         hosts.iter_mut().try_for_each(Process::ensure_running)?;
         let mut replace = |host: usize| start(host, &[]).map(|new| hosts[host] = new);
         if round % 2 == 0 {
@@ -136,7 +180,9 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
         } else {
             shared.count("kills at random");
             let landed = shared.landed.load(SeqCst);
-            wait_for("inserts to resume", || Ok(shared.landed.load(SeqCst) > landed + 3))?;
+            wait_for("inserts to resume", || {
+                Ok(shared.landed.load(SeqCst) > landed + 3)
+            })?;
             std::thread::sleep(Duration::from_millis(rng.u64(..400)));
             replace(rng.usize(..3))?;
         }
@@ -144,7 +190,9 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
             1 | 11 | 21 | 31 | 41 => {
                 shared.count("freezes past the session timeout");
                 let mut frozen = 0;
-                shared.after_an_insert(|host| Ok((frozen, ()) = (host, hosts[host].signal(libc::SIGSTOP))))?;
+                shared.after_an_insert(|host| {
+                    Ok((frozen, ()) = (host, hosts[host].signal(libc::SIGSTOP)))
+                })?;
                 std::thread::sleep(SESSION * 2);
                 hosts[frozen].signal(libc::SIGCONT);
             }
@@ -165,31 +213,74 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
             _ => {}
         }
         if round % 20 == 19 {
-            eprintln!("{} kills, {} rows, {:.0?}", round + 1, sql.count("events")?, began.elapsed());
+            eprintln!(
+                "{} kills, {} rows, {:.0?}",
+                round + 1,
+                sql.count("events")?,
+                began.elapsed()
+            );
         }
     }
 
     shared.calm.store(true, SeqCst);
-    producer.join().map_err(|_| anyhow!("the producer panicked"))??;
+    producer
+        .join()
+        .map_err(|_| anyhow!("the producer panicked"))??;
     let mut last = start(0, &["--until-caught-up"])?;
-    ensure!(last.wait()?.success(), "the group did not catch up:\n{}", last.log());
-    let replays: usize = hosts.iter().map(|host| host.log().matches("reading an open block again").count()).sum();
-    ensure!(hosts.iter().all(|host| !host.log().contains("panicked")), "a host panicked");
+    ensure!(
+        last.wait()?.success(),
+        "the group did not catch up:\n{}",
+        last.log()
+    );
+    let replays: usize = hosts
+        .iter()
+        .map(|host| host.log().matches("reading an open block again").count())
+        .sum();
+    ensure!(
+        hosts.iter().all(|host| !host.log().contains("panicked")),
+        "a host panicked"
+    );
     drop(hosts);
-    let (rows, distinct) = (sql.count("events")?, sql.count("(SELECT DISTINCT event_id FROM events)")?);
-    println!("{:#?}\n{replays} blocks replayed", shared.faults.lock().map_err(|_| anyhow!("a proxy panicked"))?);
-    println!("{} messages: {} rows lost, {} repeated", plan.messages, plan.messages - distinct, rows - distinct);
-    let oracle = Oracle::new(&sql, "oracle", clicks(plan.seed).take(plan.messages).map(|click| click.json()))?;
-    oracle.check_all(&sql).with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
+    let (rows, distinct) = (
+        sql.count("events")?,
+        sql.count("(SELECT DISTINCT event_id FROM events)")?,
+    );
+    println!(
+        "{:#?}\n{replays} blocks replayed",
+        shared
+            .faults
+            .lock()
+            .map_err(|_| anyhow!("a proxy panicked"))?
+    );
+    println!(
+        "{} messages: {} rows lost, {} repeated",
+        plan.messages,
+        plan.messages - distinct,
+        rows - distinct
+    );
+    let oracle = Oracle::new(
+        &sql,
+        "oracle",
+        clicks(plan.seed)
+            .take(plan.messages)
+            .map(|click| click.json()),
+    )?;
+    oracle
+        .check_all(&sql)
+        .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
     // A view that reads a message on its own records it under its own name.
-    let missed =
-        "SELECT count(), uniqExact(partition, offset, name) FROM weirhouse_dead_letters ARRAY JOIN missed_by AS name";
+    let missed = "SELECT count(), uniqExact(partition, offset, name) FROM weirhouse_dead_letters ARRAY JOIN missed_by AS name";
     let (letters, bad) = (sql.run(missed)?, plan.messages.div_ceil(BAD_EVERY));
     ensure!(
         letters == format!("{0}\t{0}", 3 * bad),
         "each view should miss {bad} messages once, and the letters say {letters:?}"
     );
-    ensure!(replays > 0, "no block was ever replayed, so the kills proved nothing");
-    println!("all three tables equal the SQL views, and each of the {bad} bad messages is a dead letter once for each");
+    ensure!(
+        replays > 0,
+        "no block was ever replayed, so the kills proved nothing"
+    );
+    println!(
+        "all three tables equal the SQL views, and each of the {bad} bad messages is a dead letter once for each"
+    );
     Ok(())
 }

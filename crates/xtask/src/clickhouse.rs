@@ -19,7 +19,11 @@ pub struct ClickHouse {
 impl ClickHouse {
     pub fn start() -> Result<Self> {
         let (folder, port) = (tempfile::tempdir()?, free_ports()?);
-        Ok(Self { process: Self::launch(&folder, port)?, port, folder })
+        Ok(Self {
+            process: Self::launch(&folder, port)?,
+            port,
+            folder,
+        })
     }
 
     /// With these users, as in users.xml, besides `default`.
@@ -28,24 +32,46 @@ impl ClickHouse {
         let default = "<default><password/><access_management>1</access_management></default>";
         std::fs::write(
             folder.path().join("users.xml"),
-            format!("<clickhouse><profiles><default/></profiles><users>{default}{users}</users></clickhouse>"),
+            format!(
+                "<clickhouse><profiles><default/></profiles><users>{default}{users}</users></clickhouse>"
+            ),
         )?;
-        Ok(Self { process: Self::launch(&folder, port)?, port, folder })
+        Ok(Self {
+            process: Self::launch(&folder, port)?,
+            port,
+            folder,
+        })
     }
 
     fn launch(folder: &TempDir, port: u16) -> Result<Process> {
-        let mut command = Command::new(tools::python("clickhouse", &["chdb-core==26.11.1"])?.join("python"));
-        command.arg(tools::root().join("crates/xtask/clickhouse_server.py")).arg(folder.path()).arg(port.to_string());
+        let mut command =
+            Command::new(tools::python("clickhouse", &["chdb-core==26.11.1"])?.join("python"));
+        command
+            .arg(tools::root().join("crates/xtask/clickhouse_server.py"))
+            .arg(folder.path())
+            .arg(port.to_string());
         // The benchmark's Kafka engine gets the same short back-off as our readers.
         let kafka = "<kafka><fetch_queue_backoff_ms>5</fetch_queue_backoff_ms></kafka>";
-        let replica = format!("<replica><host>127.0.0.1</host><port>{}</port></replica>", port + 1);
-        let cluster = format!("<remote_servers><here><shard>{replica}</shard></here></remote_servers>");
+        let replica = format!(
+            "<replica><host>127.0.0.1</host><port>{}</port></replica>",
+            port + 1
+        );
+        let cluster =
+            format!("<remote_servers><here><shard>{replica}</shard></here></remote_servers>");
         let users = Some(folder.path().join("users.xml")).filter(|path| path.exists());
-        let users = users.map_or(String::new(), |path| format!("<users_config>{}</users_config>", path.display()));
-        command.env("TZ", "UTC").env("CLICKHOUSE_EXTRA_XML", format!("{kafka}{cluster}{users}"));
+        let users = users.map_or(String::new(), |path| {
+            format!("<users_config>{}</users_config>", path.display())
+        });
+        command
+            .env("TZ", "UTC")
+            .env("CLICKHOUSE_EXTRA_XML", format!("{kafka}{cluster}{users}"));
         let mut process = Process::spawn(&mut command, &folder.path().join("output.log"))?;
         let sql = Sql::new(&format!("http://127.0.0.1:{port}"));
-        wait_for("ClickHouse to start", || process.ensure_running().map(|()| sql.run("SELECT 1").is_ok()))?;
+        wait_for("ClickHouse to start", || {
+            process
+                .ensure_running()
+                .map(|()| sql.run("SELECT 1").is_ok())
+        })?;
         Ok(process)
     }
 
@@ -73,13 +99,21 @@ pub struct Sql {
 
 impl Sql {
     pub fn new(url: &str) -> Self {
-        Self { url: url.into(), database: "default".into() }
+        Self {
+            url: url.into(),
+            database: "default".into(),
+        }
     }
 
     /// Makes an empty database, and a client for it.
     pub fn create_database(&self, name: &str) -> Result<Self> {
-        self.script(&format!("DROP DATABASE IF EXISTS {name} SYNC;\nCREATE DATABASE {name} ENGINE = Atomic"))?;
-        Ok(Self { url: self.url.clone(), database: name.into() })
+        self.script(&format!(
+            "DROP DATABASE IF EXISTS {name} SYNC;\nCREATE DATABASE {name} ENGINE = Atomic"
+        ))?;
+        Ok(Self {
+            url: self.url.clone(),
+            database: name.into(),
+        })
     }
 
     pub fn bytes(&self, statement: &[u8]) -> Result<Vec<u8>> {
@@ -90,15 +124,25 @@ impl Sql {
             .proxy(None)
             .build();
         let mut response = request.send(statement)?;
-        let body = response.body_mut().with_config().limit(1 << 30).read_to_vec()?;
+        let body = response
+            .body_mut()
+            .with_config()
+            .limit(1 << 30)
+            .read_to_vec()?;
         let start = String::from_utf8_lossy(&statement[..statement.len().min(300)]);
-        ensure!(response.status() == 200, "{}\nin: {start}", String::from_utf8_lossy(&body));
+        ensure!(
+            response.status() == 200,
+            "{}\nin: {start}",
+            String::from_utf8_lossy(&body)
+        );
         Ok(body)
     }
 
     /// The reply without its last line end.
     pub fn run(&self, statement: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes(statement.as_bytes())?).trim_end_matches('\n').into())
+        Ok(String::from_utf8_lossy(&self.bytes(statement.as_bytes())?)
+            .trim_end_matches('\n')
+            .into())
     }
 
     /// Statements that each end a line with a semicolon.

@@ -28,11 +28,18 @@ pub fn clicks(seed: u64) -> impl Iterator<Item = Click> {
     let (mut rng, mut timestamp) = (fastrand::Rng::with_seed(seed), 1_767_571_200_000);
     std::iter::repeat_with(move || {
         timestamp += rng.i64(0..=4);
-        let event_type = [("page_view", 12), ("click", 17), ("add_to_cart", 19)].into_iter().zip([rng.u8(..20); 3]);
-        let event_type =
-            event_type.filter(|((_, below), drawn)| drawn < below).map(|(kind, _)| kind.0).next().unwrap_or("purchase");
-        let (section, page) =
-            (["p", "c", "search"][rng.usize(..3)], (1.0 - rng.f64()).powf(-1.0 / 0.6) as u64 % 100_000);
+        let event_type = [("page_view", 12), ("click", 17), ("add_to_cart", 19)]
+            .into_iter()
+            .zip([rng.u8(..20); 3]);
+        let event_type = event_type
+            .filter(|((_, below), drawn)| drawn < below)
+            .map(|(kind, _)| kind.0)
+            .next()
+            .unwrap_or("purchase");
+        let (section, page) = (
+            ["p", "c", "search"][rng.usize(..3)],
+            (1.0 - rng.f64()).powf(-1.0 / 0.6) as u64 % 100_000,
+        );
         let source = ["mail", "ads", "social", "direct"][rng.usize(..4)];
         let country = ["US", "DE", "BR", "IN", "JP", "FR", "GB", "NG", "CA", "AU"][rng.usize(..10)];
         let ua = match rng.u8(..30) {
@@ -41,13 +48,25 @@ pub fn clicks(seed: u64) -> impl Iterator<Item = Click> {
                 110 + version
             ),
             version @ ..28 => {
-                format!("Mozilla/5.0 (iPhone; CPU iPhone OS 17_{} like Mac OS X) Mobile/15E148", version - 20)
+                format!(
+                    "Mozilla/5.0 (iPhone; CPU iPhone OS 17_{} like Mac OS X) Mobile/15E148",
+                    version - 20
+                )
             }
             _ => "Googlebot/2.1".into(),
         };
-        let (ms, cents) = (rng.u32(5..=3000), if event_type == "purchase" { rng.u32(100..=50_000) } else { 0 });
+        let (ms, cents) = (
+            rng.u32(5..=3000),
+            if event_type == "purchase" {
+                rng.u32(100..=50_000)
+            } else {
+                0
+            },
+        );
         let url = format!("https://shop.example/{section}/{page}?utm_source={source}");
-        let payload = format!(r#"{{"url":"{url}","country":"{country}","ua":"{ua}","ms":{ms},"cents":{cents}}}"#);
+        let payload = format!(
+            r#"{{"url":"{url}","country":"{country}","ua":"{ua}","ms":{ms},"cents":{cents}}}"#
+        );
         let event_id = format!(
             "{:08x}-{:04x}-4{:03x}-{:04x}-{:012x}",
             rng.u32(..),
@@ -56,14 +75,28 @@ pub fn clicks(seed: u64) -> impl Iterator<Item = Click> {
             rng.u16(0x8000..0xc000),
             rng.u64(..1 << 48)
         );
-        Click { event_id, timestamp, user_id: rng.u64(1..=2_000_000), event_type, payload }
+        Click {
+            event_id,
+            timestamp,
+            user_id: rng.u64(1..=2_000_000),
+            event_type,
+            payload,
+        }
     })
 }
 
 impl Click {
     pub fn json(&self) -> String {
-        let Self { event_id, user_id, event_type, payload, .. } = self;
-        let time = jiff::Timestamp::from_millisecond(self.timestamp).unwrap_or_default().strftime("%F %T%.3f");
+        let Self {
+            event_id,
+            user_id,
+            event_type,
+            payload,
+            ..
+        } = self;
+        let time = jiff::Timestamp::from_millisecond(self.timestamp)
+            .unwrap_or_default()
+            .strftime("%F %T%.3f");
         format!(
             r#"{{"event_id":"{event_id}","timestamp":"{time}","user_id":{user_id},"event_type":"{event_type}","payload":{}}}"#,
             json!(payload)
@@ -76,16 +109,30 @@ pub fn config(stream: &str, sections: &str) -> String {
     let plugins = format!("{}/", tools::root().display());
     format!(
         "{}\n{sections}\n",
-        CONFIG.replace("../../", &plugins).replacen("format = \"json\"", &format!("format = \"json\"\n{stream}"), 1)
+        CONFIG.replace("../../", &plugins).replacen(
+            "format = \"json\"",
+            &format!("format = \"json\"\n{stream}"),
+            1
+        )
     )
 }
 
 /// `weirhouse`, with the variables that the example's config reads. The database's name is also the group's.
 pub fn host(binary: &Path, config: &Path, brokers: &Brokers, topic: &str, sql: &Sql) -> Command {
     let mut command = Command::new(binary);
-    command.arg("-c").arg(config).env("STATE_DIRECTORY", tools::target().join("state"));
-    command.envs([("KAFKA_BROKERS", &*brokers.address), ("KAFKA_TOPIC", topic), ("KAFKA_GROUP", &sql.database)]);
-    command.envs([("CLICKHOUSE_URL", &sql.url), ("CLICKHOUSE_DATABASE", &sql.database)]);
+    command
+        .arg("-c")
+        .arg(config)
+        .env("STATE_DIRECTORY", tools::target().join("state"));
+    command.envs([
+        ("KAFKA_BROKERS", &*brokers.address),
+        ("KAFKA_TOPIC", topic),
+        ("KAFKA_GROUP", &sql.database),
+    ]);
+    command.envs([
+        ("CLICKHOUSE_URL", &sql.url),
+        ("CLICKHOUSE_DATABASE", &sql.database),
+    ]);
     command
 }
 
@@ -97,12 +144,10 @@ impl Oracle {
         let (sql, mut messages) = (server.create_database(name)?, messages.peekable());
         sql.script(&format!("{TABLES}\n{VIEWS}"))?;
         while messages.peek().is_some() {
-            sql.run(
-                &messages
-                    .by_ref()
-                    .take(200_000)
-                    .fold("INSERT INTO clicks FORMAT JSONEachRow".to_owned(), |body, line| body + "\n" + &line),
-            )?;
+            sql.run(&messages.by_ref().take(200_000).fold(
+                "INSERT INTO clicks FORMAT JSONEachRow".to_owned(),
+                |body, line| body + "\n" + &line,
+            ))?;
         }
         Ok(Self(sql))
     }
@@ -110,13 +155,18 @@ impl Oracle {
     /// Fails unless the table has exactly the rows of the oracle's table `kind`, each `times` as often.
     pub fn check(&self, found: &Sql, table: &str, kind: &str, times: u64) -> Result<()> {
         let digest = |table: &str, times| {
-            let summed = format!("(SELECT minute, country, sum(orders), sum(cents) FROM {table} GROUP BY ALL)");
+            let summed = format!(
+                "(SELECT minute, country, sum(orders), sum(cents) FROM {table} GROUP BY ALL)"
+            );
             format!(
                 "SELECT count() * {times}, sum(cityHash64(*)) * {times} FROM {}",
                 if kind == "revenue" { &summed } else { table }
             )
         };
-        let (wanted, found) = (self.0.run(&digest(kind, times))?, found.run(&digest(table, 1))?);
+        let (wanted, found) = (
+            self.0.run(&digest(kind, times))?,
+            found.run(&digest(table, 1))?,
+        );
         ensure!(
             wanted == found,
             "{table} differs from the SQL view: its rows and their hash are {found:?}, and should be {wanted:?}"
@@ -125,7 +175,9 @@ impl Oracle {
     }
 
     pub fn check_all(&self, found: &Sql) -> Result<()> {
-        ["events", "visits", "revenue"].into_iter().try_for_each(|table| self.check(found, table, table, 1))
+        ["events", "visits", "revenue"]
+            .into_iter()
+            .try_for_each(|table| self.check(found, table, table, 1))
     }
 }
 

@@ -14,7 +14,11 @@ pub fn run() -> Result<()> {
     let (binary, _) = (tools::build_host(false)?, tools::build_plugins()?);
     println!("Starting Kafka and ClickHouse.");
     let (kafka, (_server, server)) = (AnyKafka::start(false)?, crate::clickhouse()?);
-    let (brokers, sql, folder) = (kafka.brokers(), server.create_database("weirhouse_demo")?, tempfile::tempdir()?);
+    let (brokers, sql, folder) = (
+        kafka.brokers(),
+        server.create_database("weirhouse_demo")?,
+        tempfile::tempdir()?,
+    );
     let partitions = brokers.create_topic("clicks", 12, &[])?;
     sql.script(clicks::TABLES)?;
 
@@ -28,10 +32,17 @@ pub fn run() -> Result<()> {
     let mut traffic = clicks(1).map(|click| click.json());
     for sent in (CLICKS / 4..=CLICKS).step_by(CLICKS / 4) {
         brokers.produce("clicks", partitions, traffic.by_ref().take(CLICKS / 4))?;
-        wait_for("the rows", || host.ensure_running().and_then(|()| Ok(sql.count("events")? >= sent)))?;
+        wait_for("the rows", || {
+            host.ensure_running()
+                .and_then(|()| Ok(sql.count("events")? >= sent))
+        })?;
         println!("  {sent} produced, {} in events", sql.count("events")?);
     }
-    ensure!(host.terminate()?.success(), "the host failed:\n{}", host.log());
+    ensure!(
+        host.terminate()?.success(),
+        "the host failed:\n{}",
+        host.log()
+    );
 
     for (table, query) in [
         (
@@ -39,7 +50,10 @@ pub fn run() -> Result<()> {
             "SELECT event_id, timestamp, user_id, event_type, left(payload, 40) AS payload FROM events ORDER BY timestamp",
         ),
         ("visits", "SELECT * FROM visits ORDER BY timestamp"),
-        ("revenue", "SELECT * FROM revenue FINAL ORDER BY minute, cents DESC"),
+        (
+            "revenue",
+            "SELECT * FROM revenue FINAL ORDER BY minute, cents DESC",
+        ),
     ] {
         println!(
             "\n{table}, {} rows:\n{}",

@@ -26,14 +26,25 @@ impl Request {
     }
 
     fn read(stream: &TcpStream) -> Option<Self> {
-        let (mut reader, mut request) = (BufReader::new(stream), Self { head: String::new(), body: Vec::new() });
+        let (mut reader, mut request) = (
+            BufReader::new(stream),
+            Self {
+                head: String::new(),
+                body: Vec::new(),
+            },
+        );
         while !request.head.ends_with("\r\n\r\n") {
-            reader.read_line(&mut request.head).ok().filter(|read| *read > 0)?;
+            reader
+                .read_line(&mut request.head)
+                .ok()
+                .filter(|read| *read > 0)?;
         }
         request.head.truncate(request.head.len() - 2);
         let (chunked, mut len) = (
             request.header("transfer-encoding").is_some(),
-            request.header("content-length").map_or(Some(0), |len| len.parse().ok())?,
+            request
+                .header("content-length")
+                .map_or(Some(0), |len| len.parse().ok())?,
         );
         loop {
             if chunked {
@@ -42,7 +53,11 @@ impl Request {
                 len = usize::from_str_radix(line.trim(), 16).ok()? + 2;
                 request.body.extend(line.bytes());
             }
-            (&mut reader).take(len as u64).read_to_end(&mut request.body).ok().filter(|read| *read == len)?;
+            (&mut reader)
+                .take(len as u64)
+                .read_to_end(&mut request.body)
+                .ok()
+                .filter(|read| *read == len)?;
             if !chunked || len == 2 {
                 return Some(request);
             }
@@ -62,14 +77,25 @@ pub struct Server {
 
 impl Server {
     /// `answer` returns the whole response, or nothing to hang up.
-    pub fn start(answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static) -> std::io::Result<Self> {
+    pub fn start(
+        answer: impl Fn(Request) -> Vec<u8> + Send + Sync + 'static,
+    ) -> std::io::Result<Self> {
         let (listener, answer) = (TcpListener::bind("127.0.0.1:0")?, Arc::new(answer));
-        let server = Self { port: listener.local_addr()?.port(), stopped: Arc::default() };
+        let server = Self {
+            port: listener.local_addr()?.port(),
+            stopped: Arc::default(),
+        };
         let stopped = server.stopped.clone();
         std::thread::spawn(move || {
-            for mut stream in listener.incoming().flatten().take_while(|_| !stopped.load(Ordering::Relaxed)) {
+            for mut stream in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !stopped.load(Ordering::Relaxed))
+            {
                 let answer = answer.clone();
-                std::thread::spawn(move || Request::read(&stream).map(|request| stream.write_all(&answer(request))));
+                std::thread::spawn(move || {
+                    Request::read(&stream).map(|request| stream.write_all(&answer(request)))
+                });
             }
         });
         Ok(server)

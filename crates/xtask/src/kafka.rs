@@ -46,8 +46,12 @@ impl Kafka {
     /// With more listeners, each a name and a port; more properties; and more arguments for formatting its storage.
     pub fn with(listeners: &[(&str, u16)], more: &str, format: &[String]) -> Result<Self> {
         let (folder, port) = (tempfile::tempdir()?, free_ports()?);
-        let [bound, advertised] = ["127.0.0.1", "localhost"]
-            .map(|host| listeners.iter().map(|(name, port)| format!(",{name}://{host}:{port}")).collect::<String>());
+        let [bound, advertised] = ["127.0.0.1", "localhost"].map(|host| {
+            listeners
+                .iter()
+                .map(|(name, port)| format!(",{name}://{host}:{port}"))
+                .collect::<String>()
+        });
         let (controller, data) = (port + 1, folder.path().join("data"));
         let properties = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@127.0.0.1:{controller}\n\
@@ -69,7 +73,11 @@ impl Kafka {
             .arg(file)
             .args(format)
             .stdout(Stdio::null()))?;
-        Ok(Self { process: Self::launch(&folder, port)?, port, folder })
+        Ok(Self {
+            process: Self::launch(&folder, port)?,
+            port,
+            folder,
+        })
     }
 
     fn launch(folder: &TempDir, port: u16) -> Result<Process> {
@@ -77,11 +85,18 @@ impl Kafka {
             java("kafka.Kafka")?.arg(folder.path().join("server.properties")),
             &folder.path().join("output.log"),
         )?;
-        let client: BaseConsumer =
-            Brokers::new(&format!("127.0.0.1:{port}")).config().set("reconnect.backoff.max.ms", "200").create()?;
-        let is_up =
-            || client.fetch_metadata(None, Duration::from_secs(1)).is_ok_and(|metadata| !metadata.brokers().is_empty());
-        wait_for("Kafka to start", || process.ensure_running().map(|()| is_up()))?;
+        let client: BaseConsumer = Brokers::new(&format!("127.0.0.1:{port}"))
+            .config()
+            .set("reconnect.backoff.max.ms", "200")
+            .create()?;
+        let is_up = || {
+            client
+                .fetch_metadata(None, Duration::from_secs(1))
+                .is_ok_and(|metadata| !metadata.brokers().is_empty())
+        };
+        wait_for("Kafka to start", || {
+            process.ensure_running().map(|()| is_up())
+        })?;
         Ok(process)
     }
 
@@ -106,7 +121,9 @@ impl AnyKafka {
     pub fn start(require_real: bool) -> Result<Self> {
         match tools::kafka_jars() {
             Ok(_) => Kafka::start().map(Self::Real),
-            Err(error) if require_real => Err(error.context("Apache Kafka is required, and it needs Java and Maven")),
+            Err(error) if require_real => {
+                Err(error.context("Apache Kafka is required, and it needs Java and Maven"))
+            }
             Err(error) => {
                 eprintln!(
                     "Apache Kafka needs Java and Maven ({error:#}).\nUsing librdkafka's built-in broker, which is NOT real Kafka."
@@ -119,7 +136,10 @@ impl AnyKafka {
     pub fn brokers(&self) -> Brokers {
         match self {
             Self::Real(kafka) => kafka.brokers(),
-            Self::BuiltIn(broker) => Brokers { address: broker.address.clone(), built_in: true },
+            Self::BuiltIn(broker) => Brokers {
+                address: broker.address.clone(),
+                built_in: true,
+            },
         }
     }
 }
@@ -152,7 +172,9 @@ impl Producer {
     pub fn send(&self, mut record: BaseRecord<'_, [u8], [u8]>) -> Result<()> {
         loop {
             match self.0.send(record) {
-                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), again)) => record = again,
+                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), again)) => {
+                    record = again
+                }
                 sent => return sent.map_err(|(error, _)| error.into()),
             }
             self.0.poll(Duration::from_millis(20));
@@ -161,18 +183,27 @@ impl Producer {
 
     pub fn flush(&self) -> Result<()> {
         self.0.flush(TIMEOUT)?;
-        self.0.context().0.get().map_or(Ok(()), |error| Err(error.clone().into()))
+        self.0
+            .context()
+            .0
+            .get()
+            .map_or(Ok(()), |error| Err(error.clone().into()))
     }
 }
 
 impl Brokers {
     pub fn new(address: &str) -> Self {
-        Self { address: address.into(), built_in: false }
+        Self {
+            address: address.into(),
+            built_in: false,
+        }
     }
 
     pub fn config(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", &self.address).set("log_level", "0");
+        config
+            .set("bootstrap.servers", &self.address)
+            .set("log_level", "0");
         config
     }
 
@@ -184,7 +215,10 @@ impl Brokers {
             ("message.max.bytes", "33554432"),
             ("linger.ms", "20"),
         ];
-        defaults.iter().chain(properties).for_each(|(name, value)| _ = config.set(*name, *value));
+        defaults
+            .iter()
+            .chain(properties)
+            .for_each(|(name, value)| _ = config.set(*name, *value));
         Ok(Producer(config.create_with_context(Deliveries::default())?))
     }
 
@@ -197,7 +231,11 @@ impl Brokers {
     ) -> Result<()> {
         let producer = self.producer(&[])?;
         for (value, partition) in values.into_iter().zip((0..partitions).cycle()) {
-            producer.send(BaseRecord::to(topic).partition(partition).payload(value.as_ref()))?;
+            producer.send(
+                BaseRecord::to(topic)
+                    .partition(partition)
+                    .payload(value.as_ref()),
+            )?;
         }
         producer.flush()
     }
@@ -207,52 +245,76 @@ impl Brokers {
         &self,
         request: impl AsyncFnOnce(&AdminClient<DefaultClientContext>, &AdminOptions) -> T,
     ) -> Result<T> {
-        let (client, options) = (self.config().create()?, AdminOptions::new().operation_timeout(Some(TIMEOUT)));
-        Ok(tokio::runtime::Builder::new_current_thread().build()?.block_on(request(&client, &options)))
+        let (client, options) = (
+            self.config().create()?,
+            AdminOptions::new().operation_timeout(Some(TIMEOUT)),
+        );
+        Ok(tokio::runtime::Builder::new_current_thread()
+            .build()?
+            .block_on(request(&client, &options)))
     }
 
     /// Returns how many partitions it has: the built-in broker always makes four.
-    pub fn create_topic(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) -> Result<i32> {
+    pub fn create_topic(
+        &self,
+        name: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Result<i32> {
         if self.built_in {
-            self.producer(&[])?.0.client().fetch_metadata(Some(name), TIMEOUT)?;
+            self.producer(&[])?
+                .0
+                .client()
+                .fetch_metadata(Some(name), TIMEOUT)?;
             return Ok(partitions.min(4));
         }
-        let topic =
-            settings.iter().fold(NewTopic::new(name, partitions, TopicReplication::Fixed(1)), |topic, (key, value)| {
-                topic.set(key, value)
-            });
-        let mut results = self.admin(async |admin, options| admin.create_topics([&topic], options).await)??;
-        results.remove(0).map_err(|error| anyhow!("cannot create a topic: {error:?}"))?;
-        self.wait_for_partition(name, partitions - 1).map(|()| partitions)
+        let topic = settings.iter().fold(
+            NewTopic::new(name, partitions, TopicReplication::Fixed(1)),
+            |topic, (key, value)| topic.set(key, value),
+        );
+        let mut results =
+            self.admin(async |admin, options| admin.create_topics([&topic], options).await)??;
+        results
+            .remove(0)
+            .map_err(|error| anyhow!("cannot create a topic: {error:?}"))?;
+        self.wait_for_partition(name, partitions - 1)
+            .map(|()| partitions)
     }
 
     pub fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {
         let results = self.admin(async |admin, options| {
-            admin.create_partitions([&NewPartitions::new(name, partitions as usize)], options).await
+            admin
+                .create_partitions([&NewPartitions::new(name, partitions as usize)], options)
+                .await
         })??;
         ensure!(results[0].is_ok(), "cannot add partitions: {results:?}");
         self.wait_for_partition(name, partitions - 1)
     }
 
     pub fn delete_topic(&self, name: &str) -> Result<()> {
-        let results = self.admin(async |admin, options| admin.delete_topics(&[name], options).await)??;
+        let results =
+            self.admin(async |admin, options| admin.delete_topics(&[name], options).await)??;
         ensure!(results[0].is_ok(), "cannot delete a topic: {results:?}");
         Ok(())
     }
 
     fn wait_for_partition(&self, topic: &str, partition: i32) -> Result<()> {
         let has_leader = || {
-            self.config()
-                .create::<BaseConsumer>()
-                .is_ok_and(|client| client.fetch_watermarks(topic, partition, Duration::from_secs(2)).is_ok())
+            self.config().create::<BaseConsumer>().is_ok_and(|client| {
+                client
+                    .fetch_watermarks(topic, partition, Duration::from_secs(2))
+                    .is_ok()
+            })
         };
         wait_for("a partition to get its leader", || Ok(has_leader()))
     }
 
     /// Commits an offset and metadata for each partition, as another consumer would.
     pub fn commit(&self, group: &str, topic: &str, entries: &[(i64, String)]) -> Result<()> {
-        let (consumer, mut list): (BaseConsumer, _) =
-            (self.config().set("group.id", group).create()?, TopicPartitionList::new());
+        let (consumer, mut list): (BaseConsumer, _) = (
+            self.config().set("group.id", group).create()?,
+            TopicPartitionList::new(),
+        );
         for ((offset, metadata), partition) in entries.iter().zip(0..) {
             let mut entry = list.add_partition(topic, partition);
             entry.set_offset(Offset::Offset(*offset))?;
@@ -262,19 +324,36 @@ impl Brokers {
     }
 
     /// The group's offset and metadata for each partition. A missing offset is -1.
-    pub fn committed(&self, group: &str, topic: &str, partitions: i32) -> Result<Vec<(i64, String)>> {
-        let (consumer, mut list): (BaseConsumer, _) =
-            (self.config().set("group.id", group).create()?, TopicPartitionList::new());
+    pub fn committed(
+        &self,
+        group: &str,
+        topic: &str,
+        partitions: i32,
+    ) -> Result<Vec<(i64, String)>> {
+        let (consumer, mut list): (BaseConsumer, _) = (
+            self.config().set("group.id", group).create()?,
+            TopicPartitionList::new(),
+        );
         list.add_partition_range(topic, 0, partitions - 1);
         let list = consumer.committed_offsets(list, TIMEOUT)?;
-        let offset = |offset| if let Offset::Offset(offset) = offset { offset } else { -1 };
+        let offset = |offset| {
+            if let Offset::Offset(offset) = offset {
+                offset
+            } else {
+                -1
+            }
+        };
         Ok(list
             .elements()
             .iter()
             .map(|entry| {
                 (
                     offset(entry.offset()),
-                    if offset(entry.offset()) < 0 { String::new() } else { entry.metadata().into() },
+                    if offset(entry.offset()) < 0 {
+                        String::new()
+                    } else {
+                        entry.metadata().into()
+                    },
                 )
             })
             .collect())

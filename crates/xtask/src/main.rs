@@ -36,7 +36,9 @@ enum Task {
 fn clickhouse() -> Result<(Option<ClickHouse>, Sql)> {
     match std::env::var("CLICKHOUSE_URL") {
         Ok(url) => Ok((None, Sql::new(&url))),
-        Err(_) => ClickHouse::start().map(|server| (server.sql(), server)).map(|(sql, server)| (Some(server), sql)),
+        Err(_) => ClickHouse::start()
+            .map(|server| (server.sql(), server))
+            .map(|(sql, server)| (Some(server), sql)),
     }
 }
 
@@ -45,12 +47,20 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Build => {
-            println!("{}\n{}", tools::build_host(true)?.display(), tools::build_plugins()?.display());
+            println!(
+                "{}\n{}",
+                tools::build_host(true)?.display(),
+                tools::build_plugins()?.display()
+            );
             Ok(())
         }
         Task::Services => {
             let (kafka, (_server, sql)) = (AnyKafka::start(false)?, clickhouse()?);
-            println!("KAFKA_BROKERS={}\nCLICKHOUSE_URL={}", kafka.brokers().address, sql.url);
+            println!(
+                "KAFKA_BROKERS={}\nCLICKHOUSE_URL={}",
+                kafka.brokers().address,
+                sql.url
+            );
             eprintln!("Ctrl-C stops them and deletes their data.");
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
                 let mut terminate = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())?;
@@ -60,6 +70,8 @@ fn main() -> Result<()> {
         Task::Fuzz(arguments) => fuzz::run(&arguments),
         Task::Dist => dist::run(),
         Task::Bench(arguments) => bench::run(&arguments),
-        Task::Chaos(plan) => tools::build_plugins().and_then(|_| chaos::run(&tools::build_host(true)?, plan)),
+        Task::Chaos(plan) => {
+            tools::build_plugins().and_then(|_| chaos::run(&tools::build_host(true)?, plan))
+        }
     }
 }

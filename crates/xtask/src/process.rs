@@ -17,13 +17,17 @@ pub fn wait_for(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<(
     let began = Instant::now();
     while !holds()? {
         ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+        std::thread::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        );
     }
     Ok(())
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
-    let status = command.status().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let status = command
+        .status()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(status.success(), "{command:?} failed");
     Ok(())
 }
@@ -31,10 +35,20 @@ pub fn run(command: &mut Command) -> Result<()> {
 /// The first of two free loopback ports. They lie below the ephemeral range, so a restarted server finds its own again.
 pub fn free_ports() -> Result<u16> {
     static NEXT: AtomicU16 = AtomicU16::new(0);
-    let candidate =
-        || 12_000 + 2 * ((std::process::id() as u16 % 97 * 100 + NEXT.fetch_add(1, Ordering::Relaxed)) % 9_900);
-    let is_free = |port: &u16| [*port, port + 1].iter().all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
-    (0..1000).map(|_| candidate()).find(is_free).context("there is no free port on loopback")
+    let candidate = || {
+        12_000
+            + 2 * ((std::process::id() as u16 % 97 * 100 + NEXT.fetch_add(1, Ordering::Relaxed))
+                % 9_900)
+    };
+    let is_free = |port: &u16| {
+        [*port, port + 1]
+            .iter()
+            .all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+    };
+    (0..1000)
+        .map(|_| candidate())
+        .find(is_free)
+        .context("there is no free port on loopback")
 }
 
 /// It is killed when dropped. On Linux it also dies with the thread that started it.
@@ -52,8 +66,15 @@ impl Process {
         unsafe {
             command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)));
         }
-        let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
-        Ok(Self { child: child.with_context(|| format!("cannot run {:?}", command.get_program()))?, log: log.into() })
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file)
+            .spawn();
+        Ok(Self {
+            child: child.with_context(|| format!("cannot run {:?}", command.get_program()))?,
+            log: log.into(),
+        })
     }
 
     pub fn log(&self) -> String {
@@ -75,7 +96,8 @@ impl Process {
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        wait_for("a process to end", || Ok(self.child.try_wait()?.is_some())).with_context(|| self.log())?;
+        wait_for("a process to end", || Ok(self.child.try_wait()?.is_some()))
+            .with_context(|| self.log())?;
         Ok(self.child.wait()?)
     }
 
@@ -87,14 +109,29 @@ impl Process {
     /// CPU seconds so far. It needs Linux.
     pub fn cpu(&self) -> Result<f64> {
         let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let ticks = stat.rsplit(") ").next().unwrap_or_default().split(' ').skip(11).take(2);
+        let ticks = stat
+            .rsplit(") ")
+            .next()
+            .unwrap_or_default()
+            .split(' ')
+            .skip(11)
+            .take(2);
         Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
     }
 
     /// The most resident memory so far, in MiB. It needs Linux.
     pub fn peak_memory(&self) -> Option<f64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
+        Some(
+            status
+                .split_once("VmHWM:")?
+                .1
+                .split_whitespace()
+                .next()?
+                .parse::<f64>()
+                .ok()?
+                / 1024.0,
+        )
     }
 
     /// Waits for it to succeed, and returns its CPU seconds and its peak memory in MiB. It needs Linux.

@@ -17,7 +17,8 @@ pub struct Insert<'a> {
 }
 
 fn forward(request: &Request, upstream: &str, body: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut stream = TcpStream::connect(upstream.trim_start_matches("http://").trim_end_matches('/'))?;
+    let mut stream =
+        TcpStream::connect(upstream.trim_start_matches("http://").trim_end_matches('/'))?;
     stream.write_all(format!("{}Connection: close\r\n\r\n", request.head).as_bytes())?;
     stream.write_all(body)?;
     let mut reply = Vec::new();
@@ -52,7 +53,11 @@ pub fn tls(folder: &Path, upstream: u16) -> anyhow::Result<(Process, u16)> {
         .arg(folder)
         .args([port, upstream].map(|port| port.to_string()));
     let mut process = Process::spawn(&mut python, &folder.join("tls.txt"))?;
-    wait_for("the TLS proxy", || process.ensure_running().map(|()| TcpStream::connect(("127.0.0.1", port)).is_ok()))?;
+    wait_for("the TLS proxy", || {
+        process
+            .ensure_running()
+            .map(|()| TcpStream::connect(("127.0.0.1", port)).is_ok())
+    })?;
     Ok((process, port))
 }
 
@@ -73,18 +78,35 @@ impl Insert<'_> {
 
     /// Sends half of it on, and hangs up on both sides.
     pub fn cut(&self) -> Vec<u8> {
-        forward(self.request, self.upstream, &self.request.body[..self.request.body.len() / 2]).unwrap_or_default()
+        forward(
+            self.request,
+            self.upstream,
+            &self.request.body[..self.request.body.len() / 2],
+        )
+        .unwrap_or_default()
     }
 }
 
 /// `decide` returns the response to each insert, or nothing to hang up. Other requests pass.
-pub fn proxy(url: &str, decide: impl Fn(Insert<'_>) -> Vec<u8> + Send + Sync + 'static) -> std::io::Result<Server> {
+pub fn proxy(
+    url: &str,
+    decide: impl Fn(Insert<'_>) -> Vec<u8> + Send + Sync + 'static,
+) -> std::io::Result<Server> {
     let upstream = url.to_owned();
     Server::start(move |request| {
-        let token =
-            request.target().split(['?', '&']).find_map(|pair| pair.strip_prefix("insert_deduplication_token="));
-        let insert =
-            Insert { request: &request, upstream: &upstream, token: token.unwrap_or_default().replace("%3A", ":") };
-        if token.is_some() { decide(insert) } else { insert.pass() }
+        let token = request
+            .target()
+            .split(['?', '&'])
+            .find_map(|pair| pair.strip_prefix("insert_deduplication_token="));
+        let insert = Insert {
+            request: &request,
+            upstream: &upstream,
+            token: token.unwrap_or_default().replace("%3A", ":"),
+        };
+        if token.is_some() {
+            decide(insert)
+        } else {
+            insert.pass()
+        }
     })
 }

@@ -24,7 +24,9 @@ fn lint(node: Option<&std::path::Path>) -> Result<()> {
     for folder in ["", "plugins"] {
         run_command(cargo("fmt --all --check").current_dir(tools::root().join(folder)))?;
     }
-    run_command(&mut cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings"))?;
+    run_command(&mut cargo(
+        "clippy --locked --workspace --all-targets --all-features -- -D warnings",
+    ))?;
     run_command(
         cargo("clippy --locked --all-targets -- -D warnings")
             .current_dir(plugins)
@@ -32,16 +34,26 @@ fn lint(node: Option<&std::path::Path>) -> Result<()> {
     )?;
     let tool = |folder: &std::path::Path, line: &str| {
         let (name, arguments) = line.split_once(' ').unwrap_or_default();
-        run_command(Command::new(folder.join(name)).args(arguments.split(' ')).current_dir(tools::root()))
+        run_command(
+            Command::new(folder.join(name))
+                .args(arguments.split(' '))
+                .current_dir(tools::root()),
+        )
     };
     let python = tools::python_tools()?;
     tool(&python, "ruff check --quiet .")?;
     tool(&python, "mypy --config-file mypy.ini")?;
-    node.into_iter().try_for_each(|node| tool(node, "eslint .").and_then(|()| tool(node, "tsc --project sdks/js")))
+    node.into_iter().try_for_each(|node| {
+        tool(node, "eslint .").and_then(|()| tool(node, "tsc --project sdks/js"))
+    })
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let node = if arguments.require_real || tools::is_installed("npm") { Some(tools::node_tools()?) } else { None };
+    let node = if arguments.require_real || tools::is_installed("npm") {
+        Some(tools::node_tools()?)
+    } else {
+        None
+    };
     if arguments.filter.is_none() {
         lint(node.as_deref())?;
     }
@@ -56,11 +68,16 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let tests = "test --locked --workspace --all-features --no-fail-fast";
     run_command(cargo(tests).arg("--no-run"))?;
 
-    let (kafka, (_server, sql)) = (AnyKafka::start(arguments.require_real)?, crate::clickhouse()?);
+    let (kafka, (_server, sql)) = (
+        AnyKafka::start(arguments.require_real)?,
+        crate::clickhouse()?,
+    );
     let brokers = kafka.brokers();
     let no_browser = !arguments.require_real && !tools::is_installed("chromium");
     let (skipped, missing): (Vec<&str>, Vec<&str>) = [
-        brokers.built_in.then_some((REAL_KAFKA, "Apache Kafka, which needs Java and Maven")),
+        brokers
+            .built_in
+            .then_some((REAL_KAFKA, "Apache Kafka, which needs Java and Maven")),
         node.is_none().then_some(("javascript", "npm")),
         no_browser.then_some(("in_chromium", "Chromium")),
     ]
@@ -68,15 +85,25 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     .flatten()
     .unzip();
     let mut command = cargo(tests);
-    command.arg("--").args(&arguments.filter).args(skipped.iter().flat_map(|name| ["--skip", name]));
+    command
+        .arg("--")
+        .args(&arguments.filter)
+        .args(skipped.iter().flat_map(|name| ["--skip", name]));
     command
         .env("KAFKA_BROKERS", &brokers.address)
         .env("CLICKHOUSE_URL", &sql.url)
         .envs(brokers.built_in.then_some(("KAFKA_IS_BUILT_IN", "1")));
     let result = run_command(&mut command);
     if !skipped.is_empty() {
-        println!("\nThese tests were SKIPPED, for want of {}:", missing.join("; and of "));
-        run_command(cargo(tests).args(["--quiet", "--test", "end_to_end", "--", "--list"]).args(skipped))?;
+        println!(
+            "\nThese tests were SKIPPED, for want of {}:",
+            missing.join("; and of ")
+        );
+        run_command(
+            cargo(tests)
+                .args(["--quiet", "--test", "end_to_end", "--", "--list"])
+                .args(skipped),
+        )?;
     }
     result
 }

@@ -12,7 +12,11 @@ const WASM: &str = "wasm32-unknown-unknown";
 const CONDA_RUST: &str = "1.96.0";
 
 pub fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(Path::new(".")).into()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap_or(Path::new("."))
+        .into()
 }
 
 pub fn target() -> PathBuf {
@@ -21,7 +25,8 @@ pub fn target() -> PathBuf {
 
 pub fn cache() -> PathBuf {
     let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let base = variable("XDG_CACHE_HOME").unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"));
+    let base = variable("XDG_CACHE_HOME")
+        .unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"));
     variable("WEIRHOUSE_CACHE").unwrap_or(base.join("weirhouse"))
 }
 
@@ -44,7 +49,10 @@ fn installer(program: impl AsRef<std::ffi::OsStr>) -> Command {
 /// Runs `install` on a cache folder, unless it has already succeeded for this `content`.
 fn cached(name: &str, content: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     std::fs::create_dir_all(cache())?;
-    let (folder, stamp) = (cache().join(name), cache().join(format!("{name}.installed")));
+    let (folder, stamp) = (
+        cache().join(name),
+        cache().join(format!("{name}.installed")),
+    );
     let lock = std::fs::File::create(cache().join(format!("{name}.lock")))?;
     lock.lock()?;
     if !folder.exists() || std::fs::read_to_string(&stamp).ok().as_deref() != Some(content) {
@@ -58,8 +66,11 @@ fn cached(name: &str, content: &str, install: impl FnOnce(&Path) -> Result<()>) 
 /// The `bin` folder of a Python environment with these packages.
 pub fn python(name: &str, packages: &[&str]) -> Result<PathBuf> {
     let folder = cached(name, &packages.join(" "), |folder| {
-        run(installer("python3").args(["-m", "venv"]).arg(folder)).context("Python 3 with venv is needed")?;
-        run(installer(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages))
+        run(installer("python3").args(["-m", "venv"]).arg(folder))
+            .context("Python 3 with venv is needed")?;
+        run(installer(folder.join("bin/pip"))
+            .args(["install", "--quiet"])
+            .args(packages))
     });
     Ok(folder?.join("bin"))
 }
@@ -68,15 +79,27 @@ pub fn python(name: &str, packages: &[&str]) -> Result<PathBuf> {
 pub fn python_tools() -> Result<PathBuf> {
     python(
         "python-tools",
-        &["ruff==0.17.8", "mypy==2.5.0", "componentize-py==0.25.1", "confluent-kafka[avro,protobuf]==2.16.2"],
+        &[
+            "ruff==0.17.8",
+            "mypy==2.5.0",
+            "componentize-py==0.25.1",
+            "confluent-kafka[avro,protobuf]==2.16.2",
+        ],
     )
 }
 
 /// The `bin` folder of JavaScript's linters and the plugin compiler.
 pub fn node_tools() -> Result<PathBuf> {
-    let packages = ["@bytecodealliance/jco@1.42.0", "eslint@10.17.0", "typescript@7.1.2"];
+    let packages = [
+        "@bytecodealliance/jco@1.42.0",
+        "eslint@10.17.0",
+        "typescript@7.1.2",
+    ];
     let folder = cached("node", &packages.join(" "), |folder| {
-        run(installer("npm").args(["install", "--silent", "--prefix"]).arg(folder).args(packages))
+        run(installer("npm")
+            .args(["install", "--silent", "--prefix"])
+            .arg(folder)
+            .args(packages))
     });
     Ok(folder?.join("node_modules/.bin"))
 }
@@ -97,33 +120,43 @@ pub fn kafka_jars() -> Result<PathBuf> {
 
 /// A `bin` folder with a Rust that can build for wasm, or `None` if the one on PATH can.
 pub fn wasm_toolchain() -> Result<Option<PathBuf>> {
-    let library = Command::new("rustc").args(["--print", "target-libdir", "--target", WASM]).output()?.stdout;
+    let library = Command::new("rustc")
+        .args(["--print", "target-libdir", "--target", WASM])
+        .output()?
+        .stdout;
     if Path::new(String::from_utf8_lossy(&library).trim()).exists() {
         return Ok(None);
     }
     if !is_installed("micromamba") {
         return run(installer("rustup").args(["target", "add", WASM])).map(|()| None);
     }
-    let packages = [format!("rust={CONDA_RUST}"), format!("rust-std-{WASM}={CONDA_RUST}")];
+    let packages = [
+        format!("rust={CONDA_RUST}"),
+        format!("rust-std-{WASM}={CONDA_RUST}"),
+    ];
     let folder = cached(&format!("rust-{CONDA_RUST}"), WASM, |folder| {
-        run(installer("micromamba").args(["create", "-q", "-y", "-c", "conda-forge", "-p"]).arg(folder).args(packages))
+        run(installer("micromamba")
+            .args(["create", "-q", "-y", "-c", "conda-forge", "-p"])
+            .arg(folder)
+            .args(packages))
     });
     Ok(Some(folder?.join("bin")))
 }
 
 /// PATH with these folders first.
 pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<std::ffi::OsString> {
-    Ok(std::env::join_paths(
-        folders.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())),
-    )?)
+    Ok(std::env::join_paths(folders.into_iter().chain(
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
+    ))?)
 }
 
 /// Cargo in the checkout, without what `cargo run` adds to the environment, which would make build scripts run again.
 pub fn cargo(arguments: &str) -> Command {
     let mut command = Command::new("cargo");
     command.args(arguments.split(' ')).current_dir(root());
-    let added =
-        |name: &String| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "CARGO";
+    let added = |name: &String| {
+        name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "CARGO"
+    };
     for name in std::env::vars().map(|(name, _)| name).filter(added) {
         command.env_remove(name);
     }
@@ -133,12 +166,20 @@ pub fn cargo(arguments: &str) -> Command {
 /// Builds every plugin into `target/plugins`, which it returns.
 pub fn build_plugins() -> Result<PathBuf> {
     let (built, plugins) = (target().join("wasm"), root().join("target/plugins"));
-    let mut build = cargo(&format!("build --quiet --release --locked --target {WASM} --target-dir"));
-    run(build.arg(&built).current_dir(root().join("plugins")).env("PATH", path_with(wasm_toolchain()?)?))?;
+    let mut build = cargo(&format!(
+        "build --quiet --release --locked --target {WASM} --target-dir"
+    ));
+    run(build
+        .arg(&built)
+        .current_dir(root().join("plugins"))
+        .env("PATH", path_with(wasm_toolchain()?)?))?;
     std::fs::create_dir_all(&plugins)?;
     for file in std::fs::read_dir(built.join(WASM).join("release"))? {
         let path = file?.path();
-        if let Some(name) = path.file_name().filter(|_| path.extension().is_some_and(|extension| extension == "wasm")) {
+        if let Some(name) = path.file_name().filter(|_| {
+            path.extension()
+                .is_some_and(|extension| extension == "wasm")
+        }) {
             std::fs::copy(&path, plugins.join(name))?;
         }
     }
@@ -152,5 +193,9 @@ pub fn build_host(release: bool) -> Result<PathBuf> {
     } else {
         "build --locked --workspace"
     }))?;
-    Ok(target().join(if release { "release/weirhouse" } else { "debug/weirhouse" }))
+    Ok(target().join(if release {
+        "release/weirhouse"
+    } else {
+        "debug/weirhouse"
+    }))
 }

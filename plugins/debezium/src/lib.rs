@@ -5,7 +5,9 @@
 
 use serde::Deserialize;
 use weirhouse_sdk::Error;
-use weirhouse_sdk::raw::{self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View};
+use weirhouse_sdk::raw::{
+    self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -41,33 +43,56 @@ impl View for Changes {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
         let Config { version } = raw::config(config)?;
         let tuple = |name: &str| {
-            let found = raw::find(source, name).ok().filter(|fields| matches!(fields[0].kind, Kind::Struct(_)));
-            found.ok_or_else(|| format!("declare the column `{name} Tuple(id UInt64, …)`, with the row's columns"))
+            let found = raw::find(source, name)
+                .ok()
+                .filter(|fields| matches!(fields[0].kind, Kind::Struct(_)));
+            found.ok_or_else(|| {
+                format!("declare the column `{name} Tuple(id UInt64, …)`, with the row's columns")
+            })
         };
         let (after, before) = (raw::as_bytes(tuple("after")?), tuple("before")?);
         let mut reads = vec![
             Field::new("op", Kind::Text),
             Field::new("_tombstone", Kind::Boolean),
-            Field { nullable: true, ..Field::new(version.as_deref().unwrap_or("_offset"), Kind::Uint(64)) },
+            Field {
+                nullable: true,
+                ..Field::new(version.as_deref().unwrap_or("_offset"), Kind::Uint(64))
+            },
         ];
         let first = append(&mut reads, &after);
         let mut members = Vec::new();
         for at in raw::children(&after) {
             let fields = raw::subtree(&after[at..]);
             let name = &fields[0].name;
-            let in_before = raw::children(before).any(|at| before[at].name == *name).then(|| {
-                reads.push(Field::new("before", Kind::Struct(1)));
-                append(&mut reads, fields)
+            let in_before = raw::children(before)
+                .any(|at| before[at].name == *name)
+                .then(|| {
+                    reads.push(Field::new("before", Kind::Struct(1)));
+                    append(&mut reads, fields)
+                });
+            let key = raw::find(source, name)
+                .is_ok()
+                .then(|| append(&mut reads, fields));
+            members.push(Member {
+                output: at - 1,
+                after: first + at,
+                before: in_before,
+                key,
             });
-            let key = raw::find(source, name).is_ok().then(|| append(&mut reads, fields));
-            members.push(Member { output: at - 1, after: first + at, before: in_before, key });
         }
         if members.iter().all(|member| member.before.is_none()) {
             return Err("`before` needs the members of `after` that make the table's key".into());
         }
-        let added = [Field::new("version", Kind::Uint(64)), Field::new("is_deleted", Kind::Uint(8))];
+        let added = [
+            Field::new("version", Kind::Uint(64)),
+            Field::new("is_deleted", Kind::Uint(8)),
+        ];
         let computed = [&after[1..], &added].concat();
-        let outputs = vec![Output { name: "changes".into(), computed: computed.clone(), copied: Vec::new() }];
+        let outputs = vec![Output {
+            name: "changes".into(),
+            computed: computed.clone(),
+            copied: Vec::new(),
+        }];
         Ok((Self { members, computed }, Plan { reads, outputs }))
     }
 
@@ -77,28 +102,49 @@ impl View for Changes {
         for row in 0..input.len as usize {
             let (place, deleted): (fn(&Member) -> Option<usize>, _) = match given[OP].text(row) {
                 // Without key columns it names no row, and the delete event before it has done the work.
-                _ if given[TOMBSTONE].boolean(row) && self.members.iter().all(|each| each.key.is_none()) => continue,
+                _ if given[TOMBSTONE].boolean(row)
+                    && self.members.iter().all(|each| each.key.is_none()) =>
+                {
+                    continue;
+                }
                 _ if given[TOMBSTONE].boolean(row) => (|member| member.key, true),
                 "c" | "r" | "u" => (|member| Some(member.after), false),
                 "d" => (|member| member.before, true),
                 "m" => continue,
                 other => {
-                    let cure = if other == "t" { "truncate the table yourself" } else { "check the column's `path`" };
-                    rejects.push(Reject { row: row as u32, reason: format!("op {other:?} changes no row; {cure}") });
+                    let cure = if other == "t" {
+                        "truncate the table yourself"
+                    } else {
+                        "check the column's `path`"
+                    };
+                    rejects.push(Reject {
+                        row: row as u32,
+                        reason: format!("op {other:?} changes no row; {cure}"),
+                    });
                     continue;
                 }
             };
             for member in &self.members {
                 // In a delete, `after` is null and so holds the defaults.
                 let (from, to) = (place(member).unwrap_or(member.after), member.output);
-                raw::copy_row(&self.computed[to..], &given[from..], row, &mut columns[to..]);
+                raw::copy_row(
+                    &self.computed[to..],
+                    &given[from..],
+                    row,
+                    &mut columns[to..],
+                );
             }
-            let [.., version, is_deleted] = &mut columns[..] else { unreachable!() };
+            let [.., version, is_deleted] = &mut columns[..] else {
+                unreachable!()
+            };
             version.push_fixed(&given[VERSION].fixed::<8>(row));
             is_deleted.push_fixed(&[deleted.into()]);
             origins.push(row as u32);
         }
-        Ok(Outcome { outputs: vec![Rows::new(origins.len(), columns, Some(origins))], rejects })
+        Ok(Outcome {
+            outputs: vec![Rows::new(origins.len(), columns, Some(origins))],
+            rejects,
+        })
     }
 }
 
@@ -110,7 +156,9 @@ mod tests {
 
     #[test]
     fn a_tombstone_deletes_the_row_of_its_key() {
-        let (id, tuple) = (Field::new("id", Kind::Uint(8)), |name| Field::new(name, Kind::Struct(1)));
+        let (id, tuple) = (Field::new("id", Kind::Uint(8)), |name| {
+            Field::new(name, Kind::Struct(1))
+        });
         let source = [tuple("before"), id.clone(), tuple("after"), id.clone(), id];
         let (view, plan) = Changes::configure("{}", &source).unwrap();
         let mut columns = vec![Column::default(); plan.reads.len()];
@@ -119,7 +167,12 @@ mod tests {
         columns[VERSION].push_fixed(&9u64.to_le_bytes());
         columns.last_mut().unwrap().push_fixed(&[7]);
         let outcome = view.transform(Batch { len: 1, columns }).unwrap();
-        let row: Vec<u8> = outcome.outputs[0].computed.columns.iter().map(|column| column.values[0]).collect();
+        let row: Vec<u8> = outcome.outputs[0]
+            .computed
+            .columns
+            .iter()
+            .map(|column| column.values[0])
+            .collect();
         assert_eq!(row, [7, 9, 1]);
     }
 }

@@ -40,7 +40,11 @@ struct Hostile {
 static CALLS: AtomicU64 = AtomicU64::new(0);
 
 fn recurse(depth: u64) -> u64 {
-    if depth == 0 { 0 } else { black_box(recurse(black_box(depth - 1))) + 1 }
+    if depth == 0 {
+        0
+    } else {
+        black_box(recurse(black_box(depth - 1))) + 1
+    }
 }
 
 /// Does the act, and returns what to say.
@@ -54,11 +58,17 @@ fn perform(act: &str, number: u64) -> String {
         "log" => (0..number).for_each(|line| log!(info, "flood {line}\n\x1b[2J")),
         "say" => return "x".repeat(number as usize),
         "remember" => return CALLS.fetch_add(1, Ordering::Relaxed).to_string(),
-        "directories" => return wasi::filesystem::preopens::get_directories().len().to_string(),
+        "directories" => {
+            return wasi::filesystem::preopens::get_directories()
+                .len()
+                .to_string();
+        }
         "environment" => return wasi::cli::environment::get_environment().len().to_string(),
         "clock" => return wasi::clocks::wall_clock::now().seconds.to_string(),
         "random" => return wasi::random::random::get_random_u64().to_string(),
-        "connect" => wasi::sockets::tcp_create_socket::create_tcp_socket().start_connect(number as u16),
+        "connect" => {
+            wasi::sockets::tcp_create_socket::create_tcp_socket().start_connect(number as u16)
+        }
         _ => {}
     }
     act.into()
@@ -71,24 +81,47 @@ impl View for Hostile {
             computed: vec![Field::new("said", Kind::Text)],
             copied: vec!["id".into(), "pad".into()],
         };
-        let reads = vec![Field::new("act", Kind::Text), Field::new("n", Kind::Uint(64))];
-        Ok((Self { broken: config.contains("\"broken\":true") }, Plan { reads, outputs: vec![output] }))
+        let reads = vec![
+            Field::new("act", Kind::Text),
+            Field::new("n", Kind::Uint(64)),
+        ];
+        Ok((
+            Self {
+                broken: config.contains("\"broken\":true"),
+            },
+            Plan {
+                reads,
+                outputs: vec![output],
+            },
+        ))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
         assert!(!self.broken, "this plugin is broken");
         let (mut said, mut origins, mut rejects) = (Column::default(), Vec::new(), Vec::new());
-        let acts: Vec<&str> = (0..input.len as usize).map(|row| input.columns[0].text(row)).collect();
+        let acts: Vec<&str> = (0..input.len as usize)
+            .map(|row| input.columns[0].text(row))
+            .collect();
         for (row, act) in (0..).zip(&acts) {
             let number = u64::from_le_bytes(input.columns[1].fixed(row as usize));
             let text = perform(act, number);
             for _ in 0..if *act == "repeat" { number } else { 1 } {
-                said.push_bytes(if *act == "bad-utf8" { b"\xff" } else { text.as_bytes() });
+                said.push_bytes(if *act == "bad-utf8" {
+                    b"\xff"
+                } else {
+                    text.as_bytes()
+                });
                 origins.push(if *act == "bad-origin" { input.len } else { row });
             }
             match *act {
-                "reject" => rejects.push(Reject { row, reason: "told to reject".into() }),
-                "bad-reject" => rejects.push(Reject { row: input.len, reason: String::new() }),
+                "reject" => rejects.push(Reject {
+                    row,
+                    reason: "told to reject".into(),
+                }),
+                "bad-reject" => rejects.push(Reject {
+                    row: input.len,
+                    reason: String::new(),
+                }),
                 "error" => return Err("told to fail".into()),
                 _ => {}
             }
@@ -104,7 +137,10 @@ impl View for Hostile {
                 _ => {}
             }
         }
-        Ok(Outcome { outputs: vec![rows], rejects })
+        Ok(Outcome {
+            outputs: vec![rows],
+            rejects,
+        })
     }
 }
 

@@ -36,50 +36,109 @@ struct Redact {
 impl Redact {
     fn mask(&self, text: &str) -> String {
         let len = text.chars().count();
-        let hidden = if len > 2 * self.keep_last { len - self.keep_last } else { len };
-        text.chars().enumerate().map(|(at, char)| if at < hidden { '*' } else { char }).collect()
+        let hidden = if len > 2 * self.keep_last {
+            len - self.keep_last
+        } else {
+            len
+        };
+        text.chars()
+            .enumerate()
+            .map(|(at, char)| if at < hidden { '*' } else { char })
+            .collect()
     }
 
     fn hash(&self, bytes: &[u8]) -> String {
-        format!("{:x}", self.mac.clone().chain_update(bytes).finalize().into_bytes())
+        format!(
+            "{:x}",
+            self.mac.clone().chain_update(bytes).finalize().into_bytes()
+        )
     }
 }
 
 impl View for Redact {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config { drop, mask, keep_last, hash, key } = raw::config(config)?;
+        let Config {
+            drop,
+            mask,
+            keep_last,
+            hash,
+            key,
+        } = raw::config(config)?;
         let key = key.map_or(String::new(), |Key::Text(key)| key);
         if key.is_empty() && !hash.is_empty() {
-            return Err("`hash` needs a secret `key`, or anyone could hash guesses until one matches".into());
+            return Err(
+                "`hash` needs a secret `key`, or anyone could hash guesses until one matches"
+                    .into(),
+            );
         }
         let (mut reads, mut computed) = (Vec::new(), Vec::new());
         for name in mask.iter().chain(&hash) {
             let given = &raw::find(source, name)?[0];
-            let kind = if matches!(given.kind, Kind::Int(_) | Kind::Uint(_)) { Kind::Int(128) } else { Kind::Bytes };
-            reads.push(Field { kind, ..given.clone() });
-            computed.push(Field { kind: Kind::Text, ..given.clone() });
+            let kind = if matches!(given.kind, Kind::Int(_) | Kind::Uint(_)) {
+                Kind::Int(128)
+            } else {
+                Kind::Bytes
+            };
+            reads.push(Field {
+                kind,
+                ..given.clone()
+            });
+            computed.push(Field {
+                kind: Kind::Text,
+                ..given.clone()
+            });
         }
         // A misspelt name must not let a column through.
-        if let Some(name) =
-            drop.iter().chain(&mask).chain(&hash).find(|name| raw::declared(source).all(|own| own != *name))
+        if let Some(name) = drop
+            .iter()
+            .chain(&mask)
+            .chain(&hash)
+            .find(|name| raw::declared(source).all(|own| own != *name))
         {
             return Err(format!("{name:?} is not one of the stream's `columns`").into());
         }
-        let untouched = |name: &String| [&drop, &mask, &hash].iter().all(|names| !names.contains(name));
-        let copied = raw::declared(source).map(String::from).filter(untouched).collect();
-        let view =
-            Self { masked: mask.len(), keep_last, mac: Hmac::new_from_slice(key.as_bytes())?, reads: reads.clone() };
-        Ok((view, Plan { reads, outputs: vec![Output { name: "rows".into(), computed, copied }] }))
+        let untouched = |name: &String| {
+            [&drop, &mask, &hash]
+                .iter()
+                .all(|names| !names.contains(name))
+        };
+        let copied = raw::declared(source)
+            .map(String::from)
+            .filter(untouched)
+            .collect();
+        let view = Self {
+            masked: mask.len(),
+            keep_last,
+            mac: Hmac::new_from_slice(key.as_bytes())?,
+            reads: reads.clone(),
+        };
+        Ok((
+            view,
+            Plan {
+                reads,
+                outputs: vec![Output {
+                    name: "rows".into(),
+                    computed,
+                    copied,
+                }],
+            },
+        ))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
         let mut columns = vec![Column::default(); input.columns.len()];
         for (at, (given, column)) in input.columns.iter().zip(&mut columns).enumerate() {
             for row in 0..input.len as usize {
-                let number =
-                    (self.reads[at].kind != Kind::Bytes).then(|| i128::from_le_bytes(given.fixed(row)).to_string());
-                let bytes = number.as_ref().map_or_else(|| given.bytes(row), String::as_bytes);
-                let text = if at < self.masked { self.mask(&String::from_utf8_lossy(bytes)) } else { self.hash(bytes) };
+                let number = (self.reads[at].kind != Kind::Bytes)
+                    .then(|| i128::from_le_bytes(given.fixed(row)).to_string());
+                let bytes = number
+                    .as_ref()
+                    .map_or_else(|| given.bytes(row), String::as_bytes);
+                let text = if at < self.masked {
+                    self.mask(&String::from_utf8_lossy(bytes))
+                } else {
+                    self.hash(bytes)
+                };
                 column.push_bytes(text.as_bytes());
                 if given.is_null(row) {
                     column.make_last_null();
@@ -87,7 +146,10 @@ impl View for Redact {
             }
         }
         let rows = Rows::new(input.len as usize, columns, Some((0..input.len).collect()));
-        Ok(Outcome { outputs: vec![rows], rejects: Vec::new() })
+        Ok(Outcome {
+            outputs: vec![rows],
+            rejects: Vec::new(),
+        })
     }
 }
 

@@ -28,17 +28,28 @@ fn purchase(payload: &str) -> Result<(Cow<'_, str>, u32), String> {
 #[view]
 fn view(clicks: Batch<Click>, revenue: &mut Rows<Revenue>) -> Result<(), Error> {
     let mut sums = BTreeMap::<_, (u64, u64)>::new();
-    for (row, click) in clicks.iter().enumerate().filter(|(_, click)| click.event_type == b"purchase") {
+    for (row, click) in clicks
+        .iter()
+        .enumerate()
+        .filter(|(_, click)| click.event_type == b"purchase")
+    {
         match purchase(click.payload) {
             Ok((country, cents)) => {
-                let sum = sums.entry((click.timestamp.bucket(60), country)).or_default();
+                let sum = sums
+                    .entry((click.timestamp.bucket(60), country))
+                    .or_default();
                 *sum = (sum.0 + 1, sum.1 + u64::from(cents));
             }
             Err(error) => clicks.reject(row, format!("payload: {error}")),
         }
     }
     for ((minute, country), (orders, cents)) in sums {
-        revenue.push_summary(Revenue { minute, country: &country, orders, cents });
+        revenue.push_summary(Revenue {
+            minute,
+            country: &country,
+            orders,
+            cents,
+        });
     }
     Ok(())
 }
@@ -49,7 +60,11 @@ mod tests {
 
     #[test]
     fn purchases_in_one_minute_are_summed() {
-        let click = |millis, event_type, payload| Click { timestamp: Timestamp(millis), event_type, payload };
+        let click = |millis, event_type, payload| Click {
+            timestamp: Timestamp(millis),
+            event_type,
+            payload,
+        };
         let paid = r#"{"country":"DE","cents":250}"#;
         let rows = [
             click(61_000, &b"purchase"[..], paid),
@@ -61,8 +76,20 @@ mod tests {
         view(clicks.clone(), &mut revenue).unwrap();
         assert_eq!(
             revenue.iter().collect::<Vec<_>>(),
-            [Revenue { minute: Timestamp(60), country: "DE", orders: 2, cents: 500 }]
+            [Revenue {
+                minute: Timestamp(60),
+                country: "DE",
+                orders: 2,
+                cents: 500
+            }]
         );
-        assert_eq!(clicks.rejects().iter().map(|reject| reject.row).collect::<Vec<_>>(), [2]);
+        assert_eq!(
+            clicks
+                .rejects()
+                .iter()
+                .map(|reject| reject.row)
+                .collect::<Vec<_>>(),
+            [2]
+        );
     }
 }

@@ -59,27 +59,52 @@ impl Condition {
             Kind::Float(_) | Kind::Decimal(_) => (Kind::Float(64), Value::is_number),
             Kind::Timestamp(_) | Kind::Date => (Kind::Timestamp(3), Value::is_number),
             Kind::Array | Kind::Map | Kind::Struct(_) => {
-                return Err(format!("{column:?} is not a scalar; declare a column with a `path` into it").into());
+                return Err(format!(
+                    "{column:?} is not a scalar; declare a column with a `path` into it"
+                )
+                .into());
             }
             _ => (Kind::Bytes, Value::is_string),
         };
-        let values = if let Value::Array(values) = value { values } else { vec![value] };
+        let values = if let Value::Array(values) = value {
+            values
+        } else {
+            vec![value]
+        };
         let on_text = matches!(op, Op::Contains | Op::StartsWith);
-        if !matches!(op, Op::IsNull | Op::IsNotNull) && (!values.iter().all(fits) || (on_text && kind != Kind::Bytes)) {
+        if !matches!(op, Op::IsNull | Op::IsNotNull)
+            && (!values.iter().all(fits) || (on_text && kind != Kind::Bytes))
+        {
             let cure = "give a string for text, a number for numbers, and epoch seconds for times";
-            return Err(format!("the condition on {column:?} does not fit its type; {cure}").into());
+            return Err(
+                format!("the condition on {column:?} does not fit its type; {cure}").into(),
+            );
         }
-        Ok((Test { kind, op, values }, Field { name: column, kind, nullable: true }))
+        Ok((
+            Test { kind, op, values },
+            Field {
+                name: column,
+                kind,
+                nullable: true,
+            },
+        ))
     }
 }
 
 impl Test {
     fn compare(&self, column: &Column, row: usize, value: &Value) -> Option<Ordering> {
-        match (self.kind, value.as_number().and_then(|number| number.as_i128())) {
+        match (
+            self.kind,
+            value.as_number().and_then(|number| number.as_i128()),
+        ) {
             (Kind::Boolean, _) => column.boolean(row).partial_cmp(&value.as_bool()?),
             (Kind::Bytes, _) => column.bytes(row).partial_cmp(value.as_str()?.as_bytes()),
-            (Kind::Int(_), Some(whole)) => i128::from_le_bytes(column.fixed(row)).partial_cmp(&whole),
-            (Kind::Int(_), None) => (i128::from_le_bytes(column.fixed(row)) as f64).partial_cmp(&value.as_f64()?),
+            (Kind::Int(_), Some(whole)) => {
+                i128::from_le_bytes(column.fixed(row)).partial_cmp(&whole)
+            }
+            (Kind::Int(_), None) => {
+                (i128::from_le_bytes(column.fixed(row)) as f64).partial_cmp(&value.as_f64()?)
+            }
             (Kind::Timestamp(_), _) => {
                 (i64::from_le_bytes(column.fixed(row)) as f64 / 1e3).partial_cmp(&value.as_f64()?)
             }
@@ -89,7 +114,9 @@ impl Test {
 
     pub fn holds(&self, column: &Column, row: usize) -> bool {
         let any = |wanted: fn(Ordering) -> bool| {
-            self.values.iter().any(|value| self.compare(column, row, value).is_some_and(wanted))
+            self.values
+                .iter()
+                .any(|value| self.compare(column, row, value).is_some_and(wanted))
         };
         let mut texts = self.values.iter().filter_map(Value::as_str);
         match self.op {
@@ -102,7 +129,9 @@ impl Test {
             Op::AtMost => any(Ordering::is_le),
             Op::Greater => any(Ordering::is_gt),
             Op::AtLeast => any(Ordering::is_ge),
-            Op::Contains => texts.any(|part| String::from_utf8_lossy(column.bytes(row)).contains(part)),
+            Op::Contains => {
+                texts.any(|part| String::from_utf8_lossy(column.bytes(row)).contains(part))
+            }
             Op::StartsWith => texts.any(|start| column.bytes(row).starts_with(start.as_bytes())),
         }
     }

@@ -40,14 +40,27 @@ struct Select {
 
 impl View for Select {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config { keep, mut rename, r#where, explode } = raw::config(config)?;
-        let tests = r#where.into_iter().map(|condition| condition.compile(source));
+        let Config {
+            keep,
+            mut rename,
+            r#where,
+            explode,
+        } = raw::config(config)?;
+        let tests = r#where
+            .into_iter()
+            .map(|condition| condition.compile(source));
         let (tests, mut reads): (Vec<_>, Vec<_>) = tests.collect::<Result<_, _>>()?;
-        let mut view = Self { tests, moves: Vec::new(), array: None, computed: Vec::new() };
+        let mut view = Self {
+            tests,
+            moves: Vec::new(),
+            array: None,
+            computed: Vec::new(),
+        };
         let mut compute = |reads: &[Field], from: usize, name: String, of_item: bool| {
             let to = view.computed.len();
             view.moves.push(Move { from, to, of_item });
-            view.computed.extend_from_slice(raw::subtree(&reads[from..]));
+            view.computed
+                .extend_from_slice(raw::subtree(&reads[from..]));
             view.computed[to].name = name;
         };
         if let Some(name) = &explode {
@@ -62,7 +75,12 @@ impl View for Select {
                 named = vec![(at + 1, name)];
             }
             for (from, name) in named {
-                compute(&reads, from, rename.remove(name).unwrap_or_else(|| name.clone()), true);
+                compute(
+                    &reads,
+                    from,
+                    rename.remove(name).unwrap_or_else(|| name.clone()),
+                    true,
+                );
             }
             view.array = Some(at);
         }
@@ -79,25 +97,45 @@ impl View for Select {
             }
         }
         if let Some(name) = rename.keys().next() {
-            return Err(format!("`rename` has {name:?}, which is not among the columns that are kept").into());
+            return Err(format!(
+                "`rename` has {name:?}, which is not among the columns that are kept"
+            )
+            .into());
         }
-        let outputs = vec![Output { name: "rows".into(), computed: view.computed.clone(), copied }];
+        let outputs = vec![Output {
+            name: "rows".into(),
+            computed: view.computed.clone(),
+            copied,
+        }];
         Ok((view, Plan { reads, outputs }))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
         let (mut columns, mut origins) = (vec![Column::default(); self.computed.len()], Vec::new());
-        let kept = |row: &usize| self.tests.iter().zip(&input.columns).all(|(test, column)| test.holds(column, *row));
+        let kept = |row: &usize| {
+            self.tests
+                .iter()
+                .zip(&input.columns)
+                .all(|(test, column)| test.holds(column, *row))
+        };
         for row in (0..input.len as usize).filter(kept) {
             for item in self.array.map_or(0..1, |at| input.columns[at].span(row)) {
                 for &Move { from, to, of_item } in &self.moves {
                     let at = if of_item { item } else { row };
-                    raw::copy_row(&self.computed[to..], &input.columns[from..], at, &mut columns[to..]);
+                    raw::copy_row(
+                        &self.computed[to..],
+                        &input.columns[from..],
+                        at,
+                        &mut columns[to..],
+                    );
                 }
                 origins.push(row as u32);
             }
         }
-        Ok(Outcome { outputs: vec![Rows::new(origins.len(), columns, Some(origins))], rejects: Vec::new() })
+        Ok(Outcome {
+            outputs: vec![Rows::new(origins.len(), columns, Some(origins))],
+            rejects: Vec::new(),
+        })
     }
 }
 
@@ -110,7 +148,9 @@ mod tests {
     #[test]
     fn a_null_passes_no_comparison() {
         let mut column = Column::default();
-        [4i128, 5, 6, 0].iter().for_each(|number| column.push_fixed(&number.to_le_bytes()));
+        [4i128, 5, 6, 0]
+            .iter()
+            .for_each(|number| column.push_fixed(&number.to_le_bytes()));
         column.make_last_null();
         for (condition, kept) in [
             (r#""op":">=","value":5"#, &[1, 2][..]),
@@ -121,8 +161,17 @@ mod tests {
         ] {
             let config = format!(r#"{{"where":[{{"column":"n",{condition}}}]}}"#);
             let (view, _) = Select::configure(&config, &[Field::new("n", Kind::Int(32))]).unwrap();
-            let outcome = view.transform(Batch { len: 4, columns: vec![column.clone()] }).unwrap();
-            assert_eq!(outcome.outputs[0].origins.as_deref(), Some(kept), "{condition}");
+            let outcome = view
+                .transform(Batch {
+                    len: 4,
+                    columns: vec![column.clone()],
+                })
+                .unwrap();
+            assert_eq!(
+                outcome.outputs[0].origins.as_deref(),
+                Some(kept),
+                "{condition}"
+            );
         }
     }
 }

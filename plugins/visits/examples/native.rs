@@ -11,8 +11,20 @@ use weirhouse_sdk::{Batch, Rows};
 fn main() {
     const ROUNDS: usize = 200;
     let mut payloads = Column::default();
-    std::io::stdin().lines().map_while(Result::ok).for_each(|line| payloads.push_bytes(line.as_bytes()));
-    let (columns, began) = ([Column { len: payloads.len, ..Column::default() }, payloads], Instant::now());
+    std::io::stdin()
+        .lines()
+        .map_while(Result::ok)
+        .for_each(|line| payloads.push_bytes(line.as_bytes()));
+    let (columns, began) = (
+        [
+            Column {
+                len: payloads.len,
+                ..Column::default()
+            },
+            payloads,
+        ],
+        Instant::now(),
+    );
     for _ in 0..ROUNDS {
         let mut rows = Rows::new();
         for (click, origin) in Batch::of_columns(&columns).iter().zip(0..) {
@@ -21,5 +33,8 @@ fn main() {
         }
         std::hint::black_box(rows.finish().expect("rows"));
     }
-    println!("{}", began.elapsed().as_secs_f64() / (ROUNDS * columns[0].len as usize) as f64);
+    println!(
+        "{}",
+        began.elapsed().as_secs_f64() / (ROUNDS * columns[0].len as usize) as f64
+    );
 }

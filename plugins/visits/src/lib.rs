@@ -22,8 +22,8 @@ thread_local!(static BOT: Finder<'static> = Finder::new("bot"));
 
 #[view]
 pub fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
-    let [url, country, ua, ms] =
-        json::pick(click.payload, ["url", "country", "ua", "ms"]).map_err(|error| format!("payload: {error}"))?;
+    let [url, country, ua, ms] = json::pick(click.payload, ["url", "country", "ua", "ms"])
+        .map_err(|error| format!("payload: {error}"))?;
     if BOT.with(|bot| ua.text().map(|ua| bot.find(ua.as_bytes()).is_none()))? {
         let (url, country, ms) = (url.text()?, country.text()?, ms.parse()?);
         let (address, query) = cut(cut(&url, b'#').0, b'?');
@@ -31,7 +31,12 @@ pub fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
         let host_and_path = cut(cut(address, b'/').1, b'/').1;
         let path = &host_and_path[cut(host_and_path, b'/').0.len()..];
         let source = parameter(query, "utm_source=");
-        visits.push(Visit { path, source, country: &country, ms });
+        visits.push(Visit {
+            path,
+            source,
+            country: &country,
+            ms,
+        });
     }
     Ok(())
 }
@@ -61,7 +66,20 @@ mod tests {
             );
             view(Click { payload: &payload }, &mut visits).unwrap();
         }
-        assert_eq!(visits.iter().collect::<Vec<_>>(), [Visit { path: "/p/1", source: "mail", country: "DE", ms: 7 }]);
-        assert!(view(Click { payload: "{" }, &mut visits).unwrap_err().0.starts_with("payload: it is not"));
+        assert_eq!(
+            visits.iter().collect::<Vec<_>>(),
+            [Visit {
+                path: "/p/1",
+                source: "mail",
+                country: "DE",
+                ms: 7
+            }]
+        );
+        assert!(
+            view(Click { payload: "{" }, &mut visits)
+                .unwrap_err()
+                .0
+                .starts_with("payload: it is not")
+        );
     }
 }

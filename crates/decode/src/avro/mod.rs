@@ -30,8 +30,15 @@ pub(crate) struct Avro {
 
 impl Avro {
     pub fn new(files: &[SchemaFile], lookup: Option<SchemaLookup>) -> Result<Self, String> {
-        let own = (!files.is_empty()).then(|| Schema::new(files, &[])).transpose()?;
-        Ok(Self { files: files.to_vec(), own, registry: lookup.map(Compiled::new), last_container: Mutex::default() })
+        let own = (!files.is_empty())
+            .then(|| Schema::new(files, &[]))
+            .transpose()?;
+        Ok(Self {
+            files: files.to_vec(),
+            own,
+            registry: lookup.map(Compiled::new),
+            last_container: Mutex::default(),
+        })
     }
 
     pub fn columns(&self) -> Option<Vec<Field>> {
@@ -40,26 +47,39 @@ impl Avro {
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Result<(), Stop> {
         // No bare datum with a sane first value starts like this: it would be the number -40.
-        if let Some(container) =
-            bytes.strip_prefix(b"Obj\x01").filter(|_| memchr::memmem::find(bytes, b"avro.schema").is_some())
+        if let Some(container) = bytes
+            .strip_prefix(b"Obj\x01")
+            .filter(|_| memchr::memmem::find(bytes, b"avro.schema").is_some())
         {
             return Ok(self.container(container, rows)?);
         }
         if let Some(registry) = &self.registry {
             let (id, body) = unframe(bytes)?;
-            return Ok(data(&*registry.get(id, |files| Schema::new(files, &self.files))?, body, 1, rows)?);
+            return Ok(data(
+                &*registry.get(id, |files| Schema::new(files, &self.files))?,
+                body,
+                1,
+                rows,
+            )?);
         }
-        let schema =
-            self.own.as_ref().ok_or_else(|| Refusal::new("it is not an Avro container; set `schema` or `registry`"))?;
+        let schema = self.own.as_ref().ok_or_else(|| {
+            Refusal::new("it is not an Avro container; set `schema` or `registry`")
+        })?;
         Ok(data(schema, bytes, 1, rows)?)
     }
 
     fn container_schema(&self, text: &[u8]) -> Outcome<Arc<Schema>> {
-        let mut last = self.last_container.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = self
+            .last_container
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if let Some((_, schema)) = last.as_ref().filter(|(known, _)| known == text) {
             return Ok(schema.clone());
         }
-        let file = SchemaFile { name: "its schema".into(), text: String::from_utf8_lossy(text).into() };
+        let file = SchemaFile {
+            name: "its schema".into(),
+            text: String::from_utf8_lossy(text).into(),
+        };
         let schema = Arc::new(Schema::new(&[file], &self.files).map_err(|cause| invalid(&cause))?);
         *last = Some((text.to_vec(), schema.clone()));
         Ok(schema)
@@ -78,7 +98,8 @@ impl Avro {
         let (schema, marker) = (self.container_schema(schema)?, take(&mut bytes, 16)?);
         let mut room = MAX_INFLATED;
         while !bytes.is_empty() {
-            let count = u64::try_from(long(&mut bytes)?).map_err(|_| invalid("a block's count is negative"))?;
+            let count = u64::try_from(long(&mut bytes)?)
+                .map_err(|_| invalid("a block's count is negative"))?;
             let block = inflate(codec, sized(&mut bytes)?, room)?;
             room = room.saturating_sub(block.len());
             data(&schema, &block, count, rows)?;
@@ -97,9 +118,14 @@ fn inflate<'a>(codec: &[u8], block: &'a [u8], room: usize) -> Outcome<Cow<'a, [u
         b"snappy" => {
             let without_checksum = &block[..block.len().saturating_sub(4)];
             // Snappy cannot shrink anything to less than a 22nd, so a larger claim is false.
-            let claimed =
-                snap::raw::decompress_len(without_checksum).ok().filter(|len| *len <= room.min(block.len() * 32));
-            claimed.and_then(|_| snap::raw::Decoder::new().decompress_vec(without_checksum).ok())
+            let claimed = snap::raw::decompress_len(without_checksum)
+                .ok()
+                .filter(|len| *len <= room.min(block.len() * 32));
+            claimed.and_then(|_| {
+                snap::raw::Decoder::new()
+                    .decompress_vec(without_checksum)
+                    .ok()
+            })
         }
         _ => {
             return Err(Refusal::new(format!(
@@ -108,7 +134,9 @@ fn inflate<'a>(codec: &[u8], block: &'a [u8], room: usize) -> Outcome<Cow<'a, [u
             )));
         }
     };
-    inflated.map(Cow::Owned).ok_or_else(|| invalid("a block is damaged, or the blocks inflate to over 256 MiB"))
+    inflated
+        .map(Cow::Owned)
+        .ok_or_else(|| invalid("a block is damaged, or the blocks inflate to over 256 MiB"))
 }
 
 fn data<'a>(schema: &'a Schema, mut bytes: &'a [u8], count: u64, rows: &mut Rows<'_>) -> Outcome {
@@ -118,5 +146,9 @@ fn data<'a>(schema: &'a Schema, mut bytes: &'a [u8], count: u64, rows: &mut Rows
         schema.read(schema.root, &mut bytes, &mut tape, 0)?;
         rows.fill(&mut tape)?;
     }
-    if bytes.is_empty() { Ok(()) } else { Err(invalid(&format!("{} bytes are left over", bytes.len()))) }
+    if bytes.is_empty() {
+        Ok(())
+    } else {
+        Err(invalid(&format!("{} bytes are left over", bytes.len())))
+    }
 }

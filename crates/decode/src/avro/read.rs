@@ -10,17 +10,23 @@ use crate::tape::Tape;
 
 #[cold]
 pub(super) fn invalid(what: &str) -> Refusal {
-    Refusal::new(format!("invalid Avro: {what}; check that it was written with this schema and this framing"))
+    Refusal::new(format!(
+        "invalid Avro: {what}; check that it was written with this schema and this framing"
+    ))
 }
 
 #[inline]
 pub(super) fn long(bytes: &mut &[u8]) -> Outcome<i64> {
-    varint(bytes).map(zigzag).ok_or_else(|| invalid("a number is cut short or too long"))
+    varint(bytes)
+        .map(zigzag)
+        .ok_or_else(|| invalid("a number is cut short or too long"))
 }
 
 #[inline]
 pub(super) fn take<'a>(bytes: &mut &'a [u8], len: usize) -> Outcome<&'a [u8]> {
-    bytes.split_off(..len).ok_or_else(|| invalid("a value runs past the end of the message"))
+    bytes
+        .split_off(..len)
+        .ok_or_else(|| invalid("a value runs past the end of the message"))
 }
 
 #[inline]
@@ -34,7 +40,10 @@ fn array<const N: usize>(bytes: &mut &[u8]) -> Outcome<[u8; N]> {
 }
 
 /// Calls `item` for each item of an array or a map.
-pub(super) fn blocks<'a>(bytes: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8]) -> Outcome) -> Outcome {
+pub(super) fn blocks<'a>(
+    bytes: &mut &'a [u8],
+    mut item: impl FnMut(&mut &'a [u8]) -> Outcome,
+) -> Outcome {
     loop {
         let count = long(bytes)?;
         if count == 0 {
@@ -48,11 +57,19 @@ pub(super) fn blocks<'a>(bytes: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8
 }
 
 fn decimal(bytes: &[u8], scale: i64) -> Outcome<Value<'_>> {
-    let scale = u8::try_from(scale).map_err(|_| invalid("a decimal's scale is not from 0 to 255"))?;
-    let wide = Wide { bytes, big_endian: true, signed: true, scale };
+    let scale =
+        u8::try_from(scale).map_err(|_| invalid("a decimal's scale is not from 0 to 255"))?;
+    let wide = Wide {
+        bytes,
+        big_endian: true,
+        signed: true,
+        scale,
+    };
     // Only a longer one can be out of reach, and finding out costs as much as printing it.
     if bytes.len() > 32 && wide.text().is_none() {
-        return Err(Refusal::new("a decimal is beyond 256 bits; send it as a string"));
+        return Err(Refusal::new(
+            "a decimal is beyond 256 bits; send it as a string",
+        ));
     }
     Ok(Value::Wide(wide))
 }
@@ -63,32 +80,58 @@ fn binary<'a>(mut bytes: &'a [u8], logical: Logical, tape: &mut Tape<'a>) -> Out
         Logical::BigDecimal => tape.value(decimal(sized(&mut bytes)?, long(&mut bytes)?)?),
         Logical::Uuid if let Ok(uuid) = bytes.try_into() => tape.value(Value::Uuid(uuid)),
         Logical::Duration => tape.nest(Kind::Object, |tape| {
-            [&b"months"[..], b"days", b"milliseconds"].into_iter().try_for_each(|name| {
-                tape.value(Value::Text(name))?;
-                tape.value(Value::UInt(u32::from_le_bytes(array(&mut bytes)?).into()))
-            })
+            [&b"months"[..], b"days", b"milliseconds"]
+                .into_iter()
+                .try_for_each(|name| {
+                    tape.value(Value::Text(name))?;
+                    tape.value(Value::UInt(u32::from_le_bytes(array(&mut bytes)?).into()))
+                })
         }),
         _ => tape.value(Value::Bytes(bytes)),
     }
 }
 
 impl Schema {
-    pub(super) fn read<'a>(&'a self, node: usize, bytes: &mut &'a [u8], tape: &mut Tape<'a>, depth: usize) -> Outcome {
-        let deeper = || if depth < MAX_DEPTH { Ok(depth + 1) } else { Err(too_deep()) };
+    pub(super) fn read<'a>(
+        &'a self,
+        node: usize,
+        bytes: &mut &'a [u8],
+        tape: &mut Tape<'a>,
+        depth: usize,
+    ) -> Outcome {
+        let deeper = || {
+            if depth < MAX_DEPTH {
+                Ok(depth + 1)
+            } else {
+                Err(too_deep())
+            }
+        };
         let value = match &self.nodes[node] {
             Node::Null => Value::Null,
             Node::Boolean => match array(bytes)? {
                 [byte @ (0 | 1)] => Value::Bool(byte == 1),
                 _ => return Err(invalid("a boolean is not 0 or 1")),
             },
-            Node::Int(logical) => match i32::try_from(long(bytes)?).map_err(|_| invalid("an int is beyond 32 bits"))? {
+            Node::Int(logical) => match i32::try_from(long(bytes)?)
+                .map_err(|_| invalid("an int is beyond 32 bits"))?
+            {
                 days if *logical == Logical::Date => Value::Date(days),
                 number => Value::Int(number.into()),
             },
-            Node::Long(Logical::Timestamp(digits, local)) => match Value::ticks(long(bytes)?, *digits) {
-                Value::Instant { seconds, nanos, digits } if *local => Value::Local { seconds, nanos, digits },
-                instant => instant,
-            },
+            Node::Long(Logical::Timestamp(digits, local)) => {
+                match Value::ticks(long(bytes)?, *digits) {
+                    Value::Instant {
+                        seconds,
+                        nanos,
+                        digits,
+                    } if *local => Value::Local {
+                        seconds,
+                        nanos,
+                        digits,
+                    },
+                    instant => instant,
+                }
+            }
             Node::Long(_) => Value::Int(long(bytes)?),
             Node::Float => Value::Float32(f32::from_le_bytes(array(bytes)?)),
             Node::Double => Value::Float64(f64::from_le_bytes(array(bytes)?)),
@@ -101,18 +144,23 @@ impl Schema {
             }
             Node::Enum(symbols) => {
                 let index = long(bytes)?;
-                let symbol = symbols.get(index as usize).ok_or_else(|| invalid("an enum has no such symbol"))?;
+                let symbol = symbols
+                    .get(index as usize)
+                    .ok_or_else(|| invalid("an enum has no such symbol"))?;
                 Value::Symbol(symbol, index as i32)
             }
             Node::Union(branches) => {
-                let branch =
-                    branches.get(long(bytes)? as usize).ok_or_else(|| invalid("a union has no such branch"))?;
+                let branch = branches
+                    .get(long(bytes)? as usize)
+                    .ok_or_else(|| invalid("a union has no such branch"))?;
                 let nested = matches!(self.nodes[*branch], Node::Union(_));
                 return self.read(*branch, bytes, tape, if nested { deeper()? } else { depth });
             }
             Node::Array(item) => {
                 let depth = deeper()?;
-                return tape.nest(Kind::Array, |tape| blocks(bytes, |bytes| self.read(*item, bytes, tape, depth)));
+                return tape.nest(Kind::Array, |tape| {
+                    blocks(bytes, |bytes| self.read(*item, bytes, tape, depth))
+                });
             }
             Node::Map(item) => {
                 let depth = deeper()?;
@@ -129,10 +177,18 @@ impl Schema {
                     fields.iter().try_for_each(|field| {
                         tape.value(Value::Text(field.name.as_bytes()))?;
                         let read = match &field.constant {
-                            Some(constant) => self.read(field.node, &mut &constant[..], tape, depth),
+                            Some(constant) => {
+                                self.read(field.node, &mut &constant[..], tape, depth)
+                            }
                             None => self.read(field.node, bytes, tape, depth),
                         };
-                        read.map_err(|refusal| if depth < 8 { refusal.within(&field.name) } else { refusal })
+                        read.map_err(|refusal| {
+                            if depth < 8 {
+                                refusal.within(&field.name)
+                            } else {
+                                refusal
+                            }
+                        })
                     })
                 });
             }

@@ -59,8 +59,15 @@ pub(super) struct Schema {
 }
 
 fn logical(json: &Json) -> Logical {
-    let number = |key: &str| json[key].as_u64().and_then(|number| u8::try_from(number).ok());
-    let name = json["logicalType"].as_str().or(json["connect.name"].as_str()).unwrap_or_default();
+    let number = |key: &str| {
+        json[key]
+            .as_u64()
+            .and_then(|number| u8::try_from(number).ok())
+    };
+    let name = json["logicalType"]
+        .as_str()
+        .or(json["connect.name"].as_str())
+        .unwrap_or_default();
     match name {
         "date" | "io.debezium.time.Date" => Logical::Date,
         "timestamp-millis" => Logical::Timestamp(3, false),
@@ -69,7 +76,10 @@ fn logical(json: &Json) -> Logical {
         "local-timestamp-millis" | "io.debezium.time.Timestamp" => Logical::Timestamp(3, true),
         "local-timestamp-micros" | "io.debezium.time.MicroTimestamp" => Logical::Timestamp(6, true),
         "local-timestamp-nanos" | "io.debezium.time.NanoTimestamp" => Logical::Timestamp(9, true),
-        "decimal" => Logical::Decimal(number("precision").unwrap_or(76), number("scale").unwrap_or(0)),
+        "decimal" => Logical::Decimal(
+            number("precision").unwrap_or(76),
+            number("scale").unwrap_or(0),
+        ),
         "big-decimal" => Logical::BigDecimal,
         "uuid" => Logical::Uuid,
         "duration" => Logical::Duration,
@@ -78,7 +88,11 @@ fn logical(json: &Json) -> Logical {
 }
 
 fn strings(json: &Json) -> Vec<String> {
-    json.as_array().into_iter().flatten().filter_map(|item| item.as_str().map(String::from)).collect()
+    json.as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(|item| item.as_str().map(String::from))
+        .collect()
 }
 
 fn write_long(value: i64, out: &mut Vec<u8>) {
@@ -108,12 +122,19 @@ impl Schema {
         for SchemaFile { name, text } in files.iter().skip(1).chain(files.first()) {
             let json = serde_json::from_str(text.trim_start_matches('\u{feff}'));
             let json = json.map_err(|error| format!("{name} is not an Avro schema: {error}"))?;
-            root = Ok(self.add(&json, "", &mut names).map_err(|cause| format!("{name}: {cause}"))?);
+            root = Ok(self
+                .add(&json, "", &mut names)
+                .map_err(|cause| format!("{name}: {cause}"))?);
         }
         root
     }
 
-    fn add(&mut self, json: &Json, space: &str, names: &mut HashMap<String, usize>) -> Result<usize, String> {
+    fn add(
+        &mut self,
+        json: &Json,
+        space: &str,
+        names: &mut HashMap<String, usize>,
+    ) -> Result<usize, String> {
         let at = self.nodes.len();
         self.nodes.push(Node::Null);
         let kind = match (json, json.get("type")) {
@@ -130,7 +151,10 @@ impl Schema {
             true => name.to_owned(),
             false => format!("{space}.{name}"),
         };
-        let name = qualify(json["name"].as_str().unwrap_or_default(), json["namespace"].as_str().unwrap_or(space));
+        let name = qualify(
+            json["name"].as_str().unwrap_or_default(),
+            json["namespace"].as_str().unwrap_or(space),
+        );
         if json.is_object() && matches!(kind, "record" | "error" | "enum" | "fixed") {
             names.insert(name.clone(), at);
         }
@@ -143,25 +167,50 @@ impl Schema {
             "double" => Node::Double,
             "bytes" => Node::Bytes(logical(json)),
             "string" => Node::String(logical(json)),
-            "fixed" => Node::Fixed(json["size"].as_u64().ok_or("a fixed has no \"size\"")? as usize, logical(json)),
+            "fixed" => Node::Fixed(
+                json["size"].as_u64().ok_or("a fixed has no \"size\"")? as usize,
+                logical(json),
+            ),
             "enum" => Node::Enum(strings(&json["symbols"])),
             "array" => Node::Array(self.add(&json["items"], space, names)?),
             "map" => Node::Map(self.add(&json["values"], space, names)?),
-            "record" if name.ends_with("io.debezium.data.VariableScaleDecimal") => Node::VariableScaleDecimal,
+            "record" if name.ends_with("io.debezium.data.VariableScaleDecimal") => {
+                Node::VariableScaleDecimal
+            }
             "record" | "error" => {
                 let space = name.rsplit_once('.').map_or("", |(space, _)| space);
-                let fields = json["fields"].as_array().ok_or("a record has no \"fields\"")?.iter().map(|field| {
-                    let name = field["name"].as_str().ok_or("a field has no \"name\"")?.to_owned();
-                    let node =
-                        self.add(&field["type"], space, names).map_err(|cause| format!("field {name:?}: {cause}"))?;
-                    let (aliases, default) = (strings(&field["aliases"]), field.get("default").cloned());
-                    Ok(RecordField { name, node, aliases, default, constant: None })
-                });
-                Node::Record { fields: fields.collect::<Result<_, String>>()?, name }
+                let fields = json["fields"]
+                    .as_array()
+                    .ok_or("a record has no \"fields\"")?
+                    .iter()
+                    .map(|field| {
+                        let name = field["name"]
+                            .as_str()
+                            .ok_or("a field has no \"name\"")?
+                            .to_owned();
+                        let node = self
+                            .add(&field["type"], space, names)
+                            .map_err(|cause| format!("field {name:?}: {cause}"))?;
+                        let (aliases, default) =
+                            (strings(&field["aliases"]), field.get("default").cloned());
+                        Ok(RecordField {
+                            name,
+                            node,
+                            aliases,
+                            default,
+                            constant: None,
+                        })
+                    });
+                Node::Record {
+                    fields: fields.collect::<Result<_, String>>()?,
+                    name,
+                }
             }
             other => {
                 let named = names.get(&qualify(other, space)).or(names.get(other));
-                return named.copied().ok_or_else(|| format!("the type {other:?} is not defined"));
+                return named
+                    .copied()
+                    .ok_or_else(|| format!("the type {other:?} is not defined"));
             }
         };
         Ok(at)
@@ -170,22 +219,37 @@ impl Schema {
     /// Nodes from `first` on are the reader's.
     fn resolve(&mut self, first: usize, reader_root: usize) {
         for at in 0..first {
-            let Node::Record { name, fields } = &self.nodes[at] else { continue };
-            let twin = self.nodes.iter().enumerate().skip(first).find_map(|(other, node)| match node {
-                Node::Record { name: theirs, fields } if theirs == name || (at, other) == (self.root, reader_root) => {
-                    Some(fields)
-                }
-                _ => None,
-            });
+            let Node::Record { name, fields } = &self.nodes[at] else {
+                continue;
+            };
+            let twin =
+                self.nodes
+                    .iter()
+                    .enumerate()
+                    .skip(first)
+                    .find_map(|(other, node)| match node {
+                        Node::Record {
+                            name: theirs,
+                            fields,
+                        } if theirs == name || (at, other) == (self.root, reader_root) => {
+                            Some(fields)
+                        }
+                        _ => None,
+                    });
             let (name, mut fields) = (name.clone(), fields.clone());
             for wanted in twin.into_iter().flatten() {
                 let place = |name: &String| fields.iter().position(|field| field.name == *name);
-                if let Some(found) = place(&wanted.name).or_else(|| wanted.aliases.iter().find_map(place)) {
+                if let Some(found) =
+                    place(&wanted.name).or_else(|| wanted.aliases.iter().find_map(place))
+                {
                     fields[found].name.clone_from(&wanted.name);
                 } else if let Some(default) = &wanted.default {
                     let mut bytes = Vec::new();
                     if self.encode(wanted.node, default, &mut bytes, 0).is_some() {
-                        fields.push(RecordField { constant: Some(bytes), ..wanted.clone() });
+                        fields.push(RecordField {
+                            constant: Some(bytes),
+                            ..wanted.clone()
+                        });
                     }
                 }
             }
@@ -199,7 +263,12 @@ impl Schema {
             write_long(bytes.len() as i64, out);
             out.extend_from_slice(bytes);
         };
-        let latin1 = || json.as_str()?.chars().map(|char| u8::try_from(char).ok()).collect::<Option<Vec<u8>>>();
+        let latin1 = || {
+            json.as_str()?
+                .chars()
+                .map(|char| u8::try_from(char).ok())
+                .collect::<Option<Vec<u8>>>()
+        };
         let depth = (depth < 16).then_some(depth + 1)?;
         match &self.nodes[node] {
             Node::Null => json.as_null()?,
@@ -211,7 +280,10 @@ impl Schema {
             Node::Bytes(_) => sized(&latin1()?, out),
             Node::String(_) => sized(json.as_str()?.as_bytes(), out),
             Node::Fixed(..) => out.extend(latin1()?),
-            Node::Enum(symbols) => write_long(symbols.iter().position(|symbol| json == symbol)? as i64, out),
+            Node::Enum(symbols) => write_long(
+                symbols.iter().position(|symbol| json == symbol)? as i64,
+                out,
+            ),
             Node::Array(item) => {
                 for value in json.as_array()? {
                     write_long(1, out);
@@ -238,7 +310,12 @@ impl Schema {
             Node::Record { fields, .. } => {
                 let given = json.as_object()?;
                 for field in fields {
-                    self.encode(field.node, given.get(&field.name).or(field.default.as_ref())?, out, depth)?;
+                    self.encode(
+                        field.node,
+                        given.get(&field.name).or(field.default.as_ref())?,
+                        out,
+                        depth,
+                    )?;
                 }
             }
         }
@@ -279,14 +356,27 @@ impl Schema {
             Node::Array(item) => Type::array(self.ty(*item, above)),
             Node::Map(item) => Type::map(Type::String, self.ty(*item, above)),
             Node::Union(branches) => {
-                let values: Vec<_> =
-                    branches.iter().filter(|branch| !matches!(self.nodes[**branch], Node::Null)).collect();
-                let ty = if let [only] = values[..] { self.ty(*only, above) } else { Type::String };
-                if values.len() < branches.len() && ty.can_be_nullable() { ty.nullable() } else { ty }
+                let values: Vec<_> = branches
+                    .iter()
+                    .filter(|branch| !matches!(self.nodes[**branch], Node::Null))
+                    .collect();
+                let ty = if let [only] = values[..] {
+                    self.ty(*only, above)
+                } else {
+                    Type::String
+                };
+                if values.len() < branches.len() && ty.can_be_nullable() {
+                    ty.nullable()
+                } else {
+                    ty
+                }
             }
-            Node::Record { fields, .. } if !fields.is_empty() => {
-                Type::Tuple(fields.iter().map(|field| Field::new(&field.name, self.ty(field.node, above))).collect())
-            }
+            Node::Record { fields, .. } if !fields.is_empty() => Type::Tuple(
+                fields
+                    .iter()
+                    .map(|field| Field::new(&field.name, self.ty(field.node, above)))
+                    .collect(),
+            ),
             _ => Type::String,
         };
         above.pop();

@@ -16,9 +16,9 @@ pub(crate) fn decode(bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     let mut json = Json::new(strip_bom(bytes)?);
     let mut object = |json: &mut Json<'_>| match json.byte() {
         Some(b'{') => rows.fill(json),
-        Some(0) if json.at == 0 && bytes.len() > 5 => {
-            Err(Refusal::new("it is not JSON, and starts like a schema registry's header; set `registry` and `format`"))
-        }
+        Some(0) if json.at == 0 && bytes.len() > 5 => Err(Refusal::new(
+            "it is not JSON, and starts like a schema registry's header; set `registry` and `format`",
+        )),
         _ => Err(json.expected("an object")),
     };
     if json.byte() == Some(b'[') {
@@ -48,11 +48,21 @@ pub(crate) struct Json<'a> {
 impl<'a> Json<'a> {
     #[inline]
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0, depth: 0, simd: scan::wants_simd(), what: "JSON", unescaped: Vec::new() }
+        Self {
+            bytes,
+            at: 0,
+            depth: 0,
+            simd: scan::wants_simd(),
+            what: "JSON",
+            unescaped: Vec::new(),
+        }
     }
 
     pub fn inside_string(bytes: &'a [u8]) -> Self {
-        Self { what: "JSON inside a string", ..Self::new(bytes) }
+        Self {
+            what: "JSON inside a string",
+            ..Self::new(bytes)
+        }
     }
 
     #[cold]
@@ -85,7 +95,8 @@ impl<'a> Json<'a> {
     }
 
     pub fn end(&mut self) -> Outcome {
-        self.byte().map_or(Ok(()), |_| Err(self.expected("the end")))
+        self.byte()
+            .map_or(Ok(()), |_| Err(self.expected("the end")))
     }
 
     #[inline(always)]
@@ -97,8 +108,19 @@ impl<'a> Json<'a> {
 
     #[inline(always)]
     fn digits(&self, start: usize) -> Outcome<usize> {
-        match self.bytes[start..].iter().take_while(|byte| byte.is_ascii_digit()).count() {
-            0 => Err(self.expected_at(start, if start == self.at { "a value" } else { "a digit" })),
+        match self.bytes[start..]
+            .iter()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count()
+        {
+            0 => Err(self.expected_at(
+                start,
+                if start == self.at {
+                    "a value"
+                } else {
+                    "a digit"
+                },
+            )),
             count => Ok(start + count),
         }
     }
@@ -119,12 +141,17 @@ impl<'a> Json<'a> {
                 () => Err(self.expected("a value")),
             };
         }
-        let mut end = if bytes[first] == b'0' { first + 1 } else { self.digits(first)? };
+        let mut end = if bytes[first] == b'0' {
+            first + 1
+        } else {
+            self.digits(first)?
+        };
         if bytes.get(end) == Some(&b'.') {
             end = self.digits(end + 1)?;
         }
         if matches!(bytes.get(end), Some(b'e' | b'E')) {
-            end = self.digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+            end = self
+                .digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
         }
         self.at = end;
         Ok(Value::Number(&bytes[start..end]))
@@ -140,14 +167,24 @@ impl<'a> Json<'a> {
                 return Ok(false);
             }
             (_, true) => {}
-            _ => return Err(self.expected(if close == b']' { "',' or ']'" } else { "',' or '}'" })),
+            _ => {
+                return Err(self.expected(if close == b']' {
+                    "',' or ']'"
+                } else {
+                    "',' or '}'"
+                }));
+            }
         }
         Ok(true)
     }
 
     #[inline(always)]
     fn expect_key(&mut self) -> Outcome {
-        if self.byte() == Some(b'"') { Ok(()) } else { Err(self.expected("a key in double quotes")) }
+        if self.byte() == Some(b'"') {
+            Ok(())
+        } else {
+            Err(self.expected("a key in double quotes"))
+        }
     }
 
     #[inline(always)]
@@ -224,9 +261,11 @@ impl Source for Json<'_> {
     fn push(&mut self, builder: &mut Builder) -> Outcome {
         match (self.byte(), builder.shape()) {
             (Some(b'"'), Shape::String) => builder.push_with(|out| self.copy_string(out)),
-            (Some(b'"'), Shape::Textual) if *builder.ty().bare() == Type::Json => {
-                Err(builder.refuse(&excerpt(self.text()?), "it is a string, not an object; declare a String"))
-            }
+            (Some(b'"'), Shape::Textual) if *builder.ty().bare() == Type::Json => Err(builder
+                .refuse(
+                    &excerpt(self.text()?),
+                    "it is a string, not an object; declare a String",
+                )),
             (Some(b'"'), _) => builder.push(Value::Text(self.text()?)),
             (Some(open @ (b'[' | b'{')), _) => {
                 let start = self.at;

@@ -24,7 +24,9 @@ pub(super) fn wants_simd() -> bool {
 pub(super) fn specials(chunk: &[u8; CHUNK], simd: bool) -> u32 {
     #[cfg(target_arch = "x86_64")]
     if simd {
-        use std::arch::x86_64::{_mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8};
+        use std::arch::x86_64::{
+            _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8,
+        };
         // SAFETY: every x86-64 processor has SSE2, and the unaligned load reads exactly the chunk.
         return unsafe {
             let bytes = _mm_loadu_si128(chunk.as_ptr().cast());
@@ -83,7 +85,8 @@ fn drop_backslashes(bytes: &[u8], mut at: usize, out: &mut Vec<u8>) -> usize {
     while let Some(chunk) = bytes[at..].first_chunk::<CHUNK>() {
         // SAFETY: the unaligned load reads exactly the chunk.
         let chunk = unsafe { _mm_loadu_si128(chunk.as_ptr().cast()) };
-        let find = |byte: u8| _mm_movemask_epi8(_mm_cmpeq_epi8(chunk, _mm_set1_epi8(byte as i8))) as usize;
+        let find =
+            |byte: u8| _mm_movemask_epi8(_mm_cmpeq_epi8(chunk, _mm_set1_epi8(byte as i8))) as usize;
         let (backslashes, quotes) = (find(b'\\'), find(b'"'));
         let escaped = (backslashes << 1 | carry) & 0xffff;
         if (escaped ^ quotes) & !find(b'/') != 0 {
@@ -91,7 +94,10 @@ fn drop_backslashes(bytes: &[u8], mut at: usize, out: &mut Vec<u8>) -> usize {
         }
         out.reserve(CHUNK);
         let mut len = out.len();
-        for (half, dropped) in [(chunk, backslashes & 0xff), (_mm_srli_si128(chunk, 8), backslashes >> 8 & 0xff)] {
+        for (half, dropped) in [
+            (chunk, backslashes & 0xff),
+            (_mm_srli_si128(chunk, 8), backslashes >> 8 & 0xff),
+        ] {
             let kept = _mm_shuffle_epi8(half, _mm_cvtsi64_si128(KEPT[dropped] as i64));
             // SAFETY: each half writes eight bytes and advances by at most eight, within the room reserved.
             unsafe { _mm_storel_epi64(out.as_mut_ptr().add(len).cast(), kept) };
@@ -107,10 +113,18 @@ fn drop_backslashes(bytes: &[u8], mut at: usize, out: &mut Vec<u8>) -> usize {
 /// `starts_with` without a call, for keys.
 #[inline(always)]
 pub(super) fn starts_with(bytes: &[u8], start: &[u8]) -> bool {
-    let Some(own) = bytes.get(..start.len()) else { return false };
+    let Some(own) = bytes.get(..start.len()) else {
+        return false;
+    };
     match start.len() {
-        4..8 => own.first_chunk::<4>() == start.first_chunk() && own.last_chunk::<4>() == start.last_chunk(),
-        8..=16 => own.first_chunk::<8>() == start.first_chunk() && own.last_chunk::<8>() == start.last_chunk(),
+        4..8 => {
+            own.first_chunk::<4>() == start.first_chunk()
+                && own.last_chunk::<4>() == start.last_chunk()
+        }
+        8..=16 => {
+            own.first_chunk::<8>() == start.first_chunk()
+                && own.last_chunk::<8>() == start.last_chunk()
+        }
         _ => own == start,
     }
 }

@@ -26,28 +26,44 @@ impl<'a> Json<'a> {
                 found => return Some(at + found.trailing_zeros() as usize),
             }
         }
-        self.bytes[at..].iter().position(|byte| matches!(byte, b'"' | b'\\')).map(|found| at + found)
+        self.bytes[at..]
+            .iter()
+            .position(|byte| matches!(byte, b'"' | b'\\'))
+            .map(|found| at + found)
     }
 
     fn unit(&self, at: usize) -> Option<u32> {
-        let [b'\\', b'u', digits @ ..] = self.bytes.get(at..at + 6)? else { return None };
-        digits.iter().try_fold(0, |sum, digit| Some(sum * 16 + char::from(*digit).to_digit(16)?))
+        let [b'\\', b'u', digits @ ..] = self.bytes.get(at..at + 6)? else {
+            return None;
+        };
+        digits.iter().try_fold(0, |sum, digit| {
+            Some(sum * 16 + char::from(*digit).to_digit(16)?)
+        })
     }
 
     /// The escape at `at`, and the position after it.
     #[inline(never)]
     fn escape(&self, at: usize) -> Outcome<(char, usize)> {
-        if let Some(byte @ 1..) = self.bytes.get(at + 1).map(|byte| ESCAPES[usize::from(*byte)]) {
+        if let Some(byte @ 1..) = self
+            .bytes
+            .get(at + 1)
+            .map(|byte| ESCAPES[usize::from(*byte)])
+        {
             return Ok((byte.into(), at + 2));
         }
-        let first = self.unit(at).ok_or_else(|| self.expected_at(at, "an escape such as \\n, \\\\ or \\u00e9"))?;
+        let first = self
+            .unit(at)
+            .ok_or_else(|| self.expected_at(at, "an escape such as \\n, \\\\ or \\u00e9"))?;
         let (code, end) = match (first, self.unit(at + 6)) {
             (0xd800..0xdc00, Some(low @ 0xdc00..0xe000)) => {
                 (0x10000 + ((first - 0xd800) << 10) + low - 0xdc00, at + 12)
             }
             _ => (first, at + 6),
         };
-        Ok((char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), end))
+        Ok((
+            char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER),
+            end,
+        ))
     }
 
     /// Passes the string that starts here.
@@ -55,7 +71,9 @@ impl<'a> Json<'a> {
     pub(super) fn skip_string(&mut self) -> Outcome {
         let mut at = self.at + 1;
         loop {
-            at = self.next_special(at).ok_or_else(|| self.expected_at(self.bytes.len(), UNCLOSED))?;
+            at = self
+                .next_special(at)
+                .ok_or_else(|| self.expected_at(self.bytes.len(), UNCLOSED))?;
             match self.bytes[at..] {
                 [b'"', ..] => break,
                 [_, escaped, ..] if ESCAPES[usize::from(escaped)] != 0 => at += 2,
@@ -70,7 +88,9 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(super) fn plain_string(&mut self) -> Option<&'a [u8]> {
         let start = self.at + 1;
-        let end = self.next_special(start).filter(|end| self.bytes[*end] == b'"')?;
+        let end = self
+            .next_special(start)
+            .filter(|end| self.bytes[*end] == b'"')?;
         self.at = end + 1;
         Some(&self.bytes[start..end])
     }
@@ -92,13 +112,17 @@ impl<'a> Json<'a> {
                 out.truncate(len + plain);
                 at += plain;
             } else {
-                let special = self.next_special(at).ok_or_else(|| self.expected_at(self.bytes.len(), UNCLOSED))?;
+                let special = self
+                    .next_special(at)
+                    .ok_or_else(|| self.expected_at(self.bytes.len(), UNCLOSED))?;
                 out.extend_from_slice(&self.bytes[at..special]);
                 at = special;
             }
             match self.bytes[at..] {
                 [b'"', ..] => break,
-                _ if std::mem::take(&mut first_escape) => at = copy_start(self.bytes, at, out, self.simd),
+                _ if std::mem::take(&mut first_escape) => {
+                    at = copy_start(self.bytes, at, out, self.simd)
+                }
                 [_, escaped, ..] if ESCAPES[usize::from(escaped)] != 0 => {
                     out.push(ESCAPES[usize::from(escaped)]);
                     at += 2;

@@ -27,13 +27,20 @@ impl Protobuf {
         }
         let own = (!layout.schema.is_empty()).then(|| {
             let schema = Schema::new(&layout.schema)?;
-            schema.find(layout.message.as_deref()).map(|message| (schema, message))
+            schema
+                .find(layout.message.as_deref())
+                .map(|message| (schema, message))
         });
-        Ok(Self { own: own.transpose()?, registry: lookup.map(Compiled::new) })
+        Ok(Self {
+            own: own.transpose()?,
+            registry: lookup.map(Compiled::new),
+        })
     }
 
     pub fn columns(&self) -> Option<Vec<Field>> {
-        self.own.as_ref().map(|(schema, message)| schema.columns(*message, &mut Vec::new()))
+        self.own
+            .as_ref()
+            .map(|(schema, message)| schema.columns(*message, &mut Vec::new()))
     }
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Result<(), Stop> {
@@ -41,8 +48,8 @@ impl Protobuf {
             (Some(registry), _) if !bytes.is_empty() => {
                 let (id, mut body) = unframe(bytes)?;
                 let schema = registry.get(id, Schema::new)?;
-                let message =
-                    indexed(&schema, &mut body).ok_or_else(|| invalid("its message indexes name no message"))?;
+                let message = indexed(&schema, &mut body)
+                    .ok_or_else(|| invalid("its message indexes name no message"))?;
                 Ok(row(&schema, message, body, rows)?)
             }
             (_, Some((schema, message))) => Ok(row(schema, *message, bytes, rows)?),
@@ -58,7 +65,9 @@ fn indexed(schema: &Schema, bytes: &mut &[u8]) -> Option<usize> {
         0 => schema.top.first().copied(),
         count => {
             let first = *schema.top.get(next()?)?;
-            (1..count).try_fold(first, |outer, _| schema.messages[outer].nested.get(next()?).copied())
+            (1..count).try_fold(first, |outer, _| {
+                schema.messages[outer].nested.get(next()?).copied()
+            })
         }
     }
 }

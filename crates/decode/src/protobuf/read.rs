@@ -36,9 +36,9 @@ struct Entry<'a> {
 fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
     match varint(bytes) {
         Some(tag @ 8..=0xffff_ffff) => Ok(((tag >> 3) as u32, (tag & 7) as u8)),
-        Some(0) => {
-            Err(Refusal::new("invalid Protobuf: a tag is 0, as a schema registry's header would be; check `registry`"))
-        }
+        Some(0) => Err(Refusal::new(
+            "invalid Protobuf: a tag is 0, as a schema registry's header would be; check `registry`",
+        )),
         _ => Err(invalid("a field's tag is damaged")),
     }
 }
@@ -46,14 +46,26 @@ fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
 #[inline]
 fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a>> {
     let short = || invalid("a value runs past the end");
-    let mut entry = Entry { wire, ..Entry::default() };
+    let mut entry = Entry {
+        wire,
+        ..Entry::default()
+    };
     match wire {
         VARINT => entry.number = varint(bytes).ok_or_else(short)?,
         FIXED64 | FIXED32 => {
-            let fixed = bytes.split_off(..if wire == FIXED64 { 8 } else { 4 }).ok_or_else(short)?;
-            entry.number = fixed.iter().rev().fold(0, |sum, byte| sum << 8 | u64::from(*byte));
+            let fixed = bytes
+                .split_off(..if wire == FIXED64 { 8 } else { 4 })
+                .ok_or_else(short)?;
+            entry.number = fixed
+                .iter()
+                .rev()
+                .fold(0, |sum, byte| sum << 8 | u64::from(*byte));
         }
-        SIZED => entry.bytes = varint(bytes).and_then(|len| bytes.split_off(..len as usize)).ok_or_else(short)?,
+        SIZED => {
+            entry.bytes = varint(bytes)
+                .and_then(|len| bytes.split_off(..len as usize))
+                .ok_or_else(short)?
+        }
         GROUP => entry.bytes = group(bytes, depth)?,
         _ => return Err(invalid("a field has an unknown wire type")),
     }
@@ -89,8 +101,12 @@ fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value
         Holds::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
         Holds::Scalar(Scalar::Float) => Value::Float32(f32::from_bits(number as u32)),
         // Some writers do not extend a negative int32's sign. A larger number is kept, for the column to judge.
-        Holds::Scalar(Scalar::Int32 | Scalar::Sfixed32) if number >> 32 == 0 => Value::Int((number as i32).into()),
-        Holds::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Sfixed64) => Value::Int(number as i64),
+        Holds::Scalar(Scalar::Int32 | Scalar::Sfixed32) if number >> 32 == 0 => {
+            Value::Int((number as i32).into())
+        }
+        Holds::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Sfixed64) => {
+            Value::Int(number as i64)
+        }
         Holds::Scalar(Scalar::Sint32 | Scalar::Sint64) => Value::Int(zigzag(number)),
         Holds::Scalar(Scalar::Bool) => Value::Bool(number != 0),
         Holds::Scalar(Scalar::String) => Value::Text(bytes),
@@ -114,7 +130,13 @@ fn constant<'a>(holds: &'a Holds, constant: &'a Constant) -> Value<'a> {
         Constant::F64(number) => Value::Float64(*number),
         Constant::String(text) => Value::Text(text.as_bytes()),
         Constant::Bytes(bytes) => Value::Bytes(bytes),
-        Constant::EnumNumber(number) => scalar(holds, Entry { number: *number as u64, ..Entry::default() }),
+        Constant::EnumNumber(number) => scalar(
+            holds,
+            Entry {
+                number: *number as u64,
+                ..Entry::default()
+            },
+        ),
         _ => Value::Null,
     }
 }
@@ -128,17 +150,29 @@ fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Ve
         while !bytes.is_empty() {
             let (number, wire) = tag(&mut bytes)?;
             let entry = payload(&mut bytes, wire, depth)?;
-            let Ok(found) = message.numbers.binary_search_by_key(&number, |entry| entry.0) else { continue };
+            let Ok(found) = message
+                .numbers
+                .binary_search_by_key(&number, |entry| entry.0)
+            else {
+                continue;
+            };
             let at = message.numbers[found].1;
             let field = &message.fields[at];
             let packed = wire == SIZED && field.count == Count::List;
-            if wire != wire_of(&field.holds) && !packed && !(wire == GROUP && matches!(field.holds, Holds::Message(_)))
+            if wire != wire_of(&field.holds)
+                && !packed
+                && !(wire == GROUP && matches!(field.holds, Holds::Message(_)))
             {
-                return Err(invalid(&format!("field {number} was written with another type")).within(&field.name));
+                return Err(
+                    invalid(&format!("field {number} was written with another type"))
+                        .within(&field.name),
+                );
             }
-            if let Some(oneof) =
-                field.oneof.filter(|oneof| !chosen.iter().any(|choice| (choice.0, choice.1) == (*oneof, at)))
-            {
+            if let Some(oneof) = field.oneof.filter(|oneof| {
+                !chosen
+                    .iter()
+                    .any(|choice| (choice.0, choice.1) == (*oneof, at))
+            }) {
                 chosen.retain(|choice| choice.0 != oneof);
                 chosen.push((oneof, at, entries.len()));
             }
@@ -148,8 +182,13 @@ fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Ve
     if !chosen.is_empty() {
         let mut places = 0..;
         entries.retain(|entry| {
-            let (place, oneof) = (places.next().unwrap_or(0), message.fields[entry.field].oneof);
-            chosen.iter().all(|choice| Some(choice.0) != oneof || place >= choice.2)
+            let (place, oneof) = (
+                places.next().unwrap_or(0),
+                message.fields[entry.field].oneof,
+            );
+            chosen
+                .iter()
+                .all(|choice| Some(choice.0) != oneof || place >= choice.2)
         });
     }
     if !entries.is_sorted_by_key(|entry| entry.field) {
@@ -164,33 +203,71 @@ fn of_field<'e, 'a>(entries: &'e [Entry<'a>], field: usize) -> &'e [Entry<'a>] {
 }
 
 impl Schema {
-    pub(super) fn read<'a>(&'a self, message: usize, bytes: &'a [u8], tape: &mut Tape<'a>) -> Outcome {
-        self.message(message, &[Entry { bytes, ..Entry::default() }], tape, 0)
+    pub(super) fn read<'a>(
+        &'a self,
+        message: usize,
+        bytes: &'a [u8],
+        tape: &mut Tape<'a>,
+    ) -> Outcome {
+        self.message(
+            message,
+            &[Entry {
+                bytes,
+                ..Entry::default()
+            }],
+            tape,
+            0,
+        )
     }
 
-    fn message<'a>(&'a self, at: usize, pieces: &[Entry<'a>], tape: &mut Tape<'a>, depth: usize) -> Outcome {
-        let depth = if depth < MAX_DEPTH { depth + 1 } else { return Err(too_deep()) };
+    fn message<'a>(
+        &'a self,
+        at: usize,
+        pieces: &[Entry<'a>],
+        tape: &mut Tape<'a>,
+        depth: usize,
+    ) -> Outcome {
+        let depth = if depth < MAX_DEPTH {
+            depth + 1
+        } else {
+            return Err(too_deep());
+        };
         let message = &self.messages[at];
         let entries = scan(message, pieces, depth)?;
-        let last = |field| of_field(&entries, field).last().copied().unwrap_or_default();
+        let last = |field| {
+            of_field(&entries, field)
+                .last()
+                .copied()
+                .unwrap_or_default()
+        };
         let int = |field| last(field).number as i64;
         match (message.special, &message.fields[..]) {
             (Special::Timestamp, _) => match u32::try_from(int(1)) {
-                Ok(nanos @ ..1_000_000_000) => tape.value(Value::Instant { seconds: int(0), nanos, digits: 9 }),
+                Ok(nanos @ ..1_000_000_000) => tape.value(Value::Instant {
+                    seconds: int(0),
+                    nanos,
+                    digits: 9,
+                }),
                 _ => Err(invalid("a Timestamp's nanos are out of range")),
             },
             (Special::Duration, _) => {
                 let nanos = i128::from(int(0)) * 1_000_000_000 + i128::from(int(1));
                 tape.add(Token::Duration(nanos.to_le_bytes())).map(drop)
             }
-            (Special::Date, _) => {
-                tape.value(Value::date(int(0), int(1), int(2)).ok_or_else(|| invalid("a Date is not a whole date"))?)
-            }
+            (Special::Date, _) => tape.value(
+                Value::date(int(0), int(1), int(2))
+                    .ok_or_else(|| invalid("a Date is not a whole date"))?,
+            ),
             (Special::Decimal, _) => match (u8::try_from(int(2)), last(0).bytes) {
-                (Ok(scale), bytes) if bytes.len() <= 32 => {
-                    tape.value(Value::Wide(Wide { bytes, big_endian: true, signed: true, scale }))
-                }
-                _ => Err(invalid("a Decimal is beyond 256 bits, or its scale is not from 0 to 255")),
+                (Ok(scale), bytes) if bytes.len() <= 32 => tape.value(Value::Wide(Wide {
+                    bytes,
+                    big_endian: true,
+                    signed: true,
+                    scale,
+                })),
+                _ => Err(invalid(
+                    "a Decimal is beyond 256 bits, or its scale is not from 0 to 255",
+                )),
             },
             (Special::Wrapper, [only]) => self.field(only, &entries, tape, depth),
             (Special::Dynamic, fields) => match entries.last().filter(|entry| entry.field > 0) {
@@ -200,12 +277,20 @@ impl Schema {
             (_, fields) => tape.nest(Kind::Object, |tape| {
                 let mut rest = &entries[..];
                 for (at, field) in fields.iter().enumerate() {
-                    let own =
-                        rest.split_off(..rest.iter().take_while(|entry| entry.field == at).count()).unwrap_or_default();
-                    if !own.is_empty() || field.count != Count::Optional || field.default.is_some() {
+                    let own = rest
+                        .split_off(..rest.iter().take_while(|entry| entry.field == at).count())
+                        .unwrap_or_default();
+                    if !own.is_empty() || field.count != Count::Optional || field.default.is_some()
+                    {
                         tape.value(Value::Text(field.name.as_bytes()))?;
                         let read = self.field(field, own, tape, depth);
-                        read.map_err(|refusal| if depth < 8 { refusal.within(&field.name) } else { refusal })?;
+                        read.map_err(|refusal| {
+                            if depth < 8 {
+                                refusal.within(&field.name)
+                            } else {
+                                refusal
+                            }
+                        })?;
                     }
                 }
                 Ok(())
@@ -226,10 +311,9 @@ impl Schema {
                 let pair = &self.messages[*pair];
                 entries.iter().try_for_each(|entry| {
                     let parts = scan(pair, &[*entry], depth)?;
-                    pair.fields
-                        .iter()
-                        .zip(0..)
-                        .try_for_each(|(field, at)| self.field(field, of_field(&parts, at), tape, depth))
+                    pair.fields.iter().zip(0..).try_for_each(|(field, at)| {
+                        self.field(field, of_field(&parts, at), tape, depth)
+                    })
                 })
             }),
             (Count::List, holds) => tape.nest(Kind::Array, |tape| {
@@ -239,7 +323,10 @@ impl Schema {
                     _ => {
                         let mut packed = entry.bytes;
                         while !packed.is_empty() {
-                            tape.value(scalar(holds, payload(&mut packed, wire_of(holds), depth)?))?;
+                            tape.value(scalar(
+                                holds,
+                                payload(&mut packed, wire_of(holds), depth)?,
+                            ))?;
                         }
                         Ok(())
                     }

@@ -35,8 +35,12 @@ const BUILT_IN: [(&str, &str); 3] = [
 /// The files that this one imports, less those that are built in.
 pub fn proto_imports(file: &SchemaFile) -> Vec<String> {
     let parsed = File::from_source(&file.name, file.text.trim_start_matches('\u{feff}'));
-    let mut imports = parsed.map(|parsed| parsed.file_descriptor_proto().dependency.clone()).unwrap_or_default();
-    imports.retain(|name| !name.starts_with("google/protobuf/") && BUILT_IN.iter().all(|file| file.0 != name));
+    let mut imports = parsed
+        .map(|parsed| parsed.file_descriptor_proto().dependency.clone())
+        .unwrap_or_default();
+    imports.retain(|name| {
+        !name.starts_with("google/protobuf/") && BUILT_IN.iter().all(|file| file.0 != name)
+    });
     imports
 }
 
@@ -44,11 +48,17 @@ struct Sources(Vec<SchemaFile>);
 
 impl FileResolver for Sources {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let given = self.0.iter().map(|file| (file.name.as_str(), file.text.trim_start_matches('\u{feff}')));
+        let given = self
+            .0
+            .iter()
+            .map(|file| (file.name.as_str(), file.text.trim_start_matches('\u{feff}')));
         let found = given.chain(BUILT_IN).find(|file| file.0 == name);
         let text = found.ok_or_else(|| protox::Error::file_not_found(name))?.1;
         // Confluent's clients register a compiled file in base64, and some registries give it back so.
-        let compiled = BASE64.decode(text).ok().and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok());
+        let compiled = BASE64
+            .decode(text)
+            .ok()
+            .and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok());
         let Some(mut compiled) = compiled.map(|file| file.file_descriptor_proto().clone()) else {
             return File::from_source(name, text);
         };
@@ -122,7 +132,9 @@ fn special(name: &str) -> Special {
         (_, Some("Timestamp")) => Special::Timestamp,
         (_, Some("Duration")) => Special::Duration,
         (_, Some("Value")) => Special::Dynamic,
-        (_, Some(name)) if name == "Struct" || (name.ends_with("Value") && name != "EnumValue") => Special::Wrapper,
+        (_, Some(name)) if name == "Struct" || (name.ends_with("Value") && name != "EnumValue") => {
+            Special::Wrapper
+        }
         _ => Special::None,
     }
 }
@@ -134,10 +146,15 @@ impl Schema {
         resolver.add(GoogleFileResolver::new());
         resolver.add(Sources(files.to_vec()));
         let mut compiler = protox::Compiler::with_file_resolver(resolver);
-        compiler.open_file(main).map_err(|error| format!("{error:?}"))?;
+        compiler
+            .open_file(main)
+            .map_err(|error| format!("{error:?}"))?;
         let pool = compiler.descriptor_pool();
-        let places: HashMap<String, usize> =
-            pool.all_messages().map(|message| message.full_name().to_owned()).zip(0..).collect();
+        let places: HashMap<String, usize> = pool
+            .all_messages()
+            .map(|message| message.full_name().to_owned())
+            .zip(0..)
+            .collect();
         let place = |message: MessageDescriptor| places[message.full_name()];
         let field = |field: FieldDescriptor| MessageField {
             name: field.name().into(),
@@ -146,7 +163,11 @@ impl Schema {
                 Kind::Message(message) => Holds::Message(place(message)),
                 Kind::Enum(values) => {
                     let values = values.enum_descriptor_proto().value.iter();
-                    Holds::Enum(values.map(|value| (value.number(), value.name().to_owned())).collect())
+                    Holds::Enum(
+                        values
+                            .map(|value| (value.number(), value.name().to_owned()))
+                            .collect(),
+                    )
                 }
                 scalar => Holds::Scalar(scalar),
             },
@@ -165,27 +186,64 @@ impl Schema {
         };
         let messages = pool.all_messages().map(|message| {
             let declared = message.descriptor_proto().field.iter();
-            let fields: Vec<_> =
-                declared.filter_map(|each| message.get_field_by_name(each.name())).map(field).collect();
+            let fields: Vec<_> = declared
+                .filter_map(|each| message.get_field_by_name(each.name()))
+                .map(field)
+                .collect();
             let mut numbers: Vec<_> = fields.iter().map(|field| field.number).zip(0..).collect();
             numbers.sort_unstable();
             // Confluent's indexes count the messages that the file declares, and a map's entry is not one.
-            let nested = message.child_messages().filter(|child| !child.is_map_entry()).map(place).collect();
-            Message { name: message.full_name().into(), special: special(message.full_name()), fields, numbers, nested }
+            let nested = message
+                .child_messages()
+                .filter(|child| !child.is_map_entry())
+                .map(place)
+                .collect();
+            Message {
+                name: message.full_name().into(),
+                special: special(message.full_name()),
+                fields,
+                numbers,
+                nested,
+            }
         });
-        let top = pool.get_file_by_name(main).map(|file| file.messages().map(place).collect());
-        Ok(Self { messages: messages.collect(), top: top.unwrap_or_default() })
+        let top = pool
+            .get_file_by_name(main)
+            .map(|file| file.messages().map(place).collect());
+        Ok(Self {
+            messages: messages.collect(),
+            top: top.unwrap_or_default(),
+        })
     }
 
     /// The message of this name, with or without its package; else the first.
     pub fn find(&self, name: Option<&str>) -> Result<usize, String> {
-        let Some(name) = name else { return self.top.first().copied().ok_or_else(|| "it declares no message".into()) };
+        let Some(name) = name else {
+            return self
+                .top
+                .first()
+                .copied()
+                .ok_or_else(|| "it declares no message".into());
+        };
         let suffix = format!(".{name}");
-        let matches = |at: &usize| self.messages[*at].name == name || self.messages[*at].name.ends_with(&suffix);
-        self.top.iter().copied().chain(0..self.messages.len()).find(matches).ok_or_else(|| {
-            let names: Vec<_> = self.top.iter().map(|at| self.messages[*at].name.as_str()).collect();
-            format!("it has no message {name:?}; set `message` to one of {}", names.join(", "))
-        })
+        let matches = |at: &usize| {
+            self.messages[*at].name == name || self.messages[*at].name.ends_with(&suffix)
+        };
+        self.top
+            .iter()
+            .copied()
+            .chain(0..self.messages.len())
+            .find(matches)
+            .ok_or_else(|| {
+                let names: Vec<_> = self
+                    .top
+                    .iter()
+                    .map(|at| self.messages[*at].name.as_str())
+                    .collect();
+                format!(
+                    "it has no message {name:?}; set `message` to one of {}",
+                    names.join(", ")
+                )
+            })
     }
 
     pub fn columns(&self, message: usize, above: &mut Vec<usize>) -> Vec<Field> {
@@ -217,16 +275,20 @@ impl Schema {
             Holds::Scalar(Kind::Bool) => Type::Bool,
             Holds::Scalar(_) => Type::String,
             Holds::Enum(_) => Type::LowCardinality(Type::String.into()),
-            Holds::Message(at) => match (self.messages[*at].special, &self.messages[*at].fields[..]) {
-                (Special::Timestamp, _) => Type::DateTime64(9, None),
-                (Special::Duration, _) => Type::Decimal(21, 9),
-                (Special::Date, _) => Type::Date32,
-                (Special::Wrapper, [inner]) if inner.count == Count::Implicit => self.ty(&inner.holds, above),
-                (Special::None, [_, ..]) if !above.contains(at) && above.len() < 12 => {
-                    Type::Tuple(self.columns(*at, above).into())
+            Holds::Message(at) => {
+                match (self.messages[*at].special, &self.messages[*at].fields[..]) {
+                    (Special::Timestamp, _) => Type::DateTime64(9, None),
+                    (Special::Duration, _) => Type::Decimal(21, 9),
+                    (Special::Date, _) => Type::Date32,
+                    (Special::Wrapper, [inner]) if inner.count == Count::Implicit => {
+                        self.ty(&inner.holds, above)
+                    }
+                    (Special::None, [_, ..]) if !above.contains(at) && above.len() < 12 => {
+                        Type::Tuple(self.columns(*at, above).into())
+                    }
+                    _ => Type::String,
                 }
-                _ => Type::String,
-            },
+            }
         }
     }
 }

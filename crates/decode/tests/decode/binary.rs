@@ -17,7 +17,8 @@ fn avro(ty: &str, column: &str, cases: &[(&[u8], &str)]) {
 }
 
 fn protobuf(body: &str, column: &str, cases: &[(&[u8], &str)]) {
-    let imports = "import 'google/protobuf/timestamp.proto'; import 'google/protobuf/wrappers.proto';";
+    let imports =
+        "import 'google/protobuf/timestamp.proto'; import 'google/protobuf/wrappers.proto';";
     let schema = format!(
         "syntax = 'proto3'; {imports} message R {{ {body} }} message Item {{ int32 n = 1; }} enum E {{ A = 0; B = 1; }}"
     );
@@ -27,20 +28,43 @@ fn protobuf(body: &str, column: &str, cases: &[(&[u8], &str)]) {
 #[test]
 fn avro_logical_types_and_unions_keep_their_meaning() {
     let millis = r#"{"type":"long","logicalType":"timestamp-millis"}"#;
-    avro(millis, "v DateTime64(9, 'UTC')", &[(b"\xf6\xb9\xdf\x83\xc5\x63", r#""2024-03-10T12:00:00.123000000Z""#)]);
+    avro(
+        millis,
+        "v DateTime64(9, 'UTC')",
+        &[(
+            b"\xf6\xb9\xdf\x83\xc5\x63",
+            r#""2024-03-10T12:00:00.123000000Z""#,
+        )],
+    );
     avro(
         r#"["null","string","int"]"#,
         "",
-        &[(b"\0", "null"), (b"\x02\x04hi", r#""hi""#), (b"\x04\x0e", r#""7""#), (b"\x06", "!no such branch")],
+        &[
+            (b"\0", "null"),
+            (b"\x02\x04hi", r#""hi""#),
+            (b"\x04\x0e", r#""7""#),
+            (b"\x06", "!no such branch"),
+        ],
     );
     let decimal = r#""logicalType":"decimal","precision":4,"scale":2"#;
     avro(
         &format!(r#"{{"type":"bytes",{decimal}}}"#),
         "",
-        &[(b"\x04\xff\x6a", "-1.50"), (b"\x06\x7f\0\0", "!out of range")],
+        &[
+            (b"\x04\xff\x6a", "-1.50"),
+            (b"\x06\x7f\0\0", "!out of range"),
+        ],
     );
-    avro(&format!(r#"{{"type":"fixed","name":"F","size":2,{decimal}}}"#), "v Float64", &[(b"\x07\xcf", "19.99")]);
-    avro(r#"{"type":"bytes","logicalType":"big-decimal"}"#, "v Decimal(9, 3)", &[(b"\x08\x04\x07\xcf\x04", "19.990")]);
+    avro(
+        &format!(r#"{{"type":"fixed","name":"F","size":2,{decimal}}}"#),
+        "v Float64",
+        &[(b"\x07\xcf", "19.99")],
+    );
+    avro(
+        r#"{"type":"bytes","logicalType":"big-decimal"}"#,
+        "v Decimal(9, 3)",
+        &[(b"\x08\x04\x07\xcf\x04", "19.990")],
+    );
 }
 
 #[test]
@@ -59,14 +83,32 @@ fn avro_lengths_that_lie_cost_only_their_message() {
     avro(
         r#"{"type":"array","items":"null"}"#,
         "",
-        &[(HUGE, "!more values than its size allows"), (b"\x04\0", "[null,null]")],
+        &[
+            (HUGE, "!more values than its size allows"),
+            (b"\x04\0", "[null,null]"),
+        ],
     );
-    avro(r#"["null","R"]"#, "v String", &[(&[2; 100_000], "!128 deep"), (b"\x02\0", r#""{\"v\":null}""#)]);
+    avro(
+        r#"["null","R"]"#,
+        "v String",
+        &[
+            (&[2; 100_000], "!128 deep"),
+            (b"\x02\0", r#""{\"v\":null}""#),
+        ],
+    );
 }
 
 #[test]
 fn protobuf_follows_presence_and_its_well_known_types() {
-    protobuf("int32 v = 1;", "", &[(b"\x08\x2a", "42"), (b"", "0"), (b"\x02\x08\x2a", "!no length before it")]);
+    protobuf(
+        "int32 v = 1;",
+        "",
+        &[
+            (b"\x08\x2a", "42"),
+            (b"", "0"),
+            (b"\x02\x08\x2a", "!no length before it"),
+        ],
+    );
     protobuf(
         "optional int32 v = 1; google.protobuf.BoolValue w = 2;",
         "",
@@ -78,13 +120,28 @@ fn protobuf_follows_presence_and_its_well_known_types() {
         "v DateTime64(9, 'UTC')",
         &[(b"\x0a\x08\x08\xc0\xc1\xb6\xaf\x06\x10\x05", instant)],
     );
-    protobuf("repeated Item v = 1;", "", &[(b"\x0a\0\x0a\x02\x08\x01", r#"[{"n":0},{"n":1}]"#)]);
-    protobuf("repeated sint32 v = 1;", "", &[(b"\x0a\x02\x01\x04\x08\x05", "[-1,2,-3]")]);
-    protobuf("map<string, E> v = 1;", "", &[(b"\x0a\x05\x0a\x01k\x10\x01\x0a\0", r#"{"k":"B","":"A"}"#)]);
+    protobuf(
+        "repeated Item v = 1;",
+        "",
+        &[(b"\x0a\0\x0a\x02\x08\x01", r#"[{"n":0},{"n":1}]"#)],
+    );
+    protobuf(
+        "repeated sint32 v = 1;",
+        "",
+        &[(b"\x0a\x02\x01\x04\x08\x05", "[-1,2,-3]")],
+    );
+    protobuf(
+        "map<string, E> v = 1;",
+        "",
+        &[(b"\x0a\x05\x0a\x01k\x10\x01\x0a\0", r#"{"k":"B","":"A"}"#)],
+    );
     protobuf(
         "oneof o { int32 a = 1; string b = 2; }",
         "",
-        &[(b"\x08\x01\x12\x01x", r#"null,"x""#), (b"\x12\x01x\x08\x01", "1,null")],
+        &[
+            (b"\x08\x01\x12\x01x", r#"null,"x""#),
+            (b"\x12\x01x\x08\x01", "1,null"),
+        ],
     );
 }
 
@@ -94,6 +151,11 @@ fn protobuf_lengths_that_lie_cost_only_their_message() {
     protobuf(
         "string v = 1;",
         "",
-        &[(&lie, "!past the end"), (&groups, "!128 deep"), (b"\x08\x01", "!another type"), (b"\x0a\x01a", r#""a""#)],
+        &[
+            (&lie, "!past the end"),
+            (&groups, "!128 deep"),
+            (b"\x08\x01", "!another type"),
+            (b"\x0a\x01a", r#""a""#),
+        ],
     );
 }

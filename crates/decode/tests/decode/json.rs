@@ -5,16 +5,35 @@ use weirhouse_decode::{Format, Limits, Spec, portable_scanning};
 use crate::{check, decode, spec};
 
 fn with(columns: &str, options: Value) -> Spec {
-    Spec { column: serde_json::from_value(options).unwrap(), ..spec(Format::Json, columns, "") }
+    Spec {
+        column: serde_json::from_value(options).unwrap(),
+        ..spec(Format::Json, columns, "")
+    }
 }
 
 #[test]
 fn reported_faults_of_times_numbers_and_text_do_not_occur() {
     for (ty, value, wanted) in [
-        ("DateTime64(3, 'UTC')", r#""2024-03-10T14:00:00.250+02:00""#, r#""2024-03-10T12:00:00.250Z""#),
-        ("DateTime64(3, 'UTC')", r#""2024-03-10T12:00:00.25Z""#, r#""2024-03-10T12:00:00.250Z""#),
-        ("DateTime64(3, 'UTC')", r#""2024-03-10 12:00:00.007""#, r#""2024-03-10T12:00:00.007Z""#),
-        ("DateTime('UTC')", r#""0007-05-05 00:00:00""#, "!outside the type's range"),
+        (
+            "DateTime64(3, 'UTC')",
+            r#""2024-03-10T14:00:00.250+02:00""#,
+            r#""2024-03-10T12:00:00.250Z""#,
+        ),
+        (
+            "DateTime64(3, 'UTC')",
+            r#""2024-03-10T12:00:00.25Z""#,
+            r#""2024-03-10T12:00:00.250Z""#,
+        ),
+        (
+            "DateTime64(3, 'UTC')",
+            r#""2024-03-10 12:00:00.007""#,
+            r#""2024-03-10T12:00:00.007Z""#,
+        ),
+        (
+            "DateTime('UTC')",
+            r#""0007-05-05 00:00:00""#,
+            "!outside the type's range",
+        ),
         ("UInt64", "18446744073709551615", "18446744073709551615"),
         ("UInt64", "9007199254740993", "9007199254740993"),
         ("Int64", "18446744073709551615", "!out of range"),
@@ -25,10 +44,19 @@ fn reported_faults_of_times_numbers_and_text_do_not_occur() {
         ("String", r#""a\ud83e""#, "\"a\u{fffd}\""),
         ("String", r#""a\u12""#, "!an escape"),
     ] {
-        check(&with(&format!("v {ty}"), json!({})), &[(format!(r#"{{"v":{value}}}"#).as_bytes(), wanted)]);
+        check(
+            &with(&format!("v {ty}"), json!({})),
+            &[(format!(r#"{{"v":{value}}}"#).as_bytes(), wanted)],
+        );
     }
-    let base64 = with("p Decimal(9, 2)", json!({ "p": { "encoding": "base64", "scale": 2 } }));
-    check(&base64, &[(br#"{"p":"B88="}"#, "19.99"), (br#"{"p":"/2o="}"#, "-1.50")]);
+    let base64 = with(
+        "p Decimal(9, 2)",
+        json!({ "p": { "encoding": "base64", "scale": 2 } }),
+    );
+    check(
+        &base64,
+        &[(br#"{"p":"B88="}"#, "19.99"), (br#"{"p":"/2o="}"#, "-1.50")],
+    );
 }
 
 #[test]
@@ -57,7 +85,10 @@ fn paths_lead_through_objects_arrays_dotted_keys_and_strings() {
         ("UInt8", "text.in[0]", "6"),
         ("Nullable(UInt8)", "items[2].n", "null"),
     ] {
-        check(&with(&format!("v {ty}"), json!({ "v": { "path": path } })), &[(message, wanted)]);
+        check(
+            &with(&format!("v {ty}"), json!({ "v": { "path": path } })),
+            &[(message, wanted)],
+        );
     }
 }
 
@@ -67,18 +98,39 @@ fn each_limit_holds_on_both_sides() {
     let (deep, deeper, endless) = (nested(127), nested(128), nested(1_000_000));
     check(
         &with("n UInt8", json!({})),
-        &[(deep.as_bytes(), "0"), (deeper.as_bytes(), "!128 deep"), (endless.as_bytes(), "!128 deep")],
+        &[
+            (deep.as_bytes(), "0"),
+            (deeper.as_bytes(), "!128 deep"),
+            (endless.as_bytes(), "!128 deep"),
+        ],
     );
-    let limited = Spec { limits: Limits { message_bytes: 8, message_rows: 2 }, ..with("n UInt8", json!({})) };
+    let limited = Spec {
+        limits: Limits {
+            message_bytes: 8,
+            message_rows: 2,
+        },
+        ..with("n UInt8", json!({}))
+    };
     check(
         &limited,
-        &[(b"{}{}    ", "0;0"), (b"{}{}     ", "!`max_message_bytes`"), (b"{}{}{}", "!`max_message_rows`")],
+        &[
+            (b"{}{}    ", "0;0"),
+            (b"{}{}     ", "!`max_message_bytes`"),
+            (b"{}{}{}", "!`max_message_rows`"),
+        ],
     );
 }
 
 fn random_text(rng: &mut Rng) -> String {
     (0..rng.usize(..50))
-        .map(|_| rng.choice("abcdefgh  \"\\/\n\u{1}é\u{2028}😀".chars().collect::<Vec<_>>()).unwrap())
+        .map(|_| {
+            rng.choice(
+                "abcdefgh  \"\\/\n\u{1}é\u{2028}😀"
+                    .chars()
+                    .collect::<Vec<_>>(),
+            )
+            .unwrap()
+        })
         .collect()
 }
 
@@ -89,17 +141,28 @@ fn random_value(rng: &mut Rng, depth: u8) -> Value {
         2 => rng.i64(..).into(),
         3 => f64::from_bits(rng.u64(..0x7fe << 52)).into(),
         4 => random_text(rng).into(),
-        5 => (0..rng.usize(..4)).map(|_| random_value(rng, depth + 1)).collect(),
-        _ => (0..rng.usize(..4)).map(|_| (random_text(rng), random_value(rng, depth + 1))).collect(),
+        5 => (0..rng.usize(..4))
+            .map(|_| random_value(rng, depth + 1))
+            .collect(),
+        _ => (0..rng.usize(..4))
+            .map(|_| (random_text(rng), random_value(rng, depth + 1)))
+            .collect(),
     }
 }
 
 #[test]
 fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
-    let (spec, mut rng) = (with("s String, n Int64, f Float64, any Array(String)", json!({})), Rng::with_seed(1));
+    let (spec, mut rng) = (
+        with("s String, n Int64, f Float64, any Array(String)", json!({})),
+        Rng::with_seed(1),
+    );
     let mut refused = 0;
     for _ in 0..3000 {
-        let (text, number, float) = (random_text(&mut rng), rng.i64(..), f64::from_bits(rng.u64(..0x7fe << 52)));
+        let (text, number, float) = (
+            random_text(&mut rng),
+            rng.i64(..),
+            f64::from_bits(rng.u64(..0x7fe << 52)),
+        );
         let any = json!({ "k": random_value(&mut rng, 0) });
         let mut members = [
             ("s", json!(text)),
@@ -110,8 +173,12 @@ fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
         ];
         rng.shuffle(&mut members);
         let document: Value = members.into_iter().collect();
-        let document =
-            if rng.bool() { document.to_string() } else { format!("{document:#}") }.replace('😀', "\\ud83d\\ude00");
+        let document = if rng.bool() {
+            document.to_string()
+        } else {
+            format!("{document:#}")
+        }
+        .replace('😀', "\\ud83d\\ude00");
         // Damage to the grammar, where no column looks, must be found exactly when serde_json finds it.
         let mut damaged = format!("{{\"x\":{any}}}").into_bytes();
         let at = rng.usize(5..damaged.len() - 1);
@@ -121,9 +188,19 @@ fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
         assert_eq!(results, portable_scanning(|| decode(&spec, &inputs)));
         let (s, n, f, [kept]): (String, i64, f64, [String; 1]) =
             serde_json::from_str(&format!("[{}]", results[0])).unwrap();
-        assert_eq!((s, n, f, serde_json::from_str::<Value>(&kept).unwrap()), (text, number, float, any));
-        let valid = serde_json::from_str::<serde::de::IgnoredAny>(&String::from_utf8_lossy(&damaged)).is_ok();
-        assert_eq!(!results[1].starts_with('!'), valid, "{}", String::from_utf8_lossy(&damaged));
+        assert_eq!(
+            (s, n, f, serde_json::from_str::<Value>(&kept).unwrap()),
+            (text, number, float, any)
+        );
+        let valid =
+            serde_json::from_str::<serde::de::IgnoredAny>(&String::from_utf8_lossy(&damaged))
+                .is_ok();
+        assert_eq!(
+            !results[1].starts_with('!'),
+            valid,
+            "{}",
+            String::from_utf8_lossy(&damaged)
+        );
         refused += usize::from(!valid);
     }
     assert!((500..2900).contains(&refused), "{refused}");
@@ -136,8 +213,14 @@ fn strings_dense_with_escapes_read_as_in_serde_json() {
         let kinds = rng.usize(3..=7);
         let piece = |_| ["a", "\\\"", "/", "\\/", "é", "\\\\", "\\n"][rng.usize(..kinds)];
         let string = format!("\"{}\"", (0..kinds * 9).map(piece).collect::<String>());
-        let document = format!(r#"{{"s":{string},"after":"{}"}}"#, "\\\"".repeat(rng.usize(..20)));
+        let document = format!(
+            r#"{{"s":{string},"after":"{}"}}"#,
+            "\\\"".repeat(rng.usize(..20))
+        );
         let read = |text: &str| serde_json::from_str::<String>(text).unwrap();
-        assert_eq!(read(&decode(&spec, &[document.as_bytes()])[0]), read(&string));
+        assert_eq!(
+            read(&decode(&spec, &[document.as_bytes()])[0]),
+            read(&string)
+        );
     }
 }

@@ -7,26 +7,60 @@ mod text;
 use weirhouse_decode::{Decoder, Format, Layout, Message, Messages, Origin, SchemaFile, Spec};
 
 fn spec(format: Format, columns: &str, schema: &str) -> Spec {
-    let schema = (!schema.is_empty()).then(|| SchemaFile { name: "schema".into(), text: schema.into() });
+    let schema = (!schema.is_empty()).then(|| SchemaFile {
+        name: "schema".into(),
+        text: schema.into(),
+    });
     let columns = (!columns.is_empty()).then(|| columns.into());
-    Spec { value: Layout { format, columns, schema: Vec::from_iter(schema), ..Layout::default() }, ..Spec::default() }
+    Spec {
+        value: Layout {
+            format,
+            columns,
+            schema: Vec::from_iter(schema),
+            ..Layout::default()
+        },
+        ..Spec::default()
+    }
 }
 
 /// Each message's rows as JSON, with `;` between rows, or `!` and why it is rejected.
 fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
     let (decoder, mut messages) = (Decoder::new(spec, None).unwrap(), Messages::default());
-    values.iter().for_each(|value| messages.push(Message { value: Some(value), ..Message::default() }));
-    let decoded = decoder.decode(&messages, Origin { stream: "s", topic: "t", partition: 0 }).unwrap();
+    values.iter().for_each(|value| {
+        messages.push(Message {
+            value: Some(value),
+            ..Message::default()
+        })
+    });
+    let decoded = decoder
+        .decode(
+            &messages,
+            Origin {
+                stream: "s",
+                topic: "t",
+                partition: 0,
+            },
+        )
+        .unwrap();
     let mut results = vec![Vec::new(); values.len()];
     for (row, message) in decoded.message_of_row.iter().enumerate() {
         let out = &mut results[*message as usize];
         for at in decoder.declared() {
             out.extend((!out.is_empty()).then_some(if at == 0 { b';' } else { b',' }));
-            decoded.batch.columns[at].as_ref().unwrap().cells().write_json(row, out);
+            decoded.batch.columns[at]
+                .as_ref()
+                .unwrap()
+                .cells()
+                .write_json(row, out);
         }
     }
-    decoded.failures.iter().for_each(|failure| results[failure.message].extend(format!("!{}", failure.reason).bytes()));
-    results.iter().map(|bytes| String::from_utf8_lossy(bytes).into()).collect()
+    decoded.failures.iter().for_each(|failure| {
+        results[failure.message].extend(format!("!{}", failure.reason).bytes())
+    });
+    results
+        .iter()
+        .map(|bytes| String::from_utf8_lossy(bytes).into())
+        .collect()
 }
 
 /// Decodes the messages as one batch. A result that starts with `!` need only be part of the reason.
@@ -34,8 +68,9 @@ fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
 fn check(spec: &Spec, cases: &[(&[u8], &str)]) {
     let results = decode(spec, &cases.iter().map(|case| case.0).collect::<Vec<_>>());
     for ((_, wanted), found) in cases.iter().zip(results) {
-        let fits =
-            wanted.strip_prefix('!').map_or(found == *wanted, |part| found.starts_with('!') && found.contains(part));
+        let fits = wanted.strip_prefix('!').map_or(found == *wanted, |part| {
+            found.starts_with('!') && found.contains(part)
+        });
         assert!(fits, "{:.300} is not {wanted}", found);
     }
 }

@@ -12,7 +12,10 @@ fn with(format: Format, options: Value) -> Spec {
 #[test]
 fn csv_follows_its_quoting_and_says_when_the_delimiter_looks_wrong() {
     let cases: [(&[u8], _); 7] = [
-        (b"1,\"a,\"\"b\"\"\nc\"\r\n\\N,\n", r#"1.0,"a,\"b\"\nc";null,"""#),
+        (
+            b"1,\"a,\"\"b\"\"\nc\"\r\n\\N,\n",
+            r#"1.0,"a,\"b\"\nc";null,"""#,
+        ),
         (b"1;a", "!set delimiter = \";\""),
         (b"\"1\"\t\"a\"", "!set delimiter = \"\\t\""),
         (b"1,a,b", "!3 fields, not 2"),
@@ -25,18 +28,31 @@ fn csv_follows_its_quoting_and_says_when_the_delimiter_looks_wrong() {
 
 #[test]
 fn options_give_a_header_nulls_a_decimal_comma_and_any_delimiter() {
-    let options = json!({ "delimiter": "||", "header": true, "null": ["NA"], "decimal_comma": true });
+    let options =
+        json!({ "delimiter": "||", "header": true, "null": ["NA"], "decimal_comma": true });
     check(
         &with(Format::Csv, options),
-        &[(b"s||x||N\na|b||0||1,5\n\"NA\"||0||NA", r#"1.5,"a|b";null,"NA""#), (b"a||b\n1||2", "!names no column")],
+        &[
+            (
+                b"s||x||N\na|b||0||1,5\n\"NA\"||0||NA",
+                r#"1.5,"a|b";null,"NA""#,
+            ),
+            (b"a||b\n1||2", "!names no column"),
+        ],
     );
     check(
         &with(Format::Tsv, json!({})),
-        &[(b"1\ta\\tb\\\\\n\\N\t\"q\"", r#"1.0,"a\tb\\";null,"\"q\"""#), (b"1,5\ta", "!1,5")],
+        &[
+            (b"1\ta\\tb\\\\\n\\N\t\"q\"", r#"1.0,"a\tb\\";null,"\"q\"""#),
+            (b"1,5\ta", "!1,5"),
+        ],
     );
 }
 
 #[test]
 fn raw_takes_the_whole_message() {
-    check(&spec(Format::Raw, "line String", ""), &[(b"a\nb", r#""a\nb""#), (b"", "")]);
+    check(
+        &spec(Format::Raw, "line String", ""),
+        &[(b"a\nb", r#""a\nb""#), (b"", "")],
+    );
 }

@@ -39,7 +39,10 @@ pub struct Insert {
 }
 
 fn failure(kind: FailureKind) -> Failure {
-    Failure { kind, reason: "injected".into() }
+    Failure {
+        kind,
+        reason: "injected".into(),
+    }
 }
 
 impl Host {
@@ -85,12 +88,17 @@ impl Host {
             Action::Survey => {
                 self.land_late_commit(world)?;
                 let answered = !world.fault(10);
-                self.ledger.handle_survey(world.now, answered.then_some(&world.kafka.stored));
+                self.ledger
+                    .handle_survey(world.now, answered.then_some(&world.kafka.stored));
             }
             Action::Locate { start, partitions } => {
-                let offsets = partitions.into_iter().map(|partition| (partition, 0)).collect();
+                let offsets = partitions
+                    .into_iter()
+                    .map(|partition| (partition, 0))
+                    .collect();
                 let answered = !world.fault(10);
-                self.ledger.handle_located(world.now, start, answered.then_some(&offsets));
+                self.ledger
+                    .handle_located(world.now, start, answered.then_some(&offsets));
             }
             Action::Commit(commits) => {
                 self.land_late_commit(world)?;
@@ -98,36 +106,79 @@ impl Host {
                 self.ledger.handle_commit(world.now, clean);
             }
             Action::Read { lane, from, views } => {
-                let mut same_partition = self.lanes.iter().filter(|(other, _)| other.partition == lane.partition);
-                assert!(same_partition.clone().all(|(_, other)| other.1 != views), "two lanes of the same views");
+                let mut same_partition = self
+                    .lanes
+                    .iter()
+                    .filter(|(other, _)| other.partition == lane.partition);
+                assert!(
+                    same_partition.clone().all(|(_, other)| other.1 != views),
+                    "two lanes of the same views"
+                );
                 if same_partition.any(|(_, other)| other.1.len() < views.len()) {
-                    world.note("rejoined", format_args!("{views:?} at {}:{from}", lane.partition));
+                    world.note(
+                        "rejoined",
+                        format_args!("{views:?} at {}:{from}", lane.partition),
+                    );
                 }
                 self.lanes.insert(lane, (from, views));
             }
             Action::Stop(lane) => drop(self.lanes.remove(&lane).expect("a lane is stopped once")),
-            Action::Seal { manifest, views, batches } => {
+            Action::Seal {
+                manifest,
+                views,
+                batches,
+            } => {
                 world.note("seal", format_args!("{manifest:?} {views:?}"));
-                self.rows.extend(views.iter().map(|view| ((manifest.id, view.clone()), batches.concat())));
+                self.rows.extend(
+                    views
+                        .iter()
+                        .map(|view| ((manifest.id, view.clone()), batches.concat())),
+                );
             }
-            Action::Replay { manifest, views, .. } => {
-                self.replays.extend(views.into_iter().map(|(view, _)| (manifest.clone(), view)));
+            Action::Replay {
+                manifest, views, ..
+            } => {
+                self.replays
+                    .extend(views.into_iter().map(|(view, _)| (manifest.clone(), view)));
             }
-            Action::Insert { block, view, generations } => {
+            Action::Insert {
+                block,
+                view,
+                generations,
+            } => {
                 let rows = self.rows[&(block, view.clone())].clone();
-                let generation = if world.sabotage == Sabotage::NoGenerations { 0 } else { generations.of(0) };
-                self.inserts.push(Insert { block, view, generation, rows, reply: None });
+                let generation = if world.sabotage == Sabotage::NoGenerations {
+                    0
+                } else {
+                    generations.of(0)
+                };
+                self.inserts.push(Insert {
+                    block,
+                    view,
+                    generation,
+                    rows,
+                    reply: None,
+                });
             }
-            Action::Discard { block, view } => drop(self.rows.remove(&(block, view)).expect("rows are freed once")),
+            Action::Discard { block, view } => drop(
+                self.rows
+                    .remove(&(block, view))
+                    .expect("rows are freed once"),
+            ),
         }
         Ok(())
     }
 
     pub fn land_late_commit(&mut self, world: &mut World) -> Result<(), String> {
-        if let Some((_, commits)) = self.late.take().filter(|late| late.0 == world.kafka.generation && world.rng.bool())
+        if let Some((_, commits)) = self
+            .late
+            .take()
+            .filter(|late| late.0 == world.kafka.generation && world.rng.bool())
         {
             world.note("late commit", format_args!("{}", commits.len()));
-            commits.iter().try_for_each(|commit| world.kafka.commit(commit, &world.tables))?;
+            commits
+                .iter()
+                .try_for_each(|commit| world.kafka.commit(commit, &world.tables))?;
         }
         Ok(())
     }
@@ -136,9 +187,17 @@ impl Host {
         if self.generation != world.kafka.generation || world.fault(15) {
             return Ok(false);
         }
-        for commit in commits.iter_mut().filter(|_| world.sabotage == Sabotage::NoManifest) {
-            let mut metadata = Metadata::decode(commit.metadata.as_bytes()).unwrap().unwrap();
-            metadata.cursors.values_mut().for_each(|cursor| cursor.open = None);
+        for commit in commits
+            .iter_mut()
+            .filter(|_| world.sabotage == Sabotage::NoManifest)
+        {
+            let mut metadata = Metadata::decode(commit.metadata.as_bytes())
+                .unwrap()
+                .unwrap();
+            metadata
+                .cursors
+                .values_mut()
+                .for_each(|cursor| cursor.open = None);
             commit.metadata = metadata.encode();
         }
         if world.fault(15) {
@@ -151,13 +210,19 @@ impl Host {
             world.note("partial commit", format_args!("{}", commits.len()));
         }
         for commit in &commits {
-            let metadata = Metadata::decode(commit.metadata.as_bytes()).unwrap().unwrap();
+            let metadata = Metadata::decode(commit.metadata.as_bytes())
+                .unwrap()
+                .unwrap();
             world.note("commit", format_args!("{} {metadata:?}", commit.partition));
             world.kafka.commit(commit, &world.tables)?;
             self.spent.retain(|(block, view, generation, rows)| {
-                let open = metadata.cursors.get(view).and_then(|cursor| cursor.open.as_ref());
-                let recorded =
-                    open.is_some_and(|open| open.manifest.id == *block && open.generations.of(0) > *generation);
+                let open = metadata
+                    .cursors
+                    .get(view)
+                    .and_then(|cursor| cursor.open.as_ref());
+                let recorded = open.is_some_and(|open| {
+                    open.manifest.id == *block && open.generations.of(0) > *generation
+                });
                 if recorded {
                     world.tables.get_mut(view).unwrap().must_arrive.extend(rows);
                 }
@@ -169,7 +234,10 @@ impl Host {
 
     fn read(&mut self, world: &mut World) -> bool {
         let limit = |lane: &LaneId| {
-            self.ledger.limit(*lane).unwrap_or(i64::MAX).min(world.kafka.logs[lane.partition as usize].end)
+            self.ledger
+                .limit(*lane)
+                .unwrap_or(i64::MAX)
+                .min(world.kafka.logs[lane.partition as usize].end)
         };
         let behind: Vec<_> = self
             .lanes
@@ -177,45 +245,89 @@ impl Host {
             .filter(|(lane, state)| state.0 < limit(lane))
             .map(|(lane, _)| (*lane, limit(lane)))
             .collect();
-        let Some((lane, limit)) = world.rng.choice(behind) else { return false };
+        let Some((lane, limit)) = world.rng.choice(behind) else {
+            return false;
+        };
         let (next, views) = self.lanes.get_mut(&lane).unwrap();
         if world.fault(40) {
             let view = world.rng.choice(views.iter()).filter(|_| world.rng.bool());
-            self.ledger.handle_lane_failure(world.now, lane, view, failure(FailureKind::NeedsPerson));
+            self.ledger.handle_lane_failure(
+                world.now,
+                lane,
+                view,
+                failure(FailureKind::NeedsPerson),
+            );
             return true;
         }
         let end = limit.min(*next + world.rng.i64(1..6));
-        let output: Vec<Row> = world.kafka.rows(lane.partition, std::mem::replace(next, end), end).collect();
-        self.ledger.handle_batch(lane, Batch { end, messages: output.len(), bytes: 1, since: world.now, output });
+        let output: Vec<Row> = world
+            .kafka
+            .rows(lane.partition, std::mem::replace(next, end), end)
+            .collect();
+        self.ledger.handle_batch(
+            lane,
+            Batch {
+                end,
+                messages: output.len(),
+                bytes: 1,
+                since: world.now,
+                output,
+            },
+        );
         true
     }
 
     fn replay(&mut self, world: &mut World) -> bool {
-        let Some(at) = world.rng.choice(0..self.replays.len()) else { return false };
+        let Some(at) = world.rng.choice(0..self.replays.len()) else {
+            return false;
+        };
         let (manifest, view) = self.replays.remove(at);
         world.note("replay", format_args!("{} {view}", manifest.id));
-        let result = if world.fault(10) { Err(failure(FailureKind::TryAgain)) } else { Ok(()) };
+        let result = if world.fault(10) {
+            Err(failure(FailureKind::TryAgain))
+        } else {
+            Ok(())
+        };
         if result.is_ok() {
-            let rows =
-                manifest.ranges.iter().flat_map(|range| world.kafka.rows(range.partition, range.start, range.end));
-            self.rows.insert((manifest.id, view.clone()), rows.collect());
+            let rows = manifest
+                .ranges
+                .iter()
+                .flat_map(|range| world.kafka.rows(range.partition, range.start, range.end));
+            self.rows
+                .insert((manifest.id, view.clone()), rows.collect());
         }
-        self.ledger.handle_replay(world.now, manifest.id, &view, result);
+        self.ledger
+            .handle_replay(world.now, manifest.id, &view, result);
         true
     }
 
     fn insert(&mut self, world: &mut World) -> Result<bool, String> {
-        let Some(at) = world.rng.choice(0..self.inserts.len()) else { return Ok(false) };
+        let Some(at) = world.rng.choice(0..self.inserts.len()) else {
+            return Ok(false);
+        };
         let insert = &mut self.inserts[at];
         if insert.reply.is_none() {
             insert.serve(world)?;
             return Ok(true);
         }
-        let Insert { block, view, generation, rows, reply } = self.inserts.remove(at);
-        if matches!(reply, Some(Err(Failure { kind: FailureKind::TokenSpent { .. }, .. }))) {
+        let Insert {
+            block,
+            view,
+            generation,
+            rows,
+            reply,
+        } = self.inserts.remove(at);
+        if matches!(
+            reply,
+            Some(Err(Failure {
+                kind: FailureKind::TokenSpent { .. },
+                ..
+            }))
+        ) {
             self.spent.push((block, view.clone(), generation, rows));
         }
-        self.ledger.handle_insert(world.now, block, &view, reply.unwrap());
+        self.ledger
+            .handle_insert(world.now, block, &view, reply.unwrap());
         Ok(true)
     }
 }
@@ -232,8 +344,16 @@ impl Insert {
             _ => {}
         }
         let token = (self.block, self.generation);
-        let parts = if world.fault(8) { world.rng.i64(0..=2) } else { 3 };
-        self.reply = Some(if parts == 3 { Ok(()) } else { Err(failure(FailureKind::TryAgain)) });
+        let parts = if world.fault(8) {
+            world.rng.i64(0..=2)
+        } else {
+            3
+        };
+        self.reply = Some(if parts == 3 {
+            Ok(())
+        } else {
+            Err(failure(FailureKind::TryAgain))
+        });
         for part in 0..parts.min(2) {
             let spend = world.storage_errors && world.fault(15);
             let table = world.tables.get_mut(&self.view).unwrap();
@@ -244,13 +364,20 @@ impl Insert {
                 self.reply = Some(Err(failure(FailureKind::TokenSpent { insert: 0 })));
                 break;
             }
-            let new = table.insert((world.sabotage != Sabotage::NoToken).then_some(token), part, &self.rows);
+            let new = table.insert(
+                (world.sabotage != Sabotage::NoToken).then_some(token),
+                part,
+                &self.rows,
+            );
             let event = if new.map_err(|violation| format!("{}: {violation}", self.view))? {
                 "inserted"
             } else {
                 "deduplicated"
             };
-            world.note(event, format_args!("{token:?} {} {:?}", self.view, self.rows));
+            world.note(
+                event,
+                format_args!("{token:?} {} {:?}", self.view, self.rows),
+            );
         }
         Ok(())
     }

@@ -15,15 +15,20 @@ fn variable(name: &str) -> Option<u64> {
 
 #[test]
 fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
-    let seeds =
-        variable("SIMULATION_SEED").map_or(0..variable("SIMULATION_SEEDS").unwrap_or(3000), |seed| seed..seed + 1);
+    let seeds = variable("SIMULATION_SEED")
+        .map_or(0..variable("SIMULATION_SEEDS").unwrap_or(3000), |seed| {
+            seed..seed + 1
+        });
     let mut seen = std::collections::BTreeMap::<&str, u64>::new();
     for seed in seeds.clone() {
         let mut world = World::new(seed, Sabotage::None, seeds.end - seeds.start == 1);
         if let Err(violation) = world.run() {
             panic!("seed {seed}: {violation}\nrun it again with SIMULATION_SEED={seed}");
         }
-        world.events.into_iter().for_each(|(event, count)| *seen.entry(event).or_default() += count);
+        world
+            .events
+            .into_iter()
+            .for_each(|(event, count)| *seen.entry(event).or_default() += count);
     }
     println!("{seen:#?}");
     if seeds.end - seeds.start >= 1000 {
@@ -42,7 +47,10 @@ fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
             "forget",
             "backfill",
         ] {
-            assert!(seen.get(event).is_some_and(|count| *count >= 20), "the seeds hardly reach {event:?}");
+            assert!(
+                seen.get(event).is_some_and(|count| *count >= 20),
+                "the seeds hardly reach {event:?}"
+            );
         }
     }
 }
@@ -54,7 +62,9 @@ fn a_late_reply_does_not_close_a_newer_generation() {
 }
 
 fn first_violation(sabotage: Sabotage) -> String {
-    (0..3000).find_map(|seed| World::new(seed, sabotage, false).run().err()).expect("the simulation misses this fault")
+    (0..3000)
+        .find_map(|seed| World::new(seed, sabotage, false).run().err())
+        .expect("the simulation misses this fault")
 }
 
 #[test]

@@ -22,24 +22,45 @@ pub struct Kafka {
 }
 
 impl Kafka {
-    pub fn rows(&self, partition: Partition, start: i64, end: i64) -> impl Iterator<Item = Row> + '_ {
+    pub fn rows(
+        &self,
+        partition: Partition,
+        start: i64,
+        end: i64,
+    ) -> impl Iterator<Item = Row> + '_ {
         let offsets = self.logs[partition as usize].offsets.iter();
-        offsets.filter(move |offset| (start..end).contains(offset)).map(move |offset| (partition, *offset))
+        offsets
+            .filter(move |offset| (start..end).contains(offset))
+            .map(move |offset| (partition, *offset))
     }
 
     pub fn add_partition(&mut self) {
-        self.stored.insert(self.logs.len() as Partition, Stored::default());
+        self.stored
+            .insert(self.logs.len() as Partition, Stored::default());
         self.logs.push(Log::default());
     }
 
     /// Applies a commit, and checks that no cursor in it passes a row that is not stored.
-    pub fn commit(&mut self, commit: &Commit, tables: &BTreeMap<ViewName, Table>) -> Result<(), String> {
+    pub fn commit(
+        &mut self,
+        commit: &Commit,
+        tables: &BTreeMap<ViewName, Table>,
+    ) -> Result<(), String> {
         if commit.metadata.len() > 4096 {
             return Err(format!("metadata of {} characters", commit.metadata.len()));
         }
-        let metadata = Metadata::decode(commit.metadata.as_bytes()).unwrap().unwrap();
-        if metadata.cursors.values().all(|cursor| cursor.offset != commit.offset) {
-            return Err(format!("the committed offset {} is no view's cursor", commit.offset));
+        let metadata = Metadata::decode(commit.metadata.as_bytes())
+            .unwrap()
+            .unwrap();
+        if metadata
+            .cursors
+            .values()
+            .all(|cursor| cursor.offset != commit.offset)
+        {
+            return Err(format!(
+                "the committed offset {} is no view's cursor",
+                commit.offset
+            ));
         }
         for (view, cursor) in metadata.cursors.iter().filter(|(view, _)| ***view != *END) {
             let table = &tables[view];
@@ -47,11 +68,19 @@ impl Kafka {
                 .rows(commit.partition, 0, cursor.offset)
                 .find(|row| !table.rows.contains(row) && !table.at_risk.contains(row));
             if let Some(row) = missing {
-                return Err(format!("{view}'s cursor {} passes {row:?}, which is not stored", cursor.offset));
+                return Err(format!(
+                    "{view}'s cursor {} passes {row:?}, which is not stored",
+                    cursor.offset
+                ));
             }
         }
-        self.stored
-            .insert(commit.partition, Stored { offset: Some(commit.offset), metadata: commit.metadata.clone().into() });
+        self.stored.insert(
+            commit.partition,
+            Stored {
+                offset: Some(commit.offset),
+                metadata: commit.metadata.clone().into(),
+            },
+        );
         Ok(())
     }
 }
@@ -72,7 +101,12 @@ pub struct Table {
 
 impl Table {
     /// Returns whether the token was new.
-    pub fn insert(&mut self, token: Option<(BlockId, u8)>, part: i64, rows: &[Row]) -> Result<bool, String> {
+    pub fn insert(
+        &mut self,
+        token: Option<(BlockId, u8)>,
+        part: i64,
+        rows: &[Row],
+    ) -> Result<bool, String> {
         if token.is_some_and(|(block, generation)| !self.tokens.insert((block, generation, part))) {
             return Ok(false);
         }

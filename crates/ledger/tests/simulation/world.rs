@@ -42,8 +42,12 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, sabotage: Sabotage, trace: bool) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let view =
-            |at| View { name: format!("v{at}").into(), fingerprint: 1, paused: false, start: Some(Start::Earliest) };
+        let view = |at| View {
+            name: format!("v{at}").into(),
+            fingerprint: 1,
+            paused: false,
+            start: Some(Start::Earliest),
+        };
         let mut settings = Settings {
             views: (0..rng.usize(1..=3)).map(view).collect(),
             start: Start::Earliest,
@@ -64,12 +68,23 @@ impl World {
                 (log.offsets, log.end) = ((0..40).filter(|_| rng.u8(..5) > 0).collect(), 40);
                 let end = rng.i64(0..=40);
                 let cursors = [("v0".into(), Cursor::at(0)), (END.into(), Cursor::at(end))].into();
-                *stored =
-                    Stored { offset: Some(0), metadata: Metadata { cursors, ..Default::default() }.encode().into() };
+                *stored = Stored {
+                    offset: Some(0),
+                    metadata: Metadata {
+                        cursors,
+                        ..Default::default()
+                    }
+                    .encode()
+                    .into(),
+                };
                 ends.get_or_insert_with(Vec::new).push(end);
             }
         }
-        let tables = settings.views.iter().map(|view| (view.name.clone(), Table::default())).collect();
+        let tables = settings
+            .views
+            .iter()
+            .map(|view| (view.name.clone(), Table::default()))
+            .collect();
         let (sick, events, hosts, orphans, now) = Default::default();
         let (storage_errors, eager) = (rng.u8(..4) == 0, rng.bool());
         Self {
@@ -112,23 +127,33 @@ impl World {
             self.note("backfill", format_args!(""));
         }
         self.sick.clear();
-        self.hosts.extend(self.hosts.is_empty().then(|| Host::new(self.settings.clone(), self.rng.u64(..))));
+        self.hosts.extend(
+            self.hosts
+                .is_empty()
+                .then(|| Host::new(self.settings.clone(), self.rng.u64(..))),
+        );
         let mut reloaded = 0;
         for turn in 0..60_000 {
             // The operator puts the full config back, which also releases views held after storage errors.
-            if let Some(host) =
-                self.hosts.get_mut(reloaded).filter(|host| host.actions.is_empty() && host.inserts.is_empty())
+            if let Some(host) = self
+                .hosts
+                .get_mut(reloaded)
+                .filter(|host| host.actions.is_empty() && host.inserts.is_empty())
             {
                 host.ledger.handle_settings(self.settings.clone());
                 reloaded += 1;
             }
             self.turn()?;
             if turn % 50 == 0 && self.is_finished() {
-                let mut wanted = self
-                    .tables
-                    .iter()
-                    .flat_map(|(view, table)| table.must_arrive.difference(&table.rows).map(move |row| (view, row)));
-                return wanted.next().map_or(Ok(()), |(view, row)| Err(format!("{view}: {row:?} is not stored")));
+                let mut wanted = self.tables.iter().flat_map(|(view, table)| {
+                    table
+                        .must_arrive
+                        .difference(&table.rows)
+                        .map(move |row| (view, row))
+                });
+                return wanted.next().map_or(Ok(()), |(view, row)| {
+                    Err(format!("{view}: {row:?} is not stored"))
+                });
             }
         }
         for host in self.hosts.iter().filter(|_| self.trace) {
@@ -150,12 +175,27 @@ impl World {
                     .ledger
                     .partitions()
                     .all(|(_, metadata)| metadata.is_some_and(|metadata| metadata.done.is_empty()))
-        }) && self.kafka.stored.values().zip(&self.kafka.logs).enumerate().all(|(at, (stored, log))| {
-            let cursors = Metadata::decode(&stored.metadata).unwrap().unwrap_or_default().cursors;
-            let end = self.ends.as_ref().map_or(log.end, |ends| ends.get(at).copied().unwrap_or(0));
-            stored.offset == Some(end)
-                && self.tables.keys().all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
-        })
+        }) && self
+            .kafka
+            .stored
+            .values()
+            .zip(&self.kafka.logs)
+            .enumerate()
+            .all(|(at, (stored, log))| {
+                let cursors = Metadata::decode(&stored.metadata)
+                    .unwrap()
+                    .unwrap_or_default()
+                    .cursors;
+                let end = self
+                    .ends
+                    .as_ref()
+                    .map_or(log.end, |ends| ends.get(at).copied().unwrap_or(0));
+                stored.offset == Some(end)
+                    && self
+                        .tables
+                        .keys()
+                        .all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
+            })
     }
 
     /// A config that pauses, removes or replaces some views.
@@ -165,7 +205,9 @@ impl World {
             (view.paused, view.fingerprint) = (self.rng.u8(..6) == 0, self.rng.u64(1..3));
         }
         if settings.views.len() > 1 && self.rng.u8(..4) == 0 {
-            settings.views.remove(self.rng.usize(..settings.views.len()));
+            settings
+                .views
+                .remove(self.rng.usize(..settings.views.len()));
         }
         settings
     }
@@ -175,11 +217,16 @@ impl World {
         match (self.rng.u32(..1000), host) {
             (..120, _) => {
                 let log = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
-                log.offsets.extend((self.rng.u8(..5) > 0).then_some(log.end));
+                log.offsets
+                    .extend((self.rng.u8(..5) > 0).then_some(log.end));
                 log.end += 1;
             }
             (120..130, _) | (_, None) if self.hosts.len() < 3 => {
-                let settings = if self.rng.bool() { self.settings.clone() } else { self.other_settings() };
+                let settings = if self.rng.bool() {
+                    self.settings.clone()
+                } else {
+                    self.other_settings()
+                };
                 self.hosts.push(Host::new(settings, self.rng.u64(..)));
             }
             (130..136, Some(at)) => {
@@ -191,13 +238,20 @@ impl World {
             }
             (136..139, Some(at)) => {
                 self.note("zombie", format_args!("{at}"));
-                self.hosts[at].frozen_until = self.now + Duration::from_millis(self.rng.u64(..4000));
+                self.hosts[at].frozen_until =
+                    self.now + Duration::from_millis(self.rng.u64(..4000));
                 self.hosts[at].expelled = true;
                 self.new_generation();
             }
             (139..142, _) => {
                 let view = self.rng.choice(self.tables.keys()).unwrap().clone();
-                self.sick.insert(view, (self.now + Duration::from_millis(self.rng.u64(..5000)), self.rng.bool()));
+                self.sick.insert(
+                    view,
+                    (
+                        self.now + Duration::from_millis(self.rng.u64(..5000)),
+                        self.rng.bool(),
+                    ),
+                );
             }
             (142..146, Some(at)) if self.hosts[at].actions.is_empty() => {
                 self.note("reload", format_args!("{at}"));
@@ -206,9 +260,13 @@ impl World {
             }
             (146, _) if self.kafka.logs.len() < 6 => self.kafka.add_partition(),
             (147, _) if self.ends.is_none() => {
-                self.hosts.drain(..).for_each(|host| self.orphans.extend(host.inserts));
+                self.hosts
+                    .drain(..)
+                    .for_each(|host| self.orphans.extend(host.inserts));
                 self.sick.clear();
-                std::mem::take(&mut self.orphans).iter_mut().try_for_each(|orphan| orphan.serve(self))?;
+                std::mem::take(&mut self.orphans)
+                    .iter_mut()
+                    .try_for_each(|orphan| orphan.serve(self))?;
                 self.new_generation();
                 crate::operator::edit(self)?;
             }
@@ -220,7 +278,10 @@ impl World {
     /// librdkafka stamps a commit with the member's newest generation, whatever it owns by then.
     fn new_generation(&mut self) {
         self.kafka.generation += 1;
-        self.hosts.iter_mut().filter(|host| !host.expelled).for_each(|host| host.generation = self.kafka.generation);
+        self.hosts
+            .iter_mut()
+            .filter(|host| !host.expelled)
+            .for_each(|host| host.generation = self.kafka.generation);
     }
 
     fn turn(&mut self) -> Result<(), String> {
@@ -228,7 +289,11 @@ impl World {
             orphan.serve(self)?;
         }
         let mut acted = false;
-        if let Some(at) = self.rng.choice(0..self.hosts.len()).filter(|at| self.hosts[*at].frozen_until <= self.now) {
+        if let Some(at) = self
+            .rng
+            .choice(0..self.hosts.len())
+            .filter(|at| self.hosts[*at].frozen_until <= self.now)
+        {
             if self.hosts[at].actions.is_empty() && self.rng.u8(..4) == 0 {
                 self.rebalance(at);
             }
@@ -242,16 +307,27 @@ impl World {
 
     /// Moves one host a step towards an even spread. A partition is given out only once no member holds it.
     fn rebalance(&mut self, at: usize) {
-        let members: Vec<usize> = (0..self.hosts.len()).filter(|at| !self.hosts[*at].expelled).collect();
-        let held: BTreeSet<Partition> = members.iter().flat_map(|at| self.hosts[*at].owned.iter().copied()).collect();
-        let due = |partition: &Partition| !members.is_empty() && members[*partition as usize % members.len()] == at;
+        let members: Vec<usize> = (0..self.hosts.len())
+            .filter(|at| !self.hosts[*at].expelled)
+            .collect();
+        let held: BTreeSet<Partition> = members
+            .iter()
+            .flat_map(|at| self.hosts[*at].owned.iter().copied())
+            .collect();
+        let due = |partition: &Partition| {
+            !members.is_empty() && members[*partition as usize % members.len()] == at
+        };
         let host = &mut self.hosts[at];
         let owned: Vec<Partition> = host.owned.iter().copied().collect();
         if host.expelled {
             host.ledger.handle_revoke(&owned);
             (host.owned, host.expelled, host.leaving) = Default::default();
         } else if let Some((leaving, deadline)) = &host.leaving {
-            if *deadline > self.now && !leaving.iter().all(|partition| host.ledger.is_settled(*partition)) {
+            if *deadline > self.now
+                && !leaving
+                    .iter()
+                    .all(|partition| host.ledger.is_settled(*partition))
+            {
                 return;
             }
             if self.sabotage != Sabotage::NoOwnership {
@@ -260,11 +336,17 @@ impl World {
             host.owned.retain(|partition| !leaving.contains(partition));
             host.leaving = None;
         } else if !owned.iter().all(due) {
-            let leaving: Vec<_> = owned.into_iter().filter(|partition| self.eager || !due(partition)).collect();
+            let leaving: Vec<_> = owned
+                .into_iter()
+                .filter(|partition| self.eager || !due(partition))
+                .collect();
             if self.sabotage != Sabotage::NoOwnership {
                 host.ledger.handle_leaving(&leaving);
             }
-            host.leaving = Some((leaving, self.now + Duration::from_millis(self.rng.u64(..3) * 150)));
+            host.leaving = Some((
+                leaving,
+                self.now + Duration::from_millis(self.rng.u64(..3) * 150),
+            ));
         } else {
             let new: Vec<_> = self
                 .kafka

@@ -58,16 +58,33 @@ impl Group {
             // A new group's coordinator takes a moment to be there.
             let committed = || cluster.committed(name, known.partitions);
             let stored = stored(committed().or_else(|_| committed())?);
-            let cursors = Cursors::read(&stored, known.id)
-                .map_err(|(partition, error)| Problem::new(&[], format!("partition {partition} of {name}: {error}")))?;
-            Ok(GroupTopic { name: name.clone(), known, stored, cursors })
+            let cursors = Cursors::read(&stored, known.id).map_err(|(partition, error)| {
+                Problem::new(&[], format!("partition {partition} of {name}: {error}"))
+            })?;
+            Ok(GroupTopic {
+                name: name.clone(),
+                known,
+                stored,
+                cursors,
+            })
         });
-        Ok(Self { topics: topics.collect::<Result<_, Problem>>()?, cluster })
+        Ok(Self {
+            topics: topics.collect::<Result<_, Problem>>()?,
+            cluster,
+        })
     }
 }
 
 impl GroupTopic {
-    pub fn offsets(&self, cluster: &Cluster, position: Position) -> Result<BTreeMap<i32, i64>, Problem> {
-        Ok(cluster.offsets(&self.name, &Vec::from_iter(0..self.known.partitions), position)?)
+    pub fn offsets(
+        &self,
+        cluster: &Cluster,
+        position: Position,
+    ) -> Result<BTreeMap<i32, i64>, Problem> {
+        Ok(cluster.offsets(
+            &self.name,
+            &Vec::from_iter(0..self.known.partitions),
+            position,
+        )?)
     }
 }

@@ -44,10 +44,18 @@ impl Host {
         // The program's own decoder builds only the columns that its views read.
         let (decoder, mut blank) = (program.config.decoder()?, None::<Vec<usize>>);
         for topic in &group.topics {
-            let (first, ends) =
-                (topic.offsets(&group.cluster, Position::Earliest)?, topic.offsets(&group.cluster, Position::Latest)?);
-            let mut ranges: Vec<_> =
-                ends.iter().map(|(&partition, &end)| Range { partition, start: first[&partition], end }).collect();
+            let (first, ends) = (
+                topic.offsets(&group.cluster, Position::Earliest)?,
+                topic.offsets(&group.cluster, Position::Latest)?,
+            );
+            let mut ranges: Vec<_> = ends
+                .iter()
+                .map(|(&partition, &end)| Range {
+                    partition,
+                    start: first[&partition],
+                    end,
+                })
+                .collect();
             // Short partitions leave their share to the long ones.
             ranges.sort_by_key(|range| range.end - range.start);
             let mut left = i64::from(count);
@@ -56,7 +64,12 @@ impl Host {
                 left -= range.end - range.start;
             }
             ranges.retain(|range| range.start < range.end);
-            let views: Vec<_> = program.views.iter().filter(|view| !view.config.paused).cloned().collect();
+            let views: Vec<_> = program
+                .views
+                .iter()
+                .filter(|view| !view.config.paused)
+                .cloned()
+                .collect();
             let work = Work {
                 host: self.clone(),
                 program: program.clone(),
@@ -66,11 +79,24 @@ impl Host {
             };
             let mut failure = None;
             read_ranges(self, &topic.name, &ranges, |partition, messages| {
-                let origin = Origin { stream: &program.config.name, topic: &topic.name, partition };
-                if let Some(decoded) = decoder.decode(messages, origin).ok().filter(|decoded| decoded.batch.len > 0) {
-                    let is_blank =
-                        |at: &usize| decoded.batch.columns[*at].iter().all(|column| is_blank(column.cells()));
-                    blank.get_or_insert_with(|| decoder.declared().collect()).retain(is_blank);
+                let origin = Origin {
+                    stream: &program.config.name,
+                    topic: &topic.name,
+                    partition,
+                };
+                if let Some(decoded) = decoder
+                    .decode(messages, origin)
+                    .ok()
+                    .filter(|decoded| decoded.batch.len > 0)
+                {
+                    let is_blank = |at: &usize| {
+                        decoded.batch.columns[*at]
+                            .iter()
+                            .all(|column| is_blank(column.cells()))
+                    };
+                    blank
+                        .get_or_insert_with(|| decoder.declared().collect())
+                        .retain(is_blank);
                 }
                 match work.run(partition, messages, &Account::default()) {
                     Err(failed) => failure = Some(failed),
@@ -82,12 +108,14 @@ impl Host {
                             .zip(output.views)
                             .map(|(view, own)| (Some(view.name.to_string()), own.letters));
                         for (view, letters) in [(None, output.letters)].into_iter().chain(by_view) {
-                            sampled.rejects.extend(letters.into_iter().map(|letter| SampledReject {
-                                topic: topic.name.clone(),
-                                partition,
-                                offset: letter.offset,
-                                view: view.clone(),
-                                reason: letter.reason,
+                            sampled.rejects.extend(letters.into_iter().map(|letter| {
+                                SampledReject {
+                                    topic: topic.name.clone(),
+                                    partition,
+                                    offset: letter.offset,
+                                    view: view.clone(),
+                                    reason: letter.reason,
+                                }
                             }));
                         }
                     }
@@ -95,9 +123,16 @@ impl Host {
             })?;
             failure.map_or(Ok(()), Err)?;
         }
-        let names = blank.into_iter().flatten().map(|at| decoder.fields()[at].name.clone());
-        sampled.blank_columns = names.filter(|name| !weirhouse_decode::is_virtual(name)).collect();
-        sampled.rejects.sort_by_key(|reject| (reject.topic.clone(), reject.partition, reject.offset));
+        let names = blank
+            .into_iter()
+            .flatten()
+            .map(|at| decoder.fields()[at].name.clone());
+        sampled.blank_columns = names
+            .filter(|name| !weirhouse_decode::is_virtual(name))
+            .collect();
+        sampled
+            .rejects
+            .sort_by_key(|reject| (reject.topic.clone(), reject.partition, reject.offset));
         Ok(sampled)
     }
 }

@@ -13,10 +13,26 @@ use serde::{Deserialize, Serialize};
 pub use weirhouse_kafka::Connection;
 
 /// The upper ends of [`ViewStatus::delays`], in seconds.
-pub const DELAY_BUCKETS: [f64; 12] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 5.0, 15.0, 60.0, 300.0, 3600.0, f64::INFINITY];
+pub const DELAY_BUCKETS: [f64; 12] = [
+    0.05,
+    0.1,
+    0.25,
+    0.5,
+    1.0,
+    2.0,
+    5.0,
+    15.0,
+    60.0,
+    300.0,
+    3600.0,
+    f64::INFINITY,
+];
 
 pub fn now() -> f64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+    std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_secs_f64()
 }
 
 /// Adds to a list that keeps only its last `most` entries.
@@ -106,7 +122,15 @@ pub enum State {
 
 impl State {
     pub fn name(self) -> &'static str {
-        ["running", "catching_up", "waiting", "held", "paused", "removed", "unknown"][self as usize]
+        [
+            "running",
+            "catching_up",
+            "waiting",
+            "held",
+            "paused",
+            "removed",
+            "unknown",
+        ][self as usize]
     }
 }
 
@@ -233,11 +257,15 @@ pub struct Change {
 impl StreamStatus {
     /// From the newest sample that is at least `seconds` old, or else the oldest, to the last.
     pub fn change(&self, view: &str, seconds: f64) -> Option<Change> {
-        let samples =
-            self.history.iter().filter_map(|sample| Some((sample, sample.views.iter().find(|own| own.name == view)?)));
+        let samples = self
+            .history
+            .iter()
+            .filter_map(|sample| Some((sample, sample.views.iter().find(|own| own.name == view)?)));
         let (last, now) = samples.clone().next_back()?;
-        let (first, then) =
-            samples.clone().rfind(|(sample, _)| sample.at <= last.at - seconds).or(samples.clone().next())?;
+        let (first, then) = samples
+            .clone()
+            .rfind(|(sample, _)| sample.at <= last.at - seconds)
+            .or(samples.clone().next())?;
         (last.at > first.at).then(|| Change {
             seconds: last.at - first.at,
             counts: now.counts - then.counts,

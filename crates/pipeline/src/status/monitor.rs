@@ -28,10 +28,17 @@ impl Board {
     pub(crate) fn start(kafka: &Settings, stream: &StreamConfig) -> anyhow::Result<Arc<Self>> {
         let board = Arc::new(Self::default());
         let (name, group) = (stream.name.clone(), stream.group.clone());
-        *board.edit() = StreamStatus { name, group, last_poll_at: now(), ..StreamStatus::default() };
+        *board.edit() = StreamStatus {
+            name,
+            group,
+            last_poll_at: now(),
+            ..StreamStatus::default()
+        };
         let (weak, kafka, topics) = (Arc::downgrade(&board), kafka.clone(), stream.topics.clone());
         let cluster = Cluster::connect(&kafka, &stream.group)?;
-        std::thread::Builder::new().name("monitor".into()).spawn(move || monitor(&weak, &cluster, &kafka, &topics))?;
+        std::thread::Builder::new()
+            .name("monitor".into())
+            .spawn(move || monitor(&weak, &cluster, &kafka, &topics))?;
         Ok(board)
     }
 
@@ -46,15 +53,28 @@ impl Board {
     /// An error that keeps coming has one entry, with its latest time.
     pub(crate) fn note_error(&self, error: Notice) {
         let errors = &mut self.edit().errors;
-        let shape =
-            |notice: &Notice| (notice.view.clone(), notice.reason.replace(|char: char| char.is_ascii_digit(), ""));
+        let shape = |notice: &Notice| {
+            (
+                notice.view.clone(),
+                notice
+                    .reason
+                    .replace(|char: char| char.is_ascii_digit(), ""),
+            )
+        };
         errors.retain(|other| shape(other) != shape(&error));
         remember(errors, NOTICES, error);
     }
 
     pub(crate) fn note_dead_letter(&self, letter: Notice) {
         let letters = &mut self.edit().dead_letters;
-        let place = |notice: &Notice| (notice.view.clone(), notice.topic.clone(), notice.partition, notice.offset);
+        let place = |notice: &Notice| {
+            (
+                notice.view.clone(),
+                notice.topic.clone(),
+                notice.partition,
+                notice.offset,
+            )
+        };
         if letters.iter().all(|other| place(other) != place(&letter)) {
             remember(letters, NOTICES, letter);
         }
@@ -62,13 +82,17 @@ impl Board {
 
     pub fn status(&self) -> StreamStatus {
         let (mut status, marks) = (self.edit().clone(), self.marks().clone());
-        status.views.iter_mut().for_each(|view| marks.measure(view, now()));
+        status
+            .views
+            .iter_mut()
+            .for_each(|view| marks.measure(view, now()));
         status
     }
 }
 
 fn monitor(board: &Weak<Board>, cluster: &Cluster, kafka: &Settings, topics: &[String]) {
-    let (mut marks, mut behind, mut warned, mut read_at) = (Marks::default(), BTreeSet::new(), BTreeMap::new(), now());
+    let (mut marks, mut behind, mut warned, mut read_at) =
+        (Marks::default(), BTreeSet::new(), BTreeMap::new(), now());
     while let Some(board) = board.upgrade() {
         let mut views = board.edit().views.clone();
         if now() > read_at + RETENTION_EVERY {
@@ -77,25 +101,43 @@ fn monitor(board: &Weak<Board>, cluster: &Cluster, kafka: &Settings, topics: &[S
         }
         let read = marks.read_bounds(cluster, &views).and_then(|()| {
             // The stream knows the age of what it has read. Kafka is asked only where a cursor stands still.
-            let unread = views.iter().flat_map(|view| &view.cursors).filter(|cursor| cursor.oldest_at.is_none());
+            let unread = views
+                .iter()
+                .flat_map(|view| &view.cursors)
+                .filter(|cursor| cursor.oldest_at.is_none());
             let unread: BTreeSet<_> = unread.map(place).collect();
             views.iter_mut().for_each(|view| marks.measure(view, now()));
-            let cursors = views.iter().flat_map(|view| &view.cursors).filter(|cursor| cursor.lag > 0);
-            let before = std::mem::replace(&mut behind, &cursors.map(place).collect::<BTreeSet<_>>() & &unread);
+            let cursors = views
+                .iter()
+                .flat_map(|view| &view.cursors)
+                .filter(|cursor| cursor.lag > 0);
+            let before = std::mem::replace(
+                &mut behind,
+                &cursors.map(place).collect::<BTreeSet<_>>() & &unread,
+            );
             marks.read_times(kafka, topics, &before & &behind)
         });
         if let Some(error) = read.err().or(cluster.take_error()) {
-            board.note_error(Notice { at: now(), reason: error.to_string(), ..Notice::default() });
+            board.note_error(Notice {
+                at: now(),
+                reason: error.to_string(),
+                ..Notice::default()
+            });
         }
         *board.marks() = Arc::new(marks.clone());
         let mut status = board.edit();
         let mut samples = Vec::new();
         for mut view in status.views.iter().cloned() {
             marks.measure(&mut view, now());
-            let near = view.cursors.iter().find_map(|cursor| Some((cursor, cursor.retention.as_ref()?)));
-            if let Some((cursor, reason)) =
-                near.filter(|_| warned.get(&view.name).is_none_or(|at| now() > at + RETENTION_EVERY))
-            {
+            let near = view
+                .cursors
+                .iter()
+                .find_map(|cursor| Some((cursor, cursor.retention.as_ref()?)));
+            if let Some((cursor, reason)) = near.filter(|_| {
+                warned
+                    .get(&view.name)
+                    .is_none_or(|at| now() > at + RETENTION_EVERY)
+            }) {
                 let (stream, topic, partition) = (&status.name, &cursor.topic, cursor.partition);
                 tracing::warn!(
                     stream,
@@ -107,9 +149,17 @@ fn monitor(board: &Weak<Board>, cluster: &Cluster, kafka: &Settings, topics: &[S
                 );
                 warned.insert(view.name.clone(), now());
             }
-            samples.push(ViewSample { name: view.name, lag: view.lag, counts: view.counts });
+            samples.push(ViewSample {
+                name: view.name,
+                lag: view.lag,
+                counts: view.counts,
+            });
         }
-        let sample = Sample { at: now(), decode_seconds: status.decode_seconds, views: samples };
+        let sample = Sample {
+            at: now(),
+            decode_seconds: status.decode_seconds,
+            views: samples,
+        };
         remember(&mut status.history, SAMPLES, sample);
         drop(status);
         drop(board);

@@ -73,17 +73,42 @@ struct Outlet {
 
 impl Outlet {
     fn send(&mut self, place: Place, feed: &mut Feed) {
-        let Some(since) = feed.since.take() else { return };
-        let ticket = Ticket { views: self.views.clone(), place, feed: feed.id, number: feed.sent };
+        let Some(since) = feed.since.take() else {
+            return;
+        };
+        let ticket = Ticket {
+            views: self.views.clone(),
+            place,
+            feed: feed.id,
+            number: feed.sent,
+        };
         let messages = std::mem::take(&mut feed.messages);
-        (feed.sent, self.working, self.buffered) = (feed.sent + 1, self.working + 1, self.buffered - messages.bytes());
-        let (work, events, end, charge) =
-            (feed.work.clone(), self.events.clone(), feed.next, self.account.charge(messages.footprint()));
+        (feed.sent, self.working, self.buffered) = (
+            feed.sent + 1,
+            self.working + 1,
+            self.buffered - messages.bytes(),
+        );
+        let (work, events, end, charge) = (
+            feed.work.clone(),
+            self.events.clone(),
+            feed.next,
+            self.account.charge(messages.footprint()),
+        );
         feed.work.host.pool.spawn(move || {
-            let output = (!messages.is_empty()).then(|| work.run(place.1, &messages, &charge.account)).transpose();
+            let output = (!messages.is_empty())
+                .then(|| work.run(place.1, &messages, &charge.account))
+                .transpose();
             let finished = output.map(|output| {
-                let bytes = messages.bytes().max(output.as_ref().map_or(0, Output::bytes));
-                Batch { end, messages: messages.len(), bytes, since, output }
+                let bytes = messages
+                    .bytes()
+                    .max(output.as_ref().map_or(0, Output::bytes));
+                Batch {
+                    end,
+                    messages: messages.len(),
+                    bytes,
+                    since,
+                    output,
+                }
             });
             drop((messages, charge));
             let _ = events.send(Event::Batch(ticket, finished));
@@ -92,8 +117,19 @@ impl Outlet {
 }
 
 impl Feeds {
-    pub fn new(reader: Reader, views: Arc<[weirhouse_ledger::ViewName]>, events: Sender<Event>, now: Time) -> Self {
-        let outlet = Outlet { views, events, account: Account::default(), working: 0, buffered: 0 };
+    pub fn new(
+        reader: Reader,
+        views: Arc<[weirhouse_ledger::ViewName]>,
+        events: Sender<Event>,
+        now: Time,
+    ) -> Self {
+        let outlet = Outlet {
+            views,
+            events,
+            account: Account::default(),
+            working: 0,
+            buffered: 0,
+        };
         Self {
             reader,
             feeds: HashMap::default(),
@@ -110,7 +146,19 @@ impl Feeds {
         let (messages, since, sent, received, early) = Default::default();
         self.feeds.insert(
             place,
-            Feed { lane, id, work, next: from, limit: from, fetching: false, messages, since, sent, received, early },
+            Feed {
+                lane,
+                id,
+                work,
+                next: from,
+                limit: from,
+                fetching: false,
+                messages,
+                since,
+                sent,
+                received,
+                early,
+            },
         );
     }
 
@@ -122,7 +170,10 @@ impl Feeds {
     }
 
     /// Gives each feed the offset that it must stop at, and starts those that may now go on.
-    pub fn set_limits(&mut self, limit: impl Fn(usize, LaneId) -> i64) -> Vec<(usize, LaneId, Failed)> {
+    pub fn set_limits(
+        &mut self,
+        limit: impl Fn(usize, LaneId) -> i64,
+    ) -> Vec<(usize, LaneId, Failed)> {
         let mut failures = Vec::new();
         for (&(topic, partition), feed) in &mut self.feeds {
             feed.limit = limit(topic, feed.lane);
@@ -130,7 +181,14 @@ impl Feeds {
                 feed.fetching = true;
                 let started = self.reader.start(topic, partition, feed.next);
                 failures.extend(started.err().map(|error| {
-                    (topic, feed.lane, Failed { view: None, failure: read_failure(&error, partition, feed.next) })
+                    (
+                        topic,
+                        feed.lane,
+                        Failed {
+                            view: None,
+                            failure: read_failure(&error, partition, feed.next),
+                        },
+                    )
                 }));
             }
         }
@@ -175,7 +233,9 @@ impl Feeds {
                     .into_iter()
                     .for_each(|feed| self.outlet.send(last, feed));
             }
-            let Some(feed) = self.feeds.get_mut(&place).filter(|feed| feed.fetching) else { return };
+            let Some(feed) = self.feeds.get_mut(&place).filter(|feed| feed.fetching) else {
+                return;
+            };
             let before = feed.next;
             match fetched {
                 Fetched::Record(record) if record.offset() < feed.next => return,
@@ -186,7 +246,8 @@ impl Feeds {
                     let had = feed.messages.bytes();
                     copy(record, &mut feed.messages);
                     let added = feed.messages.bytes() - had;
-                    (self.outlet.buffered, self.run.1) = (self.outlet.buffered + added, self.run.1 + added);
+                    (self.outlet.buffered, self.run.1) =
+                        (self.outlet.buffered + added, self.run.1 + added);
                     feed.next = record.offset() + 1;
                 }
                 Fetched::Record(_) => feed.next = feed.limit.max(feed.next),
@@ -196,7 +257,10 @@ impl Feeds {
                     return failures.push((
                         topic,
                         feed.lane,
-                        Failed { view: None, failure: read_failure(&error, partition, feed.next) },
+                        Failed {
+                            view: None,
+                            failure: read_failure(&error, partition, feed.next),
+                        },
                     ));
                 }
             }
@@ -206,12 +270,17 @@ impl Feeds {
                 count += 1;
             }
             feed.fetching = feed.next < feed.limit;
-            if !feed.fetching || feed.messages.len() >= MAX_MESSAGES || feed.messages.bytes() >= MAX_BYTES {
+            if !feed.fetching
+                || feed.messages.len() >= MAX_MESSAGES
+                || feed.messages.bytes() >= MAX_BYTES
+            {
                 self.outlet.send(place, feed);
             }
             stopped.extend((!feed.fetching).then_some(place));
         });
-        stopped.into_iter().for_each(|(topic, partition)| self.reader.stop(topic, partition));
+        stopped
+            .into_iter()
+            .for_each(|(topic, partition)| self.reader.stop(topic, partition));
         if count > 0 {
             self.flush_at.get_or_insert(now + linger);
         }
@@ -223,7 +292,9 @@ impl Feeds {
         self.flush_at = None;
         for (place, feed) in &mut self.feeds {
             match feed.since.map(|since| since + linger) {
-                Some(due) if due > now => self.flush_at = Some(self.flush_at.map_or(due, |at| at.min(due))),
+                Some(due) if due > now => {
+                    self.flush_at = Some(self.flush_at.map_or(due, |at| at.min(due)))
+                }
                 Some(_) => {
                     self.outlet.send(*place, feed);
                     self.run.1 = if self.run.0 == *place { 0 } else { self.run.1 };
@@ -236,7 +307,11 @@ impl Feeds {
     /// Takes a batch back from the workers, and returns those that are now next in order.
     pub fn receive(&mut self, ticket: &Ticket, finished: Finished) -> Vec<(LaneId, Finished)> {
         self.outlet.working = self.outlet.working.saturating_sub(1);
-        let Some(feed) = self.feeds.get_mut(&ticket.place).filter(|feed| feed.id == ticket.feed) else {
+        let Some(feed) = self
+            .feeds
+            .get_mut(&ticket.place)
+            .filter(|feed| feed.id == ticket.feed)
+        else {
             return Vec::new();
         };
         feed.early.insert(ticket.number, finished);

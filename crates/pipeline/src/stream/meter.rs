@@ -17,10 +17,16 @@ pub(super) type Unstored = BTreeMap<(ViewName, Place), VecDeque<(i64, f64)>>;
 impl Stream {
     pub(super) fn meter_batch(&mut self, ticket: &Ticket, batch: &Batch<Option<Output>>) {
         let Some(output) = &batch.output else { return };
-        for (view, first) in
-            ticket.views.iter().zip(&output.views).filter_map(|(view, own)| Some((view, own.oldest_at?)))
+        for (view, first) in ticket
+            .views
+            .iter()
+            .zip(&output.views)
+            .filter_map(|(view, own)| Some((view, own.oldest_at?)))
         {
-            self.unstored.entry((view.clone(), ticket.place)).or_default().push_back((batch.end, first));
+            self.unstored
+                .entry((view.clone(), ticket.place))
+                .or_default()
+                .push_back((batch.end, first));
         }
         let mut status = self.board.edit();
         status.messages += batch.messages as u64;
@@ -30,14 +36,22 @@ impl Stream {
     /// A lane begins at `from`, so what was read after it is read again.
     pub(super) fn meter_lane(&mut self, place: Place, from: i64, views: &[ViewName]) {
         for view in views {
-            self.unstored.entry((view.clone(), place)).or_default().retain(|batch| batch.0 <= from);
+            self.unstored
+                .entry((view.clone(), place))
+                .or_default()
+                .retain(|batch| batch.0 <= from);
         }
     }
 
     pub(super) fn meter_insert(&self, view: &str, receipt: &Receipt, took: Duration) {
-        receipt.letters.iter().for_each(|letter| self.board.note_dead_letter(letter.clone()));
+        receipt
+            .letters
+            .iter()
+            .for_each(|letter| self.board.note_dead_letter(letter.clone()));
         let mut status = self.board.edit();
-        let Some(view) = status.view(view) else { return };
+        let Some(view) = status.view(view) else {
+            return;
+        };
         view.counts = view.counts + receipt.counts;
         view.counts.insert_seconds += took.as_secs_f64();
         view.last_stored_at = Some(now());
@@ -51,10 +65,15 @@ impl Stream {
         let (mut cursors, mut behind) = (Vec::new(), false);
         for (at, topic) in self.topics.iter().enumerate() {
             for (partition, metadata) in topic.ledger.partitions() {
-                let Some(offset) = metadata.and_then(|metadata| Some(metadata.cursors.get(view)?.offset)) else {
+                let Some(offset) =
+                    metadata.and_then(|metadata| Some(metadata.cursors.get(view)?.offset))
+                else {
                     continue;
                 };
-                let batches = self.unstored.entry((view.clone(), (at, partition))).or_default();
+                let batches = self
+                    .unstored
+                    .entry((view.clone(), (at, partition)))
+                    .or_default();
                 batches.retain(|batch| batch.0 > offset);
                 let oldest_at = batches.front().map(|batch| batch.1);
                 cursors.push(CursorStatus {
@@ -75,7 +94,9 @@ impl Stream {
         let mut views = Vec::new();
         for view in self.program.clone().views.iter() {
             let (cursors, behind) = self.cursors(&view.name);
-            let trouble = troubles.iter().find(|(_, trouble)| trouble.view == view.name);
+            let trouble = troubles
+                .iter()
+                .find(|(_, trouble)| trouble.view == view.name);
             let state = match trouble {
                 _ if view.config.paused => State::Paused,
                 Some((_, trouble)) if trouble.held => State::Held,
@@ -91,18 +112,35 @@ impl Stream {
                 offset: trouble.offset,
                 reason: trouble.reason.clone(),
             });
-            trouble.iter().for_each(|trouble| self.board.note_error(trouble.clone()));
+            trouble
+                .iter()
+                .for_each(|trouble| self.board.note_error(trouble.clone()));
             let (name, version) = (view.name.to_string(), format!("{:016x}", view.fingerprint));
-            let before = self.board.edit().view(&name).map(|view| ViewStatus { cursors: Vec::new(), ..view.clone() });
-            views.push(ViewStatus { name, version, state, trouble, cursors, ..before.unwrap_or_default() });
+            let before = self.board.edit().view(&name).map(|view| ViewStatus {
+                cursors: Vec::new(),
+                ..view.clone()
+            });
+            views.push(ViewStatus {
+                name,
+                version,
+                state,
+                trouble,
+                cursors,
+                ..before.unwrap_or_default()
+            });
         }
         let mut connections = BTreeMap::<i32, Connection>::new();
         for feeds in self.readers.values_mut() {
             let (error, own) = feeds.reader.health();
-            self.progress.kafka::<()>("a connection failed", error.map_or(Ok(()), Err));
+            self.progress
+                .kafka::<()>("a connection failed", error.map_or(Ok(()), Err));
             for each in own {
                 let sum = connections.remove(&each.broker).unwrap_or_default();
-                let state = if sum.partitions > each.partitions { sum.state } else { each.state.clone() };
+                let state = if sum.partitions > each.partitions {
+                    sum.state
+                } else {
+                    each.state.clone()
+                };
                 let sum = Connection {
                     state,
                     received_bytes: sum.received_bytes + each.received_bytes,
@@ -117,11 +155,17 @@ impl Stream {
         }
         let mut status = self.board.edit();
         // A long outage takes the partitions and their readers, and the last that was seen of the brokers still holds.
-        if !connections.is_empty() || status.errors.back().is_none_or(|error| error.at < now() - 60.0) {
+        if !connections.is_empty()
+            || status
+                .errors
+                .back()
+                .is_none_or(|error| error.at < now() - 60.0)
+        {
             status.connections = connections.into_values().collect();
         }
         status.views = views;
-        (status.last_poll_at, status.flush_seconds) = (now(), self.program.config.flush.as_secs_f64());
+        (status.last_poll_at, status.flush_seconds) =
+            (now(), self.program.config.flush.as_secs_f64());
         status.buffered_bytes = self.readers.values().map(super::Feeds::bytes).sum();
     }
 }

@@ -30,8 +30,19 @@ const READER_KEPT: Duration = Duration::from_secs(30);
 pub(crate) enum Event {
     Wake,
     Batch(Ticket, Finished),
-    Replayed { topic: usize, block: BlockId, view: ViewName, result: Result<Arc<Payload>, Failure> },
-    Inserted { topic: usize, block: BlockId, view: ViewName, began: Instant, result: Result<Receipt, InsertError> },
+    Replayed {
+        topic: usize,
+        block: BlockId,
+        view: ViewName,
+        result: Result<Arc<Payload>, Failure>,
+    },
+    Inserted {
+        topic: usize,
+        block: BlockId,
+        view: ViewName,
+        began: Instant,
+        result: Result<Receipt, InsertError>,
+    },
     Reload(Arc<Program>),
     Stop,
 }
@@ -125,7 +136,11 @@ fn settings(program: &Program, memory: usize, recreated: bool, bounded: bool) ->
     };
     Settings {
         views: program.views.iter().map(view).collect(),
-        start: if recreated { Start::Earliest } else { config.start },
+        start: if recreated {
+            Start::Earliest
+        } else {
+            config.start
+        },
         flush: config.flush,
         block_messages: config.block_messages,
         // One block is sent while the next fills, and the first is in memory twice while it is encoded.
@@ -138,8 +153,23 @@ fn settings(program: &Program, memory: usize, recreated: bool, bounded: bool) ->
 
 impl Stream {
     /// Joins the group. `memory` is this stream's share of the budget.
-    pub fn new(host: Arc<Host>, checked: Checked, memory: usize, until_caught_up: bool) -> anyhow::Result<Self> {
-        Self::join(host, checked, memory, if until_caught_up { Until::CaughtUp } else { Until::Stopped }, None)
+    pub fn new(
+        host: Arc<Host>,
+        checked: Checked,
+        memory: usize,
+        until_caught_up: bool,
+    ) -> anyhow::Result<Self> {
+        Self::join(
+            host,
+            checked,
+            memory,
+            if until_caught_up {
+                Until::CaughtUp
+            } else {
+                Until::Stopped
+            },
+            None,
+        )
     }
 
     pub(crate) fn join(
@@ -152,26 +182,47 @@ impl Stream {
         let (bounded, goal) = match until {
             Until::Stopped => (false, None),
             Until::CaughtUp => (false, Some(Goal::default())),
-            Until::Ends(ends) => (true, Some(Goal { ends, ..Goal::default() })),
+            Until::Ends(ends) => (
+                true,
+                Some(Goal {
+                    ends,
+                    ..Goal::default()
+                }),
+            ),
         };
         let (program, events) = (Arc::new(checked.program), crossbeam_channel::unbounded());
         let sender = events.0.clone();
         let waker: Waker = Arc::new(move || drop(sender.send(Event::Wake)));
-        let member = Member::join(&host.config.kafka, &program.config.group, &program.config.topics, waker.clone())?;
-        let topics = program.config.topics.iter().zip(checked.topics).map(|(name, known)| {
-            let ledger = Ledger::new(settings(&program, memory, false, bounded), known.id, random);
-            TopicState {
-                name: name.clone(),
-                known,
-                ledger,
-                assigned: BTreeSet::new(),
-                recreated: false,
-                unverified: false,
-            }
-        });
+        let member = Member::join(
+            &host.config.kafka,
+            &program.config.group,
+            &program.config.topics,
+            waker.clone(),
+        )?;
+        let topics = program
+            .config
+            .topics
+            .iter()
+            .zip(checked.topics)
+            .map(|(name, known)| {
+                let ledger =
+                    Ledger::new(settings(&program, memory, false, bounded), known.id, random);
+                TopicState {
+                    name: name.clone(),
+                    known,
+                    ledger,
+                    assigned: BTreeSet::new(),
+                    recreated: false,
+                    unverified: false,
+                }
+            });
         let topics = topics.collect();
-        let epoch = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default());
-        let (readers, payloads, cut_short, feeds_made, revoking, stop_by, unstored) = Default::default();
+        let epoch = (
+            Instant::now(),
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        );
+        let (readers, payloads, cut_short, feeds_made, revoking, stop_by, unstored) =
+            Default::default();
         let board = Board::start(&host.config.kafka, &program.config)?;
         Ok(Self {
             host,
@@ -226,8 +277,7 @@ impl Stream {
             match self.stop_by {
                 Some(_) if self.is_drained() => break,
                 Some(deadline) if self.now() > deadline => {
-                    let reason =
-                        "it stopped before all that it had read was stored; the next host to start goes on from there";
+                    let reason = "it stopped before all that it had read was stored; the next host to start goes on from there";
                     ending = if matches!(ending, Ending::Unfinished(_)) {
                         ending
                     } else {
@@ -242,16 +292,20 @@ impl Stream {
         self.log_totals();
         self.member.leave(Duration::from_secs(5));
         // A reader stops its partitions one by one, which the end of the process need not wait for.
-        let _ = std::thread::Builder::new().name("close".into()).spawn(move || drop(self.readers));
+        let _ = std::thread::Builder::new()
+            .name("close".into())
+            .spawn(move || drop(self.readers));
         ending
     }
 
     fn is_drained(&self) -> bool {
         self.readers.values().all(Feeds::is_quiet)
-            && self
-                .topics
-                .iter()
-                .all(|topic| topic.assigned.iter().all(|partition| topic.ledger.is_settled(*partition)))
+            && self.topics.iter().all(|topic| {
+                topic
+                    .assigned
+                    .iter()
+                    .all(|partition| topic.ledger.is_settled(*partition))
+            })
     }
 
     /// Handles the events that have come, after sleeping for one unless there is `more` to read.
@@ -261,9 +315,19 @@ impl Stream {
             .iter()
             .filter_map(|topic| topic.ledger.wake_at())
             .chain(self.readers.values().filter_map(|feeds| feeds.flush_at))
-            .chain(self.throttle.map(|throttle| throttle.1).filter(|at| *at > self.now()));
-        let sleep = timers.min().map_or(TICK, |at| at.saturating_sub(self.now()).min(TICK));
-        let mut next = if more { self.events.1.try_recv().ok() } else { self.events.1.recv_timeout(sleep).ok() };
+            .chain(
+                self.throttle
+                    .map(|throttle| throttle.1)
+                    .filter(|at| *at > self.now()),
+            );
+        let sleep = timers
+            .min()
+            .map_or(TICK, |at| at.saturating_sub(self.now()).min(TICK));
+        let mut next = if more {
+            self.events.1.try_recv().ok()
+        } else {
+            self.events.1.recv_timeout(sleep).ok()
+        };
         while let Some(event) = next {
             self.handle(event);
             next = self.events.1.try_recv().ok();
@@ -275,7 +339,10 @@ impl Stream {
         match event {
             Event::Wake => {}
             Event::Batch(ticket, finished) => {
-                let ready = self.readers.get_mut(&ticket.views).map(|feeds| feeds.receive(&ticket, finished));
+                let ready = self
+                    .readers
+                    .get_mut(&ticket.views)
+                    .map(|feeds| feeds.receive(&ticket, finished));
                 for (lane, finished) in ready.unwrap_or_default() {
                     match finished {
                         Ok(batch) => {
@@ -293,12 +360,27 @@ impl Stream {
                     }
                 }
             }
-            Event::Replayed { topic, block, view, result } => {
+            Event::Replayed {
+                topic,
+                block,
+                view,
+                result,
+            } => {
                 self.topics[topic].unverified = true;
-                let result = result.map(|payload| drop(self.payloads.insert((topic, block, view.clone()), payload)));
-                self.topics[topic].ledger.handle_replay(now, block, &view, result);
+                let result = result.map(|payload| {
+                    drop(self.payloads.insert((topic, block, view.clone()), payload))
+                });
+                self.topics[topic]
+                    .ledger
+                    .handle_replay(now, block, &view, result);
             }
-            Event::Inserted { topic, block, view, began, result } => self.inserted(topic, block, &view, began, result),
+            Event::Inserted {
+                topic,
+                block,
+                view,
+                began,
+                result,
+            } => self.inserted(topic, block, &view, began, result),
             Event::Reload(program) => {
                 self.program = program;
                 self.restart_lanes();
@@ -307,34 +389,54 @@ impl Stream {
             }
             Event::Stop => {
                 self.stop_by.get_or_insert(now + self.host.config.drain);
-                self.topics.iter_mut().for_each(|topic| topic.ledger.handle_stopping());
+                self.topics
+                    .iter_mut()
+                    .for_each(|topic| topic.ledger.handle_stopping());
             }
         }
     }
 
     fn restart_lanes(&mut self) {
         for topic in &mut self.topics {
-            topic.ledger.handle_settings(settings(&self.program, self.memory, topic.recreated, self.bounded));
+            topic.ledger.handle_settings(settings(
+                &self.program,
+                self.memory,
+                topic.recreated,
+                self.bounded,
+            ));
         }
     }
 
     fn fail_lane(&mut self, (topic, lane, Failed { view, failure }): (usize, LaneId, Failed)) {
         let now = self.now();
-        self.topics[topic].ledger.handle_lane_failure(now, lane, view.as_ref(), failure);
+        self.topics[topic]
+            .ledger
+            .handle_lane_failure(now, lane, view.as_ref(), failure);
     }
 
     /// Takes one helping from each reader that has room. Returns whether any has more.
     fn read(&mut self) -> bool {
         let (now, stopping) = (self.now(), self.stop_by.is_some());
         let at_end = stopping || self.has_read_to_goal();
-        let linger =
-            if at_end { Duration::ZERO } else { (self.program.config.flush / 4).min(Duration::from_millis(250)) };
-        let share = self.memory / self.readers.values().filter(|feeds| !feeds.feeds.is_empty()).count().max(1);
+        let linger = if at_end {
+            Duration::ZERO
+        } else {
+            (self.program.config.flush / 4).min(Duration::from_millis(250))
+        };
+        let share = self.memory
+            / self
+                .readers
+                .values()
+                .filter(|feeds| !feeds.feeds.is_empty())
+                .count()
+                .max(1);
         let (mut more, mut failures) = (false, Vec::new());
         for feeds in self.readers.values_mut() {
             let allowed = !stopping && self.throttle.is_none_or(|(_, at)| at <= now);
             if allowed && feeds.has_room(share, self.host.config.workers) {
-                let most = self.throttle.map_or(usize::MAX, |(rate, _)| (rate as usize / 10).max(1));
+                let most = self
+                    .throttle
+                    .map_or(usize::MAX, |(rate, _)| (rate as usize / 10).max(1));
                 let (count, own_more) = feeds.read(most, now, linger, &mut failures);
                 more |= own_more;
                 if let Some((rate, at)) = self.throttle.as_mut().filter(|_| count > 0) {
@@ -344,12 +446,21 @@ impl Stream {
             if feeds.flush_at.is_some_and(|at| at_end || at <= now) {
                 feeds.flush(now, linger);
             }
-            feeds.last_used = if feeds.feeds.is_empty() { feeds.last_used } else { now };
+            feeds.last_used = if feeds.feeds.is_empty() {
+                feeds.last_used
+            } else {
+                now
+            };
         }
-        failures.into_iter().for_each(|failure| self.fail_lane(failure));
+        failures
+            .into_iter()
+            .for_each(|failure| self.fail_lane(failure));
         let hurry = at_end && self.readers.values().all(Feeds::is_quiet);
-        self.topics.iter_mut().for_each(|topic| topic.ledger.handle_hurry(hurry));
-        self.readers.retain(|_, feeds| now <= feeds.last_used + READER_KEPT);
+        self.topics
+            .iter_mut()
+            .for_each(|topic| topic.ledger.handle_hurry(hurry));
+        self.readers
+            .retain(|_, feeds| now <= feeds.last_used + READER_KEPT);
         more
     }
 }

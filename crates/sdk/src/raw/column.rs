@@ -4,10 +4,18 @@ use std::ops::Range;
 
 use super::{Batch, Column, Field, Kind, Rows, children};
 
-#[expect(clippy::derivable_impls, reason = "the struct is generated from the WIT")]
+#[expect(
+    clippy::derivable_impls,
+    reason = "the struct is generated from the WIT"
+)]
 impl Default for Column {
     fn default() -> Self {
-        Self { len: 0, validity: Vec::new(), offsets: Vec::new(), values: Vec::new() }
+        Self {
+            len: 0,
+            validity: Vec::new(),
+            offsets: Vec::new(),
+            values: Vec::new(),
+        }
     }
 }
 
@@ -15,7 +23,9 @@ impl Column {
     /// Whether the row is null.
     #[inline]
     pub fn is_null(&self, row: usize) -> bool {
-        self.validity.get(row / 8).is_some_and(|bits| bits >> (row % 8) & 1 == 0)
+        self.validity
+            .get(row / 8)
+            .is_some_and(|bits| bits >> (row % 8) & 1 == 0)
     }
 
     /// A row of a `Boolean`.
@@ -106,7 +116,13 @@ impl Rows {
     /// An output from columns that were appended to. A summary has no `origins`.
     pub fn new(len: usize, mut columns: Vec<Column>, origins: Option<Vec<u32>>) -> Self {
         columns.iter_mut().for_each(Column::complete);
-        Self { computed: Batch { len: len as u32, columns }, origins }
+        Self {
+            computed: Batch {
+                len: len as u32,
+                columns,
+            },
+            origins,
+        }
     }
 }
 
@@ -116,14 +132,17 @@ pub fn copy_row(fields: &[Field], from: &[Column], row: usize, into: &mut [Colum
         Kind::Boolean => into[0].push_boolean(from[0].boolean(row)),
         Kind::Text | Kind::Bytes => into[0].push_bytes(from[0].bytes(row)),
         Kind::Array | Kind::Map => {
-            from[0].span(row).for_each(|item| copy_row(&fields[1..], &from[1..], item, &mut into[1..]));
+            from[0]
+                .span(row)
+                .for_each(|item| copy_row(&fields[1..], &from[1..], item, &mut into[1..]));
             let end = into[1].len;
             into[0].push_end(end);
         }
         kind => {
             let width = kind.width().unwrap_or(0);
             into[0].push_fixed(&from[0].values[row * width..][..width]);
-            children(fields).for_each(|at| copy_row(&fields[at..], &from[at..], row, &mut into[at..]));
+            children(fields)
+                .for_each(|at| copy_row(&fields[at..], &from[at..], row, &mut into[at..]));
         }
     }
     if from[0].is_null(row) {

@@ -47,7 +47,9 @@ pub mod bindings {
 }
 
 #[doc(inline)]
-pub use bindings::exports::weirhouse::plugin::view::{Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows};
+pub use bindings::exports::weirhouse::plugin::view::{
+    Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows,
+};
 #[doc(inline)]
 pub use bindings::weirhouse::plugin::host::Level;
 pub use column::copy_row;
@@ -72,7 +74,11 @@ pub fn config<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, Error> {
 
 /// Writes to the host's log. [`log!`](crate::log) formats for it.
 pub fn log(level: Level, text: &str) {
-    if cfg!(target_arch = "wasm32") { bindings::weirhouse::plugin::host::log(level, text) } else { eprintln!("{text}") }
+    if cfg!(target_arch = "wasm32") {
+        bindings::weirhouse::plugin::host::log(level, text)
+    } else {
+        eprintln!("{text}")
+    }
 }
 
 /// The fields of a struct's members.
@@ -92,7 +98,9 @@ pub struct NoConfig {}
 /// The only way for a panic's text to leave a module that has no stderr.
 #[doc(hidden)]
 pub fn report_panics() {
-    std::panic::set_hook(Box::new(|panic| log(Level::Fatal, &panic.to_string().replacen(":\n", ": ", 1))));
+    std::panic::set_hook(Box::new(|panic| {
+        log(Level::Fatal, &panic.to_string().replacen(":\n", ": ", 1))
+    }));
 }
 
 /// Exports a type that implements [`raw::View`](View) as the plugin.
@@ -114,14 +122,18 @@ macro_rules! export {
             impl $crate::raw::bindings::exports::weirhouse::plugin::view::Guest for WeirhouseGuest {
                 fn configure(config: String, source: Vec<Field>) -> Result<Plan, String> {
                     $crate::raw::report_panics();
-                    let (view, plan) = <$view as View>::configure(&config, &source).map_err(|error| error.0)?;
-                    CONFIGURED.with(|cell| cell.set(view).ok()).ok_or("it was configured twice")?;
+                    let (view, plan) =
+                        <$view as View>::configure(&config, &source).map_err(|error| error.0)?;
+                    CONFIGURED
+                        .with(|cell| cell.set(view).ok())
+                        .ok_or("it was configured twice")?;
                     Ok(plan)
                 }
 
                 fn transform(input: Batch) -> Result<Outcome, String> {
                     CONFIGURED.with(|cell| {
-                        View::transform(cell.get().ok_or("it was not configured")?, input).map_err(|error| error.0)
+                        View::transform(cell.get().ok_or("it was not configured")?, input)
+                            .map_err(|error| error.0)
                     })
                 }
             }

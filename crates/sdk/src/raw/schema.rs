@@ -6,7 +6,11 @@ use crate::Error;
 impl Field {
     /// A field that is not nullable.
     pub fn new(name: &str, kind: Kind) -> Self {
-        Self { name: name.into(), kind, nullable: false }
+        Self {
+            name: name.into(),
+            kind,
+            nullable: false,
+        }
     }
 }
 
@@ -45,28 +49,52 @@ pub fn subtree(fields: &[Field]) -> &[Field] {
 
 /// The places of the first field's children.
 pub fn children(fields: &[Field]) -> impl Iterator<Item = usize> {
-    (0..fields[0].kind.children()).scan(1, |at, _| Some(std::mem::replace(at, *at + subtree(&fields[*at..]).len())))
+    (0..fields[0].kind.children()).scan(1, |at, _| {
+        Some(std::mem::replace(at, *at + subtree(&fields[*at..]).len()))
+    })
 }
 
 /// Each top-level field of a schema, with its descendants.
 pub fn columns(mut schema: &[Field]) -> impl Iterator<Item = &[Field]> {
-    std::iter::from_fn(move || (!schema.is_empty()).then(|| schema.split_off(..subtree(schema).len()))?)
+    std::iter::from_fn(move || {
+        (!schema.is_empty()).then(|| schema.split_off(..subtree(schema).len()))?
+    })
 }
 
 /// The names of the columns that a stream declares. The virtual ones follow them, from `_topic` on.
 pub fn declared(source: &[Field]) -> impl Iterator<Item = &str> {
-    columns(source).map(|column| column[0].name.as_str()).take_while(|name| *name != "_topic")
+    columns(source)
+        .map(|column| column[0].name.as_str())
+        .take_while(|name| *name != "_topic")
 }
 
 /// The fields with `Bytes` for `Text`, to pass values on whether or not they are UTF-8.
 pub fn as_bytes(fields: &[Field]) -> Vec<Field> {
-    let kind = |kind| if kind == Kind::Text { Kind::Bytes } else { kind };
-    fields.iter().map(|field| Field { kind: kind(field.kind), ..field.clone() }).collect()
+    let kind = |kind| {
+        if kind == Kind::Text {
+            Kind::Bytes
+        } else {
+            kind
+        }
+    };
+    fields
+        .iter()
+        .map(|field| Field {
+            kind: kind(field.kind),
+            ..field.clone()
+        })
+        .collect()
 }
 
 /// The top-level field of this name, with its descendants. The error lists the declared columns.
 pub fn find<'a>(schema: &'a [Field], name: &str) -> Result<&'a [Field], Error> {
-    columns(schema).find(|column| column[0].name == name).ok_or_else(|| {
-        format!("there is no column {name:?}; there are: {}", declared(schema).collect::<Vec<_>>().join(", ")).into()
-    })
+    columns(schema)
+        .find(|column| column[0].name == name)
+        .ok_or_else(|| {
+            format!(
+                "there is no column {name:?}; there are: {}",
+                declared(schema).collect::<Vec<_>>().join(", ")
+            )
+            .into()
+        })
 }

@@ -9,14 +9,17 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
+};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use weirhouse_pipeline::Host;
 use weirhouse_pipeline::status::{self, Board, HostStatus, StreamStatus};
 
 /// The page can load nothing from outside, and no text in it can run.
-const POLICY: &str = "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
+const POLICY: &str =
+    "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
 /// Seconds after which a stream's thread is taken to be stuck.
 pub const SILENCE: f64 = 60.0;
 
@@ -30,13 +33,25 @@ pub struct Admin {
 
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+    Some(
+        status
+            .split_once("VmRSS:")?
+            .1
+            .split_whitespace()
+            .next()?
+            .parse::<u64>()
+            .ok()?
+            * 1024,
+    )
 }
 
 fn not_ready(stream: &StreamStatus, stall: f64, now: f64) -> Vec<String> {
     // A block may take its whole flush interval to be sealed.
     let stall = stall.max(3.0 * stream.flush_seconds);
-    let active = stream.views.iter().filter(|view| view.state != status::State::Paused);
+    let active = stream
+        .views
+        .iter()
+        .filter(|view| view.state != status::State::Paused);
     let stalled = active.filter_map(|view| {
         let change = stream.change(&view.name, stall)?;
         let (name, before, lag, seconds) = (&view.name, change.lag_before, change.lag, change.seconds);
@@ -46,7 +61,10 @@ fn not_ready(stream: &StreamStatus, stall: f64, now: f64) -> Vec<String> {
     });
     let silent = now - stream.last_poll_at;
     let silent = (silent > SILENCE).then(|| format!("it has waited for Kafka for {silent:.0} s"));
-    stalled.chain(silent).map(|reason| format!("stream {:?}: {reason}", stream.name)).collect()
+    stalled
+        .chain(silent)
+        .map(|reason| format!("stream {:?}: {reason}", stream.name))
+        .collect()
 }
 
 fn reply(code: StatusCode, kind: &'static str, body: impl Into<String>) -> Response {
@@ -61,13 +79,28 @@ fn reply(code: StatusCode, kind: &'static str, body: impl Into<String>) -> Respo
 
 impl Admin {
     pub fn new(host: Arc<Host>, stall: Duration) -> Arc<Self> {
-        Arc::new(Self { host, started_at: status::now(), stall, boards: OnceLock::new() })
+        Arc::new(Self {
+            host,
+            started_at: status::now(),
+            stall,
+            boards: OnceLock::new(),
+        })
     }
 
     fn status(&self) -> HostStatus {
-        let streams: Vec<_> = self.boards.get().into_iter().flatten().map(|board| board.status()).collect();
+        let streams: Vec<_> = self
+            .boards
+            .get()
+            .into_iter()
+            .flatten()
+            .map(|board| board.status())
+            .collect();
         let now = status::now();
-        let starting = self.boards.get().is_none().then(|| "it is starting; its log says what it waits for".into());
+        let starting = self
+            .boards
+            .get()
+            .is_none()
+            .then(|| "it is starting; its log says what it waits for".into());
         HostStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             now,
@@ -88,7 +121,9 @@ impl Admin {
     /// Messages matter more than the page, so an address that is taken is only tried again.
     pub async fn serve(self: Arc<Self>, address: SocketAddr) {
         const TEXT: &str = "text/plain; charset=utf-8";
-        let fixed = |kind, body: &'static str| get(move || async move { reply(StatusCode::OK, kind, body) });
+        let fixed = |kind, body: &'static str| {
+            get(move || async move { reply(StatusCode::OK, kind, body) })
+        };
         // Off the threads that send inserts.
         let of_status = |answer: fn(HostStatus) -> Response| {
             get(move |State(admin): State<Arc<Self>>| async move {
@@ -97,24 +132,44 @@ impl Admin {
             })
         };
         let routes = Router::new()
-            .route("/", fixed("text/html; charset=utf-8", include_str!("page.html")))
-            .route("/page.js", fixed("text/javascript; charset=utf-8", include_str!("page.js")))
+            .route(
+                "/",
+                fixed("text/html; charset=utf-8", include_str!("page.html")),
+            )
+            .route(
+                "/page.js",
+                fixed("text/javascript; charset=utf-8", include_str!("page.js")),
+            )
             .route("/healthz", fixed(TEXT, "ok\n"))
             .route(
                 "/readyz",
                 of_status(|status| match status.not_ready.is_empty() {
                     true => reply(StatusCode::OK, TEXT, "ok\n"),
-                    false => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, status.not_ready.join("\n") + "\n"),
+                    false => reply(
+                        StatusCode::SERVICE_UNAVAILABLE,
+                        TEXT,
+                        status.not_ready.join("\n") + "\n",
+                    ),
                 }),
             )
             .route(
                 "/metrics",
-                of_status(|status| reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics::render(&status))),
+                of_status(|status| {
+                    reply(
+                        StatusCode::OK,
+                        prometheus::TEXT_FORMAT,
+                        metrics::render(&status),
+                    )
+                }),
             )
             .route(
                 "/status",
                 of_status(|status| {
-                    reply(StatusCode::OK, "application/json", serde_json::to_string(&status).unwrap_or_default())
+                    reply(
+                        StatusCode::OK,
+                        "application/json",
+                        serde_json::to_string(&status).unwrap_or_default(),
+                    )
                 }),
             )
             .with_state(self);

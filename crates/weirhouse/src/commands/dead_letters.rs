@@ -74,7 +74,9 @@ fn list(host: &Host, streams: &[&str], filter: &Filter, limit: u32) -> Result<()
             let missed = filter
                 .view
                 .as_ref()
-                .map_or("notEmpty(missed_by)".into(), |view| format!("has(missed_by, {})", quote_text(view)));
+                .map_or("notEmpty(missed_by)".into(), |view| {
+                    format!("has(missed_by, {})", quote_text(view))
+                });
             let sample = "(topic, partition, offset, row, reason, left(value, 200))\
                 ::Tuple(topic String, partition UInt64, offset UInt64, row UInt32, reason String, value String)";
             let sql = format!(
@@ -89,56 +91,115 @@ fn list(host: &Host, streams: &[&str], filter: &Filter, limit: u32) -> Result<()
     if filter.json {
         return say_json(&json!({ "groups": groups }));
     }
-    for Group { stream, missed_by, stage, reason, count, last_failed_at, samples, .. } in &groups {
-        let view = format!("view{} {}", if missed_by.len() == 1 { "" } else { "s" }, missed_by.join(", "));
-        let reason = if let [only] = &samples[..] { only.reason.replace('\n', "\n  ") } else { reason.clone() };
+    for Group {
+        stream,
+        missed_by,
+        stage,
+        reason,
+        count,
+        last_failed_at,
+        samples,
+        ..
+    } in &groups
+    {
+        let view = format!(
+            "view{} {}",
+            if missed_by.len() == 1 { "" } else { "s" },
+            missed_by.join(", ")
+        );
+        let reason = if let [only] = &samples[..] {
+            only.reason.replace('\n', "\n  ")
+        } else {
+            reason.clone()
+        };
         say(format!(
             "{count} in stream {stream}, {view}, stage {stage}, the last at {}\n  {reason}",
             time(*last_failed_at as f64)
         ))?;
-        for Sample { topic, partition, offset, row, value, .. } in samples {
+        for Sample {
+            topic,
+            partition,
+            offset,
+            row,
+            value,
+            ..
+        } in samples
+        {
             say(format!(
                 "    {topic} partition {partition} offset {offset} row {row}: {}",
                 value.replace('\n', "\\n")
             ))?;
         }
     }
-    Ok(if groups.is_empty() { say("There are no dead letters.") } else { Ok(()) }?)
+    Ok(if groups.is_empty() {
+        say("There are no dead letters.")
+    } else {
+        Ok(())
+    }?)
 }
 
 pub fn run(path: &Path, command: &Command) -> Result<()> {
     let (Command::List { filter, .. } | Command::Replay(filter)) = command;
     let config = Config::load(path)?;
     let (_runtime, host) = super::host(&config)?;
-    let chosen = filter.stream.as_deref().map(|name| config.choose_stream(Some(name), None)).transpose()?;
-    let streams = config.streams.iter().enumerate().filter(|(at, _)| chosen.is_none_or(|chosen| chosen == *at));
+    let chosen = filter
+        .stream
+        .as_deref()
+        .map(|name| config.choose_stream(Some(name), None))
+        .transpose()?;
+    let streams = config
+        .streams
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| chosen.is_none_or(|chosen| chosen == *at));
     if let Command::List { limit, .. } = command {
-        return list(&host, &streams.map(|(_, stream)| &*stream.name).collect::<Vec<_>>(), filter, *limit);
+        return list(
+            &host,
+            &streams.map(|(_, stream)| &*stream.name).collect::<Vec<_>>(),
+            filter,
+            *limit,
+        );
     }
     let mut found = false;
     for (at, stream) in streams {
-        let wanted =
-            stream.views.iter().filter(|view| filter.view.as_ref().map_or(!view.paused, |name| *name == view.name));
+        let wanted = stream.views.iter().filter(|view| {
+            filter
+                .view
+                .as_ref()
+                .map_or(!view.paused, |name| *name == view.name)
+        });
         let views: Vec<_> = wanted.map(|view| view.name.as_str().into()).collect();
         if views.is_empty() {
             continue;
         }
         found = true;
-        let program =
-            Arc::new(host.prepare(stream.clone()).map_err(|problems| config.problems(at, &problems))?.program);
-        let done =
-            host.replay_dead_letters(&program, &views, |done| tracing::info!(letters = done.letters, "replaying"));
+        let program = Arc::new(
+            host.prepare(stream.clone())
+                .map_err(|problems| config.problems(at, &problems))?
+                .program,
+        );
+        let done = host.replay_dead_letters(&program, &views, |done| {
+            tracing::info!(letters = done.letters, "replaying")
+        });
         let done = done.map_err(|problem| config.problems(at, &[problem]))?;
-        let (name, letters, rows, failing) = (&stream.name, done.letters, done.rows_stored, done.still_failing);
+        let (name, letters, rows, failing) = (
+            &stream.name,
+            done.letters,
+            done.rows_stored,
+            done.still_failing,
+        );
         match filter.json {
-            true => {
-                say_json(&json!({ "stream": name, "letters": letters, "rows_stored": rows, "still_failing": failing }))?
-            }
-            false => {
-                say(format!("stream {name}: {letters} letters replayed, {rows} rows stored, {failing} still fail"))?
-            }
+            true => say_json(
+                &json!({ "stream": name, "letters": letters, "rows_stored": rows, "still_failing": failing }),
+            )?,
+            false => say(format!(
+                "stream {name}: {letters} letters replayed, {rows} rows stored, {failing} still fail"
+            ))?,
         }
     }
-    ensure!(found, "the config has no such view, or all are paused; name one with --view");
+    ensure!(
+        found,
+        "the config has no such view, or all are paused; name one with --view"
+    );
     Ok(())
 }

@@ -28,18 +28,37 @@ fn is_same(status: &StreamStatus, stream: &StreamConfig) -> bool {
 }
 
 fn ask(address: &str, config: &Config) -> Result<HostStatus> {
-    let url =
-        format!("{}{}/status", if address.contains("://") { "" } else { "http://" }, address.trim_end_matches('/'));
+    let url = format!(
+        "{}{}/status",
+        if address.contains("://") {
+            ""
+        } else {
+            "http://"
+        },
+        address.trim_end_matches('/')
+    );
     let tls = ureq::tls::TlsConfig::builder()
         .provider(ureq::tls::TlsProvider::NativeTls)
         .root_certs(ureq::tls::RootCerts::PlatformVerifier);
-    let request =
-        ureq::get(url).config().timeout_global(Some(Duration::from_secs(5))).proxy(None).tls_config(tls.build());
-    let body = request.build().call()?.body_mut().with_config().limit(256 << 20).read_to_vec()?;
+    let request = ureq::get(url)
+        .config()
+        .timeout_global(Some(Duration::from_secs(5)))
+        .proxy(None)
+        .tls_config(tls.build());
+    let body = request
+        .build()
+        .call()?
+        .body_mut()
+        .with_config()
+        .limit(256 << 20)
+        .read_to_vec()?;
     let status: HostStatus = serde_json::from_slice(&body)?;
     ensure!(!status.streams.is_empty(), "it is still starting");
     ensure!(
-        config.streams.iter().any(|stream| status.streams.iter().any(|own| is_same(own, stream))),
+        config
+            .streams
+            .iter()
+            .any(|stream| status.streams.iter().any(|own| is_same(own, stream))),
         "it runs another config"
     );
     Ok(status)
@@ -54,11 +73,17 @@ impl Addresses {
             address.to_string()
         });
         let mut hosts = Hosts::default();
-        for address in self.addresses.iter().chain(own.iter().filter(|_| self.addresses.is_empty())) {
+        for address in self
+            .addresses
+            .iter()
+            .chain(own.iter().filter(|_| self.addresses.is_empty()))
+        {
             let shown = address.rsplit('@').next().unwrap_or(address);
             match ask(address, config) {
                 Ok(status) => hosts.reached.push((shown.into(), status)),
-                Err(error) => hosts.unreached.push(format!("no status from a host at {shown}: {error}")),
+                Err(error) => hosts
+                    .unreached
+                    .push(format!("no status from a host at {shown}: {error}")),
             }
         }
         hosts
@@ -68,10 +93,13 @@ impl Addresses {
 impl Hosts {
     /// Each host that runs the stream: its address, its status, and the stream's.
     pub fn of(&self, stream: &StreamConfig) -> Vec<(&str, &HostStatus, &StreamStatus)> {
-        let own = self
-            .reached
-            .iter()
-            .map(|(address, host)| Some((&**address, host, host.streams.iter().find(|own| is_same(own, stream))?)));
+        let own = self.reached.iter().map(|(address, host)| {
+            Some((
+                &**address,
+                host,
+                host.streams.iter().find(|own| is_same(own, stream))?,
+            ))
+        });
         own.flatten().collect()
     }
 }

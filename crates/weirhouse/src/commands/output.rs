@@ -5,7 +5,11 @@ use std::io::Write;
 /// Text from a message, a plugin or a server, made unable to steer the terminal. Line ends are kept.
 pub fn printable(text: &str) -> String {
     let escaped = |char: char| {
-        if char.is_control() && char != '\n' { char.escape_default().to_string() } else { char.to_string() }
+        if char.is_control() && char != '\n' {
+            char.escape_default().to_string()
+        } else {
+            char.to_string()
+        }
     };
     text.chars().map(escaped).collect()
 }
@@ -16,18 +20,35 @@ pub fn say(text: impl AsRef<str>) -> std::io::Result<()> {
 }
 
 pub fn say_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(value)?)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{}",
+        serde_json::to_string(value)?
+    )?)
 }
 
 /// Aligned columns under a header, without a last line end.
 pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
-    let mut lines: Vec<Vec<String>> =
-        [header.iter().map(ToString::to_string).collect()].into_iter().chain(rows).collect();
-    let widths: Vec<usize> =
-        (0..header.len()).map(|at| lines.iter().map(|line| line[at].chars().count()).max().unwrap_or(0)).collect();
+    let mut lines: Vec<Vec<String>> = [header.iter().map(ToString::to_string).collect()]
+        .into_iter()
+        .chain(rows)
+        .collect();
+    let widths: Vec<usize> = (0..header.len())
+        .map(|at| {
+            lines
+                .iter()
+                .map(|line| line[at].chars().count())
+                .max()
+                .unwrap_or(0)
+        })
+        .collect();
     lines.insert(1, widths.iter().map(|width| "─".repeat(*width)).collect());
     let lines = lines.iter().map(|line| {
-        let cells: String = line.iter().zip(&widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
+        let cells: String = line
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| format!("  {cell:width$}"))
+            .collect();
         cells.trim_end().to_owned()
     });
     lines.collect::<Vec<_>>().join("\n")
@@ -35,7 +56,9 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
 
 /// Seconds from the Unix epoch, in UTC.
 pub fn time(seconds: f64) -> String {
-    jiff::Timestamp::from_second(seconds as i64).unwrap_or_default().to_string()
+    jiff::Timestamp::from_second(seconds as i64)
+        .unwrap_or_default()
+        .to_string()
 }
 
 pub fn duration(seconds: f64) -> String {

@@ -37,13 +37,22 @@ pub struct AdminConfig {
 
 /// The JSON Schema of the file.
 pub fn schema() -> serde_json::Value {
-    schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<File>().to_value()
+    schemars::generate::SchemaSettings::draft07()
+        .into_generator()
+        .into_root_schema_for::<File>()
+        .to_value()
 }
 
 pub fn default_state_dir() -> PathBuf {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable = |name| {
+        std::env::var_os(name)
+            .filter(|value| !value.is_empty())
+            .map(PathBuf::from)
+    };
     let base = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-    variable("STATE_DIRECTORY").or(base.map(|base| base.join("weirhouse"))).unwrap_or_else(|| ".weirhouse".into())
+    variable("STATE_DIRECTORY")
+        .or(base.map(|base| base.join("weirhouse")))
+        .unwrap_or_else(|| ".weirhouse".into())
 }
 
 /// An unquoted `session.timeout.ms = 1` is nested tables to TOML, and one name to librdkafka.
@@ -52,7 +61,12 @@ fn flatten(prefix: &str, table: toml::Table, into: &mut BTreeMap<String, String>
         match value {
             toml::Value::Table(inner) => flatten(&format!("{prefix}{name}."), inner, into),
             value => drop(
-                into.insert(format!("{prefix}{name}"), value.as_str().map_or_else(|| value.to_string(), String::from)),
+                into.insert(
+                    format!("{prefix}{name}"),
+                    value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), String::from),
+                ),
             ),
         }
     }
@@ -62,24 +76,44 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let (mut config, streams) = Self::without_streams(Source::read(path)?)?;
         for (at, each) in streams.into_iter().enumerate() {
-            let read = stream::read(each, path.parent().unwrap_or(Path::new("")), &config.streams, &mut config.files);
-            config.streams.push(read.map_err(|(key, cause)| config.error_in(at, &key, cause))?);
+            let read = stream::read(
+                each,
+                path.parent().unwrap_or(Path::new("")),
+                &config.streams,
+                &mut config.files,
+            );
+            config
+                .streams
+                .push(read.map_err(|(key, cause)| config.error_in(at, &key, cause))?);
         }
         if config.streams.is_empty() {
-            return Err(config
-                .source
-                .error(&["stream"], "there is no [[stream]]; add one with a `name` and a [[stream.view]]"));
+            return Err(config.source.error(
+                &["stream"],
+                "there is no [[stream]]; add one with a `name` and a [[stream.view]]",
+            ));
         }
         Ok(config)
     }
 
     /// Only the servers' settings, which are the defaults if there is no such file.
     pub fn load_servers(path: &Path) -> Result<Self> {
-        Ok(Self::without_streams(if path.exists() { Source::read(path)? } else { Source::empty(path) })?.0)
+        Ok(Self::without_streams(if path.exists() {
+            Source::read(path)?
+        } else {
+            Source::empty(path)
+        })?
+        .0)
     }
 
     fn without_streams(source: Source) -> Result<(Self, Vec<file::Stream>)> {
-        let File { kafka, clickhouse, admin, host, dead_letters, stream } = source.parse()?;
+        let File {
+            kafka,
+            clickhouse,
+            admin,
+            host,
+            dead_letters,
+            stream,
+        } = source.parse()?;
         let folder = source.path.parent().unwrap_or(Path::new(""));
         let mut properties = BTreeMap::new();
         flatten("", kafka.properties, &mut properties);
@@ -88,63 +122,109 @@ impl Config {
                 .map_err(|cause| source.error(&["kafka", "properties", name], cause))?;
         }
         let admin = AdminConfig {
-            listen: admin.listen.map_or(Some(([127, 0, 0, 1], 9712).into()), |listen| listen.0),
-            stall: admin.stall.map_or(Duration::from_secs(30), |span| span.0).min(Duration::from_secs(300)),
+            listen: admin
+                .listen
+                .map_or(Some(([127, 0, 0, 1], 9712).into()), |listen| listen.0),
+            stall: admin
+                .stall
+                .map_or(Duration::from_secs(30), |span| span.0)
+                .min(Duration::from_secs(300)),
         };
         let watch = host.watch;
         let memory = host.memory.map_or(192 << 20, |size| size.0);
         if memory < stream.len() * (8 << 20) {
-            return Err(source.error(&["host", "memory"], "`memory` must be at least 8MiB for each stream"));
+            return Err(source.error(
+                &["host", "memory"],
+                "`memory` must be at least 8MiB for each stream",
+            ));
         }
         let host = HostConfig {
             kafka: weirhouse_kafka::Settings {
-                brokers: kafka.brokers.map_or("127.0.0.1:9092".into(), |brokers| brokers.list().join(",")),
+                brokers: kafka
+                    .brokers
+                    .map_or("127.0.0.1:9092".into(), |brokers| brokers.list().join(",")),
                 properties,
             },
             clickhouse: weirhouse_clickhouse::Settings {
-                urls: clickhouse.url.map_or(vec!["http://127.0.0.1:8123".into()], Several::list),
+                urls: clickhouse
+                    .url
+                    .map_or(vec!["http://127.0.0.1:8123".into()], Several::list),
                 database: clickhouse.database.unwrap_or("default".into()),
                 user: clickhouse.user.unwrap_or("default".into()),
                 password: clickhouse.password.0,
                 ca_file: clickhouse.ca_file.map(|path| folder.join(path)),
                 compression: clickhouse.compression,
-                insert_timeout: clickhouse.insert_timeout.map_or(Duration::from_secs(120), |span| span.0),
+                insert_timeout: clickhouse
+                    .insert_timeout
+                    .map_or(Duration::from_secs(120), |span| span.0),
             },
-            dead_letter_table: dead_letters.table.unwrap_or("weirhouse_dead_letters".into()),
+            dead_letter_table: dead_letters
+                .table
+                .unwrap_or("weirhouse_dead_letters".into()),
             dead_letter_ttl: dead_letters.ttl.map(|age| age.0),
-            workers: host.workers.or(std::thread::available_parallelism().ok()).map_or(1, usize::from).min(1024),
+            workers: host
+                .workers
+                .or(std::thread::available_parallelism().ok())
+                .map_or(1, usize::from)
+                .min(1024),
             memory,
-            state_dir: host.state_dir.map_or_else(default_state_dir, |path| folder.join(path)),
+            state_dir: host
+                .state_dir
+                .map_or_else(default_state_dir, |path| folder.join(path)),
             drain: host.drain.map_or(Duration::from_secs(20), |span| span.0),
         };
-        Ok((Self { host, admin, watch, streams: Vec::new(), source, files: Vec::new() }, stream))
+        Ok((
+            Self {
+                host,
+                admin,
+                watch,
+                streams: Vec::new(),
+                source,
+                files: Vec::new(),
+            },
+            stream,
+        ))
     }
 
     /// The place of the stream with this name, or else of the only one, or of the only one with this view.
     pub fn choose_stream(&self, name: Option<&str>, view: Option<&str>) -> Result<usize> {
         let fits = |stream: &StreamConfig| match name {
             Some(name) => stream.name == name,
-            None => self.streams.len() == 1 || stream.views.iter().any(|own| Some(&*own.name) == view),
+            None => {
+                self.streams.len() == 1 || stream.views.iter().any(|own| Some(&*own.name) == view)
+            }
         };
-        match (0..self.streams.len()).filter(|at| fits(&self.streams[*at])).collect::<Vec<_>>()[..] {
+        match (0..self.streams.len())
+            .filter(|at| fits(&self.streams[*at]))
+            .collect::<Vec<_>>()[..]
+        {
             [only] => Ok(only),
             _ => Err(anyhow!(
                 "choose a --stream: {}",
-                self.streams.iter().map(|stream| &*stream.name).collect::<Vec<_>>().join(", ")
+                self.streams
+                    .iter()
+                    .map(|stream| &*stream.name)
+                    .collect::<Vec<_>>()
+                    .join(", ")
             )),
         }
     }
 
     fn error_in(&self, stream: usize, key: &[String], cause: String) -> Error {
-        self.source.error(&[&["stream".into(), stream.to_string()], key].concat(), cause)
+        self.source.error(
+            &[&["stream".into(), stream.to_string()], key].concat(),
+            cause,
+        )
     }
 
     /// What is wrong with a stream, each at its line.
     pub fn problems(&self, stream: usize, problems: &[Problem]) -> Error {
-        let located = problems.iter().map(|Problem { key, cause, .. }| match key.is_empty() {
-            true => format!("stream {:?}: {cause}", self.streams[stream].name),
-            false => self.error_in(stream, key, cause.clone()).to_string(),
-        });
+        let located = problems
+            .iter()
+            .map(|Problem { key, cause, .. }| match key.is_empty() {
+                true => format!("stream {:?}: {cause}", self.streams[stream].name),
+                false => self.error_in(stream, key, cause.clone()).to_string(),
+            });
         anyhow!(located.collect::<Vec<_>>().join("\n\nerror: "))
     }
 
@@ -152,7 +232,10 @@ impl Config {
     pub fn columns(&self, at: usize) -> Result<Vec<weirhouse_types::Field>> {
         let mut stream = self.streams[at].clone();
         let decoder = stream.look_up_schemas().and_then(|()| stream.decoder());
-        Ok(decoder.map_err(|problem| self.problems(at, &[problem]))?.fields().to_vec())
+        Ok(decoder
+            .map_err(|problem| self.problems(at, &[problem]))?
+            .fields()
+            .to_vec())
     }
 
     /// A stream's decoder and plugins, without Kafka or ClickHouse.

@@ -18,7 +18,9 @@ impl TryFrom<Value> for Span {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let span = value.as_str().and_then(|text| text.parse::<SignedDuration>().ok());
+        let span = value
+            .as_str()
+            .and_then(|text| text.parse::<SignedDuration>().ok());
         let span = span.filter(|span| span.as_millis() > 0 && span.as_hours() <= 24);
         span.map(|span| Self(span.unsigned_abs()))
             .ok_or("expected a duration from \"1ms\" to \"24h\", such as \"500ms\" or \"2s\"")
@@ -35,10 +37,16 @@ impl TryFrom<Value> for Age {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let span = value.as_str().and_then(|text| text.parse::<jiff::Span>().ok());
-        let age = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
+        let span = value
+            .as_str()
+            .and_then(|text| text.parse::<jiff::Span>().ok());
+        let age = span.and_then(|span| {
+            span.to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+                .ok()
+        });
         let age = age.filter(|age| age.as_secs() > 0 && age.as_hours() <= 24 * 3650);
-        age.map(|age| Self(age.unsigned_abs())).ok_or("expected a duration from \"1s\" to \"3650d\", such as \"30d\"")
+        age.map(|age| Self(age.unsigned_abs()))
+            .ok_or("expected a duration from \"1s\" to \"3650d\", such as \"30d\"")
     }
 }
 
@@ -52,7 +60,10 @@ impl TryFrom<String> for Listen {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let address = (text != "off").then(|| text.replace("localhost:", "127.0.0.1:").parse());
-        address.transpose().map(Self).map_err(|_| "expected an address such as \"127.0.0.1:9712\", or \"off\"")
+        address
+            .transpose()
+            .map(Self)
+            .map_err(|_| "expected an address such as \"127.0.0.1:9712\", or \"off\"")
     }
 }
 
@@ -66,8 +77,13 @@ impl TryFrom<Value> for Size {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_lowercase);
-        let (number, unit) = text.split_at(text.find(|char: char| !char.is_ascii_digit()).unwrap_or(text.len()));
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_lowercase);
+        let (number, unit) = text.split_at(
+            text.find(|char: char| !char.is_ascii_digit())
+                .unwrap_or(text.len()),
+        );
         let units = [
             ("", 1),
             ("b", 1),
@@ -82,7 +98,10 @@ impl TryFrom<Value> for Size {
             .iter()
             .find(|each| each.0 == unit.trim())
             .and_then(|(_, size)| number.parse::<usize>().ok()?.checked_mul(*size));
-        bytes.filter(|bytes| *bytes > 0).map(Self).ok_or("expected a size, such as \"512KiB\", \"64MiB\" or \"1GiB\"")
+        bytes
+            .filter(|bytes| *bytes > 0)
+            .map(Self)
+            .ok_or("expected a size, such as \"512KiB\", \"64MiB\" or \"1GiB\"")
     }
 }
 
@@ -101,13 +120,19 @@ impl TryFrom<Value> for StartPoint {
             Value::Datetime(time) => time.to_string(),
             _ => String::new(),
         };
-        let time = || text.parse().or_else(|_| format!("{text}T00:00:00Z").parse::<Timestamp>()).ok();
+        let time = || {
+            text.parse()
+                .or_else(|_| format!("{text}T00:00:00Z").parse::<Timestamp>())
+                .ok()
+        };
         let start = match text.as_str() {
             "earliest" => Some(Start::Earliest),
             "latest" => Some(Start::Latest),
             _ => time().map(|time| Start::Time(time.as_millisecond())),
         };
-        start.map(Self).ok_or("expected \"earliest\", \"latest\", or a time such as \"2026-01-05T00:00:00Z\"")
+        start
+            .map(Self)
+            .ok_or("expected \"earliest\", \"latest\", or a time such as \"2026-01-05T00:00:00Z\"")
     }
 }
 
@@ -129,7 +154,10 @@ impl TryFrom<Value> for Secret {
     type Error = &'static str;
 
     fn try_from(value: Value) -> Result<Self, Self::Error> {
-        value.as_str().map(|text| Self(text.into())).ok_or("expected a string in quotes")
+        value
+            .as_str()
+            .map(|text| Self(text.into()))
+            .ok_or("expected a string in quotes")
     }
 }
 

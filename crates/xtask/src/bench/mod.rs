@@ -39,9 +39,15 @@ fn median(runs: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> 
 
 fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Report) -> Result<()> {
     let (name, main) = (workload.name, workload.target > 2.0);
-    let sides = [("Weirhouse", Side::Weirhouse), ("tuned engine", Side::Engine)];
-    let more =
-        [("two consumers", Side::TwoConsumers), ("common engine", Side::CommonEngine), ("bulk insert", Side::Bulk)];
+    let sides = [
+        ("Weirhouse", Side::Weirhouse),
+        ("tuned engine", Side::Engine),
+    ];
+    let more = [
+        ("two consumers", Side::TwoConsumers),
+        ("common engine", Side::CommonEngine),
+        ("bulk insert", Side::Bulk),
+    ];
     let mut series: Vec<_> = sides
         .into_iter()
         .chain(more.into_iter().filter(|_| main))
@@ -56,14 +62,21 @@ fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Rep
     let series: Vec<Series> = series.into_iter().map(|each| each.1).collect();
     // Whichever set-up of the engine was cheapest in this run is the baseline.
     let (ours, engines) = (&series[0], &series[1..series.len().min(4)]);
-    let engine = engines.iter().map(|engine| engine.median("total_cpu")).fold(f64::MAX, f64::min);
+    let engine = engines
+        .iter()
+        .map(|engine| engine.median("total_cpu"))
+        .fold(f64::MAX, f64::min);
     report.at_least(
         format!("{name}: times less CPU than the engine"),
         engine / ours.median("total_cpu"),
         workload.target,
     );
     if main {
-        report.at_least(format!("{name}: times less CPU on the server"), engine / ours.median("server_cpu"), 8.0);
+        report.at_least(
+            format!("{name}: times less CPU on the server"),
+            engine / ours.median("server_cpu"),
+            8.0,
+        );
         report.at_least(
             format!("{name}: times less wall time than two consumers"),
             series[2].median("wall") / ours.median("wall"),
@@ -76,14 +89,23 @@ fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Rep
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     // Making the messages takes minutes without optimisation.
-    run_command(&mut tools::cargo("build --locked --release --package weirhouse --package xtask"))?;
+    run_command(&mut tools::cargo(
+        "build --locked --release --package weirhouse --package xtask",
+    ))?;
     if cfg!(debug_assertions) {
-        let status = Command::new(tools::target().join("release/xtask")).args(std::env::args().skip(1)).status()?;
+        let status = Command::new(tools::target().join("release/xtask"))
+            .args(std::env::args().skip(1))
+            .status()?;
         std::process::exit(status.code().unwrap_or(1));
     }
     tools::build_plugins()?;
-    let (mut bench, mut report) =
-        (Bench::start(tools::target().join("release/weirhouse"), arguments.messages)?, Report::default());
+    let (mut bench, mut report) = (
+        Bench::start(
+            tools::target().join("release/weirhouse"),
+            arguments.messages,
+        )?,
+        Report::default(),
+    );
     let (runs, wanted) = (arguments.runs.max(1), |name: &str| {
         arguments.only.is_empty() || arguments.only.iter().any(|only| only == name)
     });
@@ -92,7 +114,11 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     // These two go by wall time, so they come before the broker has gigabytes to write out.
     if wanted("sandbox") {
         let ratio = median(3 * runs, || bench.sandbox_against_native())?;
-        report.at_most("visits: times the CPU of the same code run natively".into(), ratio, 2.0);
+        report.at_most(
+            "visits: times the CPU of the same code run natively".into(),
+            ratio,
+            2.0,
+        );
     }
     if wanted("two-workers") {
         report.at_least(
@@ -111,14 +137,29 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             ..Series::new("ten-times", "Weirhouse")
         });
     }
-    if let Some((own, copy)) = report.ours("ten-times", "total_cpu").zip(report.ours("copy", "total_cpu")) {
-        report.at_most("ten-times: times copy's CPU for a message".into(), own / copy, 1.3);
+    if let Some((own, copy)) = report
+        .ours("ten-times", "total_cpu")
+        .zip(report.ours("copy", "total_cpu"))
+    {
+        report.at_most(
+            "ten-times: times copy's CPU for a message".into(),
+            own / copy,
+            1.3,
+        );
     }
     if wanted(MANY_PARTITIONS.name) {
         // In pairs, since the machine's speed moves more in the minutes between two workloads than they differ.
-        let mut cpu = |workload| bench.turn(workload, Side::Weirhouse, 1).map(|cost| cost["total_cpu"]);
+        let mut cpu = |workload| {
+            bench
+                .turn(workload, Side::Weirhouse, 1)
+                .map(|cost| cost["total_cpu"])
+        };
         let ratio = median(3 * runs, || Ok(cpu(&MANY_PARTITIONS)? / cpu(&COPY)?))?;
-        report.at_most("1000-partitions: times copy's CPU for a message".into(), ratio, 1.3);
+        report.at_most(
+            "1000-partitions: times copy's CPU for a message".into(),
+            ratio,
+            1.3,
+        );
     }
     let peak = report
         .series
@@ -126,7 +167,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .flat_map(|series| &series.costs)
         .filter_map(|cost| cost.get("peak_mib").copied())
         .reduce(f64::max);
-    peak.into_iter().for_each(|peak| report.at_most("the host's peak over all runs, MiB".into(), peak, 512.0));
+    peak.into_iter()
+        .for_each(|peak| report.at_most("the host's peak over all runs, MiB".into(), peak, 512.0));
     if let Some(live) = report.ours("views", "wall").filter(|_| wanted("catch-up")) {
         report.at_least(
             "a view that is behind: its rate against the live rate".into(),
@@ -136,13 +178,28 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     if wanted("trickle") {
         let (delay, idle) = bench.trickle_and_idle()?;
-        report.at_most("a trickle at flush = 100ms: ms until 99% of rows are visible".into(), delay, 300.0);
+        report.at_most(
+            "a trickle at flush = 100ms: ms until 99% of rows are visible".into(),
+            delay,
+            300.0,
+        );
         report.at_most("idle: percent of a core".into(), idle, 1.0);
     }
     let json = report.json(arguments.messages);
     std::fs::write(tools::target().join("bench.json"), format!("{json:#}\n"))?;
     std::fs::write(tools::target().join("bench.svg"), report.plot())?;
-    println!("{}", if arguments.json { json.to_string() } else { report.tables() });
-    ensure!(report.misses() == 0, "{} figures missed their target", report.misses());
+    println!(
+        "{}",
+        if arguments.json {
+            json.to_string()
+        } else {
+            report.tables()
+        }
+    );
+    ensure!(
+        report.misses() == 0,
+        "{} figures missed their target",
+        report.misses()
+    );
     Ok(())
 }

@@ -13,18 +13,34 @@ use xtask::tools;
 use super::sides::Bench;
 use super::workloads::{COPY, VIEWS};
 
-const WINDOW: &str = "ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 10000";
+const WINDOW: &str =
+    "ENGINE = MergeTree ORDER BY tuple() SETTINGS non_replicated_deduplication_window = 10000";
 
 /// CPU seconds for a million rows of `visits` outside the sandbox.
 fn native_visits() -> Result<f64> {
     let target = tools::target().join("native");
-    let mut build = tools::cargo("build --quiet --locked --release --package visits --example native");
-    run(build.current_dir(tools::root().join("plugins")).env("CARGO_TARGET_DIR", &target))?;
-    let mut child =
-        Command::new(target.join("release/examples/native")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let payloads: String = clicks(1).take(4096).map(|click| click.payload + "\n").collect();
-    child.stdin.take().context("no pipe")?.write_all(payloads.as_bytes())?;
-    Ok(String::from_utf8(child.wait_with_output()?.stdout)?.trim().parse::<f64>()? * 1e6)
+    let mut build =
+        tools::cargo("build --quiet --locked --release --package visits --example native");
+    run(build
+        .current_dir(tools::root().join("plugins"))
+        .env("CARGO_TARGET_DIR", &target))?;
+    let mut child = Command::new(target.join("release/examples/native"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()?;
+    let payloads: String = clicks(1)
+        .take(4096)
+        .map(|click| click.payload + "\n")
+        .collect();
+    child
+        .stdin
+        .take()
+        .context("no pipe")?
+        .write_all(payloads.as_bytes())?;
+    Ok(String::from_utf8(child.wait_with_output()?.stdout)?
+        .trim()
+        .parse::<f64>()?
+        * 1e6)
 }
 
 impl Bench {
@@ -32,12 +48,31 @@ impl Bench {
     /// Each runs alone, since the servers beside a running host slow all code by as much as a half.
     pub fn sandbox_against_native(&mut self) -> Result<f64> {
         let (file, sql) = (self.folder.path().join("clicks.jsonl"), self.server.sql());
-        std::fs::write(&file, clicks(1).take(200_000).map(|click| click.json() + "\n").collect::<String>())?;
+        std::fs::write(
+            &file,
+            clicks(1)
+                .take(200_000)
+                .map(|click| click.json() + "\n")
+                .collect::<String>(),
+        )?;
         let seconds = |view: &str| {
             let mut command = self.command("none", &sql, &self.config(&VIEWS))?;
-            let said = String::from_utf8(command.args(["try", "--view", view]).arg(&file).output()?.stderr)?;
-            let rate = said.trim_end().strip_suffix(" rows per second").and_then(|rest| rest.rsplit(' ').next());
-            anyhow::Ok(1e6 / rate.with_context(|| format!("`try` failed: {said}"))?.parse::<f64>()?)
+            let said = String::from_utf8(
+                command
+                    .args(["try", "--view", view])
+                    .arg(&file)
+                    .output()?
+                    .stderr,
+            )?;
+            let rate = said
+                .trim_end()
+                .strip_suffix(" rows per second")
+                .and_then(|rest| rest.rsplit(' ').next());
+            anyhow::Ok(
+                1e6 / rate
+                    .with_context(|| format!("`try` failed: {said}"))?
+                    .parse::<f64>()?,
+            )
         };
         // With no plugin, `try` times the decoder alone.
         Ok((seconds("visits")? - seconds("events")?) / native_visits()?)
@@ -48,15 +83,26 @@ impl Bench {
     pub fn two_workers(&mut self) -> Result<f64> {
         const ROWS: usize = 100_000;
         if self.brokers.create_topic("hot", 1, &[]).is_ok() {
-            self.brokers.produce("hot", 1, (0..ROWS).map(|id| format!(r#"{{"id":{id},"act":"spin","n":200000}}"#)))?;
+            self.brokers.produce(
+                "hot",
+                1,
+                (0..ROWS).map(|id| format!(r#"{{"id":{id},"act":"spin","n":200000}}"#)),
+            )?;
         }
         let plugin = tools::root().join("target/plugins/hostile.wasm");
         let mut wall = |workers: usize| {
             let sql = self.database(&COPY)?;
-            sql.run(&format!("CREATE TABLE hot (id UInt64, pad String, said String) {WINDOW}"))?;
-            let view = format!("view = [{{ name = 'hot', plugin = {plugin:?} }}]\n[host]\nworkers = {workers}");
-            let cost =
-                self.drain("hot", &sql, &format!("columns = 'id UInt64, pad String, act String, n UInt64'\n{view}"))?;
+            sql.run(&format!(
+                "CREATE TABLE hot (id UInt64, pad String, said String) {WINDOW}"
+            ))?;
+            let view = format!(
+                "view = [{{ name = 'hot', plugin = {plugin:?} }}]\n[host]\nworkers = {workers}"
+            );
+            let cost = self.drain(
+                "hot",
+                &sql,
+                &format!("columns = 'id UInt64, pad String, act String, n UInt64'\n{view}"),
+            )?;
             ensure!(sql.count("hot")? == ROWS, "rows are missing");
             Ok(cost["wall"])
         };
@@ -67,13 +113,27 @@ impl Bench {
     pub fn catch_up(&mut self) -> Result<f64> {
         let (topic, sql) = (self.topic(&VIEWS, 1)?, self.database(&VIEWS)?);
         let half = (self.messages / 2 / VIEWS.partitions as usize) as i64;
-        self.brokers.commit(&sql.database, &topic, &vec![(half, String::new()); VIEWS.partitions as usize])?;
+        self.brokers.commit(
+            &sql.database,
+            &topic,
+            &vec![(half, String::new()); VIEWS.partitions as usize],
+        )?;
         let wall = self.drain(
             &topic,
             &sql,
-            &self.config(&VIEWS).replace("name = 'visits'", "name = 'visits'\nstart = 'earliest'"),
+            &self
+                .config(&VIEWS)
+                .replace("name = 'visits'", "name = 'visits'\nstart = 'earliest'"),
         )?["wall"];
-        self.check(&super::workloads::Workload { tables: &["visits"], ..VIEWS }, &sql, 1).map(|()| wall)
+        self.check(
+            &super::workloads::Workload {
+                tables: &["visits"],
+                ..VIEWS
+            },
+            &sql,
+            1,
+        )
+        .map(|()| wall)
     }
 
     /// The milliseconds within which 99% of a trickle's rows can be read, and then the idle host's percent of a core.
@@ -83,18 +143,28 @@ impl Bench {
         let topic = &sql.database;
         self.brokers.create_topic(topic, 12, &[])?;
         sql.run(&format!("CREATE TABLE trickle (n UInt64) {WINDOW}"))?;
-        let mut command = self.command(topic, &sql, "flush = '100ms'\nview = [{ name = 'trickle' }]")?;
+        let mut command = self.command(
+            topic,
+            &sql,
+            "flush = '100ms'\nview = [{ name = 'trickle' }]",
+        )?;
         let host = Process::spawn(command.arg("run"), &self.folder.path().join("trickle.log"))?;
-        self.brokers.produce(topic, 12, vec![format!("{{\"n\":{ROWS}}}"); 12])?;
+        self.brokers
+            .produce(topic, 12, vec![format!("{{\"n\":{ROWS}}}"); 12])?;
         wait_for("the host to start", || Ok(sql.count("trickle")? == 12))?;
-        let (producer, mut seen) = (self.brokers.producer(&[("linger.ms", "0")])?, vec![None; ROWS]);
+        let (producer, mut seen) = (
+            self.brokers.producer(&[("linger.ms", "0")])?,
+            vec![None; ROWS],
+        );
         let sent = std::thread::scope(|scope| {
             let sent = scope.spawn(|| {
                 let each = (0..ROWS).map(|n| {
                     std::thread::sleep(Duration::from_millis(20));
                     producer
                         .send(
-                            BaseRecord::to(topic).partition(n as i32 % 12).payload(format!("{{\"n\":{n}}}").as_bytes()),
+                            BaseRecord::to(topic)
+                                .partition(n as i32 % 12)
+                                .payload(format!("{{\"n\":{n}}}").as_bytes()),
                         )
                         .map(|()| Instant::now())
                 });
@@ -102,18 +172,34 @@ impl Bench {
             });
             let began = Instant::now();
             while let Some(first) = seen.iter().position(Option::is_none) {
-                ensure!(began.elapsed() < Duration::from_secs(120), "the trickle's rows do not arrive");
-                for n in sql.run(&format!("SELECT n FROM trickle WHERE n >= {first} AND n < {ROWS}"))?.lines() {
+                ensure!(
+                    began.elapsed() < Duration::from_secs(120),
+                    "the trickle's rows do not arrive"
+                );
+                for n in sql
+                    .run(&format!(
+                        "SELECT n FROM trickle WHERE n >= {first} AND n < {ROWS}"
+                    ))?
+                    .lines()
+                {
                     seen[n.parse::<usize>()?].get_or_insert_with(Instant::now);
                 }
                 std::thread::sleep(Duration::from_millis(10));
             }
             sent.join().ok().context("the producer panicked")?
         })?;
-        let mut delays: Vec<Duration> = seen.into_iter().flatten().zip(sent).map(|(seen, sent)| seen - sent).collect();
+        let mut delays: Vec<Duration> = seen
+            .into_iter()
+            .flatten()
+            .zip(sent)
+            .map(|(seen, sent)| seen - sent)
+            .collect();
         delays.sort();
         let before = host.cpu()?;
         std::thread::sleep(Duration::from_secs(20));
-        Ok((delays[ROWS * 99 / 100].as_secs_f64() * 1e3, (host.cpu()? - before) / 20.0 * 100.0))
+        Ok((
+            delays[ROWS * 99 / 100].as_secs_f64() * 1e3,
+            (host.cpu()? - before) / 20.0 * 100.0,
+        ))
     }
 }

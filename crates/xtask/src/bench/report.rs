@@ -13,12 +13,20 @@ pub struct Series {
 
 impl Series {
     pub fn new(workload: &'static str, side: &'static str) -> Self {
-        Self { workload, side, costs: Vec::new() }
+        Self {
+            workload,
+            side,
+            costs: Vec::new(),
+        }
     }
 
     /// The least, the median and the most.
     fn spread(&self, name: &str) -> Option<[f64; 3]> {
-        let mut values: Vec<f64> = self.costs.iter().filter_map(|cost| cost.get(name).copied()).collect();
+        let mut values: Vec<f64> = self
+            .costs
+            .iter()
+            .filter_map(|cost| cost.get(name).copied())
+            .collect();
         values.sort_by(f64::total_cmp);
         Some([*values.first()?, values[values.len() / 2], *values.last()?])
     }
@@ -37,11 +45,13 @@ pub struct Report {
 
 impl Report {
     pub fn at_least(&mut self, name: String, value: f64, target: f64) {
-        self.targets.push((name, value, format!("at least {target}"), value >= target));
+        self.targets
+            .push((name, value, format!("at least {target}"), value >= target));
     }
 
     pub fn at_most(&mut self, name: String, value: f64, target: f64) {
-        self.targets.push((name, value, format!("at most {target}"), value <= target));
+        self.targets
+            .push((name, value, format!("at most {target}"), value <= target));
     }
 
     pub fn misses(&self) -> usize {
@@ -66,12 +76,22 @@ impl Report {
         for series in &self.series {
             let [least, total, most] = series.spread("total_cpu").unwrap_or_default();
             let cell = |(name, digits): (&str, usize)| {
-                series.spread(name).map_or(String::new(), |spread| format!("{:.digits$}", spread[1]))
+                series
+                    .spread(name)
+                    .map_or(String::new(), |spread| format!("{:.digits$}", spread[1]))
             };
-            let stages = ["server_cpu", "host_cpu", "decode_cpu", "plugin_cpu", "encode_cpu"]
-                .map(|name| cell((name, 2)))
+            let stages = [
+                "server_cpu",
+                "host_cpu",
+                "decode_cpu",
+                "plugin_cpu",
+                "encode_cpu",
+            ]
+            .map(|name| cell((name, 2)))
+            .join(" | ");
+            let rest = [("wall", 1), ("peak_mib", 0), ("parts", 0)]
+                .map(cell)
                 .join(" | ");
-            let rest = [("wall", 1), ("peak_mib", 0), ("parts", 0)].map(cell).join(" | ");
             lines.push(format!(
                 "| {} | {} | {total:.2} ({least:.2}–{most:.2}) | {stages} | {rest} |",
                 series.workload, series.side
@@ -79,11 +99,9 @@ impl Report {
         }
         lines.push("\n| Figure | Measured | Target | |\n|---|---|---|---|".into());
         let verdict = |met: &bool| if *met { "met" } else { "**missed**" };
-        lines.extend(
-            self.targets
-                .iter()
-                .map(|(name, value, target, met)| format!("| {name} | {value:.2} | {target} | {} |", verdict(met))),
-        );
+        lines.extend(self.targets.iter().map(|(name, value, target, met)| {
+            format!("| {name} | {value:.2} | {target} | {} |", verdict(met))
+        }));
         lines.push(
             "\nThis build of the server slows its Kafka engine by about a tenth; see docs/performance.md.".into(),
         );
@@ -108,16 +126,23 @@ impl Report {
     /// For each workload, Weirhouse's CPU as a share of the tuned engine's.
     pub fn plot(&self) -> String {
         let (mut marks, mut y) = (String::new(), 44);
-        for engine in self.series.iter().filter(|series| series.side == "tuned engine") {
+        for engine in self
+            .series
+            .iter()
+            .filter(|series| series.side == "tuned engine")
+        {
             let (name, theirs) = (engine.workload, engine.median("total_cpu"));
-            let [server, host] =
-                ["server_cpu", "host_cpu"].map(|part| 500.0 * self.ours(name, part).unwrap_or(0.0) / theirs);
+            let [server, host] = ["server_cpu", "host_cpu"]
+                .map(|part| 500.0 * self.ours(name, part).unwrap_or(0.0) / theirs);
             let bar = |x: f64, width: f64, fill| {
                 format!("<rect x='{x:.0}' y='{y}' width='{width:.0}' height='18' fill='{fill}'/>")
             };
-            marks +=
-                &[bar(130.0, 500.0, "#dfe2e6"), bar(130.0, server, "#d9822b"), bar(130.0 + server, host, "#2f74d0")]
-                    .concat();
+            marks += &[
+                bar(130.0, 500.0, "#dfe2e6"),
+                bar(130.0, server, "#d9822b"),
+                bar(130.0 + server, host, "#2f74d0"),
+            ]
+            .concat();
             let (line, share) = (y + 14, (server + host) / 5.0);
             marks += &format!(
                 "<text x='122' y='{line}' text-anchor='end'>{name}</text><text x='{:.0}' y='{line}'>{share:.0}%</text>\n",

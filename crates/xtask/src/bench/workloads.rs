@@ -4,7 +4,8 @@ use std::fmt::Write;
 
 use xtask::clicks::{Click, clicks, varint};
 
-pub const COLUMNS: &str = "event_id UUID, timestamp DateTime64(3), user_id UInt64, event_type String, payload String";
+pub const COLUMNS: &str =
+    "event_id UUID, timestamp DateTime64(3), user_id UInt64, event_type String, payload String";
 pub const AVRO: &str = r#"{"type":"record","name":"Click","fields":[{"name":"event_id","type":{"type":"string","logicalType":"uuid"}},
     {"name":"timestamp","type":{"type":"long","logicalType":"timestamp-millis"}},{"name":"user_id","type":"long"},
     {"name":"event_type","type":"string"},{"name":"payload","type":"string"}]}"#;
@@ -37,23 +38,82 @@ pub struct Workload {
     pub target: f64,
 }
 
-pub const COPY: Workload =
-    Workload { name: "copy", shape: Shape::Json, partitions: 64, one_in: 1, tables: &["events"], target: 4.0 };
-pub const VIEWS: Workload = Workload { name: "views", tables: &["events", "visits", "revenue"], target: 3.0, ..COPY };
-const OTHER: Workload = Workload { target: 1.5, one_in: 2, ..COPY };
-pub const MANY_PARTITIONS: Workload = Workload { name: "1000-partitions", partitions: 1000, one_in: 1, ..OTHER };
-const EIGHT: [&str; 8] = ["events", "events_2", "visits", "visits_2", "visits_3", "revenue", "revenue_2", "revenue_3"];
+pub const COPY: Workload = Workload {
+    name: "copy",
+    shape: Shape::Json,
+    partitions: 64,
+    one_in: 1,
+    tables: &["events"],
+    target: 4.0,
+};
+pub const VIEWS: Workload = Workload {
+    name: "views",
+    tables: &["events", "visits", "revenue"],
+    target: 3.0,
+    ..COPY
+};
+const OTHER: Workload = Workload {
+    target: 1.5,
+    one_in: 2,
+    ..COPY
+};
+pub const MANY_PARTITIONS: Workload = Workload {
+    name: "1000-partitions",
+    partitions: 1000,
+    one_in: 1,
+    ..OTHER
+};
+const EIGHT: [&str; 8] = [
+    "events",
+    "events_2",
+    "visits",
+    "visits_2",
+    "visits_3",
+    "revenue",
+    "revenue_2",
+    "revenue_3",
+];
 
 pub const WORKLOADS: [Workload; 10] = [
     COPY,
     VIEWS,
-    Workload { name: "shuffled-keys", shape: Shape::Shuffled, ..OTHER },
-    Workload { name: "100-columns", shape: Shape::Wide, one_in: 4, ..OTHER },
-    Workload { name: "5kb-nested", shape: Shape::Nested, one_in: 8, ..OTHER },
-    Workload { name: "avro", shape: Shape::Avro, ..OTHER },
-    Workload { name: "protobuf", shape: Shape::Protobuf, ..OTHER },
-    Workload { name: "eight-views", tables: &EIGHT, ..OTHER },
-    Workload { name: "1-partition", partitions: 1, ..OTHER },
+    Workload {
+        name: "shuffled-keys",
+        shape: Shape::Shuffled,
+        ..OTHER
+    },
+    Workload {
+        name: "100-columns",
+        shape: Shape::Wide,
+        one_in: 4,
+        ..OTHER
+    },
+    Workload {
+        name: "5kb-nested",
+        shape: Shape::Nested,
+        one_in: 8,
+        ..OTHER
+    },
+    Workload {
+        name: "avro",
+        shape: Shape::Avro,
+        ..OTHER
+    },
+    Workload {
+        name: "protobuf",
+        shape: Shape::Protobuf,
+        ..OTHER
+    },
+    Workload {
+        name: "eight-views",
+        tables: &EIGHT,
+        ..OTHER
+    },
+    Workload {
+        name: "1-partition",
+        partitions: 1,
+        ..OTHER
+    },
     MANY_PARTITIONS,
 ];
 
@@ -63,7 +123,11 @@ pub fn kind(table: &str) -> &str {
 }
 
 fn binary(click: &Click, avro: bool) -> Vec<u8> {
-    let mut out = if avro { vec![0, 0, 0, 0, 1] } else { Vec::new() };
+    let mut out = if avro {
+        vec![0, 0, 0, 0, 1]
+    } else {
+        Vec::new()
+    };
     let fields = [
         Ok(&*click.event_id),
         Err(click.timestamp as u64),
@@ -73,7 +137,10 @@ fn binary(click: &Click, avro: bool) -> Vec<u8> {
     ];
     for (field, number) in fields.into_iter().zip(1..) {
         out.extend((!avro).then_some(number << 3 | if field.is_ok() { 2 } else { 0 }));
-        varint(field.map_or_else(|number| number, |text| text.len() as u64) << u8::from(avro), &mut out);
+        varint(
+            field.map_or_else(|number| number, |text| text.len() as u64) << u8::from(avro),
+            &mut out,
+        );
         out.extend(field.unwrap_or_default().bytes());
     }
     out
@@ -82,8 +149,14 @@ fn binary(click: &Click, avro: bool) -> Vec<u8> {
 impl Shape {
     pub fn clicks(self) -> impl Iterator<Item = Click> {
         clicks(1).map(move |click| match click.user_id % 10 {
-            0 if self == Self::Shuffled => Click { user_id: 0, ..click },
-            1 if self == Self::Shuffled => Click { payload: String::new(), ..click },
+            0 if self == Self::Shuffled => Click {
+                user_id: 0,
+                ..click
+            },
+            1 if self == Self::Shuffled => Click {
+                payload: String::new(),
+                ..click
+            },
             _ => click,
         })
     }
@@ -103,15 +176,19 @@ impl Shape {
         match self {
             Self::Json => click.json().into(),
             Self::Avro | Self::Protobuf => binary(click, self == Self::Avro),
-            Self::Nested => {
-                format!(r#"{{"cart":{{"items":[{}]}},"event":{},"seen":[{}]}}"#, items(24), click.json(), items(23))
-                    .into()
-            }
+            Self::Nested => format!(
+                r#"{{"cart":{{"items":[{}]}},"event":{},"seen":[{}]}}"#,
+                items(24),
+                click.json(),
+                items(23)
+            )
+            .into(),
             Self::Shuffled => {
                 let json = click.json();
                 let members = json[1..json.len() - 1].splitn(5, ',');
-                let mut members: Vec<&str> =
-                    members.filter(|member| !member.ends_with(":0") && !member.ends_with(":\"\"")).collect();
+                let mut members: Vec<&str> = members
+                    .filter(|member| !member.ends_with(":0") && !member.ends_with(":\"\""))
+                    .collect();
                 rng.shuffle(&mut members);
                 format!("{{{}}}", members.join(",")).into()
             }
@@ -130,6 +207,8 @@ impl Shape {
     /// The stream's columns.
     pub fn columns(self) -> String {
         let extra = (0..EXTRA_COLUMNS).filter(|_| self == Self::Wide);
-        extra.fold(COLUMNS.into(), |columns, at| format!("{columns}, field_{at} {}", ["UInt32", "String"][at % 2]))
+        extra.fold(COLUMNS.into(), |columns, at| {
+            format!("{columns}, field_{at} {}", ["UInt32", "String"][at % 2])
+        })
     }
 }

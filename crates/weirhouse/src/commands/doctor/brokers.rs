@@ -9,15 +9,24 @@ use crate::commands::output::time;
 
 pub fn rebalances(facts: &Facts<'_>) -> Verdict {
     let (group, mut findings) = (facts.group()?, Vec::new());
-    let (members, object) =
-        (group.members.as_ref().ok_or("Kafka does not describe the group")?, format!("group {}", group.group));
+    let (members, object) = (
+        group
+            .members
+            .as_ref()
+            .ok_or("Kafka does not describe the group")?,
+        format!("group {}", group.group),
+    );
     let shares: Vec<usize> = members.iter().map(|member| member.partitions).collect();
-    let evidence = format!("{} hosts hold {shares:?} of {} partitions", members.len(), group.partitions);
+    let evidence = format!(
+        "{} hosts hold {shares:?} of {} partitions",
+        members.len(),
+        group.partitions
+    );
     let cure = match shares.iter().sum::<usize>() {
         _ if members.is_empty() => Some("no host is running; start `weirhouse run`"),
-        _ if members.len() > group.partitions => {
-            Some("there are more hosts than partitions, so some only stand by; stop those, or add partitions")
-        }
+        _ if members.len() > group.partitions => Some(
+            "there are more hosts than partitions, so some only stand by; stop those, or add partitions",
+        ),
         _ if facts.hosts.iter().any(|host| host.2.rebalances == 0) => Some(
             "a running host has not been let into the group; if this lasts, look for another kind of consumer in it",
         ),
@@ -28,7 +37,11 @@ pub fn rebalances(facts: &Facts<'_>) -> Verdict {
     };
     findings.extend(cure.map(|cure| Warning.of(&object, evidence.clone(), cure)));
     for (address, host, stream) in &facts.hosts {
-        let count = stream.rebalanced_at.iter().filter(|at| **at > host.now - RECENT).count();
+        let count = stream
+            .rebalanced_at
+            .iter()
+            .filter(|at| **at > host.now - RECENT)
+            .count();
         let cure = "look for hosts that restart or pause; give each a group.instance.id, or raise session.timeout.ms";
         let evidence = format!("host {address} had {count} assignments and revokes in {RECENT} s");
         findings.extend((count >= 8).then(|| Warning.of(&object, evidence, cure)));
@@ -39,19 +52,34 @@ pub fn rebalances(facts: &Facts<'_>) -> Verdict {
 pub fn errors(facts: &Facts<'_>) -> Verdict {
     let cure = "do what the error says; docs/operations.md lists the ACLs that a host needs";
     let mut findings = Vec::from_iter(
-        facts.group().err().map(|error| Critical.of("Kafka", format!("at {}: {error}", time(facts.now)), cure)),
+        facts
+            .group()
+            .err()
+            .map(|error| Critical.of("Kafka", format!("at {}: {error}", time(facts.now)), cure)),
     );
-    for (address, host, stream) in if findings.is_empty() { facts.hosts()? } else { &facts.hosts } {
+    for (address, host, stream) in if findings.is_empty() {
+        facts.hosts()?
+    } else {
+        &facts.hosts
+    } {
         // A commit that meets a rebalance fails in the normal course of things.
         let routine = |reason: &str| {
-            ["rebalance in progress", "generation id", "epoch is stale"].iter().any(|part| reason.contains(part))
+            ["rebalance in progress", "generation id", "epoch is stale"]
+                .iter()
+                .any(|part| reason.contains(part))
         };
-        let recent = stream.errors.iter().filter(|error| error.view.is_none() && error.at > host.now - RECENT);
+        let recent = stream
+            .errors
+            .iter()
+            .filter(|error| error.view.is_none() && error.at > host.now - RECENT);
         let recent: Vec<String> = recent
             .filter(|error| !routine(&error.reason))
             .map(|error| format!("at {}: {}", time(error.at), error.reason))
             .collect();
-        findings.extend((!recent.is_empty()).then(|| Warning.of(&format!("host {address}"), recent.join("\n"), cure)));
+        findings.extend(
+            (!recent.is_empty())
+                .then(|| Warning.of(&format!("host {address}"), recent.join("\n"), cure)),
+        );
     }
     Ok((findings, format!("none in {RECENT} s")))
 }
@@ -63,7 +91,10 @@ fn all<'a>(facts: &Facts<'a>) -> Known<Vec<(&'a str, &'a Connection)>> {
         .flat_map(|(address, _, stream)| stream.connections.iter().map(|own| (*address, own)))
         .collect();
     if all.is_empty() {
-        Err("the host has no statistics yet; they come every few seconds while it has partitions".into())
+        Err(
+            "the host has no statistics yet; they come every few seconds while it has partitions"
+                .into(),
+        )
     } else {
         Ok(all)
     }
@@ -81,7 +112,10 @@ pub fn connections(facts: &Facts<'_>) -> Verdict {
         };
         Some(severity.of(&format!("broker {broker} at {address}"), evidence, "check that it runs, and that its advertised address can be reached from the host"))
     });
-    let states: Vec<String> = all.iter().map(|(_, own)| format!("broker {} is {}", own.broker, own.state)).collect();
+    let states: Vec<String> = all
+        .iter()
+        .map(|(_, own)| format!("broker {} is {}", own.broker, own.state))
+        .collect();
     Ok((findings.collect(), states.join("; ")))
 }
 
@@ -91,24 +125,42 @@ pub fn racks(facts: &Facts<'_>) -> Verdict {
         return Err("the brokers have no broker.rack".into());
     }
     let (all, object) = (all(facts)?, format!("stream {}", facts.stream));
-    let rack = |own: &Connection| racks.iter().find(|rack| rack.0 == own.broker).map(|rack| &rack.1);
+    let rack = |own: &Connection| {
+        racks
+            .iter()
+            .find(|rack| rack.0 == own.broker)
+            .map(|rack| &rack.1)
+    };
     let bytes = |wanted: &dyn Fn(&Connection) -> bool| {
-        all.iter().filter(|own| wanted(own.1)).map(|own| own.1.received_bytes).sum::<u64>()
+        all.iter()
+            .filter(|own| wanted(own.1))
+            .map(|own| own.1.received_bytes)
+            .sum::<u64>()
     };
     let total = bytes(&|_| true).max(1);
     let Some(ours) = &facts.client_rack else {
-        let largest = racks.iter().map(|each| bytes(&|own| rack(own) == Some(&each.1))).max().unwrap_or(0);
+        let largest = racks
+            .iter()
+            .map(|each| bytes(&|own| rack(own) == Some(&each.1)))
+            .max()
+            .unwrap_or(0);
         let evidence = format!(
             "client.rack is not set, and at least {}% of {total} bytes came from another rack",
             100 * (total - largest) / total
         );
         let finding = (largest < total * 9 / 10).then(|| {
-            Info.of(&object, evidence.clone(), "set client.rack under [kafka.properties] to this host's rack")
+            Info.of(
+                &object,
+                evidence.clone(),
+                "set client.rack under [kafka.properties] to this host's rack",
+            )
         });
         return Ok((finding.into_iter().collect(), evidence));
     };
-    let (across, followers) =
-        (bytes(&|own| rack(own) != Some(ours)), all.iter().map(|own| own.1.as_follower).sum::<usize>());
+    let (across, followers) = (
+        bytes(&|own| rack(own) != Some(ours)),
+        all.iter().map(|own| own.1.as_follower).sum::<usize>(),
+    );
     let evidence = format!(
         "{}% of {total} bytes came from outside rack {ours}, and {followers} partitions are read from followers",
         100 * across / total
@@ -121,7 +173,9 @@ pub fn racks(facts: &Facts<'_>) -> Verdict {
         () if followers == 0 => {
             "fetches all go to leaders; set replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector on the brokers"
         }
-        () => "some partitions have no replica in sync in this rack; spread their replicas over the racks",
+        () => {
+            "some partitions have no replica in sync in this rack; spread their replicas over the racks"
+        }
     };
     Ok((vec![Warning.of(&object, evidence, cure)], String::new()))
 }
@@ -137,15 +191,24 @@ mod tests {
     fn advice(client_rack: Option<&str>, second: i32) -> String {
         let broker = |id: i32, bytes: u64| json!({ "nodeid": id, "nodename": "b", "state": "UP", "rxbytes": bytes, "disconnects": 0, "req_timeouts": 0 });
         let partitions = json!({ "0": { "broker": 1, "leader": 1, "desired": true }, "1": { "broker": second, "leader": 2, "desired": true } });
-        let brokers =
-            json!({ "one": broker(1, 1_000_000), "two": broker(2, if second == 2 { 1_000_000 } else { 900 }) });
+        let brokers = json!({ "one": broker(1, 1_000_000), "two": broker(2, if second == 2 { 1_000_000 } else { 900 }) });
         let connections = weirhouse_kafka::connections(
-            &json!({ "brokers": brokers, "topics": { "t": { "partitions": partitions } } }).to_string(),
+            &json!({ "brokers": brokers, "topics": { "t": { "partitions": partitions } } })
+                .to_string(),
         );
-        let (host, stream) = (Default::default(), StreamStatus { connections, ..Default::default() });
+        let (host, stream) = (
+            Default::default(),
+            StreamStatus {
+                connections,
+                ..Default::default()
+            },
+        );
         let known = Ok(vec![(1, "a".into()), (2, "b".into())]);
-        let facts =
-            Facts { client_rack: client_rack.map(String::from), racks: known, ..Facts::of_host(0.0, &host, &stream) };
+        let facts = Facts {
+            client_rack: client_rack.map(String::from),
+            racks: known,
+            ..Facts::of_host(0.0, &host, &stream)
+        };
         racks(&facts)
             .unwrap()
             .0

@@ -39,19 +39,27 @@ pub struct Facts<'a> {
 
 fn targets(host: &Host, stream: &StreamConfig) -> Result<Vec<Target>, weirhouse_clickhouse::Error> {
     let (server, mut targets) = (&host.server, Vec::new());
-    for (view, name) in stream.views.iter().flat_map(|view| view.tables.values().map(move |name| (view, name))) {
+    for (view, name) in stream
+        .views
+        .iter()
+        .flat_map(|view| view.tables.values().map(move |name| (view, name)))
+    {
         let table = match host.wait(server.table(name)) {
             Err(error) if error.is_missing_table() => continue,
             table => table?,
         };
-        for (name, window_setting, window) in host.wait(server.deduplication(&table.name, Vec::new()))?.windows {
+        for (name, window_setting, window) in host
+            .wait(server.deduplication(&table.name, Vec::new()))?
+            .windows
+        {
             let sql = format!(
                 "SELECT engine_full, (SELECT ifNull(max(n), 0) FROM (SELECT count() AS n FROM system.parts WHERE active AND {} GROUP BY partition)) \
                  FROM system.tables WHERE {}",
                 name.condition("table"),
                 name.condition("name")
             );
-            let (engine, parts): (String, u64) = host.wait(server.query(&sql))?.pop().unwrap_or_default();
+            let (engine, parts): (String, u64) =
+                host.wait(server.query(&sql))?.pop().unwrap_or_default();
             let parts_to_delay = host.wait(server.setting(&engine, "parts_to_delay_insert"))?;
             targets.push(Target {
                 view: view.name.clone(),
@@ -66,12 +74,20 @@ fn targets(host: &Host, stream: &StreamConfig) -> Result<Vec<Target>, weirhouse_
     Ok(targets)
 }
 
-fn letters(host: &Host, stream: &StreamConfig) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
+fn letters(
+    host: &Host,
+    stream: &StreamConfig,
+) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
     let table = match host.wait(host.server.table(&host.config.dead_letter_table)) {
         Err(error) if error.is_missing_table() => return Ok(Vec::new()),
         table => table?.name,
     };
-    let views = stream.views.iter().map(|view| quote_text(&view.name)).collect::<Vec<_>>().join(", ");
+    let views = stream
+        .views
+        .iter()
+        .map(|view| quote_text(&view.name))
+        .collect::<Vec<_>>()
+        .join(", ");
     // A replay for one view leaves a message's letter in two parts.
     let (stream, place) = (quote_text(&stream.name), "topic, partition, offset, row");
     host.wait(host.server.query(&format!(
@@ -85,19 +101,36 @@ impl<'a> Facts<'a> {
         let (hosts, kafka) = (hosts.of(stream), &host.config.kafka);
         let mut group = host.group_status(stream).map_err(|problem| problem.cause);
         let own: Vec<_> = hosts.iter().map(|host| host.2).collect();
-        group.iter_mut().for_each(|group| crate::commands::status::merge(group, &own));
+        group
+            .iter_mut()
+            .for_each(|group| crate::commands::status::merge(group, &own));
         let racks = group.as_ref().map_err(String::clone).and_then(|_| {
             let cluster = weirhouse_kafka::Cluster::connect(kafka, &stream.group);
-            cluster.and_then(|cluster| cluster.racks()).map_err(|error| error.to_string())
+            cluster
+                .and_then(|cluster| cluster.racks())
+                .map_err(|error| error.to_string())
         });
-        let refusals = host.check(stream.clone()).err().unwrap_or_default().into_iter().filter_map(
-            |Problem { key, cause, from_kafka, .. }| {
-                let view =
-                    key.get(1).filter(|_| key[0] == "view").and_then(|at| stream.views.get(at.parse::<usize>().ok()?));
-                // Kafka's own faults have their check.
-                (!from_kafka).then(|| (view.map_or(&stream.name, |view| &view.name).clone(), cause))
-            },
-        );
+        let refusals = host
+            .check(stream.clone())
+            .err()
+            .unwrap_or_default()
+            .into_iter()
+            .filter_map(
+                |Problem {
+                     key,
+                     cause,
+                     from_kafka,
+                     ..
+                 }| {
+                    let view = key
+                        .get(1)
+                        .filter(|_| key[0] == "view")
+                        .and_then(|at| stream.views.get(at.parse::<usize>().ok()?));
+                    // Kafka's own faults have their check.
+                    (!from_kafka)
+                        .then(|| (view.map_or(&stream.name, |view| &view.name).clone(), cause))
+                },
+            );
         Self {
             now: now(),
             stream: stream.name.clone(),
@@ -119,27 +152,42 @@ impl<'a> Facts<'a> {
     /// The running hosts, for a check that only they can answer.
     pub fn hosts(&self) -> Known<&[Reached<'a>]> {
         let why = "no running host was reached; start one, or name its admin address with --host";
-        if self.hosts.is_empty() { Err(why.into()) } else { Ok(&self.hosts) }
+        if self.hosts.is_empty() {
+            Err(why.into())
+        } else {
+            Ok(&self.hosts)
+        }
     }
 
     /// What changed lately for a view on each host, with that host.
     pub fn changes<'s>(&'s self, view: &'s str) -> impl Iterator<Item = (&'s HostStatus, Change)> {
-        self.hosts.iter().filter_map(move |(_, host, stream)| Some((*host, stream.change(view, RECENT)?)))
+        self.hosts
+            .iter()
+            .filter_map(move |(_, host, stream)| Some((*host, stream.change(view, RECENT)?)))
     }
 
     /// A view's recent rate of something, over all hosts.
     pub fn rate(&self, view: &str, of: fn(&Change) -> f64) -> f64 {
-        self.changes(view).fold(0.0, |sum, (_, change)| sum + of(&change) / change.seconds)
+        self.changes(view)
+            .fold(0.0, |sum, (_, change)| sum + of(&change) / change.seconds)
     }
 
     /// The views that the hosts run, once they have run long enough to have rates.
     pub fn measured_views(&self) -> Known<Vec<&str>> {
-        let mut names: Vec<&str> =
-            self.hosts()?.iter().flat_map(|host| &host.2.views).map(|view| &*view.name).collect();
+        let mut names: Vec<&str> = self
+            .hosts()?
+            .iter()
+            .flat_map(|host| &host.2.views)
+            .map(|view| &*view.name)
+            .collect();
         names.sort_unstable();
         names.dedup();
         names.retain(|name| self.changes(name).next().is_some());
-        if names.is_empty() { Err("the host has only just started".into()) } else { Ok(names) }
+        if names.is_empty() {
+            Err("the host has only just started".into())
+        } else {
+            Ok(names)
+        }
     }
 }
 
@@ -147,8 +195,12 @@ impl<'a> Facts<'a> {
 impl<'a> Facts<'a> {
     pub fn of_host(now: f64, host: &'a HostStatus, stream: &'a StreamStatus) -> Self {
         let (stream_name, flush, client_rack, refusals) = Default::default();
-        let (group, racks, targets, letters) =
-            (Ok(GroupStatus::default()), Ok(Vec::new()), Ok(Vec::new()), Ok(Vec::new()));
+        let (group, racks, targets, letters) = (
+            Ok(GroupStatus::default()),
+            Ok(Vec::new()),
+            Ok(Vec::new()),
+            Ok(Vec::new()),
+        );
         Self {
             now,
             stream: stream_name,

@@ -66,7 +66,13 @@ struct Finding {
 
 impl Severity {
     fn of(self, object: &str, evidence: String, recommendation: impl Into<String>) -> Finding {
-        Finding { check: "", severity: self, object: object.into(), evidence, recommendation: recommendation.into() }
+        Finding {
+            check: "",
+            severity: self,
+            object: object.into(),
+            evidence,
+            recommendation: recommendation.into(),
+        }
     }
 }
 
@@ -95,12 +101,21 @@ struct Report {
 }
 
 /// Where a trouble is, to follow its view's state.
-pub fn place(Notice { topic, partition, offset, .. }: &Notice) -> String {
+pub fn place(
+    Notice {
+        topic,
+        partition,
+        offset,
+        ..
+    }: &Notice,
+) -> String {
     let offset = offset.map_or(String::new(), |offset| format!(", offset {offset}"));
     topic
         .as_ref()
         .zip(*partition)
-        .map_or(String::new(), |(topic, partition)| format!(" on {topic} partition {partition}{offset}"))
+        .map_or(String::new(), |(topic, partition)| {
+            format!(" on {topic} partition {partition}{offset}")
+        })
 }
 
 impl Report {
@@ -108,11 +123,21 @@ impl Report {
         for (check, judge) in CHECKS {
             let object = format!("stream {}", facts.stream);
             match judge(facts) {
-                Err(reason) => self.skipped.push(Skipped { check, object, reason }),
-                Ok((findings, evidence)) if findings.is_empty() => self.ok.push(Passed { check, object, evidence }),
-                Ok((findings, _)) => {
-                    self.findings.extend(findings.into_iter().map(|finding| Finding { check, ..finding }))
-                }
+                Err(reason) => self.skipped.push(Skipped {
+                    check,
+                    object,
+                    reason,
+                }),
+                Ok((findings, evidence)) if findings.is_empty() => self.ok.push(Passed {
+                    check,
+                    object,
+                    evidence,
+                }),
+                Ok((findings, _)) => self.findings.extend(
+                    findings
+                        .into_iter()
+                        .map(|finding| Finding { check, ..finding }),
+                ),
             }
         }
         self.findings.sort_by_key(|finding| finding.severity);
@@ -120,36 +145,83 @@ impl Report {
 
     fn text(&self) -> String {
         let mut lines = vec![format!("\nFindings: {}", self.findings.len())];
-        for Finding { check, severity, object, evidence, recommendation } in &self.findings {
-            let (severity, evidence) = (format!("{severity:?}").to_uppercase(), evidence.replace('\n', "\n      "));
+        for Finding {
+            check,
+            severity,
+            object,
+            evidence,
+            recommendation,
+        } in &self.findings
+        {
+            let (severity, evidence) = (
+                format!("{severity:?}").to_uppercase(),
+                evidence.replace('\n', "\n      "),
+            );
             lines.push(format!(
                 "  {severity}  {check}  {object}\n    evidence: {evidence}\n    recommendation: {recommendation}"
             ));
         }
         lines.push(format!("\nPassed: {}", self.ok.len()));
-        lines.extend(self.ok.iter().map(|each| format!("  {}, {}: {}", each.check, each.object, each.evidence)));
+        lines.extend(
+            self.ok
+                .iter()
+                .map(|each| format!("  {}, {}: {}", each.check, each.object, each.evidence)),
+        );
         lines.push(format!("\nSkipped: {}", self.skipped.len()));
-        lines.extend(self.skipped.iter().map(|each| format!("  {}, {}: {}", each.check, each.object, each.reason)));
-        let urgent = self.findings.iter().filter(|finding| finding.severity < Severity::Info);
-        let mut steps: Vec<String> =
-            urgent.map(|finding| format!("{}: {}", finding.object, finding.recommendation)).collect();
+        lines.extend(
+            self.skipped
+                .iter()
+                .map(|each| format!("  {}, {}: {}", each.check, each.object, each.reason)),
+        );
+        let urgent = self
+            .findings
+            .iter()
+            .filter(|finding| finding.severity < Severity::Info);
+        let mut steps: Vec<String> = urgent
+            .map(|finding| format!("{}: {}", finding.object, finding.recommendation))
+            .collect();
         steps.dedup();
-        steps.extend((!self.skipped.is_empty()).then(|| "Read why checks were skipped: they have not passed.".into()));
-        lines.push(if steps.is_empty() { "\nNext steps: none" } else { "\nNext steps" }.into());
-        lines.extend(steps.iter().zip(1..).map(|(step, number)| format!("  {number}. {step}")));
+        steps.extend(
+            (!self.skipped.is_empty())
+                .then(|| "Read why checks were skipped: they have not passed.".into()),
+        );
+        lines.push(
+            if steps.is_empty() {
+                "\nNext steps: none"
+            } else {
+                "\nNext steps"
+            }
+            .into(),
+        );
+        lines.extend(
+            steps
+                .iter()
+                .zip(1..)
+                .map(|(step, number)| format!("  {number}. {step}")),
+        );
         lines.join("\n")
     }
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
     let config = Config::load(path)?;
-    let ((_runtime, host), hosts, mut report) =
-        (super::host(&config)?, arguments.hosts.ask(&config), Report::default());
-    config.streams.iter().for_each(|stream| report.add(&Facts::gather(&host, &hosts, stream)));
+    let ((_runtime, host), hosts, mut report) = (
+        super::host(&config)?,
+        arguments.hosts.ask(&config),
+        Report::default(),
+    );
+    config
+        .streams
+        .iter()
+        .for_each(|stream| report.add(&Facts::gather(&host, &hosts, stream)));
     if arguments.json {
         say_json(&report)?;
     } else {
-        let (version, streams, reached) = (env!("CARGO_PKG_VERSION"), config.streams.len(), hosts.reached.len());
+        let (version, streams, reached) = (
+            env!("CARGO_PKG_VERSION"),
+            config.streams.len(),
+            hosts.reached.len(),
+        );
         say(format!(
             "weirhouse {version} doctor at {}: {}, {streams} streams, {reached} hosts reached",
             time(now()),
@@ -158,7 +230,11 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
         hosts.unreached.iter().try_for_each(say)?;
         say(report.text())?;
     }
-    let critical = report.findings.iter().filter(|finding| finding.severity == Severity::Critical).count();
+    let critical = report
+        .findings
+        .iter()
+        .filter(|finding| finding.severity == Severity::Critical)
+        .count();
     ensure!(critical == 0, "{critical} critical findings");
     Ok(())
 }

@@ -10,18 +10,35 @@ const RECOVERY: f64 = 600.0;
 
 pub fn targets(facts: &Facts<'_>) -> Verdict {
     let refusals = facts.refusals.iter().map(|(view, cause)| {
-        Critical.of(view, cause.clone(), "do what the error says, and confirm it with `weirhouse check`")
+        Critical.of(
+            view,
+            cause.clone(),
+            "do what the error says, and confirm it with `weirhouse check`",
+        )
     });
     let mut findings: Vec<_> = refusals.collect();
     let targets = match &facts.targets {
         Err(why) if findings.is_empty() => return Err(why.clone()),
         targets => targets.as_deref().unwrap_or_default(),
     };
-    for Target { view, table, window, window_setting, parts, parts_to_delay } in targets {
+    for Target {
+        view,
+        table,
+        window,
+        window_setting,
+        parts,
+        parts_to_delay,
+    } in targets
+    {
         if *parts_to_delay > 0 && *parts >= (parts_to_delay / 2).min(300) {
-            let evidence =
-                format!("{table} has {parts} parts in one partition, and the server slows inserts at {parts_to_delay}");
-            let severity = if parts >= parts_to_delay { Critical } else { Warning };
+            let evidence = format!(
+                "{table} has {parts} parts in one partition, and the server slows inserts at {parts_to_delay}"
+            );
+            let severity = if parts >= parts_to_delay {
+                Critical
+            } else {
+                Warning
+            };
             findings.push(severity.of(
                 view,
                 evidence,
@@ -35,7 +52,10 @@ pub fn targets(facts: &Facts<'_>) -> Verdict {
             facts.rate(view, |change| change.counts.blocks as f64)
         };
         if *window > 0 && (*window as f64) < rate * RECOVERY {
-            let (kept, wanted) = (duration(*window as f64 / rate), (rate * 3600.0).max(10_000.0).ceil());
+            let (kept, wanted) = (
+                duration(*window as f64 / rate),
+                (rate * 3600.0).max(10_000.0).ceil(),
+            );
             let evidence = format!(
                 "at {rate:.1} inserts a second, the window of {window} on {table} remembers a token for {kept}; a later recovery repeats rows"
             );
@@ -48,7 +68,12 @@ pub fn targets(facts: &Facts<'_>) -> Verdict {
     }
     let each: Vec<String> = targets
         .iter()
-        .map(|own| format!("{} has {} parts and a window of {}", own.table, own.parts, own.window))
+        .map(|own| {
+            format!(
+                "{} has {} parts and a window of {}",
+                own.table, own.parts, own.window
+            )
+        })
         .collect();
     Ok((findings, each.join("; ")))
 }

@@ -16,8 +16,15 @@ pub fn stuck(facts: &Facts<'_>) -> Verdict {
     let (mut findings, hosts) = (Vec::new(), facts.hosts()?);
     for (address, host, stream) in hosts {
         let commit = stream.last_commit_at.map_or("never".into(), time);
-        for (view, trouble) in stream.views.iter().filter_map(|view| Some((view, view.trouble.as_ref()?))) {
-            let (state, stored) = (view.state.name(), view.last_stored_at.map_or("never".into(), time));
+        for (view, trouble) in stream
+            .views
+            .iter()
+            .filter_map(|view| Some((view, view.trouble.as_ref()?)))
+        {
+            let (state, stored) = (
+                view.state.name(),
+                view.last_stored_at.map_or("never".into(), time),
+            );
             let evidence = format!(
                 "it is {state}{} at host {address}, {} behind, and last stored a block: {stored}. At {}: {}",
                 place(trouble),
@@ -29,14 +36,25 @@ pub fn stuck(facts: &Facts<'_>) -> Verdict {
                 State::Held => {
                     "mend what the error names, and reload if that is the plugin or the config: the view then catches up by itself. If its table will never take the block, use `weirhouse view skip`"
                 }
-                _ => "the host keeps trying and loses nothing; bring back or relieve the server that the error names",
+                _ => {
+                    "the host keeps trying and loses nothing; bring back or relieve the server that the error names"
+                }
             };
             findings.push(Critical.of(&view.name, evidence, cure));
         }
-        let unanswered = |at: f64| stream.last_commit_at.is_none_or(|commit| commit + SILENCE < at);
-        let error = stream.commit_error.as_ref().filter(|error| host.now - error.at < SILENCE && unanswered(error.at));
+        let unanswered = |at: f64| {
+            stream
+                .last_commit_at
+                .is_none_or(|commit| commit + SILENCE < at)
+        };
+        let error = stream
+            .commit_error
+            .as_ref()
+            .filter(|error| host.now - error.at < SILENCE && unanswered(error.at));
         if error.is_some() || host.now - stream.last_poll_at > SILENCE {
-            let error = error.map_or(String::new(), |error| format!(". At {}: {}", time(error.at), error.reason));
+            let error = error.map_or(String::new(), |error| {
+                format!(". At {}: {}", time(error.at), error.reason)
+            });
             let evidence = format!(
                 "host {address} last polled at {}, and last committed: {commit}{error}",
                 time(stream.last_poll_at)
@@ -49,21 +67,30 @@ pub fn stuck(facts: &Facts<'_>) -> Verdict {
             ));
         }
     }
-    let members = facts.group().ok().and_then(|group| group.members.as_ref()).map_or(0, Vec::len);
+    let members = facts
+        .group()
+        .ok()
+        .and_then(|group| group.members.as_ref())
+        .map_or(0, Vec::len);
     if findings.is_empty() && members > hosts.len() {
         return Err(format!(
             "only {} of {members} hosts were reached, and they have none; name each with --host",
             hosts.len()
         ));
     }
-    Ok((findings, "no view has an error newer than its last stored block".into()))
+    Ok((
+        findings,
+        "no view has an error newer than its last stored block".into(),
+    ))
 }
 
 pub fn small_inserts(facts: &Facts<'_>) -> Verdict {
     let (mut findings, mut sizes) = (Vec::new(), Vec::new());
     for view in facts.measured_views()? {
-        let (inserts, blocks) =
-            (facts.rate(view, |own| own.counts.inserts as f64), facts.rate(view, |own| own.counts.blocks as f64));
+        let (inserts, blocks) = (
+            facts.rate(view, |own| own.counts.inserts as f64),
+            facts.rate(view, |own| own.counts.blocks as f64),
+        );
         if inserts > 0.0 {
             let (rows, messages) = (
                 facts.rate(view, |own| own.counts.rows_out as f64),
@@ -85,74 +112,120 @@ pub fn small_inserts(facts: &Facts<'_>) -> Verdict {
             }
         }
     }
-    if sizes.is_empty() { Err("nothing was inserted lately".into()) } else { Ok((findings, sizes.join("; "))) }
+    if sizes.is_empty() {
+        Err("nothing was inserted lately".into())
+    } else {
+        Ok((findings, sizes.join("; ")))
+    }
 }
 
 pub fn slow(facts: &Facts<'_>) -> Verdict {
     let mut findings = Vec::new();
     for view in facts.measured_views()? {
-        for (host, change) in facts.changes(view).filter(|(_, change)| change.counts.blocks > 0) {
+        for (host, change) in facts
+            .changes(view)
+            .filter(|(_, change)| change.counts.blocks > 0)
+        {
             let (counts, pool) = (change.counts, change.seconds * host.workers as f64);
             let (insert, each) = (
                 counts.insert_seconds / counts.blocks as f64,
                 counts.plugin_seconds * 1e6 / counts.rows_in.max(1) as f64,
             );
             let (stage, cure) = match () {
-                () if counts.plugin_seconds > pool / 2.0 || (each > 1000.0 && counts.plugin_seconds > 1.0) => (
-                    "plugin",
-                    "time it with `weirhouse try`, read fewer columns, let a `path` do its parsing, or add workers",
+                () if counts.plugin_seconds > pool / 2.0
+                    || (each > 1000.0 && counts.plugin_seconds > 1.0) =>
+                {
+                    (
+                        "plugin",
+                        "time it with `weirhouse try`, read fewer columns, let a `path` do its parsing, or add workers",
+                    )
+                }
+                () if insert > facts.flush.max(1.0) => (
+                    "insert",
+                    "look at the table's dependent views, its partition key and the server's load",
                 ),
-                () if insert > facts.flush.max(1.0) => {
-                    ("insert", "look at the table's dependent views, its partition key and the server's load")
-                }
-                () if change.decode_seconds > pool / 2.0 => {
-                    ("decode", "declare only the columns that views need, or add workers")
-                }
+                () if change.decode_seconds > pool / 2.0 => (
+                    "decode",
+                    "declare only the columns that views need, or add workers",
+                ),
                 () => continue,
             };
-            let [decode, plugin] = [change.decode_seconds, counts.plugin_seconds].map(|seconds| 100.0 * seconds / pool);
+            let [decode, plugin] = [change.decode_seconds, counts.plugin_seconds]
+                .map(|seconds| 100.0 * seconds / pool);
             let evidence = format!(
                 "the slow stage is {stage}: decode takes {decode:.0}% of the workers, the plugin {plugin:.0}% at {each:.1} µs a row, and an insert {insert:.2} s"
             );
             findings.push(Warning.of(view, evidence, cure));
         }
     }
-    Ok((findings, "no stage takes half of the workers, and inserts keep up with the flush interval".into()))
+    Ok((
+        findings,
+        "no stage takes half of the workers, and inserts keep up with the flush interval".into(),
+    ))
 }
 
 fn spread(view: &ViewStatus) -> (String, bool) {
     let mut cursors: Vec<_> = view.cursors.iter().collect();
     cursors.sort_by_key(|cursor| -cursor.lag);
-    let (most, others) = (cursors.first().map_or(0, |cursor| cursor.lag), cursors.len().saturating_sub(1) as i64);
-    let worst: Vec<String> =
-        cursors.iter().take(3).map(|own| format!("{} on {} partition {}", own.lag, own.topic, own.partition)).collect();
+    let (most, others) = (
+        cursors.first().map_or(0, |cursor| cursor.lag),
+        cursors.len().saturating_sub(1) as i64,
+    );
+    let worst: Vec<String> = cursors
+        .iter()
+        .take(3)
+        .map(|own| format!("{} on {} partition {}", own.lag, own.topic, own.partition))
+        .collect();
     let skewed = others > 0 && most >= LARGE_LAG && most > 5 * (view.lag - most) / others;
-    (format!("{}{}", if skewed { "skewed: " } else { "" }, worst.join(", ")), skewed)
+    (
+        format!(
+            "{}{}",
+            if skewed { "skewed: " } else { "" },
+            worst.join(", ")
+        ),
+        skewed,
+    )
 }
 
 pub fn lag(facts: &Facts<'_>) -> Verdict {
     let (mut findings, group) = (Vec::new(), facts.group()?);
-    for view in group.views.iter().filter(|view| view.state != State::Removed) {
+    for view in group
+        .views
+        .iter()
+        .filter(|view| view.state != State::Removed)
+    {
         let age = view.lag_seconds.unwrap_or(0.0);
-        let (old, fresh) =
-            (age > 60.0 + 3.0 * facts.flush, view.state == State::Running && age < 3.0 * facts.flush + 2.0);
+        let (old, fresh) = (
+            age > 60.0 + 3.0 * facts.flush,
+            view.state == State::Running && age < 3.0 * facts.flush + 2.0,
+        );
         if view.lag == 0 || (!old && (view.lag < LARGE_LAG || fresh)) {
             continue;
         }
         let consumed = facts.rate(&view.name, |change| change.counts.messages as f64);
-        let produced = (consumed + facts.rate(&view.name, |change| (change.lag - change.lag_before) as f64)).max(0.0);
+        let produced = (consumed
+            + facts.rate(&view.name, |change| (change.lag - change.lag_before) as f64))
+        .max(0.0);
         let (partitions, skewed) = spread(view);
-        let speeds = format!("it consumes {consumed:.0} messages a second while {produced:.0} are produced");
+        let speeds =
+            format!("it consumes {consumed:.0} messages a second while {produced:.0} are produced");
         let (severity, outlook, cure) = match view.state {
-            State::Paused => {
-                (Info, "it is paused".into(), "set paused = false and reload, before retention overtakes it")
-            }
-            State::Unknown => {
-                (Warning, "no host has said how fast it consumes".into(), "start a host, or name it with --host")
-            }
+            State::Paused => (
+                Info,
+                "it is paused".into(),
+                "set paused = false and reload, before retention overtakes it",
+            ),
+            State::Unknown => (
+                Warning,
+                "no host has said how fast it consumes".into(),
+                "start a host, or name it with --host",
+            ),
             _ if consumed > produced => (
                 Info,
-                format!("{speeds}, so it catches up in {}", duration(view.lag as f64 / (consumed - produced))),
+                format!(
+                    "{speeds}, so it catches up in {}",
+                    duration(view.lag as f64 / (consumed - produced))
+                ),
                 "wait",
             ),
             _ if skewed => (
@@ -168,11 +241,19 @@ pub fn lag(facts: &Facts<'_>) -> Verdict {
         };
         findings.push(severity.of(
             &view.name,
-            format!("it is {} offsets and {} behind ({partitions}); {outlook}", view.lag, duration(age)),
+            format!(
+                "it is {} offsets and {} behind ({partitions}); {outlook}",
+                view.lag,
+                duration(age)
+            ),
             cure,
         ));
     }
-    let lags: Vec<String> = group.views.iter().map(|view| format!("{} is {} behind", view.name, view.lag)).collect();
+    let lags: Vec<String> = group
+        .views
+        .iter()
+        .map(|view| format!("{} is {} behind", view.name, view.lag))
+        .collect();
     Ok((findings, lags.join("; ")))
 }
 
@@ -196,7 +277,10 @@ pub fn retention(facts: &Facts<'_>) -> Verdict {
             ),
         })
     });
-    Ok((findings.collect(), "no cursor is near what retention removes".into()))
+    Ok((
+        findings.collect(),
+        "no cursor is near what retention removes".into(),
+    ))
 }
 
 #[cfg(test)]
@@ -209,13 +293,36 @@ mod tests {
     fn a_host_is_stuck_once_its_commits_have_failed_for_long() {
         let now = 10.0 * SILENCE;
         let evidence = |last_commit_at, failed: bool| {
-            let commit_error = failed.then(|| Notice { at: now, reason: "no coordinator".into(), ..Notice::default() });
-            let stream = StreamStatus { last_poll_at: now, last_commit_at, commit_error, ..StreamStatus::default() };
-            let findings =
-                stuck(&Facts::of_host(now, &HostStatus { now, ..HostStatus::default() }, &stream)).unwrap().0;
-            findings.into_iter().map(|finding| finding.evidence).collect::<String>()
+            let commit_error = failed.then(|| Notice {
+                at: now,
+                reason: "no coordinator".into(),
+                ..Notice::default()
+            });
+            let stream = StreamStatus {
+                last_poll_at: now,
+                last_commit_at,
+                commit_error,
+                ..StreamStatus::default()
+            };
+            let findings = stuck(&Facts::of_host(
+                now,
+                &HostStatus {
+                    now,
+                    ..HostStatus::default()
+                },
+                &stream,
+            ))
+            .unwrap()
+            .0;
+            findings
+                .into_iter()
+                .map(|finding| finding.evidence)
+                .collect::<String>()
         };
         assert!(evidence(Some(now - 2.0 * SILENCE), true).ends_with("no coordinator"));
-        assert_eq!(evidence(Some(now - 1.0), true) + &evidence(Some(0.0), false), "");
+        assert_eq!(
+            evidence(Some(now - 1.0), true) + &evidence(Some(0.0), false),
+            ""
+        );
     }
 }

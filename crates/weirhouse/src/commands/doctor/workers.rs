@@ -12,8 +12,15 @@ pub fn pool(facts: &Facts<'_>) -> Verdict {
     for (address, host, _) in facts.hosts()? {
         let seconds = (host.now - host.started_at).clamp(1.0, 12.0 * 3600.0);
         let (minutes, workers) = ((seconds / 60.0).ceil(), host.workers.max(1) as f64);
-        let shares = || host.pool.iter().map(|minute| minute.busy_seconds / (60.0 * workers));
-        let (busy, peak) = (shares().filter(|share| *share >= BUSY).count() as f64, shares().fold(0.0, f64::max));
+        let shares = || {
+            host.pool
+                .iter()
+                .map(|minute| minute.busy_seconds / (60.0 * workers))
+        };
+        let (busy, peak) = (
+            shares().filter(|share| *share >= BUSY).count() as f64,
+            shares().fold(0.0, f64::max),
+        );
         let mean = shares().fold(0.0, |sum, share| sum + share) * 60.0 / seconds;
         let pattern = match () {
             () if busy >= minutes / 2.0 => "sustained",
@@ -27,8 +34,13 @@ pub fn pool(facts: &Facts<'_>) -> Verdict {
             100.0 * peak,
             100.0 * BUSY
         );
-        let recent = host.pool.iter().filter(|minute| (minute.minute + 1) as f64 * 60.0 > host.now - RECENT);
-        let (jobs, waited) = recent.fold((0, 0.0), |sum, minute| (sum.0 + minute.jobs, sum.1 + minute.wait_seconds));
+        let recent = host
+            .pool
+            .iter()
+            .filter(|minute| (minute.minute + 1) as f64 * 60.0 > host.now - RECENT);
+        let (jobs, waited) = recent.fold((0, 0.0), |sum, minute| {
+            (sum.0 + minute.jobs, sum.1 + minute.wait_seconds)
+        });
         let (object, wait) = (format!("host {address}"), waited / jobs.max(1) as f64);
         let cure = "raise `host.workers` with the cores to match, add a host, or speed up the slowest plugin";
         match pattern {
@@ -38,9 +50,11 @@ pub fn pool(facts: &Facts<'_>) -> Verdict {
                 cure,
             )),
             "sustained" => findings.push(Warning.of(&object, evidence, cure)),
-            "spiky" => {
-                findings.push(Info.of(&object, evidence, "add workers only if the lag during those minutes matters"))
-            }
+            "spiky" => findings.push(Info.of(
+                &object,
+                evidence,
+                "add workers only if the lag during those minutes matters",
+            )),
             _ => uses.push(evidence),
         }
     }
@@ -61,19 +75,37 @@ mod tests {
             busy_seconds: if minute >= 720 - busy { 118.0 } else { 1.0 },
             wait_seconds,
         };
-        let host = HostStatus { now: 43_200.0, workers: 2, pool: (0..720).map(minute).collect(), ..Default::default() };
-        let (findings, evidence) = pool(&Facts::of_host(host.now, &host, &Default::default())).unwrap();
-        (findings.first().map(|finding| format!("{:?} {}", finding.severity, finding.evidence)), evidence)
+        let host = HostStatus {
+            now: 43_200.0,
+            workers: 2,
+            pool: (0..720).map(minute).collect(),
+            ..Default::default()
+        };
+        let (findings, evidence) =
+            pool(&Facts::of_host(host.now, &host, &Default::default())).unwrap();
+        (
+            findings
+                .first()
+                .map(|finding| format!("{:?} {}", finding.severity, finding.evidence)),
+            evidence,
+        )
     }
 
     #[test]
     fn the_pool_is_idle_spiky_sustained_or_starved() {
-        assert!(matches!(judge(0, 0.1), (None, evidence) if evidence.contains("720 minutes is idle")));
-        for (busy, wait, severity, word) in
-            [(20, 0.1, "Info", "spiky"), (400, 0.1, "Warning", "sustained"), (5, 20.0, "Warning", "waiting 2.0 s")]
-        {
+        assert!(
+            matches!(judge(0, 0.1), (None, evidence) if evidence.contains("720 minutes is idle"))
+        );
+        for (busy, wait, severity, word) in [
+            (20, 0.1, "Info", "spiky"),
+            (400, 0.1, "Warning", "sustained"),
+            (5, 20.0, "Warning", "waiting 2.0 s"),
+        ] {
             let finding = judge(busy, wait).0.unwrap();
-            assert!(finding.starts_with(severity) && finding.contains(word), "{finding}");
+            assert!(
+                finding.starts_with(severity) && finding.contains(word),
+                "{finding}"
+            );
         }
     }
 }

@@ -14,8 +14,16 @@ const VIRTUAL: [(&str, &str, &str); 11] = [
     ("_key", "String", "letter.key"),
     ("_offset", "UInt64", "letter.offset"),
     ("_partition", "UInt64", "letter.partition"),
-    ("_timestamp", "Nullable(DateTime)", "toDateTime(letter.timestamp)"),
-    ("_timestamp_ms", "Nullable(DateTime64(3))", "letter.timestamp"),
+    (
+        "_timestamp",
+        "Nullable(DateTime)",
+        "toDateTime(letter.timestamp)",
+    ),
+    (
+        "_timestamp_ms",
+        "Nullable(DateTime64(3))",
+        "letter.timestamp",
+    ),
     ("_headers.name", "Array(String)", "letter.headers.name"),
     ("_headers.value", "Array(String)", "letter.headers.value"),
     ("_table", "LowCardinality(String)", "letter.stream"),
@@ -26,13 +34,22 @@ const VIRTUAL: [(&str, &str, &str); 11] = [
 impl SqlView {
     fn reads(&self, column: &str) -> bool {
         let first = column.split('.').next().unwrap_or(column);
-        words(&self.select).iter().any(|(word, _)| word == column || word == first)
+        words(&self.select)
+            .iter()
+            .any(|(word, _)| word == column || word == first)
     }
 
     /// Whether it stores bad messages, and does not just leave them out.
     fn wants_errors(&self) -> bool {
-        let filters = ["_error = ''", "length(_error) = 0", "(empty(_error)", " empty(_error)"];
-        let rest = filters.iter().fold(self.select.clone(), |select, filter| select.replace(filter, " "));
+        let filters = [
+            "_error = ''",
+            "length(_error) = 0",
+            "(empty(_error)",
+            " empty(_error)",
+        ];
+        let rest = filters.iter().fold(self.select.clone(), |select, filter| {
+            select.replace(filter, " ")
+        });
         words(&rest).iter().any(|(word, _)| word == "_error")
     }
 
@@ -49,40 +66,66 @@ impl SqlView {
 
 /// A view on the dead-letter table that gives the same rows as `view` did for bad messages, and its name.
 fn error_view(host: &Host, engine: &Engine, view: &SqlView) -> Option<(TableName, String)> {
-    let ordinary = engine.table.columns.iter().filter(|column| VIRTUAL.iter().all(|own| own.0 != column.name));
+    let ordinary = engine
+        .table
+        .columns
+        .iter()
+        .filter(|column| VIRTUAL.iter().all(|own| own.0 != column.name));
     let defaults = ordinary.map(|column| {
-        format!("defaultValueOfTypeName({}) AS {}", quote_text(&column.type_text), quote_name(&column.name))
+        format!(
+            "defaultValueOfTypeName({}) AS {}",
+            quote_text(&column.type_text),
+            quote_name(&column.name)
+        )
     });
     let virtuals = VIRTUAL
         .iter()
         .filter(|own| view.reads(own.0))
         .map(|(name, _, value)| format!("{value} AS {}", quote_name(name)));
-    let letters = TableName::meanings(&host.config.dead_letter_table, host.server.database()).pop()?;
+    let letters =
+        TableName::meanings(&host.config.dead_letter_table, host.server.database()).pop()?;
     let source = format!(
         "SELECT {} FROM {letters} AS letter WHERE letter.stream = {} AND letter.stage = 'decode'",
         defaults.chain(virtuals).collect::<Vec<_>>().join(", "),
         quote_text(&super::settings::stream_name(engine))
     );
-    let name = TableName { table: format!("{}_dead_letters", view.name.table), ..view.name.clone() };
-    let (target, select) = (view_target(&view.create)?, view.reading(&engine.table.name, &source)?);
+    let name = TableName {
+        table: format!("{}_dead_letters", view.name.table),
+        ..view.name.clone()
+    };
+    let (target, select) = (
+        view_target(&view.create)?,
+        view.reading(&engine.table.name, &source)?,
+    );
     let create = format!("CREATE MATERIALIZED VIEW IF NOT EXISTS {name} TO {target} AS {select}");
     Some((name, create))
 }
 
 /// The engine's statement, without any secret that the server shows.
 fn without_secrets(create: &str) -> String {
-    ["kafka_sasl_password = ", "format_avro_schema_registry_url = "].iter().fold(
-        create.into(),
-        |create: String, key| match create.split_once(key).map(|(before, value)| (before, name(value))) {
+    [
+        "kafka_sasl_password = ",
+        "format_avro_schema_registry_url = ",
+    ]
+    .iter()
+    .fold(create.into(), |create: String, key| {
+        match create
+            .split_once(key)
+            .map(|(before, value)| (before, name(value)))
+        {
             Some((before, (value, after))) if key.contains("password") || value.contains('@') => {
                 format!("{before}{key}'[HIDDEN]'{after}")
             }
             _ => create,
-        },
-    )
+        }
+    })
 }
 
-pub fn scripts(host: &Host, engine: &Engine, untranslated: &mut Vec<String>) -> Result<[String; 2]> {
+pub fn scripts(
+    host: &Host,
+    engine: &Engine,
+    untranslated: &mut Vec<String>,
+) -> Result<[String; 2]> {
     let (table, mut switch, mut back) = (&engine.table.name, Vec::new(), Vec::new());
     let found = host.wait(host.server.deduplication(table, Vec::new()))?;
     for (target, setting, _) in found.windows.iter().filter(|window| window.2 == 0) {
@@ -114,20 +157,41 @@ pub fn scripts(host: &Host, engine: &Engine, untranslated: &mut Vec<String>) -> 
         }
     }
     let declared = engine.table.columns.iter().map(|column| {
-        format!("{} {} {} {}", quote_name(&column.name), column.type_text, column.default_kind, column.expression)
-            .trim_end()
-            .to_owned()
+        format!(
+            "{} {} {} {}",
+            quote_name(&column.name),
+            column.type_text,
+            column.default_kind,
+            column.expression
+        )
+        .trim_end()
+        .to_owned()
     });
-    let undeclared = |name: &str| engine.table.columns.iter().all(|column| column.name != name);
-    let read = VIRTUAL.iter().filter(|own| undeclared(own.0) && engine.views.iter().any(|view| view.reads(own.0)));
-    let columns: Vec<String> = declared.chain(read.map(|(name, ty, _)| format!("{} {ty}", quote_name(name)))).collect();
+    let undeclared = |name: &str| {
+        engine
+            .table
+            .columns
+            .iter()
+            .all(|column| column.name != name)
+    };
+    let read = VIRTUAL
+        .iter()
+        .filter(|own| undeclared(own.0) && engine.views.iter().any(|view| view.reads(own.0)));
+    let columns: Vec<String> = declared
+        .chain(read.map(|(name, ty, _)| format!("{} {ty}", quote_name(name))))
+        .collect();
     let drop = format!("DROP TABLE {table} SYNC");
     switch.push(format!(
         "-- The engine stores and commits its last block. Kafka may count it as a member for 45 s more.\n{drop}"
     ));
-    switch.push(format!("CREATE TABLE {table} (\n    {}\n) ENGINE = Null", columns.join(",\n    ")));
+    switch.push(format!(
+        "CREATE TABLE {table} (\n    {}\n) ENGINE = Null",
+        columns.join(",\n    ")
+    ));
     back.extend([drop, without_secrets(&engine.create)]);
-    let back =
-        format!("-- First stop every Weirhouse host with SIGTERM, and see it exit with 0.\n{};\n", back.join(";\n\n"));
+    let back = format!(
+        "-- First stop every Weirhouse host with SIGTERM, and see it exit with 0.\n{};\n",
+        back.join(";\n\n")
+    );
     Ok([switch.join(";\n\n") + ";\n", back])
 }

@@ -24,8 +24,12 @@ pub struct Arguments {
 
 /// The files under `from`, as they are named under `to`.
 fn moved(from: &str, to: &str) -> Vec<(String, String)> {
-    let files = FILES.iter().filter_map(|(path, text)| Some((path.strip_prefix(from)?, text)));
-    files.map(|(rest, text)| (format!("{to}{rest}"), (*text).to_owned())).collect()
+    let files = FILES
+        .iter()
+        .filter_map(|(path, text)| Some((path.strip_prefix(from)?, text)));
+    files
+        .map(|(rest, text)| (format!("{to}{rest}"), (*text).to_owned()))
+        .collect()
 }
 
 /// The plugin's own files, and the SDK's.
@@ -39,27 +43,53 @@ fn files(language: Language, model: &str) -> [Vec<(String, String)>; 2] {
         Language::Rust => [moved("crates/", "sdk/crates/"), moved("wit/", "sdk/wit/")],
         Language::Python => {
             own.extend(moved("sdks/python/template/", ""));
-            [moved("sdks/python/weirhouse", "weirhouse"), moved("wit/", "wit/")]
+            [
+                moved("sdks/python/weirhouse", "weirhouse"),
+                moved("wit/", "wit/"),
+            ]
         }
         Language::Js => {
             own.extend(moved("sdks/js/template/", ""));
-            [moved("sdks/js/weirhouse/", "weirhouse/"), moved("wit/", "wit/")]
+            [
+                moved("sdks/js/weirhouse/", "weirhouse/"),
+                moved("wit/", "wit/"),
+            ]
         }
     };
     [own, sdk.concat()]
 }
 
-pub fn run(Arguments { name: folder, lang, from }: &Arguments) -> Result<()> {
-    let name = folder.file_name().and_then(|name| name.to_str()).unwrap_or_default();
+pub fn run(
+    Arguments {
+        name: folder,
+        lang,
+        from,
+    }: &Arguments,
+) -> Result<()> {
+    let name = folder
+        .file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default();
     ensure!(
         name.starts_with(|char: char| char.is_ascii_alphabetic())
             && name.len() <= 64
-            && name.chars().all(|char| char.is_ascii_alphanumeric() || "_-".contains(char)),
+            && name
+                .chars()
+                .all(|char| char.is_ascii_alphanumeric() || "_-".contains(char)),
         "{name:?} cannot name a plugin; use up to 64 letters, digits, '_' and '-', with a letter first"
     );
-    ensure!(from.is_none() || *lang == Language::Rust, "the stock plugins are Rust; leave out --lang or --from");
-    let taken = folder.read_dir().is_ok_and(|mut entries| entries.next().is_some());
-    ensure!(!taken, "{} exists and is not empty; choose another name", folder.display());
+    ensure!(
+        from.is_none() || *lang == Language::Rust,
+        "the stock plugins are Rust; leave out --lang or --from"
+    );
+    let taken = folder
+        .read_dir()
+        .is_ok_and(|mut entries| entries.next().is_some());
+    ensure!(
+        !taken,
+        "{} exists and is not empty; choose another name",
+        folder.display()
+    );
 
     let model = from.as_deref().unwrap_or("hello");
     let [mut own, sdk] = files(*lang, model);
@@ -72,10 +102,14 @@ pub fn run(Arguments { name: folder, lang, from }: &Arguments) -> Result<()> {
                 + "\n# It builds on its own, even inside another workspace.\n[workspace]\nexclude = [\"sdk\"]\n";
         }
     }
-    for (path, text) in own.into_iter().chain(sdk).chain([(".gitignore".into(), IGNORED.into())]) {
+    for (path, text) in own
+        .into_iter()
+        .chain(sdk)
+        .chain([(".gitignore".into(), IGNORED.into())])
+    {
         let path = folder.join(path);
-        let written =
-            std::fs::create_dir_all(path.parent().unwrap_or(folder)).and_then(|()| std::fs::write(&path, text));
+        let written = std::fs::create_dir_all(path.parent().unwrap_or(folder))
+            .and_then(|()| std::fs::write(&path, text));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     let (source, test) = match lang {

@@ -50,7 +50,11 @@ pub struct Arguments {
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
-    let mut stamps = Stamps::of([&path.into(), &arguments.file].into_iter().chain(&arguments.expect));
+    let mut stamps = Stamps::of(
+        [&path.into(), &arguments.file]
+            .into_iter()
+            .chain(&arguments.expect),
+    );
     if !arguments.watch {
         return once(path, arguments, &mut stamps);
     }
@@ -78,10 +82,23 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
         .views
         .iter()
         .map(AsRef::as_ref)
-        .filter(|view| arguments.view.as_ref().is_none_or(|name| *name == *view.name))
+        .filter(|view| {
+            arguments
+                .view
+                .as_ref()
+                .is_none_or(|name| *name == *view.name)
+        })
         .collect();
     if views.is_empty() {
-        bail!("choose a --view: {}", program.views.iter().map(|view| &*view.name).collect::<Vec<_>>().join(", "));
+        bail!(
+            "choose a --view: {}",
+            program
+                .views
+                .iter()
+                .map(|view| &*view.name)
+                .collect::<Vec<_>>()
+                .join(", ")
+        );
     }
     let mut bytes = Vec::new();
     match arguments.file.to_str() {
@@ -94,12 +111,18 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
 
     // The second run meets instances that have run before, as every batch but the first does.
     let quiet = tracing::subscriber::NoSubscriber::default();
-    let again = views
-        .iter()
-        .any(|view| view.transform.is_some())
-        .then(|| tracing::subscriber::with_default(quiet, || Trial::run(&program, &views, &input, Patience::Endless)));
+    let again = views.iter().any(|view| view.transform.is_some()).then(|| {
+        tracing::subscriber::with_default(quiet, || {
+            Trial::run(&program, &views, &input, Patience::Endless)
+        })
+    });
     let differs = |again: &Trial| {
-        trial.tables.iter().zip(&again.tables).find(|(first, second)| first != second).map(|(table, _)| &table.view)
+        trial
+            .tables
+            .iter()
+            .zip(&again.tables)
+            .find(|(first, second)| first != second)
+            .map(|(table, _)| &table.view)
     };
     if let Some(view) = again.transpose()?.as_ref().and_then(differs) {
         tracing::warn!(
@@ -115,7 +138,11 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
     };
     std::io::stdout().write_all(report.as_bytes())?;
     let (rows_out, rate) = (
-        trial.tables.iter().map(|table| table.rows.len()).sum::<usize>(),
+        trial
+            .tables
+            .iter()
+            .map(|table| table.rows.len())
+            .sum::<usize>(),
         trial.rows_in as f64 / trial.time.as_secs_f64().max(1e-9),
     );
     eprintln!(
@@ -125,22 +152,39 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
         trial.rejects.len()
     );
     if let Some(first) = trial.rejects.first().filter(|_| arguments.strict) {
-        bail!("line {} is rejected: {}", input[first.message].0, first.reason);
+        bail!(
+            "line {} is rejected: {}",
+            input[first.message].0,
+            first.reason
+        );
     }
     Ok(())
 }
 
 fn shown(message: &[u8]) -> String {
     let text = String::from_utf8_lossy(&message[..message.len().min(400)]).replace('\n', "\\n");
-    if message.len() > 400 { format!("{text}… ({} bytes)", message.len()) } else { text }
+    if message.len() > 400 {
+        format!("{text}… ({} bytes)", message.len())
+    } else {
+        text
+    }
 }
 
 fn json_lines(trial: &Trial, input: &[(usize, Vec<u8>)]) -> String {
     let mut lines = String::new();
-    for Table { view, output, fields, rows } in &trial.tables {
+    for Table {
+        view,
+        output,
+        fields,
+        rows,
+    } in &trial.tables
+    {
         for row in rows {
-            let members: Vec<String> =
-                fields.iter().zip(row).map(|(field, value)| format!("{}:{value}", json!(field.name))).collect();
+            let members: Vec<String> = fields
+                .iter()
+                .zip(row)
+                .map(|(field, value)| format!("{}:{value}", json!(field.name)))
+                .collect();
             let _ = writeln!(
                 lines,
                 "{{\"view\":{},\"output\":{},\"row\":{{{}}}}}",
@@ -162,7 +206,8 @@ fn json_lines(trial: &Trial, input: &[(usize, Vec<u8>)]) -> String {
 
 fn compare(path: &Path, found: &str) -> Result<String> {
     let cure = "save it with `weirhouse try FILE --json > EXPECTED`";
-    let expected = std::fs::read_to_string(path).with_context(|| format!("cannot read {}; {cure}", path.display()))?;
+    let expected = std::fs::read_to_string(path)
+        .with_context(|| format!("cannot read {}; {cure}", path.display()))?;
     let expected: String = expected
         .trim_start_matches('\u{feff}')
         .lines()
@@ -170,9 +215,22 @@ fn compare(path: &Path, found: &str) -> Result<String> {
         .flat_map(|line| [line, "\n"])
         .collect();
     if expected != found {
-        let diff = similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(expected.as_str(), found);
-        print!("{}", printable(&diff.unified_diff().header(&path.display().to_string(), "this run").to_string()));
-        bail!("the output differs from {}; if the new one is right, {cure}", path.display());
+        let diff = similar::TextDiff::configure()
+            .timeout(Duration::from_secs(2))
+            .diff_lines(expected.as_str(), found);
+        print!(
+            "{}",
+            printable(
+                &diff
+                    .unified_diff()
+                    .header(&path.display().to_string(), "this run")
+                    .to_string()
+            )
+        );
+        bail!(
+            "the output differs from {}; if the new one is right, {cure}",
+            path.display()
+        );
     }
     Ok(format!("the output matches {}\n", path.display()))
 }
@@ -180,14 +238,33 @@ fn compare(path: &Path, found: &str) -> Result<String> {
 fn text(trial: &Trial, input: &[(usize, Vec<u8>)], limit: usize) -> String {
     let mut text = String::new();
     let more = |count: usize| {
-        if count > limit { format!("  … and {} more; see --limit\n", count - limit) } else { String::new() }
+        if count > limit {
+            format!("  … and {} more; see --limit\n", count - limit)
+        } else {
+            String::new()
+        }
     };
-    for Table { view, output, fields, rows } in &trial.tables {
-        let several = trial.tables.iter().filter(|table| table.view == *view).count() > 1;
+    for Table {
+        view,
+        output,
+        fields,
+        rows,
+    } in &trial.tables
+    {
+        let several = trial
+            .tables
+            .iter()
+            .filter(|table| table.view == *view)
+            .count()
+            > 1;
         let _ = writeln!(
             text,
             "view {view}{}: {} rows",
-            if several { format!(", output {output}") } else { String::new() },
+            if several {
+                format!(", output {output}")
+            } else {
+                String::new()
+            },
             rows.len()
         );
         let cell = |json: &String| {
@@ -202,12 +279,22 @@ fn text(trial: &Trial, input: &[(usize, Vec<u8>)], limit: usize) -> String {
             }
         };
         let header: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
-        let shown = table(&header, rows.iter().take(limit).map(|row| row.iter().map(cell).collect()));
+        let shown = table(
+            &header,
+            rows.iter()
+                .take(limit)
+                .map(|row| row.iter().map(cell).collect()),
+        );
         let _ = writeln!(text, "{shown}\n{}", more(rows.len()));
     }
     for reject in trial.rejects.iter().take(limit) {
-        let ((line, message), by) =
-            (&input[reject.message], reject.view.as_ref().map_or("the decoder".into(), |view| format!("view {view}")));
+        let ((line, message), by) = (
+            &input[reject.message],
+            reject
+                .view
+                .as_ref()
+                .map_or("the decoder".into(), |view| format!("view {view}")),
+        );
         let _ = writeln!(
             text,
             "line {line}, rejected by {by}: {}\n  input: {}\n",

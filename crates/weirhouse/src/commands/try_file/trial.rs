@@ -39,45 +39,84 @@ pub struct Trial {
 }
 
 impl Trial {
-    pub fn run(program: &Program, views: &[&View], input: &[(usize, Vec<u8>)], patience: Patience) -> Result<Self> {
-        let outputs =
-            views.iter().flat_map(|view| view.outputs(&program.decoder).into_iter().map(|output| (&view.name, output)));
-        let tables =
-            outputs.map(|(view, (output, fields))| Table { view: view.to_string(), output, fields, rows: Vec::new() });
-        let mut trial = Self { tables: tables.collect(), rejects: Vec::new(), rows_in: 0, time: Duration::ZERO };
-        let origin = Origin { stream: &program.config.name, topic: &program.config.topics[0], partition: 0 };
+    pub fn run(
+        program: &Program,
+        views: &[&View],
+        input: &[(usize, Vec<u8>)],
+        patience: Patience,
+    ) -> Result<Self> {
+        let outputs = views.iter().flat_map(|view| {
+            view.outputs(&program.decoder)
+                .into_iter()
+                .map(|output| (&view.name, output))
+        });
+        let tables = outputs.map(|(view, (output, fields))| Table {
+            view: view.to_string(),
+            output,
+            fields,
+            rows: Vec::new(),
+        });
+        let mut trial = Self {
+            tables: tables.collect(),
+            rejects: Vec::new(),
+            rows_in: 0,
+            time: Duration::ZERO,
+        };
+        let origin = Origin {
+            stream: &program.config.name,
+            topic: &program.config.topics[0],
+            partition: 0,
+        };
         for (chunk, first) in input.chunks(BATCH).zip((0..).step_by(BATCH)) {
             let mut messages = Messages::default();
             for ((_, value), offset) in chunk.iter().zip(first as i64..) {
-                messages.push(Message { offset, timestamp: Some(TIMESTAMP), key: None, value: Some(value) });
+                messages.push(Message {
+                    offset,
+                    timestamp: Some(TIMESTAMP),
+                    key: None,
+                    value: Some(value),
+                });
             }
             let decoded = trial.timed(|| program.decoder.decode(&messages, origin))?;
             let batch = &decoded.batch;
             trial.rows_in += batch.len;
-            trial.rejects.extend(decoded.failures.iter().map(|failure| Rejected {
-                message: first + failure.message,
-                view: None,
-                reason: failure.reason.clone(),
-            }));
+            trial
+                .rejects
+                .extend(decoded.failures.iter().map(|failure| Rejected {
+                    message: first + failure.message,
+                    view: None,
+                    reason: failure.reason.clone(),
+                }));
             for view in views {
                 let (pieces, mut rejects) = match &view.transform {
                     Some(transform) => {
-                        let outcome = trial.timed(|| transform.run(batch, patience, &Ok)).map_err(|broken| {
-                            let (line, message) =
-                                &chunk[broken.row.map_or(0, |row| decoded.message_of_row[row as usize] as usize)];
-                            anyhow!(
-                                "view {:?} would be held: {broken}\n  line {line}: {}",
-                                view.name,
-                                super::shown(message)
-                            )
-                        })?;
+                        let outcome = trial
+                            .timed(|| transform.run(batch, patience, &Ok))
+                            .map_err(|broken| {
+                                let (line, message) = &chunk[broken.row.map_or(0, |row| {
+                                    decoded.message_of_row[row as usize] as usize
+                                })];
+                                anyhow!(
+                                    "view {:?} would be held: {broken}\n  line {line}: {}",
+                                    view.name,
+                                    super::shown(message)
+                                )
+                            })?;
                         (outcome.pieces, outcome.rejects)
                     }
                     None => {
-                        let columns = program.decoder.declared().filter_map(|at| batch.columns[at].clone()).collect();
+                        let columns = program
+                            .decoder
+                            .declared()
+                            .filter_map(|at| batch.columns[at].clone())
+                            .collect();
                         (
                             vec![Piece {
-                                outputs: vec![Rows { len: batch.len, columns, origins: None }],
+                                outputs: vec![Rows {
+                                    len: batch.len,
+                                    columns,
+                                    origins: None,
+                                }],
                                 rejects: Vec::new(),
                             }],
                             Vec::new(),
@@ -86,14 +125,21 @@ impl Trial {
                 };
                 for piece in pieces {
                     rejects.extend(piece.rejects);
-                    let tables = trial.tables.iter_mut().filter(|table| table.view == *view.name);
-                    tables.zip(&piece.outputs).for_each(|(table, rows)| table.add(rows));
+                    let tables = trial
+                        .tables
+                        .iter_mut()
+                        .filter(|table| table.view == *view.name);
+                    tables
+                        .zip(&piece.outputs)
+                        .for_each(|(table, rows)| table.add(rows));
                 }
-                trial.rejects.extend(rejects.into_iter().map(|Reject { row, reason }| Rejected {
-                    message: first + decoded.message_of_row[row as usize] as usize,
-                    view: Some(view.name.to_string()),
-                    reason,
-                }));
+                trial
+                    .rejects
+                    .extend(rejects.into_iter().map(|Reject { row, reason }| Rejected {
+                        message: first + decoded.message_of_row[row as usize] as usize,
+                        view: Some(view.name.to_string()),
+                        reason,
+                    }));
             }
         }
         trial.rejects.sort_by_key(|reject| reject.message);
@@ -115,6 +161,11 @@ impl Table {
             // An object that was kept as it came may span lines.
             String::from_utf8_lossy(&json).replace(['\n', '\r'], " ")
         };
-        self.rows.extend((0..rows.len).map(|row| rows.columns.iter().map(|column| value(column, row)).collect()));
+        self.rows.extend((0..rows.len).map(|row| {
+            rows.columns
+                .iter()
+                .map(|column| value(column, row))
+                .collect()
+        }));
     }
 }
