@@ -37,10 +37,10 @@ pub struct GroupMember {
 unsafe fn items<'a, T: 'a>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
     let mut count = 0;
     let first = get(&raw mut count);
-    // SAFETY: the caller's promise.
     if count == 0 {
         &[]
     } else {
+        // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts(first, count) }
     }
 }

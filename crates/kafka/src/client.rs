@@ -49,8 +49,8 @@ impl Error {
             Code::RD_KAFKA_RESP_ERR__FATAL => "is another host using the same group.instance.id?",
             _ => "",
         };
-        // SAFETY: it returns a static or thread-local string for any code.
         let detail = if detail.is_empty() {
+            // SAFETY: it returns a static or thread-local string for any code.
             unsafe { text(rd::rd_kafka_err2str(code)) }
         } else {
             detail.into()
@@ -97,10 +97,10 @@ pub(crate) fn check(code: Code) -> Result<(), Error> {
 /// # Safety
 /// `pointer` is null, or a C string that lives during the call.
 pub(crate) unsafe fn text(pointer: *const c_char) -> String {
-    // SAFETY: the caller's promise.
     if pointer.is_null() {
         String::new()
     } else {
+        // SAFETY: the caller's promise.
         unsafe { CStr::from_ptr(pointer) }
             .to_string_lossy()
             .into_owned()

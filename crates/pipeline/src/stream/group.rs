@@ -66,7 +66,7 @@ impl Stream {
                     self.finish_revoke();
                 }
                 GroupEvent::Error(error) => {
-                    drop(self.progress.kafka::<()>("a connection failed", Err(error)))
+                    self.progress.kafka::<()>("a connection failed", Err(error));
                 }
                 GroupEvent::Fatal(error) => {
                     for topic in &mut self.topics {
