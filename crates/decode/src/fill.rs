@@ -187,6 +187,7 @@ fn each(source: &mut impl Source, route: &Route, builder: &mut Builder) -> Outco
     }
     let mut frame = source.enter()?;
     while source.next_item(&mut frame)? {
+        builder.allow_item()?;
         let at = builder.child(0).len();
         row(source, route, builder.children(), at)?;
     }
@@ -203,9 +204,14 @@ fn member(source: &mut impl Source, at: usize, shape: &Shape, builder: &mut Buil
         // Takes a null, and refuses anything else.
         return source.push(&mut Builder::new(builder.ty(), &Default::default()));
     }
+    // The longest member decides how many items there are, since the absent ones are filled to its length.
+    let longest = items.children().iter().map(Builder::len).max().unwrap_or(0);
     let mut frame = source.enter()?;
     while source.next_item(&mut frame)? {
-        value(source, shape, items.child(at))?;
+        if builder.child(0).child(at).len() >= longest {
+            builder.allow_item()?;
+        }
+        value(source, shape, builder.child(0).child(at))?;
     }
     Ok(())
 }
@@ -219,12 +225,15 @@ pub(crate) fn value(source: &mut impl Source, shape: &Shape, builder: &mut Build
             }
             let mut frame = source.enter()?;
             while source.next_item(&mut frame)? {
+                builder.allow_item()?;
                 value(source, item, builder.child(0))?;
             }
         }
         (Shape::Map(shape), Kind::Object) => {
-            let (mut frame, entries) = (source.enter()?, builder.child(0));
+            let mut frame = source.enter()?;
             while source.next_member(&mut frame)? {
+                builder.allow_item()?;
+                let entries = builder.child(0);
                 entries.child(0).push(Value::Text(source.key()?))?;
                 value(source, shape, entries.child(1))?;
                 entries.end_row()?;

@@ -3,6 +3,7 @@
 use weirhouse_types::{Builder, Field, Refusal, Value};
 
 use crate::avro::Avro;
+use crate::budget::DecodeBudget;
 use crate::csv::Csv;
 use crate::fill::{self, Kind, Outcome, Source};
 use crate::protobuf::Protobuf;
@@ -108,6 +109,7 @@ pub(crate) struct Rows<'a> {
     pub len: usize,
     /// Rows that this message may still add.
     pub room: usize,
+    pub budget: &'a DecodeBudget,
 }
 
 impl Rows<'_> {
@@ -119,6 +121,7 @@ impl Rows<'_> {
                 "it has too many rows; split it at the producer, or raise `max_message_rows`",
             )
         })?;
+        self.budget.allow_row(self.builders, self.len)?;
         fill(self.builders, self.len)?;
         for &column in &self.plan.nested {
             let builder = &mut self.builders[column];

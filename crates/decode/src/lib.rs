@@ -4,13 +4,14 @@
 //! leads them along the columns' routes into builders, which apply the value rules.
 
 mod avro;
+mod budget;
 mod columns;
 mod csv;
 mod decoder;
 mod fill;
 mod format;
 mod json;
-mod messages;
+
 mod path;
 mod protobuf;
 mod registry;
@@ -20,9 +21,10 @@ mod split;
 mod tape;
 mod virtuals;
 
+pub use budget::MemoryLimit;
 pub use decoder::{Decoded, Decoder, Failure, Origin};
 pub use json::portable_scanning;
-pub use messages::{Message, Messages};
+
 pub use protobuf::proto_imports;
 pub use registry::{LookupError, Outage, SchemaLookup};
 pub use spec::{
@@ -30,3 +32,4 @@ pub use spec::{
 };
 pub use split::split_text;
 pub use virtuals::is_virtual;
+pub use weirhouse_model::{Message, Messages};

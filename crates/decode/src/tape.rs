@@ -1,6 +1,6 @@
 //! A binary message as a flat list of tokens, from which the columns take what they want.
 
-use weirhouse_types::{Builder, Refusal, Value, Wide, write_json_string};
+use weirhouse_types::{Allowance, Builder, Refusal, Value, Wide, write_json_string};
 
 use crate::fill::{Kind, Outcome, Source};
 
@@ -24,21 +24,47 @@ pub(crate) enum Token<'a> {
 
 pub(crate) struct Tape<'a> {
     tokens: Vec<Token<'a>>,
+    /// The tokens that the rest of the message may have.
     limit: usize,
+    /// The tokens that fit in memory at once.
+    capacity: usize,
+    allowance: Allowance,
     at: usize,
     key: Vec<u8>,
 }
 
 impl<'a> Tape<'a> {
     /// A tape for a message of this size. Values that take no bytes cannot make it grow without bound.
-    pub fn for_message(bytes: usize) -> Self {
-        let limit = (65_536 + bytes.saturating_mul(256)).min(MAX_TOKENS);
+    pub fn for_message(bytes: usize, allowance: &Allowance) -> Self {
         Self {
             tokens: Vec::with_capacity(32),
-            limit,
+            limit: (65_536 + bytes.saturating_mul(256)).min(MAX_TOKENS),
+            capacity: allowance.left() / size_of::<Token<'_>>(),
+            allowance: allowance.clone(),
             at: 0,
             key: Vec::new(),
         }
+    }
+
+    /// A tape for the next part of the same message, which has only the tokens that this one left.
+    pub fn for_next_part<'b>(mut self) -> Tape<'b> {
+        self.clear();
+        Tape {
+            tokens: Vec::with_capacity(32),
+            limit: self.limit,
+            capacity: self.capacity,
+            allowance: self.allowance,
+            at: 0,
+            key: self.key,
+        }
+    }
+
+    /// Raises the limit for more bytes of the same message, such as an inflated block's.
+    pub fn extend(&mut self, bytes: usize) {
+        self.limit = self
+            .limit
+            .saturating_add(bytes.saturating_mul(256))
+            .min(MAX_TOKENS);
     }
 
     /// Starts the next row of the same message.
@@ -55,6 +81,9 @@ impl<'a> Tape<'a> {
                 "it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer"
             );
             return Err(Refusal::new(cause));
+        }
+        if self.tokens.len() == self.capacity {
+            return Err(self.allowance.exceed());
         }
         self.tokens.push(token);
         Ok(self.tokens.len() - 1)

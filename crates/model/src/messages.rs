@@ -1,32 +1,43 @@
 //! Consecutive messages of one partition, copied into one buffer.
 
+use std::ops::Range;
+
 /// One Kafka record.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Message<'a> {
     pub offset: i64,
-    /// Milliseconds from the epoch.
+    /// Milliseconds from the Unix epoch.
     pub timestamp: Option<i64>,
     pub key: Option<&'a [u8]>,
     /// `None` is a tombstone.
     pub value: Option<&'a [u8]>,
 }
 
+/// Where one message is in the buffer: its key, then its value, then its headers.
 #[derive(Clone, Copy)]
 struct Entry {
     offset: i64,
     timestamp: Option<i64>,
     start: usize,
-    key: Option<u32>,
-    value: Option<u32>,
+    key_len: Option<u32>,
+    value_len: Option<u32>,
     first_header: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Header {
+    name_start: usize,
+    value_start: usize,
+    end: usize,
 }
 
 #[derive(Clone, Default)]
 pub struct Messages {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
-    /// Where each header starts, where its value starts, and where that ends.
-    headers: Vec<[usize; 3]>,
+    headers: Vec<Header>,
+    /// The index of each message whose bytes are not here, with the reason.
+    unread: Vec<(usize, String)>,
 }
 
 impl Messages {
@@ -40,43 +51,55 @@ impl Messages {
 
     #[inline]
     pub fn push(&mut self, message: Message<'_>) {
-        let Message {
-            offset,
-            timestamp,
-            key,
-            value,
-        } = message;
-        let len = |part: Option<&[u8]>| part.map(|bytes| bytes.len() as u32);
-        let (start, first_header) = (self.bytes.len(), self.headers.len() as u32);
         self.entries.push(Entry {
-            offset,
-            timestamp,
-            start,
-            key: len(key),
-            value: len(value),
-            first_header,
+            offset: message.offset,
+            timestamp: message.timestamp,
+            start: self.bytes.len(),
+            key_len: message.key.map(|key| key.len() as u32),
+            value_len: message.value.map(|value| value.len() as u32),
+            first_header: self.headers.len() as u32,
         });
-        [key, value]
-            .into_iter()
-            .flatten()
-            .for_each(|part| self.bytes.extend_from_slice(part));
-    }
-
-    /// Adds a copy of another's message, with its headers.
-    pub fn push_from(&mut self, other: &Self, at: usize) {
-        self.push(other.get(at));
-        other
-            .headers(at)
-            .for_each(|(name, value)| self.push_header(name, value));
+        if let Some(key) = message.key {
+            self.bytes.extend_from_slice(key);
+        }
+        if let Some(value) = message.value {
+            self.bytes.extend_from_slice(value);
+        }
     }
 
     /// Adds a header to the last message.
     pub fn push_header(&mut self, name: &[u8], value: &[u8]) {
-        let start = self.bytes.len();
+        let name_start = self.bytes.len();
         self.bytes.extend_from_slice(name);
+        let value_start = self.bytes.len();
         self.bytes.extend_from_slice(value);
-        self.headers
-            .push([start, start + name.len(), self.bytes.len()]);
+        self.headers.push(Header {
+            name_start,
+            value_start,
+            end: self.bytes.len(),
+        });
+    }
+
+    /// Records a message that exists in Kafka and could not be read into memory.
+    pub fn push_unread(&mut self, offset: i64, timestamp: Option<i64>, reason: String) {
+        self.unread.push((self.entries.len(), reason));
+        self.push(Message {
+            offset,
+            timestamp,
+            key: None,
+            value: Some(&[]),
+        });
+    }
+
+    /// Adds a copy of one of `other`'s messages, with its headers.
+    pub fn push_from(&mut self, other: &Self, index: usize) {
+        if let Some(reason) = other.unread_reason(index) {
+            self.unread.push((self.entries.len(), reason.to_owned()));
+        }
+        self.push(other.get(index));
+        for (name, value) in other.headers(index) {
+            self.push_header(name, value);
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -92,43 +115,105 @@ impl Messages {
         self.bytes.len()
     }
 
+    /// The size of the keys, values and headers of the messages with these indexes.
+    #[inline]
+    pub fn bytes_of(&self, indexes: Range<usize>) -> usize {
+        let start_of = |index: usize| match self.entries.get(index) {
+            Some(entry) => entry.start,
+            None => self.bytes.len(),
+        };
+        start_of(indexes.end) - start_of(indexes.start)
+    }
+
     /// The memory that it holds.
+    #[inline]
     pub fn footprint(&self) -> usize {
         self.bytes.capacity()
             + self.entries.capacity() * size_of::<Entry>()
-            + self.headers.capacity() * 24
+            + self.headers.capacity() * size_of::<Header>()
     }
 
     #[inline]
-    pub fn get(&self, at: usize) -> Message<'_> {
-        let Entry {
-            offset,
-            timestamp,
-            start,
-            key,
-            value,
-            ..
-        } = self.entries[at];
-        let part = |start: usize, len: Option<u32>| {
-            len.map(|len| &self.bytes[start..start + len as usize])
-        };
+    pub fn get(&self, index: usize) -> Message<'_> {
+        let entry = self.entries[index];
+        let value_start = entry.start + entry.key_len.unwrap_or(0) as usize;
+        let slice = |start: usize, len: u32| &self.bytes[start..start + len as usize];
         Message {
-            offset,
-            timestamp,
-            key: part(start, key),
-            value: part(start + key.unwrap_or(0) as usize, value),
+            offset: entry.offset,
+            timestamp: entry.timestamp,
+            key: entry.key_len.map(|len| slice(entry.start, len)),
+            value: entry.value_len.map(|len| slice(value_start, len)),
         }
     }
 
     /// A message's headers, as names and values.
-    pub fn headers(&self, at: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let end = self
-            .entries
-            .get(at + 1)
-            .map_or(self.headers.len(), |next| next.first_header as usize);
-        let headers = &self.headers[self.entries[at].first_header as usize..end];
-        headers
-            .iter()
-            .map(|&[start, middle, end]| (&self.bytes[start..middle], &self.bytes[middle..end]))
+    pub fn headers(&self, index: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let first = self.entries[index].first_header as usize;
+        let end = match self.entries.get(index + 1) {
+            Some(next) => next.first_header as usize,
+            None => self.headers.len(),
+        };
+        self.headers[first..end].iter().map(|header| {
+            let name = &self.bytes[header.name_start..header.value_start];
+            let value = &self.bytes[header.value_start..header.end];
+            (name, value)
+        })
+    }
+
+    /// Why a message's bytes are not here, if [`Messages::push_unread`] added it.
+    #[inline]
+    pub fn unread_reason(&self, index: usize) -> Option<&str> {
+        let (_, reason) = self.unread.iter().find(|unread| unread.0 == index)?;
+        Some(reason)
+    }
+
+    /// How many messages lie before this offset.
+    pub fn count_before(&self, offset: i64) -> usize {
+        self.entries.partition_point(|entry| entry.offset < offset)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> Messages {
+        let mut messages = Messages::default();
+        messages.push(Message {
+            offset: 3,
+            timestamp: Some(1),
+            key: Some(b"key"),
+            value: None,
+        });
+        messages.push_header(b"h", b"vv");
+        messages.push_unread(7, None, "too large".into());
+        messages.push(Message {
+            offset: 8,
+            value: Some(b"value"),
+            ..Message::default()
+        });
+        messages
+    }
+
+    #[test]
+    fn a_copy_keeps_keys_tombstones_headers_and_unread_reasons() {
+        let original = sample();
+        let mut copy = Messages::default();
+        copy.push_from(&original, 1);
+        copy.push_from(&original, 0);
+        assert_eq!(copy.unread_reason(0), Some("too large"));
+        assert_eq!(copy.unread_reason(1), None);
+        assert_eq!(copy.get(1).key, Some(&b"key"[..]));
+        assert_eq!(copy.get(1).value, None);
+        assert_eq!(Vec::from_iter(copy.headers(1)), [(&b"h"[..], &b"vv"[..])]);
+    }
+
+    #[test]
+    fn sizes_and_counts_cover_only_the_messages_asked_for() {
+        let messages = sample();
+        assert_eq!(messages.bytes_of(0..1), 6);
+        assert_eq!(messages.bytes_of(1..3), 5);
+        assert_eq!(messages.count_before(7), 1);
+        assert_eq!(messages.count_before(9), 3);
     }
 }

@@ -3,7 +3,7 @@
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 
-use crate::{Column, Field, Refusal, Rules, Type, Value, scalar, time_zone};
+use crate::{Allowance, Column, Field, Refusal, Rules, Type, Value, scalar, time_zone};
 
 /// The most bytes or items in one column of one batch, which Arrow's 32-bit offsets set.
 const MAX_OFFSET: usize = i32::MAX as usize;
@@ -37,6 +37,9 @@ pub struct Builder {
     values: Vec<u8>,
     offsets: Vec<i32>,
     children: Vec<Builder>,
+    /// The least that one row takes.
+    row_bytes: usize,
+    allowance: Option<Allowance>,
 }
 
 impl Builder {
@@ -82,7 +85,40 @@ impl Builder {
             values,
             offsets,
             children,
+            row_bytes: ty.least_row_bytes(),
+            allowance: None,
         }
+    }
+
+    /// Has [`Builder::allow_item`] count against this allowance, at every depth.
+    pub fn limit(&mut self, allowance: &Allowance) {
+        self.allowance = Some(allowance.clone());
+        for child in &mut self.children {
+            child.limit(allowance);
+        }
+    }
+
+    /// Call it before adding an item to an array or an entry to a map. It fails if the item does not fit in memory.
+    #[inline]
+    pub fn allow_item(&self) -> Result<(), Refusal> {
+        match (&self.allowance, self.children.first()) {
+            (Some(allowance), Some(item)) => allowance.take(item.row_bytes),
+            _ => Ok(()),
+        }
+    }
+
+    /// The least that one more row takes.
+    pub fn row_bytes(&self) -> usize {
+        self.row_bytes
+    }
+
+    /// The size of the rows so far.
+    pub fn bytes(&self) -> usize {
+        let of_children: usize = self.children.iter().map(Self::bytes).sum();
+        self.values.len()
+            + size_of_val(&self.offsets[..])
+            + size_of_val(&self.nulls[..])
+            + of_children
     }
 
     /// Makes room for the column to become `times` as large, and an eighth more, within `max_bytes`.

@@ -99,6 +99,31 @@ impl Conversion {
         }
         builder.finish()
     }
+
+    /// The least that converting this column allocates, which can be far more than the column holds.
+    pub fn least_bytes(&self, column: &Column) -> usize {
+        least_bytes(column.cells(), &self.to.ty)
+    }
+}
+
+fn least_bytes(cells: Cells<'_>, to: &Type) -> usize {
+    match (cells.ty.bare(), to.bare()) {
+        (Type::Array(_) | Type::Map(_), Type::Array(item) | Type::Map(item)) => {
+            least_bytes(cells.child(0), item)
+        }
+        (Type::Tuple(from), Type::Tuple(members)) => {
+            let mut bytes = 0usize;
+            for (place, member) in member_places(from, members).into_iter().zip(members.iter()) {
+                let of_member = match place {
+                    Some(place) => least_bytes(cells.child(place), &member.ty),
+                    None => cells.len().saturating_mul(member.ty.least_row_bytes()),
+                };
+                bytes = bytes.saturating_add(of_member);
+            }
+            bytes
+        }
+        _ => cells.len().saturating_mul(to.width().unwrap_or(0)),
+    }
 }
 
 fn all_within<const N: usize>(
@@ -245,6 +270,21 @@ mod tests {
                 "{from} to {to}"
             );
         }
+    }
+
+    #[test]
+    fn the_size_of_a_widening_conversion_is_known_before_it_runs() {
+        let mut builder = Builder::new(&"Array(String)".parse().unwrap(), &Rules::default());
+        for _ in 0..3 {
+            builder.child(0).push(Value::Text(b"x")).unwrap();
+        }
+        builder.end_row().unwrap();
+        let to = Field::new("v", "Array(FixedString(1000))".parse().unwrap());
+        let conversion = Conversion {
+            to,
+            rules: Rules::default(),
+        };
+        assert_eq!(conversion.least_bytes(&builder.finish()), 3000);
     }
 
     #[test]

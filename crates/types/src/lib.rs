@@ -3,6 +3,7 @@
 //! Every format and every plugin hands its values to [`Builder::push`], which stores a value as it
 //! was meant or returns a [`Refusal`].
 
+mod allowance;
 mod builder;
 mod column;
 mod convert;
@@ -17,6 +18,7 @@ mod time;
 mod ty;
 mod value;
 
+pub use allowance::Allowance;
 pub use builder::{Builder, Shape};
 pub use column::{Batch, Buffers, Cells, Column};
 pub use convert::{Conversion, Strictness, convertible};

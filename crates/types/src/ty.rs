@@ -133,6 +133,25 @@ impl Type {
         })
     }
 
+    /// The least that one row takes while its column is built, as a missing value does.
+    pub fn least_row_bytes(&self) -> usize {
+        let value = match self.bare() {
+            Self::Tuple(members) => members
+                .iter()
+                .map(|member| member.ty.least_row_bytes())
+                .sum(),
+            Self::Bool => 1,
+            _ => self.width().unwrap_or(size_of::<i32>()),
+        };
+        // A builder lists the rows that are NULL.
+        let null = if self.is_nullable() {
+            size_of::<usize>()
+        } else {
+            0
+        };
+        value + null
+    }
+
     /// Digits after the second, for the two time types.
     pub fn time_digits(&self) -> Option<u8> {
         match self.bare() {

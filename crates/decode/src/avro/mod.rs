@@ -6,9 +6,10 @@ mod schema;
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_with_limit};
 use read::{blocks, invalid, long, sized, take};
 use schema::Schema;
-use weirhouse_types::{Field, Refusal, excerpt};
+use weirhouse_types::{Allowance, Field, Refusal, excerpt};
 
 use crate::fill::Outcome;
 use crate::format::Rows;
@@ -55,17 +56,13 @@ impl Avro {
         }
         if let Some(registry) = &self.registry {
             let (id, body) = unframe(bytes)?;
-            return Ok(data(
-                &*registry.get(id, |files| Schema::new(files, &self.files))?,
-                body,
-                1,
-                rows,
-            )?);
+            let schema = registry.get(id, |files| Schema::new(files, &self.files))?;
+            return Ok(datum(&schema, body, rows)?);
         }
         let schema = self.own.as_ref().ok_or_else(|| {
             Refusal::new("it is not an Avro container; set `schema` or `registry`")
         })?;
-        Ok(data(schema, bytes, 1, rows)?)
+        Ok(datum(schema, bytes, rows)?)
     }
 
     fn container_schema(&self, text: &[u8]) -> Outcome<Arc<Schema>> {
@@ -96,13 +93,19 @@ impl Avro {
             Ok(())
         })?;
         let (schema, marker) = (self.container_schema(schema)?, take(&mut bytes, 16)?);
+        let allowance = rows.budget.allowance();
         let mut room = MAX_INFLATED;
+        // The limit on values is the whole message's, so each block gets what the last one left.
+        let mut last_tape = Tape::for_message(0, allowance);
         while !bytes.is_empty() {
             let count = u64::try_from(long(&mut bytes)?)
                 .map_err(|_| invalid("a block's count is negative"))?;
-            let block = inflate(codec, sized(&mut bytes)?, room)?;
+            let block = inflate(codec, sized(&mut bytes)?, room, allowance)?;
             room = room.saturating_sub(block.len());
-            data(&schema, &block, count, rows)?;
+            let mut tape = last_tape.for_next_part();
+            tape.extend(block.len());
+            data(&schema, &block, count, &mut tape, rows)?;
+            last_tape = tape.for_next_part();
             if take(&mut bytes, 16)? != marker {
                 return Err(invalid("a block does not end with the file's marker"));
             }
@@ -111,40 +114,60 @@ impl Avro {
     }
 }
 
-fn inflate<'a>(codec: &[u8], block: &'a [u8], room: usize) -> Outcome<Cow<'a, [u8]>> {
-    let inflated = match codec {
-        b"null" => return Ok(block.into()),
-        b"deflate" => miniz_oxide::inflate::decompress_to_vec_with_limit(block, room).ok(),
+/// `room` is what the container's blocks may still inflate to.
+fn inflate<'a>(
+    codec: &[u8],
+    block: &'a [u8],
+    room: usize,
+    allowance: &Allowance,
+) -> Outcome<Cow<'a, [u8]>> {
+    let damaged = || invalid("a block is damaged, or the blocks inflate to over 256 MiB");
+    match codec {
+        b"null" => Ok(block.into()),
+        b"deflate" => match decompress_to_vec_with_limit(block, room.min(allowance.left())) {
+            Ok(inflated) => {
+                allowance.take(inflated.len())?;
+                Ok(inflated.into())
+            }
+            Err(error) if error.status == TINFLStatus::HasMoreOutput && allowance.left() < room => {
+                Err(allowance.exceed())
+            }
+            Err(_) => Err(damaged()),
+        },
         b"snappy" => {
             let without_checksum = &block[..block.len().saturating_sub(4)];
+            let claimed = snap::raw::decompress_len(without_checksum).map_err(|_| damaged())?;
             // Snappy cannot shrink anything to less than a 22nd, so a larger claim is false.
-            let claimed = snap::raw::decompress_len(without_checksum)
-                .ok()
-                .filter(|len| *len <= room.min(block.len() * 32));
-            claimed.and_then(|_| {
-                snap::raw::Decoder::new()
-                    .decompress_vec(without_checksum)
-                    .ok()
-            })
+            if claimed > room.min(block.len() * 32) {
+                return Err(damaged());
+            }
+            allowance.take(claimed)?;
+            let inflated = snap::raw::Decoder::new().decompress_vec(without_checksum);
+            Ok(inflated.map_err(|_| damaged())?.into())
         }
-        _ => {
-            return Err(Refusal::new(format!(
-                "the Avro codec {} is not supported; use null, deflate or snappy",
-                excerpt(codec)
-            )));
-        }
-    };
-    inflated
-        .map(Cow::Owned)
-        .ok_or_else(|| invalid("a block is damaged, or the blocks inflate to over 256 MiB"))
+        _ => Err(Refusal::new(format!(
+            "the Avro codec {} is not supported; use null, deflate or snappy",
+            excerpt(codec)
+        ))),
+    }
 }
 
-fn data<'a>(schema: &'a Schema, mut bytes: &'a [u8], count: u64, rows: &mut Rows<'_>) -> Outcome {
-    let mut tape = Tape::for_message(bytes.len());
+fn datum(schema: &Schema, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+    let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
+    data(schema, bytes, 1, &mut tape, rows)
+}
+
+fn data<'a>(
+    schema: &'a Schema,
+    mut bytes: &'a [u8],
+    count: u64,
+    tape: &mut Tape<'a>,
+    rows: &mut Rows<'_>,
+) -> Outcome {
     for _ in 0..count {
         tape.clear();
-        schema.read(schema.root, &mut bytes, &mut tape, 0)?;
-        rows.fill(&mut tape)?;
+        schema.read(schema.root, &mut bytes, tape, 0)?;
+        rows.fill(tape)?;
     }
     if bytes.is_empty() {
         Ok(())

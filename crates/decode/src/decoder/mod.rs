@@ -1,16 +1,18 @@
 //! Decodes a batch of messages, each whole or not at all.
 
-use weirhouse_types::{Batch, Builder, Column, Field, Refusal, Rules, Type};
+mod batch;
 
+use std::ops::Range;
+
+use batch::BatchBuilder;
+use weirhouse_types::{Batch, Field, Rules, Type};
+
+use crate::budget::MemoryLimit;
 use crate::columns::{Part, stream_rules};
-use crate::fill::fill_missing;
-use crate::format::{Plan, Rows};
+use crate::format::Plan;
 use crate::registry::Stop;
 use crate::virtuals::{self, Virtual};
 use crate::{Limits, Messages, Outage, SchemaLookup, Spec, SpecError};
-
-/// The most bytes that repeating a message's key and headers in each of its rows may take.
-const MAX_REPEATED_BYTES: usize = 256 << 20;
 
 /// Where a batch comes from.
 #[derive(Clone, Copy)]
@@ -26,6 +28,8 @@ pub struct Decoded {
     /// The message behind each row, as its place in the input.
     pub message_of_row: Vec<u32>,
     pub failures: Vec<Failure>,
+    /// The index after the last message that was decoded.
+    pub end: usize,
 }
 
 /// A message that gave no rows because it is bad.
@@ -146,6 +150,11 @@ impl Decoder {
         &self.rules
     }
 
+    /// Whether this field is built.
+    pub fn reads(&self, field: usize) -> bool {
+        self.read[field]
+    }
+
     /// Builds only these fields from now on. The other declared columns are still checked.
     pub fn read_only(&mut self, fields: impl IntoIterator<Item = usize>) -> Result<(), SpecError> {
         self.read.fill(false);
@@ -162,154 +171,65 @@ impl Decoder {
         Ok(())
     }
 
+    /// Decodes all the messages, whatever memory that takes.
     pub fn decode(&self, messages: &Messages, origin: Origin<'_>) -> Result<Decoded, Outage> {
-        let virtuals: Vec<_> = self
-            .virtuals
-            .iter()
-            .filter(|(at, _, declared)| *declared || self.read[*at])
-            .collect();
-        let ordinary = self.parts.iter().flat_map(|(part, _)| &part.columns);
-        let mut builders: Vec<Builder> = ordinary
-            .map(|column| Builder::new(&column.field.ty, &column.rules))
-            .collect();
-        let first_virtual = builders.len();
-        builders.extend(
-            virtuals
-                .iter()
-                .map(|(at, ..)| Builder::new(&self.fields[*at].ty, &self.rules)),
-        );
-        let repeats_bytes =
-            self.parts.len() > 1 || virtuals.iter().any(|entry| entry.1.repeats_bytes());
-
-        let (mut message_of_row, mut failures) = (Vec::with_capacity(messages.len()), Vec::new());
-        for at in 0..messages.len() {
-            let start = message_of_row.len();
-            let outcome = self
-                .message(
-                    messages,
-                    at,
-                    &mut builders[..first_virtual],
-                    start,
-                    repeats_bytes,
-                )
-                .and_then(|rows| {
-                    for (builder, (field, which, _)) in
-                        builders[first_virtual..].iter_mut().zip(&virtuals)
-                    {
-                        let pushed = (0..rows)
-                            .try_for_each(|row| which.push(builder, origin, messages, at, row));
-                        pushed.map_err(|refusal| refusal.within(&self.fields[*field].name))?;
-                    }
-                    Ok(rows)
-                });
-            match outcome {
-                Ok(rows) => message_of_row.resize(start + rows, at as u32),
-                Err(Stop::Outage(outage)) => return Err(outage),
-                Err(Stop::Bad(refusal)) => {
-                    builders
-                        .iter_mut()
-                        .for_each(|builder| builder.truncate(start));
-                    failures.push(Failure {
-                        message: at,
-                        reason: refusal.to_string(),
-                    });
-                }
-            }
-            // The first messages tell how large the columns will be, which saves growing them step by step.
-            if at == 31 {
-                builders.iter_mut().for_each(|builder| {
-                    builder.expect_growth(messages.len() / 32, messages.bytes())
-                });
-            }
-        }
-
-        let mut columns: Vec<Option<Column>> = vec![None; self.fields.len() - self.members.len()];
-        let places = (0..first_virtual).chain(virtuals.iter().map(|entry| entry.0));
-        for (at, builder) in places.zip(builders).filter(|(at, _)| self.read[*at]) {
-            columns[at] = Some(builder.finish());
-        }
-        for (column, member) in &self.members {
-            columns.push(
-                columns[*column]
-                    .as_ref()
-                    .and_then(|column| column.member(*member)),
-            );
-        }
-        Ok(Decoded {
-            batch: Batch {
-                len: message_of_row.len(),
-                columns,
-            },
-            message_of_row,
-            failures,
-        })
+        self.decode_within(messages, 0..messages.len(), origin, MemoryLimit::NONE)
     }
 
-    /// Adds one message to the ordinary columns, and returns how many rows it has.
-    #[inline]
-    fn message(
+    /// Decodes the messages with these indexes, and stops before the first that does not fit the limit.
+    ///
+    /// [`Decoded::end`] says how far it came. Under a final limit that is at least one message.
+    pub fn decode_within(
         &self,
         messages: &Messages,
-        at: usize,
-        builders: &mut [Builder],
-        start: usize,
-        repeats_bytes: bool,
-    ) -> Result<usize, Stop> {
-        let message = messages.get(at);
-        let size = message.key.map_or(0, <[u8]>::len) + message.value.map_or(0, <[u8]>::len);
-        if size > self.limits.message_bytes {
-            let limit = self.limits.message_bytes;
-            let cause = format!(
-                "it has {size} bytes, and the limit is {limit}; split it, or raise `max_message_bytes`"
-            );
-            return Err(Refusal::new(cause).into());
-        }
-        let (value, plan) = &self.parts[0];
-        let (of_value, of_key) = builders.split_at_mut(value.columns.len());
-        let mut rows = Rows {
-            plan,
-            builders: of_value,
-            len: start,
-            room: self.limits.message_rows,
-        };
-        match message.value {
-            Some(bytes) => value.reader.decode(bytes, &mut rows)?,
-            None if self.tombstones => rows.add(|_, _| Ok(()))?,
-            None => {}
-        }
-        let count = rows.len - start;
-        if repeats_bytes && count > 1 {
-            let headers: usize = messages
-                .headers(at)
-                .map(|(name, value)| 8 + name.len() + value.len())
-                .sum();
-            if (headers + message.key.map_or(0, <[u8]>::len)).saturating_mul(count)
-                > MAX_REPEATED_BYTES
-            {
-                return Err(Refusal::new(
-                    "its key and headers, repeated in each row, pass 256 MiB; split it",
-                )
-                .into());
+        indexes: Range<usize>,
+        origin: Origin<'_>,
+        limit: MemoryLimit,
+    ) -> Result<Decoded, Outage> {
+        let mut batch = BatchBuilder::new(self, origin, limit.bytes);
+        let mut message_of_row = Vec::with_capacity(indexes.len());
+        let mut failures = Vec::new();
+        let mut end = indexes.start;
+        for index in indexes.clone() {
+            let rows_before = message_of_row.len();
+            match batch.add_message(messages, index, rows_before) {
+                Ok(rows) => message_of_row.resize(rows_before + rows, index as u32),
+                Err(stop) => {
+                    batch.truncate(rows_before);
+                    let is_first = index == indexes.start;
+                    match stop {
+                        Stop::Outage(outage) if is_first => return Err(outage),
+                        Stop::Outage(_) => break,
+                        Stop::Bad(_) if batch.is_full() => {
+                            if is_first && limit.is_final {
+                                failures.push(Failure {
+                                    message: index,
+                                    reason: limit.rejection(),
+                                });
+                                end = index + 1;
+                            }
+                            break;
+                        }
+                        Stop::Bad(refusal) => {
+                            failures.push(Failure {
+                                message: index,
+                                reason: refusal.to_string(),
+                            });
+                        }
+                    }
+                }
+            }
+            end = index + 1;
+            // The first messages tell how large the columns will be, which saves growing them step by step.
+            if end - indexes.start == 32 {
+                batch.expect_growth(indexes.len() / 32, messages.bytes_of(indexes.clone()));
             }
         }
-        if let Some((key, plan)) = self.parts.get(1) {
-            for row in start..start + count {
-                let mut rows = Rows {
-                    plan,
-                    builders: of_key,
-                    len: row,
-                    room: 1,
-                };
-                message
-                    .key
-                    .map_or(Ok(()), |bytes| key.reader.decode(bytes, &mut rows))
-                    .map_err(|stop| match stop {
-                        Stop::Bad(refusal) => Refusal::new(format!("in its key: {refusal}")).into(),
-                        outage => outage,
-                    })?;
-                fill_missing(of_key, row);
-            }
-        }
-        Ok(count)
+        Ok(Decoded {
+            batch: batch.finish(message_of_row.len()),
+            message_of_row,
+            failures,
+            end,
+        })
     }
 }

@@ -73,7 +73,7 @@ fn indexed(schema: &Schema, bytes: &mut &[u8]) -> Option<usize> {
 }
 
 fn row(schema: &Schema, message: usize, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
-    let mut tape = Tape::for_message(bytes.len());
+    let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
     schema.read(message, bytes, &mut tape)?;
     rows.fill(&mut tape)
 }

@@ -1,6 +1,7 @@
 //! The decoder alone: users' reported faults, the limits, and seeded comparisons.
 
 mod binary;
+mod budget;
 mod json;
 mod text;
 

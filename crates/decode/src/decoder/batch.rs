@@ -1,0 +1,195 @@
+//! Builds the columns of one batch, a message at a time.
+
+use std::ops::Range;
+
+use weirhouse_types::{Batch, Builder, Column, Refusal};
+
+use super::{Decoder, Origin};
+use crate::Messages;
+use crate::budget::DecodeBudget;
+use crate::fill::fill_missing;
+use crate::format::Rows;
+use crate::registry::Stop;
+use crate::virtuals::Virtual;
+
+/// The columns of a message larger than this are counted exactly, before the next message is decoded.
+const LARGE_MESSAGE_BYTES: usize = 16 << 10;
+
+/// The columns of one batch while it is decoded.
+pub(super) struct BatchBuilder<'a> {
+    decoder: &'a Decoder,
+    origin: Origin<'a>,
+    /// The ordinary columns, and then those of `virtuals`.
+    builders: Vec<Builder>,
+    first_virtual: usize,
+    /// The virtual columns that are built, each with its field's index.
+    virtuals: Vec<(usize, Virtual)>,
+    /// Whether a message's key or headers are copied into each of its rows.
+    repeats_bytes: bool,
+    budget: DecodeBudget,
+}
+
+impl<'a> BatchBuilder<'a> {
+    pub fn new(decoder: &'a Decoder, origin: Origin<'a>, max_bytes: usize) -> Self {
+        let ordinary = decoder.parts.iter().flat_map(|(part, _)| &part.columns);
+        let mut builders: Vec<Builder> = ordinary
+            .map(|column| Builder::new(&column.field.ty, &column.rules))
+            .collect();
+        let first_virtual = builders.len();
+        let mut virtuals = Vec::new();
+        for &(field, which, declared) in &decoder.virtuals {
+            if declared || decoder.read[field] {
+                virtuals.push((field, which));
+                builders.push(Builder::new(&decoder.fields[field].ty, &decoder.rules));
+            }
+        }
+        let decodes_key = decoder.parts.len() > 1;
+        Self {
+            decoder,
+            origin,
+            first_virtual,
+            repeats_bytes: decodes_key || virtuals.iter().any(|(_, which)| which.repeats_bytes()),
+            virtuals,
+            budget: DecodeBudget::new(max_bytes, &mut builders),
+            builders,
+        }
+    }
+
+    /// Adds one message to builders that hold `rows_before` rows, and returns how many rows it has.
+    #[inline]
+    pub fn add_message(
+        &mut self,
+        messages: &Messages,
+        index: usize,
+        rows_before: usize,
+    ) -> Result<usize, Stop> {
+        if let Some(reason) = messages.unread_reason(index) {
+            return Err(Refusal::new(reason).into());
+        }
+        let message = messages.get(index);
+        let value_bytes = message.value.map_or(0, <[u8]>::len);
+        let size = message.key.map_or(0, <[u8]>::len) + value_bytes;
+        let limit = self.decoder.limits.message_bytes;
+        if size > limit {
+            let cause = format!(
+                "it has {size} bytes, and the limit is {limit}; split it, or raise `max_message_bytes`"
+            );
+            return Err(Refusal::new(cause).into());
+        }
+        self.budget.allowance().take(value_bytes)?;
+        let rows = self.add_value(message.value, rows_before)?;
+
+        let mut repeated_bytes = 0;
+        if self.repeats_bytes {
+            repeated_bytes += messages.bytes_of(index..index + 1) - value_bytes;
+        }
+        if rows > 1 && !self.virtuals.is_empty() {
+            repeated_bytes += self.origin.topic.len() + self.origin.stream.len();
+        }
+        self.budget
+            .allowance()
+            .take(repeated_bytes.saturating_mul(rows))?;
+        self.add_key(message.key, rows_before..rows_before + rows)?;
+
+        let virtual_builders = &mut self.builders[self.first_virtual..];
+        for (builder, (field, which)) in virtual_builders.iter_mut().zip(&self.virtuals) {
+            for row in 0..rows {
+                let pushed = which.push(builder, self.origin, messages, index, row);
+                pushed.map_err(|refusal| refusal.within(&self.decoder.fields[*field].name))?;
+            }
+        }
+        if size > LARGE_MESSAGE_BYTES {
+            self.budget.correct(&self.builders)?;
+        }
+        Ok(rows)
+    }
+
+    #[inline]
+    fn add_value(&mut self, value: Option<&[u8]>, rows_before: usize) -> Result<usize, Stop> {
+        let (part, plan) = &self.decoder.parts[0];
+        let mut rows = Rows {
+            plan,
+            builders: &mut self.builders[..part.columns.len()],
+            len: rows_before,
+            room: self.decoder.limits.message_rows,
+            budget: &self.budget,
+        };
+        match value {
+            Some(bytes) => part.reader.decode(bytes, &mut rows)?,
+            None if self.decoder.tombstones => rows.add(|_, _| Ok(()))?,
+            None => {}
+        }
+        Ok(rows.len - rows_before)
+    }
+
+    /// Decodes the key into each of these rows, if the stream has columns for it.
+    #[inline]
+    fn add_key(&mut self, key: Option<&[u8]>, rows: Range<usize>) -> Result<(), Stop> {
+        let Some((part, plan)) = self.decoder.parts.get(1) else {
+            return Ok(());
+        };
+        let first = self.first_virtual - part.columns.len();
+        let builders = &mut self.builders[first..self.first_virtual];
+        for row in rows {
+            if let Some(bytes) = key {
+                let mut one_row = Rows {
+                    plan,
+                    builders,
+                    len: row,
+                    room: 1,
+                    budget: &self.budget,
+                };
+                match part.reader.decode(bytes, &mut one_row) {
+                    Ok(()) => {}
+                    Err(Stop::Bad(refusal)) => {
+                        return Err(Refusal::new(format!("in its key: {refusal}")).into());
+                    }
+                    Err(other) => return Err(other),
+                }
+            }
+            fill_missing(builders, row);
+        }
+        Ok(())
+    }
+
+    /// Whether the last message was refused for want of memory.
+    pub fn is_full(&self) -> bool {
+        self.budget.allowance().is_exceeded()
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        for builder in &mut self.builders {
+            builder.truncate(rows);
+        }
+    }
+
+    pub fn expect_growth(&mut self, times: usize, max_bytes: usize) {
+        let so_far: usize = self.builders.iter().map(Builder::bytes).sum();
+        if so_far.saturating_mul(times) > self.budget.allowance().left() {
+            return;
+        }
+        for builder in &mut self.builders {
+            builder.expect_growth(times, max_bytes);
+        }
+    }
+
+    pub fn finish(self, len: usize) -> Batch {
+        let decoder = self.decoder;
+        let mut columns: Vec<Option<Column>> =
+            vec![None; decoder.fields.len() - decoder.members.len()];
+        let fields = (0..self.first_virtual).chain(self.virtuals.iter().map(|(field, _)| *field));
+        for (field, builder) in fields.zip(self.builders) {
+            if decoder.read[field] {
+                columns[field] = Some(builder.finish());
+            }
+        }
+        for (nested, member) in &decoder.members {
+            columns.push(
+                columns[*nested]
+                    .as_ref()
+                    .and_then(|column| column.member(*member)),
+            );
+        }
+        Batch { len, columns }
+    }
+}

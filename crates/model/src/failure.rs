@@ -1,0 +1,40 @@
+//! The kinds of error that stop a view. A bad row is not one of them: it becomes a dead letter.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    /// It may pass by itself, as an outage does.
+    TryAgain,
+    /// It lasts until someone changes something. The view is held, and retried now and then.
+    NeedsPerson,
+    /// The table may have recorded this insert's deduplication token without storing its rows.
+    TokenSpent { insert: usize },
+}
+
+/// Why a view cannot go on for now.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub reason: String,
+}
+
+impl Failure {
+    pub fn try_again(reason: impl ToString) -> Self {
+        Self {
+            kind: FailureKind::TryAgain,
+            reason: reason.to_string(),
+        }
+    }
+
+    pub fn needs_person(reason: impl ToString) -> Self {
+        Self {
+            kind: FailureKind::NeedsPerson,
+            reason: reason.to_string(),
+        }
+    }
+
+    /// For a panic that was caught. The panic hook has logged its place.
+    pub fn internal_error() -> Self {
+        Self::needs_person("an internal error, which the log shows; please report it")
+    }
+}

@@ -1,0 +1,13 @@
+//! The few types that all of the host's crates share.
+
+mod failure;
+mod ids;
+mod messages;
+mod offsets;
+mod topic;
+
+pub use failure::{Failure, FailureKind};
+pub use ids::{BlockId, ViewName};
+pub use messages::{Message, Messages};
+pub use offsets::{Commit, Committed, Range, Start};
+pub use topic::{TopicId, TopicName, TopicPartition};
