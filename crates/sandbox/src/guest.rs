@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use wasmtime::{ResourceLimiter, bail};
 
 use crate::Limits;
+use crate::instance::CallLimits;
 use crate::wit::host::{Host, Level};
 
 /// The most that is kept of a log line, a reject's reason or a panic's text.
@@ -76,6 +77,9 @@ pub(crate) struct Guest {
     /// Over all its memories and tables.
     memory: usize,
     pub out_of_memory: bool,
+    /// What `memory` may reach during this call.
+    call_memory_limit: usize,
+    pub grew_too_fast: bool,
     cpu_deadline: Duration,
     /// What it gave as the reason for failing, during this call.
     fatal: Option<String>,
@@ -89,25 +93,25 @@ pub(crate) struct Guest {
 
 impl Guest {
     pub fn new(limits: Limits, log: Arc<Log>) -> Self {
-        let (memory, out_of_memory, cpu_deadline, fatal, unfinished, stderr, monotonic_nanos) =
-            Default::default();
-        let random = fastrand::Rng::with_seed(0);
         Self {
             limits,
             log,
-            memory,
-            out_of_memory,
-            cpu_deadline,
-            fatal,
-            unfinished,
-            stderr,
-            random,
-            monotonic_nanos,
+            memory: 0,
+            out_of_memory: false,
+            call_memory_limit: usize::MAX,
+            grew_too_fast: false,
+            cpu_deadline: Duration::ZERO,
+            fatal: None,
+            unfinished: Default::default(),
+            stderr: Vec::new(),
+            random: fastrand::Rng::with_seed(0),
+            monotonic_nanos: 0,
         }
     }
 
-    pub fn begin_call(&mut self, cpu: Duration) {
-        self.cpu_deadline = cpu_time().saturating_add(cpu);
+    pub fn begin_call(&mut self, limits: CallLimits) {
+        self.cpu_deadline = cpu_time().saturating_add(limits.cpu);
+        self.call_memory_limit = self.memory.saturating_add(limits.growth);
         self.fatal = None;
         self.stderr.clear();
         self.random.seed(0);
@@ -165,6 +169,10 @@ impl Guest {
                 "it asked for more than its memory limit of {} bytes; raise the view's `max_memory`",
                 self.limits.memory
             );
+        }
+        self.grew_too_fast = self.memory > self.call_memory_limit;
+        if self.grew_too_fast {
+            bail!("its memory grew too fast");
         }
         Ok(true)
     }

@@ -39,10 +39,36 @@ impl Default for Limits {
     }
 }
 
+/// What one call may use. None of it is above the view's [`Limits`].
+#[derive(Clone, Copy)]
+pub(crate) struct CallLimits {
+    pub cpu: Duration,
+    pub output: usize,
+    /// Bytes that the guest's memories may grow by.
+    pub growth: usize,
+}
+
+/// Why a call gave no usable output.
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("it returned more than its output limit; raise the view's `max_output`")]
+    OutputTooLarge,
+    #[error("its memory grew by more than one call may add")]
+    GrewTooFast,
+    /// It trapped, returned an error, or returned something invalid.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<String> for CallError {
+    fn from(cause: String) -> Self {
+        Self::Failed(cause)
+    }
+}
+
 pub(crate) struct Instance {
     store: Store<Guest>,
     exports: wit::Plugin,
-    cpu: Duration,
     pub calls: u64,
     /// It trapped, and cannot be entered again.
     pub dead: bool,
@@ -58,7 +84,7 @@ impl Instance {
     ) -> Result<(Self, view::Plan), PluginError> {
         let mut store = Store::new(plugin.pre.engine(), Guest::new(limits, log));
         store.limiter(|guest| guest);
-        store.set_hostcall_fuel(limits.output.saturating_add(1 << 20));
+
         store.epoch_deadline_callback(|store| {
             store
                 .data()
@@ -66,21 +92,25 @@ impl Instance {
                 .map(|()| UpdateDeadline::Continue(1))
         });
         let mut exports = None;
-        let plan = call(&mut store, START_CPU.max(limits.cpu), |store| {
+        let start_limits = CallLimits {
+            cpu: START_CPU.max(limits.cpu),
+            output: limits.output,
+            growth: usize::MAX,
+        };
+        let plan = call(&mut store, start_limits, |store| {
             exports
                 .insert(plugin.pre.instantiate(&mut *store)?)
                 .weirhouse_plugin_view()
                 .call_configure(store, config, source)
         });
         let plan = plan
-            .map_err(PluginError::Unusable)?
+            .map_err(|error| PluginError::Unusable(error.to_string()))?
             .map_err(PluginError::Refused)?;
         let exports = exports.ok_or_else(|| PluginError::Unusable("it did not start".into()))?;
         Ok((
             Self {
                 store,
                 exports,
-                cpu: limits.cpu,
                 calls: 0,
                 dead: false,
             },
@@ -88,15 +118,19 @@ impl Instance {
         ))
     }
 
-    pub fn transform(&mut self, input: &view::Batch) -> Result<view::Outcome, String> {
+    pub fn transform(
+        &mut self,
+        input: &view::Batch,
+        limits: CallLimits,
+    ) -> Result<view::Outcome, CallError> {
         self.calls += 1;
-        let result = call(&mut self.store, self.cpu, |store| {
+        let result = call(&mut self.store, limits, |store| {
             self.exports
                 .weirhouse_plugin_view()
                 .call_transform(store, input)
         });
         self.dead = result.is_err();
-        result?
+        Ok(result??)
     }
 
     pub fn ran_out_of_memory(&self) -> bool {
@@ -107,16 +141,23 @@ impl Instance {
 /// The outer error is a trap, and the inner one is the guest's own.
 fn call<T>(
     store: &mut Store<Guest>,
-    cpu: Duration,
+    limits: CallLimits,
     enter: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<Result<T, String>>,
-) -> Result<Result<T, String>, String> {
-    store.data_mut().begin_call(cpu);
+) -> Result<Result<T, String>, CallError> {
+    store.data_mut().begin_call(limits);
+    // This stops an oversized output while it is still in the guest's memory.
+    store.set_hostcall_fuel(limits.output.saturating_add(1 << 20));
     store.set_epoch_deadline(1);
     let result = enter(store);
     let said = store.data_mut().end_call();
-    result
-        .map(|result| result.map_err(cut))
-        .map_err(|error| describe(&error, said))
+    match result {
+        Ok(result) => Ok(result.map_err(cut)),
+        Err(_) if store.data().grew_too_fast => Err(CallError::GrewTooFast),
+        Err(error) if error.root_cause().to_string().contains("fuel") => {
+            Err(CallError::OutputTooLarge)
+        }
+        Err(error) => Err(CallError::Failed(describe(&error, said))),
+    }
 }
 
 fn describe(error: &wasmtime::Error, said: Option<String>) -> String {
@@ -129,9 +170,6 @@ fn describe(error: &wasmtime::Error, said: Option<String>) -> String {
         (Some(Trap::MemoryOutOfBounds), _) => {
             "it reached outside its memory, as a stack overflow does; look for endless recursion"
                 .into()
-        }
-        _ if cause.contains("fuel") => {
-            "it returned more than its output limit; raise the view's `max_output`".into()
         }
         (_, Some(said)) => format!("{cause}\n{said}"),
         _ => cause,

@@ -9,6 +9,7 @@ mod guest;
 mod instance;
 mod output;
 mod plan;
+mod run;
 mod schema;
 mod transform;
 mod wasi;
@@ -16,10 +17,11 @@ mod wasi;
 pub use declaration::Declaration;
 pub use engine::{Plugin, Sandbox};
 pub use guest::cpu_time;
-pub use instance::Limits;
+pub use instance::{CallError, Limits};
 pub use output::{Piece, Rows};
 pub use plan::{Output, Plan};
-pub use transform::{Broken, Outcome, Patience, Transform};
+pub use run::{Accept, Outcome, Progress, Room, Run};
+pub use transform::{Broken, Patience, Transform};
 
 /// The version of `wit/` that this host speaks.
 pub const CONTRACT: &str = "1.0.0";

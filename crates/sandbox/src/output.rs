@@ -2,10 +2,10 @@
 
 use weirhouse_types::{Batch, Column, Reject};
 
-use crate::Plan;
 use crate::guest::cut;
 use crate::plan::Output;
 use crate::wit::view;
+use crate::{CallError, Plan};
 
 /// One output's rows from one call, in the order of their origins.
 #[derive(Clone, Debug)]
@@ -54,13 +54,14 @@ impl Piece {
         batch: &Batch,
         rows: &[u32],
         mut room: usize,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, CallError> {
         if outcome.outputs.len() != plan.outputs.len() {
             return Err(format!(
                 "it returned {} outputs, and its plan has {}",
                 outcome.outputs.len(),
                 plan.outputs.len()
-            ));
+            )
+            .into());
         }
         let (mut rejected, mut rejects) = (vec![false; rows.len()], Vec::new());
         for view::Reject { row, reason } in outcome.rejects {
@@ -79,8 +80,14 @@ impl Piece {
             .into_iter()
             .zip(&plan.outputs)
             .map(|(given, output)| {
-                gather(given, output, batch, rows, &rejected, &mut room)
-                    .map_err(|cause| format!("output {:?}: {cause}", output.name))
+                gather(given, output, batch, rows, &rejected, &mut room).map_err(
+                    |error| match error {
+                        CallError::Failed(cause) => {
+                            format!("output {:?}: {cause}", output.name).into()
+                        }
+                        other => other,
+                    },
+                )
             });
         Ok(Self {
             outputs: outputs.collect::<Result<_, _>>()?,
@@ -96,12 +103,10 @@ fn gather(
     rows: &[u32],
     rejected: &[bool],
     room: &mut usize,
-) -> Result<Rows, String> {
+) -> Result<Rows, CallError> {
     let mut spend = |bytes: usize| {
-        *room = room
-            .checked_sub(bytes)
-            .ok_or("it is larger than the output limit; raise the view's `max_output`")?;
-        Ok::<_, String>(())
+        *room = room.checked_sub(bytes).ok_or(CallError::OutputTooLarge)?;
+        Ok::<_, CallError>(())
     };
     let view::Rows {
         computed: view::Batch { len, columns },
@@ -130,13 +135,19 @@ fn gather(
         origins: None,
     };
     if given.next().is_some() {
-        return Err("it has more columns than its schema".into());
+        return Err(CallError::Failed(
+            "it has more columns than its schema".into(),
+        ));
     }
     let origins = match origins {
         None if output.copied.is_empty() => return Ok(computed),
-        None => return Err("it copies columns, so each row needs an origin".into()),
+        None => {
+            return Err(CallError::Failed(
+                "it copies columns, so each row needs an origin".into(),
+            ));
+        }
         Some(origins) if origins.len() != len => {
-            return Err(format!("it has {len} rows and {} origins", origins.len()));
+            return Err(format!("it has {len} rows and {} origins", origins.len()).into());
         }
         Some(origins) => origins,
     };
@@ -144,7 +155,7 @@ fn gather(
         .iter()
         .find(|origin| **origin as usize >= rows.len())
     {
-        return Err(format!("an origin is row {origin} of {}", rows.len()));
+        return Err(format!("an origin is row {origin} of {}", rows.len()).into());
     }
     computed.origins = Some(
         origins
@@ -163,7 +174,7 @@ fn gather(
     let sources = output.copied.iter().map(|at| {
         batch.columns[*at]
             .as_ref()
-            .ok_or("a copied column was not decoded")
+            .ok_or_else(|| "a copied column was not decoded".to_owned())
     });
     let sources = sources.collect::<Result<Vec<_>, _>>()?;
     // Four bytes of `origins` can repeat a very large row, so count before copying.

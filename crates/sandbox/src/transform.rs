@@ -1,4 +1,4 @@
-//! Runs a configured plugin over batches, and tells a bad row from a broken plugin.
+//! A plugin with one view's config, and its instances.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use weirhouse_types::{Batch, Column, Conversion, Field, Reject, Rules};
 
 use crate::guest::Log;
-use crate::instance::Instance;
+use crate::instance::{CallError, CallLimits, Instance};
 use crate::schema::{flatten_column, flatten_fields};
 use crate::wit::view;
-use crate::{Limits, Piece, Plan, Plugin, PluginError};
+use crate::{Accept, Limits, Outcome, Piece, Plan, Plugin, PluginError, Progress, Room, Run};
 
 /// Rows that must fail, and be most of those tried, before the plugin is to blame.
-const BROKEN_AT: usize = 8;
+pub(crate) const BROKEN_AT: usize = 8;
 
 /// A plugin with one view's config and limits.
 pub struct Transform {
@@ -54,7 +54,7 @@ impl Broken {
         }
     }
 
-    fn on_most_rows(row: u32, reason: &str) -> Self {
+    pub(crate) fn on_most_rows(row: u32, reason: &str) -> Self {
         Self {
             cause: format!(
                 "most rows fail, so the plugin needs mending. For one of them, {reason}"
@@ -62,19 +62,6 @@ impl Broken {
             row: Some(row),
         }
     }
-}
-
-pub struct Outcome<T> {
-    pub pieces: Vec<T>,
-    /// The rows that were kept out of the sandbox, or that made the plugin fail. The pieces have the others.
-    pub rejects: Vec<Reject>,
-}
-
-/// One batch on its way through.
-struct Run<'a, T> {
-    batch: &'a Batch,
-    inputs: Vec<Column>,
-    accept: &'a dyn Fn(Piece) -> Result<T, String>,
 }
 
 impl Transform {
@@ -118,59 +105,50 @@ impl Transform {
         &self.plan
     }
 
-    /// `accept` finishes each call's output. An error from it counts as the call's failure.
+    /// Runs a whole batch at once, under the view's own limits alone.
     pub fn run<T>(
         &self,
         batch: &Batch,
         patience: Patience,
-        accept: &dyn Fn(Piece) -> Result<T, String>,
+        accept: Accept<'_, T>,
     ) -> Result<Outcome<T>, Broken> {
-        let mut outcome = Outcome {
-            pieces: Vec::new(),
-            rejects: Vec::new(),
-        };
-        let run = Run {
-            batch,
-            inputs: self.inputs(batch, &mut outcome.rejects)?,
-            accept,
-        };
-        let mut kept = vec![true; batch.len];
-        outcome
-            .rejects
-            .retain(|reject| std::mem::take(&mut kept[reject.row as usize]));
-        let rows: Vec<u32> = (0..batch.len as u32)
-            .filter(|row| kept[*row as usize])
-            .collect();
-        let (mut pending, mut failed) = (vec![&rows[..]], 0);
-        while let Some(part) = pending.pop().filter(|part| !part.is_empty()) {
-            match (self.call(&run, part)?, part) {
-                (Ok(piece), _) => outcome.pieces.push(piece),
-                (Err(reason), &[row]) => {
-                    outcome.rejects.push(Reject { row, reason });
-                    failed += 1;
-                }
-                (Err(_), _) => {
-                    if part.len() == rows.len() && patience == Patience::UntilBroken {
-                        self.sample(&run, part)?;
-                    }
-                    let (first, second) = part.split_at(part.len() / 2);
-                    pending.extend([second, first]);
-                }
-            }
-        }
-        match outcome.rejects.last() {
-            _ if patience == Patience::Endless || rows.is_empty() => {}
-            Some(last) if failed * 2 > rows.len() => {
-                if self.failures.fetch_add(failed, Ordering::Relaxed) + failed >= BROKEN_AT {
-                    return Err(Broken::on_most_rows(last.row, &last.reason));
-                }
-            }
-            _ => self.failures.store(0, Ordering::Relaxed),
-        }
-        Ok(outcome)
+        let mut run = Run::new(self, batch, patience, Room::UNLIMITED)?;
+        while run.advance(self, batch, accept)? == Progress::More {}
+        Ok(run.finish())
     }
 
-    fn inputs(&self, batch: &Batch, rejects: &mut Vec<Reject>) -> Result<Vec<Column>, Broken> {
+    /// The least that converting this batch to the types which the plugin reads allocates.
+    pub fn least_input_bytes(&self, batch: &Batch) -> usize {
+        let reads = self
+            .plan
+            .reads
+            .iter()
+            .map(|(field, _)| *field)
+            .zip(&self.reads);
+        let sizes = reads.filter_map(|(field, conversion)| {
+            Some(conversion.least_bytes(batch.columns[field].as_ref()?))
+        });
+        sizes.fold(0, usize::saturating_add)
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    /// Adds to the rows that have failed since the last good batch, and returns their number.
+    pub(crate) fn count_failed_rows(&self, rows: usize) -> usize {
+        self.failures.fetch_add(rows, Ordering::Relaxed) + rows
+    }
+
+    pub(crate) fn forget_failed_rows(&self) {
+        self.failures.store(0, Ordering::Relaxed);
+    }
+
+    pub(crate) fn inputs(
+        &self,
+        batch: &Batch,
+        rejects: &mut Vec<Reject>,
+    ) -> Result<Vec<Column>, Broken> {
         let inputs = self
             .plan
             .reads
@@ -198,24 +176,6 @@ impl Transform {
         inputs.collect()
     }
 
-    /// Tries rows from all over the batch, which is far cheaper than halving when every row fails.
-    fn sample<T>(&self, run: &Run<'_, T>, rows: &[u32]) -> Result<(), Broken> {
-        const SAMPLES: usize = 2 * BROKEN_AT - 1;
-        let mut failed = 0;
-        for row in (0..SAMPLES)
-            .filter(|_| rows.len() >= SAMPLES)
-            .map(|at| rows[at * rows.len() / SAMPLES])
-        {
-            if let Err(reason) = self.call(run, &[row])? {
-                failed += 1;
-                if failed == BROKEN_AT {
-                    return Err(Broken::on_most_rows(row, &reason));
-                }
-            }
-        }
-        Ok(())
-    }
-
     fn fresh(&self) -> Result<Instance, Broken> {
         match Instance::start(
             &self.plugin,
@@ -232,12 +192,19 @@ impl Transform {
         }
     }
 
-    fn call<T>(&self, run: &Run<'_, T>, rows: &[u32]) -> Result<Result<T, String>, Broken> {
+    /// Calls the plugin with these rows of `inputs`, and checks what it returns.
+    pub(crate) fn call(
+        &self,
+        batch: &Batch,
+        inputs: &[Column],
+        rows: &[u32],
+        limits: CallLimits,
+    ) -> Result<Result<Piece, CallError>, Broken> {
         let mut input = view::Batch {
             len: rows.len() as u32,
             columns: Vec::new(),
         };
-        for column in &run.inputs {
+        for column in inputs {
             flatten_column(
                 column.take(rows).map_err(Broken::new)?.cells(),
                 &mut input.columns,
@@ -246,20 +213,18 @@ impl Transform {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
         let mut instance = reused.map_or_else(|| self.fresh(), Ok)?;
-        let mut result = instance.transform(&input);
+        let mut result = instance.transform(&input, limits);
         // Earlier calls may have used the memory up, and that is not this row's fault.
         if rows.len() == 1 && instance.ran_out_of_memory() && instance.calls > 1 {
             instance = self.fresh()?;
-            result = instance.transform(&input);
+            result = instance.transform(&input, limits);
         }
         if !instance.dead {
             idle().push(instance);
         }
-        let piece = result.and_then(|outcome| {
-            Piece::check(outcome, &self.plan, run.batch, rows, self.limits.output)
-        });
-        Ok(piece
-            .map_err(|cause| format!("the plugin failed: {cause}"))
-            .and_then(run.accept))
+        Ok(
+            result
+                .and_then(|outcome| Piece::check(outcome, &self.plan, batch, rows, limits.output)),
+        )
     }
 }
