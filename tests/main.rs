@@ -20,9 +20,15 @@ mod on_real_kafka {
     mod cursors;
     mod doctor;
     mod groups;
+    mod health;
     mod import;
     mod inserts;
+    mod isolation;
     mod lives;
+    mod memory;
+    mod reloads;
+    mod restarts;
+    mod scale;
     mod security;
     mod topics;
     mod views;

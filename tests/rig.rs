@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 
 use weirhouse_ledger::Metadata;
+use weirhouse_model::TopicName;
 use xtask::clickhouse::{ClickHouse, Sql};
 use xtask::http::Server;
 use xtask::kafka::{Brokers, Kafka};
@@ -222,8 +223,9 @@ impl Rig {
         self.sql.run(sql).unwrap()
     }
 
+    #[track_caller]
     pub fn count(&self, table: &str) -> usize {
-        self.sql.count(table).unwrap_or(0)
+        self.sql.count(table).unwrap()
     }
 
     pub fn config(&self, text: &str) {
@@ -303,6 +305,45 @@ impl Rig {
         .unwrap()
     }
 
+    /// Runs the host as `"$@"` of a shell script, in the rig's folder.
+    pub fn start_in_shell(&self, script: &str) -> Process {
+        let host = self.command("run");
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", script, "sh"])
+            .arg(host.get_program())
+            .args(host.get_args());
+        shell.envs(
+            host.get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        self.spawn(shell.current_dir(self.folder.0.path()))
+    }
+
+    /// Adds to the end of the config.
+    pub fn extend_config(&self, text: &str) {
+        let config = std::fs::read_to_string(self.config_path()).unwrap();
+        self.folder
+            .write("weirhouse.toml", format!("{config}\n{text}\n"));
+    }
+
+    /// Adds a stream with `n UInt64`, a topic of one partition, and a view and a table of its name. Returns the topic.
+    pub fn add_number_stream(&self, name: &str) -> String {
+        let topic = format!("{}-{name}", self.name);
+        self.brokers.create_topic(&topic, 1, &[]).unwrap();
+        self.table(name, "n UInt64");
+        self.extend_config(&format!(
+            "[[stream]]\nname = '{name}'\ntopics = '{topic}'\ngroup = '{topic}'\nflush = '100ms'\nview = [{{ name = '{name}' }}]"
+        ));
+        topic
+    }
+
+    pub fn produce_numbers_to(&self, topic: &str, numbers: std::ops::Range<u64>) {
+        self.brokers
+            .produce(topic, 1, numbers.map(|n| format!("{{\"n\":{n}}}")))
+            .unwrap();
+    }
+
     pub fn start(&self) -> Process {
         self.spawn(&mut self.command("run"))
     }
@@ -310,18 +351,8 @@ impl Rig {
     /// Also gives its admin server's address, once it has its partitions.
     pub fn start_with_admin(&self) -> (Process, String) {
         let mut host = self.start();
-        ["is listening address=", " assigned "]
-            .iter()
-            .for_each(|text| wait_for_log(&mut host, text));
-        let address = host
-            .log()
-            .split("is listening address=")
-            .nth(1)
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap()
-            .into();
+        let address = admin_address(&mut host);
+        wait_for_log(&mut host, " assigned ");
         (host, address)
     }
 
@@ -377,7 +408,7 @@ impl Rig {
         committed
             .iter()
             .map(|entry| {
-                Metadata::decode(entry.1.as_bytes())
+                Metadata::decode(entry.1.as_bytes(), TopicName::new(&self.name))
                     .unwrap()
                     .unwrap_or_default()
             })
@@ -428,4 +459,18 @@ pub fn wait_for_log(host: &mut Process, text: &str) {
         host.log().contains(text) || host.ensure_running().is_err()
     });
     assert_has(&host.log(), &[text]);
+}
+
+/// Waits until the admin server listens.
+pub fn admin_address(host: &mut Process) -> String {
+    const BEFORE: &str = "is listening address=";
+    wait_for_log(host, BEFORE);
+    host.log()
+        .split(BEFORE)
+        .nth(1)
+        .unwrap()
+        .lines()
+        .next()
+        .unwrap()
+        .into()
 }

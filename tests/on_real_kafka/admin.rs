@@ -7,7 +7,7 @@ use xtask::clicks::{self, clicks};
 
 use crate::rig::*;
 
-fn get(address: &str, path: &str) -> (u16, String) {
+pub fn get(address: &str, path: &str) -> (u16, String) {
     let request = ureq::get(format!("http://{address}{path}"))
         .config()
         .http_status_as_error(false)
@@ -20,7 +20,7 @@ fn get(address: &str, path: &str) -> (u16, String) {
 }
 
 /// The sum of the series with this name whose labels hold `label`.
-fn metric(text: &str, name: &str, label: &str) -> f64 {
+pub fn metric(text: &str, name: &str, label: &str) -> f64 {
     let own = text
         .lines()
         .filter(|line| line.starts_with(&format!("weirhouse_{name}{{")) && line.contains(label));

@@ -1,5 +1,7 @@
 //! Hosts that join, leave, die and freeze, under each of Kafka's group protocols.
 
+use weirhouse_model::TopicName;
+
 use super::inserts::SHORT_SESSION;
 use crate::rig::*;
 
@@ -115,7 +117,7 @@ fn another_consumers_offsets_are_taken_over() {
 fn newer_metadata_stops_its_partition_and_no_other() {
     let rig = Rig::numbers(2, &["v"], "");
     rig.produce_numbers(0..10);
-    commit(&rig, &[(0, "weirhouse:2:AAAA".into())]);
+    commit(&rig, &[(0, "weirhouse:3:AAAA".into())]);
     let mut host = rig.start();
     wait_for_log(&mut host, "upgrade this host");
     rig.wait_for_rows("v", 5);
@@ -123,7 +125,7 @@ fn newer_metadata_stops_its_partition_and_no_other() {
     assert_eq!(rig.query("SELECT DISTINCT _partition FROM v"), "1");
     assert_eq!(
         rig.brokers.committed(&rig.name, &rig.name, 1).unwrap(),
-        [(0, "weirhouse:2:AAAA".into())]
+        [(0, "weirhouse:3:AAAA".into())]
     );
 }
 
@@ -155,11 +157,15 @@ fn a_manifest_that_reached_only_some_siblings_is_void_and_a_done_one_is_not_inse
 
     let (mut void, mut done) = (open[1].clone(), open[1].clone());
     void.cursors.get_mut("v").unwrap().open = None;
-    done.close(1, &"v".into());
+    let topic = TopicName::new(&rig.name);
+    done.close(topic.partition(1), &"v".into());
     // TRUNCATE forgets the tokens, as a window that has moved on does.
     for (sibling, offset, rows) in [(void, 0, 10), (done, 5, 0)] {
         rig.query("TRUNCATE TABLE v");
-        commit(&rig, &[(0, open[0].encode()), (offset, sibling.encode())]);
+        commit(
+            &rig,
+            &[(0, open[0].encode(topic)), (offset, sibling.encode(topic))],
+        );
         assert!(!rig.catch_up().contains("reading an open block again"));
         assert_eq!((rig.count("v"), rig.committed()), (rows, 10));
     }

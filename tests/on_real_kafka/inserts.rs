@@ -175,20 +175,18 @@ fn an_outage_longer_than_the_poll_interval_causes_no_rebalance() {
     wait_for("two poll intervals to pass", || {
         began.elapsed().as_secs() >= 7
     });
-    let read: usize = host
-        .log()
-        .split(" messages=")
-        .skip(1)
-        .map(|rest| {
-            rest.split_whitespace()
-                .next()
-                .unwrap()
-                .parse::<usize>()
-                .unwrap()
-        })
-        .sum();
+    let log = host.log();
+    let batches = log.lines().filter(|line| line.contains(": batch "));
+    let sizes = batches.map(|line| {
+        line.split_once(" messages=")
+            .unwrap()
+            .1
+            .parse::<usize>()
+            .unwrap()
+    });
+    let read: usize = sizes.sum();
     assert!(
-        read < 450_000,
+        (1000..450_000).contains(&read),
         "it read {read} messages into a budget of 8 MiB"
     );
     down.set(false);

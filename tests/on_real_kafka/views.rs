@@ -3,7 +3,7 @@
 use super::inserts::SHORT_SESSION;
 use crate::rig::*;
 
-fn hostile(partitions: i32, rest: &str) -> Rig {
+pub fn hostile(partitions: i32, rest: &str) -> Rig {
     let rig = Rig::new(partitions);
     rig.table("plain", "n UInt64");
     rig.table("v", "id UInt64, pad String, said String");

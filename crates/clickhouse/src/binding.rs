@@ -107,6 +107,18 @@ impl Binding {
         self.columns.iter().map(|bound| bound.source)
     }
 
+    /// The least that [`Binding::convert`] allocates for these columns.
+    pub fn least_bytes<'a>(&self, source: impl Fn(usize) -> Option<&'a Column>) -> usize {
+        let sizes = self.columns.iter().filter_map(|bound| {
+            let whole = source(bound.source)?;
+            Some(match bound.member {
+                Some(member) => bound.conversion.least_bytes(&whole.member(member)?),
+                None => bound.conversion.least_bytes(whole),
+            })
+        });
+        sizes.fold(0, usize::saturating_add)
+    }
+
     /// Converts an output's rows. Those that cannot be stored are added to `rejects`, and must then be left out.
     pub fn convert<'a>(
         &self,

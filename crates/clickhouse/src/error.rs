@@ -79,7 +79,8 @@ impl Error {
         }
     }
 
-    fn of_reply(reply: &str) -> Self {
+    /// Sorts the text of an HTTP reply that is an error.
+    pub fn of_reply(reply: &str) -> Self {
         let digits = reply
             .split_once("Code: ")
             .map(|(_, rest)| rest.split(|char: char| !char.is_ascii_digit()).next());

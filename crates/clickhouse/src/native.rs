@@ -20,6 +20,11 @@ pub struct Body {
 }
 
 impl Body {
+    /// What is sent, in order.
+    pub fn frames(&self) -> &[Bytes] {
+        &self.frames
+    }
+
     pub fn bytes(&self) -> usize {
         self.frames.iter().map(Bytes::len).sum()
     }

@@ -69,6 +69,18 @@ pub struct TableColumn {
 }
 
 impl TableColumn {
+    /// A column with no default, outside the partition key.
+    pub fn new(name: &str, type_text: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            ty: type_text.parse(),
+            type_text: type_text.to_owned(),
+            default_kind: String::new(),
+            expression: String::new(),
+            in_partition_key: false,
+        }
+    }
+
     pub fn takes_values(&self) -> bool {
         !matches!(self.default_kind.as_str(), "MATERIALIZED" | "ALIAS")
     }

@@ -26,7 +26,7 @@ pub use decoder::{Decoded, Decoder, Failure, Origin};
 pub use json::portable_scanning;
 
 pub use protobuf::proto_imports;
-pub use registry::{LookupError, Outage, SchemaLookup};
+pub use registry::{LookupError, SchemaLookup, SchemaPending};
 pub use spec::{
     ColumnOptions, CsvOptions, Encoding, Format, Layout, Limits, Path, SchemaFile, Spec, SpecError,
 };

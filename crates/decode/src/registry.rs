@@ -8,24 +8,27 @@ use weirhouse_types::Refusal;
 use crate::SchemaFile;
 use crate::fill::Outcome;
 
-/// Gives the schema with this id, then the schemas that it refers to.
+/// Gives the schema with this id, then the schemas that it refers to. It must not wait.
 pub type SchemaLookup = Arc<dyn Fn(u32) -> Result<Vec<SchemaFile>, LookupError> + Send + Sync>;
 
 pub enum LookupError {
     /// The registry says that it has no such schema, so the message is bad.
     Unknown,
-    Outage(Outage),
+    /// It has yet to be fetched.
+    Pending,
 }
 
-/// The registry did not answer. No message is to blame, and the batch must be tried again.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Outage(pub String);
+/// No message is to blame: the decode must be tried again once this schema has been fetched.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("schema {id} has not been fetched from the registry")]
+pub struct SchemaPending {
+    pub id: u32,
+}
 
 /// Why a message gave no rows.
 pub(crate) enum Stop {
     Bad(Refusal),
-    Outage(Outage),
+    SchemaPending(SchemaPending),
 }
 
 impl From<Refusal> for Stop {
@@ -81,7 +84,7 @@ impl<T> Compiled<T> {
                     compiled
                 }
                 Err(LookupError::Unknown) => Err("the registry has no such schema".into()),
-                Err(LookupError::Outage(outage)) => return Err(Stop::Outage(outage)),
+                Err(LookupError::Pending) => return Err(Stop::SchemaPending(SchemaPending { id })),
             },
         };
         compiled.map_err(|cause| {

@@ -5,6 +5,7 @@ mod messages;
 
 use weirhouse_clickhouse::sql;
 use weirhouse_ledger::Metadata;
+use weirhouse_model::TopicName;
 use weirhouse_types::{Builder, Rules, Type, Value, parse_columns};
 
 pub struct Target {
@@ -63,9 +64,10 @@ fn values(bytes: &[u8]) {
 }
 
 fn metadata(bytes: &[u8]) {
-    if let Ok(Some(metadata)) = Metadata::decode(bytes) {
+    let topic = TopicName::new("t");
+    if let Ok(Some(metadata)) = Metadata::decode(bytes, topic) {
         assert_eq!(
-            Metadata::decode(metadata.encode().as_bytes()),
+            Metadata::decode(metadata.encode(topic).as_bytes(), topic),
             Ok(Some(metadata))
         );
     }

@@ -1,197 +1,210 @@
-//! A topic's offsets, and what a group has committed.
+//! Requests about topics, offsets and a group. Each blocks until Kafka has answered or the time is up.
 
-use std::collections::BTreeMap;
-use std::ffi::c_int;
-use std::sync::PoisonError;
-use std::time::Duration;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
-use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
-use rdkafka::{Offset, TopicPartitionList};
+use weirhouse_model::{Commit, Committed, Start, TopicName, TopicPartition};
 
-use crate::client::{Client, c_string, check, entries};
-use crate::{Error, Settings};
+use crate::ffi::{Client, Event, Queue};
+use crate::{Error, GroupDescription, Settings, Topic};
 
-pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
-pub(crate) const TIMEOUT_MS: c_int = TIMEOUT.as_millis() as c_int;
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
 const COMMIT_PARTITIONS: usize = 128;
 /// Partitions in one request for offsets. librdkafka's time on a list grows with the square of its length.
 const OFFSET_PARTITIONS: usize = 256;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Position {
-    Earliest,
-    /// After the last message that is not in an open transaction.
-    Latest,
-    /// The first message at or after these epoch milliseconds, or else `Latest`.
-    Time(i64),
+/// When a topic deletes messages. `None` is never.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retention {
+    pub millis: Option<i64>,
+    pub bytes: Option<i64>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Committed {
-    pub offset: Option<i64>,
-    pub metadata: Vec<u8>,
-}
-
-/// A connection in a group's name. On its own it does not join the group.
+/// A connection to Kafka, in a group's name or in none. On its own it does not join the group.
 pub struct Cluster {
-    pub(crate) client: Client,
+    pub(crate) client: Arc<Client>,
+    group: Option<String>,
+    /// The last failed connection, which says more than the timeout that it causes.
+    last_error: Mutex<Option<Error>>,
+}
+
+/// The error of an event that belongs to no request, unless it only sums up others.
+pub(crate) fn connection_error(event: &Event) -> Option<Error> {
+    event
+        .error()
+        .filter(|error| error.code != Code::RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
 }
 
 impl Cluster {
-    pub fn connect(settings: &Settings, group: &str) -> Result<Self, Error> {
+    pub fn connect(settings: &Settings, group: Option<&str>) -> Result<Self, Error> {
         Ok(Self {
-            client: Client::new(&settings.for_group(group))?,
+            client: Client::new(&settings.for_requests(group))?,
+            group: group.map(String::from),
+            last_error: Mutex::default(),
         })
-    }
-
-    /// A timeout says little, so give the failed connection behind it.
-    pub(crate) fn explain(&self, error: Error) -> Error {
-        self.client.drain_errors();
-        let last = self
-            .client
-            .last_error
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        last.filter(|_| {
-            matches!(
-                error.code,
-                Code::RD_KAFKA_RESP_ERR__TIMED_OUT | Code::RD_KAFKA_RESP_ERR__TRANSPORT
-            )
-        })
-        .unwrap_or(error)
     }
 
     /// The last connection to fail since this was called. A long-lived cluster must call it now and then.
     pub fn take_error(&self) -> Option<Error> {
-        self.client.drain_errors()
+        let events = Queue::main(&self.client);
+        let mut newest = None;
+        while let Some(event) = events.poll(Duration::ZERO) {
+            newest = connection_error(&event).or(newest);
+        }
+        if newest.is_some() {
+            self.last_error
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .clone_from(&newest);
+        }
+        newest
     }
 
+    /// A timeout says little, so this gives the failed connection behind it.
+    fn explain(&self, error: Error) -> Error {
+        self.take_error();
+        let last_error = self
+            .last_error
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take();
+        match last_error {
+            Some(cause) if error.is_unanswered() => cause,
+            _ => error,
+        }
+    }
+
+    fn wait_for_reply(&self, replies: &Queue) -> Result<Event, Error> {
+        let deadline = Instant::now() + TIMEOUT * 2;
+        while Instant::now() < deadline {
+            if let Some(reply) = replies.poll(Duration::from_millis(50)) {
+                return Ok(reply);
+            }
+            // A wrong password will not fix itself within the timeout.
+            if let Some(error) = self.take_error()
+                && error.is_refused_connection()
+            {
+                return Err(error);
+            }
+        }
+        Err(Error::timed_out())
+    }
+
+    /// The result has every topic that was asked for.
+    pub fn describe_topics(
+        &self,
+        topics: &[TopicName],
+    ) -> Result<BTreeMap<TopicName, Result<Topic, Error>>, Error> {
+        let distinct = Vec::from_iter(BTreeSet::from_iter(topics.iter().copied()));
+        if distinct.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let described = self
+            .client
+            .describe_topics(&distinct, &|replies| self.wait_for_reply(replies));
+        let mut described = described.map_err(|error| self.explain(error))?;
+        for topic in distinct {
+            described
+                .entry(topic)
+                .or_insert_with(|| Err(Error::missing_topic(topic.as_str())));
+        }
+        Ok(described)
+    }
+
+    /// It needs DescribeConfigs on the topic.
+    pub fn retention(&self, topic: TopicName) -> Result<Retention, Error> {
+        let settings = self
+            .client
+            .topic_settings(topic, &|replies| self.wait_for_reply(replies));
+        let settings = settings.map_err(|error| self.explain(error))?;
+        if !settings
+            .get("cleanup.policy")
+            .is_some_and(|policy| policy.contains("delete"))
+        {
+            return Ok(Retention::default());
+        }
+        let limit = |name: &str| settings.get(name)?.parse().ok().filter(|limit| *limit >= 0);
+        Ok(Retention {
+            millis: limit("retention.ms"),
+            bytes: limit("retention.bytes"),
+        })
+    }
+
+    /// Each broker's id, and its rack or nothing.
+    pub fn racks(&self) -> Result<Vec<(i32, String)>, Error> {
+        self.client
+            .racks(&|replies| self.wait_for_reply(replies))
+            .map_err(|error| self.explain(error))
+    }
+
+    pub fn describe_group(&self) -> Result<GroupDescription, Error> {
+        let group = self.group.as_deref().unwrap_or_default();
+        self.client
+            .describe_group(group, &|replies| self.wait_for_reply(replies))
+            .map_err(|error| self.explain(error))
+    }
+
+    /// Whether this client is a member of its group, and no rebalance is under way.
+    pub fn is_settled_member(&self) -> Result<bool, Error> {
+        let group = self.describe_group()?;
+        let id = self.client.member_id();
+        Ok(group.is_stable && group.members.iter().any(|member| member.id == id))
+    }
+
+    /// The offset of `start` in every one of the partitions. It fails if one of them has no leader.
     pub fn offsets(
         &self,
-        topic: &str,
-        partitions: &[i32],
-        position: Position,
-    ) -> Result<BTreeMap<i32, i64>, Error> {
-        // The end is asked first, so that a message that arrives in between is not passed over.
-        let (mut offsets, query) = match position {
-            Position::Earliest => (BTreeMap::new(), Offset::Beginning),
-            Position::Latest => (BTreeMap::new(), Offset::End),
-            Position::Time(millis) => (
-                self.offsets(topic, partitions, Position::Latest)?,
-                Offset::Offset(millis.max(0)),
-            ),
-        };
+        partitions: &[TopicPartition],
+        start: Start,
+    ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
+        let mut offsets = BTreeMap::new();
+        if matches!(start, Start::Time(_)) {
+            // The end is asked first, so that a message that arrives in between is not passed over.
+            offsets = self.offsets(partitions, Start::Latest)?;
+        }
         for chunk in partitions.chunks(OFFSET_PARTITIONS) {
-            let list = list(topic, chunk.iter().map(|partition| (*partition, query, "")))?;
-            // SAFETY: the client and the list are alive, and the list is not changed while its entries are read.
-            unsafe {
-                check(rd::rd_kafka_offsets_for_times(
-                    self.client.raw,
-                    list.ptr(),
-                    TIMEOUT_MS,
-                ))
-                .map_err(|error| self.explain(error))?;
-                for entry in entries(list.ptr()) {
-                    check(entry.err)?;
-                    offsets.extend((entry.offset >= 0).then_some((entry.partition, entry.offset)));
-                }
-            }
+            offsets.extend(
+                self.client
+                    .offsets(chunk, start, TIMEOUT)
+                    .map_err(|error| self.explain(error))?,
+            );
         }
-        let complete = partitions
+        if !partitions
             .iter()
-            .all(|partition| offsets.contains_key(partition));
-        if complete {
-            Ok(offsets)
-        } else {
-            Err(Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""))
+            .all(|partition| offsets.contains_key(partition))
+        {
+            return Err(Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""));
         }
+        Ok(offsets)
     }
 
-    /// What the group holds for partitions `0..partitions`. It waits for commits that are in flight.
+    /// What the group holds for these partitions. It waits for commits that are in flight.
     pub fn committed(
         &self,
-        topic: &str,
-        partitions: i32,
-    ) -> Result<BTreeMap<i32, Committed>, Error> {
-        let list = list(
-            topic,
-            (0..partitions).map(|partition| (partition, Offset::Invalid, "")),
-        )?;
-        // SAFETY: as in `offsets`. `metadata` has `metadata_size` bytes, which need not be UTF-8.
-        unsafe {
-            check(rd::rd_kafka_committed(
-                self.client.raw,
-                list.ptr(),
-                TIMEOUT_MS,
-            ))
-            .map_err(|error| self.explain(error))?;
-            let committed = entries(list.ptr()).iter().map(|entry| {
-                check(entry.err)?;
-                let metadata = if entry.metadata.is_null() {
-                    &[]
-                } else {
-                    std::slice::from_raw_parts(entry.metadata.cast(), entry.metadata_size)
-                };
-                Ok((
-                    entry.partition,
-                    Committed {
-                        offset: (entry.offset >= 0).then_some(entry.offset),
-                        metadata: metadata.to_vec(),
-                    },
-                ))
-            });
-            committed.collect()
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
         }
+        self.client
+            .committed(partitions, TIMEOUT)
+            .map_err(|error| self.explain(error))
     }
 
-    /// Commits partitions, offsets and metadata, and waits. After an error, any of them may have landed.
+    /// After an error, any of the commits may have landed.
     ///
-    /// Kafka takes it from a member, or from anyone while the group is empty.
-    pub fn commit(
-        &self,
-        topic: &str,
-        commits: &[(i32, i64, impl AsRef<str>)],
-    ) -> Result<(), Error> {
+    /// Kafka takes them from a member, or from anyone while the group is empty.
+    pub fn commit(&self, commits: &[Commit]) -> Result<(), Error> {
         for chunk in commits.chunks(COMMIT_PARTITIONS) {
-            let list = list(
-                topic,
-                chunk.iter().map(|(partition, offset, metadata)| {
-                    (*partition, Offset::Offset(*offset), metadata.as_ref())
-                }),
-            )?;
-            // SAFETY: the client and the list are alive.
-            unsafe {
-                // librdkafka skips this check for an explicit list, and an empty group takes any commit.
-                if rd::rd_kafka_assignment_lost(self.client.raw) != 0 {
-                    return Err(Error::new(Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST, ""));
-                }
-                check(rd::rd_kafka_commit(self.client.raw, list.ptr(), 0))?;
+            // librdkafka skips this check for an explicit list, and an empty group takes any commit.
+            if self.client.assignment_is_lost() {
+                return Err(Error::new(Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST, ""));
             }
+            self.client.commit(chunk)?;
         }
         Ok(())
     }
-}
-
-pub(crate) fn list<'a>(
-    topic: &str,
-    entries: impl Iterator<Item = (i32, Offset, &'a str)>,
-) -> Result<TopicPartitionList, Error> {
-    c_string(topic)?;
-    let mut list = TopicPartitionList::new();
-    for (partition, offset, metadata) in entries {
-        let mut entry = list.add_partition(topic, partition);
-        entry.set_offset(offset).map_err(|_| {
-            Error::new(
-                Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
-                "an offset is negative",
-            )
-        })?;
-        if !metadata.is_empty() {
-            entry.set_metadata(metadata);
-        }
-    }
-    Ok(list)
 }

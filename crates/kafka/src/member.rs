@@ -1,20 +1,20 @@
 //! Membership of a consumer group, under the eager, cooperative and KIP-848 protocols.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::TopicPartitionList;
-use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
+use weirhouse_model::{TopicName, TopicPartition};
 
-use crate::client::{Queue, c_string, check, entries, text};
+use crate::ffi::Queue;
 use crate::{Cluster, Error, Settings, Waker};
 
 pub enum GroupEvent {
-    /// Topics and partitions that are now ours, besides those that were.
-    Assigned(Vec<(String, i32)>),
+    /// Partitions that are now ours, besides those that were.
+    Assigned(Vec<TopicPartition>),
     /// They stay ours, and the group waits, until [`Member::release`]. If `lost`, another host may have them already.
     Revoking {
-        partitions: Vec<(String, i32)>,
+        partitions: Vec<TopicPartition>,
         lost: bool,
     },
     Error(Error),
@@ -24,139 +24,97 @@ pub enum GroupEvent {
 
 pub struct Member {
     events: Queue,
-    revoking: bool,
-    cluster: Cluster,
+    is_revoking: bool,
+    cluster: Arc<Cluster>,
+}
+
+fn log_refusal(result: Result<(), Error>) {
+    if let Err(error) = result {
+        tracing::warn!(%error, "librdkafka refused a change of assignment");
+    }
 }
 
 impl Member {
     pub fn join(
         settings: &Settings,
         group: &str,
-        topics: &[String],
+        topics: &[TopicName],
         waker: Waker,
     ) -> Result<Self, Error> {
-        let cluster = Cluster::connect(settings, group)?;
-        let mut list = TopicPartitionList::new();
-        for topic in topics {
-            c_string(topic)?;
-            list.add_topic_unassigned(topic);
-        }
-        // SAFETY: the client has a group, so it has a consumer queue, which `Member` drops first.
-        unsafe {
-            let events =
-                Queue::new(rd::rd_kafka_queue_get_consumer(cluster.client.raw)).waking(waker);
-            check(rd::rd_kafka_subscribe(cluster.client.raw, list.ptr()))?;
-            Ok(Self {
-                events,
-                revoking: false,
-                cluster,
-            })
-        }
+        let cluster = Arc::new(Cluster::connect(settings, Some(group))?);
+        let events = Queue::of_group(&cluster.client);
+        let events = events.ok_or_else(|| {
+            Error::new(
+                Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
+                "the group has no name",
+            )
+        })?;
+        let events = events.waking(waker);
+        cluster.client.subscribe(topics)?;
+        Ok(Self {
+            events,
+            is_revoking: false,
+            cluster,
+        })
     }
 
-    pub fn cluster(&self) -> &Cluster {
+    /// Requests in this member's name.
+    pub fn cluster(&self) -> &Arc<Cluster> {
         &self.cluster
     }
 
-    /// Never waits. Call it at least once in `max.poll.interval.ms`. It gives nothing while a revoke is open.
+    /// Never waits for a broker. Call it at least once in `max.poll.interval.ms`.
+    ///
+    /// It gives nothing while a revoke is open.
     pub fn poll(&mut self) -> Option<GroupEvent> {
-        let raw = self.cluster.client.raw;
-        while !self.revoking {
-            let Some(event) = self.events.poll(Duration::ZERO) else {
-                return self
-                    .cluster
-                    .client
-                    .drain_errors()
-                    .map(|error| self.classify(error));
+        if self.is_revoking {
+            return None;
+        }
+        let client = &self.cluster.client;
+        while let Some(event) = self.events.poll(Duration::ZERO) {
+            let Some(error) = event.error() else { continue };
+            let Some(partitions) = event.rebalanced_partitions() else {
+                return Some(
+                    client
+                        .fatal_error()
+                        .map_or(GroupEvent::Error(error), GroupEvent::Fatal),
+                );
             };
-            match (event.kind(), event.error()) {
-                (rd::RD_KAFKA_EVENT_REBALANCE, Some(error)) => {
-                    // SAFETY: a rebalance event owns a list of partitions, with their topics' names.
-                    let partitions: Vec<_> = unsafe {
-                        entries(rd::rd_kafka_event_topic_partition_list(event.0))
-                            .iter()
-                            .map(|entry| (text(entry.topic), entry.partition))
-                            .collect()
-                    };
-                    if error.code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-                        self.acknowledge(true);
-                        return Some(GroupEvent::Assigned(partitions));
-                    }
-                    self.revoking = true;
-                    // SAFETY: the client is alive.
-                    let lost = unsafe { rd::rd_kafka_assignment_lost(raw) } != 0;
-                    return Some(GroupEvent::Revoking { partitions, lost });
-                }
-                (rd::RD_KAFKA_EVENT_ERROR, Some(error)) => return Some(self.classify(error)),
-                _ => {}
+            if error.code == Code::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
+                log_refusal(client.acknowledge_assignment());
+                return Some(GroupEvent::Assigned(partitions));
             }
+            self.is_revoking = true;
+            return Some(GroupEvent::Revoking {
+                partitions,
+                lost: client.assignment_is_lost(),
+            });
         }
-        None
-    }
-
-    fn classify(&self, error: Error) -> GroupEvent {
-        let mut cause = [0; 512];
-        // SAFETY: the client is alive, and the buffer's length is given.
-        match check(unsafe {
-            rd::rd_kafka_fatal_error(self.cluster.client.raw, cause.as_mut_ptr(), cause.len())
-        }) {
-            Ok(()) => GroupEvent::Error(error),
-            // SAFETY: librdkafka ends the text with a zero.
-            Err(_) => GroupEvent::Fatal(Error::new(Code::RD_KAFKA_RESP_ERR__FATAL, &unsafe {
-                text(cause.as_ptr())
-            })),
+        if let Some(error) = client.fatal_error() {
+            return Some(GroupEvent::Fatal(error));
         }
+        self.cluster.take_error().map(GroupEvent::Error)
     }
 
     /// Lets the open revoke go ahead. Commit nothing for its partitions afterwards.
     pub fn release(&mut self) {
-        if std::mem::take(&mut self.revoking) {
-            self.acknowledge(false);
-        }
-    }
-
-    /// Answers a rebalance with an empty list. librdkafka keeps what the group assigned apart from what it is told to
-    /// fetch, and even a paused partition would cost it requests, and a visit at every wake.
-    fn acknowledge(&self, assign: bool) {
-        let (raw, list) = (self.cluster.client.raw, TopicPartitionList::new());
-        // SAFETY: the client and the list are alive, and a returned error is ours to free.
-        unsafe {
-            let error = match (
-                text(rd::rd_kafka_rebalance_protocol(raw)) == "COOPERATIVE",
-                assign,
-            ) {
-                (true, true) => rd::rd_kafka_incremental_assign(raw, list.ptr()),
-                (true, false) => rd::rd_kafka_incremental_unassign(raw, list.ptr()),
-                (false, _) => {
-                    rd::rd_kafka_assign(raw, if assign { list.ptr() } else { std::ptr::null() });
-                    std::ptr::null_mut()
-                }
-            };
-            if !error.is_null() {
-                tracing::warn!(
-                    error = text(rd::rd_kafka_error_string(error)),
-                    "librdkafka refused a change of assignment"
-                );
-                rd::rd_kafka_error_destroy(error);
-            }
+        if self.is_revoking {
+            self.is_revoking = false;
+            log_refusal(self.cluster.client.acknowledge_revoke());
         }
     }
 
     /// Leaves the group, so that the others take over at once. It commits nothing.
-    pub fn leave(mut self, patience: Duration) {
+    pub fn leave(mut self, timeout: Duration) {
         self.release();
-        let (raw, deadline) = (self.cluster.client.raw, Instant::now() + patience);
-        // SAFETY: the client and the queue are alive, and a returned error is ours to free.
-        unsafe {
-            let error = rd::rd_kafka_consumer_close_queue(raw, self.events.raw);
-            if !error.is_null() {
-                return rd::rd_kafka_error_destroy(error);
-            }
-            while rd::rd_kafka_consumer_closed(raw) == 0 && Instant::now() < deadline {
-                if self.poll().is_none() {
-                    std::thread::sleep(Duration::from_millis(2));
-                }
-                self.release();
+        if self.cluster.client.start_leaving(&self.events).is_err() {
+            return;
+        }
+        let deadline = Instant::now() + timeout;
+        while !self.cluster.client.has_left() && Instant::now() < deadline {
+            match self.poll() {
+                Some(GroupEvent::Revoking { .. }) => self.release(),
+                _ => std::thread::sleep(Duration::from_millis(2)),
             }
         }
     }

@@ -2,7 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use crate::client::Conf;
+use crate::ffi::Conf;
+
+/// The most compressed bytes that a client asks one broker for at once, unless the user sets `fetch.max.bytes`.
+pub const LARGEST_FETCH: usize = 4 << 20;
+/// librdkafka's default for `max.partition.fetch.bytes`.
+const PARTITION_FETCH: usize = 1 << 20;
+/// librdkafka's default for `receive.message.max.bytes`, which also limits what a zstd batch may decompress to.
+const RECEIVE_LIMIT: usize = 100_000_000;
+
+#[derive(Clone, Copy)]
+pub struct FetchOptions {
+    /// The most compressed bytes in one response. A broker sends a larger record batch all the same.
+    pub fetch_bytes: usize,
+    /// The largest message that must be readable.
+    pub message_bytes: usize,
+    /// About how many partitions the client will read at once.
+    pub partitions: usize,
+    /// Whether a fetch waits at the broker for new messages.
+    pub waits: bool,
+}
 
 /// Has no `Debug`, because properties may hold secrets.
 #[derive(Clone, PartialEq)]
@@ -92,60 +111,94 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     }
 }
 
+type Properties = BTreeMap<String, String>;
+
+fn set(properties: &mut Properties, name: &str, value: impl ToString) {
+    properties.insert(name.to_owned(), value.to_string());
+}
+
 impl Settings {
-    fn with<'a>(
-        &'a self,
-        defaults: &[(&'a str, &'a str)],
-        in_group: bool,
-    ) -> BTreeMap<&'a str, &'a str> {
-        let mut all = BTreeMap::from([
-            ("client.id", "weirhouse"),
-            ("reconnect.backoff.max.ms", "2000"),
-            ("socket.nagle.disable", "true"),
-        ]);
-        all.extend(defaults.iter().copied());
-        let own = self
-            .properties
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()));
-        all.extend(own.filter(|(name, _)| {
-            in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix))
-        }));
-        all.extend(
-            FIXED
-                .iter()
-                .filter_map(|(name, value, _)| Some((*name, (*value)?)))
-                .filter(|fixed| fixed.0 != "offset.store.method"),
-        );
-        all.insert("bootstrap.servers", &self.brokers);
-        all
+    /// Lays the user's properties over the defaults, and the fixed ones over both.
+    fn over(&self, defaults: Properties, in_group: bool) -> Properties {
+        let mut properties = defaults;
+        set(&mut properties, "client.id", "weirhouse");
+        set(&mut properties, "reconnect.backoff.max.ms", 2000);
+        set(&mut properties, "socket.nagle.disable", true);
+        for (name, value) in &self.properties {
+            if in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix)) {
+                set(&mut properties, name, value);
+            }
+        }
+        for (name, value, _) in FIXED {
+            if let Some(value) = value
+                && name != "offset.store.method"
+            {
+                set(&mut properties, name, value);
+            }
+        }
+        set(&mut properties, "bootstrap.servers", &self.brokers);
+        properties
     }
 
-    pub(crate) fn for_group<'a>(&'a self, group: &'a str) -> BTreeMap<&'a str, &'a str> {
-        let classic = self
+    pub(crate) fn for_requests(&self, group: Option<&str>) -> Properties {
+        let mut defaults = Properties::new();
+        let Some(group) = group else {
+            return self.over(defaults, false);
+        };
+        set(&mut defaults, "topic.metadata.refresh.interval.ms", 10_000);
+        if self
             .properties
             .get("group.protocol")
-            .is_none_or(|protocol| protocol == "classic");
-        let defaults = [
-            ("topic.metadata.refresh.interval.ms", "10000"),
-            ("partition.assignment.strategy", "cooperative-sticky"),
-        ];
-        let mut all = self.with(&defaults[..1 + usize::from(classic)], true);
-        all.remove("auto.commit.enable");
-        all.insert("group.id", group);
-        all
+            .is_none_or(|protocol| protocol == "classic")
+        {
+            set(
+                &mut defaults,
+                "partition.assignment.strategy",
+                "cooperative-sticky",
+            );
+        }
+        let mut properties = self.over(defaults, true);
+        properties.remove("auto.commit.enable");
+        set(&mut properties, "group.id", group);
+        properties
     }
 
-    pub(crate) fn for_reader<'a>(&'a self, backoff_ms: &'a str) -> BTreeMap<&'a str, &'a str> {
-        let defaults = [
-            // What is fetched ahead stands outside the memory budget, so keep it small and refill it soon.
-            ("queued.max.messages.kbytes", "8192"),
-            ("fetch.max.bytes", "4194304"),
-            ("fetch.queue.backoff.ms", backoff_ms),
-            // A partition that is added to a reader waits for the fetch in flight.
-            ("fetch.wait.max.ms", "100"),
-            ("statistics.interval.ms", "5000"),
-        ];
-        self.with(&defaults, false)
+    pub(crate) fn for_fetching(&self, options: FetchOptions) -> Properties {
+        let mut defaults = Properties::new();
+        // What is fetched ahead stands outside the memory budget, so keep it small and refill it soon.
+        set(&mut defaults, "queued.max.messages.kbytes", 8192);
+        set(&mut defaults, "fetch.max.bytes", LARGEST_FETCH);
+        // While a queue is full, librdkafka goes over every partition after each back-off.
+        set(
+            &mut defaults,
+            "fetch.queue.backoff.ms",
+            (5 + options.partitions / 100).min(25),
+        );
+        // A partition that is added to a client waits for the fetch in flight.
+        set(&mut defaults, "fetch.wait.max.ms", 100);
+        set(&mut defaults, "statistics.interval.ms", 5000);
+        let receive_limit =
+            (options.message_bytes + PARTITION_FETCH).clamp(RECEIVE_LIMIT, i32::MAX as usize);
+        if receive_limit > RECEIVE_LIMIT {
+            set(&mut defaults, "receive.message.max.bytes", receive_limit);
+        }
+        let mut properties = self.over(defaults, false);
+        // A smaller fetch is what keeps memory bounded, so it comes before the user's sizes.
+        if options.fetch_bytes < LARGEST_FETCH {
+            properties.remove("fetch.message.max.bytes");
+            set(&mut properties, "fetch.max.bytes", options.fetch_bytes);
+            set(
+                &mut properties,
+                "max.partition.fetch.bytes",
+                options.fetch_bytes.min(PARTITION_FETCH),
+            );
+            // librdkafka refuses a fetch size below this one, which limits nothing in a consumer.
+            set(&mut properties, "message.max.bytes", options.fetch_bytes);
+        }
+        if !options.waits {
+            set(&mut properties, "fetch.wait.max.ms", 10);
+            set(&mut properties, "fetch.min.bytes", 1);
+        }
+        properties
     }
 }

@@ -3,20 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{BlockId, Generations, Manifest, Partition, ViewName};
+use crate::{
+    BlockId, Commit, Failure, FailureKind, Generations, Manifest, Start, TopicName, TopicPartition,
+    ViewName,
+};
 
 /// Time since the Unix epoch, on a clock that never goes back.
 pub type Time = Duration;
-
-/// Where reading begins when there is no cursor.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Start {
-    #[default]
-    Earliest,
-    Latest,
-    /// Milliseconds from the Unix epoch.
-    Time(i64),
-}
 
 #[derive(Clone, Debug)]
 pub struct View {
@@ -36,8 +29,8 @@ pub struct Settings {
     pub block_messages: usize,
     pub block_bytes: usize,
     pub block_partitions: usize,
-    /// How long views wait for one that is slower, before they go on without it.
-    pub patience: Duration,
+    /// How long views wait for one whose insert is slower, before they go on without it.
+    pub slow_insert: Duration,
     /// Whether reading stops at each partition's [`END`](crate::END) cursor.
     pub bounded: bool,
 }
@@ -45,7 +38,7 @@ pub struct Settings {
 /// A lane is a set of views that read one partition together from one offset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LaneId {
-    pub partition: Partition,
+    pub partition: TopicPartition,
     pub(crate) serial: u64,
 }
 
@@ -61,28 +54,14 @@ pub struct Batch<B> {
     pub output: B,
 }
 
-/// What Kafka holds for one partition of the group.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Stored {
-    pub offset: Option<i64>,
-    pub metadata: Vec<u8>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Commit {
-    pub partition: Partition,
-    pub offset: i64,
-    pub metadata: String,
-}
-
-/// `Survey`, `Locate` and `Commit` come last in a step, and must be answered before any other call.
+/// `Survey` and `Commit` come last in a step, and must be answered before any other call.
 pub enum Action<B> {
-    /// Read the group's offsets for every partition of the topic, and call `handle_survey`.
-    Survey,
+    /// Read the group's offsets for every partition of these topics, and call `handle_survey`.
+    Survey(Vec<TopicName>),
     /// Find the offsets of a start, and call `handle_located`.
     Locate {
         start: Start,
-        partitions: Vec<Partition>,
+        partitions: Vec<TopicPartition>,
     },
     /// Commit, and call `handle_commit`.
     Commit(Vec<Commit>),
@@ -119,27 +98,11 @@ pub enum Action<B> {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FailureKind {
-    /// It may pass by itself.
-    TryAgain,
-    /// It holds the view, which is probed now and then.
-    NeedsPerson,
-    /// The table may have recorded this insert's token without its rows.
-    TokenSpent { insert: usize },
-}
-
-#[derive(Clone, Debug)]
-pub struct Failure {
-    pub kind: FailureKind,
-    pub reason: String,
-}
-
 /// Why a view is not advancing on a partition.
 #[derive(Clone, Debug)]
 pub struct Trouble {
     pub view: ViewName,
-    pub partition: Partition,
+    pub partition: TopicPartition,
     /// The view's cursor, if it has one.
     pub offset: Option<i64>,
     pub held: bool,

@@ -255,7 +255,10 @@ impl<B> Ledger<B> {
             duty.generations.merge(&open.generations);
         }
         match result {
-            Ok(()) if sent.covers(&duty.generations) => self.close(now, block, view),
+            Ok(()) if sent.covers(&duty.generations) => {
+                self.block_size.record_insert();
+                self.close(now, block, view);
+            }
             Ok(()) => self.confirm(block, view),
             Err(Failure {
                 kind: FailureKind::TokenSpent { insert },

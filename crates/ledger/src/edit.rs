@@ -5,76 +5,102 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::recovery::Survey;
-use crate::{Manifest, Metadata, MetadataError, Partition, Range, Stored, ViewName};
+use crate::survey::Survey;
+use crate::{
+    BlockId, GroupOffsets, Manifest, Metadata, MetadataError, Range, TopicPartition, ViewName,
+};
 
-/// The metadata of those partitions of a topic that have ours.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("partition {} of {}: {cause}", partition.index, partition.topic)]
+pub struct UnreadableCursors {
+    pub partition: TopicPartition,
+    pub cause: MetadataError,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the view has block {0} open; run a host until it is stored, or use `view skip`")]
+pub struct BlockIsOpen(pub BlockId);
+
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cursors(pub BTreeMap<Partition, Metadata>);
+pub struct Cursors {
+    /// The metadata of the partitions that have ours.
+    pub partitions: BTreeMap<TopicPartition, Metadata>,
+    /// As it was before any change.
+    survey: Survey,
+}
 
 impl Cursors {
-    pub fn read(
-        stored: &BTreeMap<Partition, Stored>,
-        topic_id: u64,
-    ) -> Result<Self, (Partition, MetadataError)> {
-        let each = stored
-            .iter()
-            .filter_map(|(partition, stored)| match stored.ours() {
-                Ok(metadata) => metadata
-                    .filter(|own| own.is_of_topic(topic_id))
-                    .map(|own| Ok((*partition, own))),
-                Err(error) => Some(Err((*partition, error))),
-            });
-        each.collect::<Result<_, _>>().map(Self)
+    pub fn read(offsets: &GroupOffsets) -> Result<Self, UnreadableCursors> {
+        let survey = Survey::new(offsets);
+        for (&partition, metadata) in &survey.partitions {
+            if let Err(cause) = metadata {
+                return Err(UnreadableCursors {
+                    partition,
+                    cause: cause.clone(),
+                });
+            }
+        }
+        let partitions = survey
+            .ours()
+            .map(|(partition, metadata)| (partition, metadata.clone()))
+            .collect();
+        Ok(Self { partitions, survey })
     }
 
     /// Moves cursors back, and returns what will be read again. It refuses while the view has a block open.
     pub fn rewind(
         &mut self,
         view: &str,
-        to: &BTreeMap<Partition, i64>,
-    ) -> Result<Vec<Range>, Arc<Manifest>> {
-        if let Some(open) = self
-            .0
-            .values()
-            .find_map(|metadata| metadata.cursors.get(view)?.open.as_ref())
-        {
-            return Err(open.manifest.clone());
+        to: &BTreeMap<TopicPartition, i64>,
+    ) -> Result<Vec<Range>, BlockIsOpen> {
+        for metadata in self.partitions.values() {
+            if let Some(cursor) = metadata.cursors.get(view)
+                && let Some(open) = &cursor.open
+            {
+                return Err(BlockIsOpen(open.manifest.id));
+            }
         }
-        let moved = self.0.iter_mut().filter_map(|(&partition, metadata)| {
-            let (cursor, start) = (metadata.cursors.get_mut(view)?, *to.get(&partition)?);
-            let end = cursor.offset;
-            (cursor.offset, cursor.began) = (end.min(start), cursor.began.min(start));
-            (start < end).then_some(Range {
-                partition,
-                start,
-                end,
-            })
-        });
-        Ok(moved.collect())
+        let mut rewound = Vec::new();
+        for (&partition, &start) in to {
+            let Some(metadata) = self.partitions.get_mut(&partition) else {
+                continue;
+            };
+            let Some(cursor) = metadata.cursors.get_mut(view) else {
+                continue;
+            };
+            if start < cursor.offset {
+                rewound.push(Range {
+                    partition,
+                    start,
+                    end: cursor.offset,
+                });
+                cursor.offset = start;
+            }
+            cursor.began = cursor.began.min(start);
+        }
+        Ok(rewound)
     }
 
     /// Closes the view's open blocks, and returns those that it may not have stored. They must become dead letters.
     pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<Arc<Manifest>> {
-        let (survey, mut skipped) = (Survey::of(self), Vec::new());
-        for (partition, metadata) in &mut self.0 {
+        let mut skipped = Vec::new();
+        for (partition, metadata) in &mut self.partitions {
             let Some(cursor) = metadata.cursors.get_mut(view) else {
                 continue;
             };
             let Some(open) = &mut cursor.open else {
                 continue;
             };
-            let verdict = survey.judge(&open.manifest, view);
+            let verdict = self.survey.judge(&open.manifest, view);
             if verdict.void {
                 cursor.open = None;
                 continue;
             }
-            if !verdict
+            let is_stored = verdict
                 .done
                 .iter()
-                .any(|done| done.covers(&verdict.generations))
-                && !skipped.contains(&open.manifest)
-            {
+                .any(|done| done.covers(&verdict.generations));
+            if !is_stored && !skipped.contains(&open.manifest) {
                 skipped.push(open.manifest.clone());
             }
             open.generations = verdict.generations;
@@ -84,26 +110,34 @@ impl Cursors {
     }
 
     /// Moves idle cursors up to what Kafka still has, and returns the ranges that are gone.
-    pub fn skip_removed(&mut self, view: &str, earliest: &BTreeMap<Partition, i64>) -> Vec<Range> {
-        let moved = self.0.iter_mut().filter_map(|(&partition, metadata)| {
-            let cursor = metadata
-                .cursors
-                .get_mut(view)
-                .filter(|cursor| cursor.open.is_none())?;
-            let (start, end) = (cursor.offset, *earliest.get(&partition)?);
-            cursor.offset = start.max(end);
-            (start < end).then_some(Range {
-                partition,
-                start,
-                end,
-            })
-        });
-        moved.collect()
+    pub fn skip_removed(
+        &mut self,
+        view: &str,
+        earliest: &BTreeMap<TopicPartition, i64>,
+    ) -> Vec<Range> {
+        let mut removed = Vec::new();
+        for (&partition, &end) in earliest {
+            let Some(metadata) = self.partitions.get_mut(&partition) else {
+                continue;
+            };
+            let Some(cursor) = metadata.cursors.get_mut(view) else {
+                continue;
+            };
+            if cursor.open.is_none() && cursor.offset < end {
+                removed.push(Range {
+                    partition,
+                    start: cursor.offset,
+                    end,
+                });
+                cursor.offset = end;
+            }
+        }
+        removed
     }
 
     pub fn forget(&mut self, view: &str) {
-        for metadata in self.0.values_mut() {
-            metadata.done.retain(|done| *done.view != *view);
+        for metadata in self.partitions.values_mut() {
+            metadata.retain_done(|done| *done.view != *view);
             metadata.cursors.remove(view);
         }
     }

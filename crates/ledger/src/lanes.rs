@@ -1,18 +1,34 @@
 //! Which views read a partition together. Views at one offset share a lane, and so one decode.
+//!
+//! A view reads alone while it is slow, and from a failure until it has sealed a block again. So it
+//! neither sets the pace of the other views, nor has their lane restarted by each of its attempts.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::action::Retry;
 use crate::ledger::Owned;
-use crate::{Action, Batch, END, Failure, LaneId, Ledger, Partition, Time, ViewName};
+use crate::{Action, Batch, END, Failure, LaneId, Ledger, Time, TopicPartition, ViewName};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LaneKind {
+    /// It stops at the shared lane ahead of it, and the two become one.
+    Shared,
+    /// Its one view reads at its own pace, whatever the other lanes do.
+    Alone,
+    /// It has failed and reads no more. It stays until the batches before the failure are sealed.
+    Failed,
+}
 
 pub(crate) struct Lane<B> {
     pub id: LaneId,
+    pub kind: LaneKind,
     pub views: Arc<[ViewName]>,
     /// The end of its views' last block, and the start of its first batch.
     pub sealed: i64,
     pub batches: VecDeque<Batch<B>>,
+    /// Its batches hold memory that the driver needs back.
+    pub seal_now: bool,
     /// Since when some of its views have been waiting for the others' inserts.
     uneven_since: Option<Time>,
 }
@@ -23,6 +39,14 @@ impl<B> Lane<B> {
     }
 }
 
+struct WantedLane {
+    kind: LaneKind,
+    from: i64,
+    views: Vec<ViewName>,
+    /// Where the next shared lane is.
+    limit: i64,
+}
+
 impl<B> Owned<B> {
     pub fn is_idle(&self, view: &str) -> bool {
         self.metadata
@@ -30,48 +54,86 @@ impl<B> Owned<B> {
             .get(view)
             .is_some_and(|cursor| cursor.open.is_none())
     }
+
+    /// The lane that the one with this index joins when it reaches it.
+    pub fn lane_ahead(&self, index: usize) -> Option<&Lane<B>> {
+        if self.lanes[index].kind != LaneKind::Shared {
+            return None;
+        }
+        self.lanes[index + 1..]
+            .iter()
+            .find(|lane| lane.kind == LaneKind::Shared)
+    }
+
+    fn index_of_lane(&self, id: LaneId) -> Option<usize> {
+        self.lanes
+            .iter()
+            .position(|lane| lane.id == id && lane.kind != LaneKind::Failed)
+    }
+
+    /// Drops a lane's batches, and remembers how long they have waited.
+    ///
+    /// The same messages are read again with that age. Otherwise lanes that restart more often than
+    /// the flush interval would never seal a block.
+    pub fn drop_lane(&mut self, lane: Lane<B>, actions: &mut Vec<Action<B>>) {
+        if lane.kind != LaneKind::Failed {
+            actions.push(Action::Stop(lane.id));
+        }
+        let Some(oldest) = lane.batches.iter().find(|batch| batch.messages > 0) else {
+            return;
+        };
+        for view in lane.views.iter() {
+            self.waiting_since.insert(view.clone(), oldest.since);
+        }
+    }
 }
 
 impl<B> Ledger<B> {
     /// The offset that a lane must not read past: where the next lane is, which it joins there, or a backfill's end.
     pub fn limit(&self, lane: LaneId) -> Option<i64> {
-        let Owned {
-            lanes, metadata, ..
-        } = self.owned.get(&lane.partition)?;
-        let end = self
-            .settings
+        let owned = self.owned.get(&lane.partition)?;
+        if let Some(ahead) = owned.lane_ahead(owned.index_of_lane(lane)?) {
+            return Some(ahead.sealed);
+        }
+        self.settings
             .bounded
-            .then(|| metadata.cursors.get(END).map_or(0, |end| end.offset));
-        lanes
-            .iter()
-            .skip_while(|other| other.id != lane)
-            .nth(1)
-            .map(|ahead| ahead.sealed)
-            .or(end)
+            .then(|| owned.metadata.cursors.get(END).map_or(0, |end| end.offset))
     }
 
-    /// Whether the view reads some partition behind other views.
+    /// Whether the view reads some partition on its own, behind other views.
     pub fn is_catching_up(&self, view: &ViewName) -> bool {
-        self.owned
-            .values()
-            .flat_map(|owned| owned.lanes.iter().rev().skip(1))
-            .any(|lane| lane.views.contains(view))
+        self.owned.values().any(|owned| {
+            let Some(lane) = owned.lanes.iter().find(|lane| lane.views.contains(view)) else {
+                return false;
+            };
+            owned.lanes.iter().any(|other| other.sealed > lane.sealed)
+        })
     }
 
     /// A batch of a lane that has been stopped is dropped.
-    pub fn handle_batch(&mut self, id: LaneId, batch: Batch<B>) {
+    pub fn handle_batch(&mut self, id: LaneId, mut batch: Batch<B>) {
         let at_limit = self.limit(id).is_some_and(|limit| batch.end >= limit);
+        let block_bytes = self.block_bytes();
         let Some(owned) = self.owned.get_mut(&id.partition) else {
             return;
         };
-        let Some(lane) = owned.lanes.iter_mut().find(|lane| lane.id == id) else {
+        let Some(index) = owned.index_of_lane(id) else {
             return;
         };
-        owned.retries.retain(|view, _| !lane.views.contains(view));
-        self.queued = (self.queued.0 + batch.messages, self.queued.1 + batch.bytes);
-        let full = self.queued.0 >= self.settings.block_messages
-            || self.queued.1 >= self.settings.block_bytes;
-        let at_once = full || at_limit || self.hurry || batch.messages == 0;
+        let lane = &mut owned.lanes[index];
+        for view in lane.views.iter() {
+            owned.retries.remove(view);
+            if batch.messages > 0
+                && let Some(since) = owned.waiting_since.remove(view)
+            {
+                batch.since = batch.since.min(since);
+            }
+        }
+        self.queued_messages += batch.messages;
+        self.queued_bytes += batch.bytes;
+        let is_full = self.queued_messages >= self.settings.block_messages
+            || self.queued_bytes >= block_bytes;
+        let at_once = is_full || at_limit || self.flush_now || batch.messages == 0;
         let wake = if at_once {
             Time::ZERO
         } else {
@@ -81,7 +143,9 @@ impl<B> Ledger<B> {
         self.wake_by(wake);
     }
 
-    /// A lane could not be read, or one of its views could not run. Those views leave it, and try again later.
+    /// A lane could not be read, or this view of it could not run. What it read before is still stored.
+    ///
+    /// The views that failed try again after a pause.
     pub fn handle_lane_failure(
         &mut self,
         now: Time,
@@ -93,127 +157,220 @@ impl<B> Ledger<B> {
         let Some(owned) = self.owned.get_mut(&id.partition) else {
             return;
         };
-        let Some(at) = owned.lanes.iter().position(|lane| lane.id == id) else {
+        let Some(index) = owned.index_of_lane(id) else {
             return;
         };
-        for failed in owned
-            .lanes
-            .remove(at)
-            .views
-            .iter()
-            .filter(|each| view.is_none_or(|view| view == *each))
-        {
+        let lane = &mut owned.lanes[index];
+        lane.kind = LaneKind::Failed;
+        self.actions.push(Action::Stop(id));
+        let failed_views = match view {
+            Some(view) => std::slice::from_ref(view),
+            None => &lane.views,
+        };
+        for failed in failed_views {
             let retry = Retry::after(owned.retries.get(failed), failure.clone(), now);
             owned.retries.insert(failed.clone(), retry);
         }
-        self.actions.push(Action::Stop(id));
+        owned.on_probation.extend(view.cloned());
+    }
+
+    /// Has a view read alone, or lets it share lanes again.
+    pub fn handle_slow_view(&mut self, view: &ViewName, is_slow: bool) {
+        let changed = if is_slow {
+            self.slow_views.insert(view.clone())
+        } else {
+            self.slow_views.remove(view)
+        };
+        if changed {
+            self.touch();
+        }
+    }
+
+    /// Seals what these views have read as soon as it can be, since they have no memory to read more.
+    pub fn handle_memory_shortage(&mut self, views: &[ViewName]) {
+        let mut changed = false;
+        for lane in self.owned.values_mut().flat_map(|owned| &mut owned.lanes) {
+            if *lane.views == *views && !lane.batches.is_empty() && !lane.seal_now {
+                lane.seal_now = true;
+                changed = true;
+            }
+        }
+        if changed {
+            self.touch();
+        }
+    }
+
+    /// Has a view read again all that is not yet in a block, since the rows that were made of it are out of date.
+    pub fn handle_view_changed(&mut self, view: &ViewName) {
+        self.touch();
+        for owned in self.owned.values_mut() {
+            owned.retries.remove(view);
+            if let Some(index) = owned
+                .lanes
+                .iter()
+                .position(|lane| lane.views.contains(view))
+            {
+                let lane = owned.lanes.remove(index);
+                owned.drop_lane(lane, &mut self.actions);
+            }
+        }
     }
 
     pub(crate) fn arrange_lanes(&mut self, now: Time) {
-        let mut owned = std::mem::take(&mut self.owned);
-        owned
-            .values_mut()
-            .for_each(|owned| self.detach_slow_views(now, owned));
-        for (partition, owned) in &mut owned {
-            let wanted = self.wanted_lanes(now, *partition, owned);
-            let mut old = std::mem::take(&mut owned.lanes);
-            let limits: Vec<i64> = wanted.keys().skip(1).copied().chain([i64::MAX]).collect();
-            for ((from, views), limit) in wanted.into_iter().zip(limits) {
-                let same = |lane: &Lane<B>| {
-                    lane.sealed == from && *lane.views == views && lane.end() <= limit
+        let mut partitions = std::mem::take(&mut self.owned);
+        for owned in partitions.values_mut() {
+            self.detach_slow_inserts(now, owned);
+        }
+        for (partition, owned) in &mut partitions {
+            self.arrange_partition(now, *partition, owned);
+        }
+        self.owned = partitions;
+    }
+
+    /// Keeps each lane that is still wanted as it is, stops the others, and starts those that are missing.
+    fn arrange_partition(&mut self, now: Time, partition: TopicPartition, owned: &mut Owned<B>) {
+        let wanted_lanes = self.wanted_lanes(now, partition, owned);
+        let mut old_lanes = std::mem::take(&mut owned.lanes);
+        let mut reads = Vec::new();
+        for wanted in wanted_lanes {
+            let is_same = |lane: &Lane<B>| {
+                lane.sealed == wanted.from
+                    && *lane.views == wanted.views
+                    && lane.end() <= wanted.limit
+                    && (lane.kind == LaneKind::Failed) == (wanted.kind == LaneKind::Failed)
+            };
+            if let Some(index) = old_lanes.iter().position(is_same) {
+                let mut lane = old_lanes.remove(index);
+                lane.kind = wanted.kind;
+                owned.lanes.push(lane);
+            } else if !self.stopping {
+                self.next_lane += 1;
+                let id = LaneId {
+                    partition,
+                    serial: self.next_lane,
                 };
-                if let Some(at) = old.iter().position(same) {
-                    owned.lanes.push(old.remove(at));
-                } else if !self.stopping {
-                    self.next_lane += 1;
-                    let (id, views) = (
-                        LaneId {
-                            partition: *partition,
-                            serial: self.next_lane,
-                        },
-                        Arc::from(views),
-                    );
-                    // The driver must have let go of the partition before it is asked to read it again.
-                    let overlaps = |lane: &mut Lane<B>| lane.views == views;
-                    self.actions.extend(
-                        old.extract_if(.., overlaps)
-                            .map(|lane| Action::Stop(lane.id)),
-                    );
-                    self.actions.push(Action::Read {
-                        lane: id,
-                        from,
-                        views: Arc::clone(&views),
-                    });
-                    owned.lanes.push(Lane {
-                        id,
-                        views,
-                        sealed: from,
-                        batches: VecDeque::new(),
-                        uneven_since: None,
-                    });
-                }
+                let views: Arc<[ViewName]> = wanted.views.into();
+                reads.push(Action::Read {
+                    lane: id,
+                    from: wanted.from,
+                    views: views.clone(),
+                });
+                owned.lanes.push(Lane {
+                    id,
+                    kind: wanted.kind,
+                    views,
+                    sealed: wanted.from,
+                    batches: VecDeque::new(),
+                    seal_now: false,
+                    uneven_since: None,
+                });
             }
-            self.actions
-                .extend(old.iter().map(|lane| Action::Stop(lane.id)));
         }
-        self.owned = owned;
+        for lane in old_lanes {
+            owned.drop_lane(lane, &mut self.actions);
+        }
+        self.actions.extend(reads);
     }
 
-    fn detach_slow_views(&mut self, now: Time, owned: &mut Owned<B>) {
-        for at in 0..owned.lanes.len() {
-            let views = owned.lanes[at].views.clone();
-            let idle = views.iter().filter(|view| owned.is_idle(view)).count();
-            let since = &mut owned.lanes[at].uneven_since;
-            *since = (idle > 0 && idle < views.len()).then(|| since.unwrap_or(now));
-            match since.map(|since| since + self.settings.patience) {
-                Some(deadline) if deadline > now => self.wake_by(deadline),
-                Some(_) => {
-                    for view in views.iter() {
-                        let open = owned
-                            .metadata
-                            .cursors
-                            .get(view)
-                            .and_then(|cursor| cursor.open.as_ref());
-                        open.and_then(|open| self.duty(open.manifest.id, view))
-                            .into_iter()
-                            .for_each(|duty| duty.detached = true);
-                    }
+    /// Lets a lane's views go on without those whose insert has kept them waiting too long.
+    fn detach_slow_inserts(&mut self, now: Time, owned: &mut Owned<B>) {
+        for index in 0..owned.lanes.len() {
+            let views = owned.lanes[index].views.clone();
+            let idle_views = views.iter().filter(|view| owned.is_idle(view)).count();
+            let uneven_since = &mut owned.lanes[index].uneven_since;
+            if idle_views == 0 || idle_views == views.len() {
+                *uneven_since = None;
+                continue;
+            }
+            let deadline = *uneven_since.get_or_insert(now) + self.settings.slow_insert;
+            if deadline > now {
+                self.wake_by(deadline);
+                continue;
+            }
+            for view in views.iter() {
+                if let Some(cursor) = owned.metadata.cursors.get(view)
+                    && let Some(open) = &cursor.open
+                    && let Some(duty) = self.duty(open.manifest.id, view)
+                {
+                    duty.detached = true;
                 }
-                None => {}
             }
         }
     }
 
-    /// The views that can read now, by the offset that they need next.
+    /// The offset that a view needs next, or `None` if it is not to read.
+    fn next_offset(
+        &self,
+        partition: TopicPartition,
+        owned: &Owned<B>,
+        view: &ViewName,
+    ) -> Option<i64> {
+        self.active(view)?;
+        let cursor = owned.metadata.cursors.get(view)?;
+        let Some(open) = &cursor.open else {
+            return Some(cursor.offset);
+        };
+        let duty = self.blocks.get(&open.manifest.id)?.duties.get(view)?;
+        if duty.detached {
+            return None;
+        }
+        Some(open.manifest.range(partition)?.end)
+    }
+
+    /// The lanes that the partition should have now. The shared ones are in the order of their offsets.
     fn wanted_lanes(
         &mut self,
         now: Time,
-        partition: Partition,
+        partition: TopicPartition,
         owned: &Owned<B>,
-    ) -> BTreeMap<i64, Vec<ViewName>> {
-        let mut wanted = BTreeMap::<i64, Vec<ViewName>>::new();
-        for (view, cursor) in owned.metadata.cursors.iter().filter(|_| !owned.leaving) {
-            if self.active(view).is_none() {
+    ) -> Vec<WantedLane> {
+        if owned.leaving {
+            return Vec::new();
+        }
+        let unlimited = |kind, from, views| WantedLane {
+            kind,
+            from,
+            views,
+            limit: i64::MAX,
+        };
+        let mut wanted = Vec::new();
+        for lane in &owned.lanes {
+            let is_in_step = |view| self.next_offset(partition, owned, view) == Some(lane.sealed);
+            if lane.kind == LaneKind::Failed
+                && !lane.batches.is_empty()
+                && lane.views.iter().all(is_in_step)
+            {
+                wanted.push(unlimited(
+                    LaneKind::Failed,
+                    lane.sealed,
+                    lane.views.to_vec(),
+                ));
+            }
+        }
+        let mut shared = BTreeMap::<i64, Vec<ViewName>>::new();
+        for view in owned.metadata.cursors.keys() {
+            if wanted.iter().any(|lane| lane.views.contains(view)) {
                 continue;
             }
-            if let Some(retry) = owned.retries.get(view).filter(|retry| retry.at > now) {
-                self.wake_by(retry.at);
+            let Some(from) = self.next_offset(partition, owned, view) else {
                 continue;
-            }
-            let next = match &cursor.open {
-                None => Some(cursor.offset),
-                Some(open) => {
-                    let attached = self
-                        .duty(open.manifest.id, view)
-                        .is_some_and(|duty| !duty.detached);
-                    open.manifest
-                        .range(partition)
-                        .filter(|_| attached)
-                        .map(|range| range.end)
-                }
             };
-            next.into_iter()
-                .for_each(|next| wanted.entry(next).or_default().push(view.clone()));
+            match owned.retries.get(view) {
+                Some(retry) if retry.at > now => self.wake_by(retry.at),
+                _ if owned.on_probation.contains(view) || self.slow_views.contains(view) => {
+                    wanted.push(unlimited(LaneKind::Alone, from, vec![view.clone()]));
+                }
+                _ => shared.entry(from).or_default().push(view.clone()),
+            }
+        }
+        while let Some((from, views)) = shared.pop_first() {
+            let limit = shared.keys().next().copied().unwrap_or(i64::MAX);
+            wanted.push(WantedLane {
+                kind: LaneKind::Shared,
+                from,
+                views,
+                limit,
+            });
         }
         wanted
     }

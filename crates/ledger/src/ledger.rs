@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::action::Retry;
+use crate::block_size::BlockSize;
 use crate::blocks::{Block, Step};
 use crate::lanes::Lane;
+use crate::placement::Placement;
 use crate::{
-    Action, BlockId, Commit, Metadata, Partition, Settings, Start, Time, Trouble, View, ViewName,
+    Action, BlockId, Commit, Metadata, Settings, Time, TopicId, TopicName, TopicPartition, Trouble,
+    View, ViewName,
 };
 
 /// The pause after Kafka fails a request.
@@ -20,11 +23,15 @@ pub(crate) struct Owned<B> {
     pub commit_by: Option<Time>,
     /// Where the stream begins, until its views have cursors.
     pub origin: Option<Origin>,
-    pub located: BTreeMap<Start, i64>,
-    /// In the order of their offsets.
+    pub placement: Placement,
+    /// The shared ones are in the order of their offsets.
     pub lanes: Vec<Lane<B>>,
     /// The views that failed to read or transform this partition.
     pub retries: BTreeMap<ViewName, Retry>,
+    /// The views that failed on their own, and read alone until they have sealed a block.
+    pub on_probation: BTreeSet<ViewName>,
+    /// When each view first read the messages that it has had to drop and read again.
+    pub waiting_since: BTreeMap<ViewName, Time>,
     pub leaving: bool,
 }
 
@@ -38,19 +45,38 @@ pub(crate) enum Origin {
 }
 
 impl<B> Owned<B> {
+    pub fn new(metadata: Metadata, origin: Option<Origin>) -> Self {
+        Self {
+            metadata,
+            // The committed offset follows this host's views, which may not be those of the last owner.
+            commit_by: origin.is_none().then_some(Time::ZERO),
+            origin,
+            placement: Placement::default(),
+            lanes: Vec::new(),
+            retries: BTreeMap::new(),
+            on_probation: BTreeSet::new(),
+            waiting_since: BTreeMap::new(),
+            leaving: false,
+        }
+    }
+
     pub fn commit_before(&mut self, time: Time) {
         self.commit_by = Some(self.commit_by.map_or(time, |by| by.min(time)));
     }
 }
 
-/// Decides for one topic on one host. `B` is a batch's output, which the ledger only keeps or drops.
+/// Decides for one stream on one host. `B` is a batch's output, which the ledger only keeps or drops.
 pub struct Ledger<B> {
     pub(crate) settings: Settings,
-    pub(crate) topic_id: u64,
+    pub(crate) topic_ids: BTreeMap<TopicName, TopicId>,
+    /// The topics that were deleted while this host ran, so that all of their successors is new.
+    pub(crate) recreated_topics: BTreeSet<TopicName>,
+    pub(crate) slow_views: BTreeSet<ViewName>,
+    pub(crate) block_size: BlockSize,
     pub(crate) new_id: Box<dyn FnMut() -> u128 + Send>,
-    pub(crate) owned: BTreeMap<Partition, Owned<B>>,
+    pub(crate) owned: BTreeMap<TopicPartition, Owned<B>>,
     /// Assigned, with metadata still to read; and why, if it could not be.
-    pub(crate) unread: BTreeMap<Partition, Option<String>>,
+    pub(crate) unread: BTreeMap<TopicPartition, Option<String>>,
     pub(crate) blocks: BTreeMap<BlockId, Block>,
     /// Done entries whose siblings are all ours, so that one clean commit makes them needless.
     pub(crate) closed_whole: BTreeSet<(BlockId, ViewName)>,
@@ -58,24 +84,24 @@ pub struct Ledger<B> {
     pub(crate) kafka_retry_at: Time,
     pub(crate) next_lane: u64,
     pub(crate) stopping: bool,
-    pub(crate) hurry: bool,
+    pub(crate) flush_now: bool,
     /// Messages and bytes in batches that no block has taken. Too high, at worst, until the next step.
-    pub(crate) queued: (usize, usize),
+    pub(crate) queued_messages: usize,
+    pub(crate) queued_bytes: usize,
     pub(crate) actions: Vec<Action<B>>,
     pub(crate) wake: Option<Time>,
-    committing: Vec<Partition>,
+    committing: Vec<TopicPartition>,
 }
 
 impl<B> Ledger<B> {
     /// `new_id` gives random block ids.
-    pub fn new(
-        settings: Settings,
-        topic_id: u64,
-        new_id: impl FnMut() -> u128 + Send + 'static,
-    ) -> Self {
+    pub fn new(settings: Settings, new_id: impl FnMut() -> u128 + Send + 'static) -> Self {
         Self {
             settings,
-            topic_id,
+            topic_ids: BTreeMap::new(),
+            recreated_topics: BTreeSet::new(),
+            slow_views: BTreeSet::new(),
+            block_size: BlockSize::default(),
             new_id: Box::new(new_id),
             owned: BTreeMap::new(),
             unread: BTreeMap::new(),
@@ -85,8 +111,9 @@ impl<B> Ledger<B> {
             kafka_retry_at: Time::ZERO,
             next_lane: 0,
             stopping: false,
-            hurry: false,
-            queued: (0, 0),
+            flush_now: false,
+            queued_messages: 0,
+            queued_bytes: 0,
             actions: Vec::new(),
             wake: None,
             committing: Vec::new(),
@@ -124,7 +151,7 @@ impl<B> Ledger<B> {
             return Vec::new();
         }
         self.wake = None;
-        let locate = self.place_views(now);
+        self.place_views(now);
         self.advance_blocks(now);
         self.arrange_lanes(now);
         self.seal_blocks(now);
@@ -137,11 +164,9 @@ impl<B> Ledger<B> {
         if now < self.kafka_retry_at {
             self.wake_by(self.kafka_retry_at);
         } else if due(self.survey_at) {
-            self.actions.push(Action::Survey);
+            self.actions.push(Action::Survey(self.topics_to_survey()));
         } else if due(commit_by) {
             self.commit();
-        } else if let Some(locate) = locate {
-            self.actions.push(locate);
         } else {
             self.survey_at
                 .into_iter()
@@ -161,7 +186,7 @@ impl<B> Ledger<B> {
             Some(Commit {
                 partition,
                 offset: metadata.offset(configured)?,
-                metadata: metadata.encode(),
+                metadata: metadata.encode(partition.topic),
             })
         });
         let commits: Vec<Commit> = commits.collect();
@@ -182,8 +207,7 @@ impl<B> Ledger<B> {
                 owned.commit_by = None;
                 owned
                     .metadata
-                    .done
-                    .retain(|done| !whole.contains(&(done.block, done.view.clone())));
+                    .retain_done(|done| !whole.contains(&(done.block, done.view.clone())));
             }
         }
         for block in self.blocks.values_mut() {
@@ -196,7 +220,7 @@ impl<B> Ledger<B> {
         }
     }
 
-    pub fn handle_assign(&mut self, partitions: &[Partition]) {
+    pub fn handle_assign(&mut self, partitions: &[TopicPartition]) {
         self.handle_revoke(partitions);
         self.unread
             .extend(partitions.iter().map(|partition| (*partition, None)));
@@ -204,7 +228,7 @@ impl<B> Ledger<B> {
     }
 
     /// Stops reading partitions that are about to go, so that their open blocks can finish.
-    pub fn handle_leaving(&mut self, partitions: &[Partition]) {
+    pub fn handle_leaving(&mut self, partitions: &[TopicPartition]) {
         for partition in partitions {
             self.unread.remove(partition);
             self.owned
@@ -216,17 +240,18 @@ impl<B> Ledger<B> {
     }
 
     /// The partitions are gone: nothing is committed for them again.
-    pub fn handle_revoke(&mut self, partitions: &[Partition]) {
+    pub fn handle_revoke(&mut self, partitions: &[TopicPartition]) {
         self.touch();
         let mut gone = partitions.to_vec();
         self.unread
             .retain(|partition, _| !partitions.contains(partition));
         while let Some(partition) = gone.pop() {
-            let Some(owned) = self.owned.remove(&partition) else {
+            let Some(mut owned) = self.owned.remove(&partition) else {
                 continue;
             };
-            self.actions
-                .extend(owned.lanes.iter().map(|lane| Action::Stop(lane.id)));
+            for lane in std::mem::take(&mut owned.lanes) {
+                owned.drop_lane(lane, &mut self.actions);
+            }
             self.closed_whole.clear();
             self.survey_by(Time::ZERO);
             if !partitions.contains(&partition) && !owned.leaving {
@@ -248,38 +273,58 @@ impl<B> Ledger<B> {
         self.drop_needless_duties();
     }
 
-    /// Applies new views at the next block of each partition, and retries whatever was waiting.
+    /// Applies new settings. A view with a new fingerprint reads again what is not yet in a block.
     pub fn handle_settings(&mut self, settings: Settings) {
-        self.settings = settings;
+        let old = std::mem::replace(&mut self.settings, settings);
+        for view in &old.views {
+            if self
+                .active(&view.name)
+                .is_none_or(|new| new.fingerprint != view.fingerprint)
+            {
+                self.handle_view_changed(&view.name);
+            }
+        }
         for owned in self.owned.values_mut() {
-            self.actions
-                .extend(owned.lanes.drain(..).map(|lane| Action::Stop(lane.id)));
-            owned.retries.clear();
             if owned.origin.is_none() {
                 owned.commit_before(Time::ZERO);
             }
         }
-        let duties = self
-            .blocks
-            .values_mut()
-            .flat_map(|block| block.duties.values_mut());
-        duties
-            .filter_map(|duty| duty.retry.as_mut())
-            .for_each(|retry| retry.at = Time::ZERO);
         self.survey_by(Time::ZERO);
         self.touch();
     }
 
-    /// Halves later blocks, after the server ran out of memory on one.
-    pub fn handle_too_large(&mut self) {
-        self.settings.block_bytes = (self.settings.block_bytes / 2)
-            .max(1 << 20)
-            .min(self.settings.block_bytes);
+    /// An operator has asked for a reload: whatever is waiting or held is tried again at once.
+    pub fn handle_retry_now(&mut self) {
+        for owned in self.owned.values_mut() {
+            owned.retries.clear();
+        }
+        for duty in self
+            .blocks
+            .values_mut()
+            .flat_map(|block| block.duties.values_mut())
+        {
+            if let Some(retry) = &mut duty.retry {
+                retry.at = Time::ZERO;
+            }
+        }
+        self.touch();
     }
 
-    /// While `hurry` is set, no more messages are awaited, and so batches are sealed as soon as they can be.
-    pub fn handle_hurry(&mut self, hurry: bool) {
-        if std::mem::replace(&mut self.hurry, hurry) != hurry {
+    /// The size at which a block is sealed now.
+    pub(crate) fn block_bytes(&self) -> usize {
+        self.block_size.bytes(self.settings.block_bytes)
+    }
+
+    /// Halves later blocks, after the server ran out of memory on one. They grow back as inserts succeed.
+    pub fn handle_too_large(&mut self) {
+        self.block_size
+            .record_out_of_memory(self.settings.block_bytes);
+    }
+
+    /// While `flush_now` is set, no more messages are awaited, and so batches are sealed as soon as they can be.
+    pub fn handle_flush_now(&mut self, flush_now: bool) {
+        if self.flush_now != flush_now {
+            self.flush_now = flush_now;
             self.touch();
         }
     }
@@ -290,7 +335,7 @@ impl<B> Ledger<B> {
     }
 
     /// Whether all that was read of this partition is stored and committed, or held.
-    pub fn is_settled(&self, partition: Partition) -> bool {
+    pub fn is_settled(&self, partition: TopicPartition) -> bool {
         self.owned.get(&partition).is_none_or(|owned| {
             let busy = |(view, cursor): (&ViewName, &crate::Cursor)| {
                 let duty = cursor
@@ -306,7 +351,7 @@ impl<B> Ledger<B> {
     }
 
     /// Every assigned partition, with its metadata once that has been read.
-    pub fn partitions(&self) -> impl Iterator<Item = (Partition, Option<&Metadata>)> {
+    pub fn partitions(&self) -> impl Iterator<Item = (TopicPartition, Option<&Metadata>)> {
         let owned = self
             .owned
             .iter()
@@ -334,6 +379,10 @@ impl<B> Ledger<B> {
             }
             for (partition, owned) in &self.owned {
                 let Some(cursor) = owned.metadata.cursors.get(name) else {
+                    if owned.placement.has_failed() {
+                        let reason = "Kafka does not say where to start; check that the partition has a leader";
+                        add(*partition, None, false, None, reason);
+                    }
                     continue;
                 };
                 let duty = cursor

@@ -1,38 +1,12 @@
 //! What a partition's commit metadata holds.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub type Partition = i32;
-pub type ViewName = Arc<str>;
+use crate::{BlockId, Range, TopicId, TopicName, TopicPartition, ViewName};
 
 /// In a backfill's group, the cursor that marks where its range ends. No view's name has a colon.
 pub const END: &str = ":end";
-
-/// Random, so that the same ranges of a re-created topic never repeat a token.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BlockId(pub u128);
-
-impl fmt::Display for BlockId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", self.0)
-    }
-}
-
-/// Offsets from `start` up to, and without, `end`. It says nothing of how many messages there are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Range {
-    pub partition: Partition,
-    pub start: i64,
-    pub end: i64,
-}
-
-impl fmt::Display for Range {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}..{}", self.partition, self.start, self.end)
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Manifest {
@@ -41,10 +15,12 @@ pub struct Manifest {
     pub sealed_at: u64,
     /// In the order of their partitions.
     pub ranges: Vec<Range>,
+    /// For a block over several topics, the id that each had. Otherwise it is empty.
+    pub topic_ids: BTreeMap<TopicName, TopicId>,
 }
 
 impl Manifest {
-    pub fn range(&self, partition: Partition) -> Option<Range> {
+    pub fn range(&self, partition: TopicPartition) -> Option<Range> {
         self.ranges
             .iter()
             .copied()
@@ -123,17 +99,37 @@ pub struct Done {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Metadata {
-    /// Tells a re-created topic from the one that these offsets belong to. Zero is unknown.
-    pub topic_id: u64,
+    /// Tells a recreated topic from the one that these offsets belong to.
+    pub topic_id: TopicId,
     /// The topic's partitions when the group first read it. Later ones are read from their beginning.
     pub first_partitions: u32,
     pub cursors: BTreeMap<ViewName, Cursor>,
     pub done: Vec<Done>,
+    /// The other topics in which the blocks of `done` may have siblings.
+    pub done_topics: BTreeSet<TopicName>,
 }
 
 impl Metadata {
-    pub(crate) fn is_of_topic(&self, id: u64) -> bool {
-        self.topic_id == id || self.topic_id.min(id) == 0
+    pub(crate) fn manifests(&self) -> impl Iterator<Item = &Arc<Manifest>> {
+        self.cursors
+            .values()
+            .filter_map(|cursor| Some(&cursor.open.as_ref()?.manifest))
+    }
+
+    /// The topics of the siblings of its open and done blocks. One may come several times.
+    pub(crate) fn sibling_topics(&self) -> impl Iterator<Item = TopicName> {
+        let of_open = self
+            .manifests()
+            .flat_map(|manifest| &manifest.ranges)
+            .map(|range| range.partition.topic);
+        of_open.chain(self.done_topics.iter().copied())
+    }
+
+    pub(crate) fn retain_done(&mut self, keep: impl FnMut(&Done) -> bool) {
+        self.done.retain(keep);
+        if self.done.is_empty() {
+            self.done_topics.clear();
+        }
     }
 
     pub(crate) fn open(&self, block: BlockId, view: &str) -> Option<&Open> {
@@ -151,7 +147,7 @@ impl Metadata {
     }
 
     /// Moves a view's cursor past its open block, and lists the block as done.
-    pub fn close(&mut self, partition: Partition, view: &ViewName) {
+    pub fn close(&mut self, partition: TopicPartition, view: &ViewName) {
         let Some(cursor) = self.cursors.get_mut(view) else {
             return;
         };
@@ -166,6 +162,11 @@ impl Metadata {
         cursor.offset = manifest
             .range(partition)
             .map_or(cursor.offset, |range| range.end);
+        for &topic in manifest.topic_ids.keys() {
+            if topic != partition.topic {
+                self.done_topics.insert(topic);
+            }
+        }
         self.done.push(Done {
             block: manifest.id,
             view: view.clone(),

@@ -1,181 +1,192 @@
-//! Takes over partitions: reads their metadata, judges open manifests, and gives new views cursors.
+//! Takes over partitions: reads their metadata, and judges their open manifests.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::blocks::{Block, Duty, Rows, Step};
 use crate::ledger::{KAFKA_RETRY, Origin, Owned};
+use crate::survey::Survey;
 use crate::{
-    Action, BlockId, Cursor, Cursors, Generations, Ledger, Manifest, Metadata, MetadataError,
-    Partition, Start, Stored, Time, View, ViewName,
+    BlockId, GroupOffsets, Ledger, Metadata, Time, TopicId, TopicName, TopicOffsets,
+    TopicPartition, View, ViewName,
 };
 
 /// How often to look again while something depends on other hosts' metadata.
 pub(crate) const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
 
-/// Every partition's metadata, as Kafka has it.
-pub(crate) struct Survey(BTreeMap<Partition, Result<Option<Metadata>, MetadataError>>);
-
-/// What the siblings say of one view's part in a block.
-pub(crate) struct Verdict {
-    /// A sibling never got the manifest, so nobody has inserted it and nobody will.
-    pub void: bool,
-    unreadable: bool,
-    /// The highest that any sibling has.
-    pub generations: Generations,
-    pub done: Vec<Generations>,
-}
-
-impl Survey {
-    fn ours(&self) -> impl Iterator<Item = &Metadata> {
-        self.0.values().flatten().flatten()
-    }
-
-    pub fn of(cursors: &Cursors) -> Self {
-        let partitions = cursors
-            .0
-            .values()
-            .flat_map(|own| own.cursors.values())
-            .flat_map(|cursor| &cursor.open);
-        let partitions = partitions
-            .flat_map(|open| &open.manifest.ranges)
-            .map(|range| range.partition);
-        Self(
-            partitions
-                .map(|partition| (partition, Ok(cursors.0.get(&partition).cloned())))
-                .collect(),
-        )
-    }
-
-    pub fn judge(&self, manifest: &Manifest, view: &str) -> Verdict {
-        let mut verdict = Verdict {
-            void: false,
-            unreadable: false,
-            generations: Generations::default(),
-            done: Vec::new(),
-        };
-        for range in &manifest.ranges {
-            match self.0.get(&range.partition) {
-                Some(Ok(Some(sibling))) => match (
-                    sibling.open(manifest.id, view),
-                    sibling.finished(manifest.id, view),
-                ) {
-                    (Some(open), _) => verdict.generations.merge(&open.generations),
-                    (_, Some(done)) => {
-                        verdict.generations.merge(&done.generations);
-                        verdict.done.push(done.generations.clone());
-                    }
-                    _ => verdict.void = true,
-                },
-                Some(Ok(None)) => verdict.void = true,
-                _ => verdict.unreadable = true,
-            }
-        }
-        verdict.void &= verdict.done.is_empty();
-        verdict
-    }
-}
-
 impl<B> Ledger<B> {
-    /// `stored` has every partition of the topic, or is `None` if Kafka did not answer.
-    pub fn handle_survey(&mut self, now: Time, stored: Option<&BTreeMap<Partition, Stored>>) {
+    /// The id of the topic that its cursors belong to, once a survey has given it.
+    pub fn topic_id(&self, topic: TopicName) -> Option<TopicId> {
+        self.topic_ids.get(&topic).copied()
+    }
+
+    /// Some topic may have been deleted or recreated. Nothing is committed until a survey has told.
+    pub fn handle_topic_in_doubt(&mut self) {
+        self.survey_by(Time::ZERO);
         self.touch();
-        let Some(stored) = stored else {
+    }
+
+    /// The topics of its partitions, and of their blocks' siblings.
+    pub(crate) fn topics_to_survey(&self) -> Vec<TopicName> {
+        let mut topics: BTreeSet<TopicName> = self
+            .unread
+            .keys()
+            .map(|partition| partition.topic)
+            .collect();
+        for (partition, owned) in &self.owned {
+            topics.insert(partition.topic);
+            topics.extend(owned.metadata.sibling_topics());
+        }
+        topics.into_iter().collect()
+    }
+
+    /// `offsets` has the topics that were asked for, or is `None` if Kafka did not answer.
+    pub fn handle_survey(&mut self, now: Time, offsets: Option<&GroupOffsets>) {
+        self.touch();
+        let Some(offsets) = offsets else {
             self.kafka_retry_at = now + KAFKA_RETRY;
             return;
         };
-        self.survey_at = None;
-        let mut survey = Survey(
-            stored
-                .iter()
-                .map(|(partition, stored)| (*partition, stored.ours()))
-                .collect(),
-        );
-        let mut of_old_topic = BTreeSet::new();
-        for (partition, metadata) in &mut survey.0 {
-            if matches!(metadata, Ok(Some(old)) if !old.is_of_topic(self.topic_id)) {
-                of_old_topic.insert(*partition);
-                *metadata = Ok(None);
-            }
+        for (topic, offsets) in offsets {
+            self.follow_topic(*topic, offsets);
         }
-        self.load(&survey, stored, &of_old_topic);
+        self.survey_at = None;
+        let survey = Survey::new(offsets);
+        self.load(&survey, offsets);
+        if self
+            .topics_to_survey()
+            .iter()
+            .any(|topic| !offsets.contains_key(topic))
+        {
+            // The metadata just read has siblings in further topics.
+            self.survey_by(now);
+        }
         let all_judged = self.adopt_open_blocks(now, &survey);
         self.check_duties(now, &survey);
-        let readable = survey.0.values().all(Result::is_ok);
-        let open = survey.ours().flat_map(|metadata| &metadata.cursors);
-        let open: BTreeSet<_> = open
-            .filter_map(|(view, cursor)| Some((cursor.open.as_ref()?.manifest.id, view)))
-            .collect();
-        for owned in self.owned.values_mut().filter(|_| readable) {
-            owned
-                .metadata
-                .done
-                .retain(|done| open.contains(&(done.block, &done.view)));
-        }
-        if !all_judged
-            || !self.unread.is_empty()
-            || self
-                .owned
-                .values()
-                .any(|owned| !owned.metadata.done.is_empty())
-        {
+        self.forget_needless_done(&survey);
+        let has_done = self
+            .owned
+            .values()
+            .any(|owned| !owned.metadata.done.is_empty());
+        if !all_judged || !self.unread.is_empty() || has_done {
             self.survey_by(now + SURVEY_INTERVAL);
         }
     }
 
-    fn load(
-        &mut self,
-        survey: &Survey,
-        stored: &BTreeMap<Partition, Stored>,
-        of_old_topic: &BTreeSet<Partition>,
-    ) {
-        let first_partitions = survey
-            .ours()
-            .map(|metadata| metadata.first_partitions)
-            .min()
-            .unwrap_or(stored.len() as u32);
+    /// Starts over on a topic's partitions if it is not the topic that they were read from.
+    fn follow_topic(&mut self, topic: TopicName, offsets: &TopicOffsets) {
+        match offsets {
+            TopicOffsets::Present { id, .. } => {
+                let known_id = self.topic_ids.insert(topic, *id);
+                if !known_id.is_some_and(|known_id| known_id.differs_from(*id)) {
+                    return;
+                }
+                self.recreated_topics.insert(topic);
+            }
+            TopicOffsets::Deleted => {
+                self.recreated_topics.insert(topic);
+            }
+            TopicOffsets::Unavailable => {}
+        }
+        let mut partitions = Vec::new();
+        let mut staying = Vec::new();
+        for (partition, owned) in self
+            .owned
+            .iter()
+            .filter(|(partition, _)| partition.topic == topic)
+        {
+            partitions.push(*partition);
+            if !owned.leaving {
+                staying.push(*partition);
+            }
+        }
+        self.handle_revoke(&partitions);
+        self.unread
+            .extend(staying.into_iter().map(|partition| (partition, None)));
+    }
+
+    /// Takes over each assigned partition whose metadata the survey has.
+    fn load(&mut self, survey: &Survey, offsets: &GroupOffsets) {
+        let mut first_partitions_by_topic = BTreeMap::<TopicName, u32>::new();
+        for (partition, metadata) in survey.ours() {
+            let lowest = first_partitions_by_topic
+                .entry(partition.topic)
+                .or_insert(u32::MAX);
+            *lowest = metadata.first_partitions.min(*lowest);
+        }
         for partition in std::mem::take(&mut self.unread).into_keys() {
-            let (metadata, origin) = match survey.0.get(&partition) {
-                Some(Ok(Some(metadata))) => (metadata.clone(), None),
-                Some(Ok(_)) => {
-                    let origin = match stored[&partition].offset {
-                        _ if of_old_topic.contains(&partition) => Origin::NewPartition,
-                        Some(offset) => Origin::Offset(offset),
-                        None if partition as u32 >= first_partitions => Origin::NewPartition,
-                        None => Origin::StreamStart,
-                    };
-                    (
+            let (Some(TopicOffsets::Present { id, partitions }), Some(metadata)) = (
+                offsets.get(&partition.topic),
+                survey.partitions.get(&partition),
+            ) else {
+                self.unread.insert(partition, None);
+                continue;
+            };
+            let owned = match metadata {
+                Ok(Some(metadata)) => Owned::new(metadata.clone(), None),
+                Ok(None) => {
+                    let first_partitions = first_partitions_by_topic.get(&partition.topic).copied();
+                    let first_partitions = first_partitions.unwrap_or(partitions.len() as u32);
+                    let origin = self.origin(
+                        partition,
+                        partitions[&partition.index].offset,
+                        first_partitions,
+                        survey,
+                    );
+                    Owned::new(
                         Metadata {
-                            topic_id: self.topic_id,
+                            topic_id: *id,
                             first_partitions,
                             ..Metadata::default()
                         },
                         Some(origin),
                     )
                 }
-                unusable => {
-                    self.unread.insert(
-                        partition,
-                        unusable.and_then(|error| Some(error.as_ref().err()?.to_string())),
-                    );
+                Err(error) => {
+                    self.unread.insert(partition, Some(error.to_string()));
                     continue;
                 }
             };
-            let (located, lanes, retries) = Default::default();
-            // The committed offset follows this host's views, which may not be those of the last owner.
-            let commit_by = origin.is_none().then_some(Time::ZERO);
-            self.owned.insert(
-                partition,
-                Owned {
-                    metadata,
-                    commit_by,
-                    origin,
-                    located,
-                    lanes,
-                    retries,
-                    leaving: false,
-                },
-            );
+            self.owned.insert(partition, owned);
+        }
+    }
+
+    /// Where the stream begins on a partition that has no metadata of ours.
+    fn origin(
+        &self,
+        partition: TopicPartition,
+        committed: Option<i64>,
+        first_partitions: u32,
+        survey: &Survey,
+    ) -> Origin {
+        match committed {
+            _ if survey.of_old_topic.contains(&partition) => Origin::NewPartition,
+            Some(offset) => Origin::Offset(offset),
+            None if partition.index as u32 >= first_partitions => Origin::NewPartition,
+            None if self.recreated_topics.contains(&partition.topic) => Origin::NewPartition,
+            None => Origin::StreamStart,
+        }
+    }
+
+    /// Drops the done entries of blocks that no sibling has open, where every sibling could be read.
+    fn forget_needless_done(&mut self, survey: &Survey) {
+        let mut open_blocks = BTreeSet::new();
+        for (_, metadata) in survey.ours() {
+            for (view, cursor) in &metadata.cursors {
+                if let Some(open) = &cursor.open {
+                    open_blocks.insert((open.manifest.id, view));
+                }
+            }
+        }
+        let fully_read = survey.fully_read_topics();
+        for (partition, owned) in &mut self.owned {
+            if fully_read.contains(&partition.topic)
+                && owned.metadata.done_topics.is_subset(&fully_read)
+            {
+                owned
+                    .metadata
+                    .retain_done(|done| open_blocks.contains(&(done.block, &done.view)));
+            }
         }
     }
 
@@ -253,78 +264,6 @@ impl<B> Ledger<B> {
                 self.close(now, block, &view)
             } else {
                 self.record(block, &view, now)
-            }
-        }
-    }
-
-    /// Gives a cursor to each view without one, or returns the question that must be answered first.
-    pub(crate) fn place_views(&mut self, now: Time) -> Option<Action<B>> {
-        let mut unknown = BTreeMap::<Start, Vec<Partition>>::new();
-        let views = &self.settings.views;
-        for (partition, owned) in &mut self.owned {
-            let cursors = &owned.metadata.cursors;
-            let new = views
-                .iter()
-                .filter(|view| !cursors.contains_key(&view.name));
-            let offsets = new.map(|view| {
-                let start = match (owned.origin, view.start) {
-                    (Some(Origin::NewPartition), _) => Start::Earliest,
-                    (_, Some(start)) => start,
-                    (Some(Origin::StreamStart), _) => self.settings.start,
-                    (Some(Origin::Offset(offset)), _) => return Ok((view, offset)),
-                    (None, _) => {
-                        let lead = views
-                            .iter()
-                            .filter_map(|view| cursors.get(&view.name))
-                            .map(|cursor| cursor.offset)
-                            .max();
-                        return Ok((
-                            view,
-                            lead.or(cursors.values().map(|cursor| cursor.offset).max())
-                                .unwrap_or(0),
-                        ));
-                    }
-                };
-                owned
-                    .located
-                    .get(&start)
-                    .map(|offset| (view, *offset))
-                    .ok_or(start)
-            });
-            // All at once, so that a crash cannot leave a view to start at another's offset.
-            match offsets.collect::<Result<Vec<_>, Start>>() {
-                Err(start) => unknown.entry(start).or_default().push(*partition),
-                Ok(offsets) if offsets.is_empty() => {}
-                Ok(offsets) => {
-                    let cursors = offsets
-                        .into_iter()
-                        .map(|(view, offset)| (view.name.clone(), Cursor::at(offset)));
-                    owned.metadata.cursors.extend(cursors);
-                    owned.origin = None;
-                    owned.located.clear();
-                    owned.commit_before(now);
-                }
-            }
-        }
-        unknown
-            .pop_first()
-            .map(|(start, partitions)| Action::Locate { start, partitions })
-    }
-
-    /// `offsets` is `None` if Kafka did not answer.
-    pub fn handle_located(
-        &mut self,
-        now: Time,
-        start: Start,
-        offsets: Option<&BTreeMap<Partition, i64>>,
-    ) {
-        self.touch();
-        if offsets.is_none() {
-            self.kafka_retry_at = now + KAFKA_RETRY;
-        }
-        for (partition, offset) in offsets.into_iter().flatten() {
-            if let Some(owned) = self.owned.get_mut(partition) {
-                owned.located.insert(start, *offset);
             }
         }
     }

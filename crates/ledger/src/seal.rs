@@ -5,27 +5,29 @@ use std::sync::Arc;
 
 use crate::blocks::{Block, Duty, Rows, Step};
 use crate::encoding::{DONE_BYTES, LONE_BLOCK_BYTES, MAX_BYTES};
+use crate::lanes::LaneKind;
 use crate::recovery::SURVEY_INTERVAL;
 use crate::{
-    Action, BlockId, Generations, Ledger, Manifest, Metadata, Open, Partition, Range, Time,
-    ViewName,
+    Action, BlockId, Generations, Ledger, Manifest, Metadata, Open, Range, Time, TopicId,
+    TopicName, TopicPartition, ViewName,
 };
 
 /// A lane with batches, none of whose views has a block open.
 #[derive(Clone, Copy)]
 struct Ready {
     since: Time,
-    partition: Partition,
+    partition: TopicPartition,
     lane: usize,
     messages: usize,
     bytes: usize,
-    /// It has reached the lane ahead, and joins it by sealing.
-    caught_up: bool,
+    /// It has failed, is short of memory, or has reached the lane ahead, which it joins by sealing.
+    urgent: bool,
 }
 
 impl<B> Ledger<B> {
     pub(crate) fn seal_blocks(&mut self, now: Time) {
-        self.queued = (0, 0);
+        self.queued_messages = 0;
+        self.queued_bytes = 0;
         for (views, mut ready) in self.ready_lanes(now) {
             ready.sort_by_key(|lane| (lane.since, lane.partition));
             while let Some(oldest) = ready.first() {
@@ -33,10 +35,10 @@ impl<B> Ledger<B> {
                     (sum.0 + lane.messages, sum.1 + lane.bytes)
                 });
                 let due = oldest.since + self.settings.flush;
-                let full =
-                    messages >= self.settings.block_messages || bytes >= self.settings.block_bytes;
-                if !(full || due <= now || self.hurry || ready.iter().any(|lane| lane.caught_up)) {
-                    self.queued = (self.queued.0 + messages, self.queued.1 + bytes);
+                let full = messages >= self.settings.block_messages || bytes >= self.block_bytes();
+                if !(full || due <= now || self.flush_now || ready.iter().any(|lane| lane.urgent)) {
+                    self.queued_messages += messages;
+                    self.queued_bytes += bytes;
                     self.wake_by(due);
                     break;
                 }
@@ -87,16 +89,16 @@ impl<B> Ledger<B> {
                 let Some(first) = lane.batches.front() else {
                     continue;
                 };
+                let caught_up = owned
+                    .lane_ahead(at)
+                    .is_some_and(|ahead| ahead.sealed == lane.end());
                 groups.entry(lane.views.clone()).or_default().push(Ready {
                     since: first.since,
                     partition,
                     lane: at,
                     messages: lane.batches.iter().map(|batch| batch.messages).sum(),
                     bytes: lane.batches.iter().map(|batch| batch.bytes).sum(),
-                    caught_up: owned
-                        .lanes
-                        .get(at + 1)
-                        .is_some_and(|ahead| ahead.sealed == lane.end()),
+                    urgent: caught_up || lane.seal_now || lane.kind == LaneKind::Failed,
                 });
             }
         }
@@ -113,6 +115,7 @@ impl<B> Ledger<B> {
             let manifest = Arc::new(Manifest {
                 id,
                 sealed_at: now.as_secs(),
+                topic_ids: self.topic_ids_of(&ranges),
                 ranges,
             });
             if cuts
@@ -136,13 +139,13 @@ impl<B> Ledger<B> {
             let Some(owned) = self.owned.get_mut(&ready.partition) else {
                 continue;
             };
-            batches.extend(
-                owned.lanes[ready.lane]
-                    .batches
-                    .drain(..count)
-                    .map(|batch| batch.output),
-            );
-            owned.lanes[ready.lane].sealed = range.end;
+            let lane = &mut owned.lanes[ready.lane];
+            batches.extend(lane.batches.drain(..count).map(|batch| batch.output));
+            lane.sealed = range.end;
+            lane.seal_now = false;
+            if lane.kind == LaneKind::Alone {
+                owned.on_probation.retain(|view| !views.contains(view));
+            }
             owned.metadata = metadata;
             owned.commit_before(now);
         }
@@ -178,8 +181,7 @@ impl<B> Ledger<B> {
             let lane = &self.owned[&ready.partition].lanes[ready.lane];
             let taken = lane.batches.iter().take_while(|batch| {
                 let room = messages == 0
-                    || (messages < self.settings.block_messages
-                        && bytes < self.settings.block_bytes);
+                    || (messages < self.settings.block_messages && bytes < self.block_bytes());
                 (messages, bytes) = (messages + batch.messages, bytes + batch.bytes);
                 room
             });
@@ -199,6 +201,15 @@ impl<B> Ledger<B> {
         cuts
     }
 
+    /// What a manifest with these ranges must say of their topics.
+    fn topic_ids_of(&self, ranges: &[Range]) -> BTreeMap<TopicName, TopicId> {
+        let topics = ranges.iter().map(|range| range.partition.topic);
+        let ids: BTreeMap<_, _> = topics
+            .map(|topic| (topic, self.topic_id(topic).unwrap_or_default()))
+            .collect();
+        if ids.len() > 1 { ids } else { BTreeMap::new() }
+    }
+
     fn fingerprint(&self, view: &str) -> u64 {
         self.active(view).map_or(0, |view| view.fingerprint)
     }
@@ -206,7 +217,7 @@ impl<B> Ledger<B> {
     /// The partition's metadata with this block open for these views.
     fn opened(
         &self,
-        partition: Partition,
+        partition: TopicPartition,
         views: &[ViewName],
         manifest: &Arc<Manifest>,
     ) -> Metadata {
@@ -227,13 +238,19 @@ impl<B> Ledger<B> {
     }
 
     /// A wide block must leave every view room for a block of one partition, so that held views crowd out none.
-    fn has_room(&self, partition: Partition, views: &[ViewName], manifest: &Arc<Manifest>) -> bool {
+    fn has_room(
+        &self,
+        partition: TopicPartition,
+        views: &[ViewName],
+        manifest: &Arc<Manifest>,
+    ) -> bool {
         let metadata = self.opened(partition, views, manifest);
         let kept = if manifest.ranges.len() > 1 {
             2 * DONE_BYTES + LONE_BLOCK_BYTES
         } else {
             DONE_BYTES
         };
-        metadata.bytes().len() + self.settings.views.len() * kept <= MAX_BYTES
+        let (_, bytes) = metadata.bytes(partition.topic);
+        bytes.len() + self.settings.views.len() * kept <= MAX_BYTES
     }
 }

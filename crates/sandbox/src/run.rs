@@ -142,6 +142,11 @@ impl<T> Run<T> {
         Ok(Progress::Done)
     }
 
+    /// What the calls so far gave.
+    pub fn pieces(&self) -> &[T] {
+        &self.outcome.pieces
+    }
+
     /// What the calls gave, once the run is [`Progress::Done`].
     pub fn finish(self) -> Outcome<T> {
         self.outcome

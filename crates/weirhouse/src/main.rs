@@ -3,13 +3,13 @@
 mod admin;
 mod commands;
 mod config;
+mod log;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand, ValueEnum};
-use tracing_subscriber::EnvFilter;
+use clap::{CommandFactory, Parser, Subcommand};
+use log::{Log, LogFormat};
 
 /// It also replaces `malloc` for librdkafka, which allocates on one thread and frees on another for every message.
 #[global_allocator]
@@ -34,15 +34,9 @@ struct Cli {
     command: Command,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum LogFormat {
-    Text,
-    Json,
-}
-
 #[derive(Subcommand)]
 enum Command {
-    /// Move messages from Kafka into ClickHouse. SIGTERM drains, and SIGHUP reloads the views
+    /// Move messages from Kafka into ClickHouse. SIGTERM drains, and SIGHUP reloads the streams
     Run(commands::run::Arguments),
     /// Check the config, plugins, topics, tables and deduplication, consuming nothing
     Check(commands::check::Arguments),
@@ -77,29 +71,16 @@ fn main() -> ExitCode {
         log_format,
         command,
     } = Cli::parse();
-    let default = if matches!(command, Command::Try(_)) {
-        "info,plugin=debug"
-    } else {
-        "info"
+    let log = match &command {
+        Command::Run(_) => Log::start_for_host(log_format),
+        Command::Try(_) => Log::start_for_command(log_format, "info,plugin=debug"),
+        _ => Log::start_for_command(log_format, "info"),
     };
-    let filter = EnvFilter::try_from_env("WEIRHOUSE_LOG").unwrap_or_else(|_| default.into());
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_target(false);
-    match (log_format, &command) {
-        (LogFormat::Json, _) => log.json().flatten_event(true).with_span_list(false).init(),
-        (_, Command::Run(_)) => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        _ => log
-            .with_ansi(std::io::stderr().is_terminal())
-            .without_time()
-            .init(),
-    }
-    let as_json = log_format == LogFormat::Json;
+    let dropped_lines = log.dropped_lines();
     let work = std::thread::Builder::new()
-        .stack_size(weirhouse_pipeline::STACK_BYTES)
+        .stack_size(weirhouse_runtime::scheduler::STACK_BYTES)
         .spawn(move || match command {
-            Command::Run(arguments) => commands::run::run(&config, &arguments),
+            Command::Run(arguments) => commands::run::run(&config, &arguments, dropped_lines),
             Command::Check(arguments) => commands::check::run(&config, &arguments),
             Command::Try(arguments) => commands::try_file::run(&config, &arguments),
             Command::Ddl(arguments) => commands::ddl::run(&config, &arguments),
@@ -125,11 +106,7 @@ fn main() -> ExitCode {
     match error.downcast_ref::<std::io::Error>() {
         // The reader of our output has seen enough, as `head` does.
         Some(error) if error.kind() == std::io::ErrorKind::BrokenPipe => return ExitCode::SUCCESS,
-        _ if as_json => tracing::error!("{error:#}"),
-        _ => eprintln!(
-            "error: {}",
-            commands::output::printable(&format!("{error:#}"))
-        ),
+        _ => log.report_failure(&error),
     }
     ExitCode::FAILURE
 }

@@ -66,6 +66,29 @@ impl Kafka {
              log.index.size.max.bytes=1048576\n{more}",
             data.display()
         );
+        Self::format_and_launch(folder, port, &properties, format)
+    }
+
+    /// Starts a second broker in this node's cluster, with the id 2.
+    pub fn add_broker(&self) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let port = free_ports()?;
+        let properties = format!(
+            "process.roles=broker\nnode.id=2\ncontroller.quorum.voters=1@127.0.0.1:{}\ncontroller.listener.names=CONTROLLER\n\
+             listeners=PLAINTEXT://127.0.0.1:{port}\nlog.dirs={}\nauto.create.topics.enable=false\n\
+             log.cleaner.dedupe.buffer.size=8388608\n",
+            self.port + 1,
+            folder.path().join("data").display()
+        );
+        Self::format_and_launch(folder, port, &properties, &[])
+    }
+
+    fn format_and_launch(
+        folder: TempDir,
+        port: u16,
+        properties: &str,
+        format: &[String],
+    ) -> Result<Self> {
         let file = folder.path().join("server.properties");
         std::fs::write(&file, properties)?;
         run(java("kafka.tools.StorageTool")?
@@ -279,6 +302,23 @@ impl Brokers {
             .map_err(|error| anyhow!("cannot create a topic: {error:?}"))?;
         self.wait_for_partition(name, partitions - 1)
             .map(|()| partitions)
+    }
+
+    /// Makes topics of one partition each, in one request.
+    pub fn create_topics(&self, names: &[String]) -> Result<()> {
+        let topics: Vec<NewTopic<'_>> = names
+            .iter()
+            .map(|name| NewTopic::new(name, 1, TopicReplication::Fixed(1)))
+            .collect();
+        let results =
+            self.admin(async |admin, options| admin.create_topics(&topics, options).await)??;
+        ensure!(
+            results.iter().all(Result::is_ok),
+            "cannot create topics: {results:?}"
+        );
+        names
+            .last()
+            .map_or(Ok(()), |name| self.wait_for_partition(name, 0))
     }
 
     pub fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {

@@ -134,6 +134,11 @@ impl Process {
         )
     }
 
+    /// How many threads it has now. It needs Linux.
+    pub fn threads(&self) -> Result<usize> {
+        Ok(std::fs::read_dir(format!("/proc/{}/task", self.child.id()))?.count())
+    }
+
     /// Waits for it to succeed, and returns its CPU seconds and its peak memory in MiB. It needs Linux.
     pub fn measure(mut self) -> Result<(f64, f64)> {
         let mut peak = 0.0;

@@ -12,7 +12,7 @@ use crate::columns::{Part, stream_rules};
 use crate::format::Plan;
 use crate::registry::Stop;
 use crate::virtuals::{self, Virtual};
-use crate::{Limits, Messages, Outage, SchemaLookup, Spec, SpecError};
+use crate::{Limits, Messages, SchemaLookup, SchemaPending, Spec, SpecError};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy)]
@@ -172,7 +172,11 @@ impl Decoder {
     }
 
     /// Decodes all the messages, whatever memory that takes.
-    pub fn decode(&self, messages: &Messages, origin: Origin<'_>) -> Result<Decoded, Outage> {
+    pub fn decode(
+        &self,
+        messages: &Messages,
+        origin: Origin<'_>,
+    ) -> Result<Decoded, SchemaPending> {
         self.decode_within(messages, 0..messages.len(), origin, MemoryLimit::NONE)
     }
 
@@ -185,7 +189,7 @@ impl Decoder {
         indexes: Range<usize>,
         origin: Origin<'_>,
         limit: MemoryLimit,
-    ) -> Result<Decoded, Outage> {
+    ) -> Result<Decoded, SchemaPending> {
         let mut batch = BatchBuilder::new(self, origin, limit.bytes);
         let mut message_of_row = Vec::with_capacity(indexes.len());
         let mut failures = Vec::new();
@@ -198,8 +202,8 @@ impl Decoder {
                     batch.truncate(rows_before);
                     let is_first = index == indexes.start;
                     match stop {
-                        Stop::Outage(outage) if is_first => return Err(outage),
-                        Stop::Outage(_) => break,
+                        Stop::SchemaPending(pending) if is_first => return Err(pending),
+                        Stop::SchemaPending(_) => break,
                         Stop::Bad(_) if batch.is_full() => {
                             if is_first && limit.is_final {
                                 failures.push(Failure {

@@ -4,25 +4,27 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use weirhouse_ledger::*;
+use weirhouse_model::*;
 
 use crate::model::Row;
 use crate::world::{Sabotage, World};
 
 pub struct Host {
     pub ledger: Ledger<Vec<Row>>,
-    pub owned: BTreeSet<Partition>,
+    pub owned: BTreeSet<TopicPartition>,
     /// The group generation that its commits carry.
     pub generation: u64,
     /// Frozen until then, as by SIGSTOP.
     pub frozen_until: Time,
     pub expelled: bool,
     /// Partitions that it has been asked to give up, and its deadline.
-    pub leaving: Option<(Vec<Partition>, Time)>,
+    pub leaving: Option<(Vec<TopicPartition>, Time)>,
     pub actions: VecDeque<Action<Vec<Row>>>,
     /// A commit that timed out and is still on its way.
     pub late: Option<(u64, Vec<Commit>)>,
     pub lanes: BTreeMap<LaneId, (i64, Arc<[ViewName]>)>,
     pub rows: BTreeMap<(BlockId, ViewName), Vec<Row>>,
+    locates: Vec<(Start, Vec<TopicPartition>)>,
     replays: Vec<(Arc<Manifest>, ViewName)>,
     pub inserts: Vec<Insert>,
     /// Tokens that it found spent, until Kafka has the next generation.
@@ -49,7 +51,7 @@ impl Host {
     pub fn new(settings: Settings, seed: u64) -> Self {
         let mut ids = fastrand::Rng::with_seed(seed);
         let (owned, actions, lanes, rows, replays, inserts, spent) = Default::default();
-        let ledger = Ledger::new(settings, 7, move || ids.u128(..));
+        let ledger = Ledger::new(settings, move || ids.u128(..));
         let (generation, frozen_until, expelled, leaving, late) = Default::default();
         Self {
             ledger,
@@ -62,6 +64,7 @@ impl Host {
             late,
             lanes,
             rows,
+            locates: Vec::new(),
             replays,
             inserts,
             spent,
@@ -78,28 +81,21 @@ impl Host {
         }
         Ok(match world.rng.u8(..3) {
             0 => self.read(world),
-            1 => self.replay(world),
+            1 => self.locate(world) || self.replay(world),
             _ => self.insert(world)?,
         })
     }
 
     fn carry_out(&mut self, action: Action<Vec<Row>>, world: &mut World) -> Result<(), String> {
         match action {
-            Action::Survey => {
+            Action::Survey(topics) => {
                 self.land_late_commit(world)?;
                 let answered = !world.fault(10);
+                let offsets = world.kafka.offsets(&topics);
                 self.ledger
-                    .handle_survey(world.now, answered.then_some(&world.kafka.stored));
+                    .handle_survey(world.now, answered.then_some(&offsets));
             }
-            Action::Locate { start, partitions } => {
-                let offsets = partitions
-                    .into_iter()
-                    .map(|partition| (partition, 0))
-                    .collect();
-                let answered = !world.fault(10);
-                self.ledger
-                    .handle_located(world.now, start, answered.then_some(&offsets));
-            }
+            Action::Locate { start, partitions } => self.locates.push((start, partitions)),
             Action::Commit(commits) => {
                 self.land_late_commit(world)?;
                 let clean = self.commit(commits, world)?;
@@ -191,14 +187,14 @@ impl Host {
             .iter_mut()
             .filter(|_| world.sabotage == Sabotage::NoManifest)
         {
-            let mut metadata = Metadata::decode(commit.metadata.as_bytes())
+            let mut metadata = Metadata::decode(commit.metadata.as_bytes(), commit.partition.topic)
                 .unwrap()
                 .unwrap();
             metadata
                 .cursors
                 .values_mut()
                 .for_each(|cursor| cursor.open = None);
-            commit.metadata = metadata.encode();
+            commit.metadata = metadata.encode(commit.partition.topic);
         }
         if world.fault(15) {
             self.late = Some((self.generation, commits));
@@ -210,7 +206,7 @@ impl Host {
             world.note("partial commit", format_args!("{}", commits.len()));
         }
         for commit in &commits {
-            let metadata = Metadata::decode(commit.metadata.as_bytes())
+            let metadata = Metadata::decode(commit.metadata.as_bytes(), commit.partition.topic)
                 .unwrap()
                 .unwrap();
             world.note("commit", format_args!("{} {metadata:?}", commit.partition));
@@ -232,12 +228,23 @@ impl Host {
         Ok(!partial && !world.fault(15))
     }
 
+    fn locate(&mut self, world: &mut World) -> bool {
+        let Some((start, partitions)) = self.locates.pop() else {
+            return false;
+        };
+        let answered = partitions.iter().filter(|_| !world.fault(10));
+        let offsets = answered.map(|partition| (*partition, 0)).collect();
+        self.ledger
+            .handle_located(world.now, start, &partitions, &offsets);
+        true
+    }
+
     fn read(&mut self, world: &mut World) -> bool {
         let limit = |lane: &LaneId| {
             self.ledger
                 .limit(*lane)
                 .unwrap_or(i64::MAX)
-                .min(world.kafka.logs[lane.partition as usize].end)
+                .min(world.kafka.logs[&lane.partition].end)
         };
         let behind: Vec<_> = self
             .lanes

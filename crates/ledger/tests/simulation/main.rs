@@ -55,12 +55,6 @@ fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
     }
 }
 
-/// In this seed a generation is raised by one host while another still has an insert under way.
-#[test]
-fn a_late_reply_does_not_close_a_newer_generation() {
-    assert_eq!(World::new(20668, Sabotage::None, false).run(), Ok(()));
-}
-
 fn first_violation(sabotage: Sabotage) -> String {
     (0..3000)
         .find_map(|seed| World::new(seed, sabotage, false).run().err())

@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weirhouse_ledger::{BlockId, Commit, END, Metadata, Partition, Stored, ViewName};
+use weirhouse_ledger::{END, GroupOffsets, Metadata, TopicOffsets};
+use weirhouse_model::{
+    BlockId, Commit, Committed, Range, TopicId, TopicName, TopicPartition, ViewName,
+};
 
-pub type Row = (Partition, i64);
+pub type Row = (TopicPartition, i64);
 
 #[derive(Default)]
 pub struct Log {
@@ -15,8 +18,8 @@ pub struct Log {
 
 #[derive(Default)]
 pub struct Kafka {
-    pub logs: Vec<Log>,
-    pub stored: BTreeMap<Partition, Stored>,
+    pub logs: BTreeMap<TopicPartition, Log>,
+    pub stored: BTreeMap<TopicPartition, Committed>,
     /// The broker checks a commit's generation, and not who owns its partitions.
     pub generation: u64,
 }
@@ -24,20 +27,45 @@ pub struct Kafka {
 impl Kafka {
     pub fn rows(
         &self,
-        partition: Partition,
+        partition: TopicPartition,
         start: i64,
         end: i64,
     ) -> impl Iterator<Item = Row> + '_ {
-        let offsets = self.logs[partition as usize].offsets.iter();
+        let offsets = self.logs[&partition].offsets.iter();
         offsets
             .filter(move |offset| (start..end).contains(offset))
             .map(move |offset| (partition, *offset))
     }
 
+    /// New partitions go to two topics in turn, so that blocks span both.
     pub fn add_partition(&mut self) {
-        self.stored
-            .insert(self.logs.len() as Partition, Stored::default());
-        self.logs.push(Log::default());
+        let count = self.logs.len();
+        let partition = TopicName::new(["a", "b"][count % 2]).partition(count as i32 / 2);
+        self.stored.insert(partition, Committed::default());
+        self.logs.insert(partition, Log::default());
+    }
+
+    pub fn topics(&self) -> Vec<TopicName> {
+        self.logs.keys().map(|partition| partition.topic).collect()
+    }
+
+    pub fn offsets(&self, topics: &[TopicName]) -> GroupOffsets {
+        let offsets_of = |topic: TopicName| {
+            let stored = self
+                .stored
+                .iter()
+                .filter(|(partition, _)| partition.topic == topic);
+            let partitions =
+                stored.map(|(partition, committed)| (partition.index, committed.clone()));
+            TopicOffsets::Present {
+                id: TopicId(7),
+                partitions: partitions.collect(),
+            }
+        };
+        topics
+            .iter()
+            .map(|topic| (*topic, offsets_of(*topic)))
+            .collect()
     }
 
     /// Applies a commit, and checks that no cursor in it passes a row that is not stored.
@@ -49,7 +77,7 @@ impl Kafka {
         if commit.metadata.len() > 4096 {
             return Err(format!("metadata of {} characters", commit.metadata.len()));
         }
-        let metadata = Metadata::decode(commit.metadata.as_bytes())
+        let metadata = Metadata::decode(commit.metadata.as_bytes(), commit.partition.topic)
             .unwrap()
             .unwrap();
         if metadata
@@ -76,7 +104,7 @@ impl Kafka {
         }
         self.stored.insert(
             commit.partition,
-            Stored {
+            Committed {
                 offset: Some(commit.offset),
                 metadata: commit.metadata.clone().into(),
             },
@@ -90,7 +118,7 @@ impl Kafka {
 pub struct Table {
     pub rows: BTreeSet<Row>,
     tokens: BTreeSet<(BlockId, u8, i64)>,
-    last: BTreeMap<(Partition, i64), i64>,
+    last: BTreeMap<(TopicPartition, i64), i64>,
     /// Rows under a spent token, which the next generation may repeat or bring late.
     pub resent: BTreeSet<Row>,
     /// Rows under a spent token. Losing them is the documented gap, until they are in `must_arrive`.
@@ -124,7 +152,7 @@ impl Table {
     }
 
     /// What an operator does before a rewind.
-    pub fn delete(&mut self, range: weirhouse_ledger::Range) {
+    pub fn delete(&mut self, range: Range) {
         for rows in [&mut self.rows, &mut self.at_risk, &mut self.must_arrive] {
             rows.retain(|row| row.0 != range.partition || row.1 < range.start);
         }

@@ -2,19 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use weirhouse_ledger::{Commit, Cursors};
+use weirhouse_ledger::Cursors;
+use weirhouse_model::Commit;
 
 use crate::model::Table;
 use crate::world::World;
 
 pub fn edit(world: &mut World) -> Result<(), String> {
     let view = world.rng.choice(world.tables.keys()).unwrap().clone();
-    let mut cursors = Cursors::read(&world.kafka.stored, 7).unwrap();
+    let mut cursors = Cursors::read(&world.kafka.offsets(&world.kafka.topics())).unwrap();
     let table = world.tables.get_mut(&view).unwrap();
     let event = match world.rng.u8(..4) {
         0 => {
             let to: BTreeMap<_, _> = cursors
-                .0
+                .partitions
                 .keys()
                 .map(|partition| (*partition, world.rng.i64(0..20)))
                 .collect();
@@ -26,7 +27,7 @@ pub fn edit(world: &mut World) -> Result<(), String> {
         }
         // Alone, a view leaves its offset behind, as another consumer would.
         1 if cursors
-            .0
+            .partitions
             .values()
             .all(|metadata| metadata.cursors.keys().any(|other| *other != view)) =>
         {
@@ -51,21 +52,21 @@ pub fn edit(world: &mut World) -> Result<(), String> {
     world.note(event, format_args!("{view} {cursors:?}"));
     // A skip that is cut short must be finished by the hosts.
     let partial = event == "skip" && world.rng.bool();
-    let before = Cursors::read(&world.kafka.stored, 7).unwrap();
+    let before = Cursors::read(&world.kafka.offsets(&world.kafka.topics())).unwrap();
     for (&partition, metadata) in cursors
-        .0
+        .partitions
         .iter()
-        .filter(|(partition, metadata)| before.0[partition] != **metadata)
+        .filter(|(partition, metadata)| before.partitions[partition] != **metadata)
     {
         let commit = Commit {
             partition,
             offset: metadata.offset(|_| true).unwrap(),
-            metadata: metadata.encode(),
+            metadata: metadata.encode(partition.topic),
         };
         if partial && world.rng.bool() {
             // The hosts may then store what is also a dead letter, if no sibling says that it is done.
             let table = world.tables.get_mut(&view).unwrap();
-            let cursor = |cursors: &Cursors| cursors.0[&partition].cursors[&view].offset;
+            let cursor = |cursors: &Cursors| cursors.partitions[&partition].cursors[&view].offset;
             table.resent.extend(
                 world
                     .kafka

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use weirhouse_ledger::*;
+use weirhouse_model::*;
 
 use crate::host::{Host, Insert};
 use crate::model::{Kafka, Table};
@@ -34,7 +35,7 @@ pub struct World {
     orphans: Vec<Insert>,
     eager: bool,
     /// Where a backfill's partitions end.
-    ends: Option<Vec<i64>>,
+    ends: Option<BTreeMap<TopicPartition, i64>>,
     stormy: bool,
     trace: bool,
 }
@@ -55,7 +56,7 @@ impl World {
             block_messages: rng.usize(2..30),
             block_bytes: usize::MAX,
             block_partitions: rng.usize(1..=4),
-            patience: Duration::from_millis(rng.u64(100..2000)),
+            slow_insert: Duration::from_millis(rng.u64(100..2000)),
             bounded: false,
         };
         let mut kafka = Kafka::default();
@@ -64,20 +65,21 @@ impl World {
         let mut ends = None;
         if rng.u8(..8) == 0 {
             (settings.bounded, settings.views) = (true, vec![view(0)]);
-            for (log, stored) in kafka.logs.iter_mut().zip(kafka.stored.values_mut()) {
+            for ((partition, log), stored) in kafka.logs.iter_mut().zip(kafka.stored.values_mut()) {
                 (log.offsets, log.end) = ((0..40).filter(|_| rng.u8(..5) > 0).collect(), 40);
                 let end = rng.i64(0..=40);
                 let cursors = [("v0".into(), Cursor::at(0)), (END.into(), Cursor::at(end))].into();
-                *stored = Stored {
+                *stored = Committed {
                     offset: Some(0),
                     metadata: Metadata {
                         cursors,
                         ..Default::default()
                     }
-                    .encode()
+                    .encode(partition.topic)
                     .into(),
                 };
-                ends.get_or_insert_with(Vec::new).push(end);
+                ends.get_or_insert_with(BTreeMap::new)
+                    .insert(*partition, end);
             }
         }
         let tables = settings
@@ -141,6 +143,7 @@ impl World {
                 .filter(|host| host.actions.is_empty() && host.inserts.is_empty())
             {
                 host.ledger.handle_settings(self.settings.clone());
+                host.ledger.handle_retry_now();
                 reloaded += 1;
             }
             self.turn()?;
@@ -180,16 +183,15 @@ impl World {
             .stored
             .values()
             .zip(&self.kafka.logs)
-            .enumerate()
-            .all(|(at, (stored, log))| {
-                let cursors = Metadata::decode(&stored.metadata)
+            .all(|(stored, (partition, log))| {
+                let cursors = Metadata::decode(&stored.metadata, partition.topic)
                     .unwrap()
                     .unwrap_or_default()
                     .cursors;
                 let end = self
                     .ends
                     .as_ref()
-                    .map_or(log.end, |ends| ends.get(at).copied().unwrap_or(0));
+                    .map_or(log.end, |ends| ends.get(partition).copied().unwrap_or(0));
                 stored.offset == Some(end)
                     && self
                         .tables
@@ -216,7 +218,7 @@ impl World {
         let host = self.rng.choice(0..self.hosts.len());
         match (self.rng.u32(..1000), host) {
             (..120, _) => {
-                let log = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
+                let log = self.rng.choice(self.kafka.logs.values_mut()).unwrap();
                 log.offsets
                     .extend((self.rng.u8(..5) > 0).then_some(log.end));
                 log.end += 1;
@@ -257,6 +259,16 @@ impl World {
                 self.note("reload", format_args!("{at}"));
                 let settings = self.other_settings();
                 self.hosts[at].ledger.handle_settings(settings);
+                self.hosts[at].ledger.handle_retry_now();
+            }
+            (148..156, Some(at)) if self.hosts[at].actions.is_empty() => {
+                let view = self.rng.choice(self.tables.keys()).unwrap().clone();
+                let ledger = &mut self.hosts[at].ledger;
+                match self.rng.u8(..3) {
+                    0 => ledger.handle_slow_view(&view, self.rng.bool()),
+                    1 => ledger.handle_memory_shortage(&[view]),
+                    _ => ledger.handle_view_changed(&view),
+                }
             }
             (146, _) if self.kafka.logs.len() < 6 => self.kafka.add_partition(),
             (147, _) if self.ends.is_none() => {
@@ -310,15 +322,17 @@ impl World {
         let members: Vec<usize> = (0..self.hosts.len())
             .filter(|at| !self.hosts[*at].expelled)
             .collect();
-        let held: BTreeSet<Partition> = members
+        let held: BTreeSet<TopicPartition> = members
             .iter()
             .flat_map(|at| self.hosts[*at].owned.iter().copied())
             .collect();
-        let due = |partition: &Partition| {
-            !members.is_empty() && members[*partition as usize % members.len()] == at
+        let due = |partition: &TopicPartition| {
+            let number =
+                partition.index as usize * 2 + usize::from(partition.topic.as_str() == "b");
+            !members.is_empty() && members[number % members.len()] == at
         };
         let host = &mut self.hosts[at];
-        let owned: Vec<Partition> = host.owned.iter().copied().collect();
+        let owned: Vec<TopicPartition> = host.owned.iter().copied().collect();
         if host.expelled {
             host.ledger.handle_revoke(&owned);
             (host.owned, host.expelled, host.leaving) = Default::default();

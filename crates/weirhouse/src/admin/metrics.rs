@@ -4,7 +4,7 @@ use prometheus::TextEncoder;
 use prometheus::proto::{
     Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
 };
-use weirhouse_pipeline::status::{DELAY_BUCKETS, HostStatus, State, ViewStatus};
+use weirhouse_runtime::telemetry::{DELAY_BUCKETS, HostStatus, State, ViewStatus};
 
 type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -156,7 +156,14 @@ impl Families {
             &own,
             near as f64,
         );
+        self.add(
+            "lag_unknown",
+            "1 while some of the view's lag is not known.",
+            &own,
+            f64::from(view.lag_unknown),
+        );
         for cursor in &view.cursors {
+            let known = |value: f64| if cursor.lag_unknown { f64::NAN } else { value };
             let partition = cursor.partition.to_string();
             let labels = [
                 own[0],
@@ -174,13 +181,13 @@ impl Families {
                 "lag_messages",
                 "Offsets from the cursor to the partition's end.",
                 &labels,
-                cursor.lag as f64,
+                known(cursor.lag as f64),
             );
             self.add(
                 "lag_seconds",
                 "The age of the oldest unstored message.",
                 &labels,
-                cursor.lag_seconds.unwrap_or(0.0),
+                cursor.lag_seconds.unwrap_or(known(0.0)),
             );
         }
         let (mut histogram, mut metric) = (Histogram::default(), Metric::default());
@@ -229,6 +236,24 @@ pub fn render(host: &HostStatus) -> String {
         "The budget for queues, batches and blocks.",
         &[],
         host.memory_budget_bytes as f64,
+    );
+    all.add(
+        "reload_refused",
+        "1 from a refused reload until one is applied.",
+        &[],
+        f64::from(host.reload_refused.is_some()),
+    );
+    all.add(
+        "reload_waiting",
+        "1 while a reload waits for an outage to end.",
+        &[],
+        f64::from(host.reload_waiting.is_some()),
+    );
+    all.add(
+        "log_lines_dropped_total",
+        "Log lines that stderr did not take in time.",
+        &[],
+        host.log_lines_dropped as f64,
     );
     for stream in &host.streams {
         let own = [("stream", &*stream.name)];

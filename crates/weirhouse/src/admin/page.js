@@ -72,10 +72,11 @@ function notices(title, list, unnamed) {
 }
 
 function stream(status) {
-  const rows = status.views.flatMap(({ name, state, trouble, lag, lag_seconds, counts, cursors }, at) => {
+  const rows = status.views.flatMap(({ name, state, trouble, lag, lag_unknown, lag_seconds, counts, cursors }, at) => {
     const label = [element("span", { style: `color: ${colour(at)}` }, "● "), name];
-    const numbers = [lag, lag_seconds ?? 0, counts.rows_in, counts.rows_out, counts.rows_rejected + counts.messages_rejected];
-    const own = row([label, element("b", { class: state }, state.replace("_", " ")), ...numbers.map(whole)]);
+    const behind = lag_unknown ? ["unknown", "unknown"] : [lag, lag_seconds ?? 0].map(whole);
+    const numbers = [counts.rows_in, counts.rows_out, counts.rows_rejected + counts.messages_rejected];
+    const own = row([label, element("b", { class: state }, state.replace("_", " ")), ...behind, ...numbers.map(whole)]);
     const reasons = [trouble && `${place(trouble)}: ${trouble.reason}`, cursors.find((cursor) => cursor.retention)?.retention];
     return [own, ...reasons.filter(Boolean).map((text) => element("tr", {}, element("td", { colspan: 7, class: `reason ${state}` }, text)))];
   });

@@ -1,12 +1,12 @@
 //! `weirhouse check`: everything that `run` checks at start, without joining the group.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
-use weirhouse_pipeline::jobs::{Sampled, SampledReject};
-use weirhouse_pipeline::{Checked, Host, Program};
+use weirhouse_ops::Connections;
+use weirhouse_ops::sample::{Sampled, SampledReject, sample};
+use weirhouse_runtime::prepare::{LostColumns, Prepared};
 
 use super::output::{say, say_json};
 use crate::config::Config;
@@ -64,81 +64,104 @@ struct Report {
 }
 
 impl Report {
-    fn add_stream(&mut self, config: &Config, at: usize, host: &Arc<Host>, sample: Option<u32>) {
-        let stream = &config.streams[at];
-        let Checked {
-            program,
-            topics,
-            warnings,
-        } = match host.check(stream.clone()) {
-            Ok(checked) => checked,
-            Err(problems) => {
+    fn add_stream(
+        &mut self,
+        config: &Config,
+        index: usize,
+        connections: &Connections,
+        sample_size: Option<u32>,
+    ) {
+        let stream = &config.streams[index];
+        let prepared = match connections.check(stream, LostColumns::Accept) {
+            Ok(prepared) => Some(prepared),
+            Err(errors) => {
                 self.errors.extend(
-                    problems
+                    errors
                         .chunks(1)
-                        .map(|problem| config.problems(at, problem).to_string()),
+                        .map(|error| config.explain(index, error).to_string()),
                 );
                 // Tables may not be ready before a move, and the sample is wanted then most of all.
-                let Some(program) = sample.and_then(|_| config.program(at, &host.sandbox).ok())
-                else {
+                if sample_size.is_none()
+                    || config.offline(index, &connections.host.sandbox).is_err()
+                {
                     return;
-                };
-                Checked {
-                    program: Program {
-                        views: Vec::new(),
-                        ..program
-                    },
-                    topics: Vec::new(),
-                    warnings: Vec::new(),
                 }
+                None
             }
         };
-        self.warnings.extend(warnings);
         self.lines.push(format!("stream {}", stream.name));
-        let topics = stream.topics.iter().zip(topics).map(|(name, topic)| {
-            self.lines
-                .push(format!("  topic {name}, {} partitions", topic.partitions));
-            json!({ "name": name, "partitions": topic.partitions })
-        });
-        let topics: Vec<_> = topics.collect();
-        let views = program.views.iter().map(|view| {
+        let topics = prepared
+            .as_ref()
+            .map_or(Vec::new(), |prepared| self.add_topics(prepared));
+        let views = prepared
+            .as_ref()
+            .map_or(Vec::new(), |prepared| self.add_views(prepared));
+        let mut sampled = None;
+        if let Some(count) = sample_size {
+            match sample(connections, stream, prepared.as_deref(), count) {
+                Ok(result) => self.add_sample(&stream.name, sampled.insert(result)),
+                Err(error) => self
+                    .errors
+                    .push(config.explain(index, &[error]).to_string()),
+            }
+        }
+        self.streams.push(
+            json!({ "name": stream.name, "topics": topics, "views": views, "sample": sampled }),
+        );
+    }
+
+    fn add_topics(&mut self, prepared: &Prepared) -> Vec<Value> {
+        let mut topics = Vec::new();
+        for name in &prepared.config.topics {
+            if let Some(Ok(topic)) = prepared.topics.get(name) {
+                self.lines.push(format!(
+                    "  topic {name}, {} partitions",
+                    topic.partition_count()
+                ));
+                topics
+                    .push(json!({ "name": name.as_str(), "partitions": topic.partition_count() }));
+            }
+        }
+        topics
+    }
+
+    fn add_views(&mut self, prepared: &Prepared) -> Vec<Value> {
+        self.warnings.extend(prepared.warnings.iter().cloned());
+        self.warnings
+            .extend(prepared.holds.values().map(ToString::to_string));
+        let mut views = Vec::new();
+        for view in &prepared.program.views {
             self.lines.push(format!(
                 "  view {} into {}",
                 view.name,
                 view.tables.join(", ")
             ));
-            json!({ "name": view.name, "tables": view.tables })
-        });
-        let views: Vec<_> = views.collect();
-        let sample = sample
-            .map(|count| host.sample(program.into(), count))
-            .transpose()
-            .unwrap_or_else(|problem| {
-                self.errors
-                    .push(config.problems(at, &[problem]).to_string());
-                None
-            });
-        self.lines.extend(sample.iter().flat_map(sample_lines));
-        self.warnings.extend(sample.iter().flat_map(|sample| &sample.blank_columns).map(|name| {
-            format!(
-                "no sampled message of stream {} has a value for the column {name:?}; check its name or `path`",
-                stream.name
-            )
-        }));
-        self.streams.push(
-            json!({ "name": stream.name, "topics": topics, "views": views, "sample": sample }),
-        );
+            views.push(json!({ "name": view.name, "tables": view.tables }));
+        }
+        views
+    }
+
+    fn add_sample(&mut self, stream: &str, sampled: &Sampled) {
+        self.lines.extend(sample_lines(sampled));
+        for name in &sampled.blank_columns {
+            self.warnings.push(format!("no sampled message of stream {stream} has a value for the column {name:?}; check its name or `path`"));
+        }
+    }
+
+    fn gather(&mut self, path: &Path, sample_size: Option<u32>) -> Result<()> {
+        let config = Config::load(path)?;
+        let connections = config.connect()?;
+        for index in 0..config.streams.len() {
+            self.add_stream(&config, index, &connections, sample_size);
+        }
+        Ok(())
     }
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
     let mut report = Report::default();
-    match Config::load(path).and_then(|config| Ok((super::host(&config)?, config))) {
-        Err(error) => report.errors.push(format!("{error:#}")),
-        Ok(((_runtime, host), config)) => {
-            (0..config.streams.len())
-                .for_each(|at| report.add_stream(&config, at, &host, arguments.sample));
-        }
+    if let Err(error) = report.gather(path, arguments.sample) {
+        report.errors.push(format!("{error:#}"));
     }
     let Report {
         streams,

@@ -1,20 +1,17 @@
 //! `weirhouse dead-letters`.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 use serde_json::json;
-use weirhouse_pipeline::Host;
-use weirhouse_types::quote_text;
+use weirhouse_model::ViewName;
+use weirhouse_ops::Connections;
+use weirhouse_ops::dead_letters::{self, LetterGroup, LetterSample};
+use weirhouse_ops::text::time;
+use weirhouse_runtime::StreamConfig;
 
-use super::output::{say, say_json, time};
+use super::output::{say, say_json};
 use crate::config::Config;
-
-/// Quoted values and numbers, but not a column's name or type, which differ between letters with one cause.
-const SHAPE: &str = r#"replaceRegexpAll(replaceRegexpAll(splitByChar('\n', reason)[1],
-    '(take|found|at|line|header) "(\\\\.|[^"\\\\])*"…?( \\(\\d+ bytes\\))?', '\\1 …'), '( -?|^)\\d[\\d.e+-]*\\b', ' …')"#;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -43,163 +40,123 @@ pub struct Filter {
     json: bool,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Group {
-    stream: String,
-    view: String,
-    missed_by: Vec<String>,
-    stage: String,
-    reason: String,
-    count: u64,
-    last_failed_at: u64,
-    samples: Vec<Sample>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Sample {
-    topic: String,
-    partition: u64,
-    offset: u64,
-    row: u32,
-    reason: String,
-    /// Its first 200 bytes.
-    value: String,
-}
-
-fn list(host: &Host, streams: &[&str], filter: &Filter, limit: u32) -> Result<()> {
-    let groups: Vec<Group> = match host.wait(host.server.table(&host.config.dead_letter_table)) {
-        Err(error) if error.is_missing_table() => Vec::new(),
-        table => {
-            let streams: Vec<String> = streams.iter().map(|name| quote_text(name)).collect();
-            let missed = filter
-                .view
-                .as_ref()
-                .map_or("notEmpty(missed_by)".into(), |view| {
-                    format!("has(missed_by, {})", quote_text(view))
-                });
-            let sample = "(topic, partition, offset, row, reason, left(value, 200))\
-                ::Tuple(topic String, partition UInt64, offset UInt64, row UInt32, reason String, value String)";
-            let sql = format!(
-                "SELECT stream, view, arraySort(missed_by) AS views, stage, trimLeft({SHAPE}) AS shape, count() AS letters, toUnixTimestamp(max(failed_at)), groupArray(3)({sample}) \
-                 FROM {} WHERE stream IN ({}) AND {missed} GROUP BY stream, view, views, stage, shape ORDER BY letters DESC, stream, views, shape LIMIT {limit}",
-                table?.name,
-                streams.join(", ")
-            );
-            host.wait(host.server.query_slowly(&sql))?
-        }
+fn show_group(group: &LetterGroup) -> std::io::Result<()> {
+    let views = if group.missed_by.len() == 1 {
+        "view"
+    } else {
+        "views"
     };
+    let reason = match &group.samples[..] {
+        [only] => only.reason.replace('\n', "\n  "),
+        _ => group.reason.clone(),
+    };
+    say(format!(
+        "{} in stream {}, {views} {}, stage {}, the last at {}\n  {reason}",
+        group.count,
+        group.stream,
+        group.missed_by.join(", "),
+        group.stage,
+        time(group.last_failed_at as f64)
+    ))?;
+    for LetterSample {
+        topic,
+        partition,
+        offset,
+        row,
+        value,
+        ..
+    } in &group.samples
+    {
+        say(format!(
+            "    {topic} partition {partition} offset {offset} row {row}: {}",
+            value.replace('\n', "\\n")
+        ))?;
+    }
+    Ok(())
+}
+
+fn list(connections: &Connections, streams: &[&str], filter: &Filter, limit: u32) -> Result<()> {
+    let groups = dead_letters::list(connections, streams, filter.view.as_deref(), limit)?;
     if filter.json {
         return say_json(&json!({ "groups": groups }));
     }
-    for Group {
-        stream,
-        missed_by,
-        stage,
-        reason,
-        count,
-        last_failed_at,
-        samples,
-        ..
-    } in &groups
-    {
-        let view = format!(
-            "view{} {}",
-            if missed_by.len() == 1 { "" } else { "s" },
-            missed_by.join(", ")
+    if groups.is_empty() {
+        say("There are no dead letters.")?;
+    }
+    for group in &groups {
+        show_group(group)?;
+    }
+    Ok(())
+}
+
+/// The view that was named, or else all that are not paused.
+fn chosen_views(stream: &StreamConfig, filter: &Filter) -> Vec<ViewName> {
+    let chosen = stream.views.iter().filter(|view| {
+        filter
+            .view
+            .as_ref()
+            .map_or(!view.paused, |name| *name == view.name)
+    });
+    chosen.map(|view| view.name.as_str().into()).collect()
+}
+
+fn replay(
+    connections: &Connections,
+    config: &Config,
+    streams: &[usize],
+    filter: &Filter,
+) -> Result<()> {
+    let has_views = |index: &usize| !chosen_views(&config.streams[*index], filter).is_empty();
+    let streams: Vec<usize> = streams.iter().copied().filter(has_views).collect();
+    ensure!(
+        !streams.is_empty(),
+        "the config has no such view, or all are paused; name one with --view"
+    );
+    for index in streams {
+        let stream = &config.streams[index];
+        let log_progress =
+            |done: &dead_letters::Replayed| tracing::info!(letters = done.letters, "replaying");
+        let done = dead_letters::replay(
+            connections,
+            stream,
+            &chosen_views(stream, filter),
+            log_progress,
         );
-        let reason = if let [only] = &samples[..] {
-            only.reason.replace('\n', "\n  ")
+        let dead_letters::Replayed {
+            letters,
+            rows_stored,
+            still_failing,
+        } = done.map_err(|errors| config.explain(index, &errors))?;
+        if filter.json {
+            say_json(
+                &json!({ "stream": stream.name, "letters": letters, "rows_stored": rows_stored, "still_failing": still_failing }),
+            )?;
         } else {
-            reason.clone()
-        };
-        say(format!(
-            "{count} in stream {stream}, {view}, stage {stage}, the last at {}\n  {reason}",
-            time(*last_failed_at as f64)
-        ))?;
-        for Sample {
-            topic,
-            partition,
-            offset,
-            row,
-            value,
-            ..
-        } in samples
-        {
             say(format!(
-                "    {topic} partition {partition} offset {offset} row {row}: {}",
-                value.replace('\n', "\\n")
+                "stream {}: {letters} letters replayed, {rows_stored} rows stored, {still_failing} still fail",
+                stream.name
             ))?;
         }
     }
-    Ok(if groups.is_empty() {
-        say("There are no dead letters.")
-    } else {
-        Ok(())
-    }?)
+    Ok(())
 }
 
 pub fn run(path: &Path, command: &Command) -> Result<()> {
     let (Command::List { filter, .. } | Command::Replay(filter)) = command;
     let config = Config::load(path)?;
-    let (_runtime, host) = super::host(&config)?;
-    let chosen = filter
-        .stream
-        .as_deref()
-        .map(|name| config.choose_stream(Some(name), None))
-        .transpose()?;
-    let streams = config
-        .streams
-        .iter()
-        .enumerate()
-        .filter(|(at, _)| chosen.is_none_or(|chosen| chosen == *at));
-    if let Command::List { limit, .. } = command {
-        return list(
-            &host,
-            &streams.map(|(_, stream)| &*stream.name).collect::<Vec<_>>(),
-            filter,
-            *limit,
-        );
-    }
-    let mut found = false;
-    for (at, stream) in streams {
-        let wanted = stream.views.iter().filter(|view| {
-            filter
-                .view
-                .as_ref()
-                .map_or(!view.paused, |name| *name == view.name)
-        });
-        let views: Vec<_> = wanted.map(|view| view.name.as_str().into()).collect();
-        if views.is_empty() {
-            continue;
+    let connections = config.connect()?;
+    let streams: Vec<usize> = match &filter.stream {
+        Some(name) => vec![config.choose_stream(Some(name), None)?],
+        None => (0..config.streams.len()).collect(),
+    };
+    match command {
+        Command::List { limit, .. } => {
+            let names: Vec<&str> = streams
+                .iter()
+                .map(|index| config.streams[*index].name.as_str())
+                .collect();
+            list(&connections, &names, filter, *limit)
         }
-        found = true;
-        let program = Arc::new(
-            host.prepare(stream.clone())
-                .map_err(|problems| config.problems(at, &problems))?
-                .program,
-        );
-        let done = host.replay_dead_letters(&program, &views, |done| {
-            tracing::info!(letters = done.letters, "replaying")
-        });
-        let done = done.map_err(|problem| config.problems(at, &[problem]))?;
-        let (name, letters, rows, failing) = (
-            &stream.name,
-            done.letters,
-            done.rows_stored,
-            done.still_failing,
-        );
-        match filter.json {
-            true => say_json(
-                &json!({ "stream": name, "letters": letters, "rows_stored": rows, "still_failing": failing }),
-            )?,
-            false => say(format!(
-                "stream {name}: {letters} letters replayed, {rows} rows stored, {failing} still fail"
-            ))?,
-        }
+        Command::Replay(_) => replay(&connections, &config, &streams, filter),
     }
-    ensure!(
-        found,
-        "the config has no such view, or all are paused; name one with --view"
-    );
-    Ok(())
 }

@@ -53,19 +53,3 @@ pub fn table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> St
     });
     lines.collect::<Vec<_>>().join("\n")
 }
-
-/// Seconds from the Unix epoch, in UTC.
-pub fn time(seconds: f64) -> String {
-    jiff::Timestamp::from_second(seconds as i64)
-        .unwrap_or_default()
-        .to_string()
-}
-
-pub fn duration(seconds: f64) -> String {
-    match seconds {
-        ..10.0 => format!("{seconds:.1} s"),
-        ..120.0 => format!("{seconds:.0} s"),
-        ..7200.0 => format!("{:.0} min", seconds / 60.0),
-        _ => format!("{:.1} h", seconds / 3600.0),
-    }
-}

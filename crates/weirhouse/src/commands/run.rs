@@ -1,15 +1,23 @@
 //! `weirhouse run`: the main job, and its signals.
 
-use std::path::Path;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
-use weirhouse_pipeline::{Checked, Control, Ending, Host, Problem, Stream, StreamConfig};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use weirhouse_runtime::supervisor::{
+    ConfigSource, LoadedConfig, RefusedConfig, Signal, Supervisor,
+};
+use weirhouse_runtime::telemetry::HostTelemetry;
+use weirhouse_runtime::{HostConfig, RunOptions, Until};
 
 use crate::admin::Admin;
-use crate::config::{Config, Stamps};
+use crate::config::{AdminConfig, Config, Stamps};
+use crate::log::DroppedLines;
+
+const WATCH_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,219 +29,111 @@ pub struct Arguments {
     watch: bool,
 }
 
-enum Notice {
-    Stop,
-    Reload,
-    Ended(String, Ending),
+/// The config file, with the parts of it that a reload may not change.
+struct ConfigFile {
+    path: PathBuf,
+    host: HostConfig,
+    admin: AdminConfig,
 }
 
-pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
+fn loaded(config: Config) -> LoadedConfig {
+    LoadedConfig {
+        streams: config.streams.clone(),
+        explain: Box::new(move |stream, errors| config.explain(stream, errors).to_string()),
+    }
+}
+
+impl ConfigSource for ConfigFile {
+    fn load(&self) -> Result<LoadedConfig, RefusedConfig> {
+        let config =
+            Config::load(&self.path).map_err(|error| RefusedConfig(format!("{error:#}")))?;
+        if config.host != self.host || config.admin != self.admin {
+            return Err(RefusedConfig("[kafka], [clickhouse], [admin], [host] and [dead_letters] change only with a restart".into()));
+        }
+        Ok(loaded(config))
+    }
+}
+
+pub fn run(path: &Path, arguments: &Arguments, dropped_lines: DroppedLines) -> Result<()> {
+    // Each stream's Kafka client holds about ten descriptors, and the usual soft limit is 1,024.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit on open files");
+    }
     let mut stamps = Stamps::of([&path.into()]);
     let config = Config::load(path)?;
     stamps.include(&config.files);
-    let (runtime, host) = super::host(&config)?;
-    let (admin, mut boards) = (Admin::new(host.clone(), config.admin.stall), Vec::new());
-    config
-        .admin
-        .listen
-        .map(|address| runtime.spawn(admin.clone().serve(address)));
-    let (notify, notices) = channel();
-    host.wait(forward_signals(notify.clone()))?;
-    let Some(checked) = prepare_when_up(&config, &host, &notices)? else {
-        return Ok(());
-    };
+    let connections = config.connect()?;
+    let (sender, signals) = unbounded_channel();
+    connections.wait(forward_signals(sender.clone()))?;
 
-    let (mut controls, memory) = (Vec::new(), config.host.memory / checked.len());
-    for checked in checked {
-        let (name, notify) = (checked.program.config.name.clone(), notify.clone());
-        let stream = Stream::new(host.clone(), checked, memory, arguments.until_caught_up)?;
-        controls.push(stream.control());
-        boards.push(stream.board());
-        std::thread::Builder::new()
-            .name("stream".into())
-            .spawn(move || {
-                let ending =
-                    std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| stream.run()));
-                notify.send(Notice::Ended(
-                    name,
-                    ending.unwrap_or(Ending::Unfinished(
-                        "an internal error; please report it".into(),
-                    )),
-                ))
-            })?;
+    let telemetry = HostTelemetry::new(connections.host.clone());
+    if let Some(address) = config.admin.listen {
+        Admin::new(telemetry.clone(), config.admin.stall, dropped_lines).spawn(address)?;
     }
-    let _ = admin.boards.set(boards);
     if config.watch || arguments.watch {
-        let (path, notify) = (path.to_owned(), notify.clone());
+        let path = path.to_owned();
         std::thread::Builder::new()
             .name("watch".into())
-            .spawn(move || watch(&path, stamps, &notify))?;
+            .spawn(move || watch(&path, stamps, &sender))?;
     }
-    tracing::info!(
-        version = env!("CARGO_PKG_VERSION"),
-        streams = controls.len(),
-        workers = config.host.workers,
-        "started"
-    );
-
-    let (mut running, mut stopping, mut unfinished) = (controls.len(), false, Vec::new());
-    while running > 0 {
-        // A stream that waits for a broker cannot keep its own deadline.
-        let patience = if stopping {
-            config.host.drain + Duration::from_secs(10)
-        } else {
-            Duration::MAX
-        };
-        match notices.recv_timeout(patience) {
-            Ok(Notice::Stop) if !stopping => {
-                tracing::info!("stopping; a second signal stops at once");
-                stopping = true;
-            }
-            Ok(Notice::Stop) | Err(_) => {
-                unfinished.push(
-                    "stopped without draining; the next host to start goes on from the last commit"
-                        .into(),
-                );
-                break;
-            }
-            Ok(Notice::Reload) => {
-                if let Err(error) = reload(path, &config, &host, &controls) {
-                    tracing::error!(
-                        reason = format!("{error:#}"),
-                        "the new config is refused, and the old one keeps running"
-                    );
-                }
-            }
-            Ok(Notice::Ended(name, ending)) => {
-                running -= 1;
-                if let Ending::Unfinished(reason) = ending {
-                    unfinished.push(format!("stream {name:?}: {reason}"));
-                    stopping |= !arguments.until_caught_up;
-                }
-            }
-        }
-        controls.iter().filter(|_| stopping).for_each(Control::stop);
-    }
-    runtime.shutdown_background();
-    if unfinished.is_empty() {
-        Ok(())
+    let source = Arc::new(ConfigFile {
+        path: path.to_owned(),
+        host: config.host.clone(),
+        admin: config.admin,
+    });
+    let until = if arguments.until_caught_up {
+        Until::CaughtUp
     } else {
-        Err(anyhow!(unfinished.join("\n")))
-    }
+        Until::Stopped
+    };
+    let options = RunOptions { until, rate: None };
+    Ok(connections.wait(Supervisor::run(
+        connections.host.clone(),
+        loaded(config),
+        source,
+        options,
+        telemetry,
+        signals,
+    ))?)
 }
 
 /// Asks for a reload once changed files have stopped changing.
-fn watch(path: &Path, mut stamps: Stamps, notify: &Sender<Notice>) {
-    let (mut changed, mut loads) = (false, true);
+fn watch(path: &Path, mut stamps: Stamps, signals: &UnboundedSender<Signal>) {
+    let mut has_changed = false;
+    let mut loads = true;
     loop {
-        std::thread::sleep(Duration::from_millis(500));
-        let now = stamps.again();
-        let still = now == stamps;
-        // A config may name a plugin that has yet to be copied beside it.
-        if still && (changed || !loads) {
+        std::thread::sleep(WATCH_EVERY);
+        let current = stamps.again();
+        if current != stamps {
+            stamps = current;
+            has_changed = true;
+            continue;
+        }
+        // A config may name a plugin that has yet to be copied beside it, so one that does not load is tried again.
+        if has_changed || !loads {
             loads = Config::load(path)
                 .map(|config| stamps.include(&config.files))
                 .is_ok();
-            if (changed || loads) && notify.send(Notice::Reload).is_err() {
+            if (has_changed || loads) && signals.send(Signal::Reload).is_err() {
                 return;
             }
         }
-        changed = !still;
-        if changed {
-            stamps = now;
-        }
+        has_changed = false;
     }
 }
 
-async fn forward_signals(notify: Sender<Notice>) -> std::io::Result<()> {
-    for kind in [
-        SignalKind::terminate(),
-        SignalKind::interrupt(),
-        SignalKind::hangup(),
-    ] {
-        let (mut signals, notify) = (signal(kind)?, notify.clone());
+async fn forward_signals(sender: UnboundedSender<Signal>) -> std::io::Result<()> {
+    let meanings = [
+        (SignalKind::terminate(), Signal::Stop),
+        (SignalKind::interrupt(), Signal::Stop),
+        (SignalKind::hangup(), Signal::Reload),
+    ];
+    for (kind, meaning) in meanings {
+        let mut received = signal(kind)?;
+        let sender = sender.clone();
         tokio::spawn(async move {
-            while signals.recv().await.is_some() {
-                let _ = notify.send(if kind == SignalKind::hangup() {
-                    Notice::Reload
-                } else {
-                    Notice::Stop
-                });
-            }
+            while received.recv().await.is_some() && sender.send(meaning).is_ok() {}
         });
     }
-    Ok(())
-}
-
-/// Every stream ready to run, or the place of the first that is not, and why.
-fn prepare(config: &Config, host: &Host) -> Result<Vec<Checked>, (usize, Vec<Problem>)> {
-    let streams = config.streams.iter().enumerate().map(|(at, stream)| {
-        let checked = host
-            .prepare(stream.clone())
-            .map_err(|problems| (at, problems))?;
-        checked
-            .warnings
-            .iter()
-            .for_each(|warning| tracing::warn!(stream = stream.name, warning));
-        Ok(checked)
-    });
-    streams.collect()
-}
-
-/// Waits for servers that are down. Gives `None` if a signal ends the wait.
-fn prepare_when_up(
-    config: &Config,
-    host: &Host,
-    notices: &Receiver<Notice>,
-) -> Result<Option<Vec<Checked>>> {
-    let mut pause = Duration::from_millis(200);
-    loop {
-        match prepare(config, host) {
-            Ok(checked) => return Ok(Some(checked)),
-            Err((_, problems)) if problems.iter().all(Problem::is_outage) => {
-                problems.iter().for_each(|problem| {
-                    tracing::warn!(
-                        reason = problem.cause,
-                        "cannot start yet, and will try again"
-                    )
-                });
-            }
-            Err((stream, problems)) => return Err(config.problems(stream, &problems)),
-        }
-        if matches!(notices.recv_timeout(pause), Ok(Notice::Stop)) {
-            return Ok(None);
-        }
-        pause = (pause * 2).min(Duration::from_secs(5));
-    }
-}
-
-/// Applies all of the new config, or none of it.
-fn reload(path: &Path, old: &Config, host: &Host, controls: &[Control]) -> Result<()> {
-    let new = Config::load(path)?;
-    let identity = |stream: &StreamConfig| {
-        (
-            stream.name.clone(),
-            stream.topics.clone(),
-            stream.group.clone(),
-        )
-    };
-    if new.host != old.host
-        || new.admin != old.admin
-        || !new
-            .streams
-            .iter()
-            .map(identity)
-            .eq(old.streams.iter().map(identity))
-    {
-        bail!(
-            "[kafka], [clickhouse], [admin], [host], [dead_letters], and the streams' names, topics and groups change only with a restart"
-        );
-    }
-    let checked =
-        prepare(&new, host).map_err(|(stream, problems)| new.problems(stream, &problems))?;
-    controls
-        .iter()
-        .zip(checked)
-        .for_each(|(control, checked)| control.reload(checked.program));
     Ok(())
 }

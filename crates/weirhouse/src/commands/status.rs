@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
-use weirhouse_pipeline::status::{GroupStatus, MemberStatus, State, StreamStatus};
-use weirhouse_pipeline::{Host, StreamConfig};
+use weirhouse_ops::Connections;
+use weirhouse_ops::hosts::Hosts;
+use weirhouse_ops::status::{GroupStatus, MemberStatus};
+use weirhouse_ops::text::{duration, place, time};
+use weirhouse_runtime::telemetry::StreamStatus;
 
-use super::hosts::{Addresses, Hosts};
-use super::output::{duration, printable, say, say_json, table, time};
+use super::hosts::Addresses;
+use super::output::{printable, say, say_json, table};
 use crate::config::Config;
 
 #[derive(clap::Args)]
@@ -28,36 +31,12 @@ pub struct Arguments {
     json: bool,
 }
 
-/// Gives each view the worst state that any host reports, and the sum of their counts.
-pub fn merge(group: &mut GroupStatus, hosts: &[&StreamStatus]) {
-    for view in &mut group.views {
-        let own = hosts
-            .iter()
-            .flat_map(|host| &host.views)
-            .filter(|own| own.name == view.name);
-        let Some(worst) = own
-            .clone()
-            .max_by_key(|own| (own.state != State::Paused, own.state as u8))
-        else {
-            continue;
-        };
-        (view.state, view.trouble, view.version) =
-            (worst.state, worst.trouble.clone(), worst.version.clone());
-        for own in own {
-            (view.counts, view.delay_seconds) = (
-                view.counts + own.counts,
-                view.delay_seconds + own.delay_seconds,
-            );
-            view.delays
-                .iter_mut()
-                .zip(own.delays)
-                .for_each(|(sum, more)| *sum += more);
-            view.last_stored_at = view
-                .last_stored_at
-                .into_iter()
-                .chain(own.last_stored_at)
-                .reduce(f64::max);
-        }
+/// A number that may not be known.
+fn known(number: i64, is_unknown: bool) -> String {
+    if is_unknown {
+        "unknown".into()
+    } else {
+        number.to_string()
     }
 }
 
@@ -87,6 +66,7 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
             .is_some_and(Vec::is_empty)
             .then(|| "  no host is running".into()),
     );
+    lines.extend(group.topic_errors.iter().map(|error| format!("  {error}")));
     let age = |seconds: Option<f64>| seconds.map_or("-".into(), duration);
     let rows = views.iter().map(|view| {
         let changes = hosts
@@ -100,13 +80,13 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
             view.counts.rows_out,
             view.counts.rows_rejected + view.counts.messages_rejected,
         ];
-        let known = [
+        let cells = [
             view.name.clone(),
             view.state.name().replace('_', " "),
-            view.lag.to_string(),
+            known(view.lag, view.lag_unknown),
             age(view.lag_seconds),
         ];
-        known
+        cells
             .into_iter()
             .chain(counts.map(|count| {
                 if hosts.is_empty() {
@@ -125,7 +105,7 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
     ));
     for view in views {
         if let Some(trouble) = &view.trouble {
-            let (state, place) = (view.state.name(), super::doctor::place(trouble));
+            let (state, place) = (view.state.name(), place(trouble));
             lines.push(format!(
                 "\n  {} is {state}{place}; at {}: {}",
                 view.name,
@@ -149,8 +129,12 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
             .iter()
             .flat_map(|view| view.cursors.iter().map(move |cursor| (view, cursor)));
         let rows = cursors.map(|(view, own)| {
-            let numbers = [own.partition.into(), own.offset, own.end, own.lag]
-                .map(|number| number.to_string());
+            let numbers = [
+                own.partition.to_string(),
+                own.offset.to_string(),
+                known(own.end, own.lag_unknown),
+                known(own.lag, own.lag_unknown),
+            ];
             [view.name.clone(), own.topic.clone()]
                 .into_iter()
                 .chain(numbers)
@@ -176,35 +160,52 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
     lines.join("\n") + "\n"
 }
 
-fn stream<'a>(
-    host: &Host,
-    hosts: &'a Hosts,
-    stream: &StreamConfig,
-) -> Result<(GroupStatus, Vec<&'a StreamStatus>), weirhouse_pipeline::Problem> {
-    let own: Vec<_> = hosts.of(stream).into_iter().map(|host| host.2).collect();
-    let mut group = host.group_status(stream)?;
-    merge(&mut group, &own);
-    Ok((group, own))
+fn show_reloads(hosts: &Hosts) -> std::io::Result<()> {
+    for (address, host) in &hosts.reached {
+        if let Some(refusal) = &host.reload_refused {
+            say(format!(
+                "the host at {address} refused a reload at {}, and runs its old config: {}",
+                time(refusal.at),
+                refusal.reason
+            ))?;
+        }
+        if let Some(outage) = &host.reload_waiting {
+            say(format!(
+                "the host at {address} has a reload waiting: {}",
+                outage.reason
+            ))?;
+        }
+    }
+    Ok(())
 }
 
-fn once(config: &Config, host: &Host, arguments: &Arguments) -> Result<()> {
+fn once(config: &Config, connections: &Connections, arguments: &Arguments) -> Result<()> {
     let hosts = arguments.hosts.ask(config);
-    let streams = config.streams.iter().enumerate();
-    let streams = streams.map(|(at, each)| {
-        stream(host, &hosts, each).map_err(|problem| config.problems(at, &[problem]))
-    });
-    let streams = streams.collect::<Result<Vec<_>>>()?;
+    let mut streams = Vec::new();
+    for (index, stream) in config.streams.iter().enumerate() {
+        let reports: Vec<&StreamStatus> = hosts
+            .of(stream)
+            .into_iter()
+            .map(|(_, _, report)| report)
+            .collect();
+        let mut group = GroupStatus::read(connections, stream)
+            .map_err(|error| config.explain(index, &[error]))?;
+        group.merge(&reports);
+        streams.push((group, reports));
+    }
     if arguments.json {
-        let reached = hosts
-            .reached
-            .iter()
-            .map(|(address, host)| json!({ "address": address, "version": host.version, "not_ready": host.not_ready }));
-        let (reached, streams): (Vec<_>, Vec<_>) = (
-            reached.collect(),
-            streams.iter().map(|stream| &stream.0).collect(),
-        );
+        let reached = hosts.reached.iter().map(|(address, host)| {
+            json!({
+                "address": address,
+                "version": host.version,
+                "not_ready": host.not_ready,
+                "reload_refused": host.reload_refused,
+                "reload_waiting": host.reload_waiting,
+            })
+        });
+        let groups: Vec<&GroupStatus> = streams.iter().map(|(group, _)| group).collect();
         return say_json(
-            &json!({ "streams": streams, "hosts": reached, "unreached": hosts.unreached }),
+            &json!({ "streams": groups, "hosts": Vec::from_iter(reached), "unreached": hosts.unreached }),
         );
     }
     if arguments.watch && std::io::stdout().is_terminal() {
@@ -213,14 +214,15 @@ fn once(config: &Config, host: &Host, arguments: &Arguments) -> Result<()> {
     streams
         .iter()
         .try_for_each(|(group, own)| say(text(group, own, arguments.partitions)))?;
+    show_reloads(&hosts)?;
     Ok(hosts.unreached.iter().try_for_each(say)?)
 }
 
 pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
     let config = Config::load(path)?;
-    let (_runtime, host) = super::host(&config)?;
+    let connections = config.connect()?;
     loop {
-        match once(&config, &host, arguments) {
+        match once(&config, &connections, arguments) {
             Err(error) if arguments.watch && !error.is::<std::io::Error>() => {
                 eprintln!("error: {}", printable(&format!("{error:#}")))
             }

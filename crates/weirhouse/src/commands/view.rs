@@ -8,11 +8,17 @@ use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
-use weirhouse_pipeline::Ending;
-use weirhouse_pipeline::jobs::{Backfill, CursorEdit, Move, Rewind};
+use weirhouse_model::TopicName;
+use weirhouse_ops::Connections;
+use weirhouse_ops::backfill::{self, Backfill, Started};
+use weirhouse_ops::cursors::{CursorEdit, Move, Rewind, RewindTarget};
+use weirhouse_runtime::Ending;
 
 use super::output::{say, say_json, table};
 use crate::config::{Config, StartPoint};
+
+const REDRAW_EVERY: Duration = Duration::from_millis(100);
+const LOG_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,7 +42,7 @@ pub enum Command {
         target: Target,
         /// earliest, a time, or an offset
         #[arg(long, value_parser = time_or_offset)]
-        to: Result<weirhouse_ledger::Start, i64>,
+        to: RewindTarget,
         /// Only this topic
         #[arg(long)]
         topic: Option<String>,
@@ -64,12 +70,12 @@ pub struct Target {
     json: bool,
 }
 
-fn time_or_offset(text: &str) -> Result<Result<weirhouse_ledger::Start, i64>, String> {
+fn time_or_offset(text: &str) -> Result<RewindTarget, String> {
     match text.parse::<u64>().map(i64::try_from) {
-        Ok(Ok(offset)) => Ok(Err(offset)),
+        Ok(Ok(offset)) => Ok(RewindTarget::Offset(offset)),
         _ => text
             .parse()
-            .map(|StartPoint(start)| Ok(start))
+            .map(|StartPoint(start)| RewindTarget::Position(start))
             .map_err(|cause| format!("{cause}, or an offset")),
     }
 }
@@ -142,35 +148,31 @@ pub fn run(path: &Path, command: &Command) -> Result<()> {
     | Command::Skip(target)
     | Command::Forget(target)) = command;
     let mut config = Config::load(path)?;
-    let (at, view) = (
-        config.choose_stream(target.stream.as_deref(), Some(&target.view))?,
-        &target.view,
-    );
+    let view = &target.view;
+    let index = config.choose_stream(target.stream.as_deref(), Some(view))?;
     if matches!(command, Command::Backfill { .. }) {
-        config.host = config.host.for_job();
+        config.host = backfill::host_config(config.host);
     }
-    let ((runtime, host), stream) = (super::host(&config)?, &config.streams[at]);
-    let located = |problem| config.problems(at, &[problem]);
+    let connections = config.connect()?;
+    let stream = &config.streams[index];
+    let explain = |error| config.explain(index, &[error]);
     let (edit, note) = match command {
         Command::Backfill { from, to, rate, .. } => {
             let view = stream
-                .views
-                .iter()
-                .find(|own| own.name == *view)
+                .view(view)
                 .with_context(|| format!("the config has no view {view:?}"))?;
-            let job =
-                Backfill::plan(&host, stream, view, from.0, to.map(|to| to.0)).map_err(located)?;
+            let job = Backfill::plan(&connections, stream, view, from.0, to.map(|to| to.0))
+                .map_err(explain)?;
             if !target.agree(
                 &job.moves,
                 &format!("Its progress is kept in the group {}.", job.stream.group),
             )? {
                 return Ok(());
             }
-            let checked = host
-                .prepare(job.stream.clone())
-                .map_err(|problems| anyhow::anyhow!(problems[0].cause.clone()))?;
-            let moves = job.moves.clone();
-            backfill(&runtime, job.start(host, checked, *rate)?, &moves)?;
+            let started = job
+                .start(&connections, *rate)
+                .map_err(|errors| anyhow::anyhow!(errors[0].clone()))?;
+            run_backfill(&connections, started)?;
             return target.done();
         }
         Command::Rewind {
@@ -179,98 +181,86 @@ pub fn run(path: &Path, command: &Command) -> Result<()> {
             partition,
             ..
         } => {
+            let topic = topic.as_deref().map(TopicName::new);
+            let names: Vec<&str> = stream.topics.iter().map(|topic| topic.as_str()).collect();
             ensure!(
-                topic
-                    .as_ref()
-                    .is_none_or(|topic| stream.topics.contains(topic)),
+                topic.is_none_or(|topic| stream.topics.contains(&topic)),
                 "choose a --topic: {}",
-                stream.topics.join(", ")
+                names.join(", ")
             );
             let rewind = Rewind {
                 to: *to,
-                topic: topic.clone(),
+                topic,
                 partitions: partition.clone(),
             };
             let note = "Rows that the table has for these messages are NOT removed: delete them first, or they will be there twice.";
-            (CursorEdit::rewind(&host, stream, view, &rewind), note)
+            (
+                CursorEdit::rewind(&connections, stream, view, &rewind),
+                note,
+            )
         }
         Command::Skip(_) => (
-            CursorEdit::skip(&host, stream, view),
+            CursorEdit::skip(&connections, stream, view),
             "`weirhouse dead-letters replay` can send dead letters again later.",
         ),
         Command::Forget(_) => (
-            CursorEdit::forget(&host, stream, view),
+            CursorEdit::forget(&connections, stream, view),
             "If the view is put back, it starts as a new one.",
         ),
     };
-    let edit = edit.map_err(located)?;
-    if edit.moves.is_empty() && matches!(command, Command::Rewind { .. }) {
+    let edit = edit.map_err(explain)?;
+    let moves = edit.moves();
+    if moves.is_empty() && matches!(command, Command::Rewind { .. }) {
         eprintln!(
             "A rewind only moves back, and no cursor is past that place; `weirhouse status --partitions` shows them."
         );
     }
-    if target.agree(&edit.moves, note)? {
-        edit.apply().map_err(located).and_then(|()| target.done())
-    } else {
-        Ok(())
+    if !target.agree(&moves, note)? {
+        return Ok(());
     }
+    edit.apply().map_err(explain)?;
+    target.done()
 }
 
-fn backfill(
-    runtime: &tokio::runtime::Runtime,
-    stream: weirhouse_pipeline::Stream,
-    moves: &[Move],
-) -> Result<()> {
-    let (board, control) = (stream.board(), stream.control());
-    runtime.spawn(async move {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        tokio::select!(_ = terminate.recv() => control.stop(), _ = interrupt.recv() => control.stop());
-        std::io::Result::Ok(())
-    });
-    let total = moves
-        .iter()
-        .map(|each| each.to.unwrap_or(each.from) - each.from)
-        .sum::<i64>() as u64;
-    let done = || {
-        let cursors: Vec<_> = board
-            .status()
-            .views
-            .into_iter()
-            .flat_map(|view| view.cursors)
-            .collect();
-        let start = |topic: &str, partition| {
-            moves
-                .iter()
-                .find(|each| each.topic == topic && each.partition == partition)
-        };
-        cursors
-            .iter()
-            .filter_map(|own| Some(own.offset - start(&own.topic, own.partition)?.from))
-            .sum::<i64>() as u64
-    };
+/// Shows its progress, and stops it on a signal.
+fn run_backfill(connections: &Connections, started: Started) -> Result<()> {
+    let Started {
+        task,
+        handle,
+        progress,
+    } = started;
+    let total = progress.total();
     let bar = ProgressBar::new(total).with_style(ProgressStyle::with_template(
         "{wide_bar} {human_pos} of {human_len}, {eta} left",
     )?);
-    let job = std::thread::Builder::new()
-        .name("stream".into())
-        .spawn(|| stream.run())?;
-    for tick in (1..).take_while(|_| !job.is_finished()) {
-        std::thread::sleep(Duration::from_millis(100));
-        bar.set_position(done());
-        if tick % 50 == 0 && !std::io::stderr().is_terminal() {
-            tracing::info!(done = bar.position(), total, "backfilling");
+    let ending = connections.wait(async {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut redraw = tokio::time::interval(REDRAW_EVERY);
+        let mut log = tokio::time::interval_at(tokio::time::Instant::now() + LOG_EVERY, LOG_EVERY);
+        let mut job = std::pin::pin!(task.run());
+        loop {
+            tokio::select! {
+                ending = &mut job => return std::io::Result::Ok(ending),
+                _ = terminate.recv() => handle.stop(),
+                _ = interrupt.recv() => handle.stop(),
+                _ = redraw.tick() => bar.set_position(progress.done()),
+                _ = log.tick(), if !std::io::stderr().is_terminal() => tracing::info!(done = bar.position(), total, "backfilling"),
+            }
         }
-    }
+    })?;
     bar.finish_and_clear();
-    match job.join() {
-        Ok(Ending::Done) => Ok(()),
-        Ok(Ending::Stopped) => bail!(
+    match ending {
+        Ending::Done => Ok(()),
+        Ending::Stopped => bail!(
             "stopped at {} of {total} offsets; run the same command to go on",
-            done()
+            progress.done()
         ),
-        Ok(Ending::Unfinished(reason)) => {
+        Ending::Unfinished(reason) => {
             bail!("{reason}\n  Nothing is lost; run the same command to go on")
         }
-        Err(_) => bail!("an internal error; please report it"),
+        Ending::Refused(errors) => {
+            bail!(Vec::from_iter(errors.iter().map(ToString::to_string)).join("\n"))
+        }
     }
 }

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use weirhouse_clickhouse::Compression;
 use weirhouse_decode::{ColumnOptions, CsvOptions, Format};
-use weirhouse_pipeline::{Delivery, Replay};
+use weirhouse_transform::{Delivery, Replay};
 
 use super::units::{Age, Listen, Secret, Several, Size, Span, StartPoint};
 

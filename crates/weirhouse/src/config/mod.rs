@@ -16,7 +16,9 @@ use source::Source;
 use units::Several;
 pub use units::StartPoint;
 pub use watch::Stamps;
-use weirhouse_pipeline::{HostConfig, Problem, Program, StreamConfig};
+use weirhouse_ops::{ConnectError, Connections};
+use weirhouse_runtime::prepare::Offline;
+use weirhouse_runtime::{HostConfig, StreamConfig, StreamError};
 use weirhouse_sandbox::Sandbox;
 
 pub struct Config {
@@ -132,11 +134,8 @@ impl Config {
         };
         let watch = host.watch;
         let memory = host.memory.map_or(192 << 20, |size| size.0);
-        if memory < stream.len() * (8 << 20) {
-            return Err(source.error(
-                &["host", "memory"],
-                "`memory` must be at least 8MiB for each stream",
-            ));
+        if memory < 8 << 20 {
+            return Err(source.error(&["host", "memory"], "`memory` must be at least 8MiB"));
         }
         let host = HostConfig {
             kafka: weirhouse_kafka::Settings {
@@ -218,32 +217,42 @@ impl Config {
     }
 
     /// What is wrong with a stream, each at its line.
-    pub fn problems(&self, stream: usize, problems: &[Problem]) -> Error {
-        let located = problems
-            .iter()
-            .map(|Problem { key, cause, .. }| match key.is_empty() {
-                true => format!("stream {:?}: {cause}", self.streams[stream].name),
-                false => self.error_in(stream, key, cause.clone()).to_string(),
-            });
+    pub fn explain(&self, stream: usize, errors: &[StreamError]) -> Error {
+        let located = errors.iter().map(|error| {
+            let mut key = error.key.clone();
+            if let Some(view) = error.view {
+                key.splice(..0, ["view".into(), view.to_string()]);
+            }
+            if key.is_empty() {
+                return format!("stream {:?}: {error}", self.streams[stream].name);
+            }
+            self.error_in(stream, &key, error.cause.clone()).to_string()
+        });
         anyhow!(located.collect::<Vec<_>>().join("\n\nerror: "))
     }
 
+    /// Connects to nothing yet.
+    pub fn connect(&self) -> Result<Connections> {
+        Connections::new(self.host.clone()).map_err(|error| match error {
+            ConnectError::ClickHouseSettings(_) => self.source.error(&["clickhouse", "url"], error),
+            ConnectError::Host(_) => error.into(),
+        })
+    }
+
     /// The columns that a stream's views can read.
-    pub fn columns(&self, at: usize) -> Result<Vec<weirhouse_types::Field>> {
-        let mut stream = self.streams[at].clone();
-        let decoder = stream.look_up_schemas().and_then(|()| stream.decoder());
-        Ok(decoder
-            .map_err(|problem| self.problems(at, &[problem]))?
-            .fields()
-            .to_vec())
+    pub fn columns(&self, stream: usize, sandbox: &Sandbox) -> Result<Vec<weirhouse_types::Field>> {
+        let without_views = StreamConfig {
+            views: Vec::new(),
+            ..self.streams[stream].clone()
+        };
+        let offline =
+            Offline::new(without_views, sandbox).map_err(|error| self.explain(stream, &[error]))?;
+        Ok(offline.program.decoder.fields().to_vec())
     }
 
     /// A stream's decoder and plugins, without Kafka or ClickHouse.
-    pub fn program(&self, at: usize, sandbox: &Sandbox) -> Result<Program> {
-        let mut stream = self.streams[at].clone();
-        stream
-            .look_up_schemas()
-            .and_then(|()| Program::new(stream, sandbox))
-            .map_err(|problem| self.problems(at, &[problem]))
+    pub fn offline(&self, stream: usize, sandbox: &Sandbox) -> Result<Offline> {
+        Offline::new(self.streams[stream].clone(), sandbox)
+            .map_err(|error| self.explain(stream, &[error]))
     }
 }

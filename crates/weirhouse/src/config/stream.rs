@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use weirhouse_decode::{Format, Layout, SchemaFile, Spec, proto_imports};
-use weirhouse_kafka::RegistrySettings;
-use weirhouse_pipeline::{StreamConfig, ViewConfig};
+use weirhouse_model::TopicName;
+use weirhouse_registry::RegistrySettings;
+use weirhouse_runtime::StreamConfig;
+use weirhouse_transform::ViewConfig;
 
 use super::file::{Key, Stream, View};
 use super::units::Several;
@@ -212,6 +214,7 @@ pub fn read(
             "list each topic once, by its name of letters, digits, '.', '_' and '-'",
         ));
     }
+    let topics: Vec<TopicName> = topics.iter().map(|topic| TopicName::new(topic)).collect();
     if others.iter().any(|other| other.name == name) {
         return Err(fault(
             &["name"],

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
-use weirhouse_ledger::Start;
+use weirhouse_model::Start;
 
 /// `"1s"`, `"250ms"` or `"2m"`.
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

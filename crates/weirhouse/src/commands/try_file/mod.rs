@@ -1,17 +1,15 @@
 //! `weirhouse try`: the production decoder and sandbox on a file.
 
 mod input;
-mod trial;
 
 use std::fmt::Write as _;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
-use trial::{Table, Trial};
-use weirhouse_pipeline::View;
+use weirhouse_ops::trial::{Table, Trial, TrialError};
 use weirhouse_sandbox::Patience;
 
 use super::output::{printable, table};
@@ -77,17 +75,14 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
     let config = Config::load(path)?;
     stamps.include(&config.files);
     let at = config.choose_stream(arguments.stream.as_deref(), arguments.view.as_deref())?;
-    let program = config.program(at, &config.host.sandbox()?)?;
-    let views: Vec<&View> = program
+    let stream = config.offline(at, &config.host.sandbox()?)?;
+    let program = &stream.program;
+    let is_chosen = |name: &str| arguments.view.as_ref().is_none_or(|chosen| chosen == name);
+    let views: Vec<_> = program
         .views
         .iter()
-        .map(AsRef::as_ref)
-        .filter(|view| {
-            arguments
-                .view
-                .as_ref()
-                .is_none_or(|name| *name == *view.name)
-        })
+        .filter(|view| is_chosen(&view.name))
+        .cloned()
         .collect();
     if views.is_empty() {
         bail!(
@@ -106,16 +101,31 @@ fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
         _ => std::fs::read(&arguments.file).map(|read| bytes = read),
     }
     .with_context(|| format!("cannot read {}", arguments.file.display()))?;
-    let input = input::messages(bytes, &program.config.decode.value, arguments.messages)?;
-    let trial = Trial::run(&program, &views, &input, Patience::UntilBroken)?;
+    let input = input::messages(bytes, &stream.config.decode.value, arguments.messages)?;
+    let values: Vec<&[u8]> = input.iter().map(|(_, value)| value.as_slice()).collect();
+    let run_trial = |patience| {
+        Trial::run(
+            &stream,
+            &views,
+            &values,
+            patience,
+            config.host.message_limit(),
+        )
+    };
+    let trial = run_trial(Patience::UntilBroken).map_err(|error| match &error {
+        TrialError::ViewHeld { message, .. } => {
+            let (line, value) = &input[*message];
+            anyhow!("{error}\n  line {line}: {}", shown(value))
+        }
+        TrialError::Batch(_) => error.into(),
+    })?;
 
     // The second run meets instances that have run before, as every batch but the first does.
     let quiet = tracing::subscriber::NoSubscriber::default();
-    let again = views.iter().any(|view| view.transform.is_some()).then(|| {
-        tracing::subscriber::with_default(quiet, || {
-            Trial::run(&program, &views, &input, Patience::Endless)
-        })
-    });
+    let again = views
+        .iter()
+        .any(|view| view.plugin.is_some())
+        .then(|| tracing::subscriber::with_default(quiet, || run_trial(Patience::Endless)));
     let differs = |again: &Trial| {
         trial
             .tables

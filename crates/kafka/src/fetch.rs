@@ -1,0 +1,129 @@
+//! Fetches partitions from given offsets, in bulk, outside any group.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use weirhouse_model::{TopicName, TopicPartition};
+
+use crate::cluster::connection_error;
+use crate::ffi::{Client, Queue, TopicHandle};
+use crate::{Connection, Error, FetchOptions, Fetched, Received, Settings, Waker};
+
+/// Where some partitions' messages arrive.
+///
+/// Each queue holds only a few megabytes ahead. While nothing is taken from it, its own partitions
+/// are not fetched, and those of the client's other queues still are.
+pub struct FetchQueue(Queue);
+
+impl FetchQueue {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Gives up to `most` of what has been fetched, in each partition's order, without waiting.
+    pub fn take(&self, most: usize, receive: impl FnMut(TopicPartition, Fetched<'_>)) {
+        self.0.take_messages(most, receive);
+    }
+}
+
+/// It reads each partition at one offset at a time.
+pub struct FetchClient {
+    client: Arc<Client>,
+    /// Each is made when it is first needed: once librdkafka knows a topic's leaders, each start costs
+    /// a pass over all its partitions.
+    topics: BTreeMap<TopicName, TopicHandle>,
+    started: BTreeSet<TopicPartition>,
+    connections: Vec<Connection>,
+}
+
+impl FetchClient {
+    pub fn new(settings: &Settings, options: FetchOptions) -> Result<Self, Error> {
+        Ok(Self {
+            client: Client::new(&settings.for_fetching(options))?,
+            topics: BTreeMap::new(),
+            started: BTreeSet::new(),
+            connections: Vec::new(),
+        })
+    }
+
+    pub fn new_queue(&self, waker: Waker) -> FetchQueue {
+        FetchQueue(Queue::new(&self.client).waking(waker))
+    }
+
+    /// Starts a partition, or starts it again at another offset. The queue must be this client's.
+    pub fn start(
+        &mut self,
+        partition: TopicPartition,
+        offset: i64,
+        queue: &FetchQueue,
+    ) -> Result<(), Error> {
+        self.stop(partition);
+        let topic = match self.topics.entry(partition.topic) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(TopicHandle::new(&self.client, partition.topic)?),
+        };
+        topic.start(partition.index, offset, &queue.0)?;
+        self.started.insert(partition);
+        Ok(())
+    }
+
+    /// What was fetched ahead for the partition is never given. Its memory is freed as its queue is read, or dropped.
+    pub fn stop(&mut self, partition: TopicPartition) {
+        if self.started.remove(&partition)
+            && let Some(topic) = self.topics.get(&partition.topic)
+        {
+            topic.stop(partition.index);
+        }
+    }
+
+    pub fn is_started(&self, partition: TopicPartition) -> bool {
+        self.started.contains(&partition)
+    }
+
+    pub fn started_partitions(&self) -> usize {
+        self.started.len()
+    }
+
+    pub fn received(&self) -> Received {
+        self.client.received()
+    }
+
+    /// The last connection to fail since this was called. Call it now and then: it also reads the statistics.
+    pub fn take_error(&mut self) -> Option<Error> {
+        let events = Queue::main(&self.client);
+        let mut newest = None;
+        while let Some(event) = events.poll(Duration::ZERO) {
+            if let Some(json) = event.statistics() {
+                self.update_connections(crate::connections(&json));
+            }
+            newest = connection_error(&event).or(newest);
+        }
+        newest
+    }
+
+    fn update_connections(&mut self, connections: Vec<Connection>) {
+        if !connections.is_empty() {
+            self.connections = connections;
+            return;
+        }
+        // librdkafka forgets the brokers once all are down.
+        for connection in &mut self.connections {
+            connection.state = "DOWN".into();
+        }
+    }
+
+    /// As of the newest statistics.
+    pub fn connections(&self) -> &[Connection] {
+        &self.connections
+    }
+}
+
+impl Drop for FetchClient {
+    fn drop(&mut self) {
+        while let Some(&partition) = self.started.first() {
+            self.stop(partition);
+        }
+    }
+}

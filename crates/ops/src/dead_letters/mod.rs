@@ -1,0 +1,11 @@
+//! Lists dead letters, and sends them through again.
+
+mod claim;
+mod list;
+mod missed;
+mod replay;
+mod store;
+
+pub use list::{LetterGroup, LetterSample, list};
+pub use replay::{Replayed, replay};
+pub(crate) use store::{LetterStore, within};

@@ -1,0 +1,360 @@
+//! Sends dead letters through today's decoder and plugins, exactly once.
+//!
+//! The table itself keeps the job's progress. Some letters are marked with a [`Claim`], their rows are
+//! inserted under tokens of its id, and then the letters are settled. A claim that is found at the start
+//! is finished first.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weirhouse_model::{BlockId, FailureKind, Messages, Range, TopicName, ViewName};
+use weirhouse_runtime::prepare::{LostColumns, Prepared};
+use weirhouse_runtime::scheduler::Flow;
+use weirhouse_runtime::sink::{BlockRows, LetterOwner, Payload, Rows, encode_block};
+use weirhouse_runtime::{StreamConfig, StreamError};
+use weirhouse_sandbox::Patience;
+use weirhouse_transform::{Batch, Letter, Reject, Stage};
+use weirhouse_types::quote_text;
+
+use super::claim::Claim;
+use super::missed::{self, LetterRow, Missed};
+use super::store::{LetterStore, sql_array, within};
+use crate::Connections;
+use crate::batches::BatchRunner;
+use crate::group::Group;
+
+const LETTERS_IN_CLAIM: usize = 50_000;
+const BYTES_IN_CLAIM: u64 = 32 << 20;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Replayed {
+    pub letters: u64,
+    pub rows_stored: u64,
+    pub still_failing: u64,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct LetterSize {
+    partition: u64,
+    offset: u64,
+    bytes: u64,
+}
+
+/// A message that still does not decode.
+struct Undecoded {
+    reason: String,
+    missed_by: Vec<ViewName>,
+}
+
+/// By the message's index among those of its claim.
+type UndecodedMessages = BTreeMap<usize, Undecoded>;
+
+struct TopicReplay<'a> {
+    connections: &'a Connections,
+    prepared: &'a Prepared,
+    store: &'a LetterStore<'a>,
+    topic: TopicName,
+    /// Selects the topic's letters.
+    of_topic: String,
+    totals: &'a mut Replayed,
+}
+
+/// Replays what these views missed. `progress` is called after each claim.
+pub fn replay(
+    connections: &Connections,
+    stream: &StreamConfig,
+    views: &[ViewName],
+    mut progress: impl FnMut(&Replayed),
+) -> Result<Replayed, Vec<StreamError>> {
+    let prepared =
+        Arc::new(connections.wait(connections.host.prepare(stream.clone(), LostColumns::Hold))?);
+    let holds: Vec<StreamError> = views
+        .iter()
+        .filter_map(|view| prepared.holds.get(view).cloned())
+        .collect();
+    if !holds.is_empty() {
+        return Err(holds);
+    }
+    let mut totals = Replayed::default();
+    let mut replay_topics = || {
+        connections.wait(connections.host.activate(&prepared))?;
+        let store = LetterStore::open(connections)?;
+        let group = Group::read_present_topics(connections, stream)?;
+        for &topic in &stream.topics {
+            let of_topic = format!(
+                "stream = {} AND topic = {}",
+                quote_text(&stream.name),
+                quote_text(topic.as_str())
+            );
+            let mut replay = TopicReplay {
+                connections,
+                prepared: &prepared,
+                store: &store,
+                topic,
+                of_topic,
+                totals: &mut totals,
+            };
+            replay.finish_old_claims()?;
+            replay.run(views, &open_ranges(&group, topic, views), &mut progress)?;
+        }
+        Ok(())
+    };
+    replay_topics().map_err(|error| vec![error])?;
+    Ok(totals)
+}
+
+fn open_ranges(group: &Group, topic: TopicName, views: &[ViewName]) -> Vec<Range> {
+    let mut ranges = Vec::new();
+    for (partition, metadata) in group
+        .cursors
+        .partitions
+        .iter()
+        .filter(|(partition, _)| partition.topic == topic)
+    {
+        let blocks = views
+            .iter()
+            .filter_map(|view| metadata.cursors.get(view)?.open.as_ref());
+        ranges.extend(blocks.filter_map(|open| open.manifest.range(*partition)));
+    }
+    ranges
+}
+
+impl TopicReplay<'_> {
+    fn finish_old_claims(&mut self) -> Result<(), StreamError> {
+        let claims: Vec<(String,)> = self.store.select(
+            "DISTINCT replaying",
+            &format!("{} AND replaying != ''", self.of_topic),
+        )?;
+        for (json,) in claims {
+            // Mutations run in order, so after this one the claim is on all its letters or settled on all.
+            self.store.delete_settled()?;
+            self.finish(Claim::parse(&json)?, &json)?;
+        }
+        Ok(())
+    }
+
+    /// A host may yet store the rows of a block that is `open`, so its letters are left.
+    fn run(
+        &mut self,
+        views: &[ViewName],
+        open: &[Range],
+        progress: &mut impl FnMut(&Replayed),
+    ) -> Result<(), StreamError> {
+        // A letter of the stages `lost` and `fetch` has no message in it.
+        let wanted = format!(
+            "{} AND replaying = '' AND stage NOT IN ('lost', 'fetch') AND hasAny(missed_by, {}) AND NOT {}",
+            self.of_topic,
+            sql_array(views),
+            within(open)
+        );
+        let mut left = wanted.clone();
+        while let Some(LetterSize {
+            partition, offset, ..
+        }) = self.last_of_next_claim(&left)?
+        {
+            let claim = Claim::new(
+                BlockId((self.connections.host.services.random)()),
+                &self.prepared.program.only(views),
+            );
+            let json = claim.json();
+            self.mark(
+                &format!("{left} AND (partition, offset) <= ({partition}, {offset})"),
+                &json,
+            )?;
+            self.finish(claim, &json)?;
+            progress(self.totals);
+            // Letters that fail again are stored anew, and must not be taken up a second time.
+            left = format!("{wanted} AND (partition, offset) > ({partition}, {offset})");
+        }
+        Ok(())
+    }
+
+    fn last_of_next_claim(&self, condition: &str) -> Result<Option<LetterSize>, StreamError> {
+        let rest = format!("{condition} ORDER BY partition, offset LIMIT {LETTERS_IN_CLAIM}");
+        let mut last = None;
+        let mut bytes = 0;
+        for letter in self
+            .store
+            .select::<LetterSize>("partition, offset, length(key) + length(value)", &rest)?
+        {
+            if bytes >= BYTES_IN_CLAIM {
+                break;
+            }
+            bytes += letter.bytes;
+            last = Some(letter);
+        }
+        Ok(last)
+    }
+
+    fn mark(&self, condition: &str, claim_json: &str) -> Result<(), StreamError> {
+        self.store.mutate(&format!(
+            "UPDATE replaying = {} WHERE {condition}",
+            quote_text(claim_json)
+        ))
+    }
+
+    /// `json` is the claim as its letters have it.
+    fn finish(&mut self, mut claim: Claim, json: &str) -> Result<(), StreamError> {
+        let claimed = format!("{} AND replaying = {}", self.of_topic, quote_text(json));
+        let letters: Vec<LetterRow> = self
+            .store
+            .select(missed::COLUMNS, &format!("{claimed} {}", missed::ORDER))?;
+        self.totals.letters += letters.len() as u64;
+        let missed = missed::gather(letters);
+        let mut undecoded = UndecodedMessages::new();
+        for view in claim.views() {
+            let Some(payload) = self.make_rows(&claim, &view, &missed, &mut undecoded)? else {
+                continue;
+            };
+            match self.connections.wait(payload.send(
+                &*self.connections.host.services.sink,
+                &claim.generations(&view),
+            )) {
+                Ok(receipt) => {
+                    self.totals.rows_stored += receipt.counts.rows_out;
+                    self.totals.still_failing += receipt.counts.rows_rejected;
+                }
+                Err(error) => {
+                    if let FailureKind::TokenSpent { insert } = error.failure.kind {
+                        claim.raise_generation(&view, insert);
+                        self.mark(&claimed, &claim.json())?;
+                    }
+                    return Err(StreamError::config(
+                        &[],
+                        format!(
+                            "view {view:?}: {error}\n  Nothing is lost; run this again to go on"
+                        ),
+                    ));
+                }
+            }
+        }
+        self.store_undecoded(claim.id(), &missed, undecoded)?;
+        self.store.settle(&claimed, &claim.views())
+    }
+
+    /// `None` if the view missed none of the messages.
+    fn make_rows(
+        &self,
+        claim: &Claim,
+        view: &ViewName,
+        missed: &[Missed],
+        undecoded: &mut UndecodedMessages,
+    ) -> Result<Option<Payload>, StreamError> {
+        let indexes: Vec<usize> = (0..missed.len())
+            .filter(|index| missed[*index].rows.contains_key(view))
+            .collect();
+        if indexes.is_empty() {
+            return Ok(None);
+        }
+        let host = &self.connections.host;
+        let version = self.connections.wait(host.view_version(
+            self.prepared,
+            view,
+            claim.fingerprint(view),
+            "a replay of dead letters",
+        ))?;
+        let runner = BatchRunner {
+            program: Arc::new(version.program.clone()),
+            registry: version.registry,
+            message_limit: host.config.message_limit(),
+        };
+        let account = host.budget.open_account(Arc::default());
+        let mut slices = Vec::new();
+        let of_partitions =
+            indexes.chunk_by(|first, second| missed[*first].partition == missed[*second].partition);
+        for of_batch in of_partitions.flat_map(|indexes| indexes.chunks(Batch::MAX_MESSAGES)) {
+            runner.run(self.batch(view, missed, of_batch), |mut output| {
+                // These are stored once for all views, after the last.
+                for Letter { reject, .. } in std::mem::take(&mut output.letters) {
+                    let new = || Undecoded {
+                        reason: reject.reason,
+                        missed_by: Vec::new(),
+                    };
+                    undecoded
+                        .entry(of_batch[reject.message])
+                        .or_insert_with(new)
+                        .missed_by
+                        .push(view.clone());
+                }
+                slices.push(Rows {
+                    reservation: account.record_rows(output.bytes()),
+                    output,
+                });
+            })?;
+        }
+        let block = BlockRows {
+            id: claim.id(),
+            program: version.program,
+            missed_by: [view.clone()].into(),
+            is_read_alone: true,
+            slices,
+        };
+        let flow = Flow::new(host.services.workers.clone(), block.program.stream.clone());
+        let encoding = encode_block(host, self.store.table(), &flow, block).pop();
+        Ok(encoding
+            .map(|(_, payload)| self.connections.wait(payload))
+            .transpose()?)
+    }
+
+    /// The messages with these indexes, which are of one partition.
+    fn batch(&self, view: &ViewName, missed: &[Missed], indexes: &[usize]) -> Batch {
+        let mut messages = Messages::default();
+        for index in indexes {
+            messages.push_from(&missed[*index].message, 0);
+        }
+        let mut batch = Batch::new(
+            self.topic.partition(missed[indexes[0]].partition),
+            messages,
+            Patience::Endless,
+        );
+        batch.wanted_rows = Some(
+            indexes
+                .iter()
+                .map(|index| missed[*index].rows[view].clone())
+                .collect(),
+        );
+        batch
+    }
+
+    fn store_undecoded(
+        &mut self,
+        claim: BlockId,
+        missed: &[Missed],
+        undecoded: UndecodedMessages,
+    ) -> Result<(), StreamError> {
+        let mut by_owner = BTreeMap::<(Vec<ViewName>, &str), Vec<Letter>>::new();
+        for (index, Undecoded { reason, missed_by }) in undecoded {
+            let missed = &missed[index];
+            let view = if missed_by.len() == 1 {
+                missed.view.as_str()
+            } else {
+                ""
+            };
+            let reject = Reject::of_message(0, Stage::Decode, reason);
+            let letters = Letter::for_rejects(
+                &missed.message,
+                self.topic.partition(missed.partition),
+                vec![reject],
+            );
+            by_owner
+                .entry((missed_by, view))
+                .or_default()
+                .extend(letters);
+            self.totals.still_failing += 1;
+        }
+        for ((missed_by, view), letters) in &by_owner {
+            let owner = LetterOwner {
+                stream: &self.prepared.config.name,
+                view,
+                missed_by,
+            };
+            self.store.insert(
+                letters,
+                &owner,
+                &format!("{claim}:{view}:{}", missed_by.join(":")),
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,434 @@
+//! One pool of memory for all streams, reserved before it is allocated.
+//!
+//! Each set of views that read together has an [`Account`]. No account has a fixed share. One may hold
+//! up to twice what is still free, as ports share a network switch's buffer: alone it gets two thirds
+//! of the pool, and accounts that are stuck always leave some for those that are not.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::Notify;
+use weirhouse_kafka::Waker;
+use weirhouse_transform::Batch;
+
+/// How many times the free memory one account may hold.
+const SHARE_OF_FREE: usize = 2;
+/// Fetched messages may take a quarter of the pool, so that there is always room to turn them into rows.
+const MESSAGES_DIVISOR: usize = 4;
+/// The most fetched messages that wait for one account's workers. More would make nothing faster.
+const MAX_MESSAGES_IN_ACCOUNT: usize = 16 << 20;
+const MIN_MESSAGES_GRANT: usize = 16 << 10;
+const MIN_SLICE_BYTES: usize = 256 << 10;
+const MAX_SLICE_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Messages,
+    Rows,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    messages: usize,
+    rows: usize,
+}
+
+impl Usage {
+    fn of(&mut self, purpose: Purpose) -> &mut usize {
+        match purpose {
+            Purpose::Messages => &mut self.messages,
+            Purpose::Rows => &mut self.rows,
+        }
+    }
+
+    fn total(&self) -> usize {
+        self.messages + self.rows
+    }
+}
+
+#[derive(Default)]
+struct Pool {
+    used: Usage,
+    peak: usize,
+    /// What accounts that hold no rows are waiting for. The others leave it free.
+    claimed: usize,
+    overdraft_is_taken: bool,
+    /// Called once, when memory is next freed.
+    wakers: Vec<Waker>,
+}
+
+pub struct Budget {
+    capacity: usize,
+    pool: Mutex<Pool>,
+    freed: Notify,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Budget {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self {
+            capacity,
+            pool: Mutex::default(),
+            freed: Notify::new(),
+        })
+    }
+
+    /// `stream_total` follows the sum of the accounts that were opened with it.
+    pub fn open_account(self: &Arc<Self>, stream_total: Arc<AtomicUsize>) -> Account {
+        Account(Arc::new(AccountInner {
+            budget: self.clone(),
+            stream_total,
+            state: Mutex::default(),
+        }))
+    }
+
+    pub fn used(&self) -> usize {
+        lock(&self.pool).used.total()
+    }
+
+    /// The most that has been reserved at once.
+    pub fn peak(&self) -> usize {
+        lock(&self.pool).peak
+    }
+
+    /// Whether some account cannot get even its first reservation, so that all should free what they can.
+    pub fn is_exhausted(&self) -> bool {
+        lock(&self.pool).claimed > 0
+    }
+
+    /// What to reserve for a slice, at most. It shrinks with the free memory, so that many readers can all go on.
+    pub fn usual_slice_bytes(&self) -> usize {
+        (self.free(&lock(&self.pool)) / 8).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
+    }
+
+    fn free(&self, pool: &Pool) -> usize {
+        self.capacity.saturating_sub(pool.used.total())
+    }
+
+    fn wake_all(&self, mut pool: MutexGuard<'_, Pool>) {
+        let wakers = std::mem::take(&mut pool.wakers);
+        drop(pool);
+        for wake in wakers {
+            wake();
+        }
+        self.freed.notify_waiters();
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Overdraft {
+    #[default]
+    Forbidden,
+    Allowed,
+    Taken,
+}
+
+#[derive(Default)]
+struct AccountState {
+    used: Usage,
+    is_waiting: bool,
+    overdraft: Overdraft,
+}
+
+struct AccountInner {
+    budget: Arc<Budget>,
+    stream_total: Arc<AtomicUsize>,
+    /// Locked after the pool, where both are.
+    state: Mutex<AccountState>,
+}
+
+#[derive(Clone)]
+pub struct Account(Arc<AccountInner>);
+
+impl Account {
+    /// Whether it waits for memory for rows.
+    pub fn is_waiting(&self) -> bool {
+        lock(&self.0.state).is_waiting
+    }
+
+    pub fn holds_messages(&self) -> bool {
+        lock(&self.0.state).used.messages > 0
+    }
+
+    /// Reserves room to copy some fetched messages into. If there is none, `waker` is called when there may be.
+    pub fn try_reserve_messages(&self, waker: &Waker) -> Option<Reservation> {
+        let budget = &self.0.budget;
+        let mut pool = lock(&budget.pool);
+        let free = (budget.capacity / MESSAGES_DIVISOR).saturating_sub(pool.used.messages);
+        let held = lock(&self.0.state).used.messages;
+        if free == 0 || held > (SHARE_OF_FREE * free).min(MAX_MESSAGES_IN_ACCOUNT) {
+            if !pool.wakers.iter().any(|known| Arc::ptr_eq(known, waker)) {
+                pool.wakers.push(waker.clone());
+            }
+            return None;
+        }
+        let bytes = (free / 32).clamp(MIN_MESSAGES_GRANT, Batch::MAX_BYTES);
+        Some(self.take(&mut pool, Purpose::Messages, bytes))
+    }
+
+    /// Holds nothing until it is resized.
+    pub fn empty_messages_reservation(&self) -> Reservation {
+        Reservation {
+            account: self.clone(),
+            purpose: Purpose::Messages,
+            bytes: 0,
+        }
+    }
+
+    /// Counts rows that exist already, whether or not there is room.
+    pub fn record_rows(&self, bytes: usize) -> Reservation {
+        self.take(&mut lock(&self.0.budget.pool), Purpose::Rows, bytes)
+    }
+
+    pub fn try_reserve_rows(&self, bytes: usize) -> Option<Reservation> {
+        let mut pool = lock(&self.0.budget.pool);
+        self.may_take_rows(&mut pool, bytes)
+            .then(|| self.take(&mut pool, Purpose::Rows, bytes))
+    }
+
+    /// Waits until the memory is free.
+    pub async fn reserve_rows(&self, bytes: usize) -> Reservation {
+        let mut wait = Wait {
+            account: self,
+            claimed: 0,
+        };
+        loop {
+            // Made before the attempt, so that memory which is freed in between is not missed.
+            let freed = self.0.budget.freed.notified();
+            if let Some(reservation) = self.try_reserve_rows(bytes) {
+                return reservation;
+            }
+            wait.claim(bytes);
+            freed.await;
+        }
+    }
+
+    /// Lets the account go over its share until the permit is dropped.
+    ///
+    /// An open block must be in memory whole before any of it can be inserted and freed. So that two such
+    /// blocks cannot wait for each other's memory, one at a time may overdraw the pool.
+    pub fn allow_overdraft(&self) -> OverdraftPermit {
+        lock(&self.0.state).overdraft = Overdraft::Allowed;
+        OverdraftPermit(self.clone())
+    }
+
+    fn may_take_rows(&self, pool: &mut Pool, bytes: usize) -> bool {
+        let budget = &self.0.budget;
+        let mut state = lock(&self.0.state);
+        let free = budget.free(pool);
+        if state.used.rows == 0 {
+            // With no rows anywhere, nothing will ever be freed to wait for.
+            return bytes <= free || pool.used.rows == 0;
+        }
+        if state.used.rows + bytes <= SHARE_OF_FREE * free.saturating_sub(bytes + pool.claimed) {
+            return true;
+        }
+        let last_overdraft_is_repaid = pool.used.rows <= budget.capacity + budget.capacity / 4;
+        if state.overdraft == Overdraft::Allowed
+            && !pool.overdraft_is_taken
+            && last_overdraft_is_repaid
+        {
+            state.overdraft = Overdraft::Taken;
+            pool.overdraft_is_taken = true;
+        }
+        state.overdraft == Overdraft::Taken
+    }
+
+    fn take(&self, pool: &mut Pool, purpose: Purpose, bytes: usize) -> Reservation {
+        self.add(pool, purpose, bytes);
+        Reservation {
+            account: self.clone(),
+            purpose,
+            bytes,
+        }
+    }
+
+    fn add(&self, pool: &mut Pool, purpose: Purpose, bytes: usize) {
+        *pool.used.of(purpose) += bytes;
+        pool.peak = pool.peak.max(pool.used.total());
+        *lock(&self.0.state).used.of(purpose) += bytes;
+        self.0.stream_total.fetch_add(bytes, Ordering::Relaxed);
+    }
+
+    fn release(&self, purpose: Purpose, bytes: usize) {
+        let mut pool = lock(&self.0.budget.pool);
+        *pool.used.of(purpose) -= bytes;
+        *lock(&self.0.state).used.of(purpose) -= bytes;
+        self.0.stream_total.fetch_sub(bytes, Ordering::Relaxed);
+        self.0.budget.wake_all(pool);
+    }
+}
+
+/// Marks an account as waiting until it is dropped.
+struct Wait<'a> {
+    account: &'a Account,
+    claimed: usize,
+}
+
+impl Wait<'_> {
+    fn claim(&mut self, bytes: usize) {
+        let mut pool = lock(&self.account.0.budget.pool);
+        let mut state = lock(&self.account.0.state);
+        state.is_waiting = true;
+        if state.used.rows == 0 && self.claimed == 0 {
+            self.claimed = bytes;
+            pool.claimed += bytes;
+        }
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let budget = &self.account.0.budget;
+        let mut pool = lock(&budget.pool);
+        lock(&self.account.0.state).is_waiting = false;
+        if self.claimed > 0 {
+            pool.claimed -= self.claimed;
+            budget.wake_all(pool);
+        }
+    }
+}
+
+pub struct OverdraftPermit(Account);
+
+impl Drop for OverdraftPermit {
+    fn drop(&mut self) {
+        let budget = &self.0.0.budget;
+        let mut pool = lock(&budget.pool);
+        let overdraft = std::mem::take(&mut lock(&self.0.0.state).overdraft);
+        if overdraft == Overdraft::Taken {
+            pool.overdraft_is_taken = false;
+            budget.wake_all(pool);
+        }
+    }
+}
+
+/// Counts against its account until it is dropped.
+pub struct Reservation {
+    account: Account,
+    purpose: Purpose,
+    bytes: usize,
+}
+
+impl Reservation {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Sets it to what was really allocated. Growing always succeeds, since the memory is in use already.
+    pub fn resize(&mut self, bytes: usize) {
+        if bytes > self.bytes {
+            let mut pool = lock(&self.account.0.budget.pool);
+            self.account
+                .add(&mut pool, self.purpose, bytes - self.bytes);
+        } else if bytes < self.bytes {
+            self.account.release(self.purpose, self.bytes - bytes);
+        }
+        self.bytes = bytes;
+    }
+
+    /// Takes over what another reservation holds, if it is of the same account. Otherwise that one is released.
+    pub fn merge(&mut self, mut other: Self) {
+        if Arc::ptr_eq(&self.account.0, &other.account.0) && self.purpose == other.purpose {
+            self.bytes += std::mem::take(&mut other.bytes);
+        }
+    }
+
+    /// Moves up to this much into a reservation of its own.
+    pub fn split_off(&mut self, bytes: usize) -> Self {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        Self {
+            account: self.account.clone(),
+            purpose: self.purpose,
+            bytes,
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn fill(account: &Account, step: usize) -> Vec<Reservation> {
+        std::iter::from_fn(|| account.try_reserve_rows(step)).collect()
+    }
+
+    #[test]
+    fn one_account_gets_two_thirds_and_stuck_accounts_leave_room_for_another() {
+        let budget = Budget::new(300 * MIB);
+        let mut held = fill(&budget.open_account(Arc::default()), MIB);
+        assert_eq!(budget.used(), 200 * MIB);
+        for _ in 0..3 {
+            held.extend(fill(&budget.open_account(Arc::default()), MIB));
+        }
+        assert!(
+            budget
+                .open_account(Arc::default())
+                .try_reserve_rows(MIB)
+                .is_some()
+        );
+        drop(held);
+        assert_eq!(budget.used(), 0);
+        assert!(budget.peak() <= 300 * MIB);
+    }
+
+    #[test]
+    fn freed_memory_goes_to_the_account_that_waits_with_none() {
+        let budget = Budget::new(90 * MIB);
+        let busy = budget.open_account(Arc::default());
+        let starved = budget.open_account(Arc::default());
+        let mut held = fill(&busy, MIB);
+        let mut waiting = Box::pin(starved.reserve_rows(40 * MIB));
+        assert!((&mut waiting).now_or_never().is_none());
+        assert!(starved.is_waiting() && budget.is_exhausted());
+
+        held.truncate(50);
+        assert!(busy.try_reserve_rows(MIB).is_none());
+        assert_eq!(waiting.now_or_never().unwrap().bytes(), 40 * MIB);
+        assert!(!starved.is_waiting() && !budget.is_exhausted());
+    }
+
+    #[test]
+    fn freeing_messages_wakes_the_fetcher_that_was_refused() {
+        let account = Budget::new(8 * MIB).open_account(Arc::default());
+        let wakes = Arc::new(AtomicUsize::new(0));
+        let counter = wakes.clone();
+        let waker: Waker = Arc::new(move || _ = counter.fetch_add(1, Ordering::Relaxed));
+        let mut held: Vec<_> =
+            std::iter::from_fn(|| account.try_reserve_messages(&waker)).collect();
+        assert!(held.iter().map(Reservation::bytes).sum::<usize>() <= 2 * MIB);
+        assert_eq!(wakes.load(Ordering::Relaxed), 0);
+        held.pop();
+        assert_eq!(wakes.load(Ordering::Relaxed), 1);
+    }
+
+    #[test]
+    fn only_one_open_block_at_a_time_may_overdraw_the_pool() {
+        let budget = Budget::new(30 * MIB);
+        let accounts = [(); 2].map(|()| budget.open_account(Arc::default()));
+        let [first_permit, _second_permit] = accounts.each_ref().map(Account::allow_overdraft);
+        let _started = accounts
+            .each_ref()
+            .map(|account| account.try_reserve_rows(10 * MIB).unwrap());
+        let overdrawn = accounts[0].try_reserve_rows(40 * MIB).unwrap();
+        assert!(accounts[1].try_reserve_rows(40 * MIB).is_none());
+        drop(first_permit);
+        assert!(accounts[1].try_reserve_rows(40 * MIB).is_none());
+        drop(overdrawn);
+        assert!(accounts[1].try_reserve_rows(40 * MIB).is_some());
+    }
+}

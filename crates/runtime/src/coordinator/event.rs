@@ -1,0 +1,140 @@
+//! What a coordinator is told, and the tasks that tell it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::task::JoinSet;
+use tracing::Instrument;
+use weirhouse_kafka::{Error, GroupEvent};
+use weirhouse_ledger::GroupOffsets;
+use weirhouse_model::{BlockId, Failure, Start, TopicPartition, ViewName};
+
+use super::goal::GoalReply;
+use crate::prepare::Prepared;
+use crate::reader::ReaderEvent;
+use crate::replay::Replayed;
+use crate::sink::{InsertError, Receipt};
+use crate::telemetry::Observation;
+
+pub(crate) enum Event {
+    /// The group has something to say, or a task has ended with nothing to say.
+    Wake,
+    Stop,
+    Observed(Result<Observation, Error>),
+    Goal(GoalReply),
+    Reply(Reply),
+    ForLedger(LedgerEvent),
+}
+
+/// Kafka's answer to the one request that the ledger has in flight.
+pub(crate) enum Reply {
+    Surveyed(Result<GroupOffsets, Error>),
+    Committed(Result<(), Error>),
+    /// The commit was not sent, since its topics could not be shown to be those that were read.
+    Unverified(Option<Error>),
+}
+
+/// The ledger may be told of these only while it has no request in flight.
+pub(crate) enum LedgerEvent {
+    Group(GroupEvent),
+    Reader {
+        views: Arc<[ViewName]>,
+        event: ReaderEvent,
+    },
+    Located {
+        start: Start,
+        partitions: Vec<TopicPartition>,
+        offsets: BTreeMap<TopicPartition, i64>,
+    },
+    Replayed {
+        block: BlockId,
+        view: ViewName,
+        result: Result<Replayed, Failure>,
+    },
+    Inserted {
+        block: BlockId,
+        view: ViewName,
+        result: Result<Receipt, InsertError>,
+    },
+    TopicInDoubt,
+    Reload {
+        prepared: Arc<Prepared>,
+        is_by_operator: bool,
+    },
+}
+
+impl From<LedgerEvent> for Event {
+    fn from(event: LedgerEvent) -> Self {
+        Self::ForLedger(event)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct EventSender(UnboundedSender<Event>);
+
+impl EventSender {
+    /// Does nothing once the coordinator has ended.
+    pub fn send(&self, event: impl Into<Event>) {
+        let _ = self.0.send(event.into());
+    }
+}
+
+/// A coordinator's tasks, which are cancelled when it ends, and its queue of events.
+pub(crate) struct Mailbox {
+    sender: EventSender,
+    receiver: UnboundedReceiver<Event>,
+    tasks: JoinSet<Event>,
+}
+
+impl Mailbox {
+    pub fn new() -> Self {
+        let (sender, receiver) = unbounded_channel();
+        Self {
+            sender: EventSender(sender),
+            receiver,
+            tasks: JoinSet::new(),
+        }
+    }
+
+    pub fn sender(&self) -> EventSender {
+        self.sender.clone()
+    }
+
+    /// Its result arrives as an event.
+    pub(super) fn spawn(&mut self, task: impl Future<Output = Event> + Send + 'static) {
+        self.tasks.spawn(task.in_current_span());
+    }
+
+    pub(super) fn spawn_quiet(&mut self, task: impl Future<Output = ()> + Send + 'static) {
+        self.spawn(async {
+            task.await;
+            Event::Wake
+        });
+    }
+
+    pub(super) fn try_next(&mut self) -> Option<Event> {
+        match self.tasks.try_join_next() {
+            Some(ended) => Some(result_of(ended)),
+            None => self.receiver.try_recv().ok(),
+        }
+    }
+
+    /// Cancelling it loses nothing.
+    pub(super) async fn next(&mut self) -> Event {
+        tokio::select! {
+            biased;
+            Some(ended) = self.tasks.join_next() => result_of(ended),
+            Some(event) = self.receiver.recv() => event,
+        }
+    }
+}
+
+/// A panic in a task ends the coordinator too, which would otherwise wait for it for ever.
+fn result_of(ended: Result<Event, tokio::task::JoinError>) -> Event {
+    match ended.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(event) => event,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_cancelled)) => Event::Wake,
+    }
+}

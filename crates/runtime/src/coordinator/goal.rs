@@ -1,0 +1,229 @@
+//! When a stream that is not to run for ever has done its work.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use weirhouse_kafka::Error;
+use weirhouse_ledger::{GroupOffsets, Metadata, Time, TopicOffsets, Trouble};
+use weirhouse_model::{Start, TopicId, TopicName, TopicPartition};
+
+use super::event::{Event, Mailbox};
+use super::{Ending, StreamLedger};
+use crate::group::{Cluster, read_group_offsets};
+use crate::prepare::Prepared;
+
+const CHECK_EVERY: Duration = Duration::from_millis(50);
+
+/// The offsets that the partitions must reach.
+pub(crate) struct Ends {
+    offsets: BTreeMap<TopicPartition, i64>,
+    /// The topics that these offsets belong to.
+    topic_ids: BTreeMap<TopicName, TopicId>,
+}
+
+pub(crate) enum GoalReply {
+    Ends(Result<Ends, Error>),
+    Committed(Result<GroupOffsets, Error>),
+}
+
+/// How a partition's views stand to its end.
+enum Standing {
+    /// Some view can still get nearer.
+    Short,
+    Reached,
+    /// Each view that is short of it is held, such as this one.
+    Held(Trouble),
+}
+
+pub(super) struct Goal {
+    cluster: Arc<dyn Cluster>,
+    /// `None` until Kafka has said where the topics end.
+    ends: Option<Ends>,
+    is_asking: bool,
+    ask_at: Time,
+}
+
+async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends, Error> {
+    let mut partitions = Vec::new();
+    let mut topic_ids = BTreeMap::new();
+    for (name, topic) in cluster.describe_topics(topics).await? {
+        if let Ok(topic) = topic {
+            partitions.extend(name.partitions(topic.partition_count()));
+            topic_ids.insert(name, topic.id);
+        }
+    }
+    Ok(Ends {
+        offsets: cluster.offsets(partitions, Start::Latest).await?,
+        topic_ids,
+    })
+}
+
+impl Goal {
+    /// With no `ends`, the goal is where the topics end now.
+    pub fn new(cluster: Arc<dyn Cluster>, ends: Option<BTreeMap<TopicPartition, i64>>) -> Self {
+        let ends = ends.map(|offsets| Ends {
+            offsets,
+            topic_ids: BTreeMap::new(),
+        });
+        Self {
+            cluster,
+            ends,
+            is_asking: false,
+            ask_at: Time::ZERO,
+        }
+    }
+
+    pub fn ends(&self) -> Option<&BTreeMap<TopicPartition, i64>> {
+        Some(&self.ends.as_ref()?.offsets)
+    }
+
+    /// When [`Goal::ask`] may next have something to ask.
+    pub fn wake_at(&self, now: Time) -> Option<Time> {
+        (!self.is_asking && self.ask_at > now).then_some(self.ask_at)
+    }
+
+    /// Asks Kafka for the ends, or whether the group has reached them. `has_read_all` is of this host's lanes.
+    pub fn ask(
+        &mut self,
+        now: Time,
+        has_read_all: bool,
+        prepared: &Prepared,
+        ledger: &StreamLedger,
+        mailbox: &mut Mailbox,
+    ) {
+        if self.is_asking || now < self.ask_at || (self.ends.is_some() && !has_read_all) {
+            return;
+        }
+        self.ask_at = now + CHECK_EVERY;
+        let cluster = self.cluster.clone();
+        let topics = prepared.config.topics.clone();
+        if self.ends.is_none() {
+            self.is_asking = true;
+            mailbox.spawn(async move {
+                Event::Goal(GoalReply::Ends(read_ends(&*cluster, topics).await))
+            });
+            return;
+        }
+        // Our own cursors are never behind Kafka's, so while they fall short there is no need to ask.
+        let troubles = ledger.troubles();
+        let mut partitions = ledger
+            .partitions()
+            .filter_map(|(partition, metadata)| Some((partition, metadata?)));
+        if !partitions.any(|(partition, metadata)| {
+            matches!(
+                self.standing(partition, metadata, prepared, &troubles),
+                Standing::Short
+            )
+        }) {
+            self.is_asking = true;
+            mailbox.spawn(async move {
+                Event::Goal(GoalReply::Committed(
+                    read_group_offsets(&*cluster, topics).await,
+                ))
+            });
+        }
+    }
+
+    /// Gives an ending once the group, whichever hosts did it, has committed the goal for every view that can go on.
+    pub fn handle(
+        &mut self,
+        reply: GoalReply,
+        prepared: &Prepared,
+        ledger: &StreamLedger,
+    ) -> Result<Option<Ending>, Error> {
+        self.is_asking = false;
+        match reply {
+            GoalReply::Ends(ends) => {
+                self.ends = Some(ends?);
+                Ok(None)
+            }
+            GoalReply::Committed(offsets) => {
+                Ok(self.judge(&offsets?, prepared, &ledger.troubles()))
+            }
+        }
+    }
+
+    fn judge(
+        &mut self,
+        offsets: &GroupOffsets,
+        prepared: &Prepared,
+        troubles: &[Trouble],
+    ) -> Option<Ending> {
+        let mut unfinished = prepared
+            .unpaused_holds()
+            .next()
+            .map(|(view, hold)| format!("the view {view:?} is held: {hold}"));
+        for (&topic, offsets) in offsets {
+            let TopicOffsets::Present { id, partitions } = offsets else {
+                unfinished = Some(format!(
+                    "the topic {topic:?} does not exist, or cannot be read"
+                ));
+                continue;
+            };
+            if self
+                .ends
+                .as_ref()?
+                .topic_ids
+                .get(&topic)
+                .is_some_and(|known| known.differs_from(*id))
+            {
+                self.ends = None;
+                return None;
+            }
+            for (&index, committed) in partitions {
+                let metadata = Metadata::decode(&committed.metadata, topic)
+                    .ok()
+                    .flatten()
+                    .unwrap_or_default();
+                match self.standing(topic.partition(index), &metadata, prepared, troubles) {
+                    Standing::Short => return None,
+                    Standing::Reached => {}
+                    Standing::Held(held) => {
+                        let partition = held.partition.index;
+                        unfinished = Some(format!(
+                            "the view {:?} is held on partition {partition}: {}",
+                            held.view, held.reason
+                        ));
+                    }
+                }
+            }
+        }
+        Some(unfinished.map_or(Ending::Done, Ending::Unfinished))
+    }
+
+    fn standing(
+        &self,
+        partition: TopicPartition,
+        metadata: &Metadata,
+        prepared: &Prepared,
+        troubles: &[Trouble],
+    ) -> Standing {
+        let Some(end) = self.ends().and_then(|ends| ends.get(&partition)) else {
+            return Standing::Reached;
+        };
+        let mut standing = Standing::Reached;
+        for view in prepared
+            .program
+            .views
+            .iter()
+            .filter(|view| prepared.runs(view))
+        {
+            if metadata
+                .cursors
+                .get(&view.name)
+                .is_some_and(|cursor| cursor.offset >= *end)
+            {
+                continue;
+            }
+            match troubles
+                .iter()
+                .find(|trouble| trouble.held && trouble.view == view.name)
+            {
+                Some(held) => standing = Standing::Held(held.clone()),
+                None => return Standing::Short,
+            }
+        }
+        standing
+    }
+}

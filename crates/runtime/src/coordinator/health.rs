@@ -1,0 +1,217 @@
+//! Each view's state. It comes from recent progress: a view is `running` only while nothing says otherwise
+//! and Kafka, its inserts and its cursors have all been heard from.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use weirhouse_kafka::Error;
+use weirhouse_ledger::{Time, Trouble};
+use weirhouse_model::{TopicName, TopicPartition};
+use weirhouse_transform::View;
+
+use super::blocks::InsertInFlight;
+use crate::Clock;
+use crate::prepare::Prepared;
+use crate::telemetry::{Notice, Observation, State, ViewStatus};
+
+/// How long Kafka or an insert may give no answer before the views are said to wait for it.
+pub(super) const NO_ANSWER: Duration = Duration::from_secs(10);
+/// How long a view that is behind may store nothing, if that is more than three flush intervals.
+const NO_PROGRESS: Duration = Duration::from_secs(30);
+
+/// What keeps a view from running.
+pub(super) struct Hindrance {
+    pub state: State,
+    pub notice: Notice,
+}
+
+/// What the other parts of the coordinator know of one view.
+pub(super) struct ViewFacts<'a> {
+    pub view: &'a View,
+    /// The ledger's worst for it.
+    pub trouble: Option<&'a Trouble>,
+    pub oldest_insert: Option<InsertInFlight<'a>>,
+    pub stream_trouble: Option<&'a Notice>,
+}
+
+struct Progress {
+    cursor_sum: i64,
+    /// When a cursor last moved, or the view was last not behind.
+    at: Time,
+}
+
+pub(super) struct Health {
+    clock: Clock,
+    kafka_answered_at: Time,
+    last_kafka_error: Option<String>,
+    is_standby: bool,
+    unreadable_topic: Option<(TopicName, String)>,
+    unanswered_partition: Option<TopicPartition>,
+    progress: BTreeMap<String, Progress>,
+}
+
+impl Health {
+    pub fn new(clock: Clock, prepared: &Prepared) -> Self {
+        let mut topics = prepared.topics.iter();
+        Self {
+            clock,
+            kafka_answered_at: clock.now(),
+            last_kafka_error: None,
+            is_standby: false,
+            unreadable_topic: topics
+                .find_map(|(name, topic)| Some((*name, topic.as_ref().err()?.to_string()))),
+            unanswered_partition: None,
+            progress: BTreeMap::new(),
+        }
+    }
+
+    pub fn record_observation(&mut self, observation: &Observation) {
+        self.kafka_answered_at = self.clock.now();
+        self.is_standby = observation.is_standby;
+        let mut topics = observation.topics.iter();
+        self.unreadable_topic =
+            topics.find_map(|(name, topic)| Some((*name, topic.as_ref().err()?.to_string())));
+        self.unanswered_partition = observation.unanswered.first().copied();
+    }
+
+    pub fn record_kafka_error(&mut self, error: &Error) {
+        self.last_kafka_error = Some(error.to_string());
+    }
+
+    pub fn record_assignment(&mut self) {
+        self.last_kafka_error = None;
+    }
+
+    /// `views` have their lag measured.
+    pub fn record_progress(&mut self, views: &[ViewStatus]) {
+        let now = self.clock.now();
+        let mut before = std::mem::take(&mut self.progress);
+        for view in views {
+            let cursor_sum = view
+                .cursors
+                .iter()
+                .fold(0i64, |sum, cursor| sum.wrapping_add(cursor.offset));
+            let progress = match before.remove(&view.name) {
+                Some(last)
+                    if last.cursor_sum == cursor_sum
+                        && view.lag > 0
+                        && view.state != State::Paused =>
+                {
+                    last
+                }
+                _ => Progress {
+                    cursor_sum,
+                    at: now,
+                },
+            };
+            self.progress.insert(view.name.clone(), progress);
+        }
+    }
+
+    pub fn is_standby(&self) -> bool {
+        self.is_standby
+    }
+
+    fn notice(&self, reason: impl ToString) -> Notice {
+        Notice::new(self.clock.time_of_day(), reason)
+    }
+
+    /// Seconds since then, if that is longer than the limit.
+    fn overdue(&self, since: Time, limit: Duration) -> Option<u64> {
+        let age = self.clock.now().saturating_sub(since);
+        (age > limit).then_some(age.as_secs())
+    }
+
+    /// What keeps all of the stream's views from running.
+    pub fn stream_trouble(
+        &self,
+        is_in_group: bool,
+        requests_unanswered_since: Option<Time>,
+    ) -> Option<Notice> {
+        let reason = if let Some(seconds) = self.overdue(self.kafka_answered_at, NO_ANSWER) {
+            format!("Kafka has not answered for {seconds} s")
+        } else if !is_in_group && !self.is_standby {
+            "it has not been let into its consumer group".to_owned()
+        } else {
+            let seconds = self.overdue(requests_unanswered_since?, NO_ANSWER)?;
+            format!("Kafka has taken no commit for {seconds} s")
+        };
+        Some(match &self.last_kafka_error {
+            Some(error) => self.notice(format!("{reason}; the last error: {error}")),
+            None => self.notice(reason),
+        })
+    }
+
+    /// The worst thing that keeps a view from running. What needs a person comes first.
+    pub fn hindrance(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Hindrance> {
+        let mut hindrance = match self.reason_to_hold(facts, prepared) {
+            Some(notice) => Hindrance {
+                state: State::Held,
+                notice,
+            },
+            None => Hindrance {
+                state: State::Waiting,
+                notice: self.reason_to_wait(facts, prepared)?,
+            },
+        };
+        hindrance.notice.view = Some(facts.view.name.to_string());
+        Some(hindrance)
+    }
+
+    fn of_trouble(&self, trouble: &Trouble) -> Notice {
+        let mut notice = self.notice(&trouble.reason).on(trouble.partition);
+        notice.offset = trouble.offset;
+        if let Some(failed_at) = trouble.at {
+            notice.at -= self.clock.now().saturating_sub(failed_at).as_secs_f64();
+        }
+        notice
+    }
+
+    fn reason_to_hold(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Notice> {
+        if let Some(hold) = prepared.holds.get(&facts.view.name) {
+            return Some(self.notice(hold));
+        }
+        if let Some((topic, reason)) = &self.unreadable_topic {
+            return Some(Notice {
+                topic: Some(topic.to_string()),
+                ..self.notice(reason)
+            });
+        }
+        facts
+            .trouble
+            .filter(|trouble| trouble.held)
+            .map(|trouble| self.of_trouble(trouble))
+    }
+
+    fn reason_to_wait(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Notice> {
+        if let Some(trouble) = facts.stream_trouble {
+            return Some(trouble.clone());
+        }
+        if let Some(trouble) = facts.trouble {
+            return Some(self.of_trouble(trouble));
+        }
+        if let Some(insert) = &facts.oldest_insert
+            && let Some(seconds) = self.overdue(insert.since, NO_ANSWER)
+            && let Some(range) = insert.manifest.ranges.first()
+        {
+            let reason = format!(
+                "its insert has had no reply for {seconds} s; check the server's load, and ZooKeeper if the table is replicated"
+            );
+            return Some(Notice {
+                offset: Some(range.start),
+                ..self.notice(reason).on(range.partition)
+            });
+        }
+        if let Some(partition) = self.unanswered_partition {
+            return Some(
+                self.notice("the partition has no leader, or its leader does not answer")
+                    .on(partition),
+            );
+        }
+        let limit = NO_PROGRESS.max(3 * prepared.config.flush);
+        let seconds = self.overdue(self.progress.get(&*facts.view.name)?.at, limit)?;
+        Some(self.notice(format!(
+            "it is behind, and has stored nothing for {seconds} s"
+        )))
+    }
+}

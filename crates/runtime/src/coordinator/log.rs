@@ -1,0 +1,163 @@
+//! What a stream logs of its progress and its troubles, without repeating itself.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use weirhouse_kafka::Error;
+use weirhouse_ledger::Time;
+use weirhouse_model::ViewName;
+
+use super::StreamLedger;
+use super::health::Hindrance;
+use crate::prepare::Prepared;
+use crate::telemetry::{State, StreamStatus};
+
+const SUMMARY_EVERY: Duration = Duration::from_secs(60);
+/// How long a warning that keeps coming is left out of the log.
+const REPEAT_AFTER: Duration = Duration::from_secs(30);
+
+struct Said {
+    /// The start of the reason, without the numbers that change from one attempt to the next.
+    gist: String,
+    at: Time,
+}
+
+#[derive(Default)]
+pub(super) struct StreamLog {
+    messages: usize,
+    rows: u64,
+    summary_at: Time,
+    kafka_warned_at: BTreeMap<&'static str, Time>,
+    hindered_views: BTreeMap<ViewName, Said>,
+}
+
+impl StreamLog {
+    pub fn count(&mut self, messages: usize, rows: u64) {
+        self.messages += messages;
+        self.rows += rows;
+    }
+
+    pub fn summarise(&mut self, now: Time) {
+        if now < self.summary_at {
+            return;
+        }
+        self.summary_at = now + SUMMARY_EVERY;
+        if self.messages > 0 || self.rows > 0 {
+            tracing::info!(messages = self.messages, rows = self.rows, "progress");
+            self.messages = 0;
+            self.rows = 0;
+        }
+    }
+
+    pub fn kafka_error(&mut self, now: Time, what: &'static str, error: &Error) {
+        if self
+            .kafka_warned_at
+            .get(what)
+            .is_some_and(|warned_at| now < *warned_at + REPEAT_AFTER)
+        {
+            tracing::debug!(%error, "{what}");
+        } else {
+            self.kafka_warned_at.insert(what, now);
+            tracing::warn!(%error, "{what}");
+        }
+    }
+
+    pub fn view_state(&mut self, now: Time, name: &ViewName, hindrance: Option<&Hindrance>) {
+        let view = &**name;
+        let Some(Hindrance { state, notice }) = hindrance else {
+            if self.hindered_views.remove(name).is_some() {
+                tracing::info!(view, "the view is no longer held or waiting here");
+            }
+            return;
+        };
+        let gist: String = notice
+            .reason
+            .chars()
+            .filter(|char| !char.is_ascii_digit())
+            .take(60)
+            .collect();
+        if self
+            .hindered_views
+            .get(name)
+            .is_some_and(|said| said.gist == gist && now < said.at + REPEAT_AFTER)
+        {
+            return;
+        }
+        self.hindered_views
+            .insert(name.clone(), Said { gist, at: now });
+        if *state == State::Held {
+            tracing::error!(
+                view,
+                topic = notice.topic,
+                partition = notice.partition,
+                offset = notice.offset,
+                reason = notice.reason,
+                "the view is held"
+            );
+        } else {
+            tracing::warn!(
+                view,
+                topic = notice.topic,
+                partition = notice.partition,
+                offset = notice.offset,
+                reason = notice.reason,
+                "the view is waiting, and will try again"
+            );
+        }
+    }
+}
+
+/// Says from which offsets each view's present version applies.
+pub(super) fn log_versions(prepared: &Prepared, ledger: &StreamLedger) {
+    for view in &prepared.program.views {
+        for topic in &prepared.config.topics {
+            let mut offsets = Vec::new();
+            for (partition, metadata) in ledger
+                .partitions()
+                .filter(|(partition, _)| partition.topic == *topic)
+            {
+                let Some(cursor) = metadata.and_then(|metadata| metadata.cursors.get(&view.name))
+                else {
+                    continue;
+                };
+                let open_range = cursor
+                    .open
+                    .as_ref()
+                    .and_then(|open| open.manifest.range(partition));
+                offsets.push(format!(
+                    "{}:{}",
+                    partition.index,
+                    open_range.map_or(cursor.offset, |range| range.end)
+                ));
+            }
+            tracing::info!(
+                view = &*view.name,
+                version = format!("{:016x}", view.fingerprint),
+                paused = view.config.paused,
+                topic = topic.as_str(),
+                from = offsets.join(" "),
+                "reloaded"
+            );
+        }
+    }
+}
+
+pub(super) fn log_totals(status: &StreamStatus) {
+    for view in &status.views {
+        tracing::info!(
+            view = view.name,
+            messages = view.counts.messages,
+            rows_out = view.counts.rows_out,
+            rejected = view.counts.messages_rejected + view.counts.rows_rejected,
+            plugin_seconds = view.counts.plugin_seconds,
+            encode_seconds = view.counts.encode_seconds,
+            "totals"
+        );
+    }
+    tracing::info!(
+        messages = status.messages,
+        commits = status.commits,
+        decode_seconds = status.decode_seconds,
+        "stopped"
+    );
+}

@@ -1,0 +1,137 @@
+//! Why a stream or one of its views cannot run.
+
+use weirhouse_model::{Failure, FailureKind};
+use weirhouse_transform::ConfigError;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamErrorKind {
+    /// The config, a plugin or the credentials must change.
+    Config,
+    /// A table does not fit its view, or cannot deduplicate.
+    Table,
+    MissingTable,
+    /// A topic is missing, or may not be read.
+    Topic,
+    /// A server is away, and may come back.
+    Outage,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct StreamError {
+    pub kind: StreamErrorKind,
+    /// The config key at fault, under the stream or the view. Empty if there is none.
+    pub key: Vec<String>,
+    /// The index of the view that it belongs to.
+    pub view: Option<usize>,
+    pub cause: String,
+    pub from_kafka: bool,
+}
+
+impl StreamError {
+    fn new(kind: StreamErrorKind, key: &[&str], cause: impl ToString) -> Self {
+        Self {
+            kind,
+            key: key.iter().map(ToString::to_string).collect(),
+            view: None,
+            cause: cause.to_string(),
+            from_kafka: false,
+        }
+    }
+
+    pub fn config(key: &[&str], cause: impl ToString) -> Self {
+        Self::new(StreamErrorKind::Config, key, cause)
+    }
+
+    pub(crate) fn table(cause: impl ToString) -> Self {
+        Self::new(StreamErrorKind::Table, &["table"], cause)
+    }
+
+    pub(crate) fn outage(cause: impl ToString) -> Self {
+        Self::new(StreamErrorKind::Outage, &[], cause)
+    }
+
+    pub(crate) fn of_topic(error: weirhouse_kafka::Error) -> Self {
+        let mut error = Self::from(error);
+        if !error.is_outage() {
+            error.kind = StreamErrorKind::Topic;
+        }
+        error
+    }
+
+    pub fn is_outage(&self) -> bool {
+        self.kind == StreamErrorKind::Outage
+    }
+
+    pub(crate) fn is_of_table(&self) -> bool {
+        matches!(
+            self.kind,
+            StreamErrorKind::Table | StreamErrorKind::MissingTable
+        )
+    }
+
+    pub(crate) fn in_view(mut self, index: usize, name: &str) -> Self {
+        if !self.is_outage() {
+            self.view = Some(index);
+            self.cause = format!("view {name:?}: {}", self.cause);
+        }
+        self
+    }
+}
+
+impl From<ConfigError> for StreamError {
+    fn from(error: ConfigError) -> Self {
+        Self {
+            key: error.key,
+            ..Self::config(&[], error.cause)
+        }
+    }
+}
+
+impl From<weirhouse_clickhouse::Error> for StreamError {
+    fn from(error: weirhouse_clickhouse::Error) -> Self {
+        if error.is_missing_table() {
+            Self::new(StreamErrorKind::MissingTable, &["table"], error)
+        } else if error.kind == weirhouse_clickhouse::ErrorKind::NeedsPerson {
+            Self::config(&[], error)
+        } else {
+            Self::outage(error)
+        }
+    }
+}
+
+impl From<weirhouse_kafka::Error> for StreamError {
+    fn from(error: weirhouse_kafka::Error) -> Self {
+        let stream_error = if error.is_missing_topic() {
+            Self::new(StreamErrorKind::Topic, &["topics"], error)
+        } else if error.needs_person {
+            Self::config(&[], error)
+        } else {
+            Self::outage(format!("{error}; check that it runs, and `kafka.brokers`"))
+        };
+        Self {
+            from_kafka: true,
+            ..stream_error
+        }
+    }
+}
+
+impl From<Failure> for StreamError {
+    fn from(failure: Failure) -> Self {
+        if failure.kind == FailureKind::TryAgain {
+            Self::outage(failure)
+        } else {
+            Self::config(&[], failure)
+        }
+    }
+}
+
+impl From<StreamError> for Failure {
+    fn from(error: StreamError) -> Self {
+        if error.is_outage() {
+            Self::try_again(error)
+        } else {
+            Self::needs_person(error)
+        }
+    }
+}

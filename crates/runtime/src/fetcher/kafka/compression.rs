@@ -1,0 +1,130 @@
+//! Sizes each topic's fetches by how much its messages grow when they are decompressed.
+//!
+//! Kafka limits a fetch in compressed bytes, and librdkafka decompresses a whole response at once. A megabyte
+//! of repetitive text can become gigabytes. So a topic starts with fetches of about one record batch, and
+//! gets larger ones only once its expansion has been measured.
+
+use std::time::Duration;
+
+use weirhouse_kafka::LARGEST_FETCH;
+use weirhouse_ledger::Time;
+
+pub(super) const SMALLEST_FETCH: usize = 2 << 10;
+/// The largest for a topic that has given too little for its measurement to say much.
+const CAUTIOUS_FETCH: usize = 64 << 10;
+const FETCH_SIZES: [usize; 4] = [LARGEST_FETCH, 512 << 10, CAUTIOUS_FETCH, SMALLEST_FETCH];
+/// What one response may take once it is decompressed.
+const RESPONSE_LIMIT: f64 = (48 << 20) as f64;
+
+/// A topic is measured once it has given this much, and then ever more rarely.
+const FIRST_MEASUREMENT_BYTES: usize = 1 << 20;
+const MOST_BYTES_BETWEEN_MEASUREMENTS: usize = 512 << 20;
+/// One that gives its messages slowly, as it does over a long distance, is first measured sooner.
+const EARLY_MEASUREMENT_BYTES: usize = 32 << 10;
+const EARLY_MEASUREMENT_AFTER: Duration = Duration::from_millis(500);
+
+pub(super) struct TopicCompression {
+    first_seen: Time,
+    fetch_bytes: usize,
+    /// Bytes in memory for each byte on the wire, once it has been measured.
+    expansion: Option<f64>,
+    given_bytes: usize,
+    /// The value of `given_bytes` at which it is next measured.
+    measure_at: usize,
+    was_ever_probed: bool,
+    is_being_measured: bool,
+}
+
+impl TopicCompression {
+    pub fn new(now: Time) -> Self {
+        Self {
+            first_seen: now,
+            fetch_bytes: SMALLEST_FETCH,
+            expansion: None,
+            given_bytes: 0,
+            measure_at: FIRST_MEASUREMENT_BYTES,
+            was_ever_probed: false,
+            is_being_measured: false,
+        }
+    }
+
+    pub fn fetch_bytes(&self) -> usize {
+        self.fetch_bytes
+    }
+
+    /// About the most memory that one response takes.
+    pub fn response_bytes(&self) -> usize {
+        (self.fetch_bytes as f64 * self.expansion.unwrap_or(1.0)) as usize
+    }
+
+    /// Counts messages that the topic gave. Returns whether the caller must now have it measured.
+    pub fn record(&mut self, now: Time, bytes: usize) -> bool {
+        self.given_bytes += bytes;
+        let is_due_early = !self.was_ever_probed
+            && self.given_bytes >= EARLY_MEASUREMENT_BYTES
+            && now >= self.first_seen + EARLY_MEASUREMENT_AFTER;
+        if self.is_being_measured || !(is_due_early || self.given_bytes >= self.measure_at) {
+            return false;
+        }
+        self.was_ever_probed = true;
+        self.is_being_measured = true;
+        true
+    }
+
+    /// `None` is a measurement that failed.
+    pub fn finish_measurement(&mut self, expansion: Option<f64>) {
+        self.is_being_measured = false;
+        self.measure_at = self.given_bytes + FIRST_MEASUREMENT_BYTES;
+        let Some(expansion) = expansion else { return };
+        self.expansion = Some(expansion);
+        let fitting = FETCH_SIZES
+            .into_iter()
+            .find(|size| *size as f64 * expansion <= RESPONSE_LIMIT);
+        self.fetch_bytes = fitting.unwrap_or(SMALLEST_FETCH);
+        if self.given_bytes < FIRST_MEASUREMENT_BYTES {
+            self.fetch_bytes = self.fetch_bytes.min(CAUTIOUS_FETCH);
+        } else {
+            self.measure_at =
+                self.given_bytes + (32 * self.given_bytes).min(MOST_BYTES_BETWEEN_MEASUREMENTS);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fetch_size_after(given_bytes: usize, expansion: f64) -> usize {
+        let mut topic = TopicCompression::new(Time::ZERO);
+        assert!(topic.record(EARLY_MEASUREMENT_AFTER, given_bytes));
+        assert_eq!(topic.fetch_bytes(), SMALLEST_FETCH);
+        topic.finish_measurement(Some(expansion));
+        topic.fetch_bytes()
+    }
+
+    #[test]
+    fn the_more_a_topic_expands_the_smaller_its_fetches_are() {
+        let sizes =
+            [4.0, 50.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
+        assert_eq!(sizes, FETCH_SIZES);
+    }
+
+    #[test]
+    fn a_few_plain_messages_do_not_earn_the_largest_fetches() {
+        assert_eq!(
+            fetch_size_after(EARLY_MEASUREMENT_BYTES, 1.0),
+            CAUTIOUS_FETCH
+        );
+    }
+
+    #[test]
+    fn a_topic_is_measured_again_and_its_fetches_can_shrink() {
+        let mut topic = TopicCompression::new(Time::ZERO);
+        assert!(topic.record(Time::ZERO, 1 << 20));
+        topic.finish_measurement(Some(1.0));
+        assert!(!topic.record(Time::ZERO, 1 << 20));
+        assert!(topic.record(Time::ZERO, MOST_BYTES_BETWEEN_MEASUREMENTS));
+        topic.finish_measurement(Some(3000.0));
+        assert_eq!(topic.fetch_bytes(), SMALLEST_FETCH);
+    }
+}

@@ -1,0 +1,375 @@
+//! The fetcher's side of one feed: its partitions, and its queue on each client that reads some of them.
+
+use std::collections::BTreeMap;
+
+use tokio::sync::mpsc::UnboundedSender;
+use weirhouse_kafka::{FetchQueue, Waker};
+use weirhouse_ledger::Time;
+use weirhouse_model::{TopicName, TopicPartition};
+
+use super::clients::{ClientId, Clients};
+use super::partition::PartitionQueue;
+use super::probe::Sample;
+use crate::budget::Account;
+use crate::fetcher::{Delivery, Subscription};
+
+/// What a message is taken to hold until the first have come.
+const FIRST_MESSAGE_BYTES: usize = 16 << 10;
+
+struct Entry {
+    queue: PartitionQueue,
+    client: Option<ClientId>,
+    /// Since when it has had its client, or has been without one.
+    since: Time,
+}
+
+/// A partition of a feed, as placement sees it.
+pub(super) struct PartitionView {
+    pub partition: TopicPartition,
+    pub since: Time,
+    pub next_offset: i64,
+    pub is_at_end: bool,
+}
+
+/// Messages that were delivered, for the measuring of their topic.
+pub(super) struct Delivered {
+    pub sample: Sample,
+    pub bytes: usize,
+}
+
+pub(super) struct FeedState {
+    account: Account,
+    deliveries: UnboundedSender<Delivery>,
+    /// Wakes the fetcher's thread.
+    waker: Waker,
+    partitions: BTreeMap<TopicPartition, Entry>,
+    queues: BTreeMap<ClientId, FetchQueue>,
+    /// The partition of the last message.
+    last_partition: Option<TopicPartition>,
+    average_message_bytes: usize,
+    /// No chunk is due before this.
+    flush_at: Option<Time>,
+    /// Since when it has had messages in its queues and no room to take them.
+    blocked_since: Option<Time>,
+    /// It was made to give up its clients, and gets none until it has used up what it has.
+    is_suspended: bool,
+    /// Some partition may be without a client.
+    needs_clients: bool,
+    delivered: Vec<Delivered>,
+}
+
+impl FeedState {
+    pub fn new(account: Account, deliveries: UnboundedSender<Delivery>, waker: Waker) -> Self {
+        Self {
+            account,
+            deliveries,
+            waker,
+            partitions: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            last_partition: None,
+            average_message_bytes: FIRST_MESSAGE_BYTES,
+            flush_at: None,
+            blocked_since: None,
+            is_suspended: false,
+            needs_clients: false,
+            delivered: Vec::new(),
+        }
+    }
+
+    pub fn subscribe(
+        &mut self,
+        now: Time,
+        subscription: Subscription,
+        message_limit: usize,
+        clients: &mut Clients,
+    ) {
+        self.unsubscribe(now, subscription.partition, clients);
+        let queue = PartitionQueue::new(subscription, self.account.clone(), message_limit);
+        self.partitions.insert(
+            subscription.partition,
+            Entry {
+                queue,
+                client: None,
+                since: now,
+            },
+        );
+        self.needs_clients = true;
+    }
+
+    pub fn unsubscribe(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
+        self.release_client(now, partition, clients);
+        self.partitions.remove(&partition);
+    }
+
+    pub fn set_limit(
+        &mut self,
+        now: Time,
+        partition: TopicPartition,
+        limit: i64,
+        clients: &mut Clients,
+    ) {
+        let Some(entry) = self.partitions.get_mut(&partition) else {
+            return;
+        };
+        entry.queue.set_limit(limit);
+        self.needs_clients |= entry.client.is_none();
+        if !entry.queue.wants_messages() {
+            entry.queue.flush();
+            self.after_receiving(now, partition, clients);
+        }
+    }
+
+    pub fn partition_count(&self) -> usize {
+        self.partitions.len()
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = TopicName> {
+        self.partitions.keys().map(|partition| partition.topic)
+    }
+
+    pub fn uses_client(&self, client: ClientId) -> bool {
+        self.queues.contains_key(&client)
+    }
+
+    pub fn blocked_since(&self) -> Option<Time> {
+        self.blocked_since
+    }
+
+    pub fn flush_at(&self) -> Option<Time> {
+        self.flush_at
+    }
+
+    pub fn take_delivered(&mut self) -> Vec<Delivered> {
+        std::mem::take(&mut self.delivered)
+    }
+
+    pub fn needs_clients(&self) -> bool {
+        self.needs_clients
+    }
+
+    /// The partitions that are to be read now and have no client.
+    pub fn partitions_without_client(&mut self) -> Vec<PartitionView> {
+        if self.is_suspended && self.account.holds_messages() {
+            return Vec::new();
+        }
+        self.is_suspended = false;
+        let waiting = self
+            .partitions
+            .iter()
+            .filter(|(_, entry)| entry.client.is_none() && entry.queue.wants_messages());
+        let waiting: Vec<_> = waiting
+            .map(|(partition, entry)| entry.view(*partition))
+            .collect();
+        self.needs_clients = !waiting.is_empty();
+        waiting
+    }
+
+    /// The partition, if a client of this size is reading it for this feed.
+    pub fn partition_on(
+        &self,
+        partition: TopicPartition,
+        fetch_bytes: usize,
+    ) -> Option<PartitionView> {
+        let entry = self.partitions.get(&partition)?;
+        (entry.client?.fetch_bytes == fetch_bytes).then(|| entry.view(partition))
+    }
+
+    /// `partitions` is about how many the client will read, if it is new.
+    pub fn start_on(
+        &mut self,
+        now: Time,
+        partition: TopicPartition,
+        id: ClientId,
+        partitions: usize,
+        clients: &mut Clients,
+    ) {
+        let Some(entry) = self.partitions.get_mut(&partition) else {
+            return;
+        };
+        let started = clients.open(now, id, partitions).and_then(|client| {
+            let queue = self
+                .queues
+                .entry(id)
+                .or_insert_with(|| client.new_queue(self.waker.clone()));
+            client.start(partition, entry.queue.next_offset(), queue)
+        });
+        match started {
+            Ok(()) => {
+                entry.queue.note_started();
+                entry.client = Some(id);
+                entry.since = now;
+            }
+            Err(error) => {
+                entry.queue.fail(&error);
+                self.after_receiving(now, partition, clients);
+            }
+        }
+    }
+
+    /// The partition keeps its place, and goes on when it next has a client.
+    pub fn release_client(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
+        if let Some(entry) = self.partitions.get_mut(&partition)
+            && let Some(client) = entry.client.take()
+        {
+            clients.stop(client, partition);
+            entry.since = now;
+            self.needs_clients = true;
+        }
+    }
+
+    /// Releases the clients of one topic's partitions, or of all.
+    pub fn release_clients(&mut self, now: Time, topic: Option<TopicName>, clients: &mut Clients) {
+        let partitions: Vec<TopicPartition> = self.partitions.keys().copied().collect();
+        for partition in partitions {
+            if topic.is_none_or(|topic| topic == partition.topic) {
+                self.release_client(now, partition, clients);
+            }
+        }
+        self.drop_unused_queues();
+    }
+
+    /// Frees what librdkafka has fetched ahead for it.
+    pub fn suspend(&mut self, now: Time, clients: &mut Clients) {
+        self.release_clients(now, None, clients);
+        self.is_suspended = true;
+    }
+
+    pub fn drop_unused_queues(&mut self) {
+        self.queues.retain(|id, _| {
+            self.partitions
+                .values()
+                .any(|entry| entry.client == Some(*id))
+        });
+        if self.queues.is_empty() {
+            self.blocked_since = None;
+        }
+    }
+
+    /// Takes at most one batch of messages from each of its queues, if the account has room. Returns whether any came.
+    pub fn take_messages(&mut self, now: Time, clients: &mut Clients) -> bool {
+        let filled = self.queues.iter().filter(|(_, queue)| !queue.is_empty());
+        let filled: Vec<ClientId> = filled.map(|(id, _)| *id).collect();
+        let mut took_any = false;
+        for id in filled {
+            let Some(room) = self.account.try_reserve_messages(&self.waker) else {
+                if self.blocked_since.is_none() {
+                    self.blocked_since = Some(now);
+                    // Chunks that linger may be what fills the account.
+                    self.flush(now, Time::MAX, clients);
+                }
+                return took_any;
+            };
+            self.blocked_since = None;
+            took_any = true;
+            for partition in
+                self.take_from(now, id, (room.bytes() / self.average_message_bytes).max(1))
+            {
+                self.after_receiving(now, partition, clients);
+            }
+        }
+        took_any
+    }
+
+    /// Returns the partitions that got something.
+    fn take_from(&mut self, now: Time, id: ClientId, most: usize) -> Vec<TopicPartition> {
+        let Some(queue) = self.queues.get(&id) else {
+            return Vec::new();
+        };
+        let mut touched = Vec::from_iter(self.last_partition);
+        // Messages come in long runs of one partition, so its entry is kept at hand.
+        let mut current = self
+            .last_partition
+            .and_then(|partition| self.partitions.remove(&partition));
+        let mut count = 0;
+        let mut bytes = 0;
+        queue.take(most, |partition, fetched| {
+            if self.last_partition != Some(partition) {
+                if let Some((last_partition, mut entry)) = self.last_partition.zip(current.take()) {
+                    entry.queue.end_run();
+                    self.partitions.insert(last_partition, entry);
+                }
+                current = self.partitions.remove(&partition);
+                self.last_partition = Some(partition);
+                touched.push(partition);
+            }
+            if let weirhouse_kafka::Fetched::Record(record) = &fetched {
+                count += 1;
+                bytes += record.size();
+            }
+            if let Some(entry) = &mut current
+                && entry.client == Some(id)
+            {
+                entry.queue.receive(now, fetched);
+            }
+        });
+        self.partitions.extend(self.last_partition.zip(current));
+        if let Some(average) = bytes.checked_div(count) {
+            self.average_message_bytes = usize::max(average, 1);
+        }
+        touched
+    }
+
+    /// Sends on what a partition has finished, and stops its client if it wants no more from there.
+    fn after_receiving(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
+        let Some(entry) = self.partitions.get_mut(&partition) else {
+            return;
+        };
+        entry.queue.record_memory();
+        self.flush_at = self
+            .flush_at
+            .into_iter()
+            .chain(entry.queue.deadline())
+            .min();
+        for delivery in entry.queue.take_deliveries() {
+            if let Ok(chunk) = &delivery.chunk
+                && !chunk.messages.is_empty()
+            {
+                let sample = Sample {
+                    partition,
+                    offset: chunk.messages.get(0).offset,
+                };
+                self.delivered.push(Delivered {
+                    sample,
+                    bytes: chunk.messages.bytes().max(chunk.messages.len()),
+                });
+            }
+            // If the feed has been dropped, its Close command is on its way.
+            let _ = self.deliveries.send(delivery);
+        }
+        if entry.queue.must_stop() {
+            self.release_client(now, partition, clients);
+        }
+    }
+
+    /// Delivers the chunks that are due by this time.
+    pub fn flush(&mut self, now: Time, due_by: Time, clients: &mut Clients) {
+        if self.flush_at.is_none_or(|flush_at| flush_at > due_by) {
+            return;
+        }
+        self.flush_at = None;
+        let mut flushed = Vec::new();
+        for (partition, entry) in &mut self.partitions {
+            match entry.queue.deadline() {
+                Some(deadline) if deadline <= due_by => {
+                    entry.queue.flush();
+                    flushed.push(*partition);
+                }
+                deadline => self.flush_at = self.flush_at.into_iter().chain(deadline).min(),
+            }
+        }
+        for partition in flushed {
+            self.after_receiving(now, partition, clients);
+        }
+    }
+}
+
+impl Entry {
+    fn view(&self, partition: TopicPartition) -> PartitionView {
+        PartitionView {
+            partition,
+            since: self.since,
+            next_offset: self.queue.next_offset(),
+            is_at_end: self.queue.is_at_end(),
+        }
+    }
+}

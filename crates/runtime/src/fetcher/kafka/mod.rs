@@ -1,0 +1,73 @@
+//! The real fetcher: a thread that serves all feeds from a bounded set of librdkafka clients.
+//!
+//! On a host with many workers there are a few such threads, and each feed belongs to one.
+
+mod clients;
+mod compression;
+mod feed;
+mod partition;
+mod placement;
+mod probe;
+mod thread;
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crossbeam_channel::Sender;
+use thread::{FetchThread, Message};
+
+use super::{FeedCommand, FeedId, FetchHealth, Fetcher};
+use crate::{Clock, HostConfig};
+
+struct Shard {
+    messages: Sender<Message>,
+    health: Arc<Mutex<FetchHealth>>,
+}
+
+pub struct KafkaFetcher {
+    shards: Vec<Shard>,
+}
+
+impl KafkaFetcher {
+    /// Connects to nothing yet.
+    pub fn new(config: &HostConfig, clock: Clock) -> std::io::Result<Self> {
+        let mut shards = Vec::new();
+        for _ in 0..config.io_threads() {
+            let health = Arc::<Mutex<FetchHealth>>::default();
+            let messages = FetchThread::spawn(config, clock, health.clone())?;
+            shards.push(Shard { messages, health });
+        }
+        Ok(Self { shards })
+    }
+}
+
+impl Fetcher for KafkaFetcher {
+    fn send(&self, feed: FeedId, command: FeedCommand) {
+        let shard = &self.shards[feed.0 as usize % self.shards.len()];
+        // The thread ends only when this fetcher is dropped.
+        let _ = shard.messages.send(Message::Command(feed, command));
+    }
+
+    fn health(&self) -> FetchHealth {
+        let mut connections = Vec::new();
+        let mut errors = Vec::new();
+        for shard in &self.shards {
+            let health = shard.health.lock().unwrap_or_else(PoisonError::into_inner);
+            connections.extend(health.connections.iter().cloned());
+            errors.extend(health.last_error.clone());
+        }
+        FetchHealth {
+            connections: clients::sum_by_broker(connections),
+            last_error: errors
+                .into_iter()
+                .max_by(|first, second| first.at.total_cmp(&second.at)),
+        }
+    }
+}
+
+impl Drop for KafkaFetcher {
+    fn drop(&mut self) {
+        for shard in &self.shards {
+            let _ = shard.messages.send(Message::Quit);
+        }
+    }
+}

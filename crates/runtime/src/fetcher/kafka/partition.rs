@@ -1,0 +1,335 @@
+//! One subscription: where it has got to, and the chunk that is being filled.
+
+use std::sync::Arc;
+
+use weirhouse_kafka::{Error, Fetched, Record};
+use weirhouse_ledger::Time;
+use weirhouse_model::{Failure, Messages, TopicPartition};
+use weirhouse_transform::Batch;
+
+use crate::budget::{Account, Reservation};
+use crate::fetcher::{Chunk, Delivery, Subscription};
+
+/// After this many bytes in a row, a partition is likely to go on for a whole batch, and is given the room for one.
+const LONG_RUN_BYTES: usize = 128 << 10;
+/// The message that fills a batch usually ends within this much after its limit.
+const LAST_MESSAGE_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Reading,
+    /// What its client has fetched ahead must be dropped, and fetched again from `next`.
+    MustRefetch,
+    Failed,
+}
+
+pub(super) struct PartitionQueue {
+    subscription: Subscription,
+    account: Account,
+    message_limit: usize,
+    state: State,
+    /// The offset after the last one that was taken.
+    next: i64,
+    is_at_end: bool,
+    messages: Messages,
+    reservation: Reservation,
+    /// When the oldest of what is not yet delivered arrived.
+    since: Option<Time>,
+    has_delivered: bool,
+    /// Bytes that have come since another partition's did.
+    run_bytes: usize,
+    /// The last record batch that did not decompress, and was fetched again.
+    refetched_batch: Option<i64>,
+    /// Whether the offsets from `next` on belong to a record batch that failed twice.
+    is_in_bad_batch: bool,
+    deliveries: Vec<Delivery>,
+}
+
+fn read_failure(error: &Error, partition: TopicPartition, offset: i64) -> Failure {
+    if error.is_out_of_range() {
+        return Failure::needs_person(format!(
+            "offset {offset} is not in partition {}: retention has removed it, or the log was cut. \
+             To go on without those messages, stop the hosts and run `weirhouse view skip`",
+            partition.index
+        ));
+    }
+    if error.needs_person {
+        Failure::needs_person(error)
+    } else {
+        Failure::try_again(error)
+    }
+}
+
+impl PartitionQueue {
+    pub fn new(subscription: Subscription, account: Account, message_limit: usize) -> Self {
+        Self {
+            subscription,
+            reservation: account.empty_messages_reservation(),
+            account,
+            message_limit,
+            state: State::Reading,
+            next: subscription.from,
+            is_at_end: false,
+            messages: Messages::default(),
+            since: None,
+            has_delivered: false,
+            run_bytes: 0,
+            refetched_batch: None,
+            is_in_bad_batch: false,
+            deliveries: Vec::new(),
+        }
+    }
+
+    pub fn next_offset(&self) -> i64 {
+        self.next
+    }
+
+    /// Whether the last that came from Kafka was the partition's end.
+    pub fn is_at_end(&self) -> bool {
+        self.is_at_end
+    }
+
+    pub fn wants_messages(&self) -> bool {
+        self.state != State::Failed && self.next < self.subscription.limit
+    }
+
+    /// Whether its client must stop, for good or to start again from [`PartitionQueue::next_offset`].
+    pub fn must_stop(&self) -> bool {
+        self.state != State::Reading || !self.wants_messages()
+    }
+
+    /// A client has started at [`PartitionQueue::next_offset`].
+    pub fn note_started(&mut self) {
+        self.state = State::Reading;
+        self.is_at_end = false;
+        self.is_in_bad_batch = false;
+    }
+
+    /// Its client must have been stopped if it had reached the old limit.
+    pub fn set_limit(&mut self, limit: i64) {
+        self.subscription.limit = limit;
+    }
+
+    /// When the chunk that is being filled must be delivered. The first is not kept waiting.
+    pub fn deadline(&self) -> Option<Time> {
+        let since = self.since?;
+        Some(if self.has_delivered {
+            since + self.subscription.linger
+        } else {
+            since
+        })
+    }
+
+    pub fn take_deliveries(&mut self) -> Vec<Delivery> {
+        std::mem::take(&mut self.deliveries)
+    }
+
+    #[inline]
+    pub fn receive(&mut self, now: Time, fetched: Fetched<'_>) {
+        if self.must_stop() {
+            return;
+        }
+        match fetched {
+            Fetched::Record(record) => self.receive_record(now, record),
+            Fetched::End(offset) => {
+                self.is_at_end = true;
+                self.pass_to(now, offset);
+            }
+            Fetched::NotDecompressed(offset) => self.receive_bad_batch(now, offset),
+            Fetched::Failed(error) => self.fail(&error),
+        }
+        if !self.wants_messages()
+            || self.messages.len() >= Batch::MAX_MESSAGES
+            || self.messages.bytes() >= Batch::MAX_BYTES
+        {
+            self.deliver();
+        }
+    }
+
+    #[inline]
+    fn receive_record(&mut self, now: Time, record: Record<'_>) {
+        let offset = record.offset();
+        if offset < self.next {
+            return;
+        }
+        self.is_at_end = false;
+        self.pass_to(now, offset);
+        if offset >= self.subscription.limit {
+            return;
+        }
+        if record.size() > self.message_limit {
+            let reason = format!(
+                "it does not fit the memory budget: it has {} bytes, and the most for one message is {}; \
+                 split it at the producer, or raise `host.memory`",
+                record.size(),
+                self.message_limit
+            );
+            self.messages
+                .push_unread(offset, record.timestamp(), reason);
+        } else {
+            if self.run_bytes >= LONG_RUN_BYTES && self.messages.footprint() < Batch::MAX_BYTES {
+                self.messages
+                    .reserve(Batch::MAX_MESSAGES, Batch::MAX_BYTES + LAST_MESSAGE_BYTES);
+            }
+            self.run_bytes += record.size();
+            record.copy_into(&mut self.messages);
+        }
+        self.next = offset + 1;
+        self.since.get_or_insert(now);
+    }
+
+    /// Kafka has nothing more to give before this offset.
+    #[inline]
+    fn pass_to(&mut self, now: Time, offset: i64) {
+        let offset = offset.min(self.subscription.limit);
+        if self.is_in_bad_batch && offset > self.next {
+            let reason = format!(
+                "the record batch at offsets {} to {} cannot be read: it is damaged, or it decompresses to more than \
+                 fits the memory budget; split its messages at the producer, or raise `host.memory`",
+                self.next,
+                offset - 1
+            );
+            self.messages.push_unread(self.next, None, reason);
+            self.is_in_bad_batch = false;
+        }
+        // Even an empty first chunk tells the ledger that the partition can be read.
+        if offset > self.next || !self.has_delivered {
+            self.next = self.next.max(offset);
+            self.since.get_or_insert(now);
+        }
+    }
+
+    /// It may have been damaged on the way, so it is given up only when it has failed twice.
+    fn receive_bad_batch(&mut self, now: Time, offset: i64) {
+        if offset > self.next {
+            self.pass_to(now, offset);
+        }
+        if self.refetched_batch == Some(offset) {
+            self.is_in_bad_batch = true;
+        } else {
+            self.refetched_batch = Some(offset);
+            self.state = State::MustRefetch;
+        }
+    }
+
+    /// What came before the failure is delivered first.
+    pub fn fail(&mut self, error: &Error) {
+        self.deliver();
+        self.state = State::Failed;
+        self.push_delivery(Err(read_failure(
+            error,
+            self.subscription.partition,
+            self.next,
+        )));
+    }
+
+    /// Counts what the chunk has grown to against the account.
+    pub fn record_memory(&mut self) {
+        self.reservation.resize(self.messages.footprint());
+    }
+
+    /// Another partition's messages have come. Room for a whole batch is not kept until this one's next turn.
+    pub fn end_run(&mut self) {
+        if self.run_bytes >= LONG_RUN_BYTES {
+            self.deliver();
+        }
+        self.run_bytes = 0;
+    }
+
+    /// Delivers a chunk that has waited long enough for more.
+    pub fn flush(&mut self) {
+        self.deliver();
+        self.run_bytes = 0;
+    }
+
+    fn deliver(&mut self) {
+        let Some(since) = self.since.take() else {
+            return;
+        };
+        self.has_delivered = true;
+        self.record_memory();
+        let chunk = Chunk {
+            partition: self.subscription.partition,
+            messages: Arc::new(std::mem::take(&mut self.messages)),
+            end: self.next,
+            since,
+            reservation: std::mem::replace(
+                &mut self.reservation,
+                self.account.empty_messages_reservation(),
+            ),
+        };
+        self.push_delivery(Ok(chunk));
+    }
+
+    fn push_delivery(&mut self, chunk: Result<Chunk, Failure>) {
+        self.deliveries.push(Delivery {
+            partition: self.subscription.partition,
+            serial: self.subscription.serial,
+            chunk,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use weirhouse_model::TopicName;
+
+    use super::*;
+    use crate::budget::Budget;
+
+    fn queue(from: i64, limit: i64) -> PartitionQueue {
+        let partition = TopicName::new("t").partition(0);
+        let subscription = Subscription {
+            partition,
+            serial: 1,
+            from,
+            limit,
+            linger: Duration::from_secs(1),
+        };
+        PartitionQueue::new(
+            subscription,
+            Budget::new(1 << 30).open_account(Arc::default()),
+            1 << 20,
+        )
+    }
+
+    fn only_chunk(queue: &mut PartitionQueue) -> Chunk {
+        let mut deliveries = queue.take_deliveries();
+        assert_eq!(deliveries.len(), 1);
+        deliveries.remove(0).chunk.unwrap()
+    }
+
+    #[test]
+    fn a_range_that_ends_in_a_gap_is_delivered_up_to_its_limit() {
+        let mut queue = queue(5, 10);
+        queue.receive(Time::ZERO, Fetched::End(20));
+        assert_eq!(only_chunk(&mut queue).end, 10);
+        assert!(queue.must_stop());
+    }
+
+    #[test]
+    fn a_batch_that_does_not_decompress_is_fetched_again_and_then_recorded_with_its_offsets() {
+        let mut queue = queue(5, 100);
+        queue.receive(Time::ZERO, Fetched::NotDecompressed(5));
+        // It was fetched behind the bad batch, and must not move the partition past it.
+        queue.receive(Time::ZERO, Fetched::End(8));
+        assert!(queue.must_stop() && queue.wants_messages());
+        assert_eq!(queue.next_offset(), 5);
+
+        queue.note_started();
+        queue.receive(Time::ZERO, Fetched::NotDecompressed(5));
+        queue.receive(Time::ZERO, Fetched::End(8));
+        queue.flush();
+        let chunk = only_chunk(&mut queue);
+        assert_eq!((chunk.end, chunk.messages.get(0).offset), (8, 5));
+        assert!(
+            chunk
+                .messages
+                .unread_reason(0)
+                .unwrap()
+                .contains("offsets 5 to 7")
+        );
+    }
+}

@@ -1,0 +1,216 @@
+//! The fetcher's loop. It waits only for its own queue of messages, and never for a broker.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender};
+use weirhouse_kafka::Waker;
+use weirhouse_ledger::Time;
+use weirhouse_model::TopicName;
+
+use super::clients::Clients;
+use super::compression::TopicCompression;
+use super::feed::FeedState;
+use super::placement::{Compression, Feeds, place_partitions, suspend_blocked_feeds};
+use super::probe::{self, Sample};
+use crate::fetcher::{FeedCommand, FeedId, FetchHealth};
+use crate::telemetry::Notice;
+use crate::{Clock, HostConfig};
+
+/// How often the clients' errors and statistics are read.
+const HOUSEKEEPING_EVERY: Duration = Duration::from_secs(1);
+/// How often partitions without a client are looked at again.
+const PLACEMENT_EVERY: Duration = Duration::from_millis(20);
+
+pub(super) enum Message {
+    Command(FeedId, FeedCommand),
+    /// A queue has messages, or memory has been freed.
+    Wake,
+    Measured {
+        topic: TopicName,
+        expansion: Option<f64>,
+    },
+    Quit,
+}
+
+pub(super) struct FetchThread {
+    clock: Clock,
+    message_limit: usize,
+    messages: Receiver<Message>,
+    waker: Waker,
+    feeds: Feeds,
+    clients: Clients,
+    compression: Compression,
+    samples: Sender<Sample>,
+    health: Arc<Mutex<FetchHealth>>,
+    place_at: Time,
+    housekeeping_at: Time,
+}
+
+impl FetchThread {
+    pub fn spawn(
+        config: &HostConfig,
+        clock: Clock,
+        health: Arc<Mutex<FetchHealth>>,
+    ) -> std::io::Result<Sender<Message>> {
+        let (sender, messages) = crossbeam_channel::unbounded();
+        let for_probe = sender.clone();
+        let report =
+            move |topic, expansion| _ = for_probe.send(Message::Measured { topic, expansion });
+        let for_waker = sender.clone();
+        let mut thread = Self {
+            clock,
+            message_limit: config.message_limit(),
+            messages,
+            waker: Arc::new(move || _ = for_waker.send(Message::Wake)),
+            feeds: Feeds::new(),
+            clients: Clients::new(config.kafka.clone(), config.message_limit()),
+            compression: Compression::new(),
+            samples: probe::spawn(config.kafka.clone(), report)?,
+            health,
+            place_at: Time::ZERO,
+            housekeeping_at: Time::ZERO,
+        };
+        let settings = config.kafka.clone();
+        std::thread::Builder::new()
+            .name("fetcher".into())
+            .spawn(move || {
+                while catch_unwind(AssertUnwindSafe(|| thread.run())).is_err() {
+                    // Nothing that it knew can be trusted. Each feed sees its channel close, and fails its partitions.
+                    thread.feeds.clear();
+                    thread.clients = Clients::new(settings.clone(), thread.message_limit);
+                }
+            })?;
+        Ok(sender)
+    }
+
+    fn run(&mut self) {
+        let mut timeout = Duration::ZERO;
+        loop {
+            let mut next = self.messages.recv_timeout(timeout).ok();
+            while let Some(message) = next {
+                match message {
+                    Message::Command(feed, command) => self.carry_out(feed, command),
+                    Message::Measured { topic, expansion } => self.resize_fetches(topic, expansion),
+                    Message::Wake => {}
+                    Message::Quit => return,
+                }
+                next = self.messages.try_recv().ok();
+            }
+            let took_messages = self.serve_feeds();
+            timeout = if took_messages {
+                Duration::ZERO
+            } else {
+                self.next_timer().saturating_sub(self.clock.now())
+            };
+        }
+    }
+
+    fn carry_out(&mut self, id: FeedId, command: FeedCommand) {
+        let now = self.clock.now();
+        let clients = &mut self.clients;
+        self.place_at = Time::ZERO;
+        match (command, self.feeds.get_mut(&id)) {
+            (
+                FeedCommand::Open {
+                    account,
+                    deliveries,
+                },
+                _,
+            ) => {
+                self.feeds
+                    .insert(id, FeedState::new(account, deliveries, self.waker.clone()));
+            }
+            (FeedCommand::Start(subscription), Some(feed)) => {
+                self.compression
+                    .entry(subscription.partition.topic)
+                    .or_insert_with(|| TopicCompression::new(now));
+                feed.subscribe(now, subscription, self.message_limit, clients);
+            }
+            (FeedCommand::SetLimit { partition, limit }, Some(feed)) => {
+                feed.set_limit(now, partition, limit, clients)
+            }
+            (FeedCommand::Stop(partition), Some(feed)) => feed.unsubscribe(now, partition, clients),
+            (FeedCommand::Close, Some(feed)) => {
+                feed.release_clients(now, None, clients);
+                self.feeds.remove(&id);
+            }
+            (_, None) => {}
+        }
+    }
+
+    /// Moves a topic's partitions to clients of the size that its new measurement allows.
+    fn resize_fetches(&mut self, topic: TopicName, expansion: Option<f64>) {
+        let Some(compression) = self.compression.get_mut(&topic) else {
+            return;
+        };
+        let before = compression.fetch_bytes();
+        compression.finish_measurement(expansion);
+        let fetch_bytes = compression.fetch_bytes();
+        tracing::debug!(%topic, expansion, fetch_bytes, "measured a topic's compression");
+        if fetch_bytes != before {
+            for feed in self.feeds.values_mut() {
+                feed.release_clients(self.clock.now(), Some(topic), &mut self.clients);
+            }
+            self.place_at = Time::ZERO;
+        }
+    }
+
+    /// Gives every feed one turn, so that a busy one cannot starve the others. Returns whether any got messages.
+    fn serve_feeds(&mut self) -> bool {
+        let now = self.clock.now();
+        let mut took_messages = false;
+        for feed in self.feeds.values_mut() {
+            took_messages |= feed.take_messages(now, &mut self.clients);
+            feed.flush(now, now, &mut self.clients);
+            for delivered in feed.take_delivered() {
+                if let Some(topic) = self.compression.get_mut(&delivered.sample.partition.topic)
+                    && topic.record(now, delivered.bytes)
+                {
+                    let _ = self.samples.send(delivered.sample);
+                }
+            }
+        }
+        suspend_blocked_feeds(now, &mut self.feeds, &mut self.clients, &self.compression);
+        if now >= self.place_at && self.feeds.values().any(FeedState::needs_clients) {
+            place_partitions(now, &mut self.feeds, &mut self.clients, &self.compression);
+            self.place_at = now + PLACEMENT_EVERY;
+        }
+        if now >= self.housekeeping_at {
+            self.keep_house(now);
+        }
+        took_messages
+    }
+
+    fn next_timer(&self) -> Time {
+        let mut next = self.housekeeping_at;
+        for feed in self.feeds.values() {
+            next = next.min(feed.flush_at().unwrap_or(next));
+            if feed.needs_clients() {
+                next = next.min(self.place_at);
+            }
+        }
+        next
+    }
+
+    fn keep_house(&mut self, now: Time) {
+        self.housekeeping_at = now + HOUSEKEEPING_EVERY;
+        for feed in self.feeds.values_mut() {
+            feed.drop_unused_queues();
+        }
+        self.clients.close_idle(now);
+        let error = self.clients.take_error();
+        let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
+        // A long outage takes the partitions and then their clients, and what was last seen of the brokers still holds.
+        if !self.clients.is_empty() {
+            health.connections = self.clients.connections();
+        }
+        if let Some(error) = error {
+            health.last_error = Some(Notice::new(
+                self.clock.time_of_day(),
+                format!("a connection failed: {error}"),
+            ));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Moves fetched messages into each partition's ordered queue, within the memory budget.
+
+mod kafka;
+mod ranges;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+pub use kafka::KafkaFetcher;
+pub use ranges::RangeReader;
+use tokio::sync::mpsc;
+use weirhouse_kafka::Connection;
+use weirhouse_ledger::Time;
+use weirhouse_model::{Failure, Messages, TopicPartition};
+
+use crate::budget::{Account, Reservation};
+use crate::telemetry::Notice;
+
+/// The limit of a subscription that reads for ever.
+pub const NO_LIMIT: i64 = i64::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FeedId(pub u64);
+
+/// One partition of a feed, from one offset.
+#[derive(Clone, Copy)]
+pub struct Subscription {
+    pub partition: TopicPartition,
+    /// Tells its chunks from those of an earlier subscription to the same partition.
+    pub serial: u64,
+    pub from: i64,
+    /// No message at or after this offset is given.
+    pub limit: i64,
+    /// How long a chunk that is not full waits for more messages.
+    pub linger: Duration,
+}
+
+/// The next messages of a subscription. The first chunk comes even if it is empty.
+pub struct Chunk {
+    pub partition: TopicPartition,
+    pub messages: Arc<Messages>,
+    /// The offset after it, which may be past offsets that hold no message.
+    pub end: i64,
+    /// When its first message arrived.
+    pub since: Time,
+    pub reservation: Reservation,
+}
+
+pub struct Delivery {
+    pub partition: TopicPartition,
+    pub serial: u64,
+    /// A failure is a subscription's last delivery.
+    pub chunk: Result<Chunk, Failure>,
+}
+
+pub enum FeedCommand {
+    /// The fetcher takes no more messages than `account` has room for.
+    Open {
+        account: Account,
+        deliveries: mpsc::UnboundedSender<Delivery>,
+    },
+    /// It replaces the feed's subscription to the same partition.
+    Start(Subscription),
+    SetLimit {
+        partition: TopicPartition,
+        limit: i64,
+    },
+    Stop(TopicPartition),
+    Close,
+}
+
+/// What the fetcher knows of its connections to the brokers.
+#[derive(Clone, Default)]
+pub struct FetchHealth {
+    pub connections: Vec<Connection>,
+    pub last_error: Option<Notice>,
+}
+
+pub trait Fetcher: Send + Sync {
+    /// Never waits. A feed's commands are carried out in order.
+    fn send(&self, feed: FeedId, command: FeedCommand);
+    fn health(&self) -> FetchHealth;
+}
+
+/// Some partitions that are read together, each in order, on one account.
+///
+/// While the account has no room they are not fetched, and all other feeds go on.
+pub struct Feed {
+    id: FeedId,
+    fetcher: Arc<dyn Fetcher>,
+    deliveries: mpsc::UnboundedReceiver<Delivery>,
+    serials: BTreeMap<TopicPartition, u64>,
+    last_serial: u64,
+}
+
+impl Feed {
+    pub fn open(fetcher: Arc<dyn Fetcher>, account: Account) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = FeedId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
+        let (sender, deliveries) = mpsc::unbounded_channel();
+        fetcher.send(
+            id,
+            FeedCommand::Open {
+                account,
+                deliveries: sender,
+            },
+        );
+        Self {
+            id,
+            fetcher,
+            deliveries,
+            serials: BTreeMap::new(),
+            last_serial: 0,
+        }
+    }
+
+    pub fn start(&mut self, partition: TopicPartition, from: i64, limit: i64, linger: Duration) {
+        self.last_serial += 1;
+        self.serials.insert(partition, self.last_serial);
+        let subscription = Subscription {
+            partition,
+            serial: self.last_serial,
+            from,
+            limit,
+            linger,
+        };
+        self.fetcher.send(self.id, FeedCommand::Start(subscription));
+    }
+
+    /// Chunks that are on their way may still pass a lower limit.
+    pub fn set_limit(&self, partition: TopicPartition, limit: i64) {
+        self.fetcher
+            .send(self.id, FeedCommand::SetLimit { partition, limit });
+    }
+
+    pub fn stop(&mut self, partition: TopicPartition) {
+        if self.serials.remove(&partition).is_some() {
+            self.fetcher.send(self.id, FeedCommand::Stop(partition));
+        }
+    }
+
+    /// The next chunk or failure of a partition that is started. Cancelling it loses nothing.
+    pub async fn next(&mut self) -> Delivery {
+        while let Some(delivery) = self.deliveries.recv().await {
+            if self.serials.get(&delivery.partition) == Some(&delivery.serial) {
+                return delivery;
+            }
+        }
+        // The supervisor starts this stream again, with new feeds.
+        panic!("the fetcher has dropped this feed after an internal error");
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.fetcher.send(self.id, FeedCommand::Close);
+    }
+}

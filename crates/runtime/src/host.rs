@@ -1,0 +1,123 @@
+//! What all streams of a process share.
+
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, Semaphore};
+use weirhouse_clickhouse::Server;
+use weirhouse_sandbox::{PluginError, Sandbox};
+
+use crate::budget::Budget;
+use crate::fetcher::{Fetcher, KafkaFetcher};
+use crate::group::{Cluster, Kafka, LibrdKafka};
+use crate::prepare::{ColumnHistory, RecipeStore};
+use crate::scheduler::{WorkerPool, Workers};
+use crate::sink::{ClickHouseSink, DeadLetterTable, Sink};
+use crate::{Clock, HostConfig, StreamError};
+
+/// How many streams are checked at once, each with several queries and perhaps a plugin to compile.
+const CONCURRENT_PREPARATIONS: usize = 8;
+
+/// All that the runtime does not do by itself.
+pub struct Services {
+    pub clock: Clock,
+    pub kafka: Arc<dyn Kafka>,
+    pub fetcher: Arc<dyn Fetcher>,
+    pub sink: Arc<dyn Sink>,
+    pub workers: Arc<dyn Workers>,
+    /// Gives the ids of blocks. Deduplication rests on their never repeating.
+    pub random: Arc<dyn Fn() -> u128 + Send + Sync>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("the system gives no random numbers: {0}")]
+    Random(getrandom::Error),
+    #[error("cannot start a thread: {0}")]
+    Thread(#[from] std::io::Error),
+    #[error(transparent)]
+    Sandbox(#[from] PluginError),
+}
+
+fn system_random() -> u128 {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .expect("`Services::real` has checked that the system gives random numbers");
+    u128::from_le_bytes(bytes)
+}
+
+impl Services {
+    /// Real Kafka, ClickHouse and threads. It connects to nothing yet.
+    pub fn real(config: &HostConfig, server: Arc<Server>) -> Result<Self, HostError> {
+        getrandom::u64().map_err(HostError::Random)?;
+        let clock = Clock::system();
+        Ok(Self {
+            clock,
+            kafka: Arc::new(LibrdKafka::new(config.kafka.clone())),
+            fetcher: Arc::new(KafkaFetcher::new(config, clock)?),
+            sink: Arc::new(ClickHouseSink::new(server, config)),
+            workers: Arc::new(WorkerPool::new(config.workers, clock)?),
+            random: Arc::new(system_random),
+        })
+    }
+}
+
+pub struct Host {
+    pub config: HostConfig,
+    pub services: Services,
+    pub sandbox: Sandbox,
+    pub budget: Arc<Budget>,
+    pub(crate) recipes: RecipeStore,
+    pub(crate) columns: ColumnHistory,
+    pub(crate) preparations: Semaphore,
+    shared_cluster: OnceCell<Arc<dyn Cluster>>,
+    dead_letters: OnceCell<Arc<DeadLetterTable>>,
+}
+
+impl Host {
+    pub fn new(config: HostConfig, services: Services) -> Result<Arc<Self>, HostError> {
+        Ok(Arc::new(Self {
+            sandbox: config.sandbox()?,
+            budget: Budget::new(config.memory),
+            recipes: RecipeStore::new(config.state_dir.join("recipes")),
+            columns: ColumnHistory::new(
+                config.state_dir.join("columns"),
+                &config.clickhouse.database,
+            ),
+            preparations: Semaphore::new(CONCURRENT_PREPARATIONS),
+            shared_cluster: OnceCell::new(),
+            dead_letters: OnceCell::new(),
+            services,
+            config,
+        }))
+    }
+
+    pub fn clock(&self) -> Clock {
+        self.services.clock
+    }
+
+    /// For the requests that need no group, so that checking many streams takes one client.
+    pub async fn shared_cluster(&self) -> Result<&Arc<dyn Cluster>, weirhouse_kafka::Error> {
+        self.shared_cluster
+            .get_or_try_init(|| self.services.kafka.connect(None))
+            .await
+    }
+
+    /// The dead-letter table, which the first call creates.
+    pub async fn dead_letters(&self) -> Result<Arc<DeadLetterTable>, StreamError> {
+        let open = || async { DeadLetterTable::open_or_create(self).await.map(Arc::new) };
+        self.dead_letters.get_or_try_init(open).await.cloned()
+    }
+}
+
+/// Runs a call that blocks on one of tokio's threads for such work. A panic in it goes on in the caller.
+pub(crate) async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(call)
+        .await
+        .map_err(tokio::task::JoinError::try_into_panic)
+    {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The process is ending, and has dropped the call.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

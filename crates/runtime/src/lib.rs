@@ -1,0 +1,39 @@
+//! The running host. `docs/architecture.md` shows how its parts fit together.
+//!
+//! | Part | Job |
+//! |---|---|
+//! | [`supervisor`] | Starts, reloads and stops each stream on its own |
+//! | [`prepare`] | Checks a stream against Kafka and ClickHouse, and makes what it runs |
+//! | `coordinator` | One for each stream: group membership, the ledger and commits |
+//! | [`fetcher`] | Moves fetched messages into each partition's ordered queue |
+//! | `reader` | One for each set of views: has their batches run, and keeps them in order |
+//! | [`scheduler`] | Shares the workers fairly |
+//! | [`budget`] | The one pool of memory |
+//! | [`sink`] | Encodes blocks and inserts them |
+//! | [`telemetry`] | Status and lag |
+//!
+//! Kafka, ClickHouse, the workers and the clock are [`Services`] that a [`Host`] is given, so the tests
+//! run all the rest against models, on a virtual clock.
+
+pub mod budget;
+mod clock;
+mod config;
+mod coordinator;
+mod error;
+pub mod fetcher;
+pub mod group;
+mod host;
+pub mod prepare;
+mod reader;
+mod replay;
+pub mod scheduler;
+pub mod sink;
+pub mod supervisor;
+pub mod telemetry;
+
+pub use clock::Clock;
+pub use config::{HostConfig, StreamConfig};
+pub use coordinator::{Ending, RunOptions, Until};
+pub use error::{StreamError, StreamErrorKind};
+pub use host::{Host, HostError, Services};
+pub use replay::surviving_ranges;

@@ -1,0 +1,106 @@
+//! Which views have run here, and the columns that each was filling.
+//!
+//! It outlasts a restart in `state_dir`, so that a restart does not lift the hold on a view whose column was renamed.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use serde::{Deserialize, Serialize};
+use weirhouse_clickhouse::TableName;
+use weirhouse_transform::{Program, hex_digest};
+
+use super::state_file;
+
+/// One stream's file. Later releases read it, so a new field needs a default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StreamRecord {
+    /// The columns, by view and then by table.
+    views: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+}
+
+pub(crate) struct ColumnHistory {
+    folder: PathBuf,
+    database: String,
+    /// By the stream's name. It also serves a host whose `state_dir` cannot be written.
+    records: Mutex<BTreeMap<String, StreamRecord>>,
+}
+
+impl ColumnHistory {
+    pub fn new(folder: PathBuf, database: &str) -> Self {
+        Self {
+            folder,
+            database: database.to_owned(),
+            records: Mutex::default(),
+        }
+    }
+
+    fn file_name(&self, stream: &str) -> String {
+        format!(
+            "{}.json",
+            &hex_digest(format!("{stream}:{}", self.database).as_bytes())[..16]
+        )
+    }
+
+    fn with_record<T>(&self, stream: &str, visit: impl FnOnce(&mut StreamRecord) -> T) -> T {
+        let read = || {
+            let json = std::fs::read(self.folder.join(self.file_name(stream))).unwrap_or_default();
+            serde_json::from_slice(&json).unwrap_or_default()
+        };
+        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        visit(records.entry(stream.to_owned()).or_insert_with(read))
+    }
+
+    pub fn views(&self, stream: &str) -> Vec<String> {
+        self.with_record(stream, |record| record.views.keys().cloned().collect())
+    }
+
+    pub fn filled(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
+        let columns = self.with_record(stream, |record| {
+            record.views.get(view)?.get(&table.to_string()).cloned()
+        });
+        columns.unwrap_or_default()
+    }
+
+    /// A view that is held keeps the columns that it had.
+    pub fn record(&self, program: &Program) -> std::io::Result<()> {
+        let json = self.with_record(&program.stream, |record| {
+            for view in &program.views {
+                for target in &view.targets {
+                    let columns = target
+                        .binding
+                        .fields()
+                        .map(|field| field.name.clone())
+                        .collect();
+                    let tables = record.views.entry(view.name.to_string()).or_default();
+                    tables.insert(target.binding.table.to_string(), columns);
+                }
+            }
+            serde_json::to_vec(record)
+        })?;
+        state_file::write(&self.folder, &self.file_name(&program.stream), &json)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Never change this file: hosts in the field have such files.
+    const FIRST_FORMAT: &str = include_str!("../../tests/fixtures/columns-first.json");
+
+    #[test]
+    fn the_first_format_is_found_and_read() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("372fcb56a62a3c59.json"), FIRST_FORMAT).unwrap();
+        let history = ColumnHistory::new(folder.path().into(), "shop");
+        let table = TableName {
+            database: "shop".into(),
+            table: "orders".into(),
+        };
+        assert_eq!(history.filled("events", "orders", &table), ["id", "total"]);
+        assert_eq!(history.views("events"), ["orders"]);
+        assert!(history.views("another stream").is_empty());
+    }
+}

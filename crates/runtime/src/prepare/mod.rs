@@ -1,0 +1,312 @@
+//! Checks a stream against Kafka and ClickHouse, and makes what it runs.
+//!
+//! A start, a reload and a table that has changed all come through [`Host::prepare`], and give a new
+//! [`Prepared`]. It reports a missing topic or an unusable table without failing, since a stream that has run
+//! before goes on with the rest.
+
+mod columns;
+mod history;
+mod offline;
+mod recipes;
+mod state_file;
+mod tables;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use columns::infer_columns;
+pub(crate) use history::ColumnHistory;
+pub use offline::Offline;
+use offline::Parts;
+pub(crate) use recipes::RecipeStore;
+pub(crate) use tables::bind_table;
+use tables::bind_view;
+use weirhouse_kafka::Topic;
+use weirhouse_ledger::views_that_fit;
+use weirhouse_model::{TopicName, ViewName};
+use weirhouse_registry::Registry;
+use weirhouse_transform::{Program, Replay, View};
+
+use crate::host::unblock;
+use crate::sink::DeadLetterTable;
+use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
+
+/// What to do when a table lacks a column that its view has been filling.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LostColumns {
+    /// It may have been renamed, and its values would then be lost without a word.
+    Hold,
+    /// An operator has asked for a reload.
+    Accept,
+}
+
+/// All that a stream runs. It never changes.
+pub struct Prepared {
+    /// As the config file has it.
+    pub given: StreamConfig,
+    /// With the schema and the columns that were looked up.
+    pub config: StreamConfig,
+    /// It has every view of the config. One that is held has no targets.
+    pub program: Program,
+    pub registry: Option<Arc<Registry>>,
+    pub topics: BTreeMap<TopicName, Result<Topic, StreamError>>,
+    /// The views whose tables cannot be used.
+    pub holds: BTreeMap<ViewName, StreamError>,
+    pub warnings: Vec<String>,
+}
+
+/// One view as of some fingerprint, bound to its tables as they are now.
+pub struct ViewVersion {
+    /// It has only that view.
+    pub program: Program,
+    pub registry: Option<Arc<Registry>>,
+}
+
+impl Prepared {
+    /// Why some topics or views cannot run. A paused view's table may be missing.
+    pub fn errors(&self) -> Vec<StreamError> {
+        let of_topics = self
+            .topics
+            .values()
+            .filter_map(|topic| topic.as_ref().err());
+        let of_views = self.config.views.iter().filter_map(|view| {
+            let error = self.holds.get(view.name.as_str())?;
+            let is_excused = view.paused && error.kind == StreamErrorKind::MissingTable;
+            (!is_excused).then_some(error)
+        });
+        of_topics.chain(of_views).cloned().collect()
+    }
+
+    /// Whether the same views are held for the same reasons, and the others send the same columns.
+    pub(crate) fn has_same_tables(&self, other: &Self) -> bool {
+        let mut views = self.program.views.iter().zip(&other.program.views);
+        let reasons =
+            |prepared: &Self| Vec::from_iter(prepared.holds.values().map(ToString::to_string));
+        reasons(self) == reasons(other) && views.all(|(ours, theirs)| ours.has_same_targets(theirs))
+    }
+
+    /// Whether this is one view that reads apart from the stream's others.
+    pub fn is_read_alone(&self, views: &[ViewName]) -> bool {
+        views.len() == 1 && self.config.views.iter().filter(|view| !view.paused).count() > 1
+    }
+
+    pub(crate) fn unpaused_holds(&self) -> impl Iterator<Item = (&ViewName, &StreamError)> {
+        self.holds
+            .iter()
+            .filter(|(name, _)| self.config.view(name).is_some_and(|view| !view.paused))
+    }
+
+    /// Whether the view is neither paused nor held.
+    pub fn runs(&self, view: &View) -> bool {
+        !view.config.paused && !self.holds.contains_key(&view.name)
+    }
+}
+
+impl Host {
+    /// It changes nothing in Kafka or ClickHouse.
+    pub async fn prepare(
+        self: &Arc<Self>,
+        given: StreamConfig,
+        lost_columns: LostColumns,
+    ) -> Result<Prepared, Vec<StreamError>> {
+        let _permit = self.preparations.acquire().await;
+        check_view_count(&given).map_err(|error| vec![error])?;
+        let (
+            config,
+            Parts {
+                decoder,
+                views,
+                registry,
+            },
+        ) = self.make_parts(given.clone()).await?;
+
+        let mut errors = Vec::new();
+        let topics = self.describe_topics(&config).await.unwrap_or_else(|error| {
+            errors.push(error);
+            BTreeMap::new()
+        });
+        let mut bound_views = Vec::new();
+        let mut holds = BTreeMap::new();
+        let mut warnings = Vec::new();
+        for (index, view) in views.into_iter().enumerate() {
+            match bind_view(self, &given, &view, &decoder, lost_columns).await {
+                Ok(bound) => {
+                    warnings.extend(
+                        bound
+                            .warnings
+                            .iter()
+                            .map(|warning| format!("view {:?}: {warning}", view.name)),
+                    );
+                    bound_views.push(bound.view);
+                }
+                Err(error) if error.is_of_table() => {
+                    holds.insert(view.name.clone(), error.in_view(index, &view.name));
+                    bound_views.push(view);
+                }
+                // A fault of the connection would only be repeated for each view.
+                Err(error) => return Err(errors.into_iter().chain([error]).collect()),
+            }
+        }
+        errors.extend(DeadLetterTable::check(self).await.err());
+        if !errors.is_empty() {
+            errors.extend(topics.into_values().filter_map(Result::err));
+            errors.extend(holds.into_values());
+            return Err(errors);
+        }
+        let program = Program::narrowed(&config.name, decoder, bound_views)
+            .map_err(|error| vec![error.into()])?;
+        Ok(Prepared {
+            given,
+            config,
+            program,
+            registry,
+            topics,
+            holds,
+            warnings,
+        })
+    }
+
+    /// Completes the config, and starts its plugins.
+    async fn make_parts(
+        self: &Arc<Self>,
+        given: StreamConfig,
+    ) -> Result<(StreamConfig, Parts), Vec<StreamError>> {
+        let mut config = unblock(move || given.with_schemas())
+            .await
+            .map_err(|error| vec![error])?;
+        let unread_tables = infer_columns(self, &mut config)
+            .await
+            .map_err(|error| vec![error])?;
+        let host = self.clone();
+        let completed = config.clone();
+        match unblock(move || Parts::new(&completed, &host.sandbox)).await {
+            Ok(parts) => Ok((config, parts)),
+            Err(error) if unread_tables.is_empty() => Err(vec![error]),
+            // The columns that it lacks are those of these tables.
+            Err(_) => Err(unread_tables),
+        }
+    }
+
+    async fn describe_topics(
+        &self,
+        config: &StreamConfig,
+    ) -> Result<BTreeMap<TopicName, Result<Topic, StreamError>>, StreamError> {
+        let described = self
+            .shared_cluster()
+            .await?
+            .describe_topics(config.topics.clone())
+            .await?;
+        Ok(described
+            .into_iter()
+            .map(|(name, topic)| (name, topic.map_err(StreamError::of_topic)))
+            .collect())
+    }
+
+    /// Does what must come before a prepared stream runs, and logs its warnings.
+    pub async fn activate(
+        self: &Arc<Self>,
+        prepared: &Arc<Prepared>,
+    ) -> Result<Arc<DeadLetterTable>, StreamError> {
+        let dead_letters = self.dead_letters().await?;
+        let stream = prepared.config.name.as_str();
+        for warning in prepared.warnings.iter().chain(&dead_letters.warnings) {
+            tracing::warn!(stream, warning);
+        }
+        let host = self.clone();
+        let to_save = prepared.clone();
+        if let Err(error) = unblock(move || host.save_state(&to_save)).await {
+            let warning = format!(
+                "cannot write to {}: {error}; a block left open by a crash cannot be replayed after the view changes, \
+                 and a restart forgets which columns a view fills. Set `host.state_dir`",
+                self.config.state_dir.display()
+            );
+            tracing::warn!(stream, warning);
+        }
+        Ok(dead_letters)
+    }
+
+    fn save_state(&self, prepared: &Prepared) -> std::io::Result<()> {
+        let recorded = self.columns.record(&prepared.program);
+        for view in &prepared.config.views {
+            self.recipes.save(&prepared.config.decode, view)?;
+        }
+        recorded
+    }
+
+    /// The view as of a fingerprint, to finish `unfinished`. Its tables are read again, since they may have changed.
+    pub async fn view_version(
+        self: &Arc<Self>,
+        current: &Prepared,
+        name: &str,
+        fingerprint: u64,
+        unfinished: &str,
+    ) -> Result<ViewVersion, StreamError> {
+        let missing = || StreamError::outage(format!("the view {name:?} has left the config"));
+        let mut view = current.program.view(name).ok_or_else(missing)?.clone();
+        let mut program = current.program.clone();
+        let mut registry = current.registry.clone();
+        if view.fingerprint != fingerprint && view.config.replay == Replay::Original {
+            let older = self
+                .load_version(&current.config, &view, fingerprint, unfinished)
+                .await?;
+            program = older.program;
+            registry = older.registry;
+            view = program.view(name).ok_or_else(missing)?.clone();
+        }
+        let bound = bind_view(
+            self,
+            &current.given,
+            &view,
+            &program.decoder,
+            LostColumns::Hold,
+        )
+        .await?;
+        Ok(ViewVersion {
+            program: program.with_views(vec![Arc::new(bound.view)]),
+            registry,
+        })
+    }
+
+    async fn load_version(
+        self: &Arc<Self>,
+        stream: &StreamConfig,
+        view: &View,
+        fingerprint: u64,
+        unfinished: &str,
+    ) -> Result<Offline, StreamError> {
+        let cause = format!(
+            "another version of the view ({fingerprint:016x}) left {unfinished} open, and its files are not in {}; run that version \
+             until it is stored, or set replay = \"current\" on the view to finish it with this one",
+            self.recipes.folder().display()
+        );
+        let host = self.clone();
+        let stream = stream.clone();
+        let view = view.config.clone();
+        unblock(move || {
+            let (decode, view) = host
+                .recipes
+                .load(fingerprint, &view)
+                .ok_or_else(|| StreamError::config(&[], cause))?;
+            Offline::of_completed(
+                StreamConfig {
+                    decode,
+                    views: vec![view],
+                    ..stream
+                },
+                &host.sandbox,
+            )
+        })
+        .await
+    }
+}
+
+fn check_view_count(config: &StreamConfig) -> Result<(), StreamError> {
+    let fitting = views_that_fit(config.views.iter().map(|view| view.name.as_str()));
+    if fitting == config.views.len() {
+        return Ok(());
+    }
+    let cause = format!(
+        "only {fitting} views with such names fit in Kafka's commit metadata; move the others to a second stream"
+    );
+    Err(StreamError::config(&["view", &fitting.to_string()], cause))
+}

@@ -1,0 +1,102 @@
+//! A stream's decoder and plugins, which need neither Kafka nor ClickHouse. Everything here may block.
+
+use std::sync::Arc;
+
+use weirhouse_decode::{Decoder, Format, Layout};
+use weirhouse_registry::{Registry, RegistryError};
+use weirhouse_sandbox::Sandbox;
+use weirhouse_transform::{ConfigError, Program, View};
+
+use crate::{StreamConfig, StreamError};
+
+pub(super) struct Parts {
+    pub decoder: Decoder,
+    pub views: Vec<View>,
+    pub registry: Option<Arc<Registry>>,
+}
+
+/// A program that reads no table, and builds every column.
+pub struct Offline {
+    /// With the schema that was looked up.
+    pub config: StreamConfig,
+    pub program: Program,
+    pub registry: Option<Arc<Registry>>,
+}
+
+impl Parts {
+    pub fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
+        let registry = config.connect_registry()?;
+        let lookup = registry.as_ref().map(Registry::lookup);
+        let decoder = Decoder::new(&config.decode, lookup).map_err(ConfigError::from)?;
+        let mut views = Vec::new();
+        for (index, view) in config.views.iter().enumerate() {
+            let made = View::new(view, &config.decode, &decoder, sandbox);
+            views.push(made.map_err(|error| StreamError::from(error).in_view(index, &view.name))?);
+        }
+        Ok(Self {
+            decoder,
+            views,
+            registry,
+        })
+    }
+}
+
+impl Offline {
+    pub fn new(config: StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
+        Self::of_completed(config.with_schemas()?, sandbox)
+    }
+
+    pub(super) fn of_completed(
+        config: StreamConfig,
+        sandbox: &Sandbox,
+    ) -> Result<Self, StreamError> {
+        let parts = Parts::new(&config, sandbox)?;
+        Ok(Self {
+            program: Program::new(&config.name, parts.decoder, parts.views),
+            registry: parts.registry,
+            config,
+        })
+    }
+}
+
+/// Avro wants the defaults in the reader's schema. Protobuf has none, and wants it only for the columns.
+fn needs_schema_from_registry(layout: &Layout) -> bool {
+    let needs_schema = match layout.format {
+        Format::Avro => true,
+        Format::Protobuf => layout.columns.is_none(),
+        _ => false,
+    };
+    needs_schema && layout.framed && layout.schema.is_empty()
+}
+
+impl StreamConfig {
+    fn connect_registry(&self) -> Result<Option<Arc<Registry>>, StreamError> {
+        let registry = self.registry.as_ref().map(Registry::new).transpose();
+        registry.map_err(|error| StreamError::config(&["registry"], error))
+    }
+
+    /// Takes the reader's schema from the registry, where the config names no file.
+    pub(super) fn with_schemas(mut self) -> Result<Self, StreamError> {
+        let Some(registry) = self.connect_registry()? else {
+            return Ok(self);
+        };
+        let topic = self.topics.first().map_or("", |topic| topic.as_str());
+        for (layout, suffix) in [
+            (Some(&mut self.decode.value), "value"),
+            (self.decode.key.as_mut(), "key"),
+        ] {
+            let Some(layout) = layout.filter(|layout| needs_schema_from_registry(layout)) else {
+                continue;
+            };
+            let subject = format!("{topic}-{suffix}");
+            match registry.latest_blocking(&subject) {
+                Ok(schemas) => layout.schema = schemas,
+                Err(RegistryError::Unknown) => {
+                    tracing::info!(subject, "the schema registry has no such subject")
+                }
+                Err(error) => return Err(StreamError::outage(error)),
+            }
+        }
+        Ok(self)
+    }
+}

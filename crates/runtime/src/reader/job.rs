@@ -1,0 +1,109 @@
+//! One slice as a job for the workers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::Span;
+use weirhouse_transform::{Batch, Program, Slice, SliceRun, Step, TransformError};
+
+use super::SlowViews;
+use crate::Clock;
+use crate::budget::Reservation;
+use crate::sink::Rows;
+
+/// After this much CPU time a slice lets other jobs have a turn.
+const TURN: Duration = Duration::from_millis(20);
+
+pub(super) enum SliceResult {
+    Rows(Rows),
+    OutOfRoom,
+    Failed(TransformError),
+}
+
+pub(super) struct SliceJob {
+    run: SliceRun,
+    program: Arc<Program>,
+    span: Span,
+    /// Until the job is over.
+    reservation: Option<Reservation>,
+    slow_views: Arc<SlowViews>,
+    /// What has been recorded against each view so far.
+    recorded_excess: Vec<Duration>,
+    clock: Clock,
+}
+
+impl SliceJob {
+    pub fn new(
+        program: Arc<Program>,
+        batch: Batch,
+        slice: Slice,
+        reservation: Reservation,
+        slow_views: Arc<SlowViews>,
+        clock: Clock,
+    ) -> Self {
+        // A plugin's log lines are written inside it. It has no parent, since a JSON line shows only the innermost span.
+        let span = tracing::info_span!(
+            parent: None,
+            "batch",
+            stream = &*program.stream,
+            topic = batch.partition.topic.as_str(),
+            partition = batch.partition.index,
+            first_offset = batch.messages.get(slice.indexes.start).offset,
+            last_offset = batch.messages.get(slice.indexes.end - 1).offset,
+        );
+        Self {
+            recorded_excess: vec![Duration::ZERO; program.views.len()],
+            run: SliceRun::new(program.clone(), batch, slice),
+            program,
+            span,
+            reservation: Some(reservation),
+            slow_views,
+            clock,
+        }
+    }
+
+    fn cpu_time(&self) -> Duration {
+        let times = self.run.cpu_times();
+        times.decode + times.views.iter().sum::<Duration>()
+    }
+
+    /// `None` if it needs another turn.
+    pub fn take_turn(&mut self) -> Option<SliceResult> {
+        let _entered = self.span.clone().entered();
+        let turn_ends = self.cpu_time() + TURN;
+        let mut step = self.run.advance();
+        while matches!(step, Ok(Step::More)) && self.cpu_time() < turn_ends {
+            step = self.run.advance();
+        }
+        self.record_slow_views();
+        match step {
+            Ok(Step::More) => None,
+            Ok(Step::Done(output)) => {
+                let mut reservation = self.reservation.take()?;
+                reservation.resize(output.bytes());
+                Some(SliceResult::Rows(Rows {
+                    output,
+                    reservation,
+                }))
+            }
+            Ok(Step::OutOfRoom) => Some(SliceResult::OutOfRoom),
+            Err(error) => Some(SliceResult::Failed(error)),
+        }
+    }
+
+    /// After each turn, so that a row which loops is noticed long before its slice is done.
+    fn record_slow_views(&mut self) {
+        let times = self.run.cpu_times();
+        for (index, view) in self.program.views.iter().enumerate() {
+            let excess = SlowViews::excess(times.views[index], times.decode);
+            if view.plugin.is_some() && excess > self.recorded_excess[index] {
+                self.slow_views.record(
+                    self.clock.now(),
+                    &view.name,
+                    excess - self.recorded_excess[index],
+                );
+                self.recorded_excess[index] = excess;
+            }
+        }
+    }
+}

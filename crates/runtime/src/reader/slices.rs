@@ -1,0 +1,420 @@
+//! Cuts chunks into slices, has the workers run them, and gives the results in order.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use weirhouse_ledger::Time;
+use weirhouse_model::{Failure, TopicPartition, ViewName};
+use weirhouse_registry::Registry;
+use weirhouse_sandbox::Patience;
+use weirhouse_transform::{Batch, Pace, Program, Slice, TransformError};
+
+use super::job::{SliceJob, SliceResult};
+use super::{SlowViews, Throttle};
+use crate::Host;
+use crate::budget::{Account, Reservation};
+use crate::fetcher::Chunk;
+use crate::scheduler::{Flow, JobHandle};
+use crate::sink::Rows;
+
+/// What the messages are run through.
+#[derive(Clone)]
+pub(crate) struct Work {
+    pub program: Arc<Program>,
+    pub registry: Option<Arc<Registry>>,
+}
+
+/// The next messages of a partition, run through the views.
+pub(crate) type Processed = weirhouse_ledger::Batch<Option<Rows>>;
+
+/// A partition cannot go on, for one view or for all.
+pub(crate) struct ReadFailure {
+    pub view: Option<ViewName>,
+    pub failure: Failure,
+}
+
+impl From<Failure> for ReadFailure {
+    fn from(failure: Failure) -> Self {
+        Self {
+            view: None,
+            failure,
+        }
+    }
+}
+
+pub(crate) struct SliceOutcome {
+    pub partition: TopicPartition,
+    /// After a failure, nothing more of the partition is given.
+    pub result: Result<Processed, ReadFailure>,
+}
+
+/// A chunk, from this message on. A failure of the fetcher waits in line in the same way.
+struct Pending {
+    partition: TopicPartition,
+    chunk: Result<Arc<Chunk>, Failure>,
+    next_message: usize,
+}
+
+struct Running {
+    pending: Pending,
+    /// `None` for a failure, or a chunk with no messages.
+    job: Option<(Slice, JobHandle<SliceResult>)>,
+}
+
+/// Slices are started in order and run side by side, so one hot partition can use every worker.
+///
+/// A slice may come back short or not at all, when it overflows its memory or needs a schema. Its partition's
+/// later slices are then cancelled and cut again. That keeps an invariant: memory is reserved in the order
+/// in which rows are given, so a slice never waits for memory that only a later one could free.
+pub(crate) struct SliceQueue {
+    host: Arc<Host>,
+    work: Work,
+    patience: Patience,
+    account: Account,
+    flow: Flow,
+    pace: Pace,
+    slow_views: Arc<SlowViews>,
+    throttle: Option<Throttle>,
+    pending: VecDeque<Pending>,
+    running: VecDeque<Running>,
+    /// The partitions that wait for the registry, and the requests that they wait for.
+    waiting_for_schema: BTreeSet<TopicPartition>,
+    schema_fetches: FuturesUnordered<BoxFuture<'static, (TopicPartition, Result<(), Failure>)>>,
+}
+
+/// Why no more slices can be started now.
+enum Blocked {
+    /// There are no more, or the workers have enough.
+    Nothing,
+    Memory {
+        index: usize,
+        slice: Slice,
+    },
+    Until(Time),
+}
+
+impl SliceQueue {
+    pub fn new(
+        host: Arc<Host>,
+        work: Work,
+        patience: Patience,
+        account: Account,
+        slow_views: Arc<SlowViews>,
+        throttle: Option<Throttle>,
+    ) -> Self {
+        Self {
+            flow: Flow::new(host.services.workers.clone(), work.program.stream.clone()),
+            pace: Pace::new(work.program.views.len(), host.config.message_limit()),
+            host,
+            work,
+            patience,
+            account,
+            slow_views,
+            throttle,
+            pending: VecDeque::new(),
+            running: VecDeque::new(),
+            waiting_for_schema: BTreeSet::new(),
+            schema_fetches: FuturesUnordered::new(),
+        }
+    }
+
+    /// For the slices that start from now on.
+    pub fn set_work(&mut self, work: Work) {
+        self.work = work;
+    }
+
+    pub fn push(&mut self, partition: TopicPartition, chunk: Result<Chunk, Failure>) {
+        self.pending.push_back(Pending {
+            partition,
+            chunk: chunk.map(Arc::new),
+            next_message: 0,
+        });
+    }
+
+    /// Drops all that it has of a partition, and cancels its jobs.
+    pub fn remove(&mut self, partition: TopicPartition) {
+        self.pending
+            .retain(|pending| pending.partition != partition);
+        self.running
+            .retain(|running| running.pending.partition != partition);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty() && self.running.is_empty()
+    }
+
+    /// Cancelling it loses nothing. `on_shortage` is called before it waits for memory.
+    pub async fn next(&mut self, on_shortage: impl Fn()) -> SliceOutcome {
+        loop {
+            let blocked = self.start_slices();
+            if let Some(oldest) = self.running.front_mut() {
+                let result = match &mut oldest.job {
+                    Some((_, job)) => Some(job.await),
+                    None => None,
+                };
+                if let Some(oldest) = self.running.pop_front()
+                    && let Some(outcome) = self.finish(oldest, result)
+                {
+                    return outcome;
+                }
+            } else if let Some(outcome) = self.wait_until_unblocked(blocked, &on_shortage).await {
+                return outcome;
+            }
+            while let Some(Some((partition, fetched))) = self.schema_fetches.next().now_or_never() {
+                if let Some(outcome) = self.finish_schema_fetch(partition, fetched) {
+                    return outcome;
+                }
+            }
+        }
+    }
+
+    async fn wait_until_unblocked(
+        &mut self,
+        blocked: Blocked,
+        on_shortage: &impl Fn(),
+    ) -> Option<SliceOutcome> {
+        match blocked {
+            Blocked::Memory { index, slice } => {
+                on_shortage();
+                let reservation = self.account.reserve_rows(slice.limit.bytes).await;
+                self.start(index, Some((slice, reservation)));
+            }
+            Blocked::Until(time) => self.host.clock().sleep_until(time).await,
+            Blocked::Nothing => match self.schema_fetches.next().await {
+                Some((partition, fetched)) => return self.finish_schema_fetch(partition, fetched),
+                None => std::future::pending().await,
+            },
+        }
+        None
+    }
+
+    fn start_slices(&mut self) -> Blocked {
+        // Enough that no worker waits while the oldest slice is handed on.
+        let most_running = 2 * self.host.config.workers + 2;
+        while self.running.len() < most_running {
+            let is_ready =
+                |pending: &Pending| !self.waiting_for_schema.contains(&pending.partition);
+            let Some(index) = self.pending.iter().position(is_ready) else {
+                break;
+            };
+            let Some(slice) = self.next_slice(&self.pending[index]) else {
+                self.start(index, None);
+                continue;
+            };
+            if let Some(throttle) = &self.throttle
+                && throttle.next_at() > self.host.clock().now()
+            {
+                return Blocked::Until(throttle.next_at());
+            }
+            match self.account.try_reserve_rows(slice.limit.bytes) {
+                Some(reservation) => self.start(index, Some((slice, reservation))),
+                None => return Blocked::Memory { index, slice },
+            }
+        }
+        Blocked::Nothing
+    }
+
+    /// `None` if there is nothing for a worker to do.
+    fn next_slice(&self, pending: &Pending) -> Option<Slice> {
+        let messages = &pending.chunk.as_ref().ok()?.messages;
+        let most = self
+            .throttle
+            .as_ref()
+            .map_or(messages.len(), Throttle::slice_messages);
+        let indexes = pending.next_message..messages.len().min(pending.next_message + most);
+        (!indexes.is_empty()).then(|| {
+            self.pace
+                .next_slice(messages, indexes, self.host.budget.usual_slice_bytes())
+        })
+    }
+
+    /// Moves the beginning of a pending chunk over to the running slices.
+    fn start(&mut self, index: usize, reserved: Option<(Slice, Reservation)>) {
+        let Some(pending) = self.pending.remove(index) else {
+            return;
+        };
+        let (Some((slice, reservation)), Ok(chunk)) = (reserved, &pending.chunk) else {
+            self.running.push_back(Running { pending, job: None });
+            return;
+        };
+        if slice.indexes.end < chunk.messages.len() {
+            let rest = Pending {
+                partition: pending.partition,
+                chunk: Ok(chunk.clone()),
+                next_message: slice.indexes.end,
+            };
+            self.pending.insert(index, rest);
+        }
+        let clock = self.host.clock();
+        if let Some(throttle) = &mut self.throttle {
+            throttle.record(clock.now(), slice.indexes.len());
+        }
+        let batch = Batch {
+            partition: chunk.partition,
+            messages: chunk.messages.clone(),
+            patience: self.patience,
+            wanted_rows: None,
+        };
+        let mut job = SliceJob::new(
+            self.work.program.clone(),
+            batch,
+            slice.clone(),
+            reservation,
+            self.slow_views.clone(),
+            clock,
+        );
+        let handle = self.flow.run(move || job.take_turn());
+        self.running.push_back(Running {
+            pending,
+            job: Some((slice, handle)),
+        });
+    }
+
+    /// `None` if the slice is to be run again.
+    fn finish(
+        &mut self,
+        running: Running,
+        result: Option<Result<SliceResult, Failure>>,
+    ) -> Option<SliceOutcome> {
+        let partition = running.pending.partition;
+        let chunk = match running.pending.chunk {
+            Ok(chunk) => chunk,
+            Err(failure) => return Some(self.fail(partition, failure.into())),
+        };
+        let Some(((slice, _), result)) = running.job.zip(result) else {
+            let passed = Processed {
+                end: chunk.end,
+                messages: 0,
+                bytes: 0,
+                since: chunk.since,
+                output: None,
+            };
+            return Some(SliceOutcome {
+                partition,
+                result: Ok(passed),
+            });
+        };
+        let failure = match result {
+            Ok(SliceResult::Rows(rows)) => {
+                return Some(SliceOutcome {
+                    partition,
+                    result: Ok(self.accept(chunk, &slice, rows)),
+                });
+            }
+            Ok(SliceResult::OutOfRoom) => {
+                self.pace
+                    .record_overflow(&chunk.messages, &slice.indexes, slice.limit.bytes);
+                self.run_again_from(chunk, slice.indexes.start);
+                return None;
+            }
+            Ok(SliceResult::Failed(TransformError::SchemaPending(schema))) => {
+                self.fetch_schema(partition, schema.id);
+                self.run_again_from(chunk, slice.indexes.start);
+                return None;
+            }
+            Ok(SliceResult::Failed(TransformError::View { view, cause, .. })) => ReadFailure {
+                view: Some(view),
+                failure: Failure::needs_person(cause),
+            },
+            Ok(SliceResult::Failed(TransformError::MustRunAlone { view })) => ReadFailure {
+                view: Some(view),
+                failure: Failure::try_again(
+                    "one message gives so many rows that the view reads it on its own",
+                ),
+            },
+            Ok(SliceResult::Failed(error @ TransformError::Internal(_))) => {
+                Failure::needs_person(error).into()
+            }
+            Err(failure) => failure.into(),
+        };
+        Some(self.fail(partition, failure))
+    }
+
+    fn accept(&mut self, chunk: Arc<Chunk>, slice: &Slice, rows: Rows) -> Processed {
+        let messages = &chunk.messages;
+        let done = slice.indexes.start..rows.output.end;
+        self.pace
+            .record_success(messages, &done, rows.reservation.bytes());
+        let processed = Processed {
+            end: if done.end == messages.len() {
+                chunk.end
+            } else {
+                messages.get(done.end).offset
+            },
+            messages: done.len(),
+            bytes: messages
+                .bytes_of(done.clone())
+                .max(rows.reservation.bytes()),
+            since: chunk.since,
+            output: Some(rows),
+        };
+        if done.end < slice.indexes.end {
+            self.pace
+                .record_overflow(messages, &slice.indexes, slice.limit.bytes);
+            self.run_again_from(chunk, done.end);
+        }
+        processed
+    }
+
+    /// Cancels the partition's running slices, and puts its messages from this one on back in line.
+    fn run_again_from(&mut self, chunk: Arc<Chunk>, next_message: usize) {
+        let partition = chunk.partition;
+        let mut again = vec![Pending {
+            partition,
+            chunk: Ok(chunk),
+            next_message,
+        }];
+        for running in std::mem::take(&mut self.running) {
+            if running.pending.partition == partition {
+                again.push(running.pending);
+            } else {
+                self.running.push_back(running);
+            }
+        }
+        for pending in std::mem::take(&mut self.pending) {
+            if pending.partition == partition {
+                again.push(pending);
+            } else {
+                self.pending.push_back(pending);
+            }
+        }
+        // The first entry of each chunk covers all the rest of it.
+        again.dedup_by(|later, earlier| matches!((&later.chunk, &earlier.chunk), (Ok(later), Ok(earlier)) if Arc::ptr_eq(later, earlier)));
+        for pending in again.into_iter().rev() {
+            self.pending.push_front(pending);
+        }
+    }
+
+    fn fetch_schema(&mut self, partition: TopicPartition, id: u32) {
+        self.waiting_for_schema.insert(partition);
+        let registry = self.work.registry.clone();
+        let fetch = async move {
+            let registry = registry.ok_or_else(Failure::internal_error)?;
+            registry.fetch(id).await.map_err(Failure::try_again)
+        };
+        self.schema_fetches
+            .push(fetch.map(move |fetched| (partition, fetched)).boxed());
+    }
+
+    fn finish_schema_fetch(
+        &mut self,
+        partition: TopicPartition,
+        fetched: Result<(), Failure>,
+    ) -> Option<SliceOutcome> {
+        self.waiting_for_schema.remove(&partition);
+        fetched
+            .err()
+            .map(|failure| self.fail(partition, failure.into()))
+    }
+
+    fn fail(&mut self, partition: TopicPartition, failure: ReadFailure) -> SliceOutcome {
+        self.remove(partition);
+        SliceOutcome {
+            partition,
+            result: Err(failure),
+        }
+    }
+}

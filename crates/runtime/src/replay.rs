@@ -1,0 +1,164 @@
+//! Makes an open block's rows again from Kafka, with the version of the view that first made them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use weirhouse_ledger::{Manifest, TopicOffsets};
+use weirhouse_model::{Failure, Range, TopicId, TopicName, TopicPartition, ViewName};
+use weirhouse_sandbox::Patience;
+use weirhouse_transform::Program;
+
+use crate::budget::Account;
+use crate::fetcher::RangeReader;
+use crate::group::{Cluster, read_group_offsets};
+use crate::prepare::{Prepared, ViewVersion};
+use crate::reader::{SliceQueue, Work};
+use crate::scheduler::Flow;
+use crate::sink::{BlockRows, Payload, Rows, encode_block};
+use crate::{Host, StreamError};
+
+pub(crate) struct ReplayRequest {
+    pub host: Arc<Host>,
+    pub cluster: Arc<dyn Cluster>,
+    pub prepared: Arc<Prepared>,
+    pub manifest: Arc<Manifest>,
+    /// The id that each of the block's topics had when it was sealed.
+    pub topic_ids: BTreeMap<TopicName, TopicId>,
+    /// All views that have the block open.
+    pub missed_by: Arc<[ViewName]>,
+    pub account: Account,
+}
+
+pub(crate) struct Replayed {
+    pub manifest: Arc<Manifest>,
+    pub payload: Payload,
+    /// The view's tables are no longer those that its lanes convert rows for.
+    pub tables_have_changed: bool,
+}
+
+/// Leaves out the ranges of topics that have been deleted since they had these ids. Their messages are gone.
+pub async fn surviving_ranges(
+    cluster: &dyn Cluster,
+    ranges: &[Range],
+    topic_ids: &BTreeMap<TopicName, TopicId>,
+) -> Result<Vec<Range>, Failure> {
+    let described = cluster
+        .describe_topics(topic_ids.keys().copied().collect())
+        .await
+        .map_err(StreamError::from)?;
+    let mut surviving = ranges.to_vec();
+    for (name, topic) in described {
+        let is_gone = match topic {
+            Ok(topic) => topic.id.differs_from(topic_ids[&name]),
+            Err(error) => {
+                let offsets = read_group_offsets(cluster, vec![name])
+                    .await
+                    .map_err(StreamError::from)?;
+                if offsets.get(&name) != Some(&TopicOffsets::Deleted) {
+                    return Err(StreamError::from(error).into());
+                }
+                true
+            }
+        };
+        if is_gone {
+            surviving.retain(|range| range.partition.topic != name);
+        }
+    }
+    Ok(surviving)
+}
+
+impl ReplayRequest {
+    /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds up no other.
+    pub async fn run(self, view: &ViewName, fingerprint: u64) -> Result<Replayed, Failure> {
+        let block = self.manifest.id;
+        let version = self
+            .host
+            .view_version(&self.prepared, view, fingerprint, &format!("block {block}"))
+            .await?;
+        let tables_have_changed = self.tables_have_changed(&version.program);
+
+        let ranges =
+            surviving_ranges(&*self.cluster, &self.manifest.ranges, &self.topic_ids).await?;
+        let slices = self.read(&ranges, &version).await?;
+        // A fetch carries on at its offset in a recreated topic, and would give other messages.
+        if surviving_ranges(&*self.cluster, &self.manifest.ranges, &self.topic_ids).await? != ranges
+        {
+            return Err(Failure::try_again(
+                "a topic was deleted while a block was read again",
+            ));
+        }
+        if ranges.len() < self.manifest.ranges.len() {
+            tracing::warn!(%block, view = &**view, "a topic of this open block has been deleted; the rest of the block is stored");
+        }
+
+        let rows = BlockRows {
+            id: block,
+            is_read_alone: self.prepared.is_read_alone(&self.missed_by),
+            missed_by: self.missed_by,
+            program: version.program,
+            slices,
+        };
+        let flow = Flow::new(
+            self.host.services.workers.clone(),
+            rows.program.stream.clone(),
+        );
+        let payloads = encode_block(&self.host, &self.host.dead_letters().await?, &flow, rows);
+        let payload = join_all(payloads.into_iter().map(|(_, payload)| payload))
+            .await
+            .pop();
+        Ok(Replayed {
+            manifest: self.manifest,
+            payload: payload.ok_or_else(Failure::internal_error)??,
+            tables_have_changed,
+        })
+    }
+
+    fn tables_have_changed(&self, replaying: &Program) -> bool {
+        replaying.views.iter().any(|view| {
+            let current = self.prepared.program.view(&view.name);
+            current.is_some_and(|current| {
+                current.fingerprint == view.fingerprint && !current.has_same_targets(view)
+            })
+        })
+    }
+
+    /// The rows of the ranges, in the order in which the block first had them.
+    async fn read(&self, ranges: &[Range], version: &ViewVersion) -> Result<Vec<Rows>, Failure> {
+        let _permit = self.account.allow_overdraft();
+        let work = Work {
+            program: Arc::new(version.program.clone()),
+            registry: version.registry.clone(),
+        };
+        let mut slices = SliceQueue::new(
+            self.host.clone(),
+            work,
+            Patience::Endless,
+            self.account.clone(),
+            Arc::default(),
+            None,
+        );
+        let mut reader = RangeReader::new(&self.host, self.account.clone(), ranges);
+        let mut by_partition = BTreeMap::<TopicPartition, Vec<Rows>>::new();
+        loop {
+            // While slices wait, the fetcher may have no room, and its silence must not count as a stall.
+            let chunk = if slices.is_empty() {
+                reader.next().await?
+            } else {
+                reader.try_next()?
+            };
+            if let Some(chunk) = chunk {
+                slices.push(chunk.partition, Ok(chunk));
+            } else if slices.is_empty() {
+                return Ok(by_partition.into_values().flatten().collect());
+            } else {
+                let outcome = slices.next(|| {}).await;
+                let batch = outcome.result.map_err(|failed| failed.failure)?;
+                by_partition
+                    .entry(outcome.partition)
+                    .or_default()
+                    .extend(batch.output);
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Runs all CPU-bound work on the workers, fairly between streams and between a stream's readers.
+
+mod pool;
+mod queue;
+mod usage;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::task::{Context, Poll};
+
+pub use pool::{STACK_BYTES, WorkerPool};
+pub use queue::{JobQueue, Turn};
+use tokio::sync::oneshot;
+use weirhouse_model::Failure;
+
+use crate::telemetry::PoolMinute;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum JobState {
+    Unfinished,
+    Finished,
+}
+
+/// Each call does a little of the work, so that other jobs can have a turn in between.
+pub type Job = Box<dyn FnMut() -> JobState + Send>;
+
+/// Jobs that are served in order, and get one share of the workers together.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FlowId {
+    pub stream: Arc<str>,
+    pub serial: u64,
+}
+
+pub trait Workers: Send + Sync {
+    fn submit(&self, flow: &FlowId, job: Job);
+    /// Drops the flow's waiting jobs. It gets no more.
+    fn close(&self, flow: &FlowId);
+    /// How busy the workers were in the last 12 hours.
+    fn minutes(&self) -> Vec<PoolMinute>;
+}
+
+pub struct Flow {
+    id: FlowId,
+    workers: Arc<dyn Workers>,
+}
+
+impl Flow {
+    pub fn new(workers: Arc<dyn Workers>, stream: Arc<str>) -> Self {
+        static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: FlowId {
+                stream,
+                serial: NEXT_SERIAL.fetch_add(1, Ordering::Relaxed),
+            },
+            workers,
+        }
+    }
+
+    /// Has a worker call `step` until it gives a result. Dropping the handle cancels the steps that are left.
+    ///
+    /// A panic in a step fails this job, and the worker goes on.
+    pub fn run<T: Send + 'static>(
+        &self,
+        mut step: impl FnMut() -> Option<T> + Send + 'static,
+    ) -> JobHandle<T> {
+        let (sender, receiver) = oneshot::channel();
+        let mut sender = Some(sender);
+        let job = move || {
+            let Some(waiting) = sender.take().filter(|sender| !sender.is_closed()) else {
+                return JobState::Finished;
+            };
+            match catch_unwind(AssertUnwindSafe(&mut step)) {
+                Ok(None) => {
+                    sender = Some(waiting);
+                    return JobState::Unfinished;
+                }
+                Ok(Some(result)) => _ = waiting.send(result),
+                // The handle sees its sender go.
+                Err(_) => {}
+            }
+            JobState::Finished
+        };
+        self.workers.submit(&self.id, Box::new(job));
+        JobHandle(receiver)
+    }
+
+    /// As [`Flow::run`], for work that is done in one step.
+    pub fn run_once<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> JobHandle<T> {
+        let mut work = Some(work);
+        self.run(move || work.take().map(|work| work()))
+    }
+}
+
+impl Drop for Flow {
+    fn drop(&mut self) {
+        self.workers.close(&self.id);
+    }
+}
+
+pub struct JobHandle<T>(oneshot::Receiver<T>);
+
+impl<T> Future for JobHandle<T> {
+    type Output = Result<T, Failure>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0)
+            .poll(context)
+            .map_err(|_| Failure::internal_error())
+    }
+}

@@ -1,0 +1,220 @@
+//! The worker threads.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+use super::usage::Usage;
+use super::{FlowId, Job, JobQueue, JobState, Turn, Workers};
+use crate::Clock;
+use crate::telemetry::PoolMinute;
+
+/// The stack for a thread that decodes or runs plugins: a guest runs on it, and parsers recurse.
+pub const STACK_BYTES: usize = 16 << 20;
+
+struct State {
+    queue: JobQueue<Job>,
+    usage: Usage,
+    /// Whether an idle thread will wake by itself when a turn has become slow.
+    has_watcher: bool,
+    is_stopping: bool,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+    clock: Clock,
+}
+
+pub struct WorkerPool {
+    shared: Arc<Shared>,
+    workers: usize,
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Wakes an idle thread if it could run a job, or should watch for a turn to become slow.
+    fn wake_if_useful(&self, state: &State) {
+        let now = self.clock.now();
+        if state.queue.can_pick(now)
+            || (!state.has_watcher && state.queue.next_change(now).is_some())
+        {
+            self.changed.notify_one();
+        }
+    }
+
+    /// `None` once the pool is dropped.
+    fn wait_for_job<'a>(&'a self, mut state: MutexGuard<'a, State>) -> Option<(Turn, Job)> {
+        while !state.is_stopping {
+            let now = self.clock.now();
+            if let Some(picked) = state.queue.pick(now) {
+                self.wake_if_useful(&state);
+                return Some(picked);
+            }
+            match state.queue.next_change(now) {
+                Some(deadline) if !state.has_watcher => {
+                    state.has_watcher = true;
+                    state = self
+                        .changed
+                        .wait_timeout(state, deadline - now)
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .0;
+                    state.has_watcher = false;
+                }
+                _ => {
+                    state = self
+                        .changed
+                        .wait(state)
+                        .unwrap_or_else(PoisonError::into_inner)
+                }
+            }
+        }
+        None
+    }
+
+    fn record(&self, usage: &mut Usage, turn: &Turn) {
+        let ended = self.clock.time_of_day();
+        let took = self.clock.now().saturating_sub(turn.began);
+        usage.record(ended - took.as_secs_f64(), ended, turn.waited.as_secs_f64());
+    }
+
+    fn work(&self) {
+        let mut state = self.lock();
+        while let Some((turn, mut job)) = self.wait_for_job(state) {
+            // A finished job is dropped in here too, since dropping what it holds could also panic.
+            let call = AssertUnwindSafe(move || (job() == JobState::Unfinished).then_some(job));
+            let unfinished = catch_unwind(call).unwrap_or(None);
+            state = self.lock();
+            self.record(&mut state.usage, &turn);
+            if let Some(of_closed_flow) = state.queue.finish(self.clock.now(), &turn, unfinished) {
+                drop(state);
+                drop(of_closed_flow);
+                state = self.lock();
+            }
+        }
+    }
+}
+
+impl WorkerPool {
+    pub fn new(workers: usize, clock: Clock) -> std::io::Result<Self> {
+        let queue = JobQueue::new(workers);
+        let threads = queue.threads();
+        let state = State {
+            queue,
+            usage: Usage::default(),
+            has_watcher: false,
+            is_stopping: false,
+        };
+        let pool = Self {
+            shared: Arc::new(Shared {
+                state: Mutex::new(state),
+                changed: Condvar::new(),
+                clock,
+            }),
+            workers,
+        };
+        for _ in 0..threads {
+            let shared = pool.shared.clone();
+            std::thread::Builder::new()
+                .name("worker".into())
+                .stack_size(STACK_BYTES)
+                .spawn(move || shared.work())?;
+        }
+        Ok(pool)
+    }
+}
+
+impl Workers for WorkerPool {
+    fn submit(&self, flow: &FlowId, job: Job) {
+        let mut state = self.shared.lock();
+        state.queue.push(self.shared.clock.now(), flow, job);
+        self.shared.wake_if_useful(&state);
+    }
+
+    fn close(&self, flow: &FlowId) {
+        let jobs = self.shared.lock().queue.close(flow);
+        // After the lock is released, since a job may hold much memory.
+        drop(jobs);
+    }
+
+    fn minutes(&self) -> Vec<PoolMinute> {
+        let state = self.shared.lock();
+        let mut usage = state.usage.clone();
+        for turn in state.queue.running() {
+            self.shared.record(&mut usage, turn);
+        }
+        usage.minutes(self.shared.clock.time_of_day(), self.workers)
+    }
+}
+
+impl Drop for WorkerPool {
+    fn drop(&mut self) {
+        self.shared.lock().is_stopping = true;
+        self.shared.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::scheduler::{Flow, JobHandle};
+
+    fn one_worker() -> Arc<WorkerPool> {
+        Arc::new(WorkerPool::new(1, Clock::system()).unwrap())
+    }
+
+    /// Starts a job that runs until the sender is dropped.
+    fn block(flow: &Flow) -> (mpsc::Sender<()>, JobHandle<()>) {
+        let (release, released) = mpsc::channel();
+        let (start, started) = mpsc::channel();
+        let handle = flow.run_once(move || {
+            start.send(()).unwrap();
+            released.recv().unwrap_err();
+        });
+        started.recv().unwrap();
+        (release, handle)
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_its_job_and_costs_no_worker() {
+        let flow = Flow::new(one_worker(), "s".into());
+        for _ in 0..5 {
+            assert!(flow.run_once::<()>(|| panic!("a bug")).await.is_err());
+        }
+        assert_eq!(flow.run_once(|| 7).await.unwrap(), 7);
+    }
+
+    #[tokio::test]
+    async fn a_job_that_does_not_return_stops_no_other_stream_and_counts_as_busy() {
+        let pool = one_worker();
+        let stuck = Flow::new(pool.clone(), "stuck".into());
+        let _running = block(&stuck);
+        assert!(
+            pool.minutes()
+                .iter()
+                .any(|minute| minute.busy_seconds > 0.0)
+        );
+        assert_eq!(
+            Flow::new(pool, "healthy".into())
+                .run_once(|| 7)
+                .await
+                .unwrap(),
+            7
+        );
+    }
+
+    #[tokio::test]
+    async fn a_job_whose_handle_is_dropped_never_runs() {
+        let flow = Flow::new(one_worker(), "s".into());
+        let (release, _handle) = block(&flow);
+        let (ran, has_run) = mpsc::channel();
+        drop(flow.run_once(move || ran.send(()).unwrap()));
+        drop(release);
+        flow.run_once(|| ()).await.unwrap();
+        assert!(has_run.try_recv().is_err());
+    }
+}

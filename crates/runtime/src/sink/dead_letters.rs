@@ -1,0 +1,193 @@
+//! The dead-letter table, and letters as its rows.
+
+use weirhouse_clickhouse::{Body, Table, TableName};
+use weirhouse_model::{Failure, ViewName};
+use weirhouse_transform::{Delivery, Letter, Target};
+use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
+
+use crate::prepare::bind_table;
+use crate::{Host, HostConfig, StreamError, StreamErrorKind};
+
+/// The first millisecond that a DateTime64 cannot hold.
+const YEAR_10000: i64 = 253_402_300_800_000;
+
+pub struct DeadLetterTable {
+    pub target: Target,
+    pub warnings: Vec<String>,
+    fields: Vec<Field>,
+}
+
+/// Whose letters these are.
+pub struct LetterOwner<'a> {
+    pub stream: &'a str,
+    /// Empty for a message that failed to decode for the stream as a whole.
+    pub view: &'a str,
+    pub missed_by: &'a [ViewName],
+}
+
+/// No key of a stream is at fault for this table.
+fn in_dead_letter_table(error: StreamError) -> StreamError {
+    if error.is_outage() {
+        return error;
+    }
+    StreamError::config(&[], format!("the dead-letter table: {error}"))
+}
+
+impl DeadLetterTable {
+    /// Users keep these tables, so a column may be added, with a default, and none may change.
+    pub const COLUMNS: &str = "stream LowCardinality(String), view LowCardinality(String), stage LowCardinality(String), \
+        reason String, topic LowCardinality(String), partition UInt64, offset UInt64, row UInt32, \
+        timestamp Nullable(DateTime64(3)), key String, value String, tombstone Bool, \
+        headers Array(Tuple(name String, value String)), missed_by Array(String), failed_at DateTime64(3), \
+        replaying String";
+
+    pub fn create_statement(config: &HostConfig) -> String {
+        let name =
+            TableName::meanings(&config.dead_letter_table, &config.clickhouse.database).pop();
+        format!(
+            "CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = MergeTree ORDER BY (stream, topic, partition, offset) \
+             SETTINGS non_replicated_deduplication_window = 10000",
+            name.map(|name| name.to_string()).unwrap_or_default(),
+            Self::COLUMNS
+        )
+    }
+
+    /// Whether the table, if there is one, can take letters. It changes nothing.
+    pub(crate) async fn check(host: &Host) -> Result<(), StreamError> {
+        let table = host
+            .services
+            .sink
+            .table(&host.config.dead_letter_table)
+            .await
+            .map_err(StreamError::from);
+        match table {
+            Ok(table) => Self::bind(host, &table)
+                .await
+                .map(drop)
+                .map_err(in_dead_letter_table),
+            Err(error) if error.kind == StreamErrorKind::MissingTable => Ok(()),
+            Err(error) => Err(in_dead_letter_table(error)),
+        }
+    }
+
+    pub(crate) async fn open_or_create(host: &Host) -> Result<Self, StreamError> {
+        let sink = &host.services.sink;
+        let name = &host.config.dead_letter_table;
+        let open = async {
+            let table = match sink.table(name).await {
+                Err(error) if error.is_missing_table() => {
+                    sink.create_dead_letter_table().await?;
+                    sink.table(name).await?
+                }
+                other => other?,
+            };
+            let bound = Self::bind(host, &table).await?;
+            // Without a TTL in the config, whatever the table has is left alone.
+            if let Some(ttl) = host.config.dead_letter_ttl {
+                sink.set_dead_letter_ttl(&table.name, ttl).await?;
+            }
+            Ok(bound)
+        };
+        open.await.map_err(in_dead_letter_table)
+    }
+
+    async fn bind(host: &Host, table: &Table) -> Result<Self, StreamError> {
+        let columns =
+            parse_columns(Self::COLUMNS).map_err(|error| StreamError::config(&[], error))?;
+        let fields: Vec<Field> = columns.into_iter().map(|column| column.field).collect();
+        let sent = fields.iter().enumerate().collect();
+        // A repeated letter harms no table, so the host runs even where this one cannot deduplicate.
+        let bound = bind_table(host, table, sent, &Rules::default(), Delivery::AtLeastOnce).await?;
+        Ok(Self {
+            target: bound.target,
+            warnings: bound.warnings,
+            fields,
+        })
+    }
+
+    /// `None` if there are no letters.
+    pub fn encode(
+        &self,
+        host: &Host,
+        letters: &[Letter],
+        owner: &LetterOwner<'_>,
+    ) -> Result<Option<Body>, Failure> {
+        let failed_at = (host.clock().time_of_day() * 1e3) as i64;
+        let mut builders: Vec<Builder> = self
+            .fields
+            .iter()
+            .map(|field| Builder::new(&field.ty, &Rules::default()))
+            .collect();
+        for letter in letters {
+            push_letter(letter, owner, failed_at, &mut builders).map_err(Failure::needs_person)?;
+        }
+        let columns: Vec<_> = builders.into_iter().map(Builder::finish).collect();
+        let binding = &self.target.binding;
+        let mut rejects = Vec::new();
+        let columns = binding
+            .convert(|index| columns.get(index), &mut rejects)
+            .map_err(Failure::needs_person)?;
+        if let Some(reject) = rejects.first() {
+            return Err(Failure::needs_person(format!(
+                "the dead-letter table cannot take a letter: {}",
+                reject.reason
+            )));
+        }
+        Ok(binding.encode(vec![columns], host.services.sink.compresses()))
+    }
+}
+
+fn text(text: &str) -> Value<'_> {
+    Value::Text(text.as_bytes())
+}
+
+/// `builders` are those of [`DeadLetterTable::COLUMNS`].
+fn push_letter(
+    letter: &Letter,
+    owner: &LetterOwner<'_>,
+    now: i64,
+    builders: &mut [Builder],
+) -> Result<(), Refusal> {
+    let [scalars @ .., headers, missed_by, failed_at, replaying] = builders else {
+        return Err(Refusal::new("the dead-letter table lacks columns"));
+    };
+    let message = letter.message.as_ref().map(|message| message.get(0));
+    // A producer can send any timestamp, and it must not keep its own letter out.
+    let timestamp = message
+        .and_then(|message| message.timestamp)
+        .filter(|millis| (0..YEAR_10000).contains(millis));
+    let values = [
+        text(owner.stream),
+        text(owner.view),
+        text(letter.reject.stage.name()),
+        text(&letter.reject.reason),
+        text(letter.partition.topic.as_str()),
+        Value::Int(letter.partition.index.into()),
+        Value::Int(letter.offset),
+        Value::Int(letter.reject.row.into()),
+        timestamp.map_or(Value::Null, |millis| Value::ticks(millis, 3)),
+        Value::Text(message.and_then(|message| message.key).unwrap_or_default()),
+        Value::Text(
+            message
+                .and_then(|message| message.value)
+                .unwrap_or_default(),
+        ),
+        Value::Bool(message.is_some_and(|message| message.value.is_none())),
+    ];
+    for (builder, value) in scalars.iter_mut().zip(values) {
+        builder.push(value)?;
+    }
+    for (name, value) in letter.message.iter().flat_map(|message| message.headers(0)) {
+        let header = headers.child(0);
+        header.child(0).push(Value::Text(name))?;
+        header.child(1).push(Value::Text(value))?;
+        header.end_row()?;
+    }
+    headers.end_row()?;
+    for view in owner.missed_by {
+        missed_by.child(0).push(text(view))?;
+    }
+    missed_by.end_row()?;
+    replaying.push_missing();
+    failed_at.push(Value::ticks(now, 3))
+}

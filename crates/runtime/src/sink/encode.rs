@@ -1,0 +1,199 @@
+//! Turns a sealed block's rows into each view's inserts.
+//!
+//! Open blocks depend on the form of the deduplication tokens, which therefore never changes.
+
+use std::sync::{Arc, OnceLock};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use weirhouse_model::{BlockId, Failure, ViewName};
+use weirhouse_sandbox::cpu_time;
+use weirhouse_transform::{Letter, Output, Program, View, ViewOutput};
+
+use super::payload::{Insert, Payload, Receipt};
+use super::{DeadLetterTable, LetterOwner};
+use crate::Host;
+use crate::budget::Reservation;
+use crate::scheduler::Flow;
+use crate::telemetry::Notice;
+
+/// What came of one slice, with the memory that it holds.
+pub struct Rows {
+    pub output: Output,
+    pub reservation: Reservation,
+}
+
+pub struct BlockRows {
+    pub id: BlockId,
+    /// Its views are those that made the rows.
+    pub program: Program,
+    /// All views that have the block open, whether their rows are here or not.
+    pub missed_by: Arc<[ViewName]>,
+    /// Whether one view reads the block on its own, apart from the stream's others.
+    pub is_read_alone: bool,
+    /// In the order of their partitions and offsets.
+    pub slices: Vec<Rows>,
+}
+
+/// What the encoding of all of a block's views shares.
+struct Encoder {
+    host: Arc<Host>,
+    table: Arc<DeadLetterTable>,
+    block: BlockId,
+    stream: Arc<str>,
+    missed_by: Arc<[ViewName]>,
+    is_read_alone: bool,
+    undecoded: Vec<Letter>,
+    /// Made by the first view to be encoded, and sent by the first to be inserted.
+    undecoded_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
+}
+
+#[derive(Default)]
+struct ViewRows {
+    outputs: Vec<ViewOutput>,
+    reservations: Vec<Reservation>,
+}
+
+/// Has the workers encode the block. Gives each view's payload, to be awaited.
+pub fn encode_block(
+    host: &Arc<Host>,
+    table: &Arc<DeadLetterTable>,
+    flow: &Flow,
+    block: BlockRows,
+) -> Vec<(ViewName, BoxFuture<'static, Result<Payload, Failure>>)> {
+    let mut undecoded = Vec::new();
+    let mut by_view: Vec<ViewRows> = block
+        .program
+        .views
+        .iter()
+        .map(|_| ViewRows::default())
+        .collect();
+    for Rows {
+        output,
+        mut reservation,
+    } in block.slices
+    {
+        undecoded.extend(output.letters);
+        for (rows, output) in by_view.iter_mut().zip(output.views) {
+            rows.reservations
+                .push(reservation.split_off(output.bytes()));
+            rows.outputs.push(output);
+        }
+        // What is left is for the messages that did not decode.
+        if let Some(first) = by_view.first_mut() {
+            first.reservations.push(reservation);
+        }
+    }
+    let encoder = Arc::new(Encoder {
+        host: host.clone(),
+        table: table.clone(),
+        block: block.id,
+        stream: block.program.stream.clone(),
+        missed_by: block.missed_by,
+        is_read_alone: block.is_read_alone,
+        undecoded,
+        undecoded_insert: OnceLock::new(),
+    });
+    let mut payloads = Vec::new();
+    for (view, rows) in block.program.views.into_iter().zip(by_view) {
+        let name = view.name.clone();
+        let span = tracing::info_span!(parent: None, "block", stream = &*encoder.stream, block = %block.id);
+        let encoder = encoder.clone();
+        let job = flow.run_once(move || span.in_scope(|| encoder.encode_view(&view, rows)));
+        payloads.push((name, job.map(Result::flatten).boxed()));
+    }
+    payloads
+}
+
+impl Encoder {
+    fn encode_view(&self, view: &View, rows: ViewRows) -> Result<Payload, Failure> {
+        let began = cpu_time();
+        let undecoded = self.undecoded_insert.get_or_init(|| {
+            // A view that reads on its own records even a message that does not decode under its name.
+            let shown_view = if self.is_read_alone { &*view.name } else { "" };
+            let owner = LetterOwner {
+                stream: &self.stream,
+                view: shown_view,
+                missed_by: &self.missed_by,
+            };
+            self.letters_insert("", &owner, &self.undecoded)
+        });
+
+        let mut receipt = Receipt::default();
+        let mut letters = Vec::new();
+        let mut tables = vec![Vec::new(); view.targets.len()];
+        for output in rows.outputs {
+            receipt.counts += output.counts;
+            receipt.oldest_at = receipt
+                .oldest_at
+                .into_iter()
+                .chain(output.oldest_at)
+                .reduce(f64::min);
+            letters.extend(output.letters);
+            for (table, pieces) in tables.iter_mut().zip(output.tables) {
+                table.extend(pieces);
+            }
+        }
+        let owner = LetterOwner {
+            stream: &self.stream,
+            view: &view.name,
+            missed_by: std::slice::from_ref(&view.name),
+        };
+        let mut inserts = vec![
+            undecoded.clone()?,
+            self.letters_insert(&view.name, &owner, &letters)?,
+        ];
+        for (index, (target, pieces)) in view.targets.iter().zip(tables).enumerate() {
+            let body = target
+                .binding
+                .encode(pieces, self.host.services.sink.compresses());
+            if let Some(body) = &body {
+                receipt.counts.inserts += 1;
+                receipt.counts.rows_out += body.rows as u64;
+            }
+            // By the output's index, and not the table's name, since two outputs may share a table.
+            let token = format!("{}:{}:{index}", self.block, view.name);
+            inserts.push(body.map(|body| Insert::new(body, token, target.spends_tokens, None)));
+        }
+        receipt.counts.blocks = 1;
+        receipt.counts.encode_seconds = (cpu_time() - began).as_secs_f64();
+        Ok(Payload::new(inserts, receipt, rows.reservations))
+    }
+
+    /// `token_view` is empty for the messages that did not decode, whichever views read them.
+    fn letters_insert(
+        &self,
+        token_view: &str,
+        owner: &LetterOwner<'_>,
+        letters: &[Letter],
+    ) -> Result<Option<Arc<Insert>>, Failure> {
+        let Some(first) = letters.first() else {
+            return Ok(None);
+        };
+        tracing::warn!(
+            stream = owner.stream,
+            view = owner.view,
+            topic = first.partition.topic.as_str(),
+            count = letters.len(),
+            partition = first.partition.index,
+            offset = first.offset,
+            reason = first.reject.reason,
+            "dead letters; this is the first"
+        );
+        let mut notice =
+            Notice::new(self.host.clock().time_of_day(), &first.reject.reason).on(first.partition);
+        notice.view = (!owner.view.is_empty()).then(|| owner.view.to_owned());
+        notice.offset = Some(first.offset);
+        let token = format!(
+            "{}:{token_view}:dead-letters:{}",
+            self.block,
+            Letter::identity(letters)
+        );
+        let body = self.table.encode(&self.host, letters, owner)?;
+        Ok(
+            body.map(|body| {
+                Insert::new(body, token, self.table.target.spends_tokens, Some(notice))
+            }),
+        )
+    }
+}

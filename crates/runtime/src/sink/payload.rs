@@ -1,0 +1,161 @@
+//! A view's inserts for one block: encoded once, and sent until they are acknowledged.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use weirhouse_clickhouse::{Body, Error, ErrorKind};
+use weirhouse_ledger::Generations;
+use weirhouse_model::{Failure, FailureKind};
+use weirhouse_transform::Counts;
+
+use super::Sink;
+use crate::budget::Reservation;
+use crate::telemetry::Notice;
+
+/// One INSERT.
+pub(super) struct Insert {
+    body: Body,
+    /// Without the generation.
+    token: String,
+    spends_tokens: bool,
+    /// The first letter, if it inserts dead letters.
+    first_letter: Option<Notice>,
+    /// The generation under which the server took it. Locked while it is being sent.
+    acknowledged: Mutex<Option<u8>>,
+}
+
+/// What a view's stored block held.
+#[derive(Clone, Default)]
+pub struct Receipt {
+    pub counts: Counts,
+    /// The Kafka timestamp of its oldest message, in seconds.
+    pub oldest_at: Option<f64>,
+    /// The first of each insert of dead letters.
+    pub letters: Vec<Notice>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{failure}")]
+pub struct InsertError {
+    pub failure: Failure,
+    pub out_of_memory: bool,
+    /// The connection broke under an insert whose table may then have recorded its token without its rows.
+    pub cut_short: bool,
+}
+
+impl From<Failure> for InsertError {
+    fn from(failure: Failure) -> Self {
+        Self {
+            failure,
+            out_of_memory: false,
+            cut_short: false,
+        }
+    }
+}
+
+pub struct Payload {
+    /// [`Generations`] counts them by index: the messages that did not decode, the view's own dead letters,
+    /// and then its tables. One with no rows is `None`.
+    inserts: Vec<Option<Arc<Insert>>>,
+    receipt: Receipt,
+    _reservation: Option<Reservation>,
+}
+
+impl Insert {
+    pub fn new(
+        body: Body,
+        token: String,
+        spends_tokens: bool,
+        first_letter: Option<Notice>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            body,
+            token,
+            spends_tokens,
+            first_letter,
+            acknowledged: Mutex::default(),
+        })
+    }
+
+    /// Does nothing if it was acknowledged under this generation.
+    async fn send(&self, sink: &dyn Sink, generation: u8) -> Result<(), Error> {
+        let mut acknowledged = self.acknowledged.lock().await;
+        if *acknowledged >= Some(generation) {
+            return Ok(());
+        }
+        let token = format!("{}:{generation}", self.token);
+        match sink.insert(&self.body, &token).await {
+            Err(error) if error.is_missing_table() && self.first_letter.is_some() => {
+                sink.create_dead_letter_table().await?;
+                sink.insert(&self.body, &token).await?;
+            }
+            result => result?,
+        }
+        *acknowledged = Some(generation);
+        Ok(())
+    }
+
+    fn classify(&self, error: &Error, index: usize) -> InsertError {
+        let kind = match error.kind {
+            ErrorKind::Storage if self.spends_tokens => FailureKind::TokenSpent { insert: index },
+            ErrorKind::NeedsPerson => FailureKind::NeedsPerson,
+            _ => FailureKind::TryAgain,
+        };
+        InsertError {
+            failure: Failure {
+                kind,
+                reason: error.to_string(),
+            },
+            out_of_memory: error.kind == ErrorKind::OutOfMemory,
+            cut_short: self.spends_tokens && error.kind == ErrorKind::Unreachable && !error.unsent,
+        }
+    }
+}
+
+impl Payload {
+    /// `reservations` are those of the columns that the bodies have replaced.
+    pub(super) fn new(
+        inserts: Vec<Option<Arc<Insert>>>,
+        mut receipt: Receipt,
+        mut reservations: Vec<Reservation>,
+    ) -> Self {
+        receipt.letters = inserts
+            .iter()
+            .flatten()
+            .filter_map(|insert| insert.first_letter.clone())
+            .collect();
+        let mut reservation = reservations.pop();
+        if let Some(kept) = &mut reservation {
+            for other in reservations {
+                kept.merge(other);
+            }
+            kept.resize(
+                inserts
+                    .iter()
+                    .flatten()
+                    .map(|insert| insert.body.bytes())
+                    .sum(),
+            );
+        }
+        Self {
+            inserts,
+            receipt,
+            _reservation: reservation,
+        }
+    }
+
+    /// Sends the dead letters and then the rows, skipping what an earlier attempt stored.
+    pub async fn send(
+        &self,
+        sink: &dyn Sink,
+        generations: &Generations,
+    ) -> Result<Receipt, InsertError> {
+        for (index, insert) in self.inserts.iter().enumerate() {
+            if let Some(insert) = insert {
+                let sent = insert.send(sink, generations.of(index)).await;
+                sent.map_err(|error| insert.classify(&error, index))?;
+            }
+        }
+        Ok(self.receipt.clone())
+    }
+}

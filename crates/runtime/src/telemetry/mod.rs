@@ -1,0 +1,19 @@
+//! What a host says of itself: status, lag and readiness. Nothing here waits while it holds a lock.
+
+mod host;
+mod monitor;
+mod status;
+mod stream;
+mod watermarks;
+
+pub use host::{HostTelemetry, SILENCE_SECONDS};
+pub(crate) use monitor::{Assignment, Monitor, Observation};
+pub use status::{
+    Change, CursorStatus, DELAY_BUCKETS, HostStatus, Notice, PoolMinute, Sample, State,
+    StreamStatus, ViewSample, ViewStatus,
+};
+pub use stream::StreamTelemetry;
+pub(crate) use stream::ViewReport;
+pub use watermarks::Watermarks;
+pub use weirhouse_kafka::Connection;
+pub use weirhouse_transform::Counts;

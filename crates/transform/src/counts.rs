@@ -1,0 +1,72 @@
+//! What became of messages and rows. The JSON is public: a field may be added, and none may change.
+
+use std::ops::{AddAssign, Sub};
+
+use serde::{Deserialize, Serialize};
+
+/// `messages = messages_decoded + messages_empty + messages_rejected`, and
+/// `rows_in = rows_used + rows_filtered + rows_rejected`.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counts {
+    pub blocks: u64,
+    pub inserts: u64,
+    pub messages: u64,
+    pub messages_decoded: u64,
+    pub messages_empty: u64,
+    pub messages_rejected: u64,
+    pub rows_in: u64,
+    pub rows_used: u64,
+    pub rows_filtered: u64,
+    pub rows_rejected: u64,
+    pub rows_out: u64,
+    /// CPU time in the plugin and in checking its output.
+    pub plugin_seconds: f64,
+    /// CPU time.
+    pub encode_seconds: f64,
+    /// Wall time.
+    pub insert_seconds: f64,
+}
+
+impl Counts {
+    fn combine(
+        self,
+        other: Self,
+        counts: fn(u64, u64) -> u64,
+        seconds: fn(f64, f64) -> f64,
+    ) -> Self {
+        Self {
+            blocks: counts(self.blocks, other.blocks),
+            inserts: counts(self.inserts, other.inserts),
+            messages: counts(self.messages, other.messages),
+            messages_decoded: counts(self.messages_decoded, other.messages_decoded),
+            messages_empty: counts(self.messages_empty, other.messages_empty),
+            messages_rejected: counts(self.messages_rejected, other.messages_rejected),
+            rows_in: counts(self.rows_in, other.rows_in),
+            rows_used: counts(self.rows_used, other.rows_used),
+            rows_filtered: counts(self.rows_filtered, other.rows_filtered),
+            rows_rejected: counts(self.rows_rejected, other.rows_rejected),
+            rows_out: counts(self.rows_out, other.rows_out),
+            plugin_seconds: seconds(self.plugin_seconds, other.plugin_seconds),
+            encode_seconds: seconds(self.encode_seconds, other.encode_seconds),
+            insert_seconds: seconds(self.insert_seconds, other.insert_seconds),
+        }
+    }
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(other, u64::saturating_add, |sum, more| sum + more);
+    }
+}
+
+/// No count goes below zero.
+impl Sub for Counts {
+    type Output = Self;
+
+    fn sub(self, earlier: Self) -> Self {
+        self.combine(earlier, u64::saturating_sub, |now, then| {
+            (now - then).max(0.0)
+        })
+    }
+}

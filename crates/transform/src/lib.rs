@@ -1,0 +1,31 @@
+//! From messages to the rows of tables: decode once, run each view's plugin, convert to the tables' types.
+//!
+//! It does no I/O. `run`, `try`, `check --sample` and every replay go through [`SliceRun`], so they
+//! give the same rows and the same rejects.
+//!
+//! A [`Batch`] of messages can become far more rows than fit in memory. So it is run in *slices*,
+//! each within a memory limit, and a [`Pace`] learns how many messages a slice can take.
+
+mod batch;
+mod config;
+mod convert;
+mod counts;
+mod letter;
+mod pace;
+mod program;
+mod recipe;
+mod selection;
+mod slice;
+mod view;
+mod view_run;
+
+pub use batch::{Batch, BatchRun, Output, ViewOutput};
+pub use config::{ConfigError, Delivery, Replay, ViewConfig};
+pub use counts::Counts;
+pub use letter::{Letter, Reject, Stage};
+pub use pace::{Pace, Slice};
+pub use program::Program;
+pub use recipe::{Recipe, hex_digest};
+pub use selection::WantedRows;
+pub use slice::{CpuTimes, SliceRun, Step, TransformError};
+pub use view::{Target, View};

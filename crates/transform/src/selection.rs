@@ -1,0 +1,123 @@
+//! The decoded rows that a slice's views are given, and where each came from.
+
+use std::collections::BTreeSet;
+
+use weirhouse_decode::Decoded;
+
+use crate::{Reject, Stage, TransformError};
+
+/// Which rows of a message a view has yet to store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WantedRows {
+    All,
+    Only(BTreeSet<u32>),
+}
+
+pub(crate) struct DecodedRows {
+    pub batch: weirhouse_types::Batch,
+    /// The index of each row's message.
+    message_of_row: Vec<u32>,
+    /// Each row's index in its message, where rows have been left out so that counting does not tell.
+    row_in_message: Option<Vec<u32>>,
+    /// The messages that did not decode.
+    pub undecoded: Vec<Reject>,
+    /// Wanted rows that their message no longer gives.
+    pub absent: Vec<Reject>,
+    /// The index after the last message.
+    pub end: usize,
+}
+
+impl DecodedRows {
+    pub fn new(decoded: Decoded) -> Self {
+        let failures = decoded.failures.into_iter();
+        let undecoded = failures
+            .map(|failure| Reject::of_message(failure.message, Stage::Decode, failure.reason));
+        Self {
+            batch: decoded.batch,
+            message_of_row: decoded.message_of_row,
+            row_in_message: None,
+            undecoded: undecoded.collect(),
+            absent: Vec::new(),
+            end: decoded.end,
+        }
+    }
+
+    pub fn message_of(&self, row: u32) -> usize {
+        self.message_of_row[row as usize] as usize
+    }
+
+    /// The messages that gave at least one row.
+    pub fn messages_with_rows(&self) -> usize {
+        self.message_of_row.chunk_by(u32::eq).count()
+    }
+
+    pub fn reject(&self, row: u32, stage: Stage, reason: String) -> Reject {
+        Reject {
+            message: self.message_of(row),
+            row: self.index_in_message(row),
+            stage,
+            reason,
+        }
+    }
+
+    fn index_in_message(&self, row: u32) -> u32 {
+        match &self.row_in_message {
+            Some(indexes) => indexes[row as usize],
+            None => row - self.rows_before(self.message_of(row)),
+        }
+    }
+
+    fn rows_before(&self, message: usize) -> u32 {
+        self.message_of_row
+            .partition_point(|other| (*other as usize) < message) as u32
+    }
+
+    /// Leaves out the rows that are not wanted. `start` is the index of the first decoded message.
+    pub fn keep_only(&mut self, wanted: &[WantedRows], start: usize) -> Result<(), TransformError> {
+        let mut kept = Vec::new();
+        for (message, wanted) in wanted.iter().enumerate().take(self.end).skip(start) {
+            let rows = self.rows_before(message)..self.rows_before(message + 1);
+            match wanted {
+                WantedRows::All => kept.extend(rows),
+                WantedRows::Only(indexes) => {
+                    let count = rows.end - rows.start;
+                    kept.extend(indexes.range(..count).map(|index| rows.start + index));
+                    self.note_absent(message, indexes.range(count..).copied());
+                }
+            }
+        }
+        // A letter for one row must stay one, or the stored rows beside it would be sent again.
+        self.undecoded
+            .retain(|reject| wanted[reject.message] == WantedRows::All);
+
+        for column in self.batch.columns.iter_mut().flatten() {
+            *column = column.take(&kept).map_err(TransformError::Internal)?;
+        }
+        self.batch.len = kept.len();
+        self.row_in_message = Some(kept.iter().map(|row| self.index_in_message(*row)).collect());
+        self.message_of_row = kept
+            .iter()
+            .map(|row| self.message_of_row[*row as usize])
+            .collect();
+        Ok(())
+    }
+
+    fn note_absent(&mut self, message: usize, rows: impl Iterator<Item = u32>) {
+        let cause = match self
+            .undecoded
+            .binary_search_by_key(&message, |reject| reject.message)
+        {
+            Ok(found) => self.undecoded[found].reason.as_str(),
+            Err(_) => "it has fewer rows",
+        };
+        for row in rows {
+            let reason = format!("its message no longer decodes to this row: {cause}");
+            self.absent.push(Reject {
+                message,
+                row,
+                stage: Stage::Plugin,
+                reason,
+            });
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! One view's part of a slice: its plugin's calls, and the conversion of what they give.
+
+use std::cell::Cell;
+
+use weirhouse_decode::{Decoder, MemoryLimit};
+use weirhouse_sandbox::{Broken, Patience, Piece, Progress, Room, Rows, Run, Transform};
+
+use crate::convert::{self, ConvertError, Converted};
+use crate::selection::DecodedRows;
+use crate::{Reject, Stage, TransformError, View};
+
+/// What a finished view made of the rows.
+pub(crate) struct ViewRows {
+    pub pieces: Vec<Converted>,
+    /// In the order of their rows, with one for each row.
+    pub rejects: Vec<Reject>,
+}
+
+pub(crate) enum ViewStep {
+    More,
+    Done(ViewRows),
+    OutOfRoom,
+}
+
+pub(crate) struct ViewRun {
+    limit: MemoryLimit,
+    patience: Patience,
+    plugin_run: Option<Run<Converted>>,
+    used_bytes: usize,
+}
+
+impl ViewRun {
+    pub fn new(limit: MemoryLimit, patience: Patience) -> Self {
+        Self {
+            limit,
+            patience,
+            plugin_run: None,
+            used_bytes: 0,
+        }
+    }
+
+    /// The size of the rows that it has made.
+    pub fn used_bytes(&self) -> usize {
+        self.used_bytes
+    }
+
+    /// Calls the plugin once, or does all the work of a view that has none.
+    pub fn advance(
+        &mut self,
+        view: &View,
+        decoder: &Decoder,
+        rows: &DecodedRows,
+    ) -> Result<ViewStep, TransformError> {
+        match &view.plugin {
+            Some(plugin) => {
+                self.call_plugin(plugin, view, rows)
+                    .map_err(|broken| TransformError::View {
+                        view: view.name.clone(),
+                        message: broken.row.map(|row| rows.message_of(row)),
+                        cause: broken.to_string(),
+                    })
+            }
+            None => self.copy(view, decoder, rows),
+        }
+    }
+
+    fn copy(
+        &mut self,
+        view: &View,
+        decoder: &Decoder,
+        rows: &DecodedRows,
+    ) -> Result<ViewStep, TransformError> {
+        let converted = match view.targets.first() {
+            Some(target) => convert::decoded_rows(&rows.batch, target, self.limit.bytes),
+            None => {
+                let columns = decoder
+                    .declared()
+                    .filter_map(|index| rows.batch.columns[index].clone());
+                let declared = Rows {
+                    len: rows.batch.len,
+                    columns: columns.collect(),
+                    origins: None,
+                };
+                let piece = Piece {
+                    outputs: vec![declared],
+                    rejects: Vec::new(),
+                };
+                convert::plugin_rows(piece, &[], self.limit.bytes)
+            }
+        };
+        match converted {
+            Ok(converted) => {
+                self.used_bytes = converted.value_bytes();
+                Ok(self.finish(vec![converted], Vec::new(), rows))
+            }
+            Err(ConvertError::OutOfRoom) => Ok(ViewStep::OutOfRoom),
+            Err(ConvertError::Refused(cause)) => Err(TransformError::View {
+                view: view.name.clone(),
+                message: None,
+                cause,
+            }),
+        }
+    }
+
+    fn call_plugin(
+        &mut self,
+        plugin: &Transform,
+        view: &View,
+        rows: &DecodedRows,
+    ) -> Result<ViewStep, Broken> {
+        let mut run = match self.plugin_run.take() {
+            Some(run) => run,
+            None if plugin.least_input_bytes(&rows.batch) > self.limit.bytes => {
+                return Ok(ViewStep::OutOfRoom);
+            }
+            None => {
+                let room = Room {
+                    bytes: self.limit.bytes,
+                    is_final: self.limit.is_final,
+                };
+                Run::new(plugin, &rows.batch, self.patience, room)?
+            }
+        };
+        let room = self.limit.bytes.saturating_sub(self.used_bytes);
+        let is_out_of_room = Cell::new(false);
+        let accept = |piece| {
+            let converted = convert::plugin_rows(piece, &view.targets, room);
+            is_out_of_room.set(matches!(converted, Err(ConvertError::OutOfRoom)));
+            converted.map_err(|error| error.to_string())
+        };
+        let pieces_before = run.pieces().len();
+        let progress = run.advance(plugin, &rows.batch, &accept);
+        // The plugin is not to blame for a call that failed for want of room.
+        if is_out_of_room.get() {
+            return Ok(ViewStep::OutOfRoom);
+        }
+        for piece in &run.pieces()[pieces_before..] {
+            self.used_bytes += piece.value_bytes();
+        }
+        match progress? {
+            Progress::OutOfRoom => Ok(ViewStep::OutOfRoom),
+            Progress::More if self.used_bytes > self.limit.bytes => Ok(ViewStep::OutOfRoom),
+            Progress::More => {
+                self.plugin_run = Some(run);
+                Ok(ViewStep::More)
+            }
+            Progress::Done => {
+                let outcome = run.finish();
+                Ok(self.finish(outcome.pieces, outcome.rejects, rows))
+            }
+        }
+    }
+
+    fn finish(
+        &mut self,
+        mut pieces: Vec<Converted>,
+        failed_calls: Vec<weirhouse_types::Reject>,
+        rows: &DecodedRows,
+    ) -> ViewStep {
+        let mut rejects = Vec::new();
+        let mut add = |stage: Stage, of_rows: Vec<weirhouse_types::Reject>| {
+            for reject in of_rows {
+                rejects.push(rows.reject(reject.row, stage, reject.reason));
+            }
+        };
+        for piece in &mut pieces {
+            add(Stage::Plugin, std::mem::take(&mut piece.rejected_by_plugin));
+            add(Stage::Convert, std::mem::take(&mut piece.rejected_by_table));
+        }
+        add(Stage::Plugin, failed_calls);
+        rejects.sort_by_key(|reject| (reject.message, reject.row));
+        rejects.dedup_by_key(|reject| (reject.message, reject.row));
+
+        let sizes = rejects
+            .iter()
+            .map(|reject| size_of::<Reject>() + reject.reason.len());
+        self.used_bytes += sizes.sum::<usize>();
+        if self.used_bytes > self.limit.bytes {
+            return ViewStep::OutOfRoom;
+        }
+        ViewStep::Done(ViewRows { pieces, rejects })
+    }
+}
