@@ -20,7 +20,17 @@ groups:
         expr: weirhouse_ready == 0
         for: 5m
         labels: { severity: warning }
-        annotations: { summary: "Lag grows with no progress on {{ $labels.instance }}." }
+        annotations: { summary: "{{ $labels.instance }} cannot reach Kafka, or makes no progress; /readyz says why." }
+      - alert: WeirhouseLagUnknown
+        expr: max by (stream, view) (weirhouse_lag_unknown) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The lag of view {{ $labels.view }} is unknown; a broker or a partition's leader is away." }
+      - alert: WeirhouseReloadRefused
+        expr: weirhouse_reload_refused == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} refused a reload and runs its old config; `weirhouse doctor` says why." }
       - alert: WeirhouseLagging
         expr: max by (stream, view) (weirhouse_lag_seconds) > 300
         for: 10m

@@ -5,7 +5,7 @@ use std::process::Command;
 use base64::Engine;
 use xtask::clickhouse::ClickHouse;
 use xtask::http::{Server, response};
-use xtask::kafka::Kafka;
+use xtask::kafka::{Kafka, Listener};
 use xtask::process::free_ports;
 
 use crate::rig::*;
@@ -60,7 +60,11 @@ fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
     let scram = ["256", "512"]
         .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=ann,password={SECRET}]"));
     let kafka = Kafka::with(
-        &[("TLS", tls), ("MUTUAL", mutual), ("SASL", sasl)],
+        &[
+            Listener::direct("TLS", tls),
+            Listener::direct("MUTUAL", mutual),
+            Listener::direct("SASL", sasl),
+        ],
         &properties,
         &scram,
     )

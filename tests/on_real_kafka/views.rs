@@ -41,7 +41,7 @@ fn a_guilty_row_is_the_only_dead_letter_and_a_listener_hears_nothing() {
     rig.catch_up();
     assert_eq!((rig.count("v"), rig.count("plain")), (595, 600));
     assert_eq!(
-        rig.query("SELECT groupArray(offset), any(view), any(stage) FROM weirhouse_dead_letters"),
+        rig.query("SELECT arraySort(groupArray(offset)), any(view), any(stage) FROM weirhouse_dead_letters"),
         "[10,200,300,400,500]\tv\tplugin"
     );
     let letter = rig.query("SELECT reason, value FROM weirhouse_dead_letters WHERE offset = 10");

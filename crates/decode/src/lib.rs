@@ -32,4 +32,3 @@ pub use spec::{
 };
 pub use split::split_text;
 pub use virtuals::is_virtual;
-pub use weirhouse_model::{Message, Messages};

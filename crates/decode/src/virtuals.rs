@@ -1,9 +1,10 @@
 //! The columns that come from Kafka and not from a message's value. Names and types are the Kafka engine's.
 
+use weirhouse_model::Messages;
 use weirhouse_types::{Builder, Field, Refusal, Shape, Value};
 
+use crate::Origin;
 use crate::fill::Outcome;
-use crate::{Messages, Origin};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Virtual {

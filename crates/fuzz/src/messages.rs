@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use weirhouse_decode::{
-    ColumnOptions, CsvOptions, Decoder, Format, Layout, Message, Messages, Origin, Path,
-    SchemaFile, Spec, portable_scanning, split_text,
+    ColumnOptions, CsvOptions, Decoder, Format, Layout, Origin, Path, SchemaFile, Spec,
+    portable_scanning, split_text,
 };
+use weirhouse_model::{Message, Messages};
 
 fn layout(format: Format, columns: Option<&str>, schema: Option<&str>) -> Layout {
     let schema = Vec::from_iter(schema.map(|text| SchemaFile {

@@ -25,6 +25,24 @@ pub struct Kafka {
     folder: TempDir,
 }
 
+/// A further way in to a broker.
+pub struct Listener {
+    pub name: &'static str,
+    pub port: u16,
+    /// Where clients are told to connect.
+    pub advertised_port: u16,
+}
+
+impl Listener {
+    pub fn direct(name: &'static str, port: u16) -> Self {
+        Self {
+            name,
+            port,
+            advertised_port: port,
+        }
+    }
+}
+
 fn java(main: &str) -> Result<Command> {
     let mut command = Command::new("java");
     command.args([
@@ -43,15 +61,19 @@ impl Kafka {
         Self::with(&[], "", &[])
     }
 
-    /// With more listeners, each a name and a port; more properties; and more arguments for formatting its storage.
-    pub fn with(listeners: &[(&str, u16)], more: &str, format: &[String]) -> Result<Self> {
-        let (folder, port) = (tempfile::tempdir()?, free_ports()?);
-        let [bound, advertised] = ["127.0.0.1", "localhost"].map(|host| {
-            listeners
-                .iter()
-                .map(|(name, port)| format!(",{name}://{host}:{port}"))
-                .collect::<String>()
-        });
+    /// With more listeners, more properties, and more arguments for formatting its storage.
+    pub fn with(listeners: &[Listener], more: &str, format: &[String]) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let port = free_ports()?;
+        let mut bound = String::new();
+        let mut advertised = String::new();
+        for listener in listeners {
+            bound += &format!(",{}://127.0.0.1:{}", listener.name, listener.port);
+            advertised += &format!(
+                ",{}://localhost:{}",
+                listener.name, listener.advertised_port
+            );
+        }
         let (controller, data) = (port + 1, folder.path().join("data"));
         let properties = format!(
             "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@127.0.0.1:{controller}\n\

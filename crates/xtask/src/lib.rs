@@ -4,6 +4,7 @@ pub mod built_in;
 pub mod chaos;
 pub mod clickhouse;
 pub mod clicks;
+pub mod delay;
 pub mod http;
 pub mod kafka;
 pub mod process;

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use weirhouse_model::Messages;
 use weirhouse_types::{Batch, Builder, Column, Refusal};
 
 use super::{Decoder, Origin};
-use crate::Messages;
 use crate::budget::DecodeBudget;
 use crate::fill::fill_missing;
 use crate::format::Rows;

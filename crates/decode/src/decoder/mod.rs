@@ -5,6 +5,7 @@ mod batch;
 use std::ops::Range;
 
 use batch::BatchBuilder;
+use weirhouse_model::Messages;
 use weirhouse_types::{Batch, Field, Rules, Type};
 
 use crate::budget::MemoryLimit;
@@ -12,7 +13,7 @@ use crate::columns::{Part, stream_rules};
 use crate::format::Plan;
 use crate::registry::Stop;
 use crate::virtuals::{self, Virtual};
-use crate::{Limits, Messages, SchemaLookup, SchemaPending, Spec, SpecError};
+use crate::{Limits, SchemaLookup, SchemaPending, Spec, SpecError};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 //! A decode stays within its memory limit, whatever a few bytes of input ask for.
 
-use weirhouse_decode::{Decoded, Decoder, Format, MemoryLimit, Message, Messages, Origin, Spec};
+use weirhouse_decode::{Decoded, Decoder, Format, MemoryLimit, Origin, Spec};
+use weirhouse_model::{Message, Messages};
 
 use crate::{decode, spec};
 

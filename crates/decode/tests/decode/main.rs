@@ -5,7 +5,8 @@ mod budget;
 mod json;
 mod text;
 
-use weirhouse_decode::{Decoder, Format, Layout, Message, Messages, Origin, SchemaFile, Spec};
+use weirhouse_decode::{Decoder, Format, Layout, Origin, SchemaFile, Spec};
+use weirhouse_model::{Message, Messages};
 
 fn spec(format: Format, columns: &str, schema: &str) -> Spec {
     let schema = (!schema.is_empty()).then(|| SchemaFile {

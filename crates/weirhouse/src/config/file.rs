@@ -68,11 +68,11 @@ pub struct Admin {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
-    /// Threads that decode and run plugins. Default: one for each core.
+    /// How many batches are decoded and run through plugins at once. As many again may run in slow plugins. Default: one for each core.
     pub workers: Option<NonZeroUsize>,
     /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 128 MiB. Default: `"192MiB"`.
     pub memory: Option<Size>,
-    /// Keeps compiled plugins and each version of each view. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
+    /// Keeps compiled plugins, each version of each view, and the columns that it fills. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
     pub state_dir: Option<PathBuf>,
     /// How long SIGTERM waits for what has been read to be stored. Default: `"20s"`.
     pub drain: Option<Span>,
@@ -129,11 +129,11 @@ pub struct Stream {
     pub tombstones: bool,
     /// Where a group with no offset begins: `"earliest"` (the default), `"latest"` or a time.
     pub start: Option<StartPoint>,
-    /// A block is sealed at this age. Default: `"1s"`.
+    /// How long a message waits for others to join its insert. Default: `"1s"`.
     pub flush: Option<Span>,
-    /// Or at this many messages. Default: `250000`.
+    /// The most messages in one block, which is inserted as soon as it has them. Default: `250000`.
     pub block_messages: Option<NonZeroUsize>,
-    /// Or at this size, which is at most a third of the stream's memory. Default: `"64MiB"`.
+    /// The most bytes in one block. A third of `host.memory` is the most that counts. Default: `"64MiB"`.
     pub block_bytes: Option<Size>,
     /// The most partitions in one block. Default: `32`.
     pub block_partitions: Option<NonZeroUsize>,
@@ -186,7 +186,7 @@ pub struct View {
     /// Which version finishes a block that another left open: `"original"` (the default) or `"current"`.
     #[serde(default)]
     pub replay: Replay,
-    /// For each instance of the plugin, of which there is up to one for each worker. Default: `"256MiB"`.
+    /// For each instance of the plugin, of which there are up to two for each worker. Default: `"256MiB"`.
     pub max_memory: Option<Size>,
     /// CPU time for one call. Default: `"2s"`.
     pub max_cpu: Option<Span>,

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: CPU per message beside ClickHouse's Kafka engine. `docs/performance.md` has the method.
 
+mod distance;
 mod probes;
 mod report;
 mod sides;
@@ -14,7 +15,14 @@ use workloads::{COPY, MANY_PARTITIONS, WORKLOADS, Workload};
 use xtask::process::run as run_command;
 use xtask::tools;
 
-const PROBES: [&str; 5] = ["ten-times", "sandbox", "two-workers", "catch-up", "trickle"];
+const PROBES: [&str; 6] = [
+    "ten-times",
+    "sandbox",
+    "two-workers",
+    "catch-up",
+    "distance",
+    "trickle",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -174,6 +182,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "a view that is behind: its rate against the live rate".into(),
             live / median(runs, || bench.catch_up())?,
             0.5,
+        );
+    }
+    if wanted("distance") {
+        report.at_least(
+            "a broker 20 ms away: a backlog's rate against that with no delay".into(),
+            median(runs, || bench.rate_at_a_distance())?,
+            0.9,
         );
     }
     if wanted("trickle") {

@@ -15,6 +15,7 @@ use xtask::kafka::{Brokers, Kafka};
 use xtask::process::{Process, wait_for};
 use xtask::tools;
 
+use super::distance::FarRoute;
 use super::workloads::{AVRO, COLUMNS, PROTO, Shape, Workload, kind};
 
 const ENGINE: &str = include_str!("../../engine.sql");
@@ -39,6 +40,7 @@ pub struct Bench {
     pub brokers: Brokers,
     pub messages: usize,
     pub folder: tempfile::TempDir,
+    pub far_route: FarRoute,
     _kafka: Kafka,
     registry: Server,
     binary: PathBuf,
@@ -50,7 +52,9 @@ pub struct Bench {
 
 impl Bench {
     pub fn start(binary: PathBuf, messages: usize) -> Result<Self> {
-        let (kafka, server, folder) = (Kafka::start()?, ClickHouse::start()?, tempfile::tempdir()?);
+        let (kafka, far_route) = FarRoute::start_kafka()?;
+        let server = ClickHouse::start()?;
+        let folder = tempfile::tempdir()?;
         std::fs::write(server.schemas().join("click.proto"), PROTO)?;
         server.sql().run("SYSTEM STOP MERGES")?;
         let registry = Server::start(|_| response(200, &json!({ "schema": AVRO }).to_string()))?;
@@ -60,6 +64,7 @@ impl Bench {
             brokers: kafka.brokers(),
             messages,
             folder,
+            far_route,
             _kafka: kafka,
             registry,
             binary,

@@ -15,6 +15,8 @@ use crate::fetcher::{Delivery, Subscription};
 
 /// What a message is taken to hold until the first have come.
 const FIRST_MESSAGE_BYTES: usize = 16 << 10;
+/// What a copied message takes besides its key and its value.
+const MESSAGE_OVERHEAD: usize = 64;
 
 struct Entry {
     queue: PartitionQueue,
@@ -35,6 +37,13 @@ pub(super) struct PartitionView {
 pub(super) struct Delivered {
     pub sample: Sample,
     pub bytes: usize,
+}
+
+#[derive(Default)]
+struct Taken {
+    /// Those that got something.
+    partitions: Vec<TopicPartition>,
+    bytes: usize,
 }
 
 pub(super) struct FeedState {
@@ -261,19 +270,30 @@ impl FeedState {
             };
             self.blocked_since = None;
             took_any = true;
-            for partition in
-                self.take_from(now, id, (room.bytes() / self.average_message_bytes).max(1))
-            {
-                self.after_receiving(now, partition, clients);
-            }
+            self.fill_room(now, id, room.bytes(), clients);
         }
         took_any
     }
 
-    /// Returns the partitions that got something.
-    fn take_from(&mut self, now: Time, id: ClientId, most: usize) -> Vec<TopicPartition> {
+    /// The size of messages is known only once they are taken. So it takes again while the room is mostly empty.
+    fn fill_room(&mut self, now: Time, id: ClientId, room_bytes: usize, clients: &mut Clients) {
+        let mut taken_bytes = 0;
+        while taken_bytes < room_bytes / 2 {
+            let most = (room_bytes - taken_bytes) / self.average_message_bytes;
+            let taken = self.take_from(now, id, most.max(1));
+            for partition in taken.partitions {
+                self.after_receiving(now, partition, clients);
+            }
+            if taken.bytes == 0 {
+                return;
+            }
+            taken_bytes += taken.bytes;
+        }
+    }
+
+    fn take_from(&mut self, now: Time, id: ClientId, most: usize) -> Taken {
         let Some(queue) = self.queues.get(&id) else {
-            return Vec::new();
+            return Taken::default();
         };
         let mut touched = Vec::from_iter(self.last_partition);
         // Messages come in long runs of one partition, so its entry is kept at hand.
@@ -294,7 +314,7 @@ impl FeedState {
             }
             if let weirhouse_kafka::Fetched::Record(record) = &fetched {
                 count += 1;
-                bytes += record.size();
+                bytes += record.size() + MESSAGE_OVERHEAD;
             }
             if let Some(entry) = &mut current
                 && entry.client == Some(id)
@@ -304,9 +324,12 @@ impl FeedState {
         });
         self.partitions.extend(self.last_partition.zip(current));
         if let Some(average) = bytes.checked_div(count) {
-            self.average_message_bytes = usize::max(average, 1);
+            self.average_message_bytes = average;
         }
-        touched
+        Taken {
+            partitions: touched,
+            bytes,
+        }
     }
 
     /// Sends on what a partition has finished, and stops its client if it wants no more from there.
