@@ -1,8 +1,11 @@
 //! One pool of memory for all streams, reserved before it is allocated.
 //!
 //! Each set of views that read together has an [`Account`]. No account has a fixed share. One may hold
-//! up to twice what is still free, as ports share a network switch's buffer: alone it gets two thirds
-//! of the pool, and accounts that are stuck always leave some for those that are not.
+//! up to twice what is still free, as ports share a network switch's buffer: alone it gets about two
+//! thirds of the pool.
+//!
+//! Each account that gets stuck would then leave only a third of what the last one left. So the pool's
+//! last sixteenth is kept for accounts that hold nothing, which get one small reservation at a time.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,12 +16,14 @@ use weirhouse_transform::Batch;
 
 /// How many times the free memory one account may hold.
 const SHARE_OF_FREE: usize = 2;
+/// The part of the pool that only an account's first reservation may use.
+const KEPT_BACK_DIVISOR: usize = 16;
 /// Fetched messages may take a quarter of the pool, so that there is always room to turn them into rows.
 const MESSAGES_DIVISOR: usize = 4;
 /// The most fetched messages that wait for one account's workers. More would make nothing faster.
 const MAX_MESSAGES_IN_ACCOUNT: usize = 16 << 20;
 const MIN_MESSAGES_GRANT: usize = 16 << 10;
-const MIN_SLICE_BYTES: usize = 256 << 10;
+const MIN_SLICE_BYTES: usize = 64 << 10;
 const MAX_SLICE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -67,6 +72,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// The most that one account may hold of a pool that has this much free.
+fn share(free: usize, capacity: usize) -> usize {
+    SHARE_OF_FREE * free.saturating_sub(capacity / KEPT_BACK_DIVISOR)
+}
+
 impl Budget {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self {
@@ -106,6 +116,10 @@ impl Budget {
 
     fn free(&self, pool: &Pool) -> usize {
         self.capacity.saturating_sub(pool.used.total())
+    }
+
+    fn free_for_messages(&self, pool: &Pool) -> usize {
+        (self.capacity / MESSAGES_DIVISOR).saturating_sub(pool.used.messages)
     }
 
     fn wake_all(&self, mut pool: MutexGuard<'_, Pool>) {
@@ -157,14 +171,13 @@ impl Account {
     pub fn try_reserve_messages(&self, waker: &Waker) -> Option<Reservation> {
         let budget = &self.0.budget;
         let mut pool = lock(&budget.pool);
-        let free = (budget.capacity / MESSAGES_DIVISOR).saturating_sub(pool.used.messages);
-        let held = lock(&self.0.state).used.messages;
-        if free == 0 || held > (SHARE_OF_FREE * free).min(MAX_MESSAGES_IN_ACCOUNT) {
+        if !self.may_take_messages(&pool) {
             if !pool.wakers.iter().any(|known| Arc::ptr_eq(known, waker)) {
                 pool.wakers.push(waker.clone());
             }
             return None;
         }
+        let free = budget.free_for_messages(&pool).min(budget.free(&pool));
         let bytes = (free / 32).clamp(MIN_MESSAGES_GRANT, Batch::MAX_BYTES);
         Some(self.take(&mut pool, Purpose::Messages, bytes))
     }
@@ -215,6 +228,21 @@ impl Account {
         OverdraftPermit(self.clone())
     }
 
+    fn may_take_messages(&self, pool: &Pool) -> bool {
+        let budget = &self.0.budget;
+        let state = lock(&self.0.state);
+        let free = budget.free_for_messages(pool);
+        if state.used.messages == 0 {
+            return free > 0;
+        }
+        let most_messages = share(free, budget.capacity / MESSAGES_DIVISOR);
+        if state.used.messages > most_messages.min(MAX_MESSAGES_IN_ACCOUNT) {
+            return false;
+        }
+        state.overdraft == Overdraft::Taken
+            || state.used.total() <= share(budget.free(pool), budget.capacity)
+    }
+
     fn may_take_rows(&self, pool: &mut Pool, bytes: usize) -> bool {
         let budget = &self.0.budget;
         let mut state = lock(&self.0.state);
@@ -223,7 +251,8 @@ impl Account {
             // With no rows anywhere, nothing will ever be freed to wait for.
             return bytes <= free || pool.used.rows == 0;
         }
-        if state.used.rows + bytes <= SHARE_OF_FREE * free.saturating_sub(bytes + pool.claimed) {
+        let free_after = free.saturating_sub(bytes + pool.claimed);
+        if state.used.rows + bytes <= share(free_after, budget.capacity) {
             return true;
         }
         let last_overdraft_is_repaid = pool.used.rows <= budget.capacity + budget.capacity / 4;
@@ -368,22 +397,30 @@ mod tests {
     }
 
     #[test]
-    fn one_account_gets_two_thirds_and_stuck_accounts_leave_room_for_another() {
-        let budget = Budget::new(300 * MIB);
-        let mut held = fill(&budget.open_account(Arc::default()), MIB);
+    fn one_account_gets_two_thirds_of_what_is_not_kept_back() {
+        let budget = Budget::new(320 * MIB);
+        let held = fill(&budget.open_account(Arc::default()), MIB);
         assert_eq!(budget.used(), 200 * MIB);
-        for _ in 0..3 {
-            held.extend(fill(&budget.open_account(Arc::default()), MIB));
-        }
-        assert!(
-            budget
-                .open_account(Arc::default())
-                .try_reserve_rows(MIB)
-                .is_some()
-        );
         drop(held);
         assert_eq!(budget.used(), 0);
-        assert!(budget.peak() <= 300 * MIB);
+    }
+
+    #[test]
+    fn thirty_accounts_that_get_stuck_one_after_another_leave_room_for_another() {
+        let budget = Budget::new(192 * MIB);
+        let waker: Waker = Arc::new(|| ());
+        let mut held = Vec::new();
+        for _ in 0..31 {
+            let account = budget.open_account(Arc::default());
+            let messages: Vec<_> =
+                std::iter::from_fn(|| account.try_reserve_messages(&waker)).collect();
+            let rows = fill(&account, budget.usual_slice_bytes() / 2);
+            assert!(!messages.is_empty() && !rows.is_empty());
+            held.extend(messages);
+            held.extend(rows);
+            held.extend(std::iter::from_fn(|| account.try_reserve_messages(&waker)));
+        }
+        assert!(budget.peak() <= 192 * MIB);
     }
 
     #[test]

@@ -17,6 +17,14 @@ use crate::{Clock, HostConfig, StreamError};
 /// How many streams are checked at once, each with several queries and perhaps a plugin to compile.
 const CONCURRENT_PREPARATIONS: usize = 8;
 
+/// Where calls that block are made, such as reading a file or compiling a plugin.
+#[derive(Clone, Copy)]
+pub enum BlockingCalls {
+    OnOtherThreads,
+    /// In the calling task, so that a seeded run on a virtual clock repeats exactly.
+    InPlace,
+}
+
 /// All that the runtime does not do by itself.
 pub struct Services {
     pub clock: Clock,
@@ -24,6 +32,7 @@ pub struct Services {
     pub fetcher: Arc<dyn Fetcher>,
     pub sink: Arc<dyn Sink>,
     pub workers: Arc<dyn Workers>,
+    pub blocking_calls: BlockingCalls,
     /// Gives the ids of blocks. Deduplication rests on their never repeating.
     pub random: Arc<dyn Fn() -> u128 + Send + Sync>,
 }
@@ -56,6 +65,7 @@ impl Services {
             fetcher: Arc::new(KafkaFetcher::new(config, clock)?),
             sink: Arc::new(ClickHouseSink::new(server, config)),
             workers: Arc::new(WorkerPool::new(config.workers, clock)?),
+            blocking_calls: BlockingCalls::OnOtherThreads,
             random: Arc::new(system_random),
         })
     }
@@ -93,6 +103,16 @@ impl Host {
 
     pub fn clock(&self) -> Clock {
         self.services.clock
+    }
+
+    pub(crate) async fn call_blocking<T: Send + 'static>(
+        &self,
+        call: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        match self.services.blocking_calls {
+            BlockingCalls::OnOtherThreads => unblock(call).await,
+            BlockingCalls::InPlace => call(),
+        }
     }
 
     /// For the requests that need no group, so that checking many streams takes one client.

@@ -35,5 +35,5 @@ pub use clock::Clock;
 pub use config::{HostConfig, StreamConfig};
 pub use coordinator::{Ending, RunOptions, Until};
 pub use error::{StreamError, StreamErrorKind};
-pub use host::{Host, HostError, Services};
+pub use host::{BlockingCalls, Host, HostError, Services};
 pub use replay::surviving_ranges;

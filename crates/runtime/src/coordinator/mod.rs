@@ -135,7 +135,7 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
         start: config.start,
         flush: config.flush,
         block_messages: config.block_messages,
-        // One block is sent while the next fills, and a stream may hold two thirds of the budget.
+        // One block is sent while the next fills, and a stream may hold nearly two thirds of the budget.
         block_bytes: config.block_bytes.min(host.config.memory / 3),
         block_partitions: config.block_partitions,
         slow_insert: SLOW_INSERT,

@@ -27,7 +27,6 @@ use weirhouse_model::{TopicName, ViewName};
 use weirhouse_registry::Registry;
 use weirhouse_transform::{Program, Replay, View};
 
-use crate::host::unblock;
 use crate::sink::DeadLetterTable;
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
 
@@ -171,7 +170,8 @@ impl Host {
         self: &Arc<Self>,
         given: StreamConfig,
     ) -> Result<(StreamConfig, Parts), Vec<StreamError>> {
-        let mut config = unblock(move || given.with_schemas())
+        let mut config = self
+            .call_blocking(move || given.with_schemas())
             .await
             .map_err(|error| vec![error])?;
         let unread_tables = infer_columns(self, &mut config)
@@ -179,7 +179,10 @@ impl Host {
             .map_err(|error| vec![error])?;
         let host = self.clone();
         let completed = config.clone();
-        match unblock(move || Parts::new(&completed, &host.sandbox)).await {
+        match self
+            .call_blocking(move || Parts::new(&completed, &host.sandbox))
+            .await
+        {
             Ok(parts) => Ok((config, parts)),
             Err(error) if unread_tables.is_empty() => Err(vec![error]),
             // The columns that it lacks are those of these tables.
@@ -214,7 +217,7 @@ impl Host {
         }
         let host = self.clone();
         let to_save = prepared.clone();
-        if let Err(error) = unblock(move || host.save_state(&to_save)).await {
+        if let Err(error) = self.call_blocking(move || host.save_state(&to_save)).await {
             let warning = format!(
                 "cannot write to {}: {error}; a block left open by a crash cannot be replayed after the view changes, \
                  and a restart forgets which columns a view fills. Set `host.state_dir`",
@@ -282,7 +285,7 @@ impl Host {
         let host = self.clone();
         let stream = stream.clone();
         let view = view.config.clone();
-        unblock(move || {
+        self.call_blocking(move || {
             let (decode, view) = host
                 .recipes
                 .load(fingerprint, &view)

@@ -10,7 +10,6 @@ use super::admission::{
 use super::backoff::Backoff;
 use super::stream::{Plan, join_causes};
 use super::{ConfigSource, LoadedConfig};
-use crate::host::unblock;
 use crate::prepare::LostColumns;
 use crate::telemetry::{HostTelemetry, State, StreamTelemetry};
 use crate::{Host, StreamConfig, StreamErrorKind};
@@ -112,7 +111,7 @@ pub(super) async fn at_reload(
     let mut backoff = Backoff::default();
     loop {
         let source = source.clone();
-        let config = unblock(move || source.load()).await?;
+        let config = host.call_blocking(move || source.load()).await?;
         let mut attempts = Vec::new();
         for stream in &config.streams {
             let before = running.iter().find(|before| before.name == stream.name);

@@ -1,6 +1,6 @@
 //! The streams that a host runs, and the changes that a reload makes to them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::task::{Id, JoinSet};
@@ -34,7 +34,7 @@ pub(super) struct Streams {
     host: Arc<Host>,
     options: RunOptions,
     wanted: Vec<Wanted>,
-    running: HashMap<Id, Running>,
+    running: BTreeMap<Id, Running>,
     tasks: JoinSet<Ending>,
 }
 
@@ -50,7 +50,7 @@ impl Streams {
             wanted: wanted.collect(),
             host,
             options,
-            running: HashMap::new(),
+            running: BTreeMap::new(),
             tasks: JoinSet::new(),
         }
     }

@@ -55,22 +55,25 @@ async fn streams_whose_jobs_take_seconds_keep_no_other_waiting() {
 #[tokio::test(start_paused = true)]
 async fn tables_that_hang_fill_no_more_than_the_budget_and_leave_room_for_the_others() {
     let mut world = World::new(1);
-    let stuck = ["stuck-1", "stuck-2", "stuck-3"];
+    let stuck = ["a", "b", "c", "d", "e", "f", "g", "h"];
     for name in stuck {
-        world.add_stream(name, &["backlog"], 2, &[name]);
+        world.add_stream(name, &[name], 2, &[name]);
         world.sink.with_table(name, |table| {
             table.pad_bytes = Some(4096);
             table.hangs = true;
         });
     }
     world.add_stream("healthy", &["live"], 2, &["v"]);
-    world.produce("backlog", 5_000);
     let running = world.start_host();
     let budget = running.host.budget.clone();
-    world.pass(20).await;
+    // One after another, so that each takes all that it can.
+    for name in stuck {
+        world.produce(name, 2_000);
+        world.pass(3).await;
+    }
     assert!(budget.used() > MEMORY / 2);
     world.produce("live", 5_000);
-    world.wait_for_rows("v", 10).await;
+    world.wait_for_rows("v", 15).await;
 
     for name in stuck {
         world.sink.with_table(name, |table| table.hangs = false);
@@ -133,7 +136,8 @@ async fn a_panic_restarts_its_own_stream_and_loses_nothing() {
     world.sink.with_table("a", |table| table.panics_once = true);
     world.produce("t", 10);
     let host = world.start_host();
-    world.wait_for_rows("b", 3).await;
+    world.pass(3).await;
+    world.assert_delivered("b");
     assert_eq!(
         (world.row_count("a"), host.view("a").state),
         (0, State::Waiting)

@@ -102,6 +102,7 @@ fn every_row_arrives_once_and_in_order_within_the_budget() {
             *seen.entry(fault).or_default() += count;
         }
     }
+    println!("{seen:?}");
     if seeds.count() >= 20 {
         assert_eq!(seen.len(), 9, "{seen:?}");
         assert!(

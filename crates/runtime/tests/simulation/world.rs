@@ -12,7 +12,9 @@ use weirhouse_runtime::supervisor::{
     ConfigSource, LoadedConfig, RefusedConfig, RunError, Signal, Supervisor,
 };
 use weirhouse_runtime::telemetry::{HostStatus, HostTelemetry, ViewStatus};
-use weirhouse_runtime::{Clock, Host, HostConfig, RunOptions, Services, StreamConfig};
+use weirhouse_runtime::{
+    BlockingCalls, Clock, Host, HostConfig, RunOptions, Services, StreamConfig,
+};
 use weirhouse_transform::ViewConfig;
 
 use crate::fetcher::ModelFetcher;
@@ -208,6 +210,7 @@ impl World {
                 self.turn_times.clone(),
                 self.clock,
             )),
+            blocking_calls: BlockingCalls::InPlace,
             random: Arc::new(move || faults.below(u64::MAX).into()),
         };
         let host = Host::new(config, services).unwrap();
