@@ -161,7 +161,6 @@ fn twenty_views_with_slow_inserts_share_a_bounded_set_of_clients() {
 
 #[test]
 fn a_message_of_120_mib_is_a_dead_letter_and_its_neighbours_are_stored() {
-    // librdkafka refuses to decompress the first, and hands over the second.
     for codec in ["zstd", "lz4"] {
         let rig = Rig::numbers(1, &["v"], "");
         rig.produce_numbers(0..10);
@@ -185,4 +184,35 @@ fn a_message_of_120_mib_is_a_dead_letter_and_its_neighbours_are_stored() {
         rig.run("dead-letters replay", true);
         assert_has(&letter(), &["10\tfetch\t"]);
     }
+}
+
+#[test]
+fn a_record_batch_too_large_to_open_is_one_dead_letter_that_names_its_offsets() {
+    let rig = Rig::numbers(1, &["v"], "");
+    let properties = [
+        ("compression.type", "zstd"),
+        ("message.max.bytes", "400000000"),
+        ("batch.size", "400000000"),
+        ("batch.num.messages", "5"),
+        ("linger.ms", "60000"),
+    ];
+    let producer = rig.brokers.producer(&properties).unwrap();
+    let message = vec![b' '; 60 << 20];
+    // The second such batch is the last of the log.
+    for numbers in [0..10, 10..20] {
+        rig.produce_numbers(numbers);
+        for _ in 0..5 {
+            producer
+                .send(BaseRecord::to(&rig.name).payload(&message[..]))
+                .unwrap();
+        }
+        producer.flush().unwrap();
+    }
+    drain_within_bound(&rig, 30);
+    rig.assert_numbers("v", 20);
+    let letters = "SELECT offset, stage, extract(reason, 'offsets [0-9]+ to [0-9]+') FROM weirhouse_dead_letters ORDER BY offset";
+    assert_eq!(
+        rig.query(letters),
+        "10\tfetch\toffsets 10 to 14\n25\tfetch\toffsets 25 to 29"
+    );
 }

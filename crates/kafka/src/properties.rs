@@ -10,6 +10,8 @@ pub const LARGEST_FETCH: usize = 4 << 20;
 const PARTITION_FETCH: usize = 1 << 20;
 /// librdkafka's default for `receive.message.max.bytes`, which also limits what a zstd batch may decompress to.
 const RECEIVE_LIMIT: usize = 100_000_000;
+/// For a zstd batch that does not state its size, librdkafka triples its buffer until that would pass the limit.
+const ZSTD_GROWTH: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct FetchOptions {
@@ -177,8 +179,8 @@ impl Settings {
         // A partition that is added to a client waits for the fetch in flight.
         set(&mut defaults, "fetch.wait.max.ms", 100);
         set(&mut defaults, "statistics.interval.ms", 5000);
-        let receive_limit =
-            (options.message_bytes + PARTITION_FETCH).clamp(RECEIVE_LIMIT, i32::MAX as usize);
+        let largest_batch = options.message_bytes + PARTITION_FETCH;
+        let receive_limit = (ZSTD_GROWTH * largest_batch).min(i32::MAX as usize);
         if receive_limit > RECEIVE_LIMIT {
             set(&mut defaults, "receive.message.max.bytes", receive_limit);
         }

@@ -10,7 +10,9 @@ use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
 
 /// How long a thread for blocking calls waits for the next, so that a burst of them leaves no threads behind.
-const IDLE_THREAD_KEPT: Duration = Duration::from_secs(3);
+const IDLE_THREAD_KEPT: Duration = Duration::from_millis(250);
+/// Requests to Kafka that may wait for their reply at once. Further ones queue.
+const MOST_BLOCKING_CALLS: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
@@ -35,6 +37,7 @@ impl Connections {
             .thread_name("io")
             // Plugins are started on its threads for blocking calls.
             .thread_stack_size(STACK_BYTES)
+            .max_blocking_threads(MOST_BLOCKING_CALLS)
             .thread_keep_alive(IDLE_THREAD_KEPT)
             .enable_all()
             .build()

@@ -17,7 +17,7 @@ pub enum Fetched<'a> {
     /// Every message before this offset has been given.
     End(i64),
     /// The record batch that begins at this offset is damaged, or over the client's size limit.
-    /// The partition goes on after it.
+    /// The partition does not get past it.
     NotDecompressed(i64),
     Failed(Error),
 }

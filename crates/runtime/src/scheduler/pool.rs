@@ -1,4 +1,4 @@
-//! The worker threads.
+//! The worker threads. More are started while slow jobs hold those that there are.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -14,6 +14,7 @@ pub const STACK_BYTES: usize = 16 << 20;
 struct State {
     queue: JobQueue<Job>,
     usage: Usage,
+    threads: usize,
     /// Whether an idle thread will wake by itself when a turn has become slow.
     has_watcher: bool,
     is_stopping: bool,
@@ -35,22 +36,39 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Wakes an idle thread if it could run a job, or should watch for a turn to become slow.
-    fn wake_if_useful(&self, state: &State) {
+    fn start_thread(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
+        let shared = self.clone();
+        std::thread::Builder::new()
+            .name("worker".into())
+            .stack_size(STACK_BYTES)
+            .spawn(move || shared.work())?;
+        state.threads += 1;
+        Ok(())
+    }
+
+    /// Wakes or starts a thread if it could run a job, or should watch for a turn to become slow.
+    fn wake_if_useful(self: &Arc<Self>, state: &mut State) {
         let now = self.clock.now();
-        if state.queue.can_pick(now)
-            || (!state.has_watcher && state.queue.next_change(now).is_some())
-        {
+        let needs_watcher = !state.has_watcher && state.queue.next_change(now).is_some();
+        if !needs_watcher && !state.queue.can_pick(now) {
+            return;
+        }
+        if state.threads > state.queue.running().len() {
             self.changed.notify_one();
+        } else if let Err(error) = self.start_thread(state) {
+            tracing::debug!(%error, "cannot start another worker, so jobs wait for those that run");
         }
     }
 
     /// `None` once the pool is dropped.
-    fn wait_for_job<'a>(&'a self, mut state: MutexGuard<'a, State>) -> Option<(Turn, Job)> {
+    fn wait_for_job<'a>(
+        self: &'a Arc<Self>,
+        mut state: MutexGuard<'a, State>,
+    ) -> Option<(Turn, Job)> {
         while !state.is_stopping {
             let now = self.clock.now();
             if let Some(picked) = state.queue.pick(now) {
-                self.wake_if_useful(&state);
+                self.wake_if_useful(&mut state);
                 return Some(picked);
             }
             match state.queue.next_change(now) {
@@ -80,7 +98,7 @@ impl Shared {
         usage.record(ended - took.as_secs_f64(), ended, turn.waited.as_secs_f64());
     }
 
-    fn work(&self) {
+    fn work(self: &Arc<Self>) {
         let mut state = self.lock();
         while let Some((turn, mut job)) = self.wait_for_job(state) {
             // A finished job is dropped in here too, since dropping what it holds could also panic.
@@ -99,10 +117,9 @@ impl Shared {
 
 impl WorkerPool {
     pub fn new(workers: usize, clock: Clock) -> std::io::Result<Self> {
-        let queue = JobQueue::new(workers);
-        let threads = queue.threads();
         let state = State {
-            queue,
+            queue: JobQueue::new(workers),
+            threads: 0,
             usage: Usage::default(),
             has_watcher: false,
             is_stopping: false,
@@ -115,12 +132,8 @@ impl WorkerPool {
             }),
             workers,
         };
-        for _ in 0..threads {
-            let shared = pool.shared.clone();
-            std::thread::Builder::new()
-                .name("worker".into())
-                .stack_size(STACK_BYTES)
-                .spawn(move || shared.work())?;
+        for _ in 0..workers {
+            pool.shared.start_thread(&mut pool.shared.lock())?;
         }
         Ok(pool)
     }
@@ -130,7 +143,7 @@ impl Workers for WorkerPool {
     fn submit(&self, flow: &FlowId, job: Job) {
         let mut state = self.shared.lock();
         state.queue.push(self.shared.clock.now(), flow, job);
-        self.shared.wake_if_useful(&state);
+        self.shared.wake_if_useful(&mut state);
     }
 
     fn close(&self, flow: &FlowId) {
@@ -189,10 +202,10 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_job_that_does_not_return_stops_no_other_stream_and_counts_as_busy() {
+    async fn jobs_that_do_not_return_stop_no_other_stream_and_count_as_busy() {
         let pool = one_worker();
-        let stuck = Flow::new(pool.clone(), "stuck".into());
-        let _running = block(&stuck);
+        let stuck = ["a", "b", "c"].map(|stream| Flow::new(pool.clone(), stream.into()));
+        let _running = stuck.each_ref().map(block);
         assert!(
             pool.minutes()
                 .iter()

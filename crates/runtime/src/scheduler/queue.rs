@@ -7,8 +7,10 @@ use weirhouse_ledger::Time;
 
 use super::FlowId;
 
-/// A turn that takes longer is slow, and so is its flow's next one taken to be.
+/// A turn that takes longer makes its flow slow, until the flow has had a quick one.
 const SLOW_TURN: Duration = Duration::from_millis(250);
+/// Turns that were taken for quick can overfill the slow places, until this many times `workers` run.
+const MOST_TURNS_FOR_EACH_WORKER: usize = 8;
 
 struct Waiting<J> {
     job: J,
@@ -19,7 +21,7 @@ struct FlowState<J> {
     waiting: VecDeque<Waiting<J>>,
     /// The worker time that it has had, on a scale that all flows share.
     served: Duration,
-    is_slow: bool,
+    last_turn_was_slow: bool,
 }
 
 /// One call of a job.
@@ -30,13 +32,6 @@ pub struct Turn {
     pub began: Time,
     /// How long the job waited for it.
     pub waited: Duration,
-    expected_slow: bool,
-}
-
-impl Turn {
-    fn is_slow(&self, now: Time) -> bool {
-        self.expected_slow || now >= self.began + SLOW_TURN
-    }
 }
 
 /// Fair queueing, for jobs that cannot be interrupted.
@@ -44,9 +39,9 @@ impl Turn {
 /// The flow that has been served least goes next. A turn is charged once for each busy flow of its stream,
 /// so a stream gets one share however many readers it has. A flow that was idle saves up nothing.
 ///
-/// One call of a plugin can take seconds. So quick turns and slow turns each have `workers` places, and
-/// a quick turn that goes on too long moves over to the slow ones. Views that are known to be slow
-/// therefore never keep a quick one waiting: the operating system shares the cores between them.
+/// One call of a plugin can take seconds. So quick flows and slow flows each have `workers` places, and a
+/// flow whose turn goes on too long moves over to the slow ones, with all its turns. No flow ever has more
+/// than `workers` turns, and slow flows keep no quick one waiting: the operating system shares the cores.
 pub struct JobQueue<J> {
     workers: usize,
     flows: BTreeMap<FlowId, FlowState<J>>,
@@ -71,8 +66,8 @@ impl<J> JobQueue<J> {
     }
 
     /// How many turns can run at once.
-    pub fn threads(&self) -> usize {
-        2 * self.workers
+    pub fn most_turns(&self) -> usize {
+        MOST_TURNS_FOR_EACH_WORKER * self.workers
     }
 
     pub fn running(&self) -> &[Turn] {
@@ -83,7 +78,7 @@ impl<J> JobQueue<J> {
         let new = || FlowState {
             waiting: VecDeque::new(),
             served: Duration::ZERO,
-            is_slow: false,
+            last_turn_was_slow: false,
         };
         let state = self.flows.entry(flow.clone()).or_insert_with(new);
         state.served = state.served.max(self.virtual_time);
@@ -119,7 +114,6 @@ impl<J> JobQueue<J> {
             flow,
             began: now,
             waited: now.saturating_sub(since),
-            expected_slow: state.is_slow,
         };
         self.running.push(turn.clone());
         Some((turn, job))
@@ -129,16 +123,27 @@ impl<J> JobQueue<J> {
         self.next_flow(now).is_some()
     }
 
+    fn is_slow(&self, now: Time, flow: &FlowId) -> bool {
+        let was_slow = self
+            .flows
+            .get(flow)
+            .is_some_and(|state| state.last_turn_was_slow);
+        let is_overdue = |turn: &Turn| turn.flow == *flow && now >= turn.began + SLOW_TURN;
+        was_slow || self.running.iter().any(is_overdue)
+    }
+
     fn next_flow(&self, now: Time) -> Option<&FlowId> {
-        if self.running.len() >= self.threads() {
+        if self.running.len() >= self.most_turns() {
             return None;
         }
-        let slow_turns = self.running.iter().filter(|turn| turn.is_slow(now)).count();
+        let slow_turns = self
+            .running
+            .iter()
+            .filter(|turn| self.is_slow(now, &turn.flow))
+            .count();
         let quick_turns = self.running.len() - slow_turns;
         let has_place = |flow: &&FlowId| {
-            let mut turns = self.running.iter().filter(|turn| turn.flow == **flow);
-            let is_slow = self.flows[*flow].is_slow || turns.any(|turn| turn.is_slow(now));
-            if is_slow {
+            if self.is_slow(now, flow) {
                 slow_turns < self.workers
             } else {
                 quick_turns < self.workers
@@ -155,7 +160,10 @@ impl<J> JobQueue<J> {
         if self.ready.is_empty() {
             return None;
         }
-        let quick_turns = self.running.iter().filter(|turn| !turn.is_slow(now));
+        let quick_turns = self
+            .running
+            .iter()
+            .filter(|turn| !self.is_slow(now, &turn.flow));
         quick_turns.map(|turn| turn.began + SLOW_TURN).min()
     }
 
@@ -172,7 +180,7 @@ impl<J> JobQueue<J> {
         };
         let took = now.saturating_sub(turn.began);
         state.served += took * busy_flows;
-        state.is_slow = took >= SLOW_TURN;
+        state.last_turn_was_slow = took >= SLOW_TURN;
         if let Some(job) = unfinished {
             state.waiting.push_front(Waiting { job, since: now });
             self.ready.insert(turn.flow.clone());
@@ -233,6 +241,15 @@ mod tests {
         fill(&mut queue, &flow("hot", 0));
         assert_eq!(std::iter::from_fn(|| queue.pick(Time::ZERO)).count(), 2);
         assert!(queue.pick(Duration::from_secs(60)).is_none());
+    }
+
+    #[test]
+    fn a_flow_gets_no_third_place_while_only_one_of_its_turns_is_overdue() {
+        let mut queue = JobQueue::new(2);
+        fill(&mut queue, &flow("looping", 0));
+        queue.pick(Time::ZERO).unwrap();
+        queue.pick(SLOW_TURN / 2).unwrap();
+        assert!(queue.pick(SLOW_TURN).is_none());
     }
 
     #[test]

@@ -68,7 +68,7 @@ pub struct Admin {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Host {
-    /// How many batches are decoded and run through plugins at once. As many again may run in slow plugins. Default: one for each core.
+    /// How many batches are decoded and run through plugins at once. Those in slow plugins run beside them. Default: one for each core.
     pub workers: Option<NonZeroUsize>,
     /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 128 MiB. Default: `"192MiB"`.
     pub memory: Option<Size>,
@@ -186,7 +186,7 @@ pub struct View {
     /// Which version finishes a block that another left open: `"original"` (the default) or `"current"`.
     #[serde(default)]
     pub replay: Replay,
-    /// For each instance of the plugin, of which there are up to two for each worker. Default: `"256MiB"`.
+    /// For each instance of the plugin, of which there is up to one for each worker. Default: `"256MiB"`.
     pub max_memory: Option<Size>,
     /// CPU time for one call. Default: `"2s"`.
     pub max_cpu: Option<Span>,

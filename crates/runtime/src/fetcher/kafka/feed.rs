@@ -200,7 +200,7 @@ impl FeedState {
                 .queues
                 .entry(id)
                 .or_insert_with(|| client.new_queue(self.waker.clone()));
-            client.start(partition, entry.queue.next_offset(), queue)
+            client.start(partition, entry.queue.fetch_offset(), queue)
         });
         match started {
             Ok(()) => {

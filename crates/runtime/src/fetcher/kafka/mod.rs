@@ -2,6 +2,7 @@
 //!
 //! On a host with many workers there are a few such threads, and each feed belongs to one.
 
+mod bad_batch;
 mod clients;
 mod compression;
 mod feed;

@@ -7,6 +7,7 @@ use weirhouse_ledger::Time;
 use weirhouse_model::{Failure, Messages, TopicPartition};
 use weirhouse_transform::Batch;
 
+use super::bad_batch::EndSearch;
 use crate::budget::{Account, Reservation};
 use crate::fetcher::{Chunk, Delivery, Subscription};
 
@@ -18,7 +19,7 @@ const LAST_MESSAGE_BYTES: usize = 64 << 10;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Reading,
-    /// What its client has fetched ahead must be dropped, and fetched again from `next`.
+    /// What its client has fetched ahead must be dropped, and fetched again.
     MustRefetch,
     Failed,
 }
@@ -40,8 +41,8 @@ pub(super) struct PartitionQueue {
     run_bytes: usize,
     /// The last record batch that did not decompress, and was fetched again.
     refetched_batch: Option<i64>,
-    /// Whether the offsets from `next` on belong to a record batch that failed twice.
-    is_in_bad_batch: bool,
+    /// While the offsets from `next` on belong to a record batch that failed twice.
+    end_search: Option<EndSearch>,
     deliveries: Vec<Delivery>,
 }
 
@@ -75,13 +76,18 @@ impl PartitionQueue {
             has_delivered: false,
             run_bytes: 0,
             refetched_batch: None,
-            is_in_bad_batch: false,
+            end_search: None,
             deliveries: Vec::new(),
         }
     }
 
     pub fn next_offset(&self) -> i64 {
         self.next
+    }
+
+    /// Where a client must start.
+    pub fn fetch_offset(&self) -> i64 {
+        self.end_search.as_ref().map_or(self.next, EndSearch::trial)
     }
 
     /// Whether the last that came from Kafka was the partition's end.
@@ -93,16 +99,15 @@ impl PartitionQueue {
         self.state != State::Failed && self.next < self.subscription.limit
     }
 
-    /// Whether its client must stop, for good or to start again from [`PartitionQueue::next_offset`].
+    /// Whether its client must stop, for good or to start again from [`PartitionQueue::fetch_offset`].
     pub fn must_stop(&self) -> bool {
         self.state != State::Reading || !self.wants_messages()
     }
 
-    /// A client has started at [`PartitionQueue::next_offset`].
+    /// A client has started at [`PartitionQueue::fetch_offset`].
     pub fn note_started(&mut self) {
         self.state = State::Reading;
         self.is_at_end = false;
-        self.is_in_bad_batch = false;
     }
 
     /// Its client must have been stopped if it had reached the old limit.
@@ -130,6 +135,7 @@ impl PartitionQueue {
             return;
         }
         match fetched {
+            _ if self.end_search.is_some() => self.search_for_end(now, &fetched),
             Fetched::Record(record) => self.receive_record(now, record),
             Fetched::End(offset) => {
                 self.is_at_end = true;
@@ -182,16 +188,6 @@ impl PartitionQueue {
     #[inline]
     fn pass_to(&mut self, now: Time, offset: i64) {
         let offset = offset.min(self.subscription.limit);
-        if self.is_in_bad_batch && offset > self.next {
-            let reason = format!(
-                "the record batch at offsets {} to {} cannot be read: it is damaged, or it decompresses to more than \
-                 fits the memory budget; split its messages at the producer, or raise `host.memory`",
-                self.next,
-                offset - 1
-            );
-            self.messages.push_unread(self.next, None, reason);
-            self.is_in_bad_batch = false;
-        }
         // Even an empty first chunk tells the ledger that the partition can be read.
         if offset > self.next || !self.has_delivered {
             self.next = self.next.max(offset);
@@ -205,11 +201,36 @@ impl PartitionQueue {
             self.pass_to(now, offset);
         }
         if self.refetched_batch == Some(offset) {
-            self.is_in_bad_batch = true;
-        } else {
-            self.refetched_batch = Some(offset);
-            self.state = State::MustRefetch;
+            self.end_search = Some(EndSearch::new(offset, self.next));
         }
+        self.refetched_batch = Some(offset);
+        self.state = State::MustRefetch;
+    }
+
+    /// Takes what a fetch first gave as the outcome of one trial. Once the batch's end is known, it is a dead letter.
+    fn search_for_end(&mut self, now: Time, fetched: &Fetched<'_>) {
+        let failed_batch = match fetched {
+            Fetched::NotDecompressed(base_offset) => Some(*base_offset),
+            Fetched::Failed(error) if !error.is_out_of_range() => return self.fail(error),
+            Fetched::Record(_) | Fetched::End(_) | Fetched::Failed(_) => None,
+        };
+        self.state = State::MustRefetch;
+        let Some(end) = self
+            .end_search
+            .as_mut()
+            .and_then(|search| search.record(failed_batch))
+        else {
+            return;
+        };
+        self.end_search = None;
+        let reason = format!(
+            "the record batch at offsets {} to {} cannot be read: it is damaged, or it decompresses to more than \
+             fits the memory budget; split its messages at the producer, or raise `host.memory`",
+            self.next,
+            end - 1
+        );
+        self.messages.push_unread(self.next, None, reason);
+        self.pass_to(now, end);
     }
 
     /// What came before the failure is delivered first.
@@ -313,14 +334,17 @@ mod tests {
     fn a_batch_that_does_not_decompress_is_fetched_again_and_then_recorded_with_its_offsets() {
         let mut queue = queue(5, 100);
         queue.receive(Time::ZERO, Fetched::NotDecompressed(5));
-        // It was fetched behind the bad batch, and must not move the partition past it.
-        queue.receive(Time::ZERO, Fetched::End(8));
         assert!(queue.must_stop() && queue.wants_messages());
-        assert_eq!(queue.next_offset(), 5);
+        assert_eq!(queue.fetch_offset(), 5);
 
-        queue.note_started();
-        queue.receive(Time::ZERO, Fetched::NotDecompressed(5));
-        queue.receive(Time::ZERO, Fetched::End(8));
+        while queue.next_offset() == 5 {
+            queue.note_started();
+            if queue.fetch_offset() < 8 {
+                queue.receive(Time::ZERO, Fetched::NotDecompressed(5));
+            }
+            // After a failure it must not move the partition on.
+            queue.receive(Time::ZERO, Fetched::End(20));
+        }
         queue.flush();
         let chunk = only_chunk(&mut queue);
         assert_eq!((chunk.end, chunk.messages.get(0).offset), (8, 5));
