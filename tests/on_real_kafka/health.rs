@@ -105,11 +105,16 @@ fn a_host_that_cannot_join_its_group_is_not_ready() {
 
 #[test]
 fn a_standby_host_with_no_partition_is_ready() {
-    for properties in ["", "[kafka.properties]\ngroup.protocol = 'consumer'"] {
-        let rig = Rig::numbers(1, &["v"], properties);
+    for protocol in ["classic", "consumer"] {
+        let properties =
+            format!("[kafka.properties]\ngroup.protocol = '{protocol}'\ndebug = 'admin'");
+        let rig = Rig::numbers(1, &["v"], &properties);
         let (_active, _) = rig.start_with_admin();
-        let mut standby = rig.start();
+        let mut standby = rig.spawn(rig.command("run").env("WEIRHOUSE_LOG", "info,kafka=debug"));
         wait_until_healthy(&admin_address(&mut standby));
+        // librdkafka can abort on a request to describe a group, if the broker restarts under it.
+        let log = standby.log();
+        assert!(log.contains("DESCRIBETOPICS") && !log.contains("DESCRIBECONSUMERGROUPS"));
     }
 }
 

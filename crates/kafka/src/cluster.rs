@@ -8,7 +8,7 @@ use rdkafka::types::RDKafkaRespErr as Code;
 use weirhouse_model::{Commit, Committed, Start, TopicName, TopicPartition};
 
 use crate::ffi::{Client, Event, Queue};
-use crate::{Error, GroupDescription, Settings, Topic};
+use crate::{Error, GroupMember, Settings, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
@@ -27,6 +27,7 @@ pub struct Retention {
 pub struct Cluster {
     pub(crate) client: Arc<Client>,
     group: Option<String>,
+    uses_classic_protocol: bool,
     /// The last failed connection, which says more than the timeout that it causes.
     last_error: Mutex<Option<Error>>,
 }
@@ -43,6 +44,7 @@ impl Cluster {
         Ok(Self {
             client: Client::new(&settings.for_requests(group))?,
             group: group.map(String::from),
+            uses_classic_protocol: settings.uses_classic_protocol(),
             last_error: Mutex::default(),
         })
     }
@@ -140,18 +142,19 @@ impl Cluster {
             .map_err(|error| self.explain(error))
     }
 
-    pub fn describe_group(&self) -> Result<GroupDescription, Error> {
+    /// A running host must not call it: librdkafka aborts if the coordinator comes back just as the request times out.
+    pub fn group_members(&self) -> Result<Vec<GroupMember>, Error> {
         let group = self.group.as_deref().unwrap_or_default();
         self.client
-            .describe_group(group, &|replies| self.wait_for_reply(replies))
+            .group_members(group, &|replies| self.wait_for_reply(replies))
             .map_err(|error| self.explain(error))
     }
 
-    /// Whether this client is a member of its group, and no rebalance is under way.
-    pub fn is_settled_member(&self) -> Result<bool, Error> {
-        let group = self.describe_group()?;
-        let id = self.client.member_id();
-        Ok(group.is_stable && group.members.iter().any(|member| member.id == id))
+    /// Whether this client is in its group although it may never have been given an assignment.
+    ///
+    /// Only KIP-848 has such members. The classic protocol sends an empty assignment.
+    pub fn is_member_without_assignment(&self) -> bool {
+        !self.uses_classic_protocol && self.client.member_epoch() > 0
     }
 
     /// The offset of `start` in every one of the partitions. It fails if one of them has no leader.

@@ -18,7 +18,7 @@ mod statistics;
 pub use cluster::{Cluster, Retention};
 pub use error::Error;
 pub use fetch::{FetchClient, FetchQueue};
-pub use ffi::{Fetched, GroupDescription, GroupMember, Received, Record, Topic, Waker};
+pub use ffi::{Fetched, GroupMember, Received, Record, Topic, Waker};
 pub use member::{GroupEvent, Member};
 pub use properties::{FetchOptions, LARGEST_FETCH, Settings, check_property};
 pub use statistics::{Connection, connections};

@@ -120,6 +120,12 @@ fn set(properties: &mut Properties, name: &str, value: impl ToString) {
 }
 
 impl Settings {
+    pub(crate) fn uses_classic_protocol(&self) -> bool {
+        self.properties
+            .get("group.protocol")
+            .is_none_or(|protocol| protocol == "classic")
+    }
+
     /// Lays the user's properties over the defaults, and the fixed ones over both.
     fn over(&self, defaults: Properties, in_group: bool) -> Properties {
         let mut properties = defaults;
@@ -148,11 +154,7 @@ impl Settings {
             return self.over(defaults, false);
         };
         set(&mut defaults, "topic.metadata.refresh.interval.ms", 10_000);
-        if self
-            .properties
-            .get("group.protocol")
-            .is_none_or(|protocol| protocol == "classic")
-        {
+        if self.uses_classic_protocol() {
             set(
                 &mut defaults,
                 "partition.assignment.strategy",

@@ -83,7 +83,7 @@ fn refusal(cause: impl ToString) -> StreamError {
 
 /// Only a member can commit to a live group, and its hosts would overwrite the change.
 fn ensure_idle(group: &Group, name: &str) -> Result<(), StreamError> {
-    let members = group.cluster.describe_group()?.members;
+    let members = group.cluster.group_members()?;
     if members.is_empty() {
         return Ok(());
     }

@@ -82,7 +82,7 @@ fn add_cursors(view: &mut ViewStatus, group: &Group, watermarks: &Watermarks) {
 
 fn list_members(stream: &StreamConfig, group: &Group) -> Option<Vec<MemberStatus>> {
     let mut members = Vec::new();
-    for member in group.cluster.describe_group().ok()?.members {
+    for member in group.cluster.group_members().ok()? {
         let is_of_stream = |partition: &&TopicPartition| stream.topics.contains(&partition.topic);
         let partitions = member.partitions.iter().filter(is_of_stream).count();
         // Another stream may share the group.

@@ -27,13 +27,6 @@ impl Topic {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct GroupDescription {
-    /// Whether it has members, and is not in a rebalance.
-    pub is_stable: bool,
-    pub members: Vec<GroupMember>,
-}
-
 #[derive(Clone, Debug)]
 pub struct GroupMember {
     pub id: String,
@@ -244,11 +237,11 @@ impl Client {
         }
     }
 
-    pub fn describe_group(
+    pub fn group_members(
         self: &Arc<Self>,
         group: &str,
         wait: Wait<'_>,
-    ) -> Result<GroupDescription, Error> {
+    ) -> Result<Vec<GroupMember>, Error> {
         let name = c_string(group)?;
         // SAFETY: librdkafka copies the name. The reply owns all that is read here.
         unsafe {
@@ -268,27 +261,20 @@ impl Client {
             let groups =
                 items(|count| rd::rd_kafka_DescribeConsumerGroups_result_groups(reply.raw, count));
             let Some(&group) = groups.first() else {
-                return Ok(GroupDescription::default());
+                return Ok(Vec::new());
             };
             match rd::rd_kafka_error_code(rd::rd_kafka_ConsumerGroupDescription_error(group)) {
                 Code::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND => {
-                    return Ok(GroupDescription::default());
+                    return Ok(Vec::new());
                 }
                 code => Error::check(code)?,
             }
-            let state = rd::rd_kafka_ConsumerGroupDescription_state(group);
-            let indexes = 0..rd::rd_kafka_ConsumerGroupDescription_member_count(group);
-            Ok(GroupDescription {
-                is_stable: state
-                    == rd::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE,
-                members: indexes
-                    .map(|index| {
-                        read_member(rd::rd_kafka_ConsumerGroupDescription_member(
-                            group, index as _,
-                        ))
-                    })
-                    .collect(),
-            })
+            let mut members = Vec::new();
+            for index in 0..rd::rd_kafka_ConsumerGroupDescription_member_count(group) {
+                let member = rd::rd_kafka_ConsumerGroupDescription_member(group, index);
+                members.push(read_member(member));
+            }
+            Ok(members)
         }
     }
 }

@@ -36,16 +36,17 @@ impl Client {
         Error::check(unsafe { rd::rd_kafka_subscribe(self.raw, list.ptr()) })
     }
 
-    /// Empty until it has joined.
-    pub fn member_id(&self) -> String {
-        // SAFETY: the client is alive, and the string that it returns is null or ours to free.
+    /// Under KIP-848 it is above zero from when the group lets the client in until it is fenced or times out.
+    pub fn member_epoch(&self) -> i32 {
+        // SAFETY: the client is alive, and the metadata that it returns is null or ours to free.
         unsafe {
-            let raw = rd::rd_kafka_memberid(self.raw);
-            let id = text(raw);
-            if !raw.is_null() {
-                rd::rd_kafka_mem_free(self.raw, raw.cast());
+            let metadata = rd::rd_kafka_consumer_group_metadata(self.raw);
+            if metadata.is_null() {
+                return 0;
             }
-            id
+            let epoch = rd::rd_kafka_consumer_group_metadata_generation_id(metadata);
+            rd::rd_kafka_consumer_group_metadata_destroy(metadata);
+            epoch
         }
     }
 

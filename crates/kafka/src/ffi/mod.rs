@@ -12,7 +12,7 @@ mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
-pub use admin::{GroupDescription, GroupMember, Topic};
+pub use admin::{GroupMember, Topic};
 pub use client::Received;
 pub(crate) use client::{Client, Conf};
 pub(crate) use messages::TopicHandle;

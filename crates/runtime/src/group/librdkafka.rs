@@ -105,7 +105,7 @@ impl Cluster for Arc<weirhouse_kafka::Cluster> {
         request(self, move |cluster| cluster.retention(topic)).await
     }
 
-    async fn is_settled_member(&self) -> Result<bool, Error> {
-        request(self, |cluster| cluster.is_settled_member()).await
+    async fn is_member_without_assignment(&self) -> bool {
+        request(self, |cluster| cluster.is_member_without_assignment()).await
     }
 }

@@ -52,5 +52,5 @@ pub trait Cluster: Send + Sync {
     ) -> Result<BTreeMap<TopicPartition, Committed>, Error>;
     async fn commit(&self, commits: Vec<Commit>) -> Result<(), Error>;
     async fn retention(&self, topic: TopicName) -> Result<Retention, Error>;
-    async fn is_settled_member(&self) -> Result<bool, Error>;
+    async fn is_member_without_assignment(&self) -> bool;
 }

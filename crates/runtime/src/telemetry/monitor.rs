@@ -29,7 +29,7 @@ pub(crate) struct Observation {
     pub topics: Topics,
     /// The assigned partitions whose leader did not answer, or that have none.
     pub unanswered: Vec<TopicPartition>,
-    /// The group lists this host, although it has told it nothing. Under KIP-848 a member with no partition hears nothing.
+    /// The group has let this host in, although it has told it nothing. Under KIP-848 a member with no partition hears nothing.
     pub is_standby: bool,
 }
 
@@ -105,7 +105,7 @@ impl Monitor {
             .read_bounds(&*self.cluster, &topics, &partitions, clock.time_of_day())
             .await;
         let is_standby =
-            !assignment.is_in_group && self.cluster.is_settled_member().await.unwrap_or(false);
+            !assignment.is_in_group && self.cluster.is_member_without_assignment().await;
         Ok(Observation {
             topics,
             unanswered,

@@ -308,7 +308,7 @@ impl Cluster for Connection {
         Ok(Retention::default())
     }
 
-    async fn is_settled_member(&self) -> Result<bool, Error> {
-        Ok(false)
+    async fn is_member_without_assignment(&self) -> bool {
+        false
     }
 }
