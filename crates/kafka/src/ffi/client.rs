@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rdkafka::bindings as rd;
 use rdkafka::types::{RDKafkaConfRes, RDKafkaRespErr as Code, RDKafkaType};
 
+use super::threads::{on_thread_exit, on_thread_start};
 use super::{c_string, text};
 use crate::Error;
 
@@ -93,14 +94,13 @@ unsafe extern "C" fn on_new_client(
     _cause: *mut c_char,
     _cause_size: usize,
 ) -> Code {
-    // SAFETY: this is the one place where librdkafka allows an interceptor to be added.
+    let name = c"weirhouse".as_ptr();
+    // SAFETY: this is the one place where librdkafka allows interceptors to be added.
+    // Adding fails only for a name that has the same callback already.
     unsafe {
-        rd::rd_kafka_interceptor_add_on_response_received(
-            client,
-            c"weirhouse".as_ptr(),
-            Some(on_response),
-            counters,
-        )
+        rd::rd_kafka_interceptor_add_on_thread_start(client, name, Some(on_thread_start), counters);
+        rd::rd_kafka_interceptor_add_on_thread_exit(client, name, Some(on_thread_exit), counters);
+        rd::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_response), counters)
     }
 }
 

@@ -9,6 +9,7 @@ mod group;
 mod messages;
 mod offsets;
 mod queue;
+mod threads;
 
 use std::ffi::{CStr, CString, c_char};
 
