@@ -11,15 +11,22 @@ use crate::cluster::connection_error;
 use crate::ffi::{Client, Queue, TopicHandle};
 use crate::{Connection, Error, FetchOptions, Fetched, Received, Settings, Waker};
 
+const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Where some partitions' messages arrive.
 ///
-/// Each queue holds only a few megabytes ahead. While nothing is taken from it, its own partitions
+/// Each queue holds only [`crate::queue_bytes`] and one fetch ahead. While nothing is taken from it, its own partitions
 /// are not fetched, and those of the client's other queues still are.
 pub struct FetchQueue(Queue);
 
 impl FetchQueue {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.len() == 0
+    }
+
+    /// How many messages wait in it.
+    pub fn len(&self) -> usize {
+        self.0.len()
     }
 
     /// Gives up to `most` of what has been fetched, in each partition's order, without waiting.
@@ -84,6 +91,16 @@ impl FetchClient {
 
     pub fn started_partitions(&self) -> usize {
         self.started.len()
+    }
+
+    /// How many brokers lead some partition of the topic. It waits for Kafka's reply.
+    pub fn leader_count(&self, topic: TopicName) -> Result<usize, Error> {
+        let wait = |replies: &Queue| replies.poll(METADATA_TIMEOUT).ok_or_else(Error::timed_out);
+        let mut leaders = BTreeSet::new();
+        for described in self.client.describe_topics(&[topic], &wait)?.into_values() {
+            leaders.extend(described?.leaders.into_iter().flatten());
+        }
+        Ok(leaders.len())
     }
 
     pub fn received(&self) -> Received {

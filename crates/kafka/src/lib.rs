@@ -20,5 +20,7 @@ pub use error::Error;
 pub use fetch::{FetchClient, FetchQueue};
 pub use ffi::{Fetched, GroupMember, Received, Record, Topic, Waker};
 pub use member::{GroupEvent, Member};
-pub use properties::{FetchOptions, LARGEST_FETCH, Settings, check_property};
+pub use properties::{
+    FetchOptions, LARGEST_FETCH, MESSAGE_OVERHEAD, Settings, check_property, queue_bytes,
+};
 pub use statistics::{Connection, connections};

@@ -5,13 +5,21 @@ use std::collections::BTreeMap;
 use crate::ffi::Conf;
 
 /// The most compressed bytes that a client asks one broker for at once, unless the user sets `fetch.max.bytes`.
-pub const LARGEST_FETCH: usize = 4 << 20;
-/// librdkafka's default for `max.partition.fetch.bytes`.
-const PARTITION_FETCH: usize = 1 << 20;
+pub const LARGEST_FETCH: usize = 8 << 20;
+/// What librdkafka allocates for each message besides its bytes.
+pub const MESSAGE_OVERHEAD: usize = 400;
+const SMALLEST_QUEUE: usize = 128 << 10;
+/// What a record batch may hold besides its largest message.
+const REST_OF_BATCH: usize = 1 << 20;
 /// librdkafka's default for `receive.message.max.bytes`, which also limits what a zstd batch may decompress to.
 const RECEIVE_LIMIT: usize = 100_000_000;
 /// For a zstd batch that does not state its size, librdkafka triples its buffer until that would pass the limit.
 const ZSTD_GROWTH: usize = 3;
+
+/// The memory in a queue at which a client of this fetch size stops fetching for it. It lasts over a round trip.
+pub fn queue_bytes(fetch_bytes: usize) -> usize {
+    (4 * fetch_bytes).max(SMALLEST_QUEUE)
+}
 
 #[derive(Clone, Copy)]
 pub struct FetchOptions {
@@ -169,9 +177,23 @@ impl Settings {
 
     pub(crate) fn for_fetching(&self, options: FetchOptions) -> Properties {
         let mut defaults = Properties::new();
-        // What is fetched ahead stands outside the memory budget, so keep it small and refill it soon.
-        set(&mut defaults, "queued.max.messages.kbytes", 8192);
+        // Half is for the messages' bytes, and half for their overhead.
+        let half_queue = queue_bytes(options.fetch_bytes) / 2;
+        set(
+            &mut defaults,
+            "queued.max.messages.kbytes",
+            half_queue >> 10,
+        );
+        set(
+            &mut defaults,
+            "queued.min.messages",
+            half_queue / MESSAGE_OVERHEAD,
+        );
         set(&mut defaults, "fetch.max.bytes", LARGEST_FETCH);
+        // Each partition's part of a response ends in a cut batch, which is fetched again. The partitions take turns.
+        if !self.properties.contains_key("fetch.message.max.bytes") {
+            set(&mut defaults, "max.partition.fetch.bytes", LARGEST_FETCH);
+        }
         // While a queue is full, librdkafka goes over every partition after each back-off.
         set(
             &mut defaults,
@@ -181,7 +203,7 @@ impl Settings {
         // A partition that is added to a client waits for the fetch in flight.
         set(&mut defaults, "fetch.wait.max.ms", 100);
         set(&mut defaults, "statistics.interval.ms", 5000);
-        let largest_batch = options.message_bytes + PARTITION_FETCH;
+        let largest_batch = options.message_bytes + REST_OF_BATCH;
         let receive_limit = (ZSTD_GROWTH * largest_batch).min(i32::MAX as usize);
         if receive_limit > RECEIVE_LIMIT {
             set(&mut defaults, "receive.message.max.bytes", receive_limit);
@@ -194,7 +216,7 @@ impl Settings {
             set(
                 &mut properties,
                 "max.partition.fetch.bytes",
-                options.fetch_bytes.min(PARTITION_FETCH),
+                options.fetch_bytes,
             );
             // librdkafka refuses a fetch size below this one, which limits nothing in a consumer.
             set(&mut properties, "message.max.bytes", options.fetch_bytes);

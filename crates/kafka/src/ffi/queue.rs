@@ -68,9 +68,9 @@ impl Queue {
         self
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub fn len(&self) -> usize {
         // SAFETY: the queue is valid.
-        unsafe { rd::rd_kafka_queue_length(self.raw) == 0 }
+        unsafe { rd::rd_kafka_queue_length(self.raw) }
     }
 
     pub fn poll(&self, timeout: Duration) -> Option<Event> {

@@ -8,7 +8,7 @@ use weirhouse_ledger::Time;
 use weirhouse_model::TopicPartition;
 
 /// A client reads a partition at one offset, so this many feeds can read one partition at once.
-const CLIENTS_FOR_EACH_SIZE: usize = 4;
+pub(super) const CLIENTS_FOR_EACH_SIZE: usize = 4;
 /// How long a client that nothing uses is kept for a feed that may come.
 const IDLE_CLIENT_KEPT: Duration = Duration::from_secs(30);
 

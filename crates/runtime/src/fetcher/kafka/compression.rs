@@ -6,15 +6,19 @@
 
 use std::time::Duration;
 
-use weirhouse_kafka::LARGEST_FETCH;
+use weirhouse_kafka::{LARGEST_FETCH, queue_bytes};
 use weirhouse_ledger::Time;
 
 pub(super) const SMALLEST_FETCH: usize = 2 << 10;
 /// The largest for a topic that has given too little for its measurement to say much.
 const CAUTIOUS_FETCH: usize = 64 << 10;
-const FETCH_SIZES: [usize; 4] = [LARGEST_FETCH, 512 << 10, CAUTIOUS_FETCH, SMALLEST_FETCH];
-/// What one response may take once it is decompressed.
-const RESPONSE_LIMIT: f64 = (48 << 20) as f64;
+const FETCH_SIZES: [usize; 5] = [
+    LARGEST_FETCH,
+    2 << 20,
+    512 << 10,
+    CAUTIOUS_FETCH,
+    SMALLEST_FETCH,
+];
 
 /// A topic is measured once it has given this much, and then ever more rarely.
 const FIRST_MEASUREMENT_BYTES: usize = 1 << 20;
@@ -25,9 +29,10 @@ const EARLY_MEASUREMENT_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) struct TopicCompression {
     first_seen: Time,
-    fetch_bytes: usize,
-    /// Bytes in memory for each byte on the wire, once it has been measured.
-    expansion: Option<f64>,
+    /// The most that its last measurement can be trusted for.
+    largest_fetch: usize,
+    /// Bytes in memory for each byte of the fetch size, as last measured.
+    expansion: f64,
     given_bytes: usize,
     /// The value of `given_bytes` at which it is next measured.
     measure_at: usize,
@@ -39,8 +44,8 @@ impl TopicCompression {
     pub fn new(now: Time) -> Self {
         Self {
             first_seen: now,
-            fetch_bytes: SMALLEST_FETCH,
-            expansion: None,
+            largest_fetch: SMALLEST_FETCH,
+            expansion: 1.0,
             given_bytes: 0,
             measure_at: FIRST_MEASUREMENT_BYTES,
             was_ever_probed: false,
@@ -48,13 +53,15 @@ impl TopicCompression {
         }
     }
 
-    pub fn fetch_bytes(&self) -> usize {
-        self.fetch_bytes
-    }
-
-    /// About the most memory that one response takes.
-    pub fn response_bytes(&self) -> usize {
-        (self.fetch_bytes as f64 * self.expansion.unwrap_or(1.0)) as usize
+    /// The largest size at which a full queue and one round of responses fit in this much memory.
+    pub fn fetch_bytes(&self, memory: usize) -> usize {
+        for size in FETCH_SIZES {
+            let response_bytes = (size as f64 * self.expansion) as usize;
+            if size <= self.largest_fetch && queue_bytes(size) + response_bytes <= memory {
+                return size;
+            }
+        }
+        SMALLEST_FETCH
     }
 
     /// Counts messages that the topic gave. Returns whether the caller must now have it measured.
@@ -76,14 +83,11 @@ impl TopicCompression {
         self.is_being_measured = false;
         self.measure_at = self.given_bytes + FIRST_MEASUREMENT_BYTES;
         let Some(expansion) = expansion else { return };
-        self.expansion = Some(expansion);
-        let fitting = FETCH_SIZES
-            .into_iter()
-            .find(|size| *size as f64 * expansion <= RESPONSE_LIMIT);
-        self.fetch_bytes = fitting.unwrap_or(SMALLEST_FETCH);
+        self.expansion = expansion;
         if self.given_bytes < FIRST_MEASUREMENT_BYTES {
-            self.fetch_bytes = self.fetch_bytes.min(CAUTIOUS_FETCH);
+            self.largest_fetch = CAUTIOUS_FETCH;
         } else {
+            self.largest_fetch = LARGEST_FETCH;
             self.measure_at =
                 self.given_bytes + (32 * self.given_bytes).min(MOST_BYTES_BETWEEN_MEASUREMENTS);
         }
@@ -94,18 +98,20 @@ impl TopicCompression {
 mod tests {
     use super::*;
 
+    const MEMORY: usize = 96 << 20;
+
     fn fetch_size_after(given_bytes: usize, expansion: f64) -> usize {
         let mut topic = TopicCompression::new(Time::ZERO);
         assert!(topic.record(EARLY_MEASUREMENT_AFTER, given_bytes));
-        assert_eq!(topic.fetch_bytes(), SMALLEST_FETCH);
+        assert_eq!(topic.fetch_bytes(MEMORY), SMALLEST_FETCH);
         topic.finish_measurement(Some(expansion));
-        topic.fetch_bytes()
+        topic.fetch_bytes(MEMORY)
     }
 
     #[test]
     fn the_more_a_topic_expands_the_smaller_its_fetches_are() {
         let sizes =
-            [4.0, 50.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
+            [4.0, 20.0, 50.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
         assert_eq!(sizes, FETCH_SIZES);
     }
 
@@ -125,6 +131,6 @@ mod tests {
         assert!(!topic.record(Time::ZERO, 1 << 20));
         assert!(topic.record(Time::ZERO, MOST_BYTES_BETWEEN_MEASUREMENTS));
         topic.finish_measurement(Some(3000.0));
-        assert_eq!(topic.fetch_bytes(), SMALLEST_FETCH);
+        assert_eq!(topic.fetch_bytes(MEMORY), SMALLEST_FETCH);
     }
 }

@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 
 use tokio::sync::mpsc::UnboundedSender;
-use weirhouse_kafka::{FetchQueue, Waker};
+use weirhouse_kafka::{FetchQueue, MESSAGE_OVERHEAD, Waker};
 use weirhouse_ledger::Time;
-use weirhouse_model::{TopicName, TopicPartition};
+use weirhouse_model::TopicPartition;
 
 use super::clients::{ClientId, Clients};
 use super::partition::PartitionQueue;
 use super::probe::Sample;
+use super::sizes::FetchSizes;
 use crate::budget::Account;
 use crate::fetcher::{Delivery, Subscription};
 
 /// What a message is taken to hold until the first have come.
 const FIRST_MESSAGE_BYTES: usize = 16 << 10;
 /// What a copied message takes besides its key and its value.
-const MESSAGE_OVERHEAD: usize = 64;
+const COPY_OVERHEAD: usize = 64;
 
 struct Entry {
     queue: PartitionQueue,
@@ -132,8 +133,16 @@ impl FeedState {
         self.partitions.len()
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = TopicName> {
-        self.partitions.keys().map(|partition| partition.topic)
+    /// Whether Kafka may have more for it than it has taken.
+    pub fn is_behind(&self) -> bool {
+        let is_behind = |entry: &Entry| entry.queue.wants_messages() && !entry.queue.is_at_end();
+        self.blocked_since.is_some() || self.partitions.values().any(is_behind)
+    }
+
+    /// About what librdkafka holds for it.
+    pub fn queued_bytes(&self) -> usize {
+        let messages: usize = self.queues.values().map(FetchQueue::len).sum();
+        messages * (self.average_message_bytes + MESSAGE_OVERHEAD)
     }
 
     pub fn uses_client(&self, client: ClientId) -> bool {
@@ -226,20 +235,33 @@ impl FeedState {
         }
     }
 
-    /// Releases the clients of one topic's partitions, or of all.
-    pub fn release_clients(&mut self, now: Time, topic: Option<TopicName>, clients: &mut Clients) {
+    pub fn release_clients(&mut self, now: Time, clients: &mut Clients) {
         let partitions: Vec<TopicPartition> = self.partitions.keys().copied().collect();
         for partition in partitions {
-            if topic.is_none_or(|topic| topic == partition.topic) {
-                self.release_client(now, partition, clients);
+            self.release_client(now, partition, clients);
+        }
+        self.drop_unused_queues();
+    }
+
+    /// Releases the clients whose fetch size is no longer their topic's.
+    pub fn follow_sizes(&mut self, now: Time, sizes: &FetchSizes, clients: &mut Clients) {
+        let mut misplaced = Vec::new();
+        for (partition, entry) in &self.partitions {
+            if let Some(client) = entry.client
+                && client.fetch_bytes != sizes.fetch_bytes(partition.topic)
+            {
+                misplaced.push(*partition);
             }
+        }
+        for partition in misplaced {
+            self.release_client(now, partition, clients);
         }
         self.drop_unused_queues();
     }
 
     /// Frees what librdkafka has fetched ahead for it.
     pub fn suspend(&mut self, now: Time, clients: &mut Clients) {
-        self.release_clients(now, None, clients);
+        self.release_clients(now, clients);
         self.is_suspended = true;
     }
 
@@ -314,7 +336,7 @@ impl FeedState {
             }
             if let weirhouse_kafka::Fetched::Record(record) = &fetched {
                 count += 1;
-                bytes += record.size() + MESSAGE_OVERHEAD;
+                bytes += record.size() + COPY_OVERHEAD;
             }
             if let Some(entry) = &mut current
                 && entry.client == Some(id)

@@ -9,6 +9,7 @@ mod feed;
 mod partition;
 mod placement;
 mod probe;
+mod sizes;
 mod thread;
 
 use std::sync::{Arc, Mutex, PoisonError};

@@ -4,22 +4,27 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weirhouse_ledger::Time;
-use weirhouse_model::TopicName;
 
-use super::clients::Clients;
-use super::compression::{SMALLEST_FETCH, TopicCompression};
+use super::clients::{CLIENTS_FOR_EACH_SIZE, Clients};
 use super::feed::{FeedState, PartitionView};
+use super::sizes::FetchSizes;
 use crate::fetcher::FeedId;
 
 /// How long a feed that is still reading keeps a partition's client while another waits for it.
 const TURN: Duration = Duration::from_secs(1);
-/// What librdkafka puts into a queue before it stops fetching for it.
-const QUEUE_BYTES: usize = 8 << 20;
-/// What librdkafka may hold for feeds that have no room to take it.
-const BLOCKED_BYTES_LIMIT: usize = 64 << 20;
 
 pub(super) type Feeds = BTreeMap<FeedId, FeedState>;
-pub(super) type Compression = BTreeMap<TopicName, TopicCompression>;
+
+/// How many feeds may have a large fetch in memory at once: those with a backlog, and at least one on each
+/// client, since any feed can get a backlog at any time.
+pub(super) fn feeds_that_may_fetch(feeds: &Feeds) -> usize {
+    let open = feeds
+        .values()
+        .filter(|feed| feed.partition_count() > 0)
+        .count();
+    let behind = feeds.values().filter(|feed| feed.is_behind()).count();
+    behind.max(open.min(CLIENTS_FOR_EACH_SIZE))
+}
 
 /// Gives a client to each partition that needs one, the longest waiting first.
 ///
@@ -28,7 +33,7 @@ pub(super) fn place_partitions(
     now: Time,
     feeds: &mut Feeds,
     clients: &mut Clients,
-    compression: &Compression,
+    sizes: &FetchSizes,
 ) {
     let mut waiting = Vec::new();
     for (id, feed) in feeds.iter_mut().filter(|(_, feed)| feed.needs_clients()) {
@@ -43,9 +48,7 @@ pub(super) fn place_partitions(
 
     for (id, waiter) in waiting {
         let partition = waiter.partition;
-        let fetch_bytes = compression
-            .get(&partition.topic)
-            .map_or(SMALLEST_FETCH, TopicCompression::fetch_bytes);
+        let fetch_bytes = sizes.fetch_bytes(partition.topic);
         let choose = |feeds: &Feeds, clients: &Clients| {
             clients.choose(fetch_bytes, partition, |client| {
                 feeds[&id].uses_client(client)
@@ -89,33 +92,26 @@ fn feed_whose_turn_is_over(
         .map(|(id, _)| *id)
 }
 
-/// Bounds what librdkafka holds outside the budget.
+/// Bounds what librdkafka holds even where each fetch is as small as it can be, which is one record batch.
 ///
-/// A feed with no room leaves its queue full, which costs nothing and loses nothing. Once such queues may
-/// hold too much together, the feeds that have been blocked longest give theirs up, and fetch again later.
+/// A feed with no room leaves its queue full, which costs nothing and loses nothing. Once such queues hold
+/// more than `allowance` together, the feeds that have been blocked longest give theirs up, and fetch again later.
 pub(super) fn suspend_blocked_feeds(
     now: Time,
     feeds: &mut Feeds,
     clients: &mut Clients,
-    compression: &Compression,
+    allowance: usize,
 ) {
     let mut blocked: Vec<&mut FeedState> = feeds
         .values_mut()
         .filter(|feed| feed.blocked_since().is_some())
         .collect();
-    if blocked.len() < 2 {
-        return;
-    }
     blocked.sort_by_key(|feed| std::cmp::Reverse(feed.blocked_since()));
     let mut held_bytes = 0;
     for feed in blocked {
-        let responses = feed
-            .topics()
-            .filter_map(|topic| compression.get(&topic))
-            .map(TopicCompression::response_bytes);
         let is_first = held_bytes == 0;
-        held_bytes += QUEUE_BYTES + responses.max().unwrap_or(0);
-        if held_bytes > BLOCKED_BYTES_LIMIT && !is_first {
+        held_bytes += feed.queued_bytes();
+        if held_bytes > allowance && !is_first {
             feed.suspend(now, clients);
         }
     }

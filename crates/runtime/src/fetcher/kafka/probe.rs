@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
-use weirhouse_kafka::{FetchClient, FetchOptions, Fetched, Settings};
+use weirhouse_kafka::{FetchClient, FetchOptions, Fetched, MESSAGE_OVERHEAD, Settings};
 use weirhouse_model::{TopicName, TopicPartition};
 
 use super::compression::SMALLEST_FETCH;
 
-/// What librdkafka allocates for each message besides its bytes.
-const MESSAGE_OVERHEAD: usize = 400;
 /// The last response may be counted before its messages arrive, so several are read.
 const ENOUGH_RESPONSES: usize = 4;
 const ENOUGH_BYTES: usize = 32 << 20;
@@ -42,7 +40,8 @@ pub(super) fn spawn(
     Ok(sender)
 }
 
-/// Bytes in memory for each byte on the wire, or `None` if no message came.
+/// Bytes in memory for each byte on the wire, times the topic's brokers, which are all fetched from at once.
+/// `None` if no message came.
 fn measure(settings: &Settings, sample: Sample) -> Option<f64> {
     let options = FetchOptions {
         fetch_bytes: SMALLEST_FETCH,
@@ -70,5 +69,11 @@ fn measure(settings: &Settings, sample: Sample) -> Option<f64> {
             Fetched::End(_) | Fetched::NotDecompressed(_) | Fetched::Failed(_) => has_ended = true,
         });
     }
-    (bytes > 0).then(|| bytes as f64 / client.received().bytes.max(1) as f64)
+    if bytes == 0 {
+        return None;
+    }
+    let expansion = bytes as f64 / client.received().bytes.max(1) as f64;
+    client.stop(sample.partition);
+    let brokers = client.leader_count(sample.partition.topic).ok()?;
+    Some(expansion * brokers.max(1) as f64)
 }

@@ -10,10 +10,10 @@ use weirhouse_ledger::Time;
 use weirhouse_model::TopicName;
 
 use super::clients::Clients;
-use super::compression::TopicCompression;
 use super::feed::FeedState;
-use super::placement::{Compression, Feeds, place_partitions, suspend_blocked_feeds};
+use super::placement::{Feeds, feeds_that_may_fetch, place_partitions, suspend_blocked_feeds};
 use super::probe::{self, Sample};
+use super::sizes::FetchSizes;
 use crate::fetcher::{FeedCommand, FeedId, FetchHealth};
 use crate::telemetry::Notice;
 use crate::{Clock, HostConfig};
@@ -41,7 +41,7 @@ pub(super) struct FetchThread {
     waker: Waker,
     feeds: Feeds,
     clients: Clients,
-    compression: Compression,
+    sizes: FetchSizes,
     samples: Sender<Sample>,
     health: Arc<Mutex<FetchHealth>>,
     place_at: Time,
@@ -66,7 +66,7 @@ impl FetchThread {
             waker: Arc::new(move || _ = for_waker.send(Message::Wake)),
             feeds: Feeds::new(),
             clients: Clients::new(config.kafka.clone(), config.message_limit()),
-            compression: Compression::new(),
+            sizes: FetchSizes::new(config.fetch_allowance() / config.io_threads()),
             samples: probe::spawn(config.kafka.clone(), report)?,
             health,
             place_at: Time::ZERO,
@@ -92,7 +92,9 @@ impl FetchThread {
             while let Some(message) = next {
                 match message {
                     Message::Command(feed, command) => self.carry_out(feed, command),
-                    Message::Measured { topic, expansion } => self.resize_fetches(topic, expansion),
+                    Message::Measured { topic, expansion } => {
+                        self.record_measurement(topic, expansion)
+                    }
                     Message::Wake => {}
                     Message::Quit => return,
                 }
@@ -123,9 +125,7 @@ impl FetchThread {
                     .insert(id, FeedState::new(account, deliveries, self.waker.clone()));
             }
             (FeedCommand::Start(subscription), Some(feed)) => {
-                self.compression
-                    .entry(subscription.partition.topic)
-                    .or_insert_with(|| TopicCompression::new(now));
+                self.sizes.topic(now, subscription.partition.topic);
                 feed.subscribe(now, subscription, self.message_limit, clients);
             }
             (FeedCommand::SetLimit { partition, limit }, Some(feed)) => {
@@ -133,28 +133,37 @@ impl FetchThread {
             }
             (FeedCommand::Stop(partition), Some(feed)) => feed.unsubscribe(now, partition, clients),
             (FeedCommand::Close, Some(feed)) => {
-                feed.release_clients(now, None, clients);
+                feed.release_clients(now, clients);
                 self.feeds.remove(&id);
             }
             (_, None) => {}
         }
     }
 
-    /// Moves a topic's partitions to clients of the size that its new measurement allows.
-    fn resize_fetches(&mut self, topic: TopicName, expansion: Option<f64>) {
-        let Some(compression) = self.compression.get_mut(&topic) else {
-            return;
-        };
-        let before = compression.fetch_bytes();
-        compression.finish_measurement(expansion);
-        let fetch_bytes = compression.fetch_bytes();
+    fn record_measurement(&mut self, topic: TopicName, expansion: Option<f64>) {
+        let now = self.clock.now();
+        self.sizes.topic(now, topic).finish_measurement(expansion);
+        self.share_allowance(now);
+        self.follow_sizes(now);
+        let fetch_bytes = self.sizes.fetch_bytes(topic);
         tracing::debug!(%topic, expansion, fetch_bytes, "measured a topic's compression");
-        if fetch_bytes != before {
-            for feed in self.feeds.values_mut() {
-                feed.release_clients(self.clock.now(), Some(topic), &mut self.clients);
-            }
-            self.place_at = Time::ZERO;
+    }
+
+    fn share_allowance(&mut self, now: Time) {
+        if self
+            .sizes
+            .share_between(now, feeds_that_may_fetch(&self.feeds))
+        {
+            self.follow_sizes(now);
         }
+    }
+
+    /// Moves partitions to clients of the size that their topic now has.
+    fn follow_sizes(&mut self, now: Time) {
+        for feed in self.feeds.values_mut() {
+            feed.follow_sizes(now, &self.sizes, &mut self.clients);
+        }
+        self.place_at = Time::ZERO;
     }
 
     /// Gives every feed one turn, so that a busy one cannot starve the others. Returns whether any got messages.
@@ -165,16 +174,21 @@ impl FetchThread {
             took_messages |= feed.take_messages(now, &mut self.clients);
             feed.flush(now, now, &mut self.clients);
             for delivered in feed.take_delivered() {
-                if let Some(topic) = self.compression.get_mut(&delivered.sample.partition.topic)
-                    && topic.record(now, delivered.bytes)
-                {
+                let topic = self.sizes.topic(now, delivered.sample.partition.topic);
+                if topic.record(now, delivered.bytes) {
                     let _ = self.samples.send(delivered.sample);
                 }
             }
         }
-        suspend_blocked_feeds(now, &mut self.feeds, &mut self.clients, &self.compression);
+        suspend_blocked_feeds(
+            now,
+            &mut self.feeds,
+            &mut self.clients,
+            self.sizes.allowance(),
+        );
         if now >= self.place_at && self.feeds.values().any(FeedState::needs_clients) {
-            place_partitions(now, &mut self.feeds, &mut self.clients, &self.compression);
+            self.share_allowance(now);
+            place_partitions(now, &mut self.feeds, &mut self.clients, &self.sizes);
             self.place_at = now + PLACEMENT_EVERY;
         }
         if now >= self.housekeeping_at {
@@ -196,6 +210,7 @@ impl FetchThread {
 
     fn keep_house(&mut self, now: Time) {
         self.housekeeping_at = now + HOUSEKEEPING_EVERY;
+        self.share_allowance(now);
         for feed in self.feeds.values_mut() {
             feed.drop_unused_queues();
         }

@@ -1,0 +1,83 @@
+//! Shares out the memory for what librdkafka fetches ahead, which is outside the budget.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use weirhouse_ledger::Time;
+use weirhouse_model::TopicName;
+
+use super::compression::{SMALLEST_FETCH, TopicCompression};
+
+/// Fetches shrink at once, and grow only after this long, since each change has partitions fetched again.
+const GROW_AFTER: Duration = Duration::from_secs(5);
+
+/// The feeds that may fetch at once get equal parts of an allowance, and each topic the largest fetch that fits one.
+pub(super) struct FetchSizes {
+    allowance: usize,
+    topics: BTreeMap<TopicName, TopicCompression>,
+    parts: usize,
+    /// When that many parts were last needed.
+    parts_needed_at: Time,
+}
+
+impl FetchSizes {
+    pub fn new(allowance: usize) -> Self {
+        Self {
+            allowance,
+            topics: BTreeMap::new(),
+            parts: 1,
+            parts_needed_at: Time::ZERO,
+        }
+    }
+
+    pub fn allowance(&self) -> usize {
+        self.allowance
+    }
+
+    /// A topic that is new begins unmeasured.
+    pub fn topic(&mut self, now: Time, topic: TopicName) -> &mut TopicCompression {
+        self.topics
+            .entry(topic)
+            .or_insert_with(|| TopicCompression::new(now))
+    }
+
+    pub fn fetch_bytes(&self, topic: TopicName) -> usize {
+        match self.topics.get(&topic) {
+            Some(compression) => compression.fetch_bytes(self.allowance / self.parts),
+            None => SMALLEST_FETCH,
+        }
+    }
+
+    /// Returns whether some fetch size may have changed.
+    pub fn share_between(&mut self, now: Time, feeds: usize) -> bool {
+        let parts = feeds.max(1);
+        if parts < self.parts && now < self.parts_needed_at + GROW_AFTER {
+            return false;
+        }
+        let has_changed = parts != self.parts;
+        self.parts = parts;
+        self.parts_needed_at = now;
+        has_changed
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fetches_shrink_as_soon_as_more_feeds_are_busy_and_grow_back_later() {
+        let topic = TopicName::new("t");
+        let mut sizes = FetchSizes::new(96 << 20);
+        sizes.topic(Time::ZERO, topic).record(Time::ZERO, 1 << 20);
+        sizes.topic(Time::ZERO, topic).finish_measurement(Some(4.0));
+        assert_eq!(sizes.fetch_bytes(topic), 8 << 20);
+
+        assert!(sizes.share_between(Time::ZERO, 20));
+        assert_eq!(sizes.fetch_bytes(topic), 512 << 10);
+
+        assert!(!sizes.share_between(GROW_AFTER / 2, 1));
+        assert!(sizes.share_between(GROW_AFTER, 1));
+        assert_eq!(sizes.fetch_bytes(topic), 8 << 20);
+    }
+}
