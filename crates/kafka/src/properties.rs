@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::ffi::Conf;
 
 /// The most compressed bytes that a client asks one broker for at once, unless the user sets `fetch.max.bytes`.
-pub const LARGEST_FETCH: usize = 8 << 20;
+pub const LARGEST_FETCH: usize = 4 << 20;
 /// What librdkafka allocates for each message besides its bytes.
 pub const MESSAGE_OVERHEAD: usize = 400;
 const SMALLEST_QUEUE: usize = 128 << 10;
@@ -18,7 +18,7 @@ const ZSTD_GROWTH: usize = 3;
 
 /// The memory in a queue at which a client of this fetch size stops fetching for it. It lasts over a round trip.
 pub fn queue_bytes(fetch_bytes: usize) -> usize {
-    (4 * fetch_bytes).max(SMALLEST_QUEUE)
+    (3 * fetch_bytes).max(SMALLEST_QUEUE)
 }
 
 #[derive(Clone, Copy)]

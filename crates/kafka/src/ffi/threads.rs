@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 
-const MOST_THREADS_ON_HUGE_PAGES: usize = 64;
+const MOST_THREADS_ON_HUGE_PAGES: usize = 40;
 
 /// Of all clients in the process.
 static THREADS: AtomicUsize = AtomicUsize::new(0);

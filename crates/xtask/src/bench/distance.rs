@@ -11,7 +11,7 @@ use super::sides::{Bench, Side};
 use super::workloads::COPY;
 
 const DELAY: Duration = Duration::from_millis(20);
-/// Times the usual messages, so that the round trips of the host's start count for little.
+/// The long backlog, in times the usual messages.
 const BACKLOG_TIMES: usize = 5;
 
 /// A way to the broker that goes through a relay.
@@ -42,6 +42,7 @@ impl FarRoute {
 impl Bench {
     /// The rate of copy with the delay, against its rate through the same relay with none.
     pub fn rate_at_a_distance(&mut self) -> Result<f64> {
+        self.topic(&COPY, 1)?;
         self.topic(&COPY, BACKLOG_TIMES)?;
         let direct = std::mem::replace(&mut self.brokers, self.far_route.brokers.clone());
         let near = self.seconds_to_drain(Duration::ZERO);
@@ -50,10 +51,12 @@ impl Bench {
         Ok(near? / far?)
     }
 
+    /// How much longer the long backlog takes than the usual one, which leaves out the host's start and stop.
     fn seconds_to_drain(&mut self, delay: Duration) -> Result<f64> {
         self.far_route.relay.set_delay(delay);
-        let seconds = self.turn(&COPY, Side::Weirhouse, BACKLOG_TIMES)?["wall"];
-        eprintln!("distance: {seconds:.2} s with a delay of {delay:?}");
-        Ok(seconds)
+        let short = self.turn(&COPY, Side::Weirhouse, 1)?["wall"];
+        let long = self.turn(&COPY, Side::Weirhouse, BACKLOG_TIMES)?["wall"];
+        eprintln!("distance: {short:.2} s and {long:.2} s with a delay of {delay:?}");
+        Ok(long - short)
     }
 }

@@ -16,7 +16,7 @@ const IDLE_CLIENT_KEPT: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ClientId {
     pub fetch_bytes: usize,
-    index: usize,
+    pub index: usize,
 }
 
 struct Entry {
@@ -41,20 +41,20 @@ impl Clients {
 
     /// A client of this size that is not reading the partition, or `None` if all are.
     ///
-    /// It prefers one that the feed uses already, and then the one with the fewest partitions. A fetch of idle
+    /// It takes a preferred one, or else the one with the fewest partitions. A fetch of idle
     /// partitions waits at the broker and delays the client's others, so feeds share a client only when they must.
     pub fn choose(
         &self,
         fetch_bytes: usize,
         partition: TopicPartition,
-        is_used_by_feed: impl Fn(ClientId) -> bool,
+        is_preferred: impl Fn(ClientId) -> bool,
     ) -> Option<ClientId> {
         let client = |id: &ClientId| self.clients.get(id).map(|entry| &entry.client);
         let ids = (0..CLIENTS_FOR_EACH_SIZE).map(|index| ClientId { fetch_bytes, index });
         let free = ids.filter(|id| !client(id).is_some_and(|client| client.is_started(partition)));
         free.min_by_key(|id| {
             (
-                !is_used_by_feed(*id),
+                !is_preferred(*id),
                 client(id).map_or(0, FetchClient::started_partitions),
                 client(id).is_none(),
             )

@@ -19,6 +19,8 @@ const FETCH_SIZES: [usize; 5] = [
     CAUTIOUS_FETCH,
     SMALLEST_FETCH,
 ];
+/// Measurements that differ by less than this part are taken to be the same, so that the size does not swing.
+const NOISE: f64 = 0.2;
 
 /// A topic is measured once it has given this much, and then ever more rarely.
 const FIRST_MEASUREMENT_BYTES: usize = 1 << 20;
@@ -83,7 +85,9 @@ impl TopicCompression {
         self.is_being_measured = false;
         self.measure_at = self.given_bytes + FIRST_MEASUREMENT_BYTES;
         let Some(expansion) = expansion else { return };
-        self.expansion = expansion;
+        if (expansion / self.expansion - 1.0).abs() > NOISE {
+            self.expansion = expansion;
+        }
         if self.given_bytes < FIRST_MEASUREMENT_BYTES {
             self.largest_fetch = CAUTIOUS_FETCH;
         } else {
@@ -111,7 +115,7 @@ mod tests {
     #[test]
     fn the_more_a_topic_expands_the_smaller_its_fetches_are() {
         let sizes =
-            [4.0, 20.0, 50.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
+            [4.0, 30.0, 100.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
         assert_eq!(sizes, FETCH_SIZES);
     }
 

@@ -22,6 +22,8 @@ const COPY_OVERHEAD: usize = 64;
 struct Entry {
     queue: PartitionQueue,
     client: Option<ClientId>,
+    /// Whether its topic was split between two clients when it got this one.
+    is_split: bool,
     /// Since when it has had its client, or has been without one.
     since: Time,
 }
@@ -32,6 +34,15 @@ pub(super) struct PartitionView {
     pub since: Time,
     pub next_offset: i64,
     pub is_at_end: bool,
+}
+
+/// Where a partition is to be fetched.
+#[derive(Clone, Copy)]
+pub(super) struct Placement {
+    pub client: ClientId,
+    pub is_split: bool,
+    /// About how many partitions the client will read, if it is new.
+    pub partition_count: usize,
 }
 
 /// Messages that were delivered, for the measuring of their topic.
@@ -100,6 +111,7 @@ impl FeedState {
             Entry {
                 queue,
                 client: None,
+                is_split: false,
                 since: now,
             },
         );
@@ -192,29 +204,31 @@ impl FeedState {
         (entry.client?.fetch_bytes == fetch_bytes).then(|| entry.view(partition))
     }
 
-    /// `partitions` is about how many the client will read, if it is new.
     pub fn start_on(
         &mut self,
         now: Time,
         partition: TopicPartition,
-        id: ClientId,
-        partitions: usize,
+        placement: Placement,
         clients: &mut Clients,
     ) {
+        let id = placement.client;
         let Some(entry) = self.partitions.get_mut(&partition) else {
             return;
         };
-        let started = clients.open(now, id, partitions).and_then(|client| {
-            let queue = self
-                .queues
-                .entry(id)
-                .or_insert_with(|| client.new_queue(self.waker.clone()));
-            client.start(partition, entry.queue.fetch_offset(), queue)
-        });
+        let started = clients
+            .open(now, id, placement.partition_count)
+            .and_then(|client| {
+                let queue = self
+                    .queues
+                    .entry(id)
+                    .or_insert_with(|| client.new_queue(self.waker.clone()));
+                client.start(partition, entry.queue.fetch_offset(), queue)
+            });
         match started {
             Ok(()) => {
                 entry.queue.note_started();
                 entry.client = Some(id);
+                entry.is_split = placement.is_split;
                 entry.since = now;
             }
             Err(error) => {
@@ -243,12 +257,13 @@ impl FeedState {
         self.drop_unused_queues();
     }
 
-    /// Releases the clients whose fetch size is no longer their topic's.
+    /// Releases the clients that were chosen for another fetch size, or another split, than their topic now has.
     pub fn follow_sizes(&mut self, now: Time, sizes: &FetchSizes, clients: &mut Clients) {
         let mut misplaced = Vec::new();
         for (partition, entry) in &self.partitions {
             if let Some(client) = entry.client
-                && client.fetch_bytes != sizes.fetch_bytes(partition.topic)
+                && (client.fetch_bytes != sizes.fetch_bytes(partition.topic)
+                    || entry.is_split != sizes.is_split(partition.topic))
             {
                 misplaced.push(*partition);
             }

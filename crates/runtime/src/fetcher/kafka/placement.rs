@@ -6,7 +6,7 @@ use std::time::Duration;
 use weirhouse_ledger::Time;
 
 use super::clients::{CLIENTS_FOR_EACH_SIZE, Clients};
-use super::feed::{FeedState, PartitionView};
+use super::feed::{FeedState, PartitionView, Placement};
 use super::sizes::FetchSizes;
 use crate::fetcher::FeedId;
 
@@ -49,9 +49,14 @@ pub(super) fn place_partitions(
     for (id, waiter) in waiting {
         let partition = waiter.partition;
         let fetch_bytes = sizes.fetch_bytes(partition.topic);
+        let is_split = sizes.is_split(partition.topic);
         let choose = |feeds: &Feeds, clients: &Clients| {
             clients.choose(fetch_bytes, partition, |client| {
-                feeds[&id].uses_client(client)
+                if is_split {
+                    client.index == partition.index as usize % 2
+                } else {
+                    feeds[&id].uses_client(client)
+                }
             })
         };
         if choose(feeds, clients).is_none()
@@ -63,7 +68,12 @@ pub(super) fn place_partitions(
         if let Some(client) = choose(feeds, clients)
             && let Some(feed) = feeds.get_mut(&id)
         {
-            feed.start_on(now, partition, client, partition_count, clients);
+            let placement = Placement {
+                client,
+                is_split,
+                partition_count,
+            };
+            feed.start_on(now, partition, placement, clients);
         }
     }
 }

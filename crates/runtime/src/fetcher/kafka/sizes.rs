@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use weirhouse_kafka::LARGEST_FETCH;
 use weirhouse_ledger::Time;
 use weirhouse_model::TopicName;
 
@@ -48,6 +49,17 @@ impl FetchSizes {
         }
     }
 
+    /// Whether the topic's partitions are split between two clients.
+    ///
+    /// A client has one fetch in flight to each broker, and idles for its round trip. A feed that has the
+    /// allowance to itself fills that gap with a second client.
+    pub fn is_split(&self, topic: TopicName) -> bool {
+        let fits_twice = |compression: &TopicCompression| {
+            compression.fetch_bytes(self.allowance / 2) == LARGEST_FETCH
+        };
+        self.parts == 1 && self.topics.get(&topic).is_some_and(fits_twice)
+    }
+
     /// Returns whether some fetch size may have changed.
     pub fn share_between(&mut self, now: Time, feeds: usize) -> bool {
         let parts = feeds.max(1);
@@ -71,13 +83,16 @@ mod tests {
         let mut sizes = FetchSizes::new(96 << 20);
         sizes.topic(Time::ZERO, topic).record(Time::ZERO, 1 << 20);
         sizes.topic(Time::ZERO, topic).finish_measurement(Some(4.0));
-        assert_eq!(sizes.fetch_bytes(topic), 8 << 20);
+        assert_eq!(sizes.fetch_bytes(topic), LARGEST_FETCH);
+        assert!(sizes.is_split(topic));
 
         assert!(sizes.share_between(Time::ZERO, 20));
         assert_eq!(sizes.fetch_bytes(topic), 512 << 10);
+        assert!(!sizes.is_split(topic));
 
         assert!(!sizes.share_between(GROW_AFTER / 2, 1));
         assert!(sizes.share_between(GROW_AFTER, 1));
-        assert_eq!(sizes.fetch_bytes(topic), 8 << 20);
+        assert_eq!(sizes.fetch_bytes(topic), LARGEST_FETCH);
+        assert!(sizes.is_split(topic));
     }
 }
