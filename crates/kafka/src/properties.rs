@@ -190,7 +190,7 @@ impl Settings {
             half_queue / MESSAGE_OVERHEAD,
         );
         set(&mut defaults, "fetch.max.bytes", LARGEST_FETCH);
-        // Each partition's part of a response ends in a cut batch, which is fetched again. The partitions take turns.
+        // Each partition's part of a response ends in a cut batch, which is fetched again.
         if !self.properties.contains_key("fetch.message.max.bytes") {
             set(&mut defaults, "max.partition.fetch.bytes", LARGEST_FETCH);
         }

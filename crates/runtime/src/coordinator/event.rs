@@ -31,7 +31,7 @@ pub(crate) enum Event {
 pub(crate) enum Reply {
     Surveyed(Result<GroupOffsets, Error>),
     Committed(Result<(), Error>),
-    /// The commit was not sent, since its topics could not be shown to be those that were read.
+    /// The commit does not count, since its topics could not be shown to be those that were read.
     Unverified(Option<Error>),
 }
 

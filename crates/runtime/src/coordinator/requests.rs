@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use futures_util::future::join;
 use weirhouse_ledger::Time;
 use weirhouse_model::{Commit, Start, TopicId, TopicName, TopicPartition};
 
@@ -38,7 +39,7 @@ impl Requests {
         self.unanswered_since
     }
 
-    /// A fetch carries on at its old offset in a recreated topic. So these topics' ids are checked before the
+    /// A fetch carries on at its old offset in a recreated topic. So these topics' ids are checked with the
     /// next commit, which is what allows their blocks to be inserted.
     pub fn require_verification(&mut self, topics: impl Iterator<Item = TopicName>) {
         self.unverified.extend(topics);
@@ -107,25 +108,27 @@ impl Requests {
     }
 }
 
+/// The two requests go together, to save each block a round trip. That is safe, since the ledger takes a failed
+/// commit for one that may have landed, and metadata with a recreated topic's old id is ignored.
 async fn verify_and_commit(
     cluster: &dyn Cluster,
     expected_ids: BTreeMap<TopicName, TopicId>,
     commits: Vec<Commit>,
 ) -> Reply {
-    if !expected_ids.is_empty() {
-        let topics = match cluster
-            .describe_topics(expected_ids.keys().copied().collect())
-            .await
-        {
-            Ok(topics) => topics,
-            Err(error) => return Reply::Unverified(Some(error)),
-        };
-        for (name, expected_id) in expected_ids {
-            if !matches!(topics.get(&name), Some(Ok(topic)) if !topic.id.differs_from(expected_id))
-            {
-                return Reply::Unverified(None);
-            }
+    if expected_ids.is_empty() {
+        return Reply::Committed(cluster.commit(commits).await);
+    }
+    let names = expected_ids.keys().copied().collect();
+    let (described, committed) =
+        join(cluster.describe_topics(names), cluster.commit(commits)).await;
+    let topics = match described {
+        Ok(topics) => topics,
+        Err(error) => return Reply::Unverified(Some(error)),
+    };
+    for (name, expected_id) in expected_ids {
+        if !matches!(topics.get(&name), Some(Ok(topic)) if !topic.id.differs_from(expected_id)) {
+            return Reply::Unverified(None);
         }
     }
-    Reply::Committed(cluster.commit(commits).await)
+    Reply::Committed(committed)
 }
