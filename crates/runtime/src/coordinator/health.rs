@@ -45,6 +45,8 @@ pub(super) struct Health {
     kafka_answered_at: Time,
     last_kafka_error: Option<String>,
     is_standby: bool,
+    /// A rebalance takes the partitions for a moment, and is no trouble until it has taken long.
+    revoked_at: Option<Time>,
     unreadable_topic: Option<(TopicName, String)>,
     unanswered_partition: Option<TopicPartition>,
     progress: BTreeMap<String, Progress>,
@@ -58,6 +60,7 @@ impl Health {
             kafka_answered_at: clock.now(),
             last_kafka_error: None,
             is_standby: false,
+            revoked_at: None,
             unreadable_topic: topics
                 .find_map(|(name, topic)| Some((*name, topic.as_ref().err()?.to_string()))),
             unanswered_partition: None,
@@ -80,6 +83,15 @@ impl Health {
 
     pub fn record_assignment(&mut self) {
         self.last_kafka_error = None;
+    }
+
+    pub fn record_revoke(&mut self) {
+        self.revoked_at = Some(self.clock.now());
+    }
+
+    fn is_rebalancing(&self) -> bool {
+        self.revoked_at
+            .is_some_and(|revoked_at| self.overdue(revoked_at, NO_ANSWER).is_none())
     }
 
     /// `views` have their lag measured.
@@ -130,7 +142,7 @@ impl Health {
     ) -> Option<Notice> {
         let reason = if let Some(seconds) = self.overdue(self.kafka_answered_at, NO_ANSWER) {
             format!("Kafka has not answered for {seconds} s")
-        } else if !is_in_group && !self.is_standby {
+        } else if !is_in_group && !self.is_standby && !self.is_rebalancing() {
             "it has not been let into its consumer group".to_owned()
         } else {
             let seconds = self.overdue(requests_unanswered_since?, NO_ANSWER)?;

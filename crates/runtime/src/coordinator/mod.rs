@@ -572,6 +572,7 @@ impl Coordinator {
             GroupEvent::Assigned(partitions) => {
                 self.reporter.assignment();
                 self.membership.assign(&partitions, &mut self.ledger);
+                self.publish();
             }
             GroupEvent::Revoking { partitions, lost } => {
                 self.reporter.revoke();

@@ -73,7 +73,8 @@ impl Reporter {
         self.health.record_assignment();
     }
 
-    pub fn revoke(&self) {
+    pub fn revoke(&mut self) {
+        self.health.record_revoke();
         self.telemetry.record_rebalance();
     }
 

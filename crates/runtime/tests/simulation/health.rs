@@ -60,6 +60,18 @@ async fn a_host_that_its_group_does_not_let_in_is_unready() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rebalance_makes_a_host_unready_only_once_it_has_taken_long() {
+    let (world, host) = healthy_host().await;
+    world.kafka.state().refuses_members = true;
+    let _second = world.start_host();
+    world.pass(5).await;
+    assert_eq!(host.status().streams[0].rebalances, 2);
+    assert_eq!(host.status().not_ready, [""; 0]);
+    world.pass(10).await;
+    assert_waits_for(&host, "consumer group");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_view_whose_insert_hangs_is_waiting() {
     let (mut world, host) = healthy_host().await;
     world.sink.with_table("v", |table| table.hangs = true);
