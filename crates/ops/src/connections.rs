@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
-use weirhouse_clickhouse::Server;
+use weirhouse_clickhouse::{Server, TableName};
 use weirhouse_runtime::prepare::{LostColumns, Prepared};
 use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
@@ -57,6 +57,17 @@ impl Connections {
             .as_ref()
             .expect("it is taken only by `drop`")
             .block_on(future)
+    }
+
+    /// `None` if no host has created it yet.
+    pub(crate) fn find_dead_letter_table(
+        &self,
+    ) -> Result<Option<TableName>, weirhouse_clickhouse::Error> {
+        match self.wait(self.server.table(&self.host.config.dead_letter_table)) {
+            Ok(table) => Ok(Some(table.name)),
+            Err(error) if error.is_missing_table() => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
     /// Prepares a stream, and refuses it for any fault.

@@ -29,7 +29,6 @@ impl Topic {
 
 #[derive(Clone, Debug)]
 pub struct GroupMember {
-    pub id: String,
     pub host: String,
     pub client_id: String,
     pub partitions: Vec<TopicPartition>,
@@ -88,7 +87,6 @@ unsafe fn read_member(member: *const rd::rd_kafka_MemberDescription_t) -> GroupM
             rd::rd_kafka_MemberDescription_assignment(member),
         );
         GroupMember {
-            id: text(rd::rd_kafka_MemberDescription_consumer_id(member)),
             host: text(rd::rd_kafka_MemberDescription_host(member))
                 .trim_start_matches('/')
                 .into(),

@@ -232,8 +232,12 @@ impl Host {
         let Some((start, partitions)) = self.locates.pop() else {
             return false;
         };
-        let answered = partitions.iter().filter(|_| !world.fault(10));
-        let offsets = answered.map(|partition| (*partition, 0)).collect();
+        let mut offsets = BTreeMap::new();
+        for partition in &partitions {
+            if !world.fault(10) {
+                offsets.insert(*partition, 0);
+            }
+        }
         self.ledger
             .handle_located(world.now, start, &partitions, &offsets);
         true

@@ -44,13 +44,8 @@ pub fn list(
     view: Option<&str>,
     limit: u32,
 ) -> Result<Vec<LetterGroup>, Error> {
-    let table = match connections.wait(
-        connections
-            .server
-            .table(&connections.host.config.dead_letter_table),
-    ) {
-        Err(error) if error.is_missing_table() => return Ok(Vec::new()),
-        table => table?.name,
+    let Some(table) = connections.find_dead_letter_table()? else {
+        return Ok(Vec::new());
     };
     let streams = Vec::from_iter(streams.iter().map(|name| quote_text(name))).join(", ");
     let is_missed = match view {

@@ -44,7 +44,8 @@ fn targets(
     connections: &Connections,
     stream: &StreamConfig,
 ) -> Result<Vec<Target>, weirhouse_clickhouse::Error> {
-    let (server, mut targets) = (&connections.server, Vec::new());
+    let server = &connections.server;
+    let mut targets = Vec::new();
     for (view, name) in stream
         .views
         .iter()
@@ -87,13 +88,8 @@ fn letters(
     connections: &Connections,
     stream: &StreamConfig,
 ) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
-    let table = match connections.wait(
-        connections
-            .server
-            .table(&connections.host.config.dead_letter_table),
-    ) {
-        Err(error) if error.is_missing_table() => return Ok(Vec::new()),
-        table => table?.name,
+    let Some(table) = connections.find_dead_letter_table()? else {
+        return Ok(Vec::new());
     };
     let views = stream
         .views

@@ -66,7 +66,7 @@ impl<J> JobQueue<J> {
     }
 
     /// How many turns can run at once.
-    pub fn most_turns(&self) -> usize {
+    fn most_turns(&self) -> usize {
         MOST_TURNS_FOR_EACH_WORKER * self.workers
     }
 

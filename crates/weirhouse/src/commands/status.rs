@@ -105,7 +105,8 @@ fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> Strin
     ));
     for view in views {
         if let Some(trouble) = &view.trouble {
-            let (state, place) = (view.state.name(), place(trouble));
+            let state = view.state.name();
+            let place = place(trouble);
             lines.push(format!(
                 "\n  {} is {state}{place}; at {}: {}",
                 view.name,

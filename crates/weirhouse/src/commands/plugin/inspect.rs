@@ -85,7 +85,8 @@ pub fn run(path: &Path, Arguments { file, with, json }: &Arguments) -> Result<()
             else {
                 continue;
             };
-            let (source, name) = (config.columns(at, &sandbox)?, format!("view {}", view.name));
+            let source = config.columns(at, &sandbox)?;
+            let name = format!("view {}", view.name);
             let declared = sandbox
                 .load(own)
                 .and_then(|plugin| plugin.declare(with.as_ref().unwrap_or(&view.config), &source));
