@@ -57,6 +57,37 @@ fn two_hundred_streams_run_on_default_settings_within_the_bound_and_six_threads_
 }
 
 #[test]
+fn a_hundred_streams_that_all_have_a_backlog_stay_within_the_bound() {
+    const STREAMS: usize = 100;
+    const MESSAGES_EACH: usize = 8000;
+    let rig = Rig::new(1);
+    rig.table("v", "text String");
+    let topics = create_topics(&rig, STREAMS);
+    let streams = topics
+        .iter()
+        .map(|topic| stream(topic, topic, topic) + "format = 'raw'\n");
+    rig.config(&String::from_iter(streams));
+    let producer = rig
+        .brokers
+        .producer(&[("compression.type", "lz4")])
+        .unwrap();
+    let text = "a line of text. ".repeat(64);
+    for topic in &topics {
+        for _ in 0..MESSAGES_EACH {
+            producer
+                .send(BaseRecord::to(topic).payload(text.as_bytes()))
+                .unwrap();
+        }
+    }
+    producer.flush().unwrap();
+
+    let host = rig.start();
+    rig.wait_for_rows("v", STREAMS * MESSAGES_EACH);
+    assert_eq!(rig.count("v"), STREAMS * MESSAGES_EACH);
+    assert_within_bound(&host);
+}
+
+#[test]
 fn more_streams_than_clients_read_one_partition_in_turns() {
     const STREAMS: usize = 12;
     let rig = Rig::new(1);

@@ -18,7 +18,9 @@ mod statistics;
 pub use cluster::{Cluster, Retention};
 pub use error::Error;
 pub use fetch::{FetchClient, FetchQueue};
-pub use ffi::{Fetched, GroupMember, Received, Record, Topic, Waker};
+pub use ffi::{
+    Fetched, GroupMember, Received, Record, Topic, Waker, expect_members, when_threads_are_many,
+};
 pub use member::{GroupEvent, Member};
 pub use properties::{
     FetchOptions, LARGEST_FETCH, MESSAGE_OVERHEAD, Settings, check_property, queue_bytes,

@@ -1,6 +1,7 @@
 //! The `weirhouse` command.
 
 mod admin;
+mod allocator;
 mod commands;
 mod config;
 mod log;
@@ -10,10 +11,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use log::{Log, LogFormat};
-
-/// It also replaces `malloc` for librdkafka, which allocates on one thread and frees on another for every message.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -71,6 +68,7 @@ fn main() -> ExitCode {
         log_format,
         command,
     } = Cli::parse();
+    weirhouse_kafka::when_threads_are_many(allocator::return_freed_memory_early);
     let log = match &command {
         Command::Run(_) => Log::start_for_host(log_format),
         Command::Try(_) => Log::start_for_command(log_format, "info,plugin=debug"),

@@ -22,6 +22,7 @@ pub use queue::Waker;
 pub(crate) use queue::{Event, Queue};
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
+pub use threads::{expect_members, when_threads_are_many};
 use weirhouse_model::{TopicName, TopicPartition};
 
 use crate::Error;

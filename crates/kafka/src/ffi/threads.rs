@@ -5,15 +5,38 @@
 //! a thread. So a process gives up huge pages once it has many such threads.
 
 use std::ffi::{c_char, c_void};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 const MOST_THREADS_ON_HUGE_PAGES: usize = 40;
+/// With one broker.
+const FEWEST_THREADS_OF_MEMBER: usize = 4;
 
 /// Of all clients in the process.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
+static WHEN_THREADS_ARE_MANY: OnceLock<fn()> = OnceLock::new();
+
+/// Has the program's own way to save memory called when huge pages are given up. Only the first call counts.
+pub fn when_threads_are_many(save_memory: fn()) {
+    WHEN_THREADS_ARE_MANY.get_or_init(|| save_memory);
+}
+
+/// Gives up huge pages now if this many members will lead to it, since those that are in use by then stay.
+pub fn expect_members(count: usize) {
+    if count * FEWEST_THREADS_OF_MEMBER > MOST_THREADS_ON_HUGE_PAGES {
+        save_memory();
+    }
+}
+
+fn save_memory() {
+    disable_huge_pages();
+    if let Some(of_program) = WHEN_THREADS_ARE_MANY.get() {
+        of_program();
+    }
+}
 
 pub(super) unsafe extern "C" fn on_thread_start(
     _client: *mut rd::rd_kafka_t,
@@ -22,7 +45,7 @@ pub(super) unsafe extern "C" fn on_thread_start(
     _opaque: *mut c_void,
 ) -> Code {
     if THREADS.fetch_add(1, Ordering::Relaxed) == MOST_THREADS_ON_HUGE_PAGES {
-        disable_huge_pages();
+        save_memory();
     }
     Code::RD_KAFKA_RESP_ERR_NO_ERROR
 }

@@ -61,6 +61,7 @@ pub fn run(path: &Path, arguments: &Arguments, dropped_lines: DroppedLines) -> R
     }
     let mut stamps = Stamps::of([&path.into()]);
     let config = Config::load(path)?;
+    weirhouse_kafka::expect_members(config.streams.len());
     stamps.include(&config.files);
     let connections = config.connect()?;
     let (sender, signals) = unbounded_channel();

@@ -70,14 +70,16 @@ pub struct Target {
     json: bool,
 }
 
-fn time_or_offset(text: &str) -> Result<RewindTarget, String> {
-    match text.parse::<u64>().map(i64::try_from) {
-        Ok(Ok(offset)) => Ok(RewindTarget::Offset(offset)),
-        _ => text
-            .parse()
-            .map(|StartPoint(start)| RewindTarget::Position(start))
-            .map_err(|cause| format!("{cause}, or an offset")),
+#[derive(Debug, thiserror::Error)]
+#[error("expected \"earliest\", \"latest\", a time such as \"2026-01-05T00:00:00Z\", or an offset")]
+struct NotTimeOrOffset;
+
+fn time_or_offset(text: &str) -> Result<RewindTarget, NotTimeOrOffset> {
+    if let Ok(offset @ 0..) = text.parse::<i64>() {
+        return Ok(RewindTarget::Offset(offset));
     }
+    let StartPoint(start) = text.parse().map_err(|_| NotTimeOrOffset)?;
+    Ok(RewindTarget::Position(start))
 }
 
 impl Target {

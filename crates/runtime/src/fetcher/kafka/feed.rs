@@ -11,6 +11,7 @@ use super::clients::{ClientId, Clients};
 use super::partition::PartitionQueue;
 use super::probe::Sample;
 use super::sizes::FetchSizes;
+use super::turn::Turn;
 use crate::budget::Account;
 use crate::fetcher::{Delivery, Subscription};
 
@@ -21,9 +22,7 @@ const COPY_OVERHEAD: usize = 64;
 
 struct Entry {
     queue: PartitionQueue,
-    client: Option<ClientId>,
-    /// Whether its topic was split between two clients when it got this one.
-    is_split: bool,
+    placement: Option<Placement>,
     /// Since when it has had its client, or has been without one.
     since: Time,
 }
@@ -40,9 +39,8 @@ pub(super) struct PartitionView {
 #[derive(Clone, Copy)]
 pub(super) struct Placement {
     pub client: ClientId,
+    /// Whether its topic was split between two clients when it got this one.
     pub is_split: bool,
-    /// About how many partitions the client will read, if it is new.
-    pub partition_count: usize,
 }
 
 /// Messages that were delivered, for the measuring of their topic.
@@ -72,7 +70,8 @@ pub(super) struct FeedState {
     flush_at: Option<Time>,
     /// Since when it has had messages in its queues and no room to take them.
     blocked_since: Option<Time>,
-    /// It was made to give up its clients, and gets none until it has used up what it has.
+    turn: Turn,
+    /// It was made to give up its clients, and gets no turn until it has used up what it has.
     is_suspended: bool,
     /// Some partition may be without a client.
     needs_clients: bool,
@@ -91,6 +90,7 @@ impl FeedState {
             average_message_bytes: FIRST_MESSAGE_BYTES,
             flush_at: None,
             blocked_since: None,
+            turn: Turn::NotNeeded,
             is_suspended: false,
             needs_clients: false,
             delivered: Vec::new(),
@@ -110,11 +110,13 @@ impl FeedState {
             subscription.partition,
             Entry {
                 queue,
-                client: None,
-                is_split: false,
+                placement: None,
                 since: now,
             },
         );
+        if self.turn == Turn::NotNeeded {
+            self.turn = Turn::Waiting { since: now };
+        }
         self.needs_clients = true;
     }
 
@@ -134,7 +136,7 @@ impl FeedState {
             return;
         };
         entry.queue.set_limit(limit);
-        self.needs_clients |= entry.client.is_none();
+        self.needs_clients |= entry.placement.is_none();
         if !entry.queue.wants_messages() {
             entry.queue.flush();
             self.after_receiving(now, partition, clients);
@@ -177,16 +179,36 @@ impl FeedState {
         self.needs_clients
     }
 
+    pub fn is_waiting_for_turn(&self) -> bool {
+        matches!(self.turn, Turn::Waiting { .. })
+    }
+
+    /// Gives up its turn if it has caught up. Returns `None` if it waits for one and could not use it yet.
+    pub fn review_turn(&mut self) -> Option<Turn> {
+        match self.turn {
+            Turn::Reading { .. } if !self.is_behind() => self.turn = Turn::NotNeeded,
+            Turn::Waiting { .. } if self.is_suspended && self.account.holds_messages() => {
+                return None;
+            }
+            _ => {}
+        }
+        Some(self.turn)
+    }
+
+    pub fn begin_turn(&mut self, now: Time) {
+        self.turn = Turn::Reading { since: now };
+        self.is_suspended = false;
+    }
+
     /// The partitions that are to be read now and have no client.
     pub fn partitions_without_client(&mut self) -> Vec<PartitionView> {
-        if self.is_suspended && self.account.holds_messages() {
+        if self.is_waiting_for_turn() {
             return Vec::new();
         }
-        self.is_suspended = false;
         let waiting = self
             .partitions
             .iter()
-            .filter(|(_, entry)| entry.client.is_none() && entry.queue.wants_messages());
+            .filter(|(_, entry)| entry.placement.is_none() && entry.queue.wants_messages());
         let waiting: Vec<_> = waiting
             .map(|(partition, entry)| entry.view(*partition))
             .collect();
@@ -201,34 +223,33 @@ impl FeedState {
         fetch_bytes: usize,
     ) -> Option<PartitionView> {
         let entry = self.partitions.get(&partition)?;
-        (entry.client?.fetch_bytes == fetch_bytes).then(|| entry.view(partition))
+        (entry.client()?.fetch_bytes == fetch_bytes).then(|| entry.view(partition))
     }
 
+    /// `partition_count` is about how many partitions the client will read, if it is new.
     pub fn start_on(
         &mut self,
         now: Time,
         partition: TopicPartition,
         placement: Placement,
+        partition_count: usize,
         clients: &mut Clients,
     ) {
         let id = placement.client;
         let Some(entry) = self.partitions.get_mut(&partition) else {
             return;
         };
-        let started = clients
-            .open(now, id, placement.partition_count)
-            .and_then(|client| {
-                let queue = self
-                    .queues
-                    .entry(id)
-                    .or_insert_with(|| client.new_queue(self.waker.clone()));
-                client.start(partition, entry.queue.fetch_offset(), queue)
-            });
+        let started = clients.open(now, id, partition_count).and_then(|client| {
+            let queue = self
+                .queues
+                .entry(id)
+                .or_insert_with(|| client.new_queue(self.waker.clone()));
+            client.start(partition, entry.queue.fetch_offset(), queue)
+        });
         match started {
             Ok(()) => {
                 entry.queue.note_started();
-                entry.client = Some(id);
-                entry.is_split = placement.is_split;
+                entry.placement = Some(placement);
                 entry.since = now;
             }
             Err(error) => {
@@ -241,9 +262,9 @@ impl FeedState {
     /// The partition keeps its place, and goes on when it next has a client.
     pub fn release_client(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
         if let Some(entry) = self.partitions.get_mut(&partition)
-            && let Some(client) = entry.client.take()
+            && let Some(placement) = entry.placement.take()
         {
-            clients.stop(client, partition);
+            clients.stop(placement.client, partition);
             entry.since = now;
             self.needs_clients = true;
         }
@@ -261,9 +282,9 @@ impl FeedState {
     pub fn follow_sizes(&mut self, now: Time, sizes: &FetchSizes, clients: &mut Clients) {
         let mut misplaced = Vec::new();
         for (partition, entry) in &self.partitions {
-            if let Some(client) = entry.client
-                && (client.fetch_bytes != sizes.fetch_bytes(partition.topic)
-                    || entry.is_split != sizes.is_split(partition.topic))
+            if let Some(placement) = entry.placement
+                && (placement.client.fetch_bytes != sizes.fetch_bytes(partition.topic)
+                    || placement.is_split != sizes.is_split(partition.topic))
             {
                 misplaced.push(*partition);
             }
@@ -274,17 +295,19 @@ impl FeedState {
         self.drop_unused_queues();
     }
 
-    /// Frees what librdkafka has fetched ahead for it.
+    /// Frees what librdkafka has fetched ahead for it, and has it wait for its next turn.
     pub fn suspend(&mut self, now: Time, clients: &mut Clients) {
         self.release_clients(now, clients);
+        self.turn = Turn::Waiting { since: now };
         self.is_suspended = true;
+        self.needs_clients = true;
     }
 
     pub fn drop_unused_queues(&mut self) {
         self.queues.retain(|id, _| {
             self.partitions
                 .values()
-                .any(|entry| entry.client == Some(*id))
+                .any(|entry| entry.client() == Some(*id))
         });
         if self.queues.is_empty() {
             self.blocked_since = None;
@@ -354,7 +377,7 @@ impl FeedState {
                 bytes += record.size() + COPY_OVERHEAD;
             }
             if let Some(entry) = &mut current
-                && entry.client == Some(id)
+                && entry.client() == Some(id)
             {
                 entry.queue.receive(now, fetched);
             }
@@ -424,6 +447,10 @@ impl FeedState {
 }
 
 impl Entry {
+    fn client(&self) -> Option<ClientId> {
+        Some(self.placement?.client)
+    }
+
     fn view(&self, partition: TopicPartition) -> PartitionView {
         PartitionView {
             partition,

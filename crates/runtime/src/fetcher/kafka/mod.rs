@@ -11,6 +11,7 @@ mod placement;
 mod probe;
 mod sizes;
 mod thread;
+mod turn;
 
 use std::sync::{Arc, Mutex, PoisonError};
 

@@ -8,10 +8,11 @@ use weirhouse_ledger::Time;
 use super::clients::{CLIENTS_FOR_EACH_SIZE, Clients};
 use super::feed::{FeedState, PartitionView, Placement};
 use super::sizes::FetchSizes;
+use super::turn::change_turns;
 use crate::fetcher::FeedId;
 
 /// How long a feed that is still reading keeps a partition's client while another waits for it.
-const TURN: Duration = Duration::from_secs(1);
+const CLIENT_KEPT: Duration = Duration::from_secs(1);
 
 pub(super) type Feeds = BTreeMap<FeedId, FeedState>;
 
@@ -22,13 +23,35 @@ pub(super) fn feeds_that_may_fetch(feeds: &Feeds) -> usize {
         .values()
         .filter(|feed| feed.partition_count() > 0)
         .count();
-    let behind = feeds.values().filter(|feed| feed.is_behind()).count();
+    let behind = feeds
+        .values()
+        .filter(|feed| feed.is_behind() && !feed.is_waiting_for_turn())
+        .count();
     behind.max(open.min(CLIENTS_FOR_EACH_SIZE))
+}
+
+/// Chooses which of the feeds with a backlog read now.
+pub(super) fn give_turns(now: Time, feeds: &mut Feeds, clients: &mut Clients, allowance: usize) {
+    let mut turns = Vec::new();
+    for (id, feed) in feeds.iter_mut() {
+        if let Some(turn) = feed.review_turn() {
+            turns.push((*id, turn));
+        }
+    }
+    let changes = change_turns(now, &turns, allowance);
+    for (id, feed) in feeds {
+        if changes.ending.contains(id) {
+            feed.suspend(now, clients);
+        }
+        if changes.beginning.contains(id) {
+            feed.begin_turn(now);
+        }
+    }
 }
 
 /// Gives a client to each partition that needs one, the longest waiting first.
 ///
-/// If more feeds read a partition than there are clients, they take turns.
+/// If more feeds read a partition than there are clients, they pass them round.
 pub(super) fn place_partitions(
     now: Time,
     feeds: &mut Feeds,
@@ -60,7 +83,7 @@ pub(super) fn place_partitions(
             })
         };
         if choose(feeds, clients).is_none()
-            && let Some(holder) = feed_whose_turn_is_over(now, feeds, &waiter, fetch_bytes)
+            && let Some(holder) = feed_to_take_client_from(now, feeds, &waiter, fetch_bytes)
             && let Some(holder) = feeds.get_mut(&holder)
         {
             holder.release_client(now, partition, clients);
@@ -68,17 +91,13 @@ pub(super) fn place_partitions(
         if let Some(client) = choose(feeds, clients)
             && let Some(feed) = feeds.get_mut(&id)
         {
-            let placement = Placement {
-                client,
-                is_split,
-                partition_count,
-            };
-            feed.start_on(now, partition, placement, clients);
+            let placement = Placement { client, is_split };
+            feed.start_on(now, partition, placement, partition_count, clients);
         }
     }
 }
 
-fn feed_whose_turn_is_over(
+fn feed_to_take_client_from(
     now: Time,
     feeds: &Feeds,
     waiter: &PartitionView,
@@ -88,7 +107,7 @@ fn feed_whose_turn_is_over(
         .iter()
         .filter_map(|(id, feed)| Some((*id, feed.partition_on(waiter.partition, fetch_bytes)?)));
     let holders: Vec<(FeedId, PartitionView)> = holders.collect();
-    // A feed at the partition's end needs no turn while another watches that end, and has seen nothing new.
+    // A feed at the partition's end needs no client while another watches that end, and has seen nothing new.
     let watches_same_end =
         |holder: &PartitionView| holder.is_at_end && holder.next_offset <= waiter.next_offset;
     if waiter.is_at_end && holders.iter().any(|(_, holder)| watches_same_end(holder)) {
@@ -96,7 +115,7 @@ fn feed_whose_turn_is_over(
     }
     let finished = holders
         .iter()
-        .filter(|(_, holder)| holder.is_at_end || now >= holder.since + TURN);
+        .filter(|(_, holder)| holder.is_at_end || now >= holder.since + CLIENT_KEPT);
     finished
         .min_by_key(|(_, holder)| holder.since)
         .map(|(id, _)| *id)

@@ -11,7 +11,9 @@ use weirhouse_model::TopicName;
 
 use super::clients::Clients;
 use super::feed::FeedState;
-use super::placement::{Feeds, feeds_that_may_fetch, place_partitions, suspend_blocked_feeds};
+use super::placement::{
+    Feeds, feeds_that_may_fetch, give_turns, place_partitions, suspend_blocked_feeds,
+};
 use super::probe::{self, Sample};
 use super::sizes::FetchSizes;
 use crate::fetcher::{FeedCommand, FeedId, FetchHealth};
@@ -143,7 +145,8 @@ impl FetchThread {
     fn record_measurement(&mut self, topic: TopicName, expansion: Option<f64>) {
         let now = self.clock.now();
         self.sizes.topic(now, topic).finish_measurement(expansion);
-        self.share_allowance(now);
+        self.sizes
+            .share_between(now, feeds_that_may_fetch(&self.feeds));
         self.follow_sizes(now);
         let fetch_bytes = self.sizes.fetch_bytes(topic);
         tracing::debug!(%topic, expansion, fetch_bytes, "measured a topic's compression");
@@ -187,6 +190,8 @@ impl FetchThread {
             self.sizes.allowance(),
         );
         if now >= self.place_at && self.feeds.values().any(FeedState::needs_clients) {
+            let allowance = self.sizes.allowance();
+            give_turns(now, &mut self.feeds, &mut self.clients, allowance);
             self.share_allowance(now);
             place_partitions(now, &mut self.feeds, &mut self.clients, &self.sizes);
             self.place_at = now + PLACEMENT_EVERY;
