@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 
 use crate::process::run;
+use crate::versions::KafkaVersion;
 
 const WASM: &str = "wasm32-unknown-unknown";
 /// conda-forge has the compiler and the wasm library at this version.
@@ -104,18 +105,70 @@ pub fn node_tools() -> Result<PathBuf> {
     Ok(folder?.join("node_modules/.bin"))
 }
 
-/// The folder of Apache Kafka's jars.
-pub fn kafka_jars() -> Result<PathBuf> {
+/// A folder with these Maven artifacts, each as `group:artifact:version`, and all that they need.
+fn jars(name: &str, artifacts: &[&str]) -> Result<PathBuf> {
     anyhow::ensure!(is_installed("java"), "Java 17 or later is not installed");
-    cached("kafka-jars", include_str!("../kafka-pom.xml"), |folder| {
+    let mut dependencies = String::new();
+    for artifact in artifacts {
+        dependencies += "<dependency>";
+        for (tag, value) in ["groupId", "artifactId", "version"]
+            .iter()
+            .zip(artifact.split(':'))
+        {
+            dependencies += &format!("<{tag}>{value}</{tag}>");
+        }
+        dependencies += "</dependency>";
+    }
+    let pom = format!(
+        "<project><modelVersion>4.0.0</modelVersion><groupId>weirhouse</groupId><artifactId>{name}</artifactId>\
+         <version>1</version><dependencies>{dependencies}</dependencies></project>"
+    );
+    cached(name, &pom, |folder| {
         anyhow::ensure!(is_installed("mvn"), "Maven is not installed");
         let _ = std::fs::remove_dir_all(folder);
-        let into = format!("-DoutputDirectory={}", folder.display());
+        std::fs::create_dir_all(folder)?;
+        std::fs::write(folder.join("pom.xml"), &pom)?;
         run(installer("mvn")
-            .args(["-q", "-B", "-f"])
-            .arg(root().join("crates/xtask/kafka-pom.xml"))
-            .args(["dependency:copy-dependencies", &into]))
+            .args([
+                "-q",
+                "-B",
+                "dependency:copy-dependencies",
+                "-DoutputDirectory=.",
+            ])
+            .current_dir(folder))
     })
+}
+
+pub fn kafka_jars() -> Result<PathBuf> {
+    let release = KafkaVersion::chosen()?.release();
+    let broker = format!("org.apache.kafka:kafka_2.13:{release}");
+    jars(
+        &format!("kafka-{release}"),
+        &[&broker, "org.slf4j:slf4j-simple:1.7.36"],
+    )
+}
+
+pub fn zookeeper_jars() -> Result<PathBuf> {
+    let artifacts = [
+        "org.apache.zookeeper:zookeeper:3.9.3",
+        "io.dropwizard.metrics:metrics-core:4.1.12.1",
+        "org.xerial.snappy:snappy-java:1.1.10.5",
+    ];
+    jars("zookeeper", &artifacts)
+}
+
+/// Runs a class of these jars, tuned to start quickly.
+pub fn java(jars: &Path, main: &str) -> Command {
+    let mut command = Command::new("java");
+    command.args([
+        "-Xmx1g",
+        "-XX:+UseSerialGC",
+        "-XX:TieredStopAtLevel=1",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+        "-cp",
+    ]);
+    command.arg(jars.join("*")).arg(main);
+    command
 }
 
 /// A `bin` folder with a Rust that can build for wasm, or `None` if the one on PATH can.

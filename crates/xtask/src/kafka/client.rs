@@ -1,6 +1,5 @@
-//! Apache Kafka on loopback, librdkafka's built-in broker in its place, and a small client.
+//! A small client, for what the tests do to Kafka.
 
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
@@ -10,190 +9,19 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
-use tempfile::TempDir;
 
-use crate::built_in::BuiltIn;
-use crate::process::{Process, free_ports, run, wait_for};
-use crate::tools;
+use crate::process::wait_for;
 
 const TIMEOUT: Duration = Duration::from_secs(120);
-
-/// One KRaft node.
-pub struct Kafka {
-    pub process: Process,
-    port: u16,
-    folder: TempDir,
-}
-
-/// A further way in to a broker.
-pub struct Listener {
-    pub name: &'static str,
-    pub port: u16,
-    /// Where clients are told to connect.
-    pub advertised_port: u16,
-}
-
-impl Listener {
-    pub fn direct(name: &'static str, port: u16) -> Self {
-        Self {
-            name,
-            port,
-            advertised_port: port,
-        }
-    }
-}
-
-fn java(main: &str) -> Result<Command> {
-    let mut command = Command::new("java");
-    command.args([
-        "-Xmx1g",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        "-cp",
-    ]);
-    command.arg(tools::kafka_jars()?.join("*")).arg(main);
-    Ok(command)
-}
-
-impl Kafka {
-    pub fn start() -> Result<Self> {
-        Self::with(&[], "", &[])
-    }
-
-    /// With more listeners, more properties, and more arguments for formatting its storage.
-    pub fn with(listeners: &[Listener], more: &str, format: &[String]) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let port = free_ports()?;
-        let mut bound = String::new();
-        let mut advertised = String::new();
-        for listener in listeners {
-            bound += &format!(",{}://127.0.0.1:{}", listener.name, listener.port);
-            advertised += &format!(
-                ",{}://localhost:{}",
-                listener.name, listener.advertised_port
-            );
-        }
-        let (controller, data) = (port + 1, folder.path().join("data"));
-        let properties = format!(
-            "process.roles=broker,controller\nnode.id=1\ncontroller.quorum.voters=1@127.0.0.1:{controller}\n\
-             listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller}{bound}\ncontroller.listener.names=CONTROLLER\n\
-             advertised.listeners=PLAINTEXT://127.0.0.1:{port}{advertised}\nlog.dirs={}\nauto.create.topics.enable=false\n\
-             offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
-             transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\ntransaction.state.log.num.partitions=1\n\
-             group.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
-             group.consumer.min.session.timeout.ms=3000\ngroup.consumer.session.timeout.ms=3000\n\
-             group.consumer.min.heartbeat.interval.ms=300\ngroup.consumer.heartbeat.interval.ms=300\n\
-             message.max.bytes=33554432\nlog.cleaner.backoff.ms=500\nlog.cleaner.dedupe.buffer.size=8388608\n\
-             log.index.size.max.bytes=1048576\n{more}",
-            data.display()
-        );
-        Self::format_and_launch(folder, port, &properties, format)
-    }
-
-    /// Starts a second broker in this node's cluster, with the id 2.
-    pub fn add_broker(&self) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let port = free_ports()?;
-        let properties = format!(
-            "process.roles=broker\nnode.id=2\ncontroller.quorum.voters=1@127.0.0.1:{}\ncontroller.listener.names=CONTROLLER\n\
-             listeners=PLAINTEXT://127.0.0.1:{port}\nlog.dirs={}\nauto.create.topics.enable=false\n\
-             log.cleaner.dedupe.buffer.size=8388608\n",
-            self.port + 1,
-            folder.path().join("data").display()
-        );
-        Self::format_and_launch(folder, port, &properties, &[])
-    }
-
-    fn format_and_launch(
-        folder: TempDir,
-        port: u16,
-        properties: &str,
-        format: &[String],
-    ) -> Result<Self> {
-        let file = folder.path().join("server.properties");
-        std::fs::write(&file, properties)?;
-        run(java("kafka.tools.StorageTool")?
-            .args(["format", "-t", "d2VpcmhvdXNlLXRlc3RzAA", "-c"])
-            .arg(file)
-            .args(format)
-            .stdout(Stdio::null()))?;
-        Ok(Self {
-            process: Self::launch(&folder, port)?,
-            port,
-            folder,
-        })
-    }
-
-    fn launch(folder: &TempDir, port: u16) -> Result<Process> {
-        let mut process = Process::spawn(
-            java("kafka.Kafka")?.arg(folder.path().join("server.properties")),
-            &folder.path().join("output.log"),
-        )?;
-        let client: BaseConsumer = Brokers::new(&format!("127.0.0.1:{port}"))
-            .config()
-            .set("reconnect.backoff.max.ms", "200")
-            .create()?;
-        let is_up = || {
-            client
-                .fetch_metadata(None, Duration::from_secs(1))
-                .is_ok_and(|metadata| !metadata.brokers().is_empty())
-        };
-        wait_for("Kafka to start", || {
-            process.ensure_running().map(|()| is_up())
-        })?;
-        Ok(process)
-    }
-
-    /// Starts it again on the same port and data, after its process has ended.
-    pub fn restart(&mut self) -> Result<()> {
-        self.process = Self::launch(&self.folder, self.port)?;
-        Ok(())
-    }
-
-    pub fn brokers(&self) -> Brokers {
-        Brokers::new(&format!("127.0.0.1:{}", self.port))
-    }
-}
-
-/// Apache Kafka where it can be had, and else librdkafka's built-in broker, which proves no promise.
-pub enum AnyKafka {
-    Real(Kafka),
-    BuiltIn(BuiltIn),
-}
-
-impl AnyKafka {
-    pub fn start(require_real: bool) -> Result<Self> {
-        match tools::kafka_jars() {
-            Ok(_) => Kafka::start().map(Self::Real),
-            Err(error) if require_real => {
-                Err(error.context("Apache Kafka is required, and it needs Java and Maven"))
-            }
-            Err(error) => {
-                eprintln!(
-                    "Apache Kafka needs Java and Maven ({error:#}).\nUsing librdkafka's built-in broker, which is NOT real Kafka."
-                );
-                BuiltIn::start().map(Self::BuiltIn)
-            }
-        }
-    }
-
-    pub fn brokers(&self) -> Brokers {
-        match self {
-            Self::Real(kafka) => kafka.brokers(),
-            Self::BuiltIn(broker) => Brokers {
-                address: broker.address.clone(),
-                built_in: true,
-            },
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct Brokers {
     pub address: String,
     pub built_in: bool,
 }
+
+/// One replica, and three in a cluster of three.
+const BROKERS_DEFAULT: TopicReplication<'_> = TopicReplication::Fixed(-1);
 
 /// Remembers whether any message failed.
 #[derive(Default)]
@@ -314,7 +142,7 @@ impl Brokers {
             return Ok(partitions.min(4));
         }
         let topic = settings.iter().fold(
-            NewTopic::new(name, partitions, TopicReplication::Fixed(1)),
+            NewTopic::new(name, partitions, BROKERS_DEFAULT),
             |topic, (key, value)| topic.set(key, value),
         );
         let mut results =
