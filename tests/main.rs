@@ -3,6 +3,7 @@
 //! They use the services at KAFKA_BROKERS and CLICKHOUSE_URL, which `cargo xtask test` sets, or else start their own.
 
 mod built_in;
+mod cluster_rig;
 mod config;
 mod formats;
 mod mishaps;
@@ -16,7 +17,10 @@ mod values;
 /// These test a promise, or need what librdkafka's built-in broker lacks.
 mod on_real_kafka {
     mod admin;
+    mod changed_tables;
     mod clicks;
+    mod cluster_checks;
+    mod cluster_tables;
     mod cursors;
     mod doctor;
     mod groups;
@@ -26,7 +30,9 @@ mod on_real_kafka {
     mod isolation;
     mod lives;
     mod memory;
+    mod proxies;
     mod reloads;
+    mod replicas;
     mod restarts;
     mod scale;
     mod security;

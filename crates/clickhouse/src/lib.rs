@@ -1,16 +1,28 @@
-//! Table metadata, Native blocks, inserts and error classes, on the official client.
+//! All that Weirhouse asks of ClickHouse: inserts whose success is proven, failing over, the checks of a
+//! target table, and the tables that it creates.
 
 mod binding;
-mod deduplication;
+mod check;
+mod checked;
+mod create;
+mod doubts;
+mod endpoint;
 mod error;
+mod failover;
 mod native;
+mod pinned;
 mod server;
+mod settings;
 pub mod sql;
 mod table;
 
 pub use binding::Binding;
-pub use deduplication::Deduplication;
+pub use check::{Finding, Hazard, SqlViews, TargetReport, Window};
+pub use checked::CheckedTarget;
+pub use create::{Layout, NewTable, Storage};
+pub use endpoint::Endpoint;
 pub use error::{Error, ErrorKind};
 pub use native::Body;
-pub use server::{Compression, Server, Settings};
+pub use server::Server;
+pub use settings::{Compression, Quorum, Settings, SettingsError};
 pub use table::{Table, TableColumn, TableName};

@@ -1,313 +1,306 @@
-//! The connection to ClickHouse: queries, inserts with pinned settings, and failing over.
+//! The servers of the config, used as one.
 
-use std::collections::HashSet;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
-use clickhouse::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use tokio::sync::Mutex;
+use clickhouse::{RowOwned, RowRead};
+use native_tls::{Certificate, TlsConnector};
 use url::{Host, Url};
 
-use crate::{Body, Error, ErrorKind};
+use crate::doubts::Doubts;
+use crate::endpoint::QUERY_TIMEOUT;
+use crate::failover::{Outcome, on_any_server};
+use crate::pinned::Pinned;
+use crate::{
+    Body, CheckedTarget, Compression, Endpoint, Error, ErrorKind, Settings, SettingsError,
+};
 
-/// What a user's profile must not change, since delivery rests on it. `docs/delivery.md` says why.
-const PINNED: [(&str, &str); 21] = [
-    ("async_insert", "0"),
-    ("wait_for_async_insert", "1"),
-    ("insert_deduplicate", "1"),
-    ("deduplicate_insert", "enable"),
-    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
-    ("materialized_views_ignore_errors", "0"),
-    ("timeout_overflow_mode", "throw"),
-    ("use_strict_insert_block_limits", "0"),
-    ("input_format_max_block_wait_ms", "0"),
-    ("max_insert_threads", "1"),
-    ("min_insert_block_size_rows", "1048449"),
-    ("min_insert_block_size_bytes", "268402944"),
-    ("distributed_foreground_insert", "1"),
-    ("insert_distributed_sync", "1"),
-    ("send_progress_in_http_headers", "0"),
-    ("input_format_native_allow_types_conversion", "0"),
-    ("input_format_skip_unknown_fields", "0"),
-    ("input_format_null_as_default", "1"),
-    ("input_format_try_infer_dates", "0"),
-    ("input_format_try_infer_datetimes", "0"),
-    ("max_partitions_per_insert_block", "0"),
-];
-const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Compression {
-    /// LZ4, except on loopback, where it costs both sides more CPU than it saves.
-    #[default]
-    Auto,
-    Lz4,
-    None,
-}
-
-/// Has no `Debug`, because it holds a password.
-#[derive(Clone, PartialEq)]
-pub struct Settings {
-    pub urls: Vec<String>,
-    pub database: String,
-    pub user: String,
-    pub password: String,
-    pub ca_file: Option<PathBuf>,
-    pub compression: Compression,
-    pub insert_timeout: Duration,
-}
-
-struct Endpoint {
-    client: Client,
-    /// Without credentials.
-    name: String,
-    /// The pinned settings that it knows. An unknown one would fail the insert.
-    known: Mutex<Option<HashSet<String>>>,
-}
+/// How long a server may be silent before the next is asked as well.
+const PATIENCE: Duration = Duration::from_secs(4);
+/// An insert gets this many times as long as the last one took, so that slow inserts are not all sent twice.
+const INSERT_PATIENCE_FACTOR: u32 = 3;
 
 pub struct Server {
     endpoints: Vec<Endpoint>,
+    /// The index of the endpoint that is tried first.
     current: AtomicUsize,
-    database: String,
-    compress: bool,
-    insert_timeout: Duration,
+    last_insert_millis: AtomicU64,
+    doubts: Doubts,
+    settings: Settings,
+    compresses: bool,
 }
 
-fn tls(settings: &Settings) -> Result<native_tls::TlsConnector, String> {
-    let mut builder = native_tls::TlsConnector::builder();
+fn parse_url(text: &str) -> Result<Url, SettingsError> {
+    let url = Url::parse(text).map_err(|_| SettingsError::NotHttp)?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(SettingsError::NotHttp);
+    }
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        return Err(SettingsError::CredentialsInUrl);
+    }
+    Ok(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        name => name == Some(Host::Domain("localhost")),
+    }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<Certificate>, SettingsError> {
+    let pem = std::fs::read(path).map_err(|cause| SettingsError::UnreadableCaFile {
+        path: path.into(),
+        cause,
+    })?;
+    match Certificate::stack_from_pem(&pem) {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(SettingsError::NoCertificate(path.into())),
+    }
+}
+
+fn tls_connector(settings: &Settings) -> Result<TlsConnector, SettingsError> {
+    let mut builder = TlsConnector::builder();
     if let Some(path) = &settings.ca_file {
-        let pem = std::fs::read(path)
-            .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let certificates = native_tls::Certificate::stack_from_pem(&pem)
-            .ok()
-            .filter(|all| !all.is_empty());
-        for certificate in
-            certificates.ok_or_else(|| format!("{} holds no PEM certificate", path.display()))?
-        {
+        for certificate in read_certificates(path)? {
             builder.add_root_certificate(certificate);
         }
     }
-    builder.build().map_err(|error| error.to_string())
+    Ok(builder.build()?)
 }
 
 impl Server {
     /// Connects to nothing yet.
-    pub fn new(settings: &Settings) -> Result<Self, String> {
-        let mut http = HttpConnector::new();
-        http.enforce_http(false);
-        http.set_nodelay(true);
-        http.set_keepalive(Some(Duration::from_secs(60)));
-        http.set_connect_timeout(Some(Duration::from_secs(5)));
-        let mut pool =
-            hyper_util::client::legacy::Client::builder(hyper_util::rt::TokioExecutor::new());
-        // Below the server's own keep-alive, so that no request meets a closing connection.
-        pool.pool_idle_timeout(Duration::from_secs(2));
-        let (mut endpoints, mut remote) = (Vec::new(), false);
-        // Made for the first URL that needs it, since reading the system's certificates costs about 50 ms.
-        let mut https = None;
-        for text in &settings.urls {
-            let url = Url::parse(text)
-                .ok()
-                .filter(|url| matches!(url.scheme(), "http" | "https"));
-            let url = url.ok_or(
-                "a ClickHouse URL is that of its HTTP interface, such as http://127.0.0.1:8123",
-            )?;
-            if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-                return Err(
-                    "a ClickHouse URL takes no credentials or query; use `user`, `password` and `database`".into()
-                );
-            }
-            remote |= match url.host() {
-                Some(Host::Ipv4(address)) => !address.is_loopback(),
-                Some(Host::Ipv6(address)) => !address.is_loopback(),
-                name => name != Some(Host::Domain("localhost")),
-            };
-            if url.scheme() == "https" && https.is_none() {
-                https = Some(hyper_tls::HttpsConnector::from((
-                    http.clone(),
-                    tls(settings)?.into(),
-                )));
-            }
-            // The HTTPS connector also serves plain URLs.
-            let client = match &https {
-                Some(https) => Client::with_http_client(pool.build(https.clone())),
-                None => Client::with_http_client(pool.build(http.clone())),
-            };
-            let client = client
-                .with_url(url.as_str())
-                .with_database(&settings.database)
-                .with_user(&settings.user)
-                .with_password(&settings.password)
-                .with_compression(clickhouse::Compression::None)
-                .with_product_info("weirhouse", env!("CARGO_PKG_VERSION"));
-            endpoints.push(Endpoint {
-                client,
-                name: url.into(),
-                known: Mutex::default(),
-            });
+    pub fn new(settings: &Settings) -> Result<Self, SettingsError> {
+        let urls: Vec<Url> = settings
+            .urls
+            .iter()
+            .map(|text| parse_url(text))
+            .collect::<Result<_, _>>()?;
+        if urls.is_empty() {
+            return Err(SettingsError::NoUrl);
         }
-        if endpoints.is_empty() {
-            return Err("give at least one ClickHouse URL".into());
+        let compresses = match settings.compression {
+            Compression::Auto => !urls.iter().all(is_loopback),
+            Compression::Lz4 => true,
+            Compression::None => false,
+        };
+        let mut tls = None;
+        if urls.iter().any(|url| url.scheme() == "https") {
+            tls = Some(tls_connector(settings)?);
         }
-        let compress = settings.compression == Compression::Lz4
-            || (settings.compression == Compression::Auto && remote);
-        let (database, insert_timeout) = (settings.database.clone(), settings.insert_timeout);
+        let endpoints = urls
+            .into_iter()
+            .map(|url| Endpoint::new(url, settings, tls.as_ref()));
         Ok(Self {
-            endpoints,
+            endpoints: endpoints.collect::<Result<_, _>>()?,
             current: AtomicUsize::new(0),
-            database,
-            compress,
-            insert_timeout,
+            last_insert_millis: AtomicU64::new(0),
+            doubts: Doubts::default(),
+            settings: settings.clone(),
+            compresses,
         })
     }
 
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub fn database(&self) -> &str {
-        &self.database
+        &self.settings.database
     }
 
     pub fn compresses(&self) -> bool {
-        self.compress
+        self.compresses
     }
 
-    pub fn fails_over(&self) -> bool {
-        self.endpoints.len() > 1
+    pub fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
     }
 
-    /// The server in use, and a way to report how it did.
-    fn endpoint(&self) -> (&Endpoint, impl Fn(&Error)) {
-        let at = self.current.load(Ordering::Relaxed);
-        let next = (at + 1) % self.endpoints.len();
-        let failed = move |error: &Error| {
-            let moved = || {
-                self.current
-                    .compare_exchange(at, next, Ordering::Relaxed, Ordering::Relaxed)
-                    .is_ok()
-            };
-            if error.kind != ErrorKind::NeedsPerson && next != at && moved() {
-                tracing::warn!(to = self.endpoints[next].name, %error, "failing over to another ClickHouse server");
-            }
-        };
-        (&self.endpoints[at], failed)
-    }
-
-    /// Runs a statement on the first server that answers. A statement that is not a query gives no rows.
-    pub async fn query<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>, Error> {
-        self.query_within(sql, QUERY_TIMEOUT).await
-    }
-
-    /// As [`Server::query`], for a statement that reads or rewrites a table's rows.
-    pub async fn query_slowly<T: DeserializeOwned>(&self, sql: &str) -> Result<Vec<T>, Error> {
-        self.query_within(sql, self.insert_timeout).await
-    }
-
-    async fn query_within<T: DeserializeOwned>(
+    /// `request` is given an endpoint's index. Later requests begin with the server that did it.
+    async fn fail_over<T, Attempt: Future<Output = Result<T, Error>>>(
         &self,
-        sql: &str,
-        timeout: Duration,
-    ) -> Result<Vec<T>, Error> {
-        let mut tries = self.endpoints.len();
-        loop {
-            let (endpoint, failed) = self.endpoint();
-            tries -= 1;
-            match endpoint.query(sql, timeout).await.inspect_err(failed) {
-                Err(error) if error.kind == ErrorKind::Unreachable && tries > 0 => {}
-                result => return result,
+        patience: Duration,
+        request: impl Fn(usize) -> Attempt,
+    ) -> Result<T, Error> {
+        let first = self.current.load(Ordering::Relaxed);
+        let Outcome {
+            result,
+            server,
+            left_for,
+        } = on_any_server(first, self.endpoints.len(), patience, request).await;
+        let mut next = server;
+        let mut reason = left_for;
+        if let Err(error) = &result {
+            if matches!(
+                error.kind,
+                ErrorKind::NeedsPerson | ErrorKind::TargetChanged
+            ) {
+                return result;
             }
+            next = (server + 1) % self.endpoints.len();
+            reason = Some(error.clone());
         }
+        let exchange =
+            self.current
+                .compare_exchange(first, next, Ordering::Relaxed, Ordering::Relaxed);
+        if next != first && exchange.is_ok() {
+            tracing::warn!(
+                from = self.endpoints[first].name(),
+                to = self.endpoints[next].name(),
+                error = reason.map_or("it has not answered in time".into(), |error| error
+                    .to_string()),
+                "failing over to another ClickHouse server"
+            );
+        }
+        result
     }
 
-    pub async fn execute(&self, sql: &str) -> Result<(), Error> {
-        self.query::<serde::de::IgnoredAny>(sql).await.map(drop)
+    /// Asks the first server that can answer.
+    pub(crate) async fn ask<'a, T, Attempt: Future<Output = Result<T, Error>>>(
+        &'a self,
+        request: impl Fn(&'a Endpoint) -> Attempt,
+    ) -> Result<T, Error> {
+        self.fail_over(PATIENCE, |index| request(&self.endpoints[index]))
+            .await
+    }
+
+    /// As [`Endpoint::query`], on the first server that can answer.
+    pub async fn query<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, Error> {
+        self.ask(|endpoint| endpoint.query(sql)).await
+    }
+
+    /// As [`Server::query`], for a query that reads a table's rows. It fails if a shard is away.
+    pub async fn query_rows<T: RowOwned + RowRead>(&self, sql: &str) -> Result<Vec<T>, Error> {
+        self.leave_silent_servers().await?;
+        let settings = Pinned::from([("skip_unavailable_shards", "0".to_owned())]);
+        let timeout = self.settings.insert_timeout;
+        self.fail_over(timeout, |index| {
+            self.endpoints[index].query_with(sql, &settings, timeout)
+        })
+        .await
+    }
+
+    /// Runs a CREATE or an ALTER that may be repeated. A server of the cluster that is away runs it when it returns.
+    pub async fn change_schema(&self, sql: &str) -> Result<(), Error> {
+        self.leave_silent_servers().await?;
+        let settings = [
+            ("distributed_ddl_output_mode", "null_status_on_timeout"),
+            ("distributed_ddl_task_timeout", "10"),
+        ];
+        self.fail_over(QUERY_TIMEOUT, |index| {
+            self.endpoints[index].execute(sql, &settings, QUERY_TIMEOUT)
+        })
+        .await
+    }
+
+    /// Runs an ALTER that rewrites rows and may be repeated. It waits for every replica, and for earlier mutations.
+    pub async fn mutate(&self, sql: &str) -> Result<(), Error> {
+        self.leave_silent_servers().await?;
+        let settings = [
+            ("mutations_sync", "2"),
+            ("distributed_ddl_output_mode", "none"),
+        ];
+        let timeout = self.settings.insert_timeout;
+        self.fail_over(timeout, |index| {
+            self.endpoints[index].execute(sql, &settings, timeout)
+        })
+        .await
+    }
+
+    /// For before a request that may rightly take long, and so cannot tell a server that hangs.
+    async fn leave_silent_servers(&self) -> Result<(), Error> {
+        if self.endpoints.len() > 1 {
+            self.uptime().await?;
+        }
+        Ok(())
     }
 
     /// How long the server has been running.
     pub async fn uptime(&self) -> Result<Duration, Error> {
-        let rows: Vec<(u64,)> = self.query("SELECT uptime()").await?;
-        Ok(Duration::from_secs(rows.first().map_or(0, |row| row.0)))
+        let seconds: Vec<u32> = self.query("SELECT uptime()").await?;
+        Ok(Duration::from_secs(
+            seconds.first().copied().unwrap_or(0).into(),
+        ))
     }
 
-    /// Sends one block in one INSERT. After an error, any of its rows may be stored.
-    pub async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
-        let (endpoint, failed) = self.endpoint();
-        let sent = tokio::time::timeout(self.insert_timeout, endpoint.insert(body, token)).await;
-        sent.unwrap_or_else(|_| Err(endpoint.timed_out()))
-            .inspect_err(failed)
+    /// Stores one block, on any server. After an error, any of its rows may be stored.
+    pub async fn insert(
+        &self,
+        body: &Body,
+        token: &str,
+        target: &CheckedTarget,
+    ) -> Result<(), Error> {
+        let last_insert = Duration::from_millis(self.last_insert_millis.load(Ordering::Relaxed));
+        let patience = PATIENCE.max(INSERT_PATIENCE_FACTOR * last_insert);
+        self.fail_over(patience, |index| {
+            self.insert_on(&self.endpoints[index], body, token, target)
+        })
+        .await?;
+        self.doubts.settle(token);
+        Ok(())
+    }
+
+    /// The target is looked at before the insert, and its SQL views again after it. So no rows go to a table that
+    /// has not been checked, and none count as stored while a view was away.
+    async fn insert_on(
+        &self,
+        endpoint: &Endpoint,
+        body: &Body,
+        token: &str,
+        target: &CheckedTarget,
+    ) -> Result<(), Error> {
+        let is_retry = self.doubts.has(token);
+        if let Err(mut error) = target.ensure_unchanged(endpoint, is_retry).await {
+            error.unsent = true;
+            return Err(error);
+        }
+        if let Some(stores) = target.stores(endpoint) {
+            self.doubts.begin_attempt(token, endpoint.name(), stores)?;
+        }
+        let began = Instant::now();
+        let sent_token = target.takes_token().then_some(token);
+        if let Err(error) = endpoint
+            .insert(body, sent_token, self.settings.insert_timeout)
+            .await
+        {
+            if error.unsent && !is_retry {
+                self.doubts.settle(token);
+            }
+            return Err(error);
+        }
+        self.last_insert_millis
+            .store(began.elapsed().as_millis() as u64, Ordering::Relaxed);
+        target.ensure_views_remain(endpoint).await
+    }
+
+    /// An operator accepts that inserts with no known outcome go to the tables that have replaced theirs.
+    pub fn accept_replaced_tables(&self) {
+        self.doubts.clear();
     }
 }
 
-impl Endpoint {
-    fn timed_out(&self) -> Error {
-        Error::new(&clickhouse::error::Error::TimedOut, &self.name)
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    async fn query<T: DeserializeOwned>(
-        &self,
-        sql: &str,
-        timeout: Duration,
-    ) -> Result<Vec<T>, Error> {
-        let query = self
-            .client
-            .query_raw(sql)
-            .with_setting("output_format_json_quote_64bit_integers", "0");
-        let fetch = async { query.fetch_bytes("JSONCompactEachRow")?.collect().await };
-        let reply = tokio::time::timeout(timeout, fetch)
-            .await
-            .map_err(|_| self.timed_out())?;
-        let reply = reply.map_err(|error| Error::new(&error, &self.name))?;
-        let rows = serde_json::Deserializer::from_str(&String::from_utf8_lossy(&reply))
-            .into_iter()
-            .collect::<Result<_, _>>();
-        rows.map_err(|_| {
-            let reply = weirhouse_types::excerpt(&reply);
-            Error::needs_person(format!(
-                "{} answered {reply}, which is not ClickHouse's way; check `clickhouse.url`",
-                self.name
-            ))
-        })
-    }
-
-    async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
-        let mut insert = self
-            .client
-            .insert_formatted_with(&*body.statement)
-            .with_setting("insert_deduplication_token", token);
-        let mut cached = self.known.lock().await;
-        let known = match &mut *cached {
-            Some(known) => known,
-            empty => {
-                let names = PINNED.map(|(name, _)| format!("'{name}'")).join(", ");
-                let rows: Vec<(String,)> = self
-                    .query(
-                        &format!("SELECT name FROM system.settings WHERE name IN ({names})"),
-                        QUERY_TIMEOUT,
-                    )
-                    .await?;
-                empty.insert(rows.into_iter().map(|row| row.0).collect())
-            }
+    #[tokio::test]
+    async fn only_a_refused_connection_counts_as_unsent() {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let settings = Settings {
+            urls: vec![format!("http://{}", listener.local_addr().unwrap())],
+            ..Settings::default()
         };
-        for (name, value) in PINNED.iter().filter(|pinned| known.contains(pinned.0)) {
-            insert = insert.with_setting(*name, *value);
-        }
-        drop(cached);
-        if body.compressed {
-            insert = insert.with_setting("decompress", "1");
-        }
-        let sent = async {
-            for frame in &body.frames {
-                insert.send(frame.clone()).await?;
-            }
-            insert.end().await
-        };
-        let Err(error) = sent.await else {
-            return Ok(());
-        };
-        // The server may come back as another version.
-        *self.known.lock().await = None;
-        Err(Error::new(&error, &self.name))
+        let server = Server::new(&settings).unwrap();
+        let hang_up = async move { drop(listener.accept().await) };
+        let (cut, ()) = tokio::join!(server.uptime(), hang_up);
+        let errors = [cut.unwrap_err(), server.uptime().await.unwrap_err()];
+        assert_eq!(
+            errors.map(|error| (error.kind, error.unsent)),
+            [false, true].map(|unsent| (ErrorKind::Unreachable, unsent))
+        );
     }
 }

@@ -1,5 +1,7 @@
 //! Just enough reading of SQL, as the server prints it.
 
+use weirhouse_types::quote_text;
+
 use crate::TableName;
 
 /// The names in an expression, each with whether it is called.
@@ -67,4 +69,54 @@ pub fn view_target(create: &str) -> Option<TableName> {
     }
     let (_, rest) = qualified(create.strip_prefix("CREATE MATERIALIZED VIEW ")?)?;
     Some(qualified(rest.strip_prefix(" TO ")?)?.0)
+}
+
+/// The texts as SQL strings, with commas between them.
+pub fn text_list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let quoted = texts.into_iter().map(|text| quote_text(text.as_ref()));
+    Vec::from_iter(quoted).join(", ")
+}
+
+/// The arguments in the brackets after an engine's name, if it has any.
+pub(crate) fn engine_arguments(engine_full: &str) -> Vec<&str> {
+    let (_, rest) = name(engine_full);
+    rest.strip_prefix('(').map(arguments).unwrap_or_default()
+}
+
+/// The value that a table's own SETTINGS give a setting.
+pub(crate) fn engine_setting(engine_full: &str, setting: &str) -> Option<String> {
+    let (_, settings) = engine_full.rsplit_once(" SETTINGS ")?;
+    let mut items = arguments(settings).into_iter();
+    let value = items.find_map(|item| item.strip_prefix(setting)?.strip_prefix(" = "))?;
+    Some(name(value).0)
+}
+
+pub(crate) struct DistributedEngine {
+    /// It may hold macros.
+    pub cluster: String,
+    /// The table on each shard.
+    pub table: TableName,
+    pub sharding_key: String,
+}
+
+impl DistributedEngine {
+    /// `None` for any other engine. `database` is the Distributed table's own.
+    pub fn parse(engine_full: &str, database: &str) -> Option<Self> {
+        let arguments = arguments(engine_full.strip_prefix("Distributed(")?);
+        let [cluster, stated_database, table, rest @ ..] = &arguments[..] else {
+            return None;
+        };
+        let mut stated_database = name(stated_database).0;
+        if stated_database.is_empty() {
+            stated_database = database.to_owned();
+        }
+        Some(Self {
+            cluster: name(cluster).0,
+            table: TableName {
+                database: stated_database,
+                table: name(table).0,
+            },
+            sharding_key: rest.first().copied().unwrap_or_default().to_owned(),
+        })
+    }
 }

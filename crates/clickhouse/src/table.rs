@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use clickhouse::Row;
+use serde::Deserialize;
 use weirhouse_types::{Type, TypeError, quote_name, quote_text};
 
-use crate::{Error, Server};
+use crate::check::catalog::{Place, read_columns};
+use crate::{Endpoint, Error, Server};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
     pub database: String,
     pub table: String,
@@ -26,6 +29,12 @@ impl TableName {
             .into_iter()
             .chain(split.map(|(database, table)| name(database, table)))
             .collect()
+    }
+
+    /// What a name in the config means for a table that does not exist yet.
+    pub fn to_create(text: &str, default_database: &str) -> Self {
+        let mut meanings = Self::meanings(text, default_database);
+        meanings.swap_remove(meanings.len() - 1)
     }
 
     /// A condition on a system table, whose column for the table's name is `column`.
@@ -98,42 +107,51 @@ impl TableColumn {
     }
 }
 
-impl Server {
-    /// Reads a table that the config names.
-    pub async fn table(&self, text: &str) -> Result<Table, Error> {
-        for name in TableName::meanings(text, self.database()) {
-            if let Some(table) = self.describe(name).await? {
-                return Ok(table);
-            }
-        }
-        Err(Error::no_table(format!(
-            "there is no table {text:?} in the database {:?}, or this user cannot see it; `weirhouse ddl` prints one",
-            self.database()
-        )))
-    }
+/// The columns of system.columns that a [`ColumnRow`] has after `member`.
+pub(crate) const COLUMN_FIELDS: &str =
+    "position, name, type AS type_text, default_kind, default_expression, is_in_partition_key";
 
-    pub(crate) async fn describe(&self, name: TableName) -> Result<Option<Table>, Error> {
-        let sql = format!(
-            "SELECT name, type, default_kind, default_expression, is_in_partition_key FROM system.columns WHERE {} ORDER BY position",
-            name.condition("table")
-        );
-        let rows: Vec<(String, String, String, String, u8)> = self.query(&sql).await?;
-        let columns =
-            rows.into_iter()
-                .map(
-                    |(name, type_text, default_kind, expression, in_key)| TableColumn {
-                        ty: type_text.parse(),
-                        name,
-                        type_text,
-                        default_kind,
-                        expression,
-                        in_partition_key: in_key != 0,
-                    },
-                );
-        Ok(Some(Table {
-            name,
-            columns: columns.collect(),
-        })
-        .filter(|table| !table.columns.is_empty()))
+#[derive(Row, Deserialize)]
+pub(crate) struct ColumnRow {
+    pub member: u32,
+    pub position: u64,
+    name: String,
+    type_text: String,
+    default_kind: String,
+    default_expression: String,
+    is_in_partition_key: u8,
+}
+
+impl From<ColumnRow> for TableColumn {
+    fn from(row: ColumnRow) -> Self {
+        Self {
+            default_kind: row.default_kind,
+            expression: row.default_expression,
+            in_partition_key: row.is_in_partition_key != 0,
+            ..Self::new(&row.name, &row.type_text)
+        }
+    }
+}
+
+async fn find_table(endpoint: &Endpoint, text: &str, database: &str) -> Result<Table, Error> {
+    for name in TableName::meanings(text, database) {
+        if let Some((_, columns)) = read_columns(endpoint, &Place::Url, &name)
+            .await?
+            .pop_first()
+        {
+            return Ok(Table { name, columns });
+        }
+    }
+    Err(Error::no_table(format!(
+        "there is no table {text:?} in the database {database:?} on {}, or this user cannot see it; `weirhouse ddl` prints one",
+        endpoint.name()
+    )))
+}
+
+impl Server {
+    /// Reads a table that the config names, from the first server that has it.
+    pub async fn table(&self, text: &str) -> Result<Table, Error> {
+        self.ask(|endpoint| find_table(endpoint, text, self.database()))
+            .await
     }
 }

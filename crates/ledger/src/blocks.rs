@@ -303,8 +303,10 @@ impl<B> Ledger<B> {
             return;
         };
         let retry = Retry::after(duty.retry.as_ref(), failure, now);
-        let keep = duty.rows == Rows::Sealed && !retry.holds() && retry.count < FAILURES_IN_MEMORY;
-        (duty.step, duty.retry) = (Step::Waiting, Some(retry));
+        let may_send_again = !retry.holds() && retry.failure.kind != FailureKind::TablesChanged;
+        let keep = duty.rows == Rows::Sealed && may_send_again && retry.count < FAILURES_IN_MEMORY;
+        duty.step = Step::Waiting;
+        duty.retry = Some(retry);
         if !keep {
             duty.detached = true;
             if std::mem::replace(&mut duty.rows, Rows::None) != Rows::None {

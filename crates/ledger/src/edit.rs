@@ -3,11 +3,10 @@
 //! A commit can land for only some partitions, so each change leaves every partition sound on its own.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use crate::survey::Survey;
 use crate::{
-    BlockId, GroupOffsets, Manifest, Metadata, MetadataError, Range, TopicPartition, ViewName,
+    BlockId, GroupOffsets, Metadata, MetadataError, Open, Range, TopicPartition, ViewName,
 };
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -82,8 +81,8 @@ impl Cursors {
     }
 
     /// Closes the view's open blocks, and returns those that it may not have stored. They must become dead letters.
-    pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<Arc<Manifest>> {
-        let mut skipped = Vec::new();
+    pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<Open> {
+        let mut skipped: Vec<Open> = Vec::new();
         for (partition, metadata) in &mut self.partitions {
             let Some(cursor) = metadata.cursors.get_mut(view) else {
                 continue;
@@ -100,10 +99,10 @@ impl Cursors {
                 .done
                 .iter()
                 .any(|done| done.covers(&verdict.generations));
-            if !is_stored && !skipped.contains(&open.manifest) {
-                skipped.push(open.manifest.clone());
-            }
             open.generations = verdict.generations;
+            if !is_stored && skipped.iter().all(|other| other.manifest != open.manifest) {
+                skipped.push(open.clone());
+            }
             metadata.close(*partition, view);
         }
         skipped

@@ -96,7 +96,7 @@ impl<'a> Reader<'a> {
     }
 
     fn generations(&mut self) -> Option<Generations> {
-        Some(Generations(self.sized()?.to_vec()))
+        Some(Generations::of_list(self.sized()?))
     }
 
     fn topic(&mut self) -> Option<TopicName> {
@@ -235,7 +235,7 @@ impl Writer {
             .position(|manifest| **manifest == open.manifest);
         self.number(index.map_or(0, |index| index as u64 + 1));
         self.0.extend(open.fingerprint.to_be_bytes());
-        self.sized(&open.generations.0);
+        self.sized(&open.generations.to_list());
     }
 }
 
@@ -288,7 +288,7 @@ impl Metadata {
         for (done, view) in done {
             writer.0.extend(done.block.0.to_be_bytes());
             writer.number(view as u64);
-            writer.sized(&done.generations.0);
+            writer.sized(&done.generations.to_list());
         }
         (version, writer.0)
     }
@@ -395,7 +395,7 @@ mod tests {
                 Cursor {
                     offset: 7,
                     began: 5,
-                    open: open(Generations(vec![0, 0, 1])),
+                    open: open(Generations::of_list(&[0, 0, 1])),
                 },
             ),
             (
@@ -410,7 +410,7 @@ mod tests {
         let done = vec![Done {
             block: manifest.id,
             view: "events".into(),
-            generations: Generations(vec![1]),
+            generations: Generations::of_list(&[1]),
         }];
         Metadata {
             topic_id,

@@ -28,36 +28,48 @@ impl Manifest {
     }
 }
 
-/// Which token each of a view's inserts uses for a block. The driver numbers the inserts.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Generations(pub Vec<u8>);
+/// Which token each of a view's inserts uses for a block, by the key that the driver gives the insert.
+///
+/// It holds only those that are past the first generation, which is 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Generations(pub(crate) BTreeMap<usize, u8>);
 
 impl Generations {
+    /// From the generation of each key, beginning with 0.
+    pub fn of_list(list: &[u8]) -> Self {
+        let mut generations = Self::default();
+        for (insert, generation) in list.iter().enumerate() {
+            generations.raise(insert, *generation);
+        }
+        generations
+    }
+
+    pub fn to_list(&self) -> Vec<u8> {
+        let len = self.0.last_key_value().map_or(0, |(insert, _)| insert + 1);
+        (0..len).map(|insert| self.of(insert)).collect()
+    }
+
     pub fn of(&self, insert: usize) -> u8 {
-        self.0.get(insert).copied().unwrap_or(0)
+        self.0.get(&insert).copied().unwrap_or(0)
     }
 
     pub fn raise(&mut self, insert: usize, generation: u8) {
         if generation > self.of(insert) {
-            self.0.resize(self.0.len().max(insert + 1), 0);
-            self.0[insert] = generation;
+            self.0.insert(insert, generation);
         }
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        other
-            .0
-            .iter()
-            .enumerate()
-            .for_each(|(insert, generation)| self.raise(insert, *generation));
+        for (insert, generation) in &other.0 {
+            self.raise(*insert, *generation);
+        }
     }
 
     pub(crate) fn covers(&self, other: &Self) -> bool {
         other
             .0
             .iter()
-            .enumerate()
-            .all(|(insert, generation)| self.of(insert) >= *generation)
+            .all(|(insert, generation)| self.of(*insert) >= *generation)
     }
 }
 
@@ -132,7 +144,7 @@ impl Metadata {
         }
     }
 
-    pub(crate) fn open(&self, block: BlockId, view: &str) -> Option<&Open> {
+    pub fn open(&self, block: BlockId, view: &str) -> Option<&Open> {
         self.cursors
             .get(view)?
             .open

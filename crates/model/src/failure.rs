@@ -6,6 +6,8 @@ pub enum FailureKind {
     TryAgain,
     /// It lasts until someone changes something. The view is held, and retried now and then.
     NeedsPerson,
+    /// The view's tables have changed since its rows were made, so they must be made again.
+    TablesChanged,
     /// The table may have recorded this insert's deduplication token without storing its rows.
     TokenSpent { insert: usize },
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Runtime;
-use weirhouse_clickhouse::{Server, TableName};
-use weirhouse_runtime::prepare::{LostColumns, Prepared};
+use weirhouse_clickhouse::{Server, SettingsError, TableName};
+use weirhouse_runtime::prepare::{Losses, Prepared};
 use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
 
@@ -16,8 +16,8 @@ const MOST_BLOCKING_CALLS: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
-    #[error("{0}")]
-    ClickHouseSettings(String),
+    #[error(transparent)]
+    ClickHouseSettings(#[from] SettingsError),
     #[error(transparent)]
     Host(#[from] HostError),
 }
@@ -42,8 +42,7 @@ impl Connections {
             .enable_all()
             .build()
             .map_err(HostError::from)?;
-        let server =
-            Arc::new(Server::new(&config.clickhouse).map_err(ConnectError::ClickHouseSettings)?);
+        let server = Arc::new(Server::new(&config.clickhouse)?);
         let services = Services::real(&config, server.clone())?;
         Ok(Self {
             host: Host::new(config, services)?,
@@ -74,9 +73,9 @@ impl Connections {
     pub fn check(
         &self,
         stream: &StreamConfig,
-        lost_columns: LostColumns,
+        losses: Losses,
     ) -> Result<Arc<Prepared>, Vec<StreamError>> {
-        let prepared = self.wait(self.host.prepare(stream.clone(), lost_columns))?;
+        let prepared = self.wait(self.host.prepare(stream.clone(), losses))?;
         let errors = prepared.errors();
         if errors.is_empty() {
             Ok(Arc::new(prepared))

@@ -1,11 +1,10 @@
 //! Rewind, skip and forget: a change to one view's cursors, planned and then applied to a group with no member.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::Serialize;
-use weirhouse_ledger::{Cursors, Manifest};
-use weirhouse_model::{BlockId, Commit, Range, Start, TopicName, TopicPartition, ViewName};
+use weirhouse_ledger::{Cursors, Open};
+use weirhouse_model::{Commit, Range, Start, TopicName, TopicPartition, ViewName};
 use weirhouse_runtime::sink::LetterOwner;
 use weirhouse_runtime::{StreamConfig, StreamError, surviving_ranges};
 use weirhouse_transform::{Letter, Reject, Stage};
@@ -13,7 +12,7 @@ use weirhouse_types::quote_text;
 
 use crate::Connections;
 use crate::batches::read_ranges;
-use crate::dead_letters::{LetterStore, within};
+use crate::dead_letters::{LetterStore, SkippedTokens, within};
 use crate::group::Group;
 
 /// One line of a plan.
@@ -60,7 +59,7 @@ pub struct Rewind {
 
 /// An open block that becomes dead letters.
 struct SkippedBlock {
-    id: BlockId,
+    tokens: SkippedTokens,
     /// What Kafka still has of it.
     ranges: Vec<Range>,
 }
@@ -182,8 +181,8 @@ impl<'a> CursorEdit<'a> {
         view: &str,
     ) -> Result<Self, StreamError> {
         let mut edit = Self::begin(connections, stream, view)?;
-        for manifest in edit.after.skip_blocks(&edit.view) {
-            edit.skip_block(&manifest)?;
+        for open in edit.after.skip_blocks(&edit.view) {
+            edit.skip_block(open)?;
         }
         let earliest = edit.before.offsets_of(Start::Earliest)?;
         edit.lost.extend(edit.after.skip_removed(view, &earliest));
@@ -191,7 +190,8 @@ impl<'a> CursorEdit<'a> {
     }
 
     /// Sorts a block's ranges into what Kafka still has, and what is lost.
-    fn skip_block(&mut self, manifest: &Arc<Manifest>) -> Result<(), StreamError> {
+    fn skip_block(&mut self, open: Open) -> Result<(), StreamError> {
+        let manifest = &open.manifest;
         let cluster = &self.before.cluster;
         let mut ranges = self.connections.wait(surviving_ranges(
             cluster,
@@ -211,7 +211,10 @@ impl<'a> CursorEdit<'a> {
             }
         }
         self.skipped.push(SkippedBlock {
-            id: manifest.id,
+            tokens: SkippedTokens {
+                block: manifest.id,
+                generations: open.generations,
+            },
             ranges,
         });
         Ok(())
@@ -286,12 +289,11 @@ impl<'a> CursorEdit<'a> {
         group.cluster.commit(&self.commits())?;
 
         // The view now reads these again, so replaying their letters too would repeat rows.
-        for (topic, ranges) in by_topic(&self.rewound) {
+        if !self.rewound.is_empty() {
             let condition = format!(
-                "stream = {} AND topic = {} AND {} AND toFloat64(failed_at) <= {began}",
+                "stream = {} AND {} AND toFloat64(failed_at) <= {began}",
                 quote_text(&self.stream.name),
-                quote_text(topic.as_str()),
-                within(&ranges)
+                within(&self.rewound)
             );
             LetterStore::open(self.connections)?
                 .settle(&condition, std::slice::from_ref(&self.view))?;
@@ -326,7 +328,7 @@ impl<'a> CursorEdit<'a> {
             missed_by: std::slice::from_ref(&self.view),
         };
         for block in &self.skipped {
-            let reason = format!("an operator skipped block {}", block.id);
+            let reason = block.tokens.reason();
             let mut letters = Vec::new();
             read_ranges(self.connections, &block.ranges, |chunk| {
                 let rejects = (0..chunk.messages.len())
@@ -342,7 +344,7 @@ impl<'a> CursorEdit<'a> {
             LetterStore::open(self.connections)?.insert(
                 &letters,
                 &owner,
-                &format!("{}:{}:skip", block.id, self.view),
+                &format!("{}:{}:skip", block.tokens.block, self.view),
             )?;
         }
         for (topic, ranges) in by_topic(&self.lost) {

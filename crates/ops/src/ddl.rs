@@ -1,17 +1,22 @@
 //! A table for each view's output.
 
-use weirhouse_clickhouse::{Error, TableName};
+use std::collections::BTreeMap;
+
+use weirhouse_clickhouse::{Error, Layout, NewTable, TableName};
 use weirhouse_model::ViewName;
 use weirhouse_transform::Program;
 use weirhouse_types::{Field, Type, quote_name};
 
 use crate::Connections;
 
+const MOST_SHARDING_COLUMNS: usize = 4;
+
 pub struct TableStatement {
     pub view: ViewName,
     /// As the config names it.
     pub table: String,
-    pub sql: String,
+    /// Two, where there are shards.
+    pub statements: Vec<String>,
 }
 
 /// The type without the `Nullable`s that ClickHouse does not allow.
@@ -30,11 +35,32 @@ fn storable(ty: &Type) -> Type {
     }
 }
 
-fn create_table(table: &str, fields: &[Field]) -> String {
-    let name = match TableName::meanings(table, "").get(1) {
-        Some(qualified) => qualified.to_string(),
-        None => quote_name(table),
+/// A hash of the first few plain columns, which spreads rows and gives a retry the same shards.
+fn sharding_key(fields: &[Field]) -> String {
+    let is_plain = |field: &&Field| {
+        !field.ty.is_nullable()
+            && !matches!(
+                field.ty,
+                Type::Array(_) | Type::Map(_) | Type::Tuple(_) | Type::Json
+            )
     };
+    let names = |fields: Vec<&Field>| {
+        let first = fields.into_iter().take(MOST_SHARDING_COLUMNS);
+        Vec::from_iter(first.map(|field| quote_name(&field.name))).join(", ")
+    };
+    let plain: Vec<&Field> = fields.iter().filter(is_plain).collect();
+    if plain.is_empty() {
+        format!(
+            "cityHash64(toString(tuple({})))",
+            names(fields.iter().collect())
+        )
+    } else {
+        format!("cityHash64({})", names(plain))
+    }
+}
+
+fn new_table(table: &str, fields: &[Field]) -> NewTable {
+    let name = TableName::to_create(table, "");
     let columns: Vec<String> = fields
         .iter()
         .map(|field| format!("    {} {}", quote_name(&field.name), storable(&field.ty)))
@@ -49,24 +75,47 @@ fn create_table(table: &str, fields: &[Field]) -> String {
         .iter()
         .find(is_time)
         .map_or("tuple()".into(), |field| quote_name(&field.name));
-    format!(
-        "CREATE TABLE IF NOT EXISTS {name} (\n{}\n) ENGINE = MergeTree ORDER BY {order}\nSETTINGS non_replicated_deduplication_window = 10000",
-        columns.join(",\n")
-    )
+    NewTable {
+        database: Some(name.database).filter(|database| !database.is_empty()),
+        name: name.table,
+        columns: format!("\n{}\n", columns.join(",\n")),
+        order_by: order,
+        sharding_key: sharding_key(fields),
+    }
 }
 
-pub fn statements(program: &Program) -> Vec<TableStatement> {
+/// With no `cluster` in the config, the tables can be printed while no server is there to ask.
+fn layout(connections: &Connections, table: &NewTable) -> Result<Layout, Error> {
+    let server = &connections.server;
+    match connections.wait(server.layout(table.database.as_deref().unwrap_or(server.database()))) {
+        Err(error) if connections.host.config.clickhouse.cluster.is_none() => {
+            tracing::debug!(%error, "the database is taken not to be Replicated");
+            Ok(Layout::OneServer)
+        }
+        layout => layout,
+    }
+}
+
+pub fn statements(
+    connections: &Connections,
+    program: &Program,
+) -> Result<Vec<TableStatement>, Error> {
+    let mut layouts = BTreeMap::new();
     let mut statements = Vec::new();
     for view in &program.views {
-        for (table, (_, fields)) in view.tables.iter().zip(view.outputs(&program.decoder)) {
+        for (name, (_, fields)) in view.tables.iter().zip(view.outputs(&program.decoder)) {
+            let table = new_table(name, &fields);
+            if !layouts.contains_key(&table.database) {
+                layouts.insert(table.database.clone(), layout(connections, &table)?);
+            }
             statements.push(TableStatement {
                 view: view.name.clone(),
-                table: table.clone(),
-                sql: create_table(table, &fields),
+                table: name.clone(),
+                statements: table.statements(&layouts[&table.database]),
             });
         }
     }
-    statements
+    Ok(statements)
 }
 
 impl TableStatement {
@@ -75,7 +124,7 @@ impl TableStatement {
         match connections.wait(connections.server.table(&self.table)) {
             Ok(_) => Ok(false),
             Err(error) if error.is_missing_table() => connections
-                .wait(connections.server.execute(&self.sql))
+                .wait(connections.server.create(&self.statements))
                 .map(|()| true),
             Err(error) => Err(error),
         }

@@ -9,7 +9,7 @@ use weirhouse_sandbox::{PluginError, Sandbox};
 use crate::budget::Budget;
 use crate::fetcher::{Fetcher, KafkaFetcher};
 use crate::group::{Cluster, Kafka, LibrdKafka};
-use crate::prepare::{ColumnHistory, RecipeStore};
+use crate::prepare::{RecipeStore, TableHistory};
 use crate::scheduler::{WorkerPool, Workers};
 use crate::sink::{ClickHouseSink, DeadLetterTable, Sink};
 use crate::{Clock, HostConfig, StreamError};
@@ -77,7 +77,7 @@ pub struct Host {
     pub sandbox: Sandbox,
     pub budget: Arc<Budget>,
     pub(crate) recipes: RecipeStore,
-    pub(crate) columns: ColumnHistory,
+    pub(crate) history: TableHistory,
     pub(crate) preparations: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
     dead_letters: OnceCell<Arc<DeadLetterTable>>,
@@ -89,7 +89,7 @@ impl Host {
             sandbox: config.sandbox()?,
             budget: Budget::new(config.memory),
             recipes: RecipeStore::new(config.state_dir.join("recipes")),
-            columns: ColumnHistory::new(
+            history: TableHistory::new(
                 config.state_dir.join("columns"),
                 &config.clickhouse.database,
             ),

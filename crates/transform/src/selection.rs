@@ -11,6 +11,7 @@ use crate::{Reject, Stage, TransformError};
 pub enum WantedRows {
     All,
     Only(BTreeSet<u32>),
+    Except(BTreeSet<u32>),
 }
 
 pub(crate) struct DecodedRows {
@@ -79,6 +80,10 @@ impl DecodedRows {
             let rows = self.rows_before(message)..self.rows_before(message + 1);
             match wanted {
                 WantedRows::All => kept.extend(rows),
+                WantedRows::Except(indexes) => {
+                    let first = rows.start;
+                    kept.extend(rows.filter(|row| !indexes.contains(&(row - first))));
+                }
                 WantedRows::Only(indexes) => {
                     let count = rows.end - rows.start;
                     kept.extend(indexes.range(..count).map(|index| rows.start + index));
@@ -88,7 +93,7 @@ impl DecodedRows {
         }
         // A letter for one row must stay one, or the stored rows beside it would be sent again.
         self.undecoded
-            .retain(|reject| wanted[reject.message] == WantedRows::All);
+            .retain(|reject| !matches!(wanted[reject.message], WantedRows::Only(_)));
 
         for column in self.batch.columns.iter_mut().flatten() {
             *column = column.take(&kept).map_err(TransformError::Internal)?;

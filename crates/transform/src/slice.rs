@@ -311,6 +311,8 @@ mod tests {
             views.push(view.with_targets(vec![Target {
                 binding,
                 spends_tokens: false,
+                checked: Arc::default(),
+                sql_views: BTreeMap::new(),
             }]));
         }
         Arc::new(Program::narrowed("s", decoder, views).unwrap())

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weirhouse_clickhouse::{Binding, Table};
+use weirhouse_clickhouse::{Binding, CheckedTarget, SqlViews, Table};
 use weirhouse_decode::{Decoder, Spec};
 use weirhouse_model::ViewName;
 use weirhouse_sandbox::{PluginError, Sandbox, Transform};
@@ -28,6 +28,14 @@ pub struct Target {
     pub binding: Binding,
     /// Whether a storage error may leave a deduplication token recorded and its rows not stored.
     pub spends_tokens: bool,
+    pub checked: Arc<CheckedTarget>,
+    pub sql_views: SqlViews,
+}
+
+impl Target {
+    fn is_same_as(&self, other: &Self) -> bool {
+        self.binding.sends_as(&other.binding) && self.checked.is_same_as(&other.checked)
+    }
 }
 
 impl View {
@@ -63,7 +71,7 @@ impl View {
     pub fn has_same_targets(&self, other: &Self) -> bool {
         let mut pairs = self.targets.iter().zip(&other.targets);
         self.targets.len() == other.targets.len()
-            && pairs.all(|(ours, theirs)| ours.binding.sends_as(&theirs.binding))
+            && pairs.all(|(ours, theirs)| ours.is_same_as(theirs))
     }
 
     /// Each output's name and columns. Without a plugin, these are the stream's declared columns.

@@ -37,7 +37,7 @@ pub fn edit(world: &mut World) -> Result<(), String> {
         }
         _ => {
             let blocks = cursors.skip_blocks(&view);
-            let ranges = blocks.iter().flat_map(|block| &block.ranges);
+            let ranges = blocks.iter().flat_map(|block| &block.manifest.ranges);
             let rows: Vec<_> = ranges
                 .flat_map(|range| world.kafka.rows(range.partition, range.start, range.end))
                 .collect();

@@ -8,11 +8,16 @@ use weirhouse_model::{BlockId, ViewName};
 use weirhouse_runtime::StreamError;
 use weirhouse_transform::Program;
 
+use super::SkippedTokens;
+
 /// Kept as JSON in the letters' `replaying` column, so a new field needs a default.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Claim {
     id: String,
     views: BTreeMap<ViewName, ClaimedView>,
+    /// Whether it has the id and the letters of a block that an operator skipped.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_skipped_block: bool,
 }
 
 /// A fingerprint, and the generations of the view's tokens. It is stored as a list of the two.
@@ -28,7 +33,18 @@ impl Claim {
         Self {
             id: id.to_string(),
             views: views.collect(),
+            is_skipped_block: false,
         }
+    }
+
+    /// `program` has only the view that the block was skipped for.
+    pub fn of_skipped_block(tokens: &SkippedTokens, program: &Program) -> Self {
+        let mut claim = Self::new(tokens.block, program);
+        claim.is_skipped_block = true;
+        for view in claim.views.values_mut() {
+            view.1 = tokens.generations.to_list();
+        }
+        claim
     }
 
     pub fn parse(json: &str) -> Result<Self, StreamError> {
@@ -58,7 +74,7 @@ impl Claim {
     }
 
     pub fn generations(&self, view: &ViewName) -> Generations {
-        Generations(self.views[view].1.clone())
+        Generations::of_list(&self.views[view].1)
     }
 
     /// Gives one of a view's inserts a new token.
@@ -67,7 +83,7 @@ impl Claim {
         generations.raise(insert, generations.of(insert).saturating_add(1));
         self.views.insert(
             view.clone(),
-            ClaimedView(self.fingerprint(view), generations.0),
+            ClaimedView(self.fingerprint(view), generations.to_list()),
         );
     }
 }
@@ -86,6 +102,6 @@ mod tests {
         );
         assert_eq!(claim.json(), json);
         claim.raise_generation(&"v".into(), 2);
-        assert_eq!(claim.generations(&"v".into()).0, [0, 1, 1]);
+        assert_eq!(claim.generations(&"v".into()).to_list(), [0, 1, 1]);
     }
 }

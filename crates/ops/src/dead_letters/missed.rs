@@ -2,46 +2,50 @@
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
+use clickhouse::Row;
 use serde::Deserialize;
-use weirhouse_model::{Message, Messages, ViewName};
+use serde_bytes::ByteBuf;
+use weirhouse_model::{Message, Messages, TopicName, TopicPartition, ViewName};
 use weirhouse_transform::WantedRows;
 
-/// The columns of a [`LetterRow`].
-pub(super) const COLUMNS: &str = "partition, offset, toUnixTimestamp64Milli(failed_at), row, \
-    toBool(stage IN ('decode', 'memory', 'skip')), view, missed_by, \
-    toUnixTimestamp64Milli(timestamp), base64Encode(key), base64Encode(value), tombstone, \
-    arrayMap(h -> [base64Encode(h.1), base64Encode(h.2)], headers)";
-pub(super) const ORDER: &str = "ORDER BY partition, offset, failed_at, view, row";
+/// Whether a letter is for all of its message's rows.
+pub(super) const IS_WHOLE_MESSAGE: &str =
+    "toBool(stage IN ('decode', 'memory', 'skip')) AS is_whole_message";
+/// The columns of a [`LetterRow`] after [`IS_WHOLE_MESSAGE`].
+pub(super) const COLUMNS: &str = "topic, partition, offset, failed_at, row, view, missed_by, timestamp, key, value, \
+    tombstone, arrayMap(header -> (header.1, header.2), headers) AS header_pairs";
+pub(super) const ORDER: &str = "ORDER BY topic, partition, offset, failed_at, view, row";
 
-#[derive(Deserialize)]
+/// Its times are in milliseconds.
+#[derive(Row, Deserialize)]
 pub(super) struct LetterRow {
-    partition: i32,
-    offset: i64,
+    is_whole_message: bool,
+    topic: String,
+    partition: u64,
+    offset: u64,
     failed_at: i64,
     row: u32,
-    is_whole_message: bool,
     view: String,
-    missed_by: Vec<ViewName>,
+    missed_by: Vec<String>,
     timestamp: Option<i64>,
-    key: String,
-    value: String,
+    key: ByteBuf,
+    value: ByteBuf,
     tombstone: bool,
-    headers: Vec<(String, String)>,
+    header_pairs: Vec<(ByteBuf, ByteBuf)>,
 }
 
-/// A message as its letter carries it, in base64.
+/// A message as its letter carries it.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Content {
     timestamp: Option<i64>,
-    key: String,
-    value: String,
+    key: ByteBuf,
+    value: ByteBuf,
     tombstone: bool,
-    headers: Vec<(String, String)>,
+    headers: Vec<(ByteBuf, ByteBuf)>,
 }
 
 pub(super) struct Missed {
-    pub partition: i32,
+    pub partition: TopicPartition,
     /// It has just this message.
     pub message: Messages,
     pub rows: BTreeMap<ViewName, WantedRows>,
@@ -49,25 +53,23 @@ pub(super) struct Missed {
     pub view: String,
 }
 
-fn from_base64(text: &str) -> Vec<u8> {
-    base64::engine::general_purpose::STANDARD
-        .decode(text)
-        .unwrap_or_default()
+impl Missed {
+    pub fn offset(&self) -> i64 {
+        self.message.get(0).offset
+    }
 }
 
 impl Content {
     fn to_message(&self, offset: i64) -> Messages {
-        let key = from_base64(&self.key);
-        let value = from_base64(&self.value);
         let mut message = Messages::default();
         message.push(Message {
             offset,
             timestamp: self.timestamp,
-            key: (!key.is_empty()).then_some(&key),
-            value: (!self.tombstone).then_some(&value),
+            key: (!self.key.is_empty()).then_some(&self.key),
+            value: (!self.tombstone).then_some(&self.value),
         });
         for (name, value) in &self.headers {
-            message.push_header(&from_base64(name), &from_base64(value));
+            message.push_header(name, value);
         }
         message
     }
@@ -76,17 +78,19 @@ impl Content {
 /// `letters` are in [`ORDER`]. The result is in the order of partitions and offsets.
 pub(super) fn gather(letters: Vec<LetterRow>) -> Vec<Missed> {
     // A recreated topic has other messages at the same offsets, so the content is part of the key.
-    let mut missed = BTreeMap::<(i32, i64, Content), Missed>::new();
+    let mut missed = BTreeMap::<(TopicPartition, i64, Content), Missed>::new();
     let mut last_origin = None;
     let mut last_content = Content::default();
     for letter in letters {
-        let origin = Some((letter.partition, letter.offset, letter.failed_at));
+        let partition = TopicName::new(&letter.topic).partition(letter.partition as i32);
+        let offset = letter.offset as i64;
+        let origin = Some((partition, offset, letter.failed_at));
         let content = Content {
             timestamp: letter.timestamp,
             key: letter.key,
             value: letter.value,
             tombstone: letter.tombstone,
-            headers: letter.headers,
+            headers: letter.header_pairs,
         };
         // Of a large message's letters, only the first ones carry its bytes.
         if origin != last_origin || content != Content::default() {
@@ -94,22 +98,22 @@ pub(super) fn gather(letters: Vec<LetterRow>) -> Vec<Missed> {
             last_content = content;
         }
         let entry = missed
-            .entry((letter.partition, letter.offset, last_content.clone()))
+            .entry((partition, offset, last_content.clone()))
             .or_insert_with(|| Missed {
-                partition: letter.partition,
-                message: last_content.to_message(letter.offset),
+                partition,
+                message: last_content.to_message(offset),
                 rows: BTreeMap::new(),
                 view: letter.view,
             });
         for view in letter.missed_by {
             match entry
                 .rows
-                .entry(view)
+                .entry(view.into())
                 .or_insert_with(|| WantedRows::Only([].into()))
             {
                 wanted if letter.is_whole_message => *wanted = WantedRows::All,
                 WantedRows::Only(rows) => _ = rows.insert(letter.row),
-                WantedRows::All => {}
+                WantedRows::All | WantedRows::Except(_) => {}
             }
         }
     }

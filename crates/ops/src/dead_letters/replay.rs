@@ -7,9 +7,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use clickhouse::Row;
 use serde::{Deserialize, Serialize};
+use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::{BlockId, FailureKind, Messages, Range, TopicName, ViewName};
-use weirhouse_runtime::prepare::{LostColumns, Prepared};
+use weirhouse_runtime::prepare::{Losses, Prepared};
 use weirhouse_runtime::scheduler::Flow;
 use weirhouse_runtime::sink::{BlockRows, LetterOwner, Payload, Rows, encode_block};
 use weirhouse_runtime::{StreamConfig, StreamError};
@@ -19,6 +21,7 @@ use weirhouse_types::quote_text;
 
 use super::claim::Claim;
 use super::missed::{self, LetterRow, Missed};
+use super::skipped::{IS_OF_SKIPPED_BLOCK, SkippedTokens, leave_out_rejects};
 use super::store::{LetterStore, sql_array, within};
 use crate::Connections;
 use crate::batches::BatchRunner;
@@ -34,7 +37,7 @@ pub struct Replayed {
     pub still_failing: u64,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Row, Deserialize)]
 struct LetterSize {
     partition: u64,
     offset: u64,
@@ -50,13 +53,14 @@ struct Undecoded {
 /// By the message's index among those of its claim.
 type UndecodedMessages = BTreeMap<usize, Undecoded>;
 
-struct TopicReplay<'a> {
+struct StreamReplay<'a> {
     connections: &'a Connections,
     prepared: &'a Prepared,
     store: &'a LetterStore<'a>,
-    topic: TopicName,
-    /// Selects the topic's letters.
-    of_topic: String,
+    /// Selects the letters of the stream's topics.
+    of_stream: String,
+    /// Selects those that may be claimed. A host may yet store the rows of an open block, so its letters are left.
+    is_free: String,
     totals: &'a mut Replayed,
 }
 
@@ -68,7 +72,7 @@ pub fn replay(
     mut progress: impl FnMut(&Replayed),
 ) -> Result<Replayed, Vec<StreamError>> {
     let prepared =
-        Arc::new(connections.wait(connections.host.prepare(stream.clone(), LostColumns::Hold))?);
+        Arc::new(connections.wait(connections.host.prepare(stream.clone(), Losses::Hold))?);
     let holds: Vec<StreamError> = views
         .iter()
         .filter_map(|view| prepared.holds.get(view).cloned())
@@ -77,41 +81,50 @@ pub fn replay(
         return Err(holds);
     }
     let mut totals = Replayed::default();
-    let mut replay_topics = || {
+    let mut replay_stream = || {
         connections.wait(connections.host.activate(&prepared))?;
         let store = LetterStore::open(connections)?;
-        let group = Group::read_present_topics(connections, stream)?;
-        for &topic in &stream.topics {
-            let of_topic = format!(
-                "stream = {} AND topic = {}",
-                quote_text(&stream.name),
-                quote_text(topic.as_str())
+        if let Some(scattering) = &store.table().scattering
+            && connections.server.endpoints().len() > 1
+        {
+            let cause = format!(
+                "a message could be a letter on two servers, and so be stored twice: {scattering}"
             );
-            let mut replay = TopicReplay {
-                connections,
-                prepared: &prepared,
-                store: &store,
-                topic,
-                of_topic,
-                totals: &mut totals,
-            };
-            replay.finish_old_claims()?;
-            replay.run(views, &open_ranges(&group, topic, views), &mut progress)?;
+            return Err(StreamError::config(&[], cause));
+        }
+        let group = Group::read_present_topics(connections, stream)?;
+        let of_stream = format!(
+            "stream = {} AND topic IN ({})",
+            quote_text(&stream.name),
+            text_list(stream.topics.iter().map(|topic| topic.as_str()))
+        );
+        let mut replay = StreamReplay {
+            connections,
+            prepared: &prepared,
+            store: &store,
+            is_free: format!(
+                "{of_stream} AND replaying = '' AND NOT {}",
+                within(&open_ranges(&group, views))
+            ),
+            of_stream,
+            totals: &mut totals,
+        };
+        replay.finish_old_claims()?;
+        for view in views {
+            replay.replay_skipped_blocks(view, &group)?;
+        }
+        for &topic in &stream.topics {
+            replay.replay_topic(topic, views, &mut progress)?;
         }
         Ok(())
     };
-    replay_topics().map_err(|error| vec![error])?;
+    replay_stream().map_err(|error| vec![error])?;
     Ok(totals)
 }
 
-fn open_ranges(group: &Group, topic: TopicName, views: &[ViewName]) -> Vec<Range> {
+fn open_ranges(group: &Group, views: &[ViewName]) -> Vec<Range> {
     let mut ranges = Vec::new();
-    for (partition, metadata) in group
-        .cursors
-        .partitions
-        .iter()
-        .filter(|(partition, _)| partition.topic == topic)
-    {
+    for (partition, metadata) in &group.cursors.partitions {
         let blocks = views
             .iter()
             .filter_map(|view| metadata.cursors.get(view)?.open.as_ref());
@@ -120,13 +133,13 @@ fn open_ranges(group: &Group, topic: TopicName, views: &[ViewName]) -> Vec<Range
     ranges
 }
 
-impl TopicReplay<'_> {
+impl StreamReplay<'_> {
     fn finish_old_claims(&mut self) -> Result<(), StreamError> {
-        let claims: Vec<(String,)> = self.store.select(
+        let claims: Vec<String> = self.store.select(
             "DISTINCT replaying",
-            &format!("{} AND replaying != ''", self.of_topic),
+            &format!("{} AND replaying != ''", self.of_stream),
         )?;
-        for (json,) in claims {
+        for json in claims {
             // Mutations run in order, so after this one the claim is on all its letters or settled on all.
             self.store.delete_settled()?;
             self.finish(Claim::parse(&json)?, &json)?;
@@ -134,19 +147,48 @@ impl TopicReplay<'_> {
         Ok(())
     }
 
-    /// A host may yet store the rows of a block that is `open`, so its letters are left.
-    fn run(
+    /// Each block is one claim, since its tokens can be used only once.
+    fn replay_skipped_blocks(&mut self, view: &ViewName, group: &Group) -> Result<(), StreamError> {
+        let skipped = format!(
+            "{} AND replaying = '' AND {IS_OF_SKIPPED_BLOCK} AND has(missed_by, {})",
+            self.of_stream,
+            quote_text(view)
+        );
+        let program = self.prepared.program.only(std::slice::from_ref(view));
+        for reason in self.store.select::<String>(
+            "reason",
+            &format!("{skipped} GROUP BY reason ORDER BY min(failed_at)"),
+        )? {
+            let Some(tokens) = SkippedTokens::of_reason(&reason) else {
+                continue;
+            };
+            let mut partitions = group.cursors.partitions.values();
+            if partitions.any(|metadata| metadata.open(tokens.block, view).is_some()) {
+                continue;
+            }
+            let claim = Claim::of_skipped_block(&tokens, &program);
+            let json = claim.json();
+            self.mark(
+                &format!("{skipped} AND reason = {}", quote_text(&reason)),
+                &json,
+            )?;
+            self.finish(claim, &json)?;
+        }
+        Ok(())
+    }
+
+    fn replay_topic(
         &mut self,
+        topic: TopicName,
         views: &[ViewName],
-        open: &[Range],
         progress: &mut impl FnMut(&Replayed),
     ) -> Result<(), StreamError> {
         // A letter of the stages `lost` and `fetch` has no message in it.
         let wanted = format!(
-            "{} AND replaying = '' AND stage NOT IN ('lost', 'fetch') AND hasAny(missed_by, {}) AND NOT {}",
-            self.of_topic,
-            sql_array(views),
-            within(open)
+            "{} AND topic = {} AND stage NOT IN ('lost', 'fetch') AND NOT {IS_OF_SKIPPED_BLOCK} AND hasAny(missed_by, {})",
+            self.is_free,
+            quote_text(topic.as_str()),
+            sql_array(views)
         );
         let mut left = wanted.clone();
         while let Some(LetterSize {
@@ -174,10 +216,10 @@ impl TopicReplay<'_> {
         let rest = format!("{condition} ORDER BY partition, offset LIMIT {LETTERS_IN_CLAIM}");
         let mut last = None;
         let mut bytes = 0;
-        for letter in self
-            .store
-            .select::<LetterSize>("partition, offset, length(key) + length(value)", &rest)?
-        {
+        for letter in self.store.select::<LetterSize>(
+            "partition, offset, length(key) + length(value) AS bytes",
+            &rest,
+        )? {
             if bytes >= BYTES_IN_CLAIM {
                 break;
             }
@@ -196,14 +238,18 @@ impl TopicReplay<'_> {
 
     /// `json` is the claim as its letters have it.
     fn finish(&mut self, mut claim: Claim, json: &str) -> Result<(), StreamError> {
-        let claimed = format!("{} AND replaying = {}", self.of_topic, quote_text(json));
-        let letters: Vec<LetterRow> = self
-            .store
-            .select(missed::COLUMNS, &format!("{claimed} {}", missed::ORDER))?;
+        let claimed = format!("{} AND replaying = {}", self.of_stream, quote_text(json));
+        let letters: Vec<LetterRow> = self.store.select(
+            &format!("{}, {}", missed::IS_WHOLE_MESSAGE, missed::COLUMNS),
+            &format!("{claimed} {}", missed::ORDER),
+        )?;
         self.totals.letters += letters.len() as u64;
-        let missed = missed::gather(letters);
+        let mut missed = missed::gather(letters);
         let mut undecoded = UndecodedMessages::new();
         for view in claim.views() {
+            if claim.is_skipped_block {
+                leave_out_rejects(self.store, &self.of_stream, &view, &mut missed)?;
+            }
             let Some(payload) = self.make_rows(&claim, &view, &missed, &mut undecoded)? else {
                 continue;
             };
@@ -303,11 +349,7 @@ impl TopicReplay<'_> {
         for index in indexes {
             messages.push_from(&missed[*index].message, 0);
         }
-        let mut batch = Batch::new(
-            self.topic.partition(missed[indexes[0]].partition),
-            messages,
-            Patience::Endless,
-        );
+        let mut batch = Batch::new(missed[indexes[0]].partition, messages, Patience::Endless);
         batch.wanted_rows = Some(
             indexes
                 .iter()
@@ -332,11 +374,7 @@ impl TopicReplay<'_> {
                 ""
             };
             let reject = Reject::of_message(0, Stage::Decode, reason);
-            let letters = Letter::for_rejects(
-                &missed.message,
-                self.topic.partition(missed.partition),
-                vec![reject],
-            );
+            let letters = Letter::for_rejects(&missed.message, missed.partition, vec![reject]);
             by_owner
                 .entry((missed_by, view))
                 .or_default()

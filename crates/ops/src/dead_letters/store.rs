@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use clickhouse::{RowOwned, RowRead};
+use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::{Range, ViewName};
 use weirhouse_runtime::StreamError;
 use weirhouse_runtime::sink::{DeadLetterTable, LetterOwner};
@@ -11,29 +12,32 @@ use weirhouse_types::quote_text;
 
 use crate::Connections;
 
-/// A condition for the letters in these ranges, which are of one topic.
+/// A condition for the letters in these ranges.
 pub(crate) fn within(ranges: &[Range]) -> String {
-    let tuples: Vec<String> = ranges
-        .iter()
-        .map(|range| {
+    let tuples = ranges.iter().map(
+        |Range {
+             partition,
+             start,
+             end,
+         }| {
             format!(
-                "({}, {}, {})",
-                range.partition.index, range.start, range.end
+                "({}, {}, {start}, {end})",
+                quote_text(partition.topic.as_str()),
+                partition.index
             )
-        })
-        .collect();
-    let array = format!(
-        "[{}]::Array(Tuple(UInt64, UInt64, UInt64))",
-        tuples.join(", ")
+        },
     );
-    format!("arrayExists(r -> partition = r.1 AND offset >= r.2 AND offset < r.3, {array})")
+    let array = format!(
+        "[{}]::Array(Tuple(String, UInt64, UInt64, UInt64))",
+        Vec::from_iter(tuples).join(", ")
+    );
+    format!(
+        "arrayExists(r -> topic = r.1 AND partition = r.2 AND offset >= r.3 AND offset < r.4, {array})"
+    )
 }
 
 pub(super) fn sql_array(views: &[ViewName]) -> String {
-    format!(
-        "[{}]",
-        Vec::from_iter(views.iter().map(|view| quote_text(view))).join(", ")
-    )
+    format!("[{}]", text_list(views))
 }
 
 pub(crate) struct LetterStore<'a> {
@@ -65,36 +69,37 @@ impl<'a> LetterStore<'a> {
             return Ok(());
         };
         let token = format!("{token}:dead-letters:{}", Letter::identity(letters));
-        Ok(self
-            .connections
-            .wait(self.connections.server.insert(&body, &token))?)
+        Ok(self.connections.wait(self.connections.server.insert(
+            &body,
+            &token,
+            &self.table.target.checked,
+        ))?)
     }
 
     /// `rest` goes on from WHERE.
-    pub(super) fn select<Row: DeserializeOwned>(
+    pub(super) fn select<Row: RowOwned + RowRead>(
         &self,
         columns: &str,
         rest: &str,
     ) -> Result<Vec<Row>, StreamError> {
-        self.query(&format!(
+        let sql = format!(
             "SELECT {columns} FROM {} WHERE {rest}",
             self.table.target.binding.table
-        ))
-    }
-
-    fn query<Row: DeserializeOwned>(&self, sql: &str) -> Result<Vec<Row>, StreamError> {
+        );
         Ok(self
             .connections
-            .wait(self.connections.server.query_slowly(sql))?)
+            .wait(self.connections.server.query_rows(&sql))?)
     }
 
-    /// Runs an UPDATE or a DELETE, and waits for it and for all before it.
+    /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all before it.
     pub(super) fn mutate(&self, command: &str) -> Result<(), StreamError> {
-        self.query::<IgnoredAny>(&format!(
-            "ALTER TABLE {} {command} SETTINGS mutations_sync = 2",
-            self.table.target.binding.table
-        ))?;
-        Ok(())
+        let server = &self.connections.server;
+        let storage = self
+            .connections
+            .wait(server.storage_of(&self.table.target.binding.table))?;
+        Ok(self
+            .connections
+            .wait(server.mutate(&format!("{} {command}", storage.alter)))?)
     }
 
     /// These views no longer miss the letters that `condition` selects.

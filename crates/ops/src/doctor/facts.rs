@@ -1,11 +1,15 @@
 //! All that the checks go by, from Kafka, ClickHouse and the running hosts.
 
+use clickhouse::Row;
+use serde::Deserialize;
+use weirhouse_clickhouse::Window;
 use weirhouse_runtime::StreamConfig;
-use weirhouse_runtime::prepare::LostColumns;
+use weirhouse_runtime::prepare::Losses;
 use weirhouse_runtime::telemetry::{Change, HostStatus, StreamStatus};
 use weirhouse_types::quote_text;
 
 use super::RECENT;
+use super::replicas::{ServerReplicas, read_replicas};
 use crate::Connections;
 use crate::hosts::Hosts;
 use crate::status::GroupStatus;
@@ -17,12 +21,17 @@ pub type Reached<'a> = (&'a str, &'a HostStatus, &'a StreamStatus);
 /// A MergeTree that a view's rows reach.
 pub struct Target {
     pub view: String,
-    pub table: String,
-    pub window: u64,
-    pub window_setting: &'static str,
-    /// In its fullest table partition, and the number at which the server slows inserts.
+    pub window: Window,
+    /// In its fullest table partition.
     pub parts: u64,
-    pub parts_to_delay: u64,
+}
+
+/// The dead letters that are recorded under one view's name.
+#[derive(Row, Deserialize)]
+pub struct LetterCount {
+    pub view_name: String,
+    pub recent: u64,
+    pub total: u64,
 }
 
 pub struct Facts<'a> {
@@ -36,8 +45,8 @@ pub struct Facts<'a> {
     /// What `check` refuses, each with its view.
     pub refusals: Vec<(String, String)>,
     pub targets: Known<Vec<Target>>,
-    /// By view: the recent dead letters, and all of them.
-    pub letters: Known<Vec<(String, u64, u64)>>,
+    pub replicas: Known<Vec<ServerReplicas>>,
+    pub letters: Known<Vec<LetterCount>>,
 }
 
 fn targets(
@@ -55,29 +64,19 @@ fn targets(
             Err(error) if error.is_missing_table() => continue,
             table => table?,
         };
-        for (name, window_setting, window) in connections
-            .wait(server.deduplication(&table.name, Vec::new()))?
+        for window in connections
+            .wait(server.check_target(&table.name, &[]))?
             .windows
         {
             let sql = format!(
-                "SELECT engine_full, (SELECT ifNull(max(n), 0) FROM (SELECT count() AS n FROM system.parts WHERE active AND {} GROUP BY partition)) \
-                 FROM system.tables WHERE {}",
-                name.condition("table"),
-                name.condition("name")
+                "SELECT max(parts) FROM (SELECT count() AS parts FROM system.parts WHERE active AND {} GROUP BY partition)",
+                window.table.condition("table")
             );
-            let (engine, parts): (String, u64) = connections
-                .wait(server.query(&sql))?
-                .pop()
-                .unwrap_or_default();
-            let parts_to_delay =
-                connections.wait(server.setting(&engine, "parts_to_delay_insert"))?;
+            let parts: Vec<u64> = connections.wait(server.query(&sql))?;
             targets.push(Target {
                 view: view.name.clone(),
-                table: name.to_string(),
                 window,
-                window_setting,
-                parts,
-                parts_to_delay,
+                parts: parts.first().copied().unwrap_or(0),
             });
         }
     }
@@ -87,7 +86,7 @@ fn targets(
 fn letters(
     connections: &Connections,
     stream: &StreamConfig,
-) -> Result<Vec<(String, u64, u64)>, weirhouse_clickhouse::Error> {
+) -> Result<Vec<LetterCount>, weirhouse_clickhouse::Error> {
     let Some(table) = connections.find_dead_letter_table()? else {
         return Ok(Vec::new());
     };
@@ -100,8 +99,9 @@ fn letters(
     // A replay for one view leaves a message's letter in two parts.
     let (stream, place) = (quote_text(&stream.name), "topic, partition, offset, row");
     connections.wait(connections.server.query(&format!(
-        "SELECT view, uniqExactIf(({place}), failed_at > now() - {RECENT}), uniqExact({place}) FROM {table} \
-         WHERE stream = {stream} AND hasAny(missed_by, [{views}]) GROUP BY view ORDER BY view"
+        "SELECT CAST(view AS String) AS view_name, uniqExactIf(({place}), failed_at > now() - {RECENT}) AS recent, \
+         uniqExact({place}) AS total FROM {table} \
+         WHERE stream = {stream} AND hasAny(missed_by, [{views}]) GROUP BY view_name ORDER BY view_name"
     )))
 }
 
@@ -120,7 +120,7 @@ impl<'a> Facts<'a> {
         }
         let mut refusals = Vec::new();
         for error in connections
-            .check(stream, LostColumns::Hold)
+            .check(stream, Losses::Hold)
             .err()
             .unwrap_or_default()
         {
@@ -132,6 +132,11 @@ impl<'a> Facts<'a> {
                 refusals.push((name.clone(), error.cause));
             }
         }
+        let targets = targets(connections, stream).map_err(|error| error.to_string());
+        let replicas = match &targets {
+            Ok(targets) => Ok(read_replicas(connections, targets)),
+            Err(reason) => Err(reason.clone()),
+        };
         Self {
             now: connections.host.clock().time_of_day(),
             stream: stream.name.clone(),
@@ -141,7 +146,8 @@ impl<'a> Facts<'a> {
             client_rack: kafka.properties.get("client.rack").cloned(),
             racks,
             refusals,
-            targets: targets(connections, stream).map_err(|error| error.to_string()),
+            targets,
+            replicas,
             letters: letters(connections, stream).map_err(|error| error.to_string()),
         }
     }
@@ -195,24 +201,18 @@ impl<'a> Facts<'a> {
 #[cfg(test)]
 impl<'a> Facts<'a> {
     pub fn of_host(now: f64, host: &'a HostStatus, stream: &'a StreamStatus) -> Self {
-        let (stream_name, flush, client_rack, refusals) = Default::default();
-        let (group, racks, targets, letters) = (
-            Ok(GroupStatus::default()),
-            Ok(Vec::new()),
-            Ok(Vec::new()),
-            Ok(Vec::new()),
-        );
         Self {
             now,
-            stream: stream_name,
-            flush,
+            stream: String::new(),
+            flush: 0.0,
             hosts: vec![("host", host, stream)],
-            group,
-            client_rack,
-            racks,
-            refusals,
-            targets,
-            letters,
+            group: Ok(GroupStatus::default()),
+            client_rack: None,
+            racks: Ok(Vec::new()),
+            refusals: Vec::new(),
+            targets: Ok(Vec::new()),
+            replicas: Ok(Vec::new()),
+            letters: Ok(Vec::new()),
         }
     }
 }

@@ -3,6 +3,7 @@
 mod brokers;
 mod facts;
 mod reloads;
+mod replicas;
 mod tables;
 mod views;
 mod workers;
@@ -20,7 +21,7 @@ const RECENT: f64 = 300.0;
 type Check = fn(&Facts<'_>) -> Verdict;
 
 /// The names are public.
-const CHECKS: [(&str, Check); 12] = [
+const CHECKS: [(&str, Check); 13] = [
     ("stuck_views", views::stuck),
     ("small_inserts", views::small_inserts),
     ("rebalances", brokers::rebalances),
@@ -31,6 +32,7 @@ const CHECKS: [(&str, Check); 12] = [
     ("brokers", brokers::connections),
     ("racks", brokers::racks),
     ("targets", tables::targets),
+    ("replicas", replicas::replicas),
     ("dead_letters", tables::dead_letters),
     ("retention", views::retention),
 ];

@@ -1,7 +1,9 @@
 //! The checks of what is in ClickHouse.
 
+use weirhouse_clickhouse::Window;
+
 use super::Severity::{Critical, Info, Warning};
-use super::facts::{Facts, Target};
+use super::facts::{Facts, LetterCount, Target};
 use super::{RECENT, Verdict};
 use crate::text::duration;
 
@@ -23,13 +25,16 @@ pub fn targets(facts: &Facts<'_>) -> Verdict {
     };
     for Target {
         view,
-        table,
         window,
-        window_setting,
         parts,
-        parts_to_delay,
     } in targets
     {
+        let Window {
+            table,
+            setting: window_setting,
+            size: window,
+            parts_to_delay,
+        } = window;
         if *parts_to_delay > 0 && *parts >= (parts_to_delay / 2).min(300) {
             let evidence = format!(
                 "{table} has {parts} parts in one partition, and the server slows inserts at {parts_to_delay}"
@@ -71,29 +76,56 @@ pub fn targets(facts: &Facts<'_>) -> Verdict {
         .map(|own| {
             format!(
                 "{} has {} parts and a window of {}",
-                own.table, own.parts, own.window
+                own.window.table, own.parts, own.window.size
             )
         })
         .collect();
     Ok((findings, each.join("; ")))
 }
 
-pub fn dead_letters(facts: &Facts<'_>) -> Verdict {
-    let findings = facts.letters.as_ref().map_err(String::clone)?.iter().map(|(view, recent, all)| {
-        let own = facts.hosts.iter().flat_map(|host| &host.2.views).filter(|own| view.is_empty() || own.name == *view);
-        let counts = own.map(|own| facts.changes(&own.name).map(|(_, change)| change.counts.messages).sum::<u64>());
-        let messages = counts.max().filter(|messages| *messages >= *recent && *messages > 0);
-        let share = messages.map_or(String::new(), |messages| {
-            format!(", or {:.1}% of the messages", 100.0 * *recent as f64 / messages as f64)
-        });
-        let high = *recent >= 100 || (*recent >= 10 && messages.is_none_or(|messages| *recent * 100 >= messages));
-        let object = if view.is_empty() { format!("stream {}", facts.stream) } else { view.clone() };
-        let cure = "see why with `weirhouse dead-letters list`, mend it, and run `weirhouse dead-letters replay`";
-        if high { Warning } else { Info }.of(
-            &object,
-            format!("{recent} dead letters in {RECENT} s{share}; {all} in all"),
-            cure,
-        )
+/// The most messages that one of the views has taken lately. An empty name stands for all views.
+fn recent_messages(facts: &Facts<'_>, view: &str) -> u64 {
+    let views = facts.hosts.iter().flat_map(|(_, _, stream)| &stream.views);
+    let named = views.filter(|status| view.is_empty() || status.name == view);
+    let counts = named.map(|status| {
+        facts
+            .changes(&status.name)
+            .map(|(_, change)| change.counts.messages)
+            .sum()
     });
-    Ok((findings.collect(), "there are none".into()))
+    counts.max().unwrap_or(0)
+}
+
+pub fn dead_letters(facts: &Facts<'_>) -> Verdict {
+    let mut findings = Vec::new();
+    for LetterCount {
+        view_name,
+        recent,
+        total,
+    } in facts.letters.as_ref().map_err(String::clone)?
+    {
+        let messages = recent_messages(facts, view_name);
+        let share_is_known = messages > 0 && messages >= *recent;
+        let mut share = String::new();
+        if share_is_known {
+            share = format!(
+                ", or {:.1}% of the messages",
+                100.0 * *recent as f64 / messages as f64
+            );
+        }
+        let is_high =
+            *recent >= 100 || (*recent >= 10 && (!share_is_known || recent * 100 >= messages));
+        let severity = if is_high { Warning } else { Info };
+        let object = if view_name.is_empty() {
+            format!("stream {}", facts.stream)
+        } else {
+            view_name.clone()
+        };
+        findings.push(severity.of(
+            &object,
+            format!("{recent} dead letters in {RECENT} s{share}; {total} in all"),
+            "see why with `weirhouse dead-letters list`, mend it, and run `weirhouse dead-letters replay`",
+        ));
+    }
+    Ok((findings, "there are none".into()))
 }

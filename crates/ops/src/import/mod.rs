@@ -4,6 +4,8 @@ mod settings;
 mod switch;
 
 use anyhow::{Result, ensure};
+use clickhouse::Row;
+use serde::Deserialize;
 use weirhouse_clickhouse::{Table, TableName};
 use weirhouse_runtime::HostConfig;
 
@@ -36,44 +38,59 @@ struct SqlView {
     select: String,
 }
 
+#[derive(Default, Row, Deserialize)]
+struct TableRow {
+    engine: String,
+    engine_full: String,
+    create_table_query: String,
+    as_select: String,
+    timezone: String,
+    dependencies_database: Vec<String>,
+    dependencies_table: Vec<String>,
+}
+
+/// It is empty if this user cannot see the table.
+fn read_row(connections: &Connections, name: &TableName) -> Result<TableRow> {
+    let sql = format!(
+        "SELECT engine, engine_full, create_table_query, as_select, toString(timezone()) AS timezone, dependencies_database, dependencies_table \
+         FROM system.tables WHERE {}",
+        name.condition("name")
+    );
+    Ok(connections
+        .wait(connections.server.query(&sql))?
+        .pop()
+        .unwrap_or_default())
+}
+
 fn read(connections: &Connections, name: &str) -> Result<Engine> {
     let table = connections.wait(connections.server.table(name))?;
-    let sql = format!(
-        "SELECT engine, engine_full, create_table_query, timezone(), dependencies_database, dependencies_table FROM system.tables WHERE {}",
-        table.name.condition("name")
-    );
-    type Row = (String, String, String, String, Vec<String>, Vec<String>);
-    let (engine, definition, create, timezone, databases, views) = connections
-        .wait(connections.server.query::<Row>(&sql))?
-        .pop()
-        .unwrap_or_default();
+    let row = read_row(connections, &table.name)?;
     ensure!(
-        engine == "Kafka",
-        "{} has the engine {engine}; name a table with the engine Kafka",
-        table.name
+        row.engine == "Kafka",
+        "{} has the engine {}; name a table with the engine Kafka",
+        table.name,
+        row.engine
     );
-    let views = databases.into_iter().zip(views).map(|(database, table)| {
+    let mut views = Vec::new();
+    for (database, table) in row
+        .dependencies_database
+        .into_iter()
+        .zip(row.dependencies_table)
+    {
         let name = TableName { database, table };
-        let sql = format!(
-            "SELECT create_table_query, as_select FROM system.tables WHERE {}",
-            name.condition("name")
-        );
-        let (create, select) = connections
-            .wait(connections.server.query(&sql))?
-            .pop()
-            .unwrap_or_default();
-        Ok(SqlView {
+        let view = read_row(connections, &name)?;
+        views.push(SqlView {
             name,
-            create,
-            select,
-        })
-    });
+            create: view.create_table_query,
+            select: view.as_select,
+        });
+    }
     Ok(Engine {
-        views: views.collect::<Result<_>>()?,
         table,
-        definition,
-        create,
-        timezone,
+        definition: row.engine_full,
+        create: row.create_table_query,
+        timezone: row.timezone,
+        views,
     })
 }
 

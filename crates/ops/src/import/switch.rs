@@ -1,8 +1,8 @@
 //! The SQL that puts a Null table in the Kafka engine table's place, and the SQL that undoes it.
 
 use anyhow::Result;
-use weirhouse_clickhouse::TableName;
 use weirhouse_clickhouse::sql::{name, view_target, words};
+use weirhouse_clickhouse::{Hazard, TableName};
 use weirhouse_runtime::sink::DeadLetterTable;
 use weirhouse_types::{quote_name, quote_text};
 
@@ -135,13 +135,18 @@ pub fn scripts(
     untranslated: &mut Vec<String>,
 ) -> Result<[String; 2]> {
     let (table, mut switch, mut back) = (&engine.table.name, Vec::new(), Vec::new());
-    let found = connections.wait(connections.server.deduplication(table, Vec::new()))?;
-    for (target, setting, _) in found.windows.iter().filter(|window| window.2 == 0) {
+    let report = connections.wait(connections.server.check_target(table, &[]))?;
+    for window in report.windows.iter().filter(|window| window.size == 0) {
         switch.push(format!(
-            "-- It must remember tokens, for exactly-once.\nALTER TABLE {target} MODIFY SETTING {setting} = 10000"
+            "-- It must remember tokens, for exactly-once.\nALTER TABLE {} MODIFY SETTING {} = 10000",
+            window.table, window.setting
         ));
     }
-    untranslated.extend(found.problems.into_iter().chain(found.unchecked));
+    for finding in report.findings {
+        if finding.hazard != Hazard::RepeatsUntilSwitch {
+            untranslated.push(finding.text);
+        }
+    }
     untranslated.extend(engine.views.is_empty().then(|| {
         "no view reads the table, so its Null table would drop every row; give the view a real `table`".into()
     }));
@@ -151,7 +156,10 @@ pub fn scripts(
             .contains("kafka_keeper_path")
             .then(|| "offsets in Keeper: only those committed to Kafka carry over".into()),
     );
-    switch.push(DeadLetterTable::create_statement(&connections.host.config));
+    switch.extend(connections.wait(DeadLetterTable::create_statements(
+        &connections.server,
+        &connections.host.config,
+    ))?);
     for view in engine.views.iter().filter(|view| view.wants_errors()) {
         match error_view(connections, engine, view) {
             Some((name, create)) => {

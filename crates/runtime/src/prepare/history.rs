@@ -1,6 +1,6 @@
-//! Which views have run here, and the columns that each was filling.
+//! Which views have run here, the columns that each was filling, and the SQL views that it was feeding.
 //!
-//! It outlasts a restart in `state_dir`, so that a restart does not lift the hold on a view whose column was renamed.
+//! It outlasts a restart in `state_dir`, so that a restart does not lift the hold on a view that has lost one of them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -18,16 +18,18 @@ use super::state_file;
 struct StreamRecord {
     /// The columns, by view and then by table.
     views: BTreeMap<String, BTreeMap<String, Vec<String>>>,
+    /// The SQL views, by view and then by the table that they read.
+    sql_views: BTreeMap<String, BTreeMap<String, Vec<String>>>,
 }
 
-pub(crate) struct ColumnHistory {
+pub(crate) struct TableHistory {
     folder: PathBuf,
     database: String,
     /// By the stream's name. It also serves a host whose `state_dir` cannot be written.
     records: Mutex<BTreeMap<String, StreamRecord>>,
 }
 
-impl ColumnHistory {
+impl TableHistory {
     pub fn new(folder: PathBuf, database: &str) -> Self {
         Self {
             folder,
@@ -63,7 +65,14 @@ impl ColumnHistory {
         columns.unwrap_or_default()
     }
 
-    /// A view that is held keeps the columns that it had.
+    pub fn sql_views(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
+        let views = self.with_record(stream, |record| {
+            record.sql_views.get(view)?.get(&table.to_string()).cloned()
+        });
+        views.unwrap_or_default()
+    }
+
+    /// A view that is held keeps what it had.
     pub fn record(&self, program: &Program) -> std::io::Result<()> {
         let json = self.with_record(&program.stream, |record| {
             for view in &program.views {
@@ -75,6 +84,13 @@ impl ColumnHistory {
                         .collect();
                     let tables = record.views.entry(view.name.to_string()).or_default();
                     tables.insert(target.binding.table.to_string(), columns);
+                    let tables = record.sql_views.entry(view.name.to_string()).or_default();
+                    for (table, views) in &target.sql_views {
+                        tables.insert(
+                            table.to_string(),
+                            views.iter().map(ToString::to_string).collect(),
+                        );
+                    }
                 }
             }
             serde_json::to_vec(record)
@@ -94,7 +110,7 @@ mod tests {
     fn the_first_format_is_found_and_read() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("372fcb56a62a3c59.json"), FIRST_FORMAT).unwrap();
-        let history = ColumnHistory::new(folder.path().into(), "shop");
+        let history = TableHistory::new(folder.path().into(), "shop");
         let table = TableName {
             database: "shop".into(),
             table: "orders".into(),

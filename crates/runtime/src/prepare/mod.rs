@@ -8,6 +8,7 @@ mod columns;
 mod history;
 mod offline;
 mod recipes;
+mod sql_views;
 mod state_file;
 mod tables;
 
@@ -15,12 +16,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use columns::infer_columns;
-pub(crate) use history::ColumnHistory;
+pub(crate) use history::TableHistory;
 pub use offline::Offline;
 use offline::Parts;
 pub(crate) use recipes::RecipeStore;
-pub(crate) use tables::bind_table;
 use tables::bind_view;
+pub(crate) use tables::{BoundTable, bind_table};
 use weirhouse_kafka::Topic;
 use weirhouse_ledger::views_that_fit;
 use weirhouse_model::{TopicName, ViewName};
@@ -30,10 +31,10 @@ use weirhouse_transform::{Program, Replay, View};
 use crate::sink::DeadLetterTable;
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
 
-/// What to do when a table lacks a column that its view has been filling.
+/// What to do when a table has lost a column that its view was filling, or a SQL view that it was feeding.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LostColumns {
-    /// It may have been renamed, and its values would then be lost without a word.
+pub enum Losses {
+    /// It may have been renamed or detached, and values would then be lost without a word.
     Hold,
     /// An operator has asked for a reload.
     Accept,
@@ -76,7 +77,7 @@ impl Prepared {
         of_topics.chain(of_views).cloned().collect()
     }
 
-    /// Whether the same views are held for the same reasons, and the others send the same columns.
+    /// Whether the same views are held for the same reasons, and the others have the same tables.
     pub(crate) fn has_same_tables(&self, other: &Self) -> bool {
         let mut views = self.program.views.iter().zip(&other.program.views);
         let reasons =
@@ -106,7 +107,7 @@ impl Host {
     pub async fn prepare(
         self: &Arc<Self>,
         given: StreamConfig,
-        lost_columns: LostColumns,
+        losses: Losses,
     ) -> Result<Prepared, Vec<StreamError>> {
         let _permit = self.preparations.acquire().await;
         check_view_count(&given).map_err(|error| vec![error])?;
@@ -128,7 +129,7 @@ impl Host {
         let mut holds = BTreeMap::new();
         let mut warnings = Vec::new();
         for (index, view) in views.into_iter().enumerate() {
-            match bind_view(self, &given, &view, &decoder, lost_columns).await {
+            match bind_view(self, &given, &view, &decoder, losses).await {
                 Ok(bound) => {
                     warnings.extend(
                         bound
@@ -146,7 +147,10 @@ impl Host {
                 Err(error) => return Err(errors.into_iter().chain([error]).collect()),
             }
         }
-        errors.extend(DeadLetterTable::check(self).await.err());
+        match DeadLetterTable::find(self).await {
+            Ok(table) => warnings.extend(table.into_iter().flat_map(|table| table.warnings)),
+            Err(error) => errors.push(error),
+        }
         if !errors.is_empty() {
             errors.extend(topics.into_values().filter_map(Result::err));
             errors.extend(holds.into_values());
@@ -212,7 +216,7 @@ impl Host {
     ) -> Result<Arc<DeadLetterTable>, StreamError> {
         let dead_letters = self.dead_letters().await?;
         let stream = prepared.config.name.as_str();
-        for warning in prepared.warnings.iter().chain(&dead_letters.warnings) {
+        for warning in &prepared.warnings {
             tracing::warn!(stream, warning);
         }
         let host = self.clone();
@@ -229,7 +233,7 @@ impl Host {
     }
 
     fn save_state(&self, prepared: &Prepared) -> std::io::Result<()> {
-        let recorded = self.columns.record(&prepared.program);
+        let recorded = self.history.record(&prepared.program);
         for view in &prepared.config.views {
             self.recipes.save(&prepared.config.decode, view)?;
         }
@@ -256,14 +260,7 @@ impl Host {
             registry = older.registry;
             view = program.view(name).ok_or_else(missing)?.clone();
         }
-        let bound = bind_view(
-            self,
-            &current.given,
-            &view,
-            &program.decoder,
-            LostColumns::Hold,
-        )
-        .await?;
+        let bound = bind_view(self, &current.given, &view, &program.decoder, Losses::Hold).await?;
         Ok(ViewVersion {
             program: program.with_views(vec![Arc::new(bound.view)]),
             registry,

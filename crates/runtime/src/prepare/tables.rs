@@ -1,15 +1,19 @@
 //! Binds a view's outputs to its tables as they are now.
 
-use weirhouse_clickhouse::{Binding, Table};
+use std::sync::Arc;
+
+use weirhouse_clickhouse::{Binding, Hazard, Table, TargetReport};
 use weirhouse_decode::{Decoder, Format};
 use weirhouse_transform::{Delivery, Target, View};
 use weirhouse_types::{Field, Rules};
 
-use super::{LostColumns, columns};
+use super::sql_views::check_sql_views;
+use super::{Losses, columns};
 use crate::{Host, StreamConfig, StreamError};
 
 pub(crate) struct BoundTable {
     pub target: Target,
+    pub report: TargetReport,
     pub warnings: Vec<String>,
 }
 
@@ -29,32 +33,34 @@ pub(crate) async fn bind_table(
     let sink = &host.services.sink;
     let binding = Binding::new(table, fields, rules).map_err(StreamError::table)?;
     let never_null = binding.fields().filter(|field| !field.ty.is_nullable());
-    let found = sink
-        .deduplication(
-            &table.name,
-            never_null.map(|field| field.name.clone()).collect(),
-        )
-        .await?;
-    let mut problems = [found.until_switch, found.problems].concat();
-    if let Some(local) = found.not_replicated.first()
-        && sink.fails_over()
-        && !found.distributed
-    {
-        problems.push(format!("{local} is not replicated, so a retry on another server repeats rows; give one ClickHouse URL"));
+    let sent: Vec<String> = never_null.map(|field| field.name.clone()).collect();
+    let report = sink.check_target(&table.name, &sent).await?;
+    let is_exactly_once = delivery == Delivery::ExactlyOnce;
+    let mut refusals = Vec::new();
+    let mut warnings = Vec::new();
+    for finding in &report.findings {
+        if finding.hazard.refuses(is_exactly_once) {
+            refusals.push(finding.text.as_str());
+        } else {
+            warnings.push(finding.text.clone());
+        }
     }
-    if delivery == Delivery::ExactlyOnce && !problems.is_empty() {
-        let problems = problems.join("\n  ");
-        return Err(StreamError::table(format!(
-            "{problems}\n  or accept duplicates with delivery = \"at-least-once\""
-        )));
+    if !refusals.is_empty() {
+        if !report.has(Hazard::Unusable) {
+            refusals.push("or accept duplicates with delivery = \"at-least-once\"");
+        }
+        return Err(StreamError::table(refusals.join("\n  ")));
     }
-    let spends_tokens = !found.not_replicated.is_empty() || !found.unchecked.is_empty();
+    let target = Target {
+        binding,
+        spends_tokens: report.spends_tokens(),
+        checked: Arc::new(report.to_checked(is_exactly_once)),
+        sql_views: report.views.clone(),
+    };
     Ok(BoundTable {
-        target: Target {
-            binding,
-            spends_tokens,
-        },
-        warnings: [problems, found.unchecked].concat(),
+        target,
+        report,
+        warnings,
     })
 }
 
@@ -64,14 +70,14 @@ pub(super) async fn bind_view(
     given: &StreamConfig,
     view: &View,
     decoder: &Decoder,
-    lost_columns: LostColumns,
+    losses: Losses,
 ) -> Result<BoundView, StreamError> {
     let mut targets = Vec::new();
     let mut warnings = Vec::new();
     for (output, name) in view.tables.iter().enumerate() {
         let table = host.services.sink.table(name).await?;
         if view.plugin.is_none() {
-            check_copied_table(host, given, view, &table, decoder, lost_columns)?;
+            check_copied_table(host, given, view, &table, decoder, losses)?;
         }
         let fields = view.columns_for(output, &table, decoder);
         if fields.is_empty() {
@@ -81,6 +87,7 @@ pub(super) async fn bind_view(
             )));
         }
         let bound = bind_table(host, &table, fields, decoder.rules(), view.config.delivery).await?;
+        check_sql_views(host, given, view, &bound.report, losses).await?;
         warnings.extend(bound.warnings);
         warnings.extend(unfilled_columns(&table, &bound.target.binding));
         targets.push(bound.target);
@@ -98,7 +105,7 @@ fn check_copied_table(
     view: &View,
     table: &Table,
     decoder: &Decoder,
-    lost_columns: LostColumns,
+    losses: Losses,
 ) -> Result<(), StreamError> {
     let layout = &given.decode.value;
     let has_registry_schema =
@@ -109,7 +116,7 @@ fn check_copied_table(
         // Such a table gave the stream none of its columns.
         columns::fields_of(table, layout.format)?;
     }
-    if lost_columns == LostColumns::Accept {
+    if losses == Losses::Accept {
         return Ok(());
     }
     let stream_has = |column: &str| {
@@ -123,7 +130,7 @@ fn check_copied_table(
             .iter()
             .any(|field| field.name == column || is_member_of(field))
     };
-    for column in host.columns.filled(&given.name, &view.name, &table.name) {
+    for column in host.history.filled(&given.name, &view.name, &table.name) {
         // A column that has also left the config was removed on purpose.
         if !table.takes(&column) && (columns_come_from_tables || stream_has(&column)) {
             let cure = "put it back, or reload the host to go on without it";

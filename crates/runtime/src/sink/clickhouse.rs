@@ -4,21 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use weirhouse_clickhouse::{Body, Deduplication, Error, Server, Table, TableName};
+use weirhouse_clickhouse::{Body, CheckedTarget, Error, Server, Table, TableName, TargetReport};
 
 use super::{DeadLetterTable, Sink};
 use crate::HostConfig;
 
 pub struct ClickHouseSink {
     server: Arc<Server>,
-    create_dead_letter_table: String,
+    config: HostConfig,
 }
 
 impl ClickHouseSink {
     pub fn new(server: Arc<Server>, config: &HostConfig) -> Self {
         Self {
             server,
-            create_dead_letter_table: DeadLetterTable::create_statement(config),
+            config: config.clone(),
         }
     }
 }
@@ -29,20 +29,25 @@ impl Sink for ClickHouseSink {
         self.server.table(name).await
     }
 
-    async fn deduplication(
+    async fn check_target(
         &self,
         table: &TableName,
-        sent: Vec<String>,
-    ) -> Result<Deduplication, Error> {
-        self.server.deduplication(table, sent).await
+        sent: &[String],
+    ) -> Result<TargetReport, Error> {
+        self.server.check_target(table, sent).await
     }
 
-    async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
-        self.server.insert(body, token).await
+    async fn insert(&self, body: &Body, token: &str, target: &CheckedTarget) -> Result<(), Error> {
+        self.server.insert(body, token, target).await
+    }
+
+    fn accept_replaced_tables(&self) {
+        self.server.accept_replaced_tables();
     }
 
     async fn create_dead_letter_table(&self) -> Result<(), Error> {
-        self.server.execute(&self.create_dead_letter_table).await
+        let statements = DeadLetterTable::create_statements(&self.server, &self.config).await?;
+        self.server.create(&statements).await
     }
 
     async fn set_dead_letter_ttl(&self, table: &TableName, ttl: Duration) -> Result<(), Error> {
@@ -50,16 +55,12 @@ impl Sink for ClickHouseSink {
             "TTL toDateTime(failed_at) + toIntervalSecond({})",
             ttl.as_secs()
         );
-        let query = format!(
-            "SELECT engine_full FROM system.tables WHERE {}",
-            table.condition("name")
-        );
-        let engines: Vec<(String,)> = self.server.query(&query).await?;
-        if engines.iter().any(|(engine,)| engine.contains(&clause)) {
+        let storage = self.server.storage_of(table).await?;
+        if storage.engine_full.contains(&clause) {
             return Ok(());
         }
         self.server
-            .execute(&format!("ALTER TABLE {table} MODIFY {clause}"))
+            .change_schema(&format!("{} MODIFY {clause}", storage.alter))
             .await
     }
 
@@ -69,9 +70,5 @@ impl Sink for ClickHouseSink {
 
     fn compresses(&self) -> bool {
         self.server.compresses()
-    }
-
-    fn fails_over(&self) -> bool {
-        self.server.fails_over()
     }
 }

@@ -1,12 +1,14 @@
 //! The dead-letter table, and letters as its rows.
 
-use weirhouse_clickhouse::{Body, Table, TableName};
+use std::sync::Arc;
+
+use weirhouse_clickhouse::{Body, Error, NewTable, Server, Table, TableName};
 use weirhouse_model::{Failure, ViewName};
 use weirhouse_transform::{Delivery, Letter, Target};
 use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
 
-use crate::prepare::bind_table;
-use crate::{Host, HostConfig, StreamError, StreamErrorKind};
+use crate::prepare::{BoundTable, bind_table};
+use crate::{Host, HostConfig, StreamError};
 
 /// The first millisecond that a DateTime64 cannot hold.
 const YEAR_10000: i64 = 253_402_300_800_000;
@@ -14,6 +16,8 @@ const YEAR_10000: i64 = 253_402_300_800_000;
 pub struct DeadLetterTable {
     pub target: Target,
     pub warnings: Vec<String>,
+    /// If each server has a table of its own: that, and the cure.
+    pub scattering: Option<String>,
     fields: Vec<Field>,
 }
 
@@ -33,6 +37,18 @@ fn in_dead_letter_table(error: StreamError) -> StreamError {
     StreamError::config(&[], format!("the dead-letter table: {error}"))
 }
 
+fn describe_scattering(table: &TableName) -> String {
+    let old = TableName {
+        table: format!("{}_old", table.table),
+        ..table.clone()
+    };
+    format!(
+        "each server has its own {table}, so dead letters scatter. To bring them together: set `clickhouse.cluster`; \
+         on each server that has the table, run RENAME TABLE {table} TO {old}; restart a host; and on the same servers, run \
+         INSERT INTO {table} SELECT * FROM {old}"
+    )
+}
+
 impl DeadLetterTable {
     /// Users keep these tables, so a column may be added, with a default, and none may change.
     pub const COLUMNS: &str = "stream LowCardinality(String), view LowCardinality(String), stage LowCardinality(String), \
@@ -41,33 +57,39 @@ impl DeadLetterTable {
         headers Array(Tuple(name String, value String)), missed_by Array(String), failed_at DateTime64(3), \
         replaying String";
 
-    pub fn create_statement(config: &HostConfig) -> String {
-        let name =
-            TableName::meanings(&config.dead_letter_table, &config.clickhouse.database).pop();
-        format!(
-            "CREATE TABLE IF NOT EXISTS {} ({}) ENGINE = MergeTree ORDER BY (stream, topic, partition, offset) \
-             SETTINGS non_replicated_deduplication_window = 10000",
-            name.map(|name| name.to_string()).unwrap_or_default(),
-            Self::COLUMNS
-        )
+    /// On a cluster it is replicated, so that every server shows all letters.
+    pub async fn create_statements(
+        server: &Server,
+        config: &HostConfig,
+    ) -> Result<Vec<String>, Error> {
+        let name = TableName::to_create(&config.dead_letter_table, server.database());
+        let layout = server.layout(&name.database).await?;
+        let table = NewTable {
+            database: Some(name.database),
+            name: name.table,
+            columns: Self::COLUMNS.into(),
+            order_by: "(stream, topic, partition, offset)".into(),
+            sharding_key: "cityHash64(topic, partition, offset)".into(),
+        };
+        Ok(table.statements(&layout))
     }
 
-    /// Whether the table, if there is one, can take letters. It changes nothing.
-    pub(crate) async fn check(host: &Host) -> Result<(), StreamError> {
-        let table = host
+    /// `None` if no host has created it yet. It fails if the table cannot take letters, and changes nothing.
+    pub async fn find(host: &Host) -> Result<Option<Self>, StreamError> {
+        let table = match host
             .services
             .sink
             .table(&host.config.dead_letter_table)
             .await
-            .map_err(StreamError::from);
-        match table {
-            Ok(table) => Self::bind(host, &table)
-                .await
-                .map(drop)
-                .map_err(in_dead_letter_table),
-            Err(error) if error.kind == StreamErrorKind::MissingTable => Ok(()),
-            Err(error) => Err(in_dead_letter_table(error)),
-        }
+        {
+            Ok(table) => table,
+            Err(error) if error.is_missing_table() => return Ok(None),
+            Err(error) => return Err(in_dead_letter_table(error.into())),
+        };
+        Self::bind(host, &table)
+            .await
+            .map(Some)
+            .map_err(in_dead_letter_table)
     }
 
     pub(crate) async fn open_or_create(host: &Host) -> Result<Self, StreamError> {
@@ -97,10 +119,22 @@ impl DeadLetterTable {
         let fields: Vec<Field> = columns.into_iter().map(|column| column.field).collect();
         let sent = fields.iter().enumerate().collect();
         // A repeated letter harms no table, so the host runs even where this one cannot deduplicate.
-        let bound = bind_table(host, table, sent, &Rules::default(), Delivery::AtLeastOnce).await?;
+        let BoundTable {
+            mut target,
+            mut warnings,
+            report,
+        } = bind_table(host, table, sent, &Rules::default(), Delivery::AtLeastOnce).await?;
+        // It is bound once for the host's life, so a change to it could never be taken up.
+        target.checked = Arc::new(target.checked.unwatched());
+        let servers = &host.config.clickhouse;
+        let is_on_several = servers.urls.len() > 1 || servers.cluster.is_some();
+        let scattering = (is_on_several && report.has_separate_stores())
+            .then(|| describe_scattering(&table.name));
+        warnings.extend(scattering.clone());
         Ok(Self {
-            target: bound.target,
-            warnings: bound.warnings,
+            target,
+            warnings,
+            scattering,
             fields,
         })
     }

@@ -153,7 +153,7 @@ impl Encoder {
             }
             // By the output's index, and not the table's name, since two outputs may share a table.
             let token = format!("{}:{}:{index}", self.block, view.name);
-            inserts.push(body.map(|body| Insert::new(body, token, target.spends_tokens, None)));
+            inserts.push(body.map(|body| Insert::new(body, token, target, None)));
         }
         receipt.counts.blocks = 1;
         receipt.counts.encode_seconds = (cpu_time() - began).as_secs_f64();
@@ -190,10 +190,6 @@ impl Encoder {
             Letter::identity(letters)
         );
         let body = self.table.encode(&self.host, letters, owner)?;
-        Ok(
-            body.map(|body| {
-                Insert::new(body, token, self.table.target.spends_tokens, Some(notice))
-            }),
-        )
+        Ok(body.map(|body| Insert::new(body, token, &self.table.target, Some(notice))))
     }
 }

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
-use weirhouse_clickhouse::{Body, Error, ErrorKind};
+use weirhouse_clickhouse::{Body, CheckedTarget, Error, ErrorKind};
 use weirhouse_ledger::Generations;
 use weirhouse_model::{Failure, FailureKind};
-use weirhouse_transform::Counts;
+use weirhouse_transform::{Counts, Target};
 
 use super::Sink;
 use crate::budget::Reservation;
@@ -18,6 +18,7 @@ pub(super) struct Insert {
     /// Without the generation.
     token: String,
     spends_tokens: bool,
+    target: Arc<CheckedTarget>,
     /// The first letter, if it inserts dead letters.
     first_letter: Option<Notice>,
     /// The generation under which the server took it. Locked while it is being sent.
@@ -65,13 +66,14 @@ impl Insert {
     pub fn new(
         body: Body,
         token: String,
-        spends_tokens: bool,
+        target: &Target,
         first_letter: Option<Notice>,
     ) -> Arc<Self> {
         Arc::new(Self {
             body,
             token,
-            spends_tokens,
+            spends_tokens: target.spends_tokens,
+            target: target.checked.clone(),
             first_letter,
             acknowledged: Mutex::default(),
         })
@@ -84,10 +86,10 @@ impl Insert {
             return Ok(());
         }
         let token = format!("{}:{generation}", self.token);
-        match sink.insert(&self.body, &token).await {
+        match sink.insert(&self.body, &token, &self.target).await {
             Err(error) if error.is_missing_table() && self.first_letter.is_some() => {
                 sink.create_dead_letter_table().await?;
-                sink.insert(&self.body, &token).await?;
+                sink.insert(&self.body, &token, &self.target).await?;
             }
             result => result?,
         }
@@ -99,6 +101,7 @@ impl Insert {
         let kind = match error.kind {
             ErrorKind::Storage if self.spends_tokens => FailureKind::TokenSpent { insert: index },
             ErrorKind::NeedsPerson => FailureKind::NeedsPerson,
+            ErrorKind::TargetChanged => FailureKind::TablesChanged,
             _ => FailureKind::TryAgain,
         };
         InsertError {

@@ -24,11 +24,11 @@ pub(super) enum Admission {
 }
 
 /// The views that have run before: those that this host remembers, and those with a cursor in the group.
-pub(super) async fn views_that_have_run(
+pub(crate) async fn views_that_have_run(
     host: &Host,
     config: &StreamConfig,
 ) -> Result<BTreeSet<String>, StreamError> {
-    let mut views = BTreeSet::from_iter(host.columns.views(&config.name));
+    let mut views = BTreeSet::from_iter(host.history.views(&config.name));
     if config.views.iter().all(|view| views.contains(&view.name)) {
         return Ok(views);
     }

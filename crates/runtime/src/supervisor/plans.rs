@@ -10,7 +10,7 @@ use super::admission::{
 use super::backoff::Backoff;
 use super::stream::{Plan, join_causes};
 use super::{ConfigSource, LoadedConfig};
-use crate::prepare::LostColumns;
+use crate::prepare::Losses;
 use crate::telemetry::{HostTelemetry, State, StreamTelemetry};
 use crate::{Host, StreamConfig, StreamErrorKind};
 
@@ -59,7 +59,7 @@ pub(super) async fn at_start(
     telemetry: &[Arc<StreamTelemetry>],
 ) -> Result<Accepted, RefusedConfig> {
     let prepare = async |(stream, telemetry): (&StreamConfig, &Arc<StreamTelemetry>)| {
-        let preparation = host.prepare(stream.clone(), LostColumns::Hold).await;
+        let preparation = host.prepare(stream.clone(), Losses::Hold).await;
         if let Err(errors) = &preparation
             && errors.iter().all(|error| error.is_outage())
         {
@@ -117,7 +117,7 @@ pub(super) async fn at_reload(
             let before = running.iter().find(|before| before.name == stream.name);
             let host = &host;
             attempts.push(async move {
-                let preparation = host.prepare(stream.clone(), LostColumns::Accept).await;
+                let preparation = host.prepare(stream.clone(), Losses::Accept).await;
                 admit_at_reload(host, stream, preparation, before).await
             });
         }

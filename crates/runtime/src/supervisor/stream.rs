@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::admission::{Admission, admit_at_start};
 use super::backoff::Backoff;
 use crate::coordinator::{Coordinator, Event, EventSender, LedgerEvent, Mailbox, Setup};
-use crate::prepare::{LostColumns, Prepared};
+use crate::prepare::{Losses, Prepared};
 use crate::telemetry::{State, StreamTelemetry};
 use crate::{Ending, Host, RunOptions, StreamConfig, StreamError, Until};
 
@@ -155,7 +155,7 @@ impl StreamTask {
     async fn prepare(&mut self, config: &StreamConfig) -> Next {
         let host = self.host.clone();
         let admission = async {
-            let preparation = host.prepare(config.clone(), LostColumns::Hold).await;
+            let preparation = host.prepare(config.clone(), Losses::Hold).await;
             admit_at_start(&host, config, preparation, false).await
         };
         match self.unless_commanded(admission).await {
@@ -273,6 +273,9 @@ impl StreamTask {
             if let Err(error) = host.activate(&prepared).await {
                 tracing::warn!(%error, "cannot open the dead-letter table");
             }
+            if is_by_operator {
+                host.services.sink.accept_replaced_tables();
+            }
             events.send(LedgerEvent::Reload {
                 prepared: prepared.clone(),
                 is_by_operator,
@@ -298,10 +301,7 @@ async fn wait_for_other_tables(
         } else {
             tables_changed.notified().await;
         }
-        match host
-            .prepare(prepared.given.clone(), LostColumns::Hold)
-            .await
-        {
+        match host.prepare(prepared.given.clone(), Losses::Hold).await {
             Ok(refreshed) if !refreshed.has_same_tables(prepared) => return Arc::new(refreshed),
             Ok(_) => must_retry = prepared.unpaused_holds().next().is_some(),
             Err(_) => must_retry = true,

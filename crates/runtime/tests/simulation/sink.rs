@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use weirhouse_clickhouse::{Body, Deduplication, Error, Table, TableColumn, TableName};
+use weirhouse_clickhouse::{
+    Body, CheckedTarget, Error, Table, TableColumn, TableName, TargetReport,
+};
 use weirhouse_runtime::sink::{DeadLetterTable, Sink};
 
 use crate::world::Faults;
@@ -77,7 +79,7 @@ impl Sink for ModelSink {
             let pad_bytes = self
                 .tables()
                 .get(name)
-                .ok_or_else(|| Error::of_reply("Code: 60. There is no such table"))?
+                .ok_or_else(|| Error::of_exception("model", 60, "There is no such table"))?
                 .pad_bytes;
             columns.push(TableColumn::new("n", "UInt64"));
             columns.extend(
@@ -93,11 +95,13 @@ impl Sink for ModelSink {
         })
     }
 
-    async fn deduplication(&self, _: &TableName, _: Vec<String>) -> Result<Deduplication, Error> {
-        Ok(Deduplication::default())
+    async fn check_target(&self, _: &TableName, _: &[String]) -> Result<TargetReport, Error> {
+        Ok(TargetReport::default())
     }
 
-    async fn insert(&self, body: &Body, token: &str) -> Result<(), Error> {
+    fn accept_replaced_tables(&self) {}
+
+    async fn insert(&self, body: &Body, token: &str, _: &CheckedTarget) -> Result<(), Error> {
         assert!(
             !token.contains("dead-letters"),
             "every message of the model is good"
@@ -114,7 +118,7 @@ impl Sink for ModelSink {
             panic!("an injected bug");
         }
         if self.faults.strikes("an insert is refused", 20) {
-            return Err(Error::of_reply("Code: 497. Not enough privileges"));
+            return Err(Error::of_exception("model", 497, "Not enough privileges"));
         }
         let is_new = self.with_table(view, |table| {
             let is_new = table.tokens.insert(token.into());
@@ -129,7 +133,7 @@ impl Sink for ModelSink {
         }
         self.faults.delay(50).await;
         if self.faults.strikes("an insert's reply is lost", 10) {
-            Err(Error::of_reply("502 Bad Gateway"))
+            Err(Error::of_proxy("model", 502, b""))
         } else {
             Ok(())
         }
@@ -148,10 +152,6 @@ impl Sink for ModelSink {
     }
 
     fn compresses(&self) -> bool {
-        false
-    }
-
-    fn fails_over(&self) -> bool {
         false
     }
 }

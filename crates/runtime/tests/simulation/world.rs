@@ -176,13 +176,8 @@ impl World {
                 properties: BTreeMap::new(),
             },
             clickhouse: weirhouse_clickhouse::Settings {
-                urls: Vec::new(),
                 database: "db".into(),
-                user: String::new(),
-                password: String::new(),
-                ca_file: None,
-                compression: weirhouse_clickhouse::Compression::None,
-                insert_timeout: Duration::MAX,
+                ..Default::default()
             },
             dead_letter_table: DEAD_LETTERS.into(),
             dead_letter_ttl: None,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use weirhouse_ops::Connections;
 use weirhouse_ops::sample::{Sampled, SampledReject, sample};
-use weirhouse_runtime::prepare::{LostColumns, Prepared};
+use weirhouse_runtime::prepare::{Losses, Prepared};
 
 use super::output::{say, say_json};
 use crate::config::Config;
@@ -72,7 +72,7 @@ impl Report {
         sample_size: Option<u32>,
     ) {
         let stream = &config.streams[index];
-        let prepared = match connections.check(stream, LostColumns::Accept) {
+        let prepared = match connections.check(stream, Losses::Accept) {
             Ok(prepared) => Some(prepared),
             Err(errors) => {
                 self.errors.extend(

@@ -20,7 +20,12 @@ pub struct Arguments {
 }
 
 fn describe(statement: &TableStatement, created: bool, arguments: &Arguments) -> String {
-    let TableStatement { view, table, sql } = statement;
+    let TableStatement {
+        view,
+        table,
+        statements,
+    } = statement;
+    let sql = statements.join(";\n\n");
     if arguments.json {
         json!({ "view": view, "table": table, "sql": sql, "created": created }).to_string()
     } else if created {
@@ -36,7 +41,8 @@ pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
     let config = Config::load(path)?;
     let connections = config.connect()?;
     for index in 0..config.streams.len() {
-        for statement in statements(&config.offline(index, &connections.host.sandbox)?.program) {
+        let program = config.offline(index, &connections.host.sandbox)?.program;
+        for statement in statements(&connections, &program)? {
             let created = arguments.apply && statement.apply(&connections)?;
             writeln!(
                 std::io::stdout(),

@@ -56,7 +56,7 @@ fn show_group(group: &LetterGroup) -> std::io::Result<()> {
         group.stream,
         group.missed_by.join(", "),
         group.stage,
-        time(group.last_failed_at as f64)
+        time(group.last_failed_at.into())
     ))?;
     for LetterSample {
         topic,

@@ -10,7 +10,7 @@ use weirhouse_clickhouse::Compression;
 use weirhouse_decode::{ColumnOptions, CsvOptions, Format};
 use weirhouse_transform::{Delivery, Replay};
 
-use super::units::{Age, Listen, Secret, Several, Size, Span, StartPoint};
+use super::units::{Age, Listen, QuorumSize, Secret, Several, Size, Span, StartPoint};
 
 type Object = serde_json::Map<String, serde_json::Value>;
 
@@ -54,6 +54,10 @@ pub struct ClickHouse {
     pub compression: Compression,
     /// How long one attempt at an insert may take. Default: `"2m"`.
     pub insert_timeout: Option<Span>,
+    /// The cluster on which `ddl` and the host create their tables, as Replicated ones. Default: none.
+    pub cluster: Option<String>,
+    /// How many replicas must have an insert before it counts: a number, or `"auto"` for a majority. Default: the one that took it.
+    pub quorum: Option<QuorumSize>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -72,7 +76,7 @@ pub struct Host {
     pub workers: Option<NonZeroUsize>,
     /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 128 MiB. Default: `"192MiB"`.
     pub memory: Option<Size>,
-    /// Keeps compiled plugins, each version of each view, and the columns that it fills. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
+    /// Keeps compiled plugins, each version of each view, and the columns and SQL views that it fills. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
     pub state_dir: Option<PathBuf>,
     /// How long SIGTERM waits for what has been read to be stored. Default: `"20s"`.
     pub drain: Option<Span>,

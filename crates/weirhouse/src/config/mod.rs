@@ -153,6 +153,8 @@ impl Config {
                 password: clickhouse.password.0,
                 ca_file: clickhouse.ca_file.map(|path| folder.join(path)),
                 compression: clickhouse.compression,
+                cluster: clickhouse.cluster,
+                quorum: clickhouse.quorum.map(|size| size.0),
                 insert_timeout: clickhouse
                     .insert_timeout
                     .map_or(Duration::from_secs(120), |span| span.0),

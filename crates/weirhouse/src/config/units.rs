@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use toml::Value;
+use weirhouse_clickhouse::Quorum;
 use weirhouse_model::Start;
 
 /// `"1s"`, `"250ms"` or `"2m"`.
@@ -141,6 +142,29 @@ impl std::str::FromStr for StartPoint {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         Self::try_from(Value::from(text))
+    }
+}
+
+/// `"auto"`, or a number of replicas.
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "Value")]
+#[schemars(!try_from, with = "serde_json::Value", extend("type" = ["string", "integer"]))]
+pub struct QuorumSize(pub Quorum);
+
+impl TryFrom<Value> for QuorumSize {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let text = value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_lowercase);
+        if text == "auto" {
+            return Ok(Self(Quorum::Majority));
+        }
+        let replicas = text
+            .parse()
+            .map_err(|_| "expected \"auto\", or a number of replicas such as 2")?;
+        Ok(Self(Quorum::Replicas(replicas)))
     }
 }
 

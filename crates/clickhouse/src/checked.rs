@@ -1,0 +1,189 @@
+//! A target as it was when it was checked, and the quick look with each insert that shows it still is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::check::catalog::{Members, Place, TableFacts, read_tables};
+use crate::doubts::Stores;
+use crate::{Endpoint, Error, ErrorKind, TableName};
+
+/// What must not change about one table on one server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Outline {
+    identity: String,
+    views: BTreeSet<TableName>,
+}
+
+/// The tables that rows pass at one place.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Outlines {
+    names: BTreeSet<TableName>,
+    /// Each server that answered, with those of the tables that it has.
+    members: Members<BTreeMap<TableName, Outline>>,
+}
+
+/// A target as one URL showed it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Sighting {
+    pub places: BTreeMap<Place, Outlines>,
+    pub stores: Arc<Stores>,
+}
+
+/// The default takes a token, and is not looked at again.
+#[derive(Clone, Debug, Default)]
+pub struct CheckedTarget {
+    /// `None` for a target that is not looked at again.
+    pub(crate) table: Option<TableName>,
+    /// By URL. One that did not answer is missing.
+    pub(crate) sightings: BTreeMap<String, Sighting>,
+    pub(crate) omits_token: bool,
+    pub(crate) is_exactly_once: bool,
+}
+
+impl Outline {
+    fn of(facts: &TableFacts) -> Self {
+        Self {
+            identity: facts.identity(),
+            views: facts.views.clone(),
+        }
+    }
+}
+
+impl Outlines {
+    /// `found` has each server that answered.
+    pub fn add(&mut self, name: &TableName, found: &Members<Option<TableFacts>>) {
+        self.names.insert(name.clone());
+        for (member, facts) in found {
+            let tables = self.members.entry(*member).or_default();
+            tables.extend(
+                facts
+                    .as_ref()
+                    .map(|facts| (name.clone(), Outline::of(facts))),
+            );
+        }
+    }
+
+    fn has_views(&self) -> bool {
+        let mut outlines = self.members.values().flat_map(BTreeMap::values);
+        outlines.any(|outline| !outline.views.is_empty())
+    }
+}
+
+fn changed(endpoint: &Endpoint, table: &TableName) -> Error {
+    let text = format!(
+        "{table}, or what it feeds, has changed on {}, and is checked again",
+        endpoint.name()
+    );
+    Error::new(ErrorKind::TargetChanged, text)
+}
+
+impl CheckedTarget {
+    /// The same target, for rows whose loss to a changed table would harm nothing else.
+    pub fn unwatched(&self) -> Self {
+        Self {
+            omits_token: self.omits_token,
+            ..Self::default()
+        }
+    }
+
+    /// Whether an insert that was prepared for one may be sent under the other.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let places = |target: &Self| {
+            Vec::from_iter(
+                target
+                    .sightings
+                    .iter()
+                    .map(|(url, seen)| (url.clone(), seen.places.clone())),
+            )
+        };
+        self.omits_token == other.omits_token
+            && self.is_exactly_once == other.is_exactly_once
+            && places(self) == places(other)
+    }
+
+    pub(crate) fn takes_token(&self) -> bool {
+        !self.omits_token
+    }
+
+    /// Where an insert on this server ends up, if its retries must end up there too.
+    pub(crate) fn stores(&self, endpoint: &Endpoint) -> Option<&Arc<Stores>> {
+        let sighting = self.sightings.get(endpoint.name())?;
+        self.is_exactly_once.then_some(&sighting.stores)
+    }
+
+    /// Asking every shard is costly, so they are asked only if they have SQL views, or for a retry.
+    pub(crate) async fn ensure_unchanged(
+        &self,
+        endpoint: &Endpoint,
+        is_retry: bool,
+    ) -> Result<(), Error> {
+        let Some(table) = &self.table else {
+            return Ok(());
+        };
+        let Some(sighting) = self.sightings.get(endpoint.name()) else {
+            // The server was away when the target was checked. If it still is, that is the error.
+            endpoint.query::<u8>("SELECT 1").await?;
+            return Err(changed(endpoint, table));
+        };
+        for (place, before) in &sighting.places {
+            if *place != Place::Url && !is_retry && !before.has_views() {
+                continue;
+            }
+            for (member, tables) in read_tables(endpoint, place, &before.names).await? {
+                if *place == Place::Url && !tables.contains_key(table) {
+                    return Err(Error::no_table(format!(
+                        "{} has no table {table}",
+                        endpoint.name()
+                    )));
+                }
+                if !before
+                    .members
+                    .get(&member)
+                    .is_some_and(|outlines| self.agree(outlines, &tables))
+                {
+                    return Err(changed(endpoint, table));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn agree(
+        &self,
+        before: &BTreeMap<TableName, Outline>,
+        now: &BTreeMap<TableName, TableFacts>,
+    ) -> bool {
+        before.iter().all(|(name, outline)| {
+            now.get(name).is_some_and(|facts| {
+                // One URL may lead to several servers, whose tables need be the same ones only for exactly-once.
+                facts.views == outline.views
+                    && (!self.is_exactly_once || facts.identity() == outline.identity)
+            })
+        })
+    }
+
+    /// ClickHouse acknowledges an insert whose SQL view is detached, and that view never gets the rows.
+    pub(crate) async fn ensure_views_remain(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        let Some((table, sighting)) = self.table.as_ref().zip(self.sightings.get(endpoint.name()))
+        else {
+            return Ok(());
+        };
+        for (place, before) in sighting
+            .places
+            .iter()
+            .filter(|(_, before)| before.has_views())
+        {
+            for (member, tables) in read_tables(endpoint, place, &before.names).await? {
+                for (name, outline) in before.members.get(&member).into_iter().flatten() {
+                    let remain = tables
+                        .get(name)
+                        .is_some_and(|facts| facts.views.is_superset(&outline.views));
+                    if !outline.views.is_empty() && !remain {
+                        return Err(changed(endpoint, table));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! Tables and SQL views that are detached, dropped or exchanged under a running host.
+
+use super::inserts::SHORT_SESSION;
+use crate::rig::*;
+
+/// A Null table `v`, with a SQL view `NAME_view` into a table for each name.
+fn rig_with_sql_views(tables: &[&str]) -> Rig {
+    let rig = Rig::new(1);
+    rig.query("CREATE TABLE v (n UInt64) ENGINE = Null");
+    for table in tables {
+        rig.table(table, "n UInt64");
+        rig.query(&format!(
+            "CREATE MATERIALIZED VIEW {table}_view TO {table} AS SELECT n FROM v"
+        ));
+    }
+    rig.stream(&format!(
+        "columns = 'n UInt64'\nview = [{{ name = 'v' }}]\n{SHORT_SESSION}"
+    ));
+    rig
+}
+
+#[test]
+fn a_null_target_waits_for_its_sql_view_across_restarts_and_reloads() {
+    let rig = rig_with_sql_views(&["a"]);
+    let mut host = rig.start();
+    rig.produce_numbers(0..100);
+    wait_for("the commit", || rig.committed() == 100);
+    rig.query("DROP TABLE a_view");
+    rig.produce_numbers(100..200);
+    wait_for_log(&mut host, "no longer feeds the SQL view");
+    host.signal(libc::SIGHUP);
+    wait_for_log(&mut host, "reloaded");
+    drop(host);
+    assert_has(
+        &rig.catch_up_or_fail(false),
+        &["no longer feeds the SQL view"],
+    );
+
+    rig.extend_config("[host]\nstate_dir = 'new'");
+    let mut host = rig.start();
+    wait_for_log(&mut host, "a Null table that has no SQL view");
+    assert_eq!(rig.committed(), 100);
+    rig.query("CREATE MATERIALIZED VIEW a_view TO a AS SELECT n FROM v");
+    wait_for("the commit", || rig.committed() == 200);
+    rig.assert_numbers("a", 200);
+}
+
+#[test]
+fn a_sql_view_that_is_detached_under_an_insert_gets_its_rows_and_a_reload_lets_it_go() {
+    let mut rig = rig_with_sql_views(&["a", "b"]);
+    let sql = rig.sql.clone();
+    let was_detached = Flag::default();
+    rig.proxy(move |insert| {
+        if !was_detached.set(true) {
+            sql.run("DETACH TABLE b_view").unwrap();
+        }
+        insert.pass()
+    });
+    rig.produce_numbers(0..100);
+    let mut host = rig.start();
+    wait_for_log(&mut host, "no longer feeds the SQL view");
+    rig.query("ATTACH TABLE b_view");
+    wait_for("the commit", || rig.committed() == 100);
+    rig.assert_numbers("b", 100);
+
+    rig.query("DROP TABLE a_view");
+    rig.produce_numbers(100..200);
+    wait_for_log(&mut host, "`a_view`, which would miss");
+    host.signal(libc::SIGHUP);
+    wait_for("the commit", || rig.committed() == 200);
+    rig.assert_numbers("a", 100);
+    rig.assert_numbers("b", 200);
+}
+
+/// The first insert lands, `script` runs, and the host hears no reply.
+fn rig_with_lost_reply(script: String) -> Rig {
+    let mut rig = Rig::numbers(1, &["v"], "");
+    let sql = rig.sql.clone();
+    let has_run = Flag::default();
+    rig.proxy(move |insert| {
+        let reply = insert.pass();
+        if has_run.set(true) {
+            return reply;
+        }
+        sql.script(&script).unwrap();
+        Vec::new()
+    });
+    rig.produce_numbers(0..100);
+    rig
+}
+
+#[test]
+fn a_retry_does_not_go_to_a_copy_that_has_taken_the_tables_name() {
+    let rig = rig_with_lost_reply(
+        "CREATE TABLE new AS v;\nINSERT INTO new SELECT * FROM v;\nEXCHANGE TABLES v AND new"
+            .into(),
+    );
+    let mut host = rig.start();
+    wait_for_log(
+        &mut host,
+        "is another table than the one that an earlier attempt",
+    );
+    rig.assert_numbers("v", 100);
+
+    rig.query("TRUNCATE TABLE v");
+    host.signal(libc::SIGHUP);
+    wait_for("the commit", || rig.committed() == 100);
+    rig.assert_numbers("v", 100);
+}
+
+#[test]
+fn a_table_that_has_taken_anothers_name_is_checked_before_it_gets_rows() {
+    let rig = rig_with_lost_reply(
+        "CREATE TABLE new (n UInt64) ENGINE = MergeTree ORDER BY n;\nEXCHANGE TABLES v AND new"
+            .into(),
+    );
+    let mut host = rig.start();
+    wait_for_log(&mut host, "has no deduplication window");
+    assert_eq!(rig.count("v"), 0);
+    rig.query("ALTER TABLE v MODIFY SETTING non_replicated_deduplication_window = 100");
+    wait_for("the commit", || rig.committed() == 100);
+    rig.assert_numbers("v", 100);
+}
+
+#[test]
+fn a_skipped_block_is_replayed_only_into_the_tables_that_missed_it() {
+    let mut rig = rig_with_sql_views(&["a", "b"]);
+    rig.query("ALTER TABLE b ADD CONSTRAINT not_yet CHECK n > 1000");
+    // Whether `a` has stored a block when `b` refuses it depends on timing, so the proxy makes sure that it has.
+    let sql = rig.sql.clone();
+    let has_run = Flag::default();
+    rig.proxy(move |insert| {
+        if insert.is_of("v") && !has_run.set(true) {
+            sql.run("DETACH TABLE b_view").unwrap();
+            insert.pass();
+            sql.run("ATTACH TABLE b_view").unwrap();
+        }
+        insert.pass()
+    });
+    rig.edit_config("100ms", "1h");
+    rig.produce_numbers(0..99);
+    rig.produce([r#"{"n":"bad","other":99}"#]);
+    assert_has(&rig.catch_up_or_fail(false), &["not_yet"]);
+    assert_eq!(rig.count("a"), 99);
+
+    rig.run("view skip v --yes", true);
+    rig.query("ALTER TABLE b DROP CONSTRAINT not_yet");
+    rig.run("dead-letters replay", true);
+    rig.edit_config("columns = ", "column.n.path = 'other'\ncolumns = ");
+    rig.run("dead-letters replay", true);
+    rig.assert_numbers("a", 100);
+    rig.assert_numbers("b", 100);
+}
