@@ -103,7 +103,10 @@ impl ClusterRig {
     /// Waits until each replica of the table has fetched all that the others have.
     pub fn sync(&self, table: &str) {
         for server in &self.servers {
-            server.run(&format!("SYSTEM SYNC REPLICA {table}")).unwrap();
+            // It fails while the replica is read-only, as it is for a moment after ZooKeeper's return.
+            wait_for("a replica", || {
+                server.run(&format!("SYSTEM SYNC REPLICA {table}")).is_ok()
+            });
         }
     }
 

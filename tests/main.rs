@@ -29,13 +29,16 @@ mod on_real_kafka {
     mod inserts;
     mod isolation;
     mod lives;
+    mod lost_logs;
     mod memory;
+    mod offsets;
     mod proxies;
     mod reloads;
     mod replicas;
     mod restarts;
     mod scale;
     mod security;
+    mod token_command;
     mod topics;
     mod views;
 }

@@ -408,7 +408,7 @@ impl Rig {
         committed
             .iter()
             .map(|entry| {
-                Metadata::decode(entry.1.as_bytes(), TopicName::new(&self.name))
+                Metadata::decode(entry.1.as_bytes(), TopicName::new(&self.name), &[])
                     .unwrap()
                     .unwrap_or_default()
             })

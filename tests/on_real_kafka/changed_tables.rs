@@ -111,7 +111,7 @@ fn a_retry_does_not_go_to_a_copy_that_has_taken_the_tables_name() {
 #[test]
 fn a_table_that_has_taken_anothers_name_is_checked_before_it_gets_rows() {
     let rig = rig_with_lost_reply(
-        "CREATE TABLE new (n UInt64) ENGINE = MergeTree ORDER BY n;\nEXCHANGE TABLES v AND new"
+        "CREATE TABLE new (n UInt64, _partition UInt64, _offset UInt64) ENGINE = MergeTree ORDER BY n;\nEXCHANGE TABLES v AND new"
             .into(),
     );
     let mut host = rig.start();

@@ -29,17 +29,24 @@ fn three_views_equal_the_sql_views_and_a_second_run_adds_nothing() {
     );
 }
 
+fn run_short_chaos(cluster: bool) {
+    let plan = xtask::chaos::Plan {
+        kills: 6,
+        messages: 30_000,
+        seed: 1,
+        cluster,
+    };
+    xtask::chaos::run(BINARY.as_ref(), plan).unwrap();
+}
+
 #[test]
 fn tables_equal_the_sql_views_after_chaos() {
-    xtask::chaos::run(
-        BINARY.as_ref(),
-        xtask::chaos::Plan {
-            kills: 6,
-            messages: 30_000,
-            seed: 1,
-        },
-    )
-    .unwrap();
+    run_short_chaos(false);
+}
+
+#[test]
+fn tables_equal_the_sql_views_after_chaos_on_clusters() {
+    run_short_chaos(true);
 }
 
 #[test]

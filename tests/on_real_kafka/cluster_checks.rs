@@ -160,7 +160,7 @@ fn two_distributed_hops_get_no_token() {
 
 #[test]
 fn no_profile_hides_a_failed_shard() {
-    let servers = Cluster::start(2, 1).unwrap();
+    let mut servers = Cluster::start(2, 1).unwrap();
     let mut cluster = ClusterRig::on(&servers);
     cluster.use_servers(&[0]);
     cluster.create("local", REPLICATED);
@@ -174,7 +174,10 @@ fn no_profile_hides_a_failed_shard() {
         "the profile on the shard",
         "materialized_views_ignore_errors = 1",
     ]);
-    servers.servers[1].set_profile("").unwrap();
+    let shard = &mut servers.servers[1];
+    shard.set_profile("").unwrap();
+    shard.process.terminate().unwrap();
+    shard.restart().unwrap();
 
     let constraint = "<async_insert>1</async_insert><constraints><async_insert><const/></async_insert></constraints>";
     servers.servers[0].set_profile(constraint).unwrap();

@@ -126,3 +126,57 @@ fn scattered_dead_letters_are_all_listed_and_the_warnings_steps_bring_them_toget
         &["20 still fail"],
     );
 }
+
+/// The text of the first block of this language in the docs' recipe.
+fn recipe_block(language: &str) -> String {
+    let docs = std::fs::read_to_string(xtask::tools::root().join("docs/operations.md")).unwrap();
+    let (_, recipe) = docs.split_once("\n## A cluster\n").unwrap();
+    let (_, from_block) = recipe.split_once(&format!("```{language}\n")).unwrap();
+    from_block.split_once("```").unwrap().0.to_owned()
+}
+
+#[test]
+fn the_recipe_in_the_docs_works_word_for_word() {
+    let cluster = ClusterRig::shared();
+    let rig = &cluster.rig;
+    rig.sql.script(&recipe_block("sql")).unwrap();
+    let config = recipe_block("toml")
+        .replace("kafka-1:9092", &rig.brokers.address)
+        .replace("http://ch-1:8123", &cluster.servers[0].url)
+        .replace("http://ch-3:8123", &cluster.servers[2].url)
+        .replace(r#"["events"]"#, &format!("[{:?}]", rig.name));
+    rig.folder.write("weirhouse.toml", config);
+    rig.produce(
+        (0..100).map(|n| format!(r#"{{"ts":"2026-01-05 12:00:00","user_id":{n},"url":"/"}}"#)),
+    );
+    rig.produce(["not json"]);
+
+    let run = |arguments: &str| {
+        output(
+            rig.command(arguments)
+                .env("CLICKHOUSE_PASSWORD", "change me"),
+            true,
+        )
+    };
+    for line in recipe_block("sh").lines() {
+        let arguments = line
+            .strip_prefix("weirhouse ")
+            .unwrap()
+            .split('#')
+            .next()
+            .unwrap()
+            .trim();
+        let said = run(if arguments == "run" {
+            "run --until-caught-up"
+        } else {
+            arguments
+        });
+        assert!(!said.to_lowercase().contains("warning:"), "{said}");
+    }
+    assert_eq!(
+        rig.query("SELECT count(), uniqExact(user_id) FROM analytics.events"),
+        "100\t100"
+    );
+    assert_has(&run("dead-letters replay"), &["1 still fail"]);
+    assert_has(&run("doctor"), &["2 replicas are writable"]);
+}

@@ -66,20 +66,20 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         checks(&report(&rig, &address), "skipped") == "racks"
     });
     let healthy = report(&rig, &address);
-    let all = "stuck_views small_inserts rebalances workers slow_views kafka_errors lag brokers targets dead_letters retention";
+    let all = "stuck_views small_inserts rebalances workers slow_views kafka_errors lag brokers targets replicas dead_letters retention";
     assert_eq!(checks(&healthy, "ok"), all, "{healthy:#}");
     host.terminate().unwrap();
     let idle = report(&rig, &address);
     assert_eq!(
         [checks(&idle, "findings"), checks(&idle, "ok")],
-        ["rebalances", "lag targets dead_letters retention"]
+        ["rebalances", "lag targets replicas dead_letters retention"]
     );
     let text = rig.run("doctor", true);
     let order = [
         "doctor at",
         "Findings: 1",
         "recommendation: no host is running",
-        "Passed: 4",
+        "Passed: 5",
         "Skipped: 7",
         "Next steps",
     ];
@@ -105,7 +105,7 @@ fn a_held_view_is_critical_and_its_lag_and_retention_are_found() {
         &[
             "\"critical\",\"object\":\"bad\"",
             "partition 0, offset 0",
-            "Z: ClickHouse: Code: 469",
+            &format!("Z: ClickHouse at {}/: Code: 469", rig.url),
         ],
         || {},
     );

@@ -1,5 +1,6 @@
 //! Hosts that join, leave, die and freeze, under each of Kafka's group protocols.
 
+use weirhouse_ledger::MetadataLimit;
 use weirhouse_model::TopicName;
 
 use super::inserts::SHORT_SESSION;
@@ -164,7 +165,10 @@ fn a_manifest_that_reached_only_some_siblings_is_void_and_a_done_one_is_not_inse
         rig.query("TRUNCATE TABLE v");
         commit(
             &rig,
-            &[(0, open[0].encode(topic)), (offset, sibling.encode(topic))],
+            &[
+                (0, open[0].encode(topic, MetadataLimit::default())),
+                (offset, sibling.encode(topic, MetadataLimit::default())),
+            ],
         );
         assert!(!rig.catch_up().contains("reading an open block again"));
         assert_eq!((rig.count("v"), rig.committed()), (rows, 10));

@@ -43,7 +43,7 @@ fn aborted_messages_are_left_out_and_the_lag_reaches_zero() {
 }
 
 /// Leaves the first block open, with its rows stored or not.
-fn leave_open(rig: &mut Rig, lands: bool) {
+pub fn leave_open(rig: &mut Rig, lands: bool) {
     let sent = Flag::default();
     let flag = sent.clone();
     rig.proxy(move |insert| (lands.then(|| insert.pass()), flag.set(true), Vec::new()).2);

@@ -4,7 +4,7 @@ mod guest;
 mod messages;
 
 use weirhouse_clickhouse::sql;
-use weirhouse_ledger::Metadata;
+use weirhouse_ledger::{Metadata, MetadataLimit};
 use weirhouse_model::TopicName;
 use weirhouse_types::{Builder, Rules, Type, Value, parse_columns};
 
@@ -65,11 +65,13 @@ fn values(bytes: &[u8]) {
 
 fn metadata(bytes: &[u8]) {
     let topic = TopicName::new("t");
-    if let Ok(Some(metadata)) = Metadata::decode(bytes, topic) {
-        assert_eq!(
-            Metadata::decode(metadata.encode(topic).as_bytes(), topic),
-            Ok(Some(metadata))
-        );
+    let written_again = |text: &[u8]| {
+        let metadata = Metadata::decode(text, topic, &[]).ok()??;
+        Some(metadata.encode(topic, MetadataLimit(1 << 30)))
+    };
+    // The first writing puts the lists in their order, and after that nothing may change.
+    if let Some(text) = written_again(bytes) {
+        assert_eq!(written_again(text.as_bytes()), Some(text));
     }
 }
 

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr as Code;
-use weirhouse_model::{Commit, Committed, Start, TopicName, TopicPartition};
+use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartition};
 
-use crate::ffi::{Client, Event, Queue};
+use crate::ffi::{Client, Event, Queue, Resource};
 use crate::{Error, GroupMember, Settings, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +42,10 @@ pub(crate) fn connection_error(event: &Event) -> Option<Error> {
 impl Cluster {
     pub fn connect(settings: &Settings, group: Option<&str>) -> Result<Self, Error> {
         Ok(Self {
-            client: Client::new(&settings.for_requests(group))?,
+            client: Client::new(
+                &settings.for_requests(group),
+                settings.token_command.as_ref(),
+            )?,
             group: group.map(String::from),
             uses_classic_protocol: settings.uses_classic_protocol(),
             last_error: Mutex::default(),
@@ -116,12 +119,35 @@ impl Cluster {
         Ok(described)
     }
 
-    /// It needs DescribeConfigs on the topic.
-    pub fn retention(&self, topic: TopicName) -> Result<Retention, Error> {
+    /// It needs DescribeConfigs on the topic, or on the cluster.
+    fn settings(&self, resource: Resource) -> Result<BTreeMap<String, String>, Error> {
         let settings = self
             .client
-            .topic_settings(topic, &|replies| self.wait_for_reply(replies));
-        let settings = settings.map_err(|error| self.explain(error))?;
+            .settings(resource, &|replies| self.wait_for_reply(replies));
+        settings.map_err(|error| self.explain(error))
+    }
+
+    /// The largest record batch that a producer may write.
+    pub fn most_message_bytes(&self, topic: TopicName) -> Result<Option<usize>, Error> {
+        let settings = self.settings(Resource::Topic(topic))?;
+        Ok(settings
+            .get("max.message.bytes")
+            .and_then(|bytes| bytes.parse().ok()))
+    }
+
+    /// The limit on a commit's metadata, as one of the brokers has it.
+    pub fn most_metadata_bytes(&self) -> Result<Option<usize>, Error> {
+        let Some((broker, _)) = self.racks()?.pop() else {
+            return Ok(None);
+        };
+        let settings = self.settings(Resource::Broker(broker))?;
+        Ok(settings
+            .get("offset.metadata.max.bytes")
+            .and_then(|bytes| bytes.parse().ok()))
+    }
+
+    pub fn retention(&self, topic: TopicName) -> Result<Retention, Error> {
+        let settings = self.settings(Resource::Topic(topic))?;
         if !settings
             .get("cleanup.policy")
             .is_some_and(|policy| policy.contains("delete"))
@@ -169,10 +195,14 @@ impl Cluster {
             offsets = self.offsets(partitions, Start::Latest)?;
         }
         for chunk in partitions.chunks(OFFSET_PARTITIONS) {
+            let positions = self
+                .client
+                .positions(chunk, start, TIMEOUT)
+                .map_err(|error| self.explain(error))?;
             offsets.extend(
-                self.client
-                    .offsets(chunk, start, TIMEOUT)
-                    .map_err(|error| self.explain(error))?,
+                positions
+                    .into_iter()
+                    .map(|(partition, position)| (partition, position.offset)),
             );
         }
         if !partitions
@@ -182,6 +212,15 @@ impl Cluster {
             return Err(Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""));
         }
         Ok(offsets)
+    }
+
+    /// The offset of [`Start::Latest`], with the epoch of the partition's present leader.
+    pub fn log_end(&self, partition: TopicPartition) -> Result<Position, Error> {
+        let positions = self.client.positions(&[partition], Start::Latest, TIMEOUT);
+        let end = positions
+            .map_err(|error| self.explain(error))?
+            .remove(&partition);
+        end.ok_or_else(|| Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""))
     }
 
     /// What the group holds for these partitions. It waits for commits that are in flight.

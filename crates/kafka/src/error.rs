@@ -16,13 +16,15 @@ pub struct Error {
 fn cure(code: Code) -> Option<&'static str> {
     Some(match code {
         Code::RD_KAFKA_RESP_ERR__AUTHENTICATION
-        | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => "check the sasl.* properties",
+        | Code::RD_KAFKA_RESP_ERR_SASL_AUTHENTICATION_FAILED => {
+            "check the sasl.* properties, or `token_command`"
+        }
         Code::RD_KAFKA_RESP_ERR__SSL => "check security.protocol and the ssl.* properties",
         Code::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED => "grant this user Read on the topic",
         Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED => "grant this user Read on the group",
         Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART => "create the topic, or check `topics`",
         Code::RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE => {
-            "set the brokers' offset.metadata.max.bytes to 4096 or more"
+            "set `kafka.commit_metadata_bytes` to the most that the brokers keep, or raise their offset.metadata.max.bytes"
         }
         Code::RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL => {
             "another kind of consumer, such as a Kafka engine table, is in the group; stop it, and wait for its session to end"
@@ -79,6 +81,24 @@ impl Error {
         Self::of_topic(Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART, topic)
     }
 
+    /// The broker accepted a commit, and kept only this much of its metadata.
+    pub fn dropped_metadata(kept: usize, sent: usize) -> Self {
+        let detail = format!(
+            "the broker kept {kept} of the {sent} bytes of a commit's metadata, which holds the views' cursors"
+        );
+        let mut error = Self::new(Code::RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE, &detail);
+        if kept == 0 {
+            error.text =
+                format!("Kafka: {detail}; Weirhouse cannot run on a service that drops it");
+        }
+        error
+    }
+
+    /// Whether the broker will not keep the metadata of a commit.
+    pub fn is_refused_metadata(&self) -> bool {
+        self.code == Code::RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE
+    }
+
     pub fn is_missing_topic(&self) -> bool {
         self.code == Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART
     }
@@ -89,6 +109,7 @@ impl Error {
             self.code,
             Code::RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET
                 | Code::RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE
+                | Code::RD_KAFKA_RESP_ERR__LOG_TRUNCATION
         )
     }
 

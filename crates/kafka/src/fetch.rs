@@ -48,7 +48,10 @@ pub struct FetchClient {
 impl FetchClient {
     pub fn new(settings: &Settings, options: FetchOptions) -> Result<Self, Error> {
         Ok(Self {
-            client: Client::new(&settings.for_fetching(options))?,
+            client: Client::new(
+                &settings.for_fetching(options),
+                settings.token_command.as_ref(),
+            )?,
             topics: BTreeMap::new(),
             started: BTreeSet::new(),
             connections: Vec::new(),

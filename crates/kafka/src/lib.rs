@@ -14,6 +14,7 @@ mod ffi;
 mod member;
 mod properties;
 mod statistics;
+mod token;
 
 pub use cluster::{Cluster, Retention};
 pub use error::Error;
@@ -26,3 +27,4 @@ pub use properties::{
     FetchOptions, LARGEST_FETCH, MESSAGE_OVERHEAD, Settings, check_property, queue_bytes,
 };
 pub use statistics::{Connection, connections};
+pub use token::TokenCommand;

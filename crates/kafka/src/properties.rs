@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::TokenCommand;
 use crate::ffi::Conf;
 
 /// The most compressed bytes that a client asks one broker for at once, unless the user sets `fetch.max.bytes`.
@@ -15,6 +16,8 @@ const REST_OF_BATCH: usize = 1 << 20;
 const RECEIVE_LIMIT: usize = 100_000_000;
 /// For a zstd batch that does not state its size, librdkafka triples its buffer until that would pass the limit.
 const ZSTD_GROWTH: usize = 3;
+/// What librdkafka allows for the rest of a response.
+const RESPONSE_OVERHEAD: usize = 512;
 
 /// The memory in a queue at which a client of this fetch size stops fetching for it. It lasts over a round trip.
 pub fn queue_bytes(fetch_bytes: usize) -> usize {
@@ -34,10 +37,11 @@ pub struct FetchOptions {
 }
 
 /// Has no `Debug`, because properties may hold secrets.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Settings {
     pub brokers: String,
     pub properties: BTreeMap<String, String>,
+    pub token_command: Option<TokenCommand>,
 }
 
 /// Each with the one value allowed, if there is one, and the reason.
@@ -127,7 +131,23 @@ fn set(properties: &mut Properties, name: &str, value: impl ToString) {
     properties.insert(name.to_owned(), value.to_string());
 }
 
+/// `message_bytes` is the largest message that must be readable.
+fn receive_limit(message_bytes: usize) -> usize {
+    (ZSTD_GROWTH * (message_bytes + REST_OF_BATCH)).clamp(RECEIVE_LIMIT, i32::MAX as usize)
+}
+
 impl Settings {
+    /// A response with a larger one is dropped with its connection, again and again.
+    pub fn largest_record_batch(&self, message_bytes: usize) -> usize {
+        let stated = self
+            .properties
+            .get("receive.message.max.bytes")
+            .and_then(|bytes| bytes.parse().ok());
+        stated
+            .unwrap_or(receive_limit(message_bytes))
+            .saturating_sub(RESPONSE_OVERHEAD)
+    }
+
     pub(crate) fn uses_classic_protocol(&self) -> bool {
         self.properties
             .get("group.protocol")
@@ -140,6 +160,10 @@ impl Settings {
         set(&mut properties, "client.id", "weirhouse");
         set(&mut properties, "reconnect.backoff.max.ms", 2000);
         set(&mut properties, "socket.nagle.disable", true);
+        if self.token_command.is_some() {
+            set(&mut properties, "security.protocol", "SASL_SSL");
+            set(&mut properties, "sasl.mechanism", "OAUTHBEARER");
+        }
         for (name, value) in &self.properties {
             if in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix)) {
                 set(&mut properties, name, value);
@@ -203,8 +227,7 @@ impl Settings {
         // A partition that is added to a client waits for the fetch in flight.
         set(&mut defaults, "fetch.wait.max.ms", 100);
         set(&mut defaults, "statistics.interval.ms", 5000);
-        let largest_batch = options.message_bytes + REST_OF_BATCH;
-        let receive_limit = (ZSTD_GROWTH * largest_batch).min(i32::MAX as usize);
+        let receive_limit = receive_limit(options.message_bytes);
         if receive_limit > RECEIVE_LIMIT {
             set(&mut defaults, "receive.message.max.bytes", receive_limit);
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{
-    BlockId, Commit, Failure, FailureKind, Generations, Manifest, Start, TopicName, TopicPartition,
-    ViewName,
+    BlockId, Commit, Failure, Generations, LeaderEpoch, LogQuestion, Manifest, MetadataLimit,
+    Start, TopicName, TopicPartition, ViewName,
 };
 
 /// Time since the Unix epoch, on a clock that never goes back.
@@ -33,6 +33,13 @@ pub struct Settings {
     pub slow_insert: Duration,
     /// Whether reading stops at each partition's [`END`](crate::END) cursor.
     pub bounded: bool,
+    pub metadata_limit: MetadataLimit,
+}
+
+impl Settings {
+    pub(crate) fn view_names(&self) -> Vec<ViewName> {
+        self.views.iter().map(|view| view.name.clone()).collect()
+    }
 }
 
 /// A lane is a set of views that read one partition together from one offset.
@@ -49,6 +56,8 @@ pub struct Batch<B> {
     /// Zero where it only passes offsets that hold no message.
     pub messages: usize,
     pub bytes: usize,
+    /// That of all its messages. `None` if it has none, or the broker gives no epochs.
+    pub epoch: Option<LeaderEpoch>,
     /// When its first message arrived.
     pub since: Time,
     pub output: B,
@@ -72,6 +81,11 @@ pub enum Action<B> {
         views: Arc<[ViewName]>,
     },
     Stop(LaneId),
+    /// Find out whether the lane's log still leads up to a position, and call `handle_log_check`.
+    CheckLog {
+        lane: LaneId,
+        question: LogQuestion,
+    },
     /// Keep these batches as the block's rows.
     Seal {
         manifest: Arc<Manifest>,
@@ -123,7 +137,7 @@ pub(crate) struct Retry {
 impl Retry {
     pub fn after(before: Option<&Retry>, failure: Failure, now: Time) -> Self {
         let count = before.map_or(0, |retry| retry.count).saturating_add(1);
-        let (first, longest) = if failure.kind == FailureKind::NeedsPerson {
+        let (first, longest) = if failure.holds() {
             (500, 10_000)
         } else {
             (100, 5_000)
@@ -137,6 +151,6 @@ impl Retry {
     }
 
     pub fn holds(&self) -> bool {
-        self.failure.kind == FailureKind::NeedsPerson
+        self.failure.holds()
     }
 }

@@ -2,11 +2,12 @@
 //!
 //! A commit can land for only some partitions, so each change leaves every partition sound on its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::survey::Survey;
 use crate::{
-    BlockId, GroupOffsets, Metadata, MetadataError, Open, Range, TopicPartition, ViewName,
+    BlockId, Cursor, GroupOffsets, Metadata, MetadataError, OffsetHold, Open, Range,
+    TopicPartition, ViewName,
 };
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -29,8 +30,9 @@ pub struct Cursors {
 }
 
 impl Cursors {
-    pub fn read(offsets: &GroupOffsets) -> Result<Self, UnreadableCursors> {
-        let survey = Survey::new(offsets);
+    /// `views` has the names that the metadata may hold only as ids.
+    pub fn read(offsets: &GroupOffsets, views: &[ViewName]) -> Result<Self, UnreadableCursors> {
+        let survey = Survey::new(offsets, views, &BTreeSet::new());
         for (&partition, metadata) in &survey.partitions {
             if let Err(cause) = metadata {
                 return Err(UnreadableCursors {
@@ -44,6 +46,54 @@ impl Cursors {
             .map(|(partition, metadata)| (partition, metadata.clone()))
             .collect();
         Ok(Self { partitions, survey })
+    }
+
+    /// The partitions that no host reads until [`Cursors::accept`] has given them an offset.
+    pub fn holds(&self) -> &BTreeMap<TopicPartition, OffsetHold> {
+        &self.survey.holds
+    }
+
+    /// Has these views read a held partition from this offset.
+    pub fn accept(&mut self, partition: TopicPartition, offset: i64, views: &[ViewName]) {
+        // Where they began is not known, and with 0 a backfill finds nothing that it would store again.
+        let cursor = Cursor {
+            began: 0,
+            ..Cursor::at(offset)
+        };
+        let siblings = self
+            .survey
+            .partitions
+            .keys()
+            .filter(|sibling| sibling.topic == partition.topic);
+        let metadata = Metadata {
+            topic_id: self.survey.topic_ids[&partition.topic],
+            first_partitions: siblings.count() as u32,
+            cursors: views
+                .iter()
+                .map(|view| (view.clone(), cursor.clone()))
+                .collect(),
+            ..Metadata::default()
+        };
+        self.partitions.insert(partition, metadata);
+    }
+
+    /// The partitions that differ from what was read, each with its count of edits raised.
+    pub fn changed(&self) -> BTreeMap<TopicPartition, Metadata> {
+        let mut changed = BTreeMap::new();
+        for (partition, metadata) in &self.partitions {
+            if !matches!(&self.survey.partitions[partition], Ok(Some(before)) if before == metadata)
+            {
+                let edits = metadata.edits.wrapping_add(1);
+                changed.insert(
+                    *partition,
+                    Metadata {
+                        edits,
+                        ..metadata.clone()
+                    },
+                );
+            }
+        }
+        changed
     }
 
     /// Moves cursors back, and returns what will be read again. It refuses while the view has a block open.
@@ -73,7 +123,7 @@ impl Cursors {
                     start,
                     end: cursor.offset,
                 });
-                cursor.offset = start;
+                cursor.move_to(start);
             }
             cursor.began = cursor.began.min(start);
         }
@@ -108,6 +158,20 @@ impl Cursors {
         skipped
     }
 
+    /// Lifts the hold on cursors whose log has diverged. One that is past its log's end goes back to that.
+    pub fn skip_divergence(&mut self, view: &str, latest: &BTreeMap<TopicPartition, i64>) {
+        for (partition, metadata) in &mut self.partitions {
+            if let Some(cursor) = metadata.cursors.get_mut(view)
+                && let Some(end) = latest.get(partition)
+                && cursor.has_diverged
+                && cursor.open.is_none()
+            {
+                cursor.move_to(cursor.offset.min(*end));
+                cursor.began = cursor.began.min(cursor.offset);
+            }
+        }
+    }
+
     /// Moves idle cursors up to what Kafka still has, and returns the ranges that are gone.
     pub fn skip_removed(
         &mut self,
@@ -128,7 +192,7 @@ impl Cursors {
                     start: cursor.offset,
                     end,
                 });
-                cursor.offset = end;
+                cursor.move_to(end);
             }
         }
         removed

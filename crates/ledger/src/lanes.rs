@@ -3,12 +3,14 @@
 //! A view reads alone while it is slow, and from a failure until it has sealed a block again. So it
 //! neither sets the pace of the other views, nor has their lane restarted by each of its attempts.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::action::Retry;
 use crate::ledger::Owned;
-use crate::{Action, Batch, END, Failure, LaneId, Ledger, Time, TopicPartition, ViewName};
+use crate::{
+    Action, Batch, END, Failure, LaneId, LeaderEpoch, Ledger, Time, TopicPartition, ViewName,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum LaneKind {
@@ -27,6 +29,10 @@ pub(crate) struct Lane<B> {
     /// The end of its views' last block, and the start of its first batch.
     pub sealed: i64,
     pub batches: VecDeque<Batch<B>>,
+    /// That of the last message that it read. Before the first, those of its views' last messages.
+    pub epochs: BTreeSet<LeaderEpoch>,
+    /// Questions about its log that the driver has yet to answer. It seals nothing meanwhile.
+    pub open_questions: usize,
     /// Its batches hold memory that the driver needs back.
     pub seal_now: bool,
     /// Since when some of its views have been waiting for the others' inserts.
@@ -53,6 +59,16 @@ impl<B> Owned<B> {
             .cursors
             .get(view)
             .is_some_and(|cursor| cursor.open.is_none())
+    }
+
+    /// That of the last message in a view's blocks, open or stored.
+    pub fn epoch_of(&self, partition: TopicPartition, view: &str) -> Option<LeaderEpoch> {
+        let cursor = self.metadata.cursors.get(view)?;
+        let of_block = cursor
+            .open
+            .as_ref()
+            .and_then(|open| open.manifest.epochs.get(&partition));
+        of_block.copied().or(cursor.epoch)
     }
 
     /// The lane that the one with this index joins when it reaches it.
@@ -89,6 +105,14 @@ impl<B> Owned<B> {
 }
 
 impl<B> Ledger<B> {
+    pub(crate) fn lane_mut(&mut self, id: LaneId) -> Option<&mut Lane<B>> {
+        self.owned
+            .get_mut(&id.partition)?
+            .lanes
+            .iter_mut()
+            .find(|lane| lane.id == id)
+    }
+
     /// The offset that a lane must not read past: where the next lane is, which it joins there, or a backfill's end.
     pub fn limit(&self, lane: LaneId) -> Option<i64> {
         let owned = self.owned.get(&lane.partition)?;
@@ -112,6 +136,9 @@ impl<B> Ledger<B> {
 
     /// A batch of a lane that has been stopped is dropped.
     pub fn handle_batch(&mut self, id: LaneId, mut batch: Batch<B>) {
+        if let Some(epoch) = batch.epoch {
+            self.follow_epoch(batch.since, id, epoch);
+        }
         let at_limit = self.limit(id).is_some_and(|limit| batch.end >= limit);
         let block_bytes = self.block_bytes();
         let Some(owned) = self.owned.get_mut(&id.partition) else {
@@ -250,6 +277,10 @@ impl<B> Ledger<B> {
                     serial: self.next_lane,
                 };
                 let views: Arc<[ViewName]> = wanted.views.into();
+                let epochs = views
+                    .iter()
+                    .filter_map(|view| owned.epoch_of(partition, view))
+                    .collect();
                 reads.push(Action::Read {
                     lane: id,
                     from: wanted.from,
@@ -261,6 +292,8 @@ impl<B> Ledger<B> {
                     views,
                     sealed: wanted.from,
                     batches: VecDeque::new(),
+                    epochs,
+                    open_questions: 0,
                     seal_now: false,
                     uneven_since: None,
                 });
@@ -307,6 +340,9 @@ impl<B> Ledger<B> {
     ) -> Option<i64> {
         self.active(view)?;
         let cursor = owned.metadata.cursors.get(view)?;
+        if cursor.has_diverged {
+            return None;
+        }
         let Some(open) = &cursor.open else {
             return Some(cursor.offset);
         };

@@ -8,6 +8,7 @@ use crate::block_size::BlockSize;
 use crate::blocks::{Block, Step};
 use crate::lanes::Lane;
 use crate::placement::Placement;
+use crate::truncation::DIVERGED;
 use crate::{
     Action, BlockId, Commit, Metadata, Settings, Time, TopicId, TopicName, TopicPartition, Trouble,
     View, ViewName,
@@ -15,6 +16,9 @@ use crate::{
 
 /// The pause after Kafka fails a request.
 pub(crate) const KAFKA_RETRY: Duration = Duration::from_millis(200);
+
+/// How often every partition is committed, changed or not. Kafka lets an offset expire by its last commit.
+const RECOMMIT_EVERY: Duration = Duration::from_secs(30);
 
 /// A partition that this host has held without a break since it read its metadata.
 pub(crate) struct Owned<B> {
@@ -32,6 +36,8 @@ pub(crate) struct Owned<B> {
     pub on_probation: BTreeSet<ViewName>,
     /// When each view first read the messages that it has had to drop and read again.
     pub waiting_since: BTreeMap<ViewName, Time>,
+    /// The views whose next block its metadata has no room for.
+    pub crowded_out: BTreeSet<ViewName>,
     pub leaving: bool,
 }
 
@@ -56,6 +62,7 @@ impl<B> Owned<B> {
             retries: BTreeMap::new(),
             on_probation: BTreeSet::new(),
             waiting_since: BTreeMap::new(),
+            crowded_out: BTreeSet::new(),
             leaving: false,
         }
     }
@@ -71,6 +78,8 @@ pub struct Ledger<B> {
     pub(crate) topic_ids: BTreeMap<TopicName, TopicId>,
     /// The topics that were deleted while this host ran, so that all of their successors is new.
     pub(crate) recreated_topics: BTreeSet<TopicName>,
+    /// The partitions for which Kafka had an offset at the last survey, or has taken one since.
+    pub(crate) with_offsets: BTreeSet<TopicPartition>,
     pub(crate) slow_views: BTreeSet<ViewName>,
     pub(crate) block_size: BlockSize,
     pub(crate) new_id: Box<dyn FnMut() -> u128 + Send>,
@@ -91,6 +100,7 @@ pub struct Ledger<B> {
     pub(crate) actions: Vec<Action<B>>,
     pub(crate) wake: Option<Time>,
     committing: Vec<TopicPartition>,
+    recommit_at: Time,
 }
 
 impl<B> Ledger<B> {
@@ -100,6 +110,7 @@ impl<B> Ledger<B> {
             settings,
             topic_ids: BTreeMap::new(),
             recreated_topics: BTreeSet::new(),
+            with_offsets: BTreeSet::new(),
             slow_views: BTreeSet::new(),
             block_size: BlockSize::default(),
             new_id: Box::new(new_id),
@@ -117,6 +128,7 @@ impl<B> Ledger<B> {
             actions: Vec::new(),
             wake: None,
             committing: Vec::new(),
+            recommit_at: Time::ZERO,
         }
     }
 
@@ -155,6 +167,7 @@ impl<B> Ledger<B> {
         self.advance_blocks(now);
         self.arrange_lanes(now);
         self.seal_blocks(now);
+        self.keep_offsets_alive(now);
         let commit_by = self
             .owned
             .values()
@@ -176,6 +189,20 @@ impl<B> Ledger<B> {
         std::mem::take(&mut self.actions)
     }
 
+    fn keep_offsets_alive(&mut self, now: Time) {
+        if now >= self.recommit_at {
+            self.recommit_at = now + RECOMMIT_EVERY;
+            for owned in self
+                .owned
+                .values_mut()
+                .filter(|owned| owned.origin.is_none())
+            {
+                owned.commit_before(now);
+            }
+        }
+        self.wake_by(self.recommit_at);
+    }
+
     fn commit(&mut self) {
         let configured = |name: &str| self.settings.views.iter().any(|view| *view.name == *name);
         let changed = self
@@ -186,7 +213,7 @@ impl<B> Ledger<B> {
             Some(Commit {
                 partition,
                 offset: metadata.offset(configured)?,
-                metadata: metadata.encode(partition.topic),
+                metadata: metadata.encode(partition.topic, self.settings.metadata_limit),
             })
         });
         let commits: Vec<Commit> = commits.collect();
@@ -201,14 +228,19 @@ impl<B> Ledger<B> {
             self.kafka_retry_at = now + KAFKA_RETRY;
             return;
         }
+        let mut has_new_offset = false;
         let whole = std::mem::take(&mut self.closed_whole);
         for partition in std::mem::take(&mut self.committing) {
+            has_new_offset |= self.with_offsets.insert(partition);
             if let Some(owned) = self.owned.get_mut(&partition) {
                 owned.commit_by = None;
                 owned
                     .metadata
                     .retain_done(|done| !whole.contains(&(done.block, done.view.clone())));
             }
+        }
+        if has_new_offset {
+            self.record_begun_partitions(now);
         }
         for block in self.blocks.values_mut() {
             block.confirmed = true;
@@ -284,7 +316,9 @@ impl<B> Ledger<B> {
                 self.handle_view_changed(&view.name);
             }
         }
+        let names = self.settings.view_names();
         for owned in self.owned.values_mut() {
+            owned.metadata.name_views(&names);
             if owned.origin.is_none() {
                 owned.commit_before(Time::ZERO);
             }
@@ -389,7 +423,9 @@ impl<B> Ledger<B> {
                     .open
                     .as_ref()
                     .and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
-                if let Some(retry) = duty
+                if cursor.has_diverged {
+                    add(*partition, Some(cursor.offset), true, None, DIVERGED);
+                } else if let Some(retry) = duty
                     .and_then(|duty| duty.retry.as_ref())
                     .or(owned.retries.get(name))
                 {
@@ -400,6 +436,10 @@ impl<B> Ledger<B> {
                         Some(retry.failed_at),
                         &retry.failure.reason,
                     );
+                } else if owned.crowded_out.contains(name) {
+                    let reason = "the commit metadata has no room for its next block; let the held views go on, \
+                        forget those that were removed, or raise `kafka.commit_metadata_bytes` and the brokers' limit";
+                    add(*partition, Some(cursor.offset), false, None, reason);
                 } else if duty.is_some_and(|duty| duty.detached) {
                     let reason = "its insert is slow, so the other views go on without it; check its table's load";
                     add(*partition, Some(cursor.offset), false, None, reason);

@@ -16,14 +16,16 @@ mod placement;
 mod recovery;
 mod seal;
 mod survey;
+mod truncation;
 
 pub use action::{Action, Batch, LaneId, Settings, Time, Trouble, View};
 pub use edit::{BlockIsOpen, Cursors, UnreadableCursors};
-pub use encoding::{MetadataError, views_that_fit};
+pub use encoding::{MetadataError, MetadataLimit, fingerprint_matches, view_id};
 pub use ledger::Ledger;
 pub use metadata::{Cursor, Done, END, Generations, Manifest, Metadata, Open};
-pub use survey::{GroupOffsets, TopicOffsets};
+pub use survey::{GroupOffsets, OffsetHold, TopicOffsets};
+pub use truncation::{LogCheck, LogQuestion, Vanished};
 use weirhouse_model::{
-    BlockId, Commit, Committed, Failure, FailureKind, Range, Start, TopicId, TopicName,
-    TopicPartition, ViewName,
+    BlockId, Commit, Committed, Failure, FailureKind, LeaderEpoch, Position, Range, Start, TopicId,
+    TopicName, TopicPartition, ViewName,
 };

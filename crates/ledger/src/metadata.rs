@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{BlockId, Range, TopicId, TopicName, TopicPartition, ViewName};
+use crate::{BlockId, LeaderEpoch, Range, TopicId, TopicName, TopicPartition, ViewName};
 
 /// In a backfill's group, the cursor that marks where its range ends. No view's name has a colon.
 pub const END: &str = ":end";
@@ -15,11 +15,18 @@ pub struct Manifest {
     pub sealed_at: u64,
     /// In the order of their partitions.
     pub ranges: Vec<Range>,
+    /// That of each range's last message, where the broker gave one.
+    pub epochs: BTreeMap<TopicPartition, LeaderEpoch>,
     /// For a block over several topics, the id that each had. Otherwise it is empty.
     pub topic_ids: BTreeMap<TopicName, TopicId>,
 }
 
 impl Manifest {
+    pub(crate) fn is_in_order(&self) -> bool {
+        self.ranges
+            .is_sorted_by(|first, second| first.partition < second.partition)
+    }
+
     pub fn range(&self, partition: TopicPartition) -> Option<Range> {
         self.ranges
             .iter()
@@ -77,7 +84,7 @@ impl Generations {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Open {
     pub manifest: Arc<Manifest>,
-    /// Names the plugin, config and columns that made the block's rows.
+    /// Names the plugin, config and columns that made the block's rows. It may have only its first bytes.
     pub fingerprint: u64,
     pub generations: Generations,
 }
@@ -86,6 +93,10 @@ pub struct Open {
 pub struct Cursor {
     /// The view has stored everything before this offset.
     pub offset: i64,
+    /// That of the last message that it read before `offset`. `None` until it has stored one.
+    pub epoch: Option<LeaderEpoch>,
+    /// The log has lost messages before `offset`, and it is not known from where. The view reads nothing.
+    pub has_diverged: bool,
     /// Where the view first read. What lies before is a backfill's.
     pub began: i64,
     pub open: Option<Open>,
@@ -95,9 +106,18 @@ impl Cursor {
     pub fn at(offset: i64) -> Self {
         Self {
             offset,
+            epoch: None,
+            has_diverged: false,
             began: offset,
             open: None,
         }
+    }
+
+    /// For a move by an operator, after which the last message that the view read says nothing.
+    pub(crate) fn move_to(&mut self, offset: i64) {
+        self.offset = offset;
+        self.epoch = None;
+        self.has_diverged = false;
     }
 }
 
@@ -115,6 +135,10 @@ pub struct Metadata {
     pub topic_id: TopicId,
     /// The topic's partitions when the group first read it. Later ones are read from their beginning.
     pub first_partitions: u32,
+    /// Each of the topic's partitions below this has had an offset, so one that has none has lost it.
+    pub begun_partitions: u32,
+    /// How often an operator has moved these cursors.
+    pub edits: u32,
     pub cursors: BTreeMap<ViewName, Cursor>,
     pub done: Vec<Done>,
     /// The other topics in which the blocks of `done` may have siblings.
@@ -174,6 +198,7 @@ impl Metadata {
         cursor.offset = manifest
             .range(partition)
             .map_or(cursor.offset, |range| range.end);
+        cursor.epoch = manifest.epochs.get(&partition).copied().or(cursor.epoch);
         for &topic in manifest.topic_ids.keys() {
             if topic != partition.topic {
                 self.done_topics.insert(topic);

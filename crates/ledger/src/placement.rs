@@ -26,7 +26,7 @@ impl Placement {
 }
 
 enum FirstOffset {
-    Known(i64),
+    Known(Cursor),
     ToLocate(Start),
 }
 
@@ -36,26 +36,31 @@ impl<B> Owned<B> {
             (Some(Origin::NewPartition), _) => Start::Earliest,
             (_, Some(start)) => start,
             (Some(Origin::StreamStart), None) => settings.start,
-            (Some(Origin::Offset(offset)), None) => return FirstOffset::Known(offset),
-            (None, None) => return FirstOffset::Known(self.leading_offset(settings)),
+            (Some(Origin::Offset(offset)), None) => return FirstOffset::Known(Cursor::at(offset)),
+            (None, None) => return FirstOffset::Known(self.beside_leader(settings)),
         };
         match self.placement.located.get(&start) {
-            Some(offset) => FirstOffset::Known(*offset),
+            Some(offset) => FirstOffset::Known(Cursor::at(*offset)),
             None => FirstOffset::ToLocate(start),
         }
     }
 
     /// Where the stream is: at its furthest view, or at the furthest cursor if it has only new views.
-    fn leading_offset(&self, settings: &Settings) -> i64 {
+    fn beside_leader(&self, settings: &Settings) -> Cursor {
         let cursors = &self.metadata.cursors;
         let configured = settings
             .views
             .iter()
             .filter_map(|view| cursors.get(&view.name));
-        let furthest = configured.map(|cursor| cursor.offset).max();
-        furthest
-            .or(cursors.values().map(|cursor| cursor.offset).max())
-            .unwrap_or(0)
+        let furthest = configured.max_by_key(|cursor| cursor.offset);
+        let Some(leader) = furthest.or(cursors.values().max_by_key(|cursor| cursor.offset)) else {
+            return Cursor::at(0);
+        };
+        Cursor {
+            began: leader.offset,
+            open: None,
+            ..leader.clone()
+        }
     }
 
     /// Gives a cursor to every view without one, or returns a start that must be located first.
@@ -67,7 +72,7 @@ impl<B> Owned<B> {
                 continue;
             }
             match self.first_offset(view, settings) {
-                FirstOffset::Known(offset) => cursors.push((view.name.clone(), Cursor::at(offset))),
+                FirstOffset::Known(cursor) => cursors.push((view.name.clone(), cursor)),
                 FirstOffset::ToLocate(start) => return Some(start),
             }
         }

@@ -7,8 +7,8 @@ use crate::blocks::{Block, Duty, Rows, Step};
 use crate::ledger::{KAFKA_RETRY, Origin, Owned};
 use crate::survey::Survey;
 use crate::{
-    BlockId, GroupOffsets, Ledger, Metadata, Time, TopicId, TopicName, TopicOffsets,
-    TopicPartition, View, ViewName,
+    BlockId, Committed, GroupOffsets, Ledger, Metadata, Time, TopicId, TopicName, TopicOffsets,
+    TopicPartition, View, ViewName, view_id,
 };
 
 /// How often to look again while something depends on other hosts' metadata.
@@ -51,8 +51,16 @@ impl<B> Ledger<B> {
             self.follow_topic(*topic, offsets);
         }
         self.survey_at = None;
-        let survey = Survey::new(offsets);
+        // A view that has left the config may still have an insert under way.
+        let mut views = self.settings.view_names();
+        views.extend(
+            self.blocks
+                .values()
+                .flat_map(|block| block.duties.keys().cloned()),
+        );
+        let survey = Survey::new(offsets, &views, &self.recreated_topics);
         self.load(&survey, offsets);
+        self.record_begun_partitions(now);
         if self
             .topics_to_survey()
             .iter()
@@ -68,17 +76,67 @@ impl<B> Ledger<B> {
             .owned
             .values()
             .any(|owned| !owned.metadata.done.is_empty());
-        if !all_judged || !self.unread.is_empty() || has_done {
+        let has_yet_to_begin = survey
+            .partitions
+            .keys()
+            .any(|partition| !self.with_offsets.contains(partition));
+        if !all_judged || !self.unread.is_empty() || has_done || has_yet_to_begin {
             self.survey_by(now + SURVEY_INTERVAL);
+        }
+    }
+
+    /// Whether Kafka had an offset for the partition when it was last asked, or has taken one since.
+    pub fn has_offset(&self, partition: TopicPartition) -> bool {
+        self.with_offsets.contains(&partition)
+    }
+
+    /// Returns whether one of the partitions has lost its offset.
+    fn update_offsets(&mut self, topic: TopicName, partitions: &BTreeMap<i32, Committed>) -> bool {
+        let count_before = self.with_offsets.len();
+        let has_offset = |index: i32| {
+            partitions
+                .get(&index)
+                .is_some_and(|committed| committed.offset.is_some())
+        };
+        self.with_offsets
+            .retain(|partition| partition.topic != topic || has_offset(partition.index));
+        let has_lost_offset = self.with_offsets.len() < count_before;
+        let indexes = partitions.keys().filter(|index| has_offset(**index));
+        self.with_offsets
+            .extend(indexes.map(|index| topic.partition(*index)));
+        has_lost_offset
+    }
+
+    /// Writes into each partition's metadata how many of its topic's first partitions are known to have an offset.
+    pub(crate) fn record_begun_partitions(&mut self, now: Time) {
+        let mut counts = BTreeMap::<TopicName, u32>::new();
+        for partition in &self.with_offsets {
+            let count = counts.entry(partition.topic).or_default();
+            if partition.index as u32 == *count {
+                *count += 1;
+            }
+        }
+        for (partition, owned) in &mut self.owned {
+            let count = counts.get(&partition.topic).copied().unwrap_or(0);
+            if count > owned.metadata.begun_partitions {
+                owned.metadata.begun_partitions = count;
+                if owned.origin.is_none() {
+                    owned.commit_before(now);
+                }
+            }
         }
     }
 
     /// Starts over on a topic's partitions if it is not the topic that they were read from.
     fn follow_topic(&mut self, topic: TopicName, offsets: &TopicOffsets) {
         match offsets {
-            TopicOffsets::Present { id, .. } => {
+            TopicOffsets::Present { id, partitions } => {
                 let known_id = self.topic_ids.insert(topic, *id);
-                if !known_id.is_some_and(|known_id| known_id.differs_from(*id)) {
+                let has_lost_offset = self.update_offsets(topic, partitions);
+                // Where the broker has no topic ids, the offsets that it deletes with a topic are the only sign.
+                let is_other_topic = known_id.is_some_and(|known_id| known_id.differs_from(*id))
+                    || (!id.is_known() && has_lost_offset);
+                if !is_other_topic {
                     return;
                 }
                 self.recreated_topics.insert(topic);
@@ -122,6 +180,10 @@ impl<B> Ledger<B> {
                 self.unread.insert(partition, None);
                 continue;
             };
+            if let Some(hold) = survey.holds.get(&partition) {
+                self.unread.insert(partition, Some(hold.to_string()));
+                continue;
+            }
             let owned = match metadata {
                 Ok(Some(metadata)) => Owned::new(metadata.clone(), None),
                 Ok(None) => {
@@ -174,7 +236,8 @@ impl<B> Ledger<B> {
         for (_, metadata) in survey.ours() {
             for (view, cursor) in &metadata.cursors {
                 if let Some(open) = &cursor.open {
-                    open_blocks.insert((open.manifest.id, view));
+                    // A view that is not in the config may have its name on one partition, and only its id on another.
+                    open_blocks.insert((open.manifest.id, view_id(view)));
                 }
             }
         }
@@ -185,7 +248,7 @@ impl<B> Ledger<B> {
             {
                 owned
                     .metadata
-                    .retain_done(|done| open_blocks.contains(&(done.block, &done.view)));
+                    .retain_done(|done| open_blocks.contains(&(done.block, view_id(&done.view))));
             }
         }
     }

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::blocks::{Block, Duty, Rows, Step};
-use crate::encoding::{DONE_BYTES, LONE_BLOCK_BYTES, MAX_BYTES};
 use crate::lanes::LaneKind;
 use crate::recovery::SURVEY_INTERVAL;
 use crate::{
-    Action, BlockId, Generations, Ledger, Manifest, Metadata, Open, Range, Time, TopicId,
-    TopicName, TopicPartition, ViewName,
+    Action, BlockId, Generations, LeaderEpoch, Ledger, Manifest, Metadata, Open, Range, Time,
+    TopicId, TopicName, TopicPartition, ViewName,
 };
 
 /// A lane with batches, none of whose views has a block open.
@@ -22,6 +21,14 @@ struct Ready {
     bytes: usize,
     /// It has failed, is short of memory, or has reached the lane ahead, which it joins by sealing.
     urgent: bool,
+}
+
+/// A lane's part in a block.
+struct Cut {
+    lane: usize,
+    batches: usize,
+    range: Range,
+    epoch: Option<LeaderEpoch>,
 }
 
 impl<B> Ledger<B> {
@@ -66,6 +73,7 @@ impl<B> Ledger<B> {
         for (&partition, owned) in &mut self.owned {
             for at in 0..owned.lanes.len() {
                 if owned.lanes[at].batches.is_empty()
+                    || owned.lanes[at].open_questions > 0
                     || !owned.lanes[at].views.iter().all(|view| owned.is_idle(view))
                 {
                     continue;
@@ -110,42 +118,39 @@ impl<B> Ledger<B> {
         let mut cuts = self.cut(ready);
         let id = BlockId((self.new_id)());
         let manifest = loop {
-            let mut ranges: Vec<Range> = cuts.iter().map(|cut| cut.2).collect();
-            ranges.sort_by_key(|range| range.partition);
-            let manifest = Arc::new(Manifest {
-                id,
-                sealed_at: now.as_secs(),
-                topic_ids: self.topic_ids_of(&ranges),
-                ranges,
-            });
+            let manifest = Arc::new(self.manifest_of(now, id, &cuts));
             if cuts
                 .iter()
-                .all(|cut| self.has_room(cut.0.partition, views, &manifest))
+                .all(|cut| self.has_room(cut.range.partition, views, &manifest))
             {
                 break manifest;
             }
-            if cuts.len() == 1 {
-                // Done entries have filled the metadata, and a survey clears those that are no longer needed.
+            if let [only] = &cuts[..] {
+                if let Some(owned) = self.owned.get_mut(&only.range.partition) {
+                    owned.crowded_out.extend(views.iter().cloned());
+                }
+                // Done entries may have filled the metadata, and a survey clears those that are no longer needed.
                 self.survey_by(now + SURVEY_INTERVAL);
                 return 1;
             }
             cuts.truncate(cuts.len() / 2);
         };
         let taken = cuts.len();
-        cuts.sort_by_key(|cut| cut.0.partition);
+        cuts.sort_by_key(|cut| cut.range.partition);
         let mut batches = Vec::new();
-        for (ready, count, range) in cuts {
-            let metadata = self.opened(ready.partition, views, &manifest);
-            let Some(owned) = self.owned.get_mut(&ready.partition) else {
+        for cut in cuts {
+            let metadata = self.opened(cut.range.partition, views, &manifest);
+            let Some(owned) = self.owned.get_mut(&cut.range.partition) else {
                 continue;
             };
-            let lane = &mut owned.lanes[ready.lane];
-            batches.extend(lane.batches.drain(..count).map(|batch| batch.output));
-            lane.sealed = range.end;
+            let lane = &mut owned.lanes[cut.lane];
+            batches.extend(lane.batches.drain(..cut.batches).map(|batch| batch.output));
+            lane.sealed = cut.range.end;
             lane.seal_now = false;
             if lane.kind == LaneKind::Alone {
                 owned.on_probation.retain(|view| !views.contains(view));
             }
+            owned.crowded_out.retain(|view| !views.contains(view));
             owned.metadata = metadata;
             owned.commit_before(now);
         }
@@ -174,31 +179,56 @@ impl<B> Ledger<B> {
         taken
     }
 
-    /// How many batches of each lane fill a block, and their range.
-    fn cut(&self, ready: &[Ready]) -> Vec<(Ready, usize, Range)> {
-        let (mut messages, mut bytes, mut cuts) = (0, 0, Vec::new());
+    /// Takes batches from one lane after another, until the block is full. The first is taken whatever its size.
+    fn cut(&self, ready: &[Ready]) -> Vec<Cut> {
+        let mut messages = 0;
+        let mut bytes = 0;
+        let mut cuts = Vec::new();
         for ready in ready {
             let lane = &self.owned[&ready.partition].lanes[ready.lane];
-            let taken = lane.batches.iter().take_while(|batch| {
-                let room = messages == 0
-                    || (messages < self.settings.block_messages && bytes < self.block_bytes());
-                (messages, bytes) = (messages + batch.messages, bytes + batch.bytes);
-                room
-            });
-            let Some((last, batch)) = taken.enumerate().last() else {
-                break;
-            };
-            cuts.push((
-                *ready,
-                last + 1,
-                Range {
+            let mut cut = Cut {
+                lane: ready.lane,
+                batches: 0,
+                range: Range {
                     partition: ready.partition,
                     start: lane.sealed,
-                    end: batch.end,
+                    end: lane.sealed,
                 },
-            ));
+                epoch: None,
+            };
+            for batch in &lane.batches {
+                if messages > 0
+                    && (messages >= self.settings.block_messages || bytes >= self.block_bytes())
+                {
+                    break;
+                }
+                messages += batch.messages;
+                bytes += batch.bytes;
+                cut.batches += 1;
+                cut.range.end = batch.end;
+                cut.epoch = batch.epoch.or(cut.epoch);
+            }
+            if cut.batches == 0 {
+                break;
+            }
+            cuts.push(cut);
         }
         cuts
+    }
+
+    fn manifest_of(&self, now: Time, id: BlockId, cuts: &[Cut]) -> Manifest {
+        let mut ranges: Vec<Range> = cuts.iter().map(|cut| cut.range).collect();
+        ranges.sort_by_key(|range| range.partition);
+        Manifest {
+            id,
+            sealed_at: now.as_secs(),
+            epochs: cuts
+                .iter()
+                .filter_map(|cut| Some((cut.range.partition, cut.epoch?)))
+                .collect(),
+            topic_ids: self.topic_ids_of(&ranges),
+            ranges,
+        }
     }
 
     /// What a manifest with these ranges must say of their topics.
@@ -237,7 +267,6 @@ impl<B> Ledger<B> {
         metadata
     }
 
-    /// A wide block must leave every view room for a block of one partition, so that held views crowd out none.
     fn has_room(
         &self,
         partition: TopicPartition,
@@ -245,12 +274,8 @@ impl<B> Ledger<B> {
         manifest: &Arc<Manifest>,
     ) -> bool {
         let metadata = self.opened(partition, views, manifest);
-        let kept = if manifest.ranges.len() > 1 {
-            2 * DONE_BYTES + LONE_BLOCK_BYTES
-        } else {
-            DONE_BYTES
-        };
-        let (_, bytes) = metadata.bytes(partition.topic);
-        bytes.len() + self.settings.views.len() * kept <= MAX_BYTES
+        self.settings
+            .metadata_limit
+            .allows(&metadata, partition.topic, manifest.ranges.len() > 1)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Committed, Generations, Manifest, Metadata, MetadataError, TopicId, TopicName, TopicPartition,
+    ViewName,
 };
 
 /// What Kafka says of one topic.
@@ -22,6 +23,21 @@ pub enum TopicOffsets {
 
 pub type GroupOffsets = BTreeMap<TopicName, TopicOffsets>;
 
+/// Why a partition is not read until an operator has said where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OffsetHold {
+    #[error(
+        "its offset was committed for another topic of this name, as after a fail-over by MirrorMaker. Stop the hosts, and run \
+         `weirhouse accept-offsets` to go on from it; or, if the topic was recreated, add `--from earliest`"
+    )]
+    OtherTopic,
+    #[error(
+        "its offset has expired or was deleted, while the topic's other partitions have theirs. Stop the hosts, and run \
+         `weirhouse accept-offsets --from` with a time, earliest or latest"
+    )]
+    Expired,
+}
+
 /// The metadata of every partition of some topics.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Survey {
@@ -29,6 +45,7 @@ pub(crate) struct Survey {
     pub partitions: BTreeMap<TopicPartition, Result<Option<Metadata>, MetadataError>>,
     /// The partitions whose offsets belong to an earlier topic of the same name.
     pub of_old_topic: BTreeSet<TopicPartition>,
+    pub holds: BTreeMap<TopicPartition, OffsetHold>,
     pub topic_ids: BTreeMap<TopicName, TopicId>,
     deleted: BTreeSet<TopicName>,
 }
@@ -45,12 +62,26 @@ pub(crate) struct Verdict {
 }
 
 impl Survey {
-    pub fn new(offsets: &GroupOffsets) -> Self {
+    /// `recreated` has the topics that this host has seen replaced.
+    pub fn new(
+        offsets: &GroupOffsets,
+        views: &[ViewName],
+        recreated: &BTreeSet<TopicName>,
+    ) -> Self {
         let mut survey = Self::default();
         for (&topic, offsets) in offsets {
             match offsets {
                 TopicOffsets::Present { id, partitions } => {
-                    survey.add_topic(topic, *id, partitions)
+                    survey.topic_ids.insert(topic, *id);
+                    for (&index, committed) in partitions {
+                        survey.add_partition(
+                            topic.partition(index),
+                            committed,
+                            views,
+                            recreated.contains(&topic),
+                        );
+                    }
+                    survey.hold_expired(topic, partitions);
                 }
                 TopicOffsets::Deleted => {
                     survey.deleted.insert(topic);
@@ -61,16 +92,49 @@ impl Survey {
         survey
     }
 
-    fn add_topic(&mut self, topic: TopicName, id: TopicId, partitions: &BTreeMap<i32, Committed>) {
-        self.topic_ids.insert(topic, id);
-        for (&index, committed) in partitions {
-            let partition = topic.partition(index);
-            let mut metadata = Metadata::of_committed(committed, topic);
-            if matches!(&metadata, Ok(Some(metadata)) if metadata.topic_id.differs_from(id)) {
+    fn add_partition(
+        &mut self,
+        partition: TopicPartition,
+        committed: &Committed,
+        views: &[ViewName],
+        is_recreated: bool,
+    ) {
+        let mut decoded = Metadata::decode(&committed.metadata, partition.topic, views);
+        if let Ok(Some(metadata)) = &decoded {
+            // Otherwise someone else has moved the offset, and left our text beside it.
+            let is_our_offset = metadata
+                .cursors
+                .values()
+                .any(|cursor| Some(cursor.offset) == committed.offset);
+            let is_of_other_topic = metadata
+                .topic_id
+                .differs_from(self.topic_ids[&partition.topic]);
+            if is_of_other_topic && is_recreated && is_our_offset {
+                // Kafka deletes a topic's offsets with it, but a commit of ours may have come just after.
                 self.of_old_topic.insert(partition);
-                metadata = Ok(None);
+            } else if is_of_other_topic {
+                self.holds.insert(partition, OffsetHold::OtherTopic);
             }
-            self.partitions.insert(partition, metadata);
+            if is_of_other_topic || !is_our_offset {
+                decoded = Ok(None);
+            }
+        }
+        self.partitions.insert(partition, decoded);
+    }
+
+    fn hold_expired(&mut self, topic: TopicName, partitions: &BTreeMap<i32, Committed>) {
+        let of_topic = self
+            .ours()
+            .filter(|(partition, _)| partition.topic == topic);
+        let begun = of_topic
+            .map(|(_, metadata)| metadata.begun_partitions)
+            .max()
+            .unwrap_or(0);
+        for (&index, committed) in partitions {
+            if committed.offset.is_none() && (index as u32) < begun {
+                self.holds
+                    .insert(topic.partition(index), OffsetHold::Expired);
+            }
         }
     }
 
@@ -90,7 +154,7 @@ impl Survey {
             .copied()
             .collect();
         for (partition, metadata) in &self.partitions {
-            if metadata.is_err() {
+            if metadata.is_err() || self.holds.contains_key(partition) {
                 topics.remove(&partition.topic);
             }
         }
@@ -126,6 +190,9 @@ impl Survey {
                     } else {
                         verdict.void = true;
                     }
+                }
+                Some(Ok(None)) if self.holds.contains_key(&range.partition) => {
+                    verdict.unreadable = true
                 }
                 Some(Ok(None)) => verdict.void = true,
                 Some(Err(_)) | None => verdict.unreadable = true,

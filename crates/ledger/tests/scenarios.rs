@@ -20,6 +20,7 @@ struct Host {
     lanes_started: usize,
     sealed: Vec<Arc<Manifest>>,
     replays: Vec<Arc<Manifest>>,
+    log_checks: Vec<(LaneId, LogQuestion)>,
     inserts: Vec<(BlockId, ViewName, Generations)>,
 }
 
@@ -43,6 +44,7 @@ fn settings(views: &[&str], fingerprint: u64) -> Settings {
         block_partitions: 32,
         slow_insert: Duration::from_secs(5),
         bounded: false,
+        metadata_limit: MetadataLimit::default(),
     }
 }
 
@@ -68,6 +70,7 @@ impl Host {
             lanes_started: 0,
             sealed: Vec::new(),
             replays: Vec::new(),
+            log_checks: Vec::new(),
             inserts: Vec::new(),
         }
     }
@@ -139,6 +142,7 @@ impl Host {
                 view,
                 generations,
             } => self.inserts.push((block, view, generations)),
+            Action::CheckLog { lane, question } => self.log_checks.push((lane, question)),
             Action::Discard { .. } => {}
         }
     }
@@ -161,6 +165,7 @@ impl Host {
             end: 10,
             messages: 10,
             bytes: 10,
+            epoch: Some(LeaderEpoch(1)),
             since: self.now,
             output: (),
         };
@@ -187,7 +192,7 @@ impl Host {
     }
 
     fn metadata(&self, partition: TopicPartition) -> Metadata {
-        Metadata::decode(&self.stored[&partition].metadata, partition.topic)
+        Metadata::decode(&self.stored[&partition].metadata, partition.topic, &[])
             .unwrap()
             .unwrap()
     }
@@ -214,7 +219,9 @@ fn a_late_reply_does_not_close_a_block_whose_token_another_host_has_replaced() {
         .as_mut()
         .unwrap();
     open.generations.raise(0, 1);
-    host.stored.get_mut(&partition).unwrap().metadata = metadata.encode(partition.topic).into();
+    host.stored.get_mut(&partition).unwrap().metadata = metadata
+        .encode(partition.topic, MetadataLimit::default())
+        .into();
     // The partition comes back while the view is paused, so no survey has told the insert of the new generation.
     let mut paused = settings(&["v"], 1);
     paused.views[0].paused = true;
@@ -306,4 +313,68 @@ fn an_open_block_keeps_its_token_when_one_of_its_topics_is_deleted() {
     next.stored.insert(kept, crashed.stored[&kept].clone());
     next.settle();
     assert_eq!(next.replays, crashed.sealed);
+}
+
+#[test]
+fn a_log_that_has_diverged_at_an_unknown_point_holds_its_views_on_the_next_host_too() {
+    let partition = partition("t", 0);
+    let mut host = Host::new(&["v"], &[partition]);
+    host.settle();
+    host.read(partition, "v");
+    host.pass(FLUSH);
+    host.acknowledge_insert();
+
+    host.ledger.handle_out_of_range(
+        host.lane(partition, "v").unwrap(),
+        Failure::needs_person("gone"),
+    );
+    host.settle();
+    let (lane, question) = host.log_checks.remove(0);
+    assert_eq!(
+        question.position,
+        Position {
+            offset: 10,
+            epoch: Some(LeaderEpoch(1))
+        }
+    );
+    host.ledger
+        .handle_log_check(host.now, lane, question, Ok(LogCheck::DivergesSomewhere));
+    host.settle();
+
+    let mut next = Host::new(&["v"], &[partition]);
+    next.stored = host.stored;
+    next.ledger.handle_retry_now();
+    next.pass(FLUSH);
+    assert!(next.lanes.is_empty() && next.ledger.troubles()[0].held);
+}
+
+#[test]
+fn an_idle_partition_is_committed_again_so_that_its_offset_does_not_expire() {
+    let partition = partition("t", 0);
+    let mut host = Host::new(&["v"], &[partition]);
+    host.settle();
+    host.stored.insert(partition, Committed::default());
+    host.pass(Duration::from_secs(30));
+    assert_eq!(host.stored[&partition].offset, Some(0));
+}
+
+#[test]
+fn a_partition_that_has_never_had_an_offset_is_not_taken_for_an_expired_one() {
+    let partitions = [partition("t", 0), partition("t", 1)];
+    let mut first = Host::new(&["v"], &partitions);
+    first.leaderless.insert(partitions[1]);
+    first.pass(FLUSH);
+
+    let mut second = Host::new(&["v"], &partitions);
+    second.stored = first.stored;
+    second.settle();
+    assert_eq!(second.lanes.len(), 2);
+
+    let mut third = Host::new(&["v"], &partitions);
+    third
+        .stored
+        .insert(partitions[0], second.stored[&partitions[0]].clone());
+    third.settle();
+    assert_eq!(third.lanes.len(), 1);
+    assert!(third.ledger.troubles()[0].reason.contains("expired"));
 }

@@ -6,6 +6,8 @@ pub enum FailureKind {
     TryAgain,
     /// It lasts until someone changes something. The view is held, and retried now and then.
     NeedsPerson,
+    /// An offset is not in its partition: retention has removed it, or the log has lost its tail.
+    OutOfRange,
     /// The view's tables have changed since its rows were made, so they must be made again.
     TablesChanged,
     /// The table may have recorded this insert's deduplication token without storing its rows.
@@ -21,6 +23,14 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Whether it lasts until someone changes something.
+    pub fn holds(&self) -> bool {
+        matches!(
+            self.kind,
+            FailureKind::NeedsPerson | FailureKind::OutOfRange
+        )
+    }
+
     pub fn try_again(reason: impl ToString) -> Self {
         Self {
             kind: FailureKind::TryAgain,

@@ -9,5 +9,5 @@ mod topic;
 pub use failure::{Failure, FailureKind};
 pub use ids::{BlockId, ViewName};
 pub use messages::{Message, Messages};
-pub use offsets::{Commit, Committed, Range, Start};
+pub use offsets::{Commit, Committed, LeaderEpoch, Position, Range, Start};
 pub use topic::{TopicId, TopicName, TopicPartition};

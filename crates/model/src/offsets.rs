@@ -15,6 +15,24 @@ pub enum Start {
     Time(i64),
 }
 
+/// It rises each time that a partition gets a leader, and each message carries the one under which it was written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct LeaderEpoch(pub u32);
+
+impl LeaderEpoch {
+    /// Kafka gives -1 where there is none.
+    pub fn of_kafka(number: i32) -> Option<Self> {
+        u32::try_from(number).ok().map(Self)
+    }
+}
+
+/// An offset means the same message only together with a leader epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    pub offset: i64,
+    pub epoch: Option<LeaderEpoch>,
+}
+
 /// Offsets from `start` up to, and without, `end`. It says nothing of how many messages there are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {

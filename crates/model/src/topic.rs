@@ -72,9 +72,13 @@ impl fmt::Debug for TopicName {
 pub struct TopicId(pub u64);
 
 impl TopicId {
+    pub fn is_known(self) -> bool {
+        self.0 != 0
+    }
+
     /// Whether the two ids are known to belong to different topics.
     pub fn differs_from(self, other: Self) -> bool {
-        self.0 != 0 && other.0 != 0 && self != other
+        self.is_known() && other.is_known() && self != other
     }
 }
 

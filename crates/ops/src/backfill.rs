@@ -218,7 +218,8 @@ impl Backfill {
                 commits.push(Commit {
                     partition,
                     offset,
-                    metadata: metadata.encode(partition.topic),
+                    metadata: metadata
+                        .encode(partition.topic, connections.host.config.metadata_limit),
                 });
             }
         }

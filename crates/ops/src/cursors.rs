@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use weirhouse_ledger::{Cursors, Open};
-use weirhouse_model::{Commit, Range, Start, TopicName, TopicPartition, ViewName};
+use weirhouse_model::{Range, Start, TopicName, TopicPartition, ViewName};
 use weirhouse_runtime::sink::LetterOwner;
 use weirhouse_runtime::{StreamConfig, StreamError, surviving_ranges};
 use weirhouse_transform::{Letter, Reject, Stage};
@@ -80,20 +80,6 @@ fn refusal(cause: impl ToString) -> StreamError {
     StreamError::config(&[], cause)
 }
 
-/// Only a member can commit to a live group, and its hosts would overwrite the change.
-fn ensure_idle(group: &Group, name: &str) -> Result<(), StreamError> {
-    let members = group.cluster.group_members()?;
-    if members.is_empty() {
-        return Ok(());
-    }
-    let hosts: Vec<String> = members.into_iter().map(|member| member.host).collect();
-    Err(refusal(format!(
-        "the group {name:?} has running hosts, at {}, and Kafka lets only them move its cursors. Stop them, run this again, \
-         and start them; one that was killed counts until its session times out",
-        hosts.join(", ")
-    )))
-}
-
 fn by_topic(ranges: &[Range]) -> BTreeMap<TopicName, Vec<Range>> {
     let mut topics = BTreeMap::<_, Vec<Range>>::new();
     for range in ranges {
@@ -112,7 +98,9 @@ impl<'a> CursorEdit<'a> {
         stream: &'a StreamConfig,
         view: &str,
     ) -> Result<Self, StreamError> {
-        let before = Group::read_present_topics(connections, stream)?;
+        let mut names = stream.view_names();
+        names.push(view.into());
+        let before = Group::read_for_views(connections, stream, &names)?;
         if !before
             .cursors
             .partitions
@@ -124,7 +112,7 @@ impl<'a> CursorEdit<'a> {
                 stream.group
             )));
         }
-        ensure_idle(&before, &stream.group)?;
+        before.ensure_idle(stream)?;
         let after = before.cursors.clone();
         Ok(Self {
             connections,
@@ -186,6 +174,8 @@ impl<'a> CursorEdit<'a> {
         }
         let earliest = edit.before.offsets_of(Start::Earliest)?;
         edit.lost.extend(edit.after.skip_removed(view, &earliest));
+        edit.after
+            .skip_divergence(view, &edit.before.offsets_of(Start::Latest)?);
         Ok(edit)
     }
 
@@ -193,11 +183,13 @@ impl<'a> CursorEdit<'a> {
     fn skip_block(&mut self, open: Open) -> Result<(), StreamError> {
         let manifest = &open.manifest;
         let cluster = &self.before.cluster;
-        let mut ranges = self.connections.wait(surviving_ranges(
+        let surviving = surviving_ranges(
+            &self.connections.host,
             cluster,
-            &manifest.ranges,
+            manifest,
             &manifest.topic_ids,
-        ))?;
+        );
+        let mut ranges = self.connections.wait(surviving)?.ranges;
         let partitions: Vec<TopicPartition> = ranges.iter().map(|range| range.partition).collect();
         let earliest = cluster.offsets(&partitions, Start::Earliest)?;
         for range in &mut ranges {
@@ -271,6 +263,11 @@ impl<'a> CursorEdit<'a> {
             (true, true) => "dead letters, but for what retention removed, which is lost",
             (true, false) => "dead letters",
             (false, true) => "lost: retention removed them",
+            (false, false)
+                if self.before.cursors.partitions[&partition].cursors[&self.view].has_diverged =>
+            {
+                "lost: new messages that took offsets which the view had passed"
+            }
             (false, false) => "an open block that needs no insert is closed",
         }
     }
@@ -279,14 +276,8 @@ impl<'a> CursorEdit<'a> {
     pub fn apply(self) -> Result<(), StreamError> {
         let began = self.connections.host.clock().time_of_day();
         self.store_letters()?;
-        let group = Group::read_present_topics(self.connections, self.stream)?;
-        ensure_idle(&group, &self.stream.group)?;
-        if group.offsets != self.before.offsets {
-            return Err(refusal(
-                "a host has moved the cursors since the plan was made; run this again",
-            ));
-        }
-        group.cluster.commit(&self.commits())?;
+        self.before
+            .commit_edit(self.connections, self.stream, &self.after)?;
 
         // The view now reads these again, so replaying their letters too would repeat rows.
         if !self.rewound.is_empty() {
@@ -299,26 +290,6 @@ impl<'a> CursorEdit<'a> {
                 .settle(&condition, std::slice::from_ref(&self.view))?;
         }
         Ok(())
-    }
-
-    fn commits(&self) -> Vec<Commit> {
-        let committed = self.before.committed();
-        let mut commits = Vec::new();
-        for (&partition, metadata) in &self.after.partitions {
-            let offset = metadata
-                .offset(|name| self.stream.view(name).is_some())
-                .or(committed[&partition].offset);
-            if let Some(offset) = offset
-                && *metadata != self.before.cursors.partitions[&partition]
-            {
-                commits.push(Commit {
-                    partition,
-                    offset,
-                    metadata: metadata.encode(partition.topic),
-                });
-            }
-        }
-        commits
     }
 
     fn store_letters(&self) -> Result<(), StreamError> {

@@ -1,5 +1,6 @@
 //! What an operator runs, outside the running hosts. Every call here blocks until it is done.
 
+pub mod accept;
 pub mod backfill;
 mod batches;
 mod connections;
@@ -10,6 +11,7 @@ pub mod doctor;
 mod group;
 pub mod hosts;
 pub mod import;
+pub mod limits;
 pub mod sample;
 pub mod status;
 pub mod text;

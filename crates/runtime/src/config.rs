@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use weirhouse_decode::Spec;
-use weirhouse_model::{Start, TopicName};
+use weirhouse_ledger::MetadataLimit;
+use weirhouse_model::{Start, TopicName, ViewName};
 use weirhouse_registry::RegistrySettings;
 use weirhouse_sandbox::{PluginError, Sandbox};
 use weirhouse_transform::ViewConfig;
@@ -16,6 +17,7 @@ const MIN_FETCH_ALLOWANCE: usize = 32 << 20;
 #[derive(Clone, PartialEq)]
 pub struct HostConfig {
     pub kafka: weirhouse_kafka::Settings,
+    pub metadata_limit: MetadataLimit,
     pub clickhouse: weirhouse_clickhouse::Settings,
     pub dead_letter_table: String,
     pub dead_letter_ttl: Option<Duration>,
@@ -64,6 +66,13 @@ pub struct StreamConfig {
 }
 
 impl StreamConfig {
+    pub fn view_names(&self) -> Vec<ViewName> {
+        self.views
+            .iter()
+            .map(|view| view.name.as_str().into())
+            .collect()
+    }
+
     pub fn view(&self, name: &str) -> Option<&ViewConfig> {
         self.views.iter().find(|view| view.name == name)
     }

@@ -16,6 +16,8 @@ use crate::{Clock, HostConfig, StreamError};
 
 /// How many streams are checked at once, each with several queries and perhaps a plugin to compile.
 const CONCURRENT_PREPARATIONS: usize = 8;
+/// How many logs are checked at once. A broker that restarts has all of its partitions checked.
+const CONCURRENT_LOG_CHECKS: usize = 8;
 
 /// Where calls that block are made, such as reading a file or compiling a plugin.
 #[derive(Clone, Copy)]
@@ -79,6 +81,7 @@ pub struct Host {
     pub(crate) recipes: RecipeStore,
     pub(crate) history: TableHistory,
     pub(crate) preparations: Semaphore,
+    pub(crate) log_checks: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
     dead_letters: OnceCell<Arc<DeadLetterTable>>,
 }
@@ -94,6 +97,7 @@ impl Host {
                 &config.clickhouse.database,
             ),
             preparations: Semaphore::new(CONCURRENT_PREPARATIONS),
+            log_checks: Semaphore::new(CONCURRENT_LOG_CHECKS),
             shared_cluster: OnceCell::new(),
             dead_letters: OnceCell::new(),
             services,

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
-use weirhouse_ledger::{Manifest, TopicOffsets};
-use weirhouse_model::{Failure, Range, TopicId, TopicName, TopicPartition, ViewName};
+use futures_util::future::{join_all, try_join_all};
+use weirhouse_ledger::{LogCheck, LogQuestion, Manifest, TopicOffsets};
+use weirhouse_model::{Failure, Position, Range, TopicId, TopicName, TopicPartition, ViewName};
 use weirhouse_sandbox::Patience;
 use weirhouse_transform::Program;
 
 use crate::budget::Account;
 use crate::fetcher::RangeReader;
 use crate::group::{Cluster, read_group_offsets};
+use crate::log_check::check_log;
 use crate::prepare::{Prepared, ViewVersion};
 use crate::reader::{SliceQueue, Work};
 use crate::scheduler::Flow;
@@ -37,8 +38,69 @@ pub(crate) struct Replayed {
     pub tables_have_changed: bool,
 }
 
-/// Leaves out the ranges of topics that have been deleted since they had these ids. Their messages are gone.
+/// What Kafka still has of a block's messages, but for what retention has removed.
+#[derive(Default, PartialEq, Eq)]
+pub struct Surviving {
+    pub ranges: Vec<Range>,
+    /// A partition whose log has lost messages from an unknown point, so that its range may hold others.
+    pub doubtful: Option<TopicPartition>,
+}
+
+/// Leaves out the topics that have been deleted since they had these ids, and the tails that logs have lost.
 pub async fn surviving_ranges(
+    host: &Host,
+    cluster: &dyn Cluster,
+    manifest: &Manifest,
+    topic_ids: &BTreeMap<TopicName, TopicId>,
+) -> Result<Surviving, Failure> {
+    let ranges = in_surviving_topics(cluster, &manifest.ranges, topic_ids).await?;
+    let checks = ranges
+        .iter()
+        .map(|range| check_range(host, cluster, manifest, range));
+    let checks = try_join_all(checks).await?;
+    let mut surviving = Surviving::default();
+    for (mut range, check) in ranges.into_iter().zip(checks) {
+        let end = match check {
+            LogCheck::Intact => range.end,
+            LogCheck::DivergesAt(offset) => offset,
+            LogCheck::DivergesSomewhere => {
+                surviving.doubtful = Some(range.partition);
+                cluster
+                    .log_end(range.partition)
+                    .await
+                    .map_err(StreamError::from)?
+                    .offset
+            }
+        };
+        range.end = end.clamp(range.start, range.end);
+        surviving.ranges.push(range);
+    }
+    Ok(surviving)
+}
+
+async fn check_range(
+    host: &Host,
+    cluster: &dyn Cluster,
+    manifest: &Manifest,
+    range: &Range,
+) -> Result<LogCheck, Failure> {
+    let position = Position {
+        offset: range.end,
+        epoch: manifest.epochs.get(&range.partition).copied(),
+    };
+    check_log(
+        host,
+        cluster,
+        range.partition,
+        &LogQuestion {
+            position,
+            out_of_range: None,
+        },
+    )
+    .await
+}
+
+async fn in_surviving_topics(
     cluster: &dyn Cluster,
     ranges: &[Range],
     topic_ids: &BTreeMap<TopicName, TopicId>,
@@ -78,18 +140,26 @@ impl ReplayRequest {
             .await?;
         let tables_have_changed = self.tables_have_changed(&version.program);
 
-        let ranges =
-            surviving_ranges(&*self.cluster, &self.manifest.ranges, &self.topic_ids).await?;
-        let slices = self.read(&ranges, &version).await?;
-        // A fetch carries on at its offset in a recreated topic, and would give other messages.
-        if surviving_ranges(&*self.cluster, &self.manifest.ranges, &self.topic_ids).await? != ranges
-        {
+        let survey =
+            || surviving_ranges(&self.host, &*self.cluster, &self.manifest, &self.topic_ids);
+        let surviving = survey().await?;
+        if let Some(partition) = surviving.doubtful {
+            return Err(Failure::needs_person(format!(
+                "Kafka has lost messages of partition {} of {} that are in an open block, and nothing shows which. \
+                 Stop the hosts, and run `weirhouse view skip`",
+                partition.index, partition.topic
+            )));
+        }
+        let slices = self.read(&surviving.ranges, &version).await;
+        // A fetch carries on at its offset in a recreated topic or a cut log, and would give other messages.
+        if survey().await? != surviving {
             return Err(Failure::try_again(
-                "a topic was deleted while a block was read again",
+                "Kafka lost messages of a block while it was read again",
             ));
         }
-        if ranges.len() < self.manifest.ranges.len() {
-            tracing::warn!(%block, view = &**view, "a topic of this open block has been deleted; the rest of the block is stored");
+        let slices = slices?;
+        if surviving.ranges != self.manifest.ranges {
+            tracing::warn!(%block, view = &**view, "a topic of this open block has been deleted, or a log has lost its tail; the rest of the block is stored");
         }
 
         let rows = BlockRows {

@@ -51,6 +51,8 @@ enum Command {
     /// Backfill a view, or move its cursors
     #[command(subcommand)]
     View(commands::view::Command),
+    /// Go on with partitions whose offsets have expired, or come from another cluster. The hosts must be stopped
+    AcceptOffsets(commands::accept_offsets::Arguments),
     /// See rejects, and send them through again
     #[command(subcommand)]
     DeadLetters(commands::dead_letters::Command),
@@ -86,6 +88,7 @@ fn main() -> ExitCode {
             Command::Status(arguments) => commands::status::run(&config, &arguments),
             Command::Doctor(arguments) => commands::doctor::run(&config, &arguments),
             Command::View(command) => commands::view::run(&config, &command),
+            Command::AcceptOffsets(arguments) => commands::accept_offsets::run(&config, &arguments),
             Command::DeadLetters(command) => commands::dead_letters::run(&config, &command),
             Command::Import(arguments) => commands::import::run(&config, &arguments),
             Command::Schema => Ok(commands::output::say(format!("{:#}", config::schema()))?),

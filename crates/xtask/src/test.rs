@@ -6,15 +6,35 @@ use anyhow::Result;
 use xtask::kafka::AnyKafka;
 use xtask::process::run as run_command;
 use xtask::tools::{self, cargo};
+use xtask::versions::{CLICKHOUSE_VARIABLE, KAFKA_VARIABLE};
 
 /// Tests in this module need Apache Kafka.
 const REAL_KAFKA: &str = "on_real_kafka::";
+
+/// The tests of loading, recovering and replaying, which `--older-versions` runs.
+const MAIN_JOB: [&str; 10] = [
+    "clicks::",
+    "inserts::",
+    "topics::",
+    "cursors::",
+    "tables::",
+    "cluster_checks::",
+    "replicas::",
+    "proxies::",
+    "formats::",
+    "values::",
+];
+/// As versions of ClickHouse and of Kafka.
+const OLDER_VERSIONS: [(&str, &str); 2] = [("24.8", "2.7"), ("25.8", "3.9")];
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Fail where a tool cannot be had, rather than skip the tests that need it
     #[arg(long)]
     require_real: bool,
+    /// Then run the main job's tests on each older version of ClickHouse and Kafka
+    #[arg(long)]
+    older_versions: bool,
     /// Run only the tests whose names hold this, and no linter
     filter: Option<String>,
 }
@@ -105,5 +125,19 @@ pub fn run(arguments: &Arguments) -> Result<()> {
                 .args(skipped),
         )?;
     }
-    result
+    result?;
+    if arguments.older_versions {
+        for (clickhouse, kafka) in OLDER_VERSIONS {
+            // With no addresses in their environment, the tests start servers of these versions themselves.
+            run_command(
+                cargo(tests)
+                    .args(["--test", "end_to_end", "--"])
+                    .args(MAIN_JOB)
+                    .env_remove("CLICKHOUSE_URL")
+                    .env(CLICKHOUSE_VARIABLE, clickhouse)
+                    .env(KAFKA_VARIABLE, kafka),
+            )?;
+        }
+    }
+    Ok(())
 }

@@ -40,7 +40,8 @@ pub(super) async fn check_profile(endpoint: &Endpoint) -> Result<Option<Finding>
     Ok(Some(Hazard::Unusable.because(text)))
 }
 
-/// A server passes a setting on to the shards only if it differs from its own profile. Otherwise theirs counts.
+/// A server passes a setting on to the shards only if it differs from its own profile. Otherwise theirs counts, as
+/// it was when the connection between the two was opened.
 pub(super) async fn check_shard_profiles(
     endpoint: &Endpoint,
     cluster: &Cluster,
@@ -58,7 +59,7 @@ pub(super) async fn check_shard_profiles(
             && let Some(replica) = replicas.find(|replica| replica.member == member)
         {
             findings.push(hazard.because(format!(
-                "the profile on the shard {} sets {name} = {value}, and an insert through {} cannot override it; set it to {} there",
+                "the profile on the shard {} sets {name} = {value}, and an insert through {} cannot override it; set it to {} there, and restart that server",
                 replica.address,
                 endpoint.name(),
                 pinned[name.as_str()]

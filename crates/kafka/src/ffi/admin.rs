@@ -34,6 +34,13 @@ pub struct GroupMember {
     pub partitions: Vec<TopicPartition>,
 }
 
+/// Something that has settings.
+#[derive(Clone, Copy)]
+pub(crate) enum Resource {
+    Topic(TopicName),
+    Broker(i32),
+}
+
 type Wait<'a> = &'a dyn Fn(&Queue) -> Result<Event, Error>;
 
 /// The items that `get` lists, given a place for their count.
@@ -168,12 +175,22 @@ impl Client {
         Ok(described)
     }
 
-    pub fn topic_settings(
+    pub fn settings(
         self: &Arc<Self>,
-        topic: TopicName,
+        resource: Resource,
         wait: Wait<'_>,
     ) -> Result<BTreeMap<String, String>, Error> {
-        let name = c_string(topic.as_str())?;
+        let (kind, name) = match resource {
+            Resource::Topic(topic) => (
+                RDKafkaResourceType::RD_KAFKA_RESOURCE_TOPIC,
+                topic.to_string(),
+            ),
+            Resource::Broker(id) => (
+                RDKafkaResourceType::RD_KAFKA_RESOURCE_BROKER,
+                id.to_string(),
+            ),
+        };
+        let name = c_string(&name)?;
         let mut settings = BTreeMap::new();
         // SAFETY: librdkafka copies the resource. The reply owns all that is read here.
         unsafe {
@@ -181,10 +198,7 @@ impl Client {
                 Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS,
                 wait,
                 |options, queue| {
-                    let resource = rd::rd_kafka_ConfigResource_new(
-                        RDKafkaResourceType::RD_KAFKA_RESOURCE_TOPIC,
-                        name.as_ptr(),
-                    );
+                    let resource = rd::rd_kafka_ConfigResource_new(kind, name.as_ptr());
                     rd::rd_kafka_DescribeConfigs(
                         self.raw,
                         [resource].as_mut_ptr(),

@@ -9,8 +9,9 @@ use rdkafka::bindings as rd;
 use rdkafka::types::{RDKafkaConfRes, RDKafkaRespErr as Code, RDKafkaType};
 
 use super::threads::{on_thread_exit, on_thread_start};
+use super::token::refresh_token;
 use super::{c_string, text};
-use crate::Error;
+use crate::{Error, TokenCommand};
 
 /// The API key of Kafka's Fetch request.
 const FETCH: i16 = 1;
@@ -61,10 +62,12 @@ pub struct Received {
     pub bytes: usize,
 }
 
+/// What a client's callbacks are given.
 #[derive(Default)]
-struct FetchCounters {
-    responses: AtomicUsize,
-    bytes: AtomicUsize,
+pub(super) struct Context {
+    fetch_responses: AtomicUsize,
+    fetched_bytes: AtomicUsize,
+    pub token_command: Option<TokenCommand>,
 }
 
 unsafe extern "C" fn log(
@@ -90,7 +93,7 @@ unsafe extern "C" fn log(
 unsafe extern "C" fn on_new_client(
     client: *mut rd::rd_kafka_t,
     _conf: *const rd::rd_kafka_conf_t,
-    counters: *mut c_void,
+    context: *mut c_void,
     _cause: *mut c_char,
     _cause_size: usize,
 ) -> Code {
@@ -98,9 +101,9 @@ unsafe extern "C" fn on_new_client(
     // SAFETY: this is the one place where librdkafka allows interceptors to be added.
     // Adding fails only for a name that has the same callback already.
     unsafe {
-        rd::rd_kafka_interceptor_add_on_thread_start(client, name, Some(on_thread_start), counters);
-        rd::rd_kafka_interceptor_add_on_thread_exit(client, name, Some(on_thread_exit), counters);
-        rd::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_response), counters)
+        rd::rd_kafka_interceptor_add_on_thread_start(client, name, Some(on_thread_start), context);
+        rd::rd_kafka_interceptor_add_on_thread_exit(client, name, Some(on_thread_exit), context);
+        rd::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_response), context)
     }
 }
 
@@ -115,20 +118,20 @@ unsafe extern "C" fn on_response(
     size: usize,
     _round_trip: i64,
     _error: Code,
-    counters: *mut c_void,
+    context: *mut c_void,
 ) -> Code {
     if api_key == FETCH {
-        // SAFETY: the counters are freed only after their client has been destroyed.
-        let counters = unsafe { &*counters.cast::<FetchCounters>() };
-        counters.responses.fetch_add(1, Ordering::Relaxed);
-        counters.bytes.fetch_add(size, Ordering::Relaxed);
+        // SAFETY: the context is freed only after its client has been destroyed.
+        let context = unsafe { &*context.cast::<Context>() };
+        context.fetch_responses.fetch_add(1, Ordering::Relaxed);
+        context.fetched_bytes.fetch_add(size, Ordering::Relaxed);
     }
     Code::RD_KAFKA_RESP_ERR_NO_ERROR
 }
 
 pub(crate) struct Client {
     pub(super) raw: *mut rd::rd_kafka_t,
-    counters: Arc<FetchCounters>,
+    context: Arc<Context>,
 }
 
 // SAFETY: librdkafka's handles may be used from any thread.
@@ -137,14 +140,20 @@ unsafe impl Send for Client {}
 unsafe impl Sync for Client {}
 
 impl Client {
-    pub fn new(properties: &BTreeMap<String, String>) -> Result<Arc<Self>, Error> {
+    pub fn new(
+        properties: &BTreeMap<String, String>,
+        token_command: Option<&TokenCommand>,
+    ) -> Result<Arc<Self>, Error> {
         // If librdkafka were first to start OpenSSL, it would free itself at exit, under threads that still use it.
         openssl_sys::init();
         let conf = Conf::new();
         for (name, value) in properties {
             conf.set(name, value)?;
         }
-        let counters = Arc::<FetchCounters>::default();
+        let context = Arc::new(Context {
+            token_command: token_command.cloned(),
+            ..Context::default()
+        });
         let events =
             rd::RD_KAFKA_EVENT_REBALANCE | rd::RD_KAFKA_EVENT_ERROR | rd::RD_KAFKA_EVENT_STATS;
         let mut cause = [0; 512];
@@ -152,13 +161,18 @@ impl Client {
         unsafe {
             rd::rd_kafka_conf_set_log_cb(conf.0, Some(log));
             rd::rd_kafka_conf_set_events(conf.0, events);
-            let opaque = Arc::as_ptr(&counters).cast_mut().cast();
+            let opaque = Arc::as_ptr(&context).cast_mut().cast();
             Error::check(rd::rd_kafka_conf_interceptor_add_on_new(
                 conf.0,
                 c"weirhouse".as_ptr(),
                 Some(on_new_client),
                 opaque,
             ))?;
+            if token_command.is_some() {
+                rd::rd_kafka_conf_set_opaque(conf.0, opaque);
+                rd::rd_kafka_conf_set_oauthbearer_token_refresh_cb(conf.0, Some(refresh_token));
+                rd::rd_kafka_conf_enable_sasl_queue(conf.0, 1);
+            }
             let raw = rd::rd_kafka_new(
                 RDKafkaType::RD_KAFKA_CONSUMER,
                 conf.0,
@@ -172,14 +186,32 @@ impl Client {
                 ));
             }
             std::mem::forget(conf);
-            Ok(Arc::new(Self { raw, counters }))
+            let client = Arc::new(Self { raw, context });
+            if token_command.is_some() {
+                client.ask_for_tokens_in_background()?;
+            }
+            Ok(client)
         }
+    }
+
+    /// Otherwise librdkafka would ask only while a queue is polled, and so not during a request that waits for a token.
+    fn ask_for_tokens_in_background(&self) -> Result<(), Error> {
+        // SAFETY: the client is alive, and the error is ours to free.
+        unsafe {
+            let error = rd::rd_kafka_sasl_background_callbacks_enable(self.raw);
+            if error.is_null() {
+                return Ok(());
+            }
+            rd::rd_kafka_error_destroy(error);
+        }
+        let cause = "`token_command` needs security.protocol SASL_SSL or SASL_PLAINTEXT, and sasl.mechanism OAUTHBEARER";
+        Err(Error::new(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, cause))
     }
 
     pub fn received(&self) -> Received {
         Received {
-            responses: self.counters.responses.load(Ordering::Relaxed),
-            bytes: self.counters.bytes.load(Ordering::Relaxed),
+            responses: self.context.fetch_responses.load(Ordering::Relaxed),
+            bytes: self.context.fetched_bytes.load(Ordering::Relaxed),
         }
     }
 }
@@ -187,8 +219,8 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         let address = self.raw.expose_provenance();
-        // If no thread can be started, the client lives on, and so must its counters.
-        let counters = std::mem::ManuallyDrop::new(self.counters.clone());
+        // If no thread can be started, the client lives on, and so must its context.
+        let context = std::mem::ManuallyDrop::new(self.context.clone());
         // Destroying waits for librdkafka's threads, which may be waiting for a broker or a name server.
         let _ = std::thread::Builder::new()
             .name("close".into())
@@ -198,7 +230,7 @@ impl Drop for Client {
                 unsafe {
                     rd::rd_kafka_destroy_flags(raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE)
                 };
-                drop(std::mem::ManuallyDrop::into_inner(counters));
+                drop(std::mem::ManuallyDrop::into_inner(context));
             });
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
-use weirhouse_model::{Message, Messages, TopicName, TopicPartition};
+use weirhouse_model::{LeaderEpoch, Message, Messages, TopicName, TopicPartition};
 
 use super::{Client, Queue, c_string, text};
 use crate::Error;
@@ -36,6 +36,12 @@ impl Record<'_> {
     #[inline]
     pub fn offset(self) -> i64 {
         self.0.offset
+    }
+
+    #[inline]
+    pub fn leader_epoch(self) -> Option<LeaderEpoch> {
+        // SAFETY: the message is alive.
+        LeaderEpoch::of_kafka(unsafe { rd::rd_kafka_message_leader_epoch(self.0) })
     }
 
     /// The bytes of its key and its value.

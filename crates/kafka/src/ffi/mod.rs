@@ -10,9 +10,11 @@ mod messages;
 mod offsets;
 mod queue;
 mod threads;
+mod token;
 
 use std::ffi::{CStr, CString, c_char};
 
+pub(crate) use admin::Resource;
 pub use admin::{GroupMember, Topic};
 pub use client::Received;
 pub(crate) use client::{Client, Conf};

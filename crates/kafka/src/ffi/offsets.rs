@@ -7,7 +7,7 @@ use std::time::Duration;
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 use rdkafka::{Offset, TopicPartitionList};
-use weirhouse_model::{Commit, Committed, Start, TopicPartition};
+use weirhouse_model::{Commit, Committed, LeaderEpoch, Position, Start, TopicPartition};
 
 use super::{Client, c_string, entries};
 use crate::Error;
@@ -44,12 +44,12 @@ fn list_of(partitions: &[TopicPartition], offset: Offset) -> Result<TopicPartiti
 
 impl Client {
     /// A partition that has no message at or after a time is left out.
-    pub fn offsets(
+    pub fn positions(
         &self,
         partitions: &[TopicPartition],
         start: Start,
         timeout: Duration,
-    ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
+    ) -> Result<BTreeMap<TopicPartition, Position>, Error> {
         let query = match start {
             Start::Earliest => Offset::Beginning,
             Start::Latest => Offset::End,
@@ -65,7 +65,17 @@ impl Client {
         for (partition, entry) in unsafe { entries(list.ptr()) } {
             Error::check(entry.err)?;
             if entry.offset >= 0 {
-                offsets.insert(partition, entry.offset);
+                // SAFETY: the entry is valid.
+                let epoch = LeaderEpoch::of_kafka(unsafe {
+                    rd::rd_kafka_topic_partition_get_leader_epoch(entry)
+                });
+                offsets.insert(
+                    partition,
+                    Position {
+                        offset: entry.offset,
+                        epoch,
+                    },
+                );
             }
         }
         Ok(offsets)

@@ -25,6 +25,9 @@ pub struct Host {
     pub lanes: BTreeMap<LaneId, (i64, Arc<[ViewName]>)>,
     pub rows: BTreeMap<(BlockId, ViewName), Vec<Row>>,
     locates: Vec<(Start, Vec<TopicPartition>)>,
+    log_checks: Vec<(LaneId, LogQuestion)>,
+    /// The lanes whose offset was not in the log, and which read no more.
+    out_of_range: BTreeSet<LaneId>,
     replays: Vec<(Arc<Manifest>, ViewName)>,
     pub inserts: Vec<Insert>,
     /// Tokens that it found spent, until Kafka has the next generation.
@@ -65,6 +68,8 @@ impl Host {
             lanes,
             rows,
             locates: Vec::new(),
+            log_checks: Vec::new(),
+            out_of_range: BTreeSet::new(),
             replays,
             inserts,
             spent,
@@ -81,7 +86,7 @@ impl Host {
         }
         Ok(match world.rng.u8(..3) {
             0 => self.read(world),
-            1 => self.locate(world) || self.replay(world),
+            1 => self.locate(world) || self.check_log(world) || self.replay(world),
             _ => self.insert(world)?,
         })
     }
@@ -96,6 +101,7 @@ impl Host {
                     .handle_survey(world.now, answered.then_some(&offsets));
             }
             Action::Locate { start, partitions } => self.locates.push((start, partitions)),
+            Action::CheckLog { lane, question } => self.log_checks.push((lane, question)),
             Action::Commit(commits) => {
                 self.land_late_commit(world)?;
                 let clean = self.commit(commits, world)?;
@@ -187,14 +193,12 @@ impl Host {
             .iter_mut()
             .filter(|_| world.sabotage == Sabotage::NoManifest)
         {
-            let mut metadata = Metadata::decode(commit.metadata.as_bytes(), commit.partition.topic)
-                .unwrap()
-                .unwrap();
+            let mut metadata = world.kafka.decode(commit.partition, &commit.metadata);
             metadata
                 .cursors
                 .values_mut()
                 .for_each(|cursor| cursor.open = None);
-            commit.metadata = metadata.encode(commit.partition.topic);
+            commit.metadata = metadata.encode(commit.partition.topic, world.kafka.limit);
         }
         if world.fault(15) {
             self.late = Some((self.generation, commits));
@@ -206,9 +210,7 @@ impl Host {
             world.note("partial commit", format_args!("{}", commits.len()));
         }
         for commit in &commits {
-            let metadata = Metadata::decode(commit.metadata.as_bytes(), commit.partition.topic)
-                .unwrap()
-                .unwrap();
+            let metadata = world.kafka.decode(commit.partition, &commit.metadata);
             world.note("commit", format_args!("{} {metadata:?}", commit.partition));
             world.kafka.commit(commit, &world.tables)?;
             self.spent.retain(|(block, view, generation, rows)| {
@@ -243,7 +245,38 @@ impl Host {
         true
     }
 
+    fn check_log(&mut self, world: &mut World) -> bool {
+        let Some(index) = world.rng.choice(0..self.log_checks.len()) else {
+            return false;
+        };
+        let (lane, question) = self.log_checks.remove(index);
+        let mut result = Ok(world.kafka.logs[&lane.partition].check(question.position));
+        if world.fault(10) {
+            result = Err(failure(FailureKind::TryAgain));
+        }
+        for vanished in self
+            .ledger
+            .handle_log_check(world.now, lane, question, result)
+        {
+            world.note("stored offsets vanish", format_args!("{vanished:?}"));
+        }
+        true
+    }
+
     fn read(&mut self, world: &mut World) -> bool {
+        let mut reading = self
+            .lanes
+            .iter()
+            .filter(|(lane, _)| !self.out_of_range.contains(lane));
+        if let Some((&lane, _)) =
+            reading.find(|(lane, (next, _))| *next > world.kafka.logs[&lane.partition].end)
+            && world.rng.u8(..4) == 0
+        {
+            self.out_of_range.insert(lane);
+            self.ledger
+                .handle_out_of_range(lane, failure(FailureKind::OutOfRange));
+            return true;
+        }
         let limit = |lane: &LaneId| {
             self.ledger
                 .limit(*lane)
@@ -253,7 +286,7 @@ impl Host {
         let behind: Vec<_> = self
             .lanes
             .iter()
-            .filter(|(lane, state)| state.0 < limit(lane))
+            .filter(|(lane, state)| state.0 < limit(lane) && !self.out_of_range.contains(lane))
             .map(|(lane, _)| (*lane, limit(lane)))
             .collect();
         let Some((lane, limit)) = world.rng.choice(behind) else {
@@ -270,17 +303,24 @@ impl Host {
             );
             return true;
         }
-        let end = limit.min(*next + world.rng.i64(1..6));
-        let output: Vec<Row> = world
-            .kafka
-            .rows(lane.partition, std::mem::replace(next, end), end)
-            .collect();
+        let mut end = limit.min(*next + world.rng.i64(1..6));
+        let mut output: Vec<Row> = world.kafka.rows(lane.partition, *next, end).collect();
+        if let Some(index) = output.iter().position(|row| row.epoch != output[0].epoch) {
+            end = output[index].offset;
+            output.truncate(index);
+        }
+        *next = end;
+        let mut epoch = output.first().map(|row| LeaderEpoch(row.epoch));
+        if world.sabotage == Sabotage::NoEpochs {
+            epoch = None;
+        }
         self.ledger.handle_batch(
             lane,
             Batch {
                 end,
                 messages: output.len(),
                 bytes: 1,
+                epoch,
                 since: world.now,
                 output,
             },
@@ -300,12 +340,10 @@ impl Host {
             Ok(())
         };
         if result.is_ok() {
-            let rows = manifest
-                .ranges
-                .iter()
-                .flat_map(|range| world.kafka.rows(range.partition, range.start, range.end));
-            self.rows
-                .insert((manifest.id, view.clone()), rows.collect());
+            self.rows.insert(
+                (manifest.id, view.clone()),
+                world.kafka.surviving_rows(&manifest),
+            );
         }
         self.ledger
             .handle_replay(world.now, manifest.id, &view, result);

@@ -5,6 +5,7 @@
 mod host;
 mod model;
 mod operator;
+mod upgrade;
 mod world;
 
 use world::{Sabotage, World};
@@ -46,6 +47,11 @@ fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
             "skip",
             "forget",
             "backfill",
+            "truncation",
+            "stored offsets vanish",
+            "expiry",
+            "accept",
+            "upgrade with an open block",
         ] {
             assert!(
                 seen.get(event).is_some_and(|count| *count >= 20),
@@ -79,4 +85,13 @@ fn it_fails_without_the_ownership_check() {
 #[test]
 fn it_fails_without_token_generations() {
     assert!(first_violation(Sabotage::NoGenerations).contains("not stored"));
+}
+
+#[test]
+fn it_fails_without_leader_epochs() {
+    let violation = first_violation(Sabotage::NoEpochs);
+    assert!(
+        violation.contains("not stored") || violation.contains("stored after"),
+        "{violation}"
+    );
 }

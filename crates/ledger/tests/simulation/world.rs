@@ -7,7 +7,8 @@ use weirhouse_ledger::*;
 use weirhouse_model::*;
 
 use crate::host::{Host, Insert};
-use crate::model::{Kafka, Table};
+use crate::model::{Kafka, Row, Table};
+use crate::{operator, upgrade};
 
 /// A part of the protocol to take away, to show that the checks can fail.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,6 +18,7 @@ pub enum Sabotage {
     NoToken,
     NoOwnership,
     NoGenerations,
+    NoEpochs,
 }
 
 pub struct World {
@@ -36,6 +38,8 @@ pub struct World {
     eager: bool,
     /// Where a backfill's partitions end.
     ends: Option<BTreeMap<TopicPartition, i64>>,
+    /// No cursor has been past this offset.
+    longest_log: i64,
     stormy: bool,
     trace: bool,
 }
@@ -43,8 +47,16 @@ pub struct World {
 impl World {
     pub fn new(seed: u64, sabotage: Sabotage, trace: bool) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
+        // Long names in a small limit make hosts write ids in their place.
+        let is_cramped = rng.u8(..4) == 0;
+        let limit = if is_cramped {
+            MetadataLimit(1024)
+        } else {
+            MetadataLimit::default()
+        };
+        let padding = "_".repeat(if is_cramped { 230 } else { 0 });
         let view = |at| View {
-            name: format!("v{at}").into(),
+            name: format!("v{at}{padding}").into(),
             fingerprint: 1,
             paused: false,
             start: Some(Start::Earliest),
@@ -58,30 +70,42 @@ impl World {
             block_partitions: rng.usize(1..=4),
             slow_insert: Duration::from_millis(rng.u64(100..2000)),
             bounded: false,
+            metadata_limit: limit,
         };
-        let mut kafka = Kafka::default();
+        let mut kafka = Kafka {
+            limit,
+            has_two_topics: rng.u8(..3) > 0,
+            ..Kafka::default()
+        };
         (0..rng.usize(1..=5)).for_each(|_| kafka.add_partition());
         // A backfill has one view, and its group starts with the ends of its ranges.
         let mut ends = None;
         if rng.u8(..8) == 0 {
             (settings.bounded, settings.views) = (true, vec![view(0)]);
             for ((partition, log), stored) in kafka.logs.iter_mut().zip(kafka.stored.values_mut()) {
-                (log.offsets, log.end) = ((0..40).filter(|_| rng.u8(..5) > 0).collect(), 40);
+                for _ in 0..40 {
+                    log.append(*partition, rng.u8(..5) > 0);
+                }
                 let end = rng.i64(0..=40);
-                let cursors = [("v0".into(), Cursor::at(0)), (END.into(), Cursor::at(end))].into();
+                let cursors = [(view(0).name, Cursor::at(0)), (END.into(), Cursor::at(end))].into();
                 *stored = Committed {
                     offset: Some(0),
                     metadata: Metadata {
                         cursors,
                         ..Default::default()
                     }
-                    .encode(partition.topic)
+                    .encode(partition.topic, limit)
                     .into(),
                 };
                 ends.get_or_insert_with(BTreeMap::new)
                     .insert(*partition, end);
             }
         }
+        kafka.views = settings
+            .views
+            .iter()
+            .map(|view| view.name.clone())
+            .collect();
         let tables = settings
             .views
             .iter()
@@ -103,6 +127,7 @@ impl World {
             orphans,
             eager,
             ends,
+            longest_log: 0,
             stormy: true,
             trace,
         }
@@ -129,6 +154,18 @@ impl World {
             self.note("backfill", format_args!(""));
         }
         self.sick.clear();
+        if !self.kafka.cursors().holds().is_empty() {
+            self.kill_hosts()?;
+            operator::accept_offsets(self)?;
+        }
+        // A log that has grown back to just where a cursor is shows its cut with its next message.
+        for (partition, log) in self.kafka.logs.iter_mut().filter(|(_, log)| log.was_cut) {
+            log.epoch += 1;
+            log.append(*partition, true);
+            while log.end <= self.longest_log {
+                log.append(*partition, true);
+            }
+        }
         self.hosts.extend(
             self.hosts
                 .is_empty()
@@ -148,15 +185,7 @@ impl World {
             }
             self.turn()?;
             if turn % 50 == 0 && self.is_finished() {
-                let mut wanted = self.tables.iter().flat_map(|(view, table)| {
-                    table
-                        .must_arrive
-                        .difference(&table.rows)
-                        .map(move |row| (view, row))
-                });
-                return wanted.next().map_or(Ok(()), |(view, row)| {
-                    Err(format!("{view}: {row:?} is not stored"))
-                });
+                return self.check_all_stored();
             }
         }
         for host in self.hosts.iter().filter(|_| self.trace) {
@@ -170,6 +199,41 @@ impl World {
         Err("no progress: with the faults over, the cursors never reach the end".into())
     }
 
+    fn check_all_stored(&self) -> Result<(), String> {
+        for (partition, log) in &self.kafka.logs {
+            let end = self.end_of(*partition);
+            for (view, table) in &self.tables {
+                let is_excused =
+                    |row: &Row| table.at_risk.contains(row) && !table.must_arrive.contains(row);
+                let mut rows = log.rows.iter().filter(|row| row.offset < end);
+                if let Some(row) = rows.find(|row| !table.rows.contains(row) && !is_excused(row)) {
+                    return Err(format!("{view}: {row:?} is not stored"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn end_of(&self, partition: TopicPartition) -> i64 {
+        match &self.ends {
+            Some(ends) => ends.get(&partition).copied().unwrap_or(0),
+            None => self.kafka.logs[&partition].end,
+        }
+    }
+
+    /// Their inserts reach the server first.
+    fn kill_hosts(&mut self) -> Result<(), String> {
+        for host in std::mem::take(&mut self.hosts) {
+            self.orphans.extend(host.inserts);
+        }
+        self.sick.clear();
+        for mut orphan in std::mem::take(&mut self.orphans) {
+            orphan.serve(self)?;
+        }
+        self.new_generation();
+        Ok(())
+    }
+
     /// Every cursor is at the end, and the hosts keep nothing.
     fn is_finished(&self) -> bool {
         self.hosts.iter().all(|host| {
@@ -178,26 +242,15 @@ impl World {
                     .ledger
                     .partitions()
                     .all(|(_, metadata)| metadata.is_some_and(|metadata| metadata.done.is_empty()))
-        }) && self
-            .kafka
-            .stored
-            .values()
-            .zip(&self.kafka.logs)
-            .all(|(stored, (partition, log))| {
-                let cursors = Metadata::decode(&stored.metadata, partition.topic)
-                    .unwrap()
-                    .unwrap_or_default()
-                    .cursors;
-                let end = self
-                    .ends
-                    .as_ref()
-                    .map_or(log.end, |ends| ends.get(partition).copied().unwrap_or(0));
-                stored.offset == Some(end)
-                    && self
-                        .tables
-                        .keys()
-                        .all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
-            })
+        }) && self.kafka.stored.iter().all(|(partition, stored)| {
+            let cursors = self.kafka.decode(*partition, &stored.metadata).cursors;
+            let end = self.end_of(*partition);
+            stored.offset == Some(end)
+                && self
+                    .tables
+                    .keys()
+                    .all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
+        })
     }
 
     /// A config that pauses, removes or replaces some views.
@@ -218,10 +271,9 @@ impl World {
         let host = self.rng.choice(0..self.hosts.len());
         match (self.rng.u32(..1000), host) {
             (..120, _) => {
-                let log = self.rng.choice(self.kafka.logs.values_mut()).unwrap();
-                log.offsets
-                    .extend((self.rng.u8(..5) > 0).then_some(log.end));
-                log.end += 1;
+                let (partition, log) = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
+                log.append(*partition, self.rng.u8(..5) > 0);
+                self.longest_log = self.longest_log.max(log.end);
             }
             (120..130, _) | (_, None) if self.hosts.len() < 3 => {
                 let settings = if self.rng.bool() {
@@ -272,15 +324,24 @@ impl World {
             }
             (146, _) if self.kafka.logs.len() < 6 => self.kafka.add_partition(),
             (147, _) if self.ends.is_none() => {
-                self.hosts
-                    .drain(..)
-                    .for_each(|host| self.orphans.extend(host.inserts));
-                self.sick.clear();
-                std::mem::take(&mut self.orphans)
-                    .iter_mut()
-                    .try_for_each(|orphan| orphan.serve(self))?;
-                self.new_generation();
-                crate::operator::edit(self)?;
+                self.kill_hosts()?;
+                operator::edit(self)?;
+            }
+            (156, _) if self.ends.is_none() => {
+                self.kill_hosts()?;
+                if self.rng.bool() {
+                    operator::expire(self);
+                } else {
+                    upgrade::from_version_1(self);
+                }
+            }
+            (157..161, _) if self.ends.is_none() => {
+                let (partition, log) = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
+                let partition = *partition;
+                // Half of the elections are clean.
+                if log.cut(self.rng.i64(-12..12).max(0)) {
+                    self.note("truncation", format_args!("{partition}"));
+                }
             }
             _ => {}
         }
@@ -327,8 +388,9 @@ impl World {
             .flat_map(|at| self.hosts[*at].owned.iter().copied())
             .collect();
         let due = |partition: &TopicPartition| {
+            let topics = if self.kafka.has_two_topics { 2 } else { 1 };
             let number =
-                partition.index as usize * 2 + usize::from(partition.topic.as_str() == "b");
+                partition.index as usize * topics + usize::from(partition.topic.as_str() == "b");
             !members.is_empty() && members[number % members.len()] == at
         };
         let host = &mut self.hosts[at];

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 use weirhouse_kafka::{Error, GroupEvent};
-use weirhouse_ledger::GroupOffsets;
+use weirhouse_ledger::{GroupOffsets, LaneId, LogCheck, LogQuestion};
 use weirhouse_model::{BlockId, Failure, Start, TopicPartition, ViewName};
 
 use super::goal::GoalReply;
@@ -46,6 +46,11 @@ pub(crate) enum LedgerEvent {
         start: Start,
         partitions: Vec<TopicPartition>,
         offsets: BTreeMap<TopicPartition, i64>,
+    },
+    LogChecked {
+        lane: LaneId,
+        question: LogQuestion,
+        result: Result<LogCheck, Failure>,
     },
     Replayed {
         block: BlockId,

@@ -1,11 +1,11 @@
 //! When a stream that is not to run for ever has done its work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use weirhouse_kafka::Error;
-use weirhouse_ledger::{GroupOffsets, Metadata, Time, TopicOffsets, Trouble};
+use weirhouse_ledger::{Cursor, GroupOffsets, Metadata, Time, TopicOffsets, Trouble};
 use weirhouse_model::{Start, TopicId, TopicName, TopicPartition};
 
 use super::event::{Event, Mailbox};
@@ -20,6 +20,8 @@ pub(crate) struct Ends {
     offsets: BTreeMap<TopicPartition, i64>,
     /// The topics that these offsets belong to.
     topic_ids: BTreeMap<TopicName, TopicId>,
+    /// The cursors that were past their log's end, which has therefore lost its tail. They have reached nothing.
+    beyond_log: BTreeSet<(TopicPartition, i64)>,
 }
 
 pub(crate) enum GoalReply {
@@ -44,18 +46,36 @@ pub(super) struct Goal {
     ask_at: Time,
 }
 
+/// The cursors are read first, since other hosts go on moving them.
 async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends, Error> {
-    let mut partitions = Vec::new();
+    let mut all_partitions = Vec::new();
     let mut topic_ids = BTreeMap::new();
-    for (name, topic) in cluster.describe_topics(topics).await? {
-        if let Ok(topic) = topic {
-            partitions.extend(name.partitions(topic.partition_count()));
-            topic_ids.insert(name, topic.id);
+    let mut cursors = BTreeSet::new();
+    for (topic, offsets) in read_group_offsets(cluster, topics).await? {
+        let TopicOffsets::Present { id, partitions } = offsets else {
+            continue;
+        };
+        topic_ids.insert(topic, id);
+        for (index, committed) in partitions {
+            let partition = topic.partition(index);
+            all_partitions.push(partition);
+            cursors.extend(committed.offset.map(|offset| (partition, offset)));
+            if let Ok(Some(metadata)) = Metadata::decode(&committed.metadata, topic, &[]) {
+                cursors.extend(
+                    metadata
+                        .cursors
+                        .values()
+                        .map(|cursor| (partition, cursor.offset)),
+                );
+            }
         }
     }
+    let offsets = cluster.offsets(all_partitions, Start::Latest).await?;
+    cursors.retain(|(partition, offset)| *offset > offsets[partition]);
     Ok(Ends {
-        offsets: cluster.offsets(partitions, Start::Latest).await?,
+        offsets,
         topic_ids,
+        beyond_log: cursors,
     })
 }
 
@@ -65,6 +85,7 @@ impl Goal {
         let ends = ends.map(|offsets| Ends {
             offsets,
             topic_ids: BTreeMap::new(),
+            beyond_log: BTreeSet::new(),
         });
         Self {
             cluster,
@@ -150,6 +171,7 @@ impl Goal {
         prepared: &Prepared,
         troubles: &[Trouble],
     ) -> Option<Ending> {
+        let names = prepared.config.view_names();
         let mut unfinished = prepared
             .unpaused_holds()
             .next()
@@ -172,9 +194,11 @@ impl Goal {
                 return None;
             }
             for (&index, committed) in partitions {
-                let metadata = Metadata::decode(&committed.metadata, topic)
+                let decoded = Metadata::decode(&committed.metadata, topic, &names)
                     .ok()
-                    .flatten()
+                    .flatten();
+                let metadata = decoded
+                    .filter(|metadata| !metadata.topic_id.differs_from(*id))
                     .unwrap_or_default();
                 match self.standing(topic.partition(index), &metadata, prepared, troubles) {
                     Standing::Short => return None,
@@ -199,8 +223,16 @@ impl Goal {
         prepared: &Prepared,
         troubles: &[Trouble],
     ) -> Standing {
-        let Some(end) = self.ends().and_then(|ends| ends.get(&partition)) else {
+        let Some(ends) = &self.ends else {
             return Standing::Reached;
+        };
+        let Some(end) = ends.offsets.get(&partition) else {
+            return Standing::Reached;
+        };
+        let has_reached = |cursor: &Cursor| {
+            cursor.offset >= *end
+                && !cursor.has_diverged
+                && !ends.beyond_log.contains(&(partition, cursor.offset))
         };
         let mut standing = Standing::Reached;
         for view in prepared
@@ -209,11 +241,7 @@ impl Goal {
             .iter()
             .filter(|view| prepared.runs(view))
         {
-            if metadata
-                .cursors
-                .get(&view.name)
-                .is_some_and(|cursor| cursor.offset >= *end)
-            {
+            if metadata.cursors.get(&view.name).is_some_and(has_reached) {
                 continue;
             }
             match troubles

@@ -44,6 +44,8 @@ pub(super) struct Health {
     clock: Clock,
     kafka_answered_at: Time,
     last_kafka_error: Option<String>,
+    /// Why the broker does not keep the metadata of commits.
+    refused_metadata: Option<String>,
     is_standby: bool,
     /// A rebalance takes the partitions for a moment, and is no trouble until it has taken long.
     revoked_at: Option<Time>,
@@ -59,6 +61,7 @@ impl Health {
             clock,
             kafka_answered_at: clock.now(),
             last_kafka_error: None,
+            refused_metadata: None,
             is_standby: false,
             revoked_at: None,
             unreadable_topic: topics
@@ -79,6 +82,16 @@ impl Health {
 
     pub fn record_kafka_error(&mut self, error: &Error) {
         self.last_kafka_error = Some(error.to_string());
+    }
+
+    pub fn record_commit(&mut self, result: &Result<(), Error>) {
+        match result {
+            Ok(()) => self.refused_metadata = None,
+            Err(error) if error.is_refused_metadata() => {
+                self.refused_metadata = Some(error.to_string())
+            }
+            Err(_) => {}
+        }
     }
 
     pub fn record_assignment(&mut self) {
@@ -182,6 +195,9 @@ impl Health {
     fn reason_to_hold(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Notice> {
         if let Some(hold) = prepared.holds.get(&facts.view.name) {
             return Some(self.notice(hold));
+        }
+        if let Some(reason) = &self.refused_metadata {
+            return Some(self.notice(reason));
         }
         if let Some((topic, reason)) = &self.unreadable_topic {
             return Some(Notice {

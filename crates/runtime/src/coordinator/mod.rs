@@ -6,6 +6,7 @@
 //! reported, and the readers go on.
 
 mod blocks;
+mod commit;
 mod event;
 mod goal;
 mod health;
@@ -30,7 +31,7 @@ use requests::Requests;
 use tokio::sync::Notify;
 use weirhouse_kafka::GroupEvent;
 use weirhouse_ledger::{Action, GroupOffsets, Ledger, Settings, Time, TopicOffsets};
-use weirhouse_model::{TopicPartition, ViewName};
+use weirhouse_model::{FailureKind, TopicPartition, ViewName};
 
 use crate::group::Member;
 use crate::prepare::Prepared;
@@ -140,6 +141,7 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
         block_partitions: config.block_partitions,
         slow_insert: SLOW_INSERT,
         bounded: is_backfill,
+        metadata_limit: host.config.metadata_limit,
     }
 }
 
@@ -371,6 +373,12 @@ impl Coordinator {
             Reply::Committed(result) => {
                 self.reporter.commit(&result);
                 self.ledger.handle_commit(now, result.is_ok());
+                if let Err(error) = result
+                    && error.is_refused_metadata()
+                    && self.goal.is_some()
+                {
+                    self.stop(Ending::Unfinished(error.to_string()));
+                }
             }
             Reply::Unverified(error) => {
                 if let Some(error) = error {
@@ -475,6 +483,10 @@ impl Coordinator {
                     .add_lane(lane, from, views, &self.prepared, mailbox);
             }
             Action::Stop(lane) => self.readers.remove_lane(lane),
+            Action::CheckLog { lane, question } => {
+                self.requests
+                    .check_log(self.host.clone(), lane, question, mailbox)
+            }
             Action::Seal {
                 manifest,
                 views,
@@ -526,6 +538,15 @@ impl Coordinator {
             } => self
                 .ledger
                 .handle_located(now, start, &partitions, &offsets),
+            LedgerEvent::LogChecked {
+                lane,
+                question,
+                result,
+            } => {
+                for vanished in self.ledger.handle_log_check(now, lane, question, result) {
+                    self.reporter.vanished(&vanished);
+                }
+            }
             LedgerEvent::Replayed {
                 block,
                 view,
@@ -594,6 +615,11 @@ impl Coordinator {
                     self.reporter.batch(lane.partition, views, &batch);
                     self.ledger.handle_batch(lane, batch);
                 }
+            }
+            ReaderEvent::Failed { lane, failure }
+                if failure.failure.kind == FailureKind::OutOfRange =>
+            {
+                self.ledger.handle_out_of_range(lane, failure.failure);
             }
             ReaderEvent::Failed { lane, failure } => {
                 self.ledger.handle_lane_failure(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use weirhouse_kafka::Error;
-use weirhouse_ledger::Time;
+use weirhouse_ledger::{Time, Vanished};
 use weirhouse_model::{TopicPartition, ViewName};
 
 use super::StreamLedger;
@@ -80,9 +80,29 @@ impl Reporter {
 
     pub fn commit(&mut self, result: &Result<(), Error>) {
         self.telemetry.record_commit(result);
+        self.health.record_commit(result);
         if let Err(error) = result {
             self.kafka_error("a commit failed, and will be sent again", error);
         }
+    }
+
+    pub fn vanished(&self, Vanished { view, range }: &Vanished) {
+        let reason = format!(
+            "Kafka has lost the end of the log: offsets {} to {} were stored, and no longer exist. Their rows stay in the table, \
+             and the view reads the new messages from offset {0}",
+            range.start,
+            range.end - 1
+        );
+        tracing::warn!(
+            view = &**view,
+            topic = range.partition.topic.as_str(),
+            partition = range.partition.index,
+            "{reason}"
+        );
+        let mut notice = Notice::new(self.clock.time_of_day(), reason).on(range.partition);
+        notice.view = Some(view.to_string());
+        notice.offset = Some(range.start);
+        self.telemetry.record_error(notice);
     }
 
     /// What these views had read after `from` is read again.

@@ -1,15 +1,17 @@
 //! The ledger's requests to Kafka. Each runs as a task, and its reply comes back as an event.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures_util::future::join;
-use weirhouse_ledger::Time;
-use weirhouse_model::{Commit, Start, TopicId, TopicName, TopicPartition};
+use weirhouse_ledger::{LaneId, LogQuestion, Time};
+use weirhouse_model::{Commit, Start, TopicName, TopicPartition};
 
 use super::StreamLedger;
+use super::commit::CheckedCommit;
 use super::event::{Event, LedgerEvent, Mailbox, Reply};
+use crate::Host;
 use crate::group::{Cluster, available_offsets, read_group_offsets};
+use crate::log_check::check_log;
 
 pub(super) struct Requests {
     cluster: Arc<dyn Cluster>,
@@ -18,6 +20,10 @@ pub(super) struct Requests {
     unanswered_since: Option<Time>,
     /// The topics that have been read into a block since their ids were last checked.
     unverified: BTreeSet<TopicName>,
+    /// The length of the longest metadata that the broker has been seen to keep.
+    longest_kept: usize,
+    /// That of the commit in flight.
+    longest_sent: usize,
 }
 
 impl Requests {
@@ -27,6 +33,8 @@ impl Requests {
             is_in_flight: false,
             unanswered_since: None,
             unverified: BTreeSet::new(),
+            longest_kept: 0,
+            longest_sent: 0,
         }
     }
 
@@ -55,6 +63,7 @@ impl Requests {
         match reply {
             Reply::Committed(Ok(())) => {
                 self.unverified.clear();
+                self.longest_kept = self.longest_kept.max(self.longest_sent);
                 self.unanswered_since = None;
             }
             Reply::Surveyed(Ok(_)) => self.unanswered_since = None,
@@ -78,14 +87,47 @@ impl Requests {
         mailbox: &mut Mailbox,
     ) {
         self.begin(now);
-        let topics = commits.iter().map(|commit| commit.partition.topic);
-        let unverified = topics.filter(|topic| self.unverified.contains(topic));
-        let expected_ids = unverified
-            .map(|topic| (topic, ledger.topic_id(topic).unwrap_or_default()))
-            .collect();
+        let id_of = |topic| ledger.topic_id(topic).unwrap_or_default();
+        let partitions = || commits.iter().map(|commit| commit.partition);
+        let unverified = partitions()
+            .map(|partition| partition.topic)
+            .filter(|topic| self.unverified.contains(topic));
+        let without_id = partitions().filter(|partition| !id_of(partition.topic).is_known());
+        let longest = commits.iter().max_by_key(|commit| commit.metadata.len());
+        self.longest_sent = longest.map_or(0, |commit| commit.metadata.len());
+        let commit = CheckedCommit {
+            expected_ids: unverified.map(|topic| (topic, id_of(topic))).collect(),
+            expected_offsets: without_id
+                .filter(|partition| ledger.has_offset(*partition))
+                .collect(),
+            to_read_back: longest
+                .filter(|commit| commit.metadata.len() > self.longest_kept)
+                .cloned(),
+            commits,
+        };
+        let cluster = self.cluster.clone();
+        mailbox.spawn(async move { Event::Reply(commit.send(&*cluster).await) });
+    }
+
+    /// The ledger does not wait for this one.
+    pub fn check_log(
+        &mut self,
+        host: Arc<Host>,
+        lane: LaneId,
+        question: LogQuestion,
+        mailbox: &mut Mailbox,
+    ) {
+        // A recreated topic looks like a log that was cut.
+        self.unverified.insert(lane.partition.topic);
         let cluster = self.cluster.clone();
         mailbox.spawn(async move {
-            Event::Reply(verify_and_commit(&*cluster, expected_ids, commits).await)
+            let result = check_log(&host, &*cluster, lane.partition, &question).await;
+            LedgerEvent::LogChecked {
+                lane,
+                question,
+                result,
+            }
+            .into()
         });
     }
 
@@ -106,29 +148,4 @@ impl Requests {
             .into()
         });
     }
-}
-
-/// The two requests go together, to save each block a round trip. That is safe, since the ledger takes a failed
-/// commit for one that may have landed, and metadata with a recreated topic's old id is ignored.
-async fn verify_and_commit(
-    cluster: &dyn Cluster,
-    expected_ids: BTreeMap<TopicName, TopicId>,
-    commits: Vec<Commit>,
-) -> Reply {
-    if expected_ids.is_empty() {
-        return Reply::Committed(cluster.commit(commits).await);
-    }
-    let names = expected_ids.keys().copied().collect();
-    let (described, committed) =
-        join(cluster.describe_topics(names), cluster.commit(commits)).await;
-    let topics = match described {
-        Ok(topics) => topics,
-        Err(error) => return Reply::Unverified(Some(error)),
-    };
-    for (name, expected_id) in expected_ids {
-        if !matches!(topics.get(&name), Some(Ok(topic)) if !topic.id.differs_from(expected_id)) {
-            return Reply::Unverified(None);
-        }
-    }
-    Reply::Committed(committed)
 }

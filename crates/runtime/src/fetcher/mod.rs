@@ -13,7 +13,7 @@ pub use ranges::RangeReader;
 use tokio::sync::mpsc;
 use weirhouse_kafka::Connection;
 use weirhouse_ledger::Time;
-use weirhouse_model::{Failure, Messages, TopicPartition};
+use weirhouse_model::{Failure, LeaderEpoch, Messages, TopicPartition};
 
 use crate::budget::{Account, Reservation};
 use crate::telemetry::Notice;
@@ -41,6 +41,8 @@ pub struct Subscription {
 pub struct Chunk {
     pub partition: TopicPartition,
     pub messages: Arc<Messages>,
+    /// That of all its messages.
+    pub epoch: Option<LeaderEpoch>,
     /// The offset after it, which may be past offsets that hold no message.
     pub end: i64,
     /// When its first message arrived.

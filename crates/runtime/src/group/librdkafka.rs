@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use weirhouse_kafka::{Error, GroupEvent, Retention, Settings, Waker};
-use weirhouse_model::{Commit, Committed, Start, TopicName, TopicPartition};
+use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartition};
 
 use super::{Cluster, Kafka, Member, Topics};
 use crate::host::unblock;
@@ -88,6 +88,10 @@ impl Cluster for Arc<weirhouse_kafka::Cluster> {
         start: Start,
     ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
         request(self, move |cluster| cluster.offsets(&partitions, start)).await
+    }
+
+    async fn log_end(&self, partition: TopicPartition) -> Result<Position, Error> {
+        request(self, move |cluster| cluster.log_end(partition)).await
     }
 
     async fn committed(

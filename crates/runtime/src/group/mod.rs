@@ -10,7 +10,7 @@ use async_trait::async_trait;
 pub use librdkafka::LibrdKafka;
 pub use offsets::{available_offsets, read_group_offsets};
 use weirhouse_kafka::{Error, GroupEvent, Retention, Topic, Waker};
-use weirhouse_model::{Commit, Committed, Start, TopicName, TopicPartition};
+use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartition};
 
 /// Each topic that was asked for, or why it cannot be read.
 pub type Topics = BTreeMap<TopicName, Result<Topic, Error>>;
@@ -46,6 +46,7 @@ pub trait Cluster: Send + Sync {
         partitions: Vec<TopicPartition>,
         start: Start,
     ) -> Result<BTreeMap<TopicPartition, i64>, Error>;
+    async fn log_end(&self, partition: TopicPartition) -> Result<Position, Error>;
     async fn committed(
         &self,
         partitions: Vec<TopicPartition>,

@@ -23,7 +23,7 @@ pub(crate) use recipes::RecipeStore;
 use tables::bind_view;
 pub(crate) use tables::{BoundTable, bind_table};
 use weirhouse_kafka::Topic;
-use weirhouse_ledger::views_that_fit;
+use weirhouse_ledger::{MetadataLimit, fingerprint_matches, view_id};
 use weirhouse_model::{TopicName, ViewName};
 use weirhouse_registry::Registry;
 use weirhouse_transform::{Program, Replay, View};
@@ -110,7 +110,7 @@ impl Host {
         losses: Losses,
     ) -> Result<Prepared, Vec<StreamError>> {
         let _permit = self.preparations.acquire().await;
-        check_view_count(&given).map_err(|error| vec![error])?;
+        check_views_fit(&given, self.config.metadata_limit).map_err(|error| vec![error])?;
         let (
             config,
             Parts {
@@ -252,7 +252,9 @@ impl Host {
         let mut view = current.program.view(name).ok_or_else(missing)?.clone();
         let mut program = current.program.clone();
         let mut registry = current.registry.clone();
-        if view.fingerprint != fingerprint && view.config.replay == Replay::Original {
+        if !fingerprint_matches(fingerprint, view.fingerprint)
+            && view.config.replay == Replay::Original
+        {
             let older = self
                 .load_version(&current.config, &view, fingerprint, unfinished)
                 .await?;
@@ -300,13 +302,23 @@ impl Host {
     }
 }
 
-fn check_view_count(config: &StreamConfig) -> Result<(), StreamError> {
-    let fitting = views_that_fit(config.views.iter().map(|view| view.name.as_str()));
-    if fitting == config.views.len() {
-        return Ok(());
+fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), StreamError> {
+    let most = limit.most_views();
+    if config.views.len() > most {
+        let cause = format!(
+            "only {most} views fit in {} bytes of Kafka's commit metadata; move the others to a second stream",
+            limit.0
+        );
+        return Err(StreamError::config(&["view", &most.to_string()], cause));
     }
-    let cause = format!(
-        "only {fitting} views with such names fit in Kafka's commit metadata; move the others to a second stream"
-    );
-    Err(StreamError::config(&["view", &fitting.to_string()], cause))
+    let mut names = BTreeMap::new();
+    for (index, view) in config.views.iter().enumerate() {
+        if let Some(other) = names.insert(view_id(&view.name), &view.name) {
+            let cause = format!(
+                "its name has the same checksum as {other:?}, and commit metadata could not tell them apart; rename it"
+            );
+            return Err(StreamError::config(&["view", &index.to_string()], cause));
+        }
+    }
+    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use weirhouse_decode::Spec;
+use weirhouse_ledger::fingerprint_matches;
 use weirhouse_transform::{Recipe, ViewConfig, hex_digest};
 
 use super::state_file;
@@ -34,8 +35,26 @@ impl RecipeStore {
         )
     }
 
+    /// The one recipe that an open block's fingerprint, which may have only its first bytes, can mean.
+    fn find(&self, of_block: u64) -> Option<u64> {
+        let mut matching = Vec::new();
+        for entry in std::fs::read_dir(&self.folder).ok()?.flatten() {
+            if let Some(name) = entry
+                .file_name()
+                .to_str()
+                .and_then(|name| name.strip_suffix(".json"))
+                && let Ok(whole) = u64::from_str_radix(name, 16)
+                && fingerprint_matches(of_block, whole)
+            {
+                matching.push(whole);
+            }
+        }
+        (matching.len() == 1).then(|| matching[0])
+    }
+
     /// The view as it was under that fingerprint, if its files are here and whole.
-    pub fn load(&self, fingerprint: u64, current: &ViewConfig) -> Option<(Spec, ViewConfig)> {
+    pub fn load(&self, of_block: u64, current: &ViewConfig) -> Option<(Spec, ViewConfig)> {
+        let fingerprint = self.find(of_block)?;
         let json = std::fs::read(self.folder.join(format!("{fingerprint:016x}.json"))).ok()?;
         if Recipe::fingerprint_of(&json) != fingerprint {
             return None;
@@ -77,6 +96,7 @@ mod tests {
 
         let (spec, loaded) = store.load(fingerprint, &ViewConfig::default()).unwrap();
         assert_eq!(Recipe::new(&spec, &loaded).fingerprint(), fingerprint);
+        assert!(store.load(fingerprint >> 40 << 40, &view).is_some());
         std::fs::write(
             folder.path().join(format!("{}.wasm", hex_digest(b"wasm"))),
             "cut",

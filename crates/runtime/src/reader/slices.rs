@@ -289,6 +289,7 @@ impl SliceQueue {
                 end: chunk.end,
                 messages: 0,
                 bytes: 0,
+                epoch: None,
                 since: chunk.since,
                 output: None,
             };
@@ -345,6 +346,7 @@ impl SliceQueue {
                 messages.get(done.end).offset
             },
             messages: done.len(),
+            epoch: chunk.epoch,
             bytes: messages
                 .bytes_of(done.clone())
                 .max(rows.reservation.bytes()),

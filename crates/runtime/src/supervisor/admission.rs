@@ -39,7 +39,9 @@ pub(crate) async fn views_that_have_run(
         };
         // Even on a recreated topic, or after a reset of offsets, where such cursors no longer count.
         for committed in partitions.values() {
-            if let Ok(Some(metadata)) = Metadata::decode(&committed.metadata, topic) {
+            if let Ok(Some(metadata)) =
+                Metadata::decode(&committed.metadata, topic, &config.view_names())
+            {
                 views.extend(metadata.cursors.keys().map(ToString::to_string));
             }
         }

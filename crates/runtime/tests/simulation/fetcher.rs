@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::JoinSet;
 use weirhouse_kafka::Waker;
-use weirhouse_model::{Failure, Message, Messages, TopicPartition};
+use weirhouse_model::{Failure, LeaderEpoch, Message, Messages, TopicPartition};
 use weirhouse_runtime::Clock;
 use weirhouse_runtime::budget::Account;
 use weirhouse_runtime::fetcher::{
@@ -180,6 +180,7 @@ impl Fetch {
             let partition = self.subscription.partition;
             self.deliver(Ok(Chunk {
                 partition,
+                epoch: (!messages.is_empty()).then_some(LeaderEpoch(0)),
                 messages: Arc::new(messages),
                 end: next,
                 since: self.clock.now(),

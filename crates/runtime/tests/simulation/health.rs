@@ -131,3 +131,25 @@ async fn a_reload_during_an_outage_is_applied_after_it() {
     world.wait_for_rows("w", 15).await;
     assert!(host.status().reload_waiting.is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_drops_or_cuts_commit_metadata_holds_the_views_before_any_insert() {
+    for kept in [0, 20] {
+        let mut world = World::new(1);
+        world.add_stream("s", &["t"], 2, &["v"]);
+        world.kafka.state().metadata_kept = Some(kept);
+        world.produce("t", 10);
+        let host = world.start_host();
+        world.pass(2).await;
+        let view = host.view("v");
+        assert_eq!(view.state, State::Held);
+        assert!(
+            view.trouble
+                .unwrap()
+                .reason
+                .contains(&format!("the broker kept {kept} of"))
+        );
+        world.pass(60).await;
+        assert_eq!(world.row_count("v"), 0);
+    }
+}

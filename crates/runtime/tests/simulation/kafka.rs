@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use weirhouse_kafka::{Error, GroupEvent, Retention, Topic, Waker};
-use weirhouse_model::{Commit, Committed, Start, TopicId, TopicName, TopicPartition};
+use weirhouse_model::{
+    Commit, Committed, LeaderEpoch, Position, Start, TopicId, TopicName, TopicPartition,
+};
 use weirhouse_runtime::group::{Cluster, Kafka, Member, Topics};
 
 use crate::world::Faults;
@@ -20,6 +22,8 @@ pub struct State {
     pub is_frozen: bool,
     /// Groups assign nothing.
     pub refuses_members: bool,
+    /// It keeps only this much of a commit's metadata, and says nothing.
+    pub metadata_kept: Option<usize>,
     groups: BTreeMap<String, Group>,
     members_made: u64,
 }
@@ -255,6 +259,14 @@ impl Cluster for Connection {
             .collect())
     }
 
+    async fn log_end(&self, partition: TopicPartition) -> Result<Position, Error> {
+        let offset = self.offsets(vec![partition], Start::Latest).await?[&partition];
+        Ok(Position {
+            offset,
+            epoch: Some(LeaderEpoch(0)),
+        })
+    }
+
     async fn committed(
         &self,
         partitions: Vec<TopicPartition>,
@@ -285,8 +297,10 @@ impl Cluster for Connection {
         if is_partial {
             commits.truncate(commits.len() / 2);
         }
+        let kept = self.kafka.state().metadata_kept.unwrap_or(usize::MAX);
         self.with_group(|group| {
-            for commit in commits {
+            for mut commit in commits {
+                commit.metadata.truncate(kept);
                 group.committed.insert(
                     commit.partition,
                     Committed {

@@ -171,10 +171,8 @@ impl World {
 
     fn host_config(&self) -> HostConfig {
         HostConfig {
-            kafka: weirhouse_kafka::Settings {
-                brokers: String::new(),
-                properties: BTreeMap::new(),
-            },
+            kafka: weirhouse_kafka::Settings::default(),
+            metadata_limit: weirhouse_ledger::MetadataLimit::default(),
             clickhouse: weirhouse_clickhouse::Settings {
                 database: "db".into(),
                 ..Default::default()

@@ -1,10 +1,11 @@
-//! `weirhouse check`: everything that `run` checks at start, without joining the group.
+//! `weirhouse check`: everything that `run` checks at start, and the brokers' limits, without joining the group.
 
 use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use weirhouse_ops::Connections;
+use weirhouse_ops::limits::check_broker_limits;
 use weirhouse_ops::sample::{Sampled, SampledReject, sample};
 use weirhouse_runtime::prepare::{Losses, Prepared};
 
@@ -153,6 +154,13 @@ impl Report {
         let connections = config.connect()?;
         for index in 0..config.streams.len() {
             self.add_stream(&config, index, &connections, sample_size);
+        }
+        // With Kafka away, each further request would only wait for its timeout.
+        if self.errors.is_empty() {
+            for (index, error) in check_broker_limits(&connections, &config.streams) {
+                self.errors
+                    .push(config.explain(index, &[error]).to_string());
+            }
         }
         Ok(())
     }

@@ -14,7 +14,8 @@ use weirhouse_ops::backfill::{self, Backfill, Started};
 use weirhouse_ops::cursors::{CursorEdit, Move, Rewind, RewindTarget};
 use weirhouse_runtime::Ending;
 
-use super::output::{say, say_json, table};
+use super::output::{say, say_json};
+use super::plan::{confirm, moves_table};
 use crate::config::{Config, StartPoint};
 
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
@@ -50,7 +51,7 @@ pub enum Command {
         #[arg(long)]
         partition: Vec<i32>,
     },
-    /// Make dead letters of a view's open blocks, and accept what retention removed. The hosts must be stopped
+    /// Make dead letters of a view's open blocks, and accept what Kafka has removed or lost. The hosts must be stopped
     Skip(Target),
     /// Drop the cursors of a view that has left the config. The hosts must be stopped
     Forget(Target),
@@ -93,44 +94,14 @@ impl Target {
                 self.view
             ))?;
         } else {
-            let rows = moves.iter().map(
-                |Move {
-                     topic,
-                     partition,
-                     from,
-                     to,
-                     effect,
-                 }| {
-                    let to = to.map_or("-".into(), |to| to.to_string());
-                    vec![
-                        topic.clone(),
-                        partition.to_string(),
-                        from.to_string(),
-                        to,
-                        effect.to_string(),
-                    ]
-                },
-            );
             say(format!(
                 "view {}\n{}\n{note}",
                 self.view,
-                table(
-                    &["topic", "partition", "from", "to", "messages between"],
-                    rows
-                )
+                moves_table(moves)
             ))?;
         }
         if !moves.is_empty() && !self.yes {
-            eprint!("Go ahead? [y/N] ");
-            let answer = std::io::stdin()
-                .lines()
-                .next()
-                .transpose()?
-                .unwrap_or_default();
-            ensure!(
-                ["y", "yes"].contains(&&*answer.trim().to_lowercase()),
-                "nothing was changed; answer y, or give --yes"
-            );
+            confirm()?;
         }
         Ok(!moves.is_empty())
     }

@@ -35,6 +35,10 @@ pub struct Kafka {
     /// Any librdkafka property that cannot break a promise.
     #[schemars(with = "Object")]
     pub properties: toml::Table,
+    /// The brokers' limit on a commit's metadata, `offset.metadata.max.bytes`. Default: `4096`.
+    pub commit_metadata_bytes: Option<usize>,
+    /// A program and its arguments, which prints an OAUTHBEARER token and its expiry as JSON. Default: none.
+    pub token_command: Option<Vec<String>>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

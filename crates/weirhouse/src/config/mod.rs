@@ -16,10 +16,15 @@ use source::Source;
 use units::Several;
 pub use units::StartPoint;
 pub use watch::Stamps;
+use weirhouse_kafka::TokenCommand;
+use weirhouse_ledger::MetadataLimit;
 use weirhouse_ops::{ConnectError, Connections};
 use weirhouse_runtime::prepare::Offline;
 use weirhouse_runtime::{HostConfig, StreamConfig, StreamError};
 use weirhouse_sandbox::Sandbox;
+
+/// From what one view needs, to the longest string of Kafka's protocol.
+const METADATA_BYTES: std::ops::RangeInclusive<usize> = 256..=32_767;
 
 pub struct Config {
     pub host: HostConfig,
@@ -74,6 +79,15 @@ fn flatten(prefix: &str, table: toml::Table, into: &mut BTreeMap<String, String>
     }
 }
 
+/// A bare name is looked for on PATH, and any other beside the config.
+fn locate_program(folder: &Path, program: &str) -> PathBuf {
+    if program.contains('/') {
+        folder.join(program)
+    } else {
+        program.into()
+    }
+}
+
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let (mut config, streams) = Self::without_streams(Source::read(path)?)?;
@@ -123,6 +137,30 @@ impl Config {
             weirhouse_kafka::check_property(name, value)
                 .map_err(|cause| source.error(&["kafka", "properties", name], cause))?;
         }
+        let token_command = match kafka.token_command.as_deref() {
+            Some([program, arguments @ ..]) => Some(TokenCommand::new(
+                locate_program(folder, program),
+                arguments.to_vec(),
+            )),
+            Some([]) => {
+                return Err(source.error(
+                    &["kafka", "token_command"],
+                    "name a program, as in [\"./print-token\"]",
+                ));
+            }
+            None => None,
+        };
+        let metadata_limit = kafka
+            .commit_metadata_bytes
+            .map_or(MetadataLimit::default(), MetadataLimit);
+        if !METADATA_BYTES.contains(&metadata_limit.0) {
+            let cause = format!(
+                "`commit_metadata_bytes` must be from {} to {}",
+                METADATA_BYTES.start(),
+                METADATA_BYTES.end()
+            );
+            return Err(source.error(&["kafka", "commit_metadata_bytes"], cause));
+        }
         let admin = AdminConfig {
             listen: admin
                 .listen
@@ -143,7 +181,9 @@ impl Config {
                     .brokers
                     .map_or("127.0.0.1:9092".into(), |brokers| brokers.list().join(",")),
                 properties,
+                token_command,
             },
+            metadata_limit,
             clickhouse: weirhouse_clickhouse::Settings {
                 urls: clickhouse
                     .url

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use weirhouse_kafka::{Error, Fetched, Record};
 use weirhouse_ledger::Time;
-use weirhouse_model::{Failure, Messages, TopicPartition};
+use weirhouse_model::{Failure, FailureKind, LeaderEpoch, Messages, TopicPartition};
 use weirhouse_transform::Batch;
 
 use super::bad_batch::EndSearch;
@@ -33,6 +33,8 @@ pub(super) struct PartitionQueue {
     next: i64,
     is_at_end: bool,
     messages: Messages,
+    /// That of `messages`.
+    epoch: Option<LeaderEpoch>,
     reservation: Reservation,
     /// When the oldest of what is not yet delivered arrived.
     since: Option<Time>,
@@ -48,11 +50,15 @@ pub(super) struct PartitionQueue {
 
 fn read_failure(error: &Error, partition: TopicPartition, offset: i64) -> Failure {
     if error.is_out_of_range() {
-        return Failure::needs_person(format!(
+        let reason = format!(
             "offset {offset} is not in partition {}: retention has removed it, or the log was cut. \
              To go on without those messages, stop the hosts and run `weirhouse view skip`",
             partition.index
-        ));
+        );
+        return Failure {
+            kind: FailureKind::OutOfRange,
+            reason,
+        };
     }
     if error.needs_person {
         Failure::needs_person(error)
@@ -72,6 +78,7 @@ impl PartitionQueue {
             next: subscription.from,
             is_at_end: false,
             messages: Messages::default(),
+            epoch: None,
             since: None,
             has_delivered: false,
             run_bytes: 0,
@@ -163,6 +170,11 @@ impl PartitionQueue {
         if offset >= self.subscription.limit {
             return;
         }
+        let epoch = record.leader_epoch();
+        if epoch != self.epoch && !self.messages.is_empty() {
+            self.deliver();
+        }
+        self.epoch = epoch;
         if record.size() > self.message_limit {
             let reason = format!(
                 "it does not fit the memory budget: it has {} bytes, and the most for one message is {}; \
@@ -272,6 +284,7 @@ impl PartitionQueue {
         let chunk = Chunk {
             partition: self.subscription.partition,
             messages: Arc::new(std::mem::take(&mut self.messages)),
+            epoch: self.epoch.take(),
             end: self.next,
             since,
             reservation: std::mem::replace(

@@ -1,5 +1,7 @@
 //! Three hosts under live traffic and every fault that we can cause. Afterwards the tables must equal the SQL views.
 
+mod servers;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -8,11 +10,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rdkafka::producer::BaseRecord;
+use servers::Servers;
 
-use crate::clickhouse::{ClickHouse, Sql};
+use crate::clickhouse::Sql;
 use crate::clicks::{self, Oracle, clicks};
 use crate::http::Server;
-use crate::kafka::Kafka;
 use crate::process::{Process, wait_for};
 use crate::proxy::proxy;
 
@@ -30,6 +32,9 @@ pub struct Plan {
     /// Chooses the traffic and the faults, though not their timing
     #[arg(long, default_value_t = 1)]
     pub seed: u64,
+    /// Use three brokers and two shards of two replicas, and also kill servers and stop ZooKeeper
+    #[arg(long)]
+    pub cluster: bool,
 }
 
 /// What the three hosts' proxies share with the main thread.
@@ -121,24 +126,34 @@ fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result
 }
 
 pub fn run(binary: &Path, plan: Plan) -> Result<()> {
-    let (mut kafka, mut server, folder) =
-        (Kafka::start()?, ClickHouse::start()?, tempfile::tempdir()?);
-    let (brokers, sql, shared) = (
-        kafka.brokers(),
-        server.sql().create_database("chaos")?,
-        Arc::new(Shared::default()),
-    );
+    let mut servers = if plan.cluster {
+        Servers::cluster()?
+    } else {
+        Servers::single()?
+    };
+    let folder = tempfile::tempdir()?;
+    let brokers = servers.brokers();
+    let sql = servers.sql();
+    let shared = Arc::new(Shared::default());
     brokers.create_topic("clicks", PARTITIONS, &[])?;
-    sql.script(clicks::TABLES)?;
     let config = folder.path().join("weirhouse.toml");
     let session = format!(
         "[kafka.properties]\n\"session.timeout.ms\" = {}\n\"heartbeat.interval.ms\" = 200",
         SESSION.as_millis()
     );
-    std::fs::write(&config, clicks::config("flush = \"300ms\"", &session))?;
-    let proxies = (0..3)
-        .map(|host| shared.proxy(&sql.url, host))
-        .collect::<Result<Vec<_>, _>>()?;
+    let mut text = clicks::config("flush = \"300ms\"", &session);
+    if plan.cluster {
+        text = text.replace("[clickhouse]", "[clickhouse]\ncluster = \"main\"");
+    }
+    std::fs::write(&config, text)?;
+    let mut proxies: Vec<Vec<Server>> = Vec::new();
+    for host in 0..3 {
+        let of_host = servers
+            .urls_for(host)
+            .into_iter()
+            .map(|url| shared.proxy(&url, host));
+        proxies.push(of_host.collect::<Result<_, _>>()?);
+    }
     let start = |host: usize, flags: &[&str]| {
         let mut command = clicks::host(
             binary,
@@ -146,7 +161,7 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
             &brokers,
             "clicks",
             &Sql {
-                url: proxies[host].url(),
+                url: Vec::from_iter(proxies[host].iter().map(Server::url)).join(","),
                 ..sql.clone()
             },
         );
@@ -202,21 +217,17 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
                 hosts[host].terminate()?;
                 hosts[host] = start(host, &[])?;
             }
-            3 => {
-                shared.count("broker restarts");
-                kafka.process.terminate().and_then(|_| kafka.restart())?;
-            }
-            4 => {
-                shared.count("ClickHouse restarts");
-                server.process.terminate().and_then(|_| server.restart())?;
-            }
             _ => {}
+        }
+        if let Some(fault) = servers.disturb(round)? {
+            shared.count(fault);
         }
         if round % 20 == 19 {
             eprintln!(
                 "{} kills, {} rows, {:.0?}",
                 round + 1,
-                sql.count("events")?,
+                sql.count("events")
+                    .map_or("some".into(), |rows| rows.to_string()),
                 began.elapsed()
             );
         }
@@ -241,6 +252,7 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
         "a host panicked"
     );
     drop(hosts);
+    servers.wait_for_replicas()?;
     let (rows, distinct) = (
         sql.count("events")?,
         sql.count("(SELECT DISTINCT event_id FROM events)")?,

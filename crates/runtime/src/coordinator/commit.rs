@@ -1,0 +1,91 @@
+//! One commit, with the checks that decide whether it counts.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join;
+use weirhouse_kafka::Error;
+use weirhouse_model::{Commit, TopicId, TopicName, TopicPartition};
+
+use super::event::Reply;
+use crate::group::Cluster;
+
+pub(super) struct CheckedCommit {
+    pub commits: Vec<Commit>,
+    /// The topics that must still be those that were read.
+    pub expected_ids: BTreeMap<TopicName, TopicId>,
+    /// The partitions that must still have an offset. Without topic ids, that is the only sign that a topic is the same.
+    pub expected_offsets: Vec<TopicPartition>,
+    /// One of the commits, to be read back.
+    pub to_read_back: Option<Commit>,
+}
+
+impl CheckedCommit {
+    /// Topic ids are asked for beside the commit, to save each block a round trip. That is safe, since the ledger takes
+    /// a failed commit for one that may have landed, and knows its own metadata on a recreated topic by the old id.
+    pub async fn send(self, cluster: &dyn Cluster) -> Reply {
+        match still_have_offsets(cluster, self.expected_offsets).await {
+            Ok(true) => {}
+            outcome => return Reply::Unverified(outcome.err()),
+        }
+        let (are_same, mut committed) = join(
+            are_same_topics(cluster, self.expected_ids),
+            cluster.commit(self.commits),
+        )
+        .await;
+        match are_same {
+            Ok(true) => {}
+            outcome => return Reply::Unverified(outcome.err()),
+        }
+        if committed.is_ok()
+            && let Some(commit) = self.to_read_back
+        {
+            committed = read_back(cluster, commit).await;
+        }
+        Reply::Committed(committed)
+    }
+}
+
+async fn still_have_offsets(
+    cluster: &dyn Cluster,
+    partitions: Vec<TopicPartition>,
+) -> Result<bool, Error> {
+    if partitions.is_empty() {
+        return Ok(true);
+    }
+    let committed = cluster.committed(partitions).await?;
+    Ok(committed
+        .values()
+        .all(|committed| committed.offset.is_some()))
+}
+
+async fn are_same_topics(
+    cluster: &dyn Cluster,
+    expected_ids: BTreeMap<TopicName, TopicId>,
+) -> Result<bool, Error> {
+    if expected_ids.is_empty() {
+        return Ok(true);
+    }
+    let topics = cluster
+        .describe_topics(expected_ids.keys().copied().collect())
+        .await?;
+    let is_same = |(name, id): (&TopicName, &TopicId)| matches!(topics.get(name), Some(Ok(topic)) if !topic.id.differs_from(*id));
+    Ok(expected_ids.iter().all(is_same))
+}
+
+/// Some services that speak Kafka's protocol accept a commit, and keep none or only the start of its metadata.
+async fn read_back(cluster: &dyn Cluster, commit: Commit) -> Result<(), Error> {
+    let sent = commit.metadata.as_bytes();
+    for kept in cluster
+        .committed(vec![commit.partition])
+        .await?
+        .into_values()
+    {
+        if kept.offset.is_some()
+            && kept.metadata.len() < sent.len()
+            && sent.starts_with(&kept.metadata)
+        {
+            return Err(Error::dropped_metadata(kept.metadata.len(), sent.len()));
+        }
+    }
+    Ok(())
+}
