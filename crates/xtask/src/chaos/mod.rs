@@ -20,6 +20,8 @@ use crate::proxy::proxy;
 
 const PARTITIONS: i32 = 12;
 const SESSION: Duration = Duration::from_secs(2);
+/// How long the messages that are kept back would last at their present pace.
+const TRAFFIC_LEFT: Duration = Duration::from_secs(120);
 /// One message in this many is not JSON, so that dead letters are under test too.
 const BAD_EVERY: usize = 1000;
 
@@ -108,7 +110,8 @@ fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result
             let pause = if at < shared.allowed.load(SeqCst) {
                 spread
             } else {
-                Duration::from_millis(100)
+                // The fewer are left, the slower they go, so that they outlast any fault.
+                (TRAFFIC_LEFT * 20 / (plan.messages - at) as u32).max(Duration::from_millis(100))
             };
             std::thread::sleep(if shared.calm.load(SeqCst) {
                 Duration::ZERO
