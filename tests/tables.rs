@@ -185,7 +185,7 @@ fn virtual_columns_tombstones_and_dead_letters_keep_what_kafka_had() {
         rig.query("SELECT _offset, _row, _tombstone, id, v FROM a ORDER BY ALL"),
         "0\t0\t0\t7\t5\n0\t1\t0\t7\tfive\n1\t0\t1\t7\t"
     );
-    let of_kafka = "SELECT DISTINCT hex(right(_key, 5)), _timestamp, _timestamp_ms, `_headers.name`, arrayMap(hex, `_headers.value`) FROM a";
+    let of_kafka = "SELECT DISTINCT hex(right(_key, 5)), _timestamp, _timestamp_ms, `_headers.name`, arrayMap(value -> hex(value), `_headers.value`) FROM a";
     assert_eq!(
         rig.query(of_kafka),
         "FF223A307D\t2024-03-10 12:00:00\t2024-03-10 12:00:00.123\t['h','h']\t['E9','']"

@@ -12,6 +12,8 @@ use crate::versions::ClickHouseVersion;
 
 /// The benchmark's Kafka engine gets the same short back-off as our readers.
 const KAFKA_ENGINE: &str = "<kafka><fetch_queue_backoff_ms>5</fetch_queue_backoff_ms></kafka>";
+/// A test needs a type that Weirhouse refuses, and 24.8 counts this one as experimental.
+const ALLOW_DYNAMIC: &str = "<allow_experimental_dynamic_type>1</allow_experimental_dynamic_type>";
 /// The wheels shrink these pools, one of them to nothing.
 const POOLS: [(&str, u32); 6] = [
     ("background_pool_size", 16),
@@ -32,7 +34,7 @@ pub struct ClickHouse {
 
 fn users_xml(default_profile: &str, more_users: &str) -> String {
     format!(
-        "<clickhouse><profiles><default>{default_profile}</default></profiles><users>\
+        "<clickhouse><profiles><default>{ALLOW_DYNAMIC}{default_profile}</default></profiles><users>\
          <default><password/><access_management>1</access_management></default>{more_users}</users></clickhouse>"
     )
 }
