@@ -121,12 +121,12 @@ fn check_reports_topics_and_tables_and_consumes_nothing() {
 fn a_stream_with_more_views_than_the_metadata_holds_is_refused() {
     let rig = Rig::new(1);
     rig.stream(
-        &(0..30)
+        &(0..209)
             .map(|view| format!("[[stream.view]]\nname = 'view_{view:05}'\n"))
             .collect::<String>(),
     );
     assert_has(
         &output(&mut rig.command("check"), false),
-        &["only 23 views"],
+        &["only 208 views"],
     );
 }
