@@ -23,6 +23,8 @@ struct Doubt {
     token: String,
     server: String,
     stores: Arc<Stores>,
+    /// How many attempts may have reached a server. Several can be under way at once.
+    attempts: usize,
 }
 
 #[derive(Default)]
@@ -73,8 +75,10 @@ impl Doubts {
         stores: &Arc<Stores>,
     ) -> Result<(), Error> {
         let mut doubts = self.lock();
+        let mut attempts = 1;
         if let Some(earlier) = doubts.iter().find(|doubt| doubt.token == token) {
             earlier.ensure_retry_is_safe(server, stores)?;
+            attempts += earlier.attempts;
         }
         doubts.retain(|doubt| doubt.token != token);
         if doubts.len() == MOST_DOUBTS {
@@ -84,8 +88,18 @@ impl Doubts {
             token: token.into(),
             server: server.into(),
             stores: stores.clone(),
+            attempts,
         });
         Ok(())
+    }
+
+    /// One attempt never reached its server. The doubt remains if another may have.
+    pub fn withdraw_attempt(&self, token: &str) {
+        let mut doubts = self.lock();
+        if let Some(doubt) = doubts.iter_mut().find(|doubt| doubt.token == token) {
+            doubt.attempts -= 1;
+        }
+        doubts.retain(|doubt| doubt.attempts > 0);
     }
 
     pub fn settle(&self, token: &str) {
@@ -123,6 +137,20 @@ mod tests {
         assert!(retry("a", stores("new", false)));
         assert!(!retry("a", stores("new", true)));
         assert!(!retry("b", stores("new", false)));
+    }
+
+    #[test]
+    fn a_refused_connection_leaves_the_doubt_of_an_attempt_on_another_server() {
+        let doubts = Doubts::default();
+        for server in ["a", "b"] {
+            doubts
+                .begin_attempt("token", server, &stores("old", true))
+                .unwrap();
+        }
+        doubts.withdraw_attempt("token");
+        assert!(doubts.has("token"));
+        doubts.withdraw_attempt("token");
+        assert!(!doubts.has("token"));
     }
 
     #[test]

@@ -186,27 +186,32 @@ impl Server {
 
     /// Runs a CREATE or an ALTER that may be repeated. A server of the cluster that is away runs it when it returns.
     pub async fn change_schema(&self, sql: &str) -> Result<(), Error> {
-        self.leave_silent_servers().await?;
         let settings = [
             ("distributed_ddl_output_mode", "null_status_on_timeout"),
             ("distributed_ddl_task_timeout", "10"),
         ];
-        self.fail_over(QUERY_TIMEOUT, |index| {
-            self.endpoints[index].execute(sql, &settings, QUERY_TIMEOUT)
-        })
-        .await
+        self.execute(sql, &settings, QUERY_TIMEOUT).await
     }
 
     /// Runs an ALTER that rewrites rows and may be repeated. It waits for every replica, and for earlier mutations.
     pub async fn mutate(&self, sql: &str) -> Result<(), Error> {
-        self.leave_silent_servers().await?;
         let settings = [
             ("mutations_sync", "2"),
             ("distributed_ddl_output_mode", "none"),
         ];
-        let timeout = self.settings.insert_timeout;
+        self.execute(sql, &settings, self.settings.insert_timeout)
+            .await
+    }
+
+    async fn execute(
+        &self,
+        sql: &str,
+        settings: &[(&str, &str)],
+        timeout: Duration,
+    ) -> Result<(), Error> {
+        self.leave_silent_servers().await?;
         self.fail_over(timeout, |index| {
-            self.endpoints[index].execute(sql, &settings, timeout)
+            self.endpoints[index].execute(sql, settings, timeout)
         })
         .await
     }
@@ -267,8 +272,8 @@ impl Server {
             .insert(body, sent_token, self.settings.insert_timeout)
             .await
         {
-            if error.unsent && !is_retry {
-                self.doubts.settle(token);
+            if error.unsent {
+                self.doubts.withdraw_attempt(token);
             }
             return Err(error);
         }
