@@ -189,10 +189,12 @@ impl StreamTask {
         Next::TryAgain
     }
 
-    async fn set_up(&self, prepared: &Arc<Prepared>) -> Result<Setup, StreamError> {
+    async fn set_up(
+        &self,
+        prepared: &Arc<Prepared>,
+        events: EventSender,
+    ) -> Result<Setup, StreamError> {
         let dead_letters = self.host.activate(prepared).await?;
-        let mailbox = Mailbox::new();
-        let events = mailbox.sender();
         let waker = Arc::new(move || events.send(Event::Wake));
         let member = self
             .host
@@ -207,22 +209,22 @@ impl StreamTask {
             telemetry: self.telemetry.clone(),
             options: self.options.clone(),
             member,
-            mailbox,
             tables_changed: Arc::default(),
         })
     }
 
     async fn run_prepared(&mut self, prepared: Arc<Prepared>) -> Next {
-        let setup = match self.set_up(&prepared).await {
+        let mailbox = Mailbox::new();
+        let setup = match self.set_up(&prepared, mailbox.sender()).await {
             Ok(setup) => setup,
             Err(error) if error.is_outage() => return self.wait_for_outage(&[error]),
             Err(error) => return Next::End(Ending::Refused(vec![error])),
         };
-        let events = setup.mailbox.sender();
+        let events = mailbox.sender();
         let tables_changed = setup.tables_changed.clone();
         // A task of its own, so that a panic in it is caught here. The set cancels it if this is dropped.
         let mut coordinator = tokio::task::JoinSet::new();
-        coordinator.spawn(Coordinator::new(setup).run().in_current_span());
+        coordinator.spawn(Coordinator::new(setup, mailbox).run().in_current_span());
         let ended = tokio::select! {
             biased;
             Some(ended) = coordinator.join_next() => ended,
