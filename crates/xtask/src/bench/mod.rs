@@ -1,11 +1,13 @@
 //! `cargo xtask bench`: CPU per message beside ClickHouse's Kafka engine. `docs/performance.md` has the method.
 
+mod builds;
 mod distance;
 mod probes;
 mod report;
 mod sides;
 mod workloads;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
@@ -34,15 +36,22 @@ pub struct Arguments {
     /// Only these, with commas between
     #[arg(long, value_delimiter = ',', value_parser = WORKLOADS.iter().map(|workload| workload.name).chain(PROBES).collect::<Vec<_>>())]
     only: Vec<String>,
+    /// Also compare each workload with this other build of the host, such as the last release
+    #[arg(long)]
+    against: Option<PathBuf>,
     /// Print the figures as JSON, and not as tables. They are also in target/bench.json
     #[arg(long)]
     json: bool,
 }
 
-fn median(runs: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let mut values = (0..runs).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+fn median_of(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
-    Ok(values[runs / 2])
+    values[values.len() / 2]
+}
+
+fn median(runs: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let values = (0..runs).map(|_| measure()).collect::<Result<_>>()?;
+    Ok(median_of(values))
 }
 
 fn compare(bench: &mut Bench, workload: &Workload, runs: usize, report: &mut Report) -> Result<()> {
@@ -135,10 +144,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             1.6,
         );
     }
-    WORKLOADS
-        .iter()
-        .filter(|workload| wanted(workload.name))
-        .try_for_each(|workload| compare(&mut bench, workload, runs, &mut report))?;
+    for workload in WORKLOADS.iter().filter(|workload| wanted(workload.name)) {
+        compare(&mut bench, workload, runs, &mut report)?;
+        if let Some(other) = &arguments.against {
+            builds::compare(&mut bench, workload, other, 3 * runs, &mut report)?;
+        }
+    }
     if wanted("ten-times") {
         report.series.push(Series {
             costs: vec![bench.turn(&COPY, Side::Weirhouse, 10)?],

@@ -43,7 +43,7 @@ pub struct Bench {
     pub far_route: FarRoute,
     _kafka: Kafka,
     registry: Server,
-    binary: PathBuf,
+    pub binary: PathBuf,
     /// By their names, as the topics are.
     oracles: BTreeMap<String, Oracle>,
     topics: Vec<String>,
