@@ -85,6 +85,21 @@ fn an_open_block_is_replayed_without_the_messages_that_took_its_offsets() {
 }
 
 #[test]
+fn messages_that_took_a_stored_open_blocks_offsets_are_not_dropped_under_its_token() {
+    let mut fragile = Fragile::new();
+    fragile.rig.produce_numbers(50..150);
+    fragile
+        .rig
+        .edit_config("'100ms'", "'1h'\nblock_messages = 150");
+    super::topics::leave_open(&mut fragile.rig, true);
+    assert_eq!(fragile.rig.count("v"), 150);
+    fragile.cut_power();
+    fragile.rig.produce_numbers(150..400);
+    fragile.rig.catch_up();
+    fragile.rig.assert_numbers("v", 400);
+}
+
+#[test]
 fn where_the_point_cannot_be_found_the_hold_stays_until_an_operator_chooses() {
     let mut fragile = Fragile::new();
     fragile.rig.produce_numbers(50..150);
