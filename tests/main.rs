@@ -32,6 +32,7 @@ mod on_real_kafka {
     mod lost_logs;
     mod memory;
     mod offsets;
+    mod older_servers;
     mod proxies;
     mod reloads;
     mod replicas;

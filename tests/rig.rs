@@ -228,6 +228,11 @@ impl Rig {
         self.sql.count(table).unwrap()
     }
 
+    /// Whether the server has years beyond 1900 to 2299, as 24.8 and 25.8 do not.
+    pub fn has_full_calendar(&self) -> bool {
+        self.query("SELECT toDate32('2300-01-01')") == "2300-01-01"
+    }
+
     pub fn config(&self, text: &str) {
         let servers = "kafka.brokers = '${KAFKA_BROKERS}'\nclickhouse.url = '${CLICKHOUSE_URL}'\nclickhouse.database = '${CLICKHOUSE_DATABASE}'";
         self.folder.write(

@@ -7,6 +7,15 @@ use xtask::clicks::varint;
 
 use crate::rig::*;
 
+/// The cases whose dates lie outside the years 1900 to 2299.
+const NEED_FULL_CALENDAR: [&str; 5] = [
+    "date-018",
+    "date-019",
+    "date-020",
+    "date-021",
+    "datetime64-011",
+];
+
 #[test]
 fn every_json_case_passes_through_to_a_real_table() {
     let cases: Vec<Value> = include_str!("data/json-cases.jsonl")
@@ -43,6 +52,7 @@ fn every_json_case_passes_through_to_a_real_table() {
     }
     rig.config(&config);
     rig.catch_up();
+    let has_full_calendar = rig.has_full_calendar();
     let mut wrong = Vec::new();
     for (at, ty) in types.iter().enumerate() {
         for (offset, case) in of_type(ty).into_iter().enumerate() {
@@ -60,7 +70,9 @@ fn every_json_case_passes_through_to_a_real_table() {
                  SELECT 'rejected' FROM weirhouse_dead_letters WHERE stream = '{0}_{at}' AND offset = {offset} FORMAT TSVRaw",
                 rig.name
             ));
-            let wanted = if case["expect"].is_null() {
+            let is_beyond_server =
+                !has_full_calendar && NEED_FULL_CALENDAR.iter().any(|id| case["id"] == *id);
+            let wanted = if case["expect"].is_null() || is_beyond_server {
                 "rejected".into()
             } else {
                 case[key]
@@ -244,7 +256,11 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
 fn random_values_of_every_type_survive_every_format() {
     const ROWS: usize = 300;
     let (rig, mut rng) = (Rig::new(1), Rng::with_seed(4));
-    let columns = TYPES
+    let mut types = Vec::from(TYPES);
+    if rig.query("SELECT version()").starts_with("24.8.") {
+        types.retain(|ty| *ty != "JSON");
+    }
+    let columns = types
         .iter()
         .enumerate()
         .map(|(at, ty)| format!("c{at} {ty}"))
@@ -252,7 +268,7 @@ fn random_values_of_every_type_survive_every_format() {
         .join(", ");
     let json: Vec<String> = (0..ROWS)
         .map(|id| {
-            TYPES
+            types
                 .iter()
                 .enumerate()
                 .fold(format!("{{\"id\":{id}"), |row, (at, ty)| {
@@ -262,8 +278,19 @@ fn random_values_of_every_type_survive_every_format() {
         })
         .collect();
     rig.table("wanted", &format!("id UInt32, {columns}"));
+    // Older servers read a float exactly only in a function, so those columns come in as text.
+    let mut read_as = columns.clone();
+    let mut casts = Vec::new();
+    for (at, ty) in types.iter().enumerate() {
+        if ty.starts_with("Float") {
+            read_as = read_as.replace(&format!("c{at} {ty}"), &format!("c{at} String"));
+            casts.push(format!("to{ty}(c{at}) AS c{at}"));
+        }
+    }
     rig.query(&format!(
-        "INSERT INTO wanted SETTINGS precise_float_parsing = 1 FORMAT JSONEachRow\n{}",
+        "INSERT INTO wanted SELECT * REPLACE ({}) FROM input({}) SETTINGS precise_float_parsing = 1 FORMAT JSONEachRow\n{}",
+        casts.join(", "),
+        weirhouse_types::quote_text(&format!("id UInt32, {read_as}")),
         json.join("\n")
     ));
     let export = |select: &str, format: &str| {
@@ -292,7 +319,7 @@ fn random_values_of_every_type_survive_every_format() {
             true if !ty.starts_with("Tuple") => format!("toString(c{at}) AS c{at}"),
             _ => format!("c{at}"),
         };
-        TYPES
+        types
             .iter()
             .enumerate()
             .map(column)
@@ -367,7 +394,7 @@ fn random_values_of_every_type_survive_every_format() {
     );
     for ((format, ..), (at, ty)) in formats
         .iter()
-        .flat_map(|format| TYPES.iter().enumerate().map(move |ty| (format, ty)))
+        .flat_map(|format| types.iter().enumerate().map(move |ty| (format, ty)))
     {
         let [wanted, found] = ["wanted", format].map(|table| {
             rig.query(&format!(

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use weirhouse_types::{
-    Column, Conversion, Field, Reject, Rules, Strictness, Type, convertible, quote_name,
+    Column, Conversion, Field, Reject, Rules, ShortCalendar, Strictness, Type, convertible,
+    quote_name,
 };
 
+use crate::defaults::{ChainedDefaults, input_name};
 use crate::native::{Body, Writer};
-use crate::{Table, TableColumn, TableName};
+use crate::{Flaws, Table, TableColumn, TableName};
 
 #[derive(Clone, Debug)]
 pub struct Binding {
     pub table: TableName,
     statement: Arc<str>,
     columns: Vec<Bound>,
+    short_calendar: ShortCalendar,
+    chained_defaults: Option<ChainedDefaults>,
 }
 
 #[derive(Clone, Debug)]
@@ -26,7 +30,7 @@ struct Bound {
 }
 
 impl Table {
-    fn column(&self, name: &str) -> Option<&TableColumn> {
+    pub(crate) fn column(&self, name: &str) -> Option<&TableColumn> {
         self.columns.iter().find(|column| column.name == name)
     }
 
@@ -89,7 +93,21 @@ impl Binding {
             table: table.name.clone(),
             statement,
             columns,
+            short_calendar: ShortCalendar::default(),
+            chained_defaults: None,
         })
+    }
+
+    /// From now on, no value is sent in a way that servers with these flaws would change.
+    pub fn work_around(&mut self, flaws: &Flaws, table: &Table) {
+        self.short_calendar = flaws.short_calendar.clone();
+        if flaws.miscomputes_chained_defaults {
+            let sent = self
+                .columns
+                .iter()
+                .map(|bound| (&bound.conversion.to, bound.type_text.as_str()));
+            self.chained_defaults = ChainedDefaults::find(table, &Vec::from_iter(sent));
+        }
     }
 
     /// The columns that are sent.
@@ -99,7 +117,10 @@ impl Binding {
 
     /// Whether rows converted for one can be sent by the other.
     pub fn sends_as(&self, other: &Self) -> bool {
-        self.statement == other.statement && self.fields().eq(other.fields())
+        self.statement == other.statement
+            && self.fields().eq(other.fields())
+            && self.short_calendar == other.short_calendar
+            && self.chained_defaults == other.chained_defaults
     }
 
     /// The places of the columns that it takes.
@@ -133,7 +154,10 @@ impl Binding {
             let column = column.ok_or_else(|| {
                 format!("the column {:?} was not decoded", bound.conversion.to.name)
             })?;
-            Ok(bound.conversion.apply(&column, rejects))
+            let converted = bound.conversion.apply(&column, rejects);
+            self.short_calendar
+                .check(&bound.conversion.to, &converted, rejects);
+            Ok(converted)
         });
         let columns = columns.collect::<Result<Vec<_>, String>>()?;
         // ClickHouse would refuse the whole block for one row whose Nested members differ in length.
@@ -180,21 +204,25 @@ impl Binding {
         if rows == 0 {
             return None;
         }
+        let spelt_out = self
+            .chained_defaults
+            .as_ref()
+            .filter(|defaults| defaults.are_at_risk(&pieces, rows));
         let mut writer = Writer::new(self.columns.len(), rows, compress);
         let mut pieces: Vec<_> = pieces.into_iter().map(Vec::into_iter).collect();
-        for Bound {
-            conversion,
-            type_text,
-            ..
-        } in &self.columns
-        {
-            writer.column(
-                &conversion.to,
-                type_text,
-                pieces.iter_mut().filter_map(Iterator::next).collect(),
-            );
+        for bound in &self.columns {
+            let mut field = bound.conversion.to.clone();
+            if spelt_out.is_some() {
+                field.name = input_name(&field.name);
+            }
+            let column = pieces.iter_mut().filter_map(Iterator::next).collect();
+            writer.column(&field, &bound.type_text, column);
         }
-        Some(writer.finish(self.statement.clone(), rows))
+        let statement = match spelt_out {
+            Some(defaults) => defaults.statement.as_str().into(),
+            None => self.statement.clone(),
+        };
+        Some(writer.finish(statement, rows))
     }
 }
 

@@ -88,17 +88,15 @@ impl CheckedTarget {
 
     /// Whether an insert that was prepared for one may be sent under the other.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        let places = |target: &Self| {
-            Vec::from_iter(
-                target
-                    .sightings
-                    .iter()
-                    .map(|(url, seen)| (url.clone(), seen.places.clone())),
-            )
-        };
         self.omits_token == other.omits_token
             && self.is_exactly_once == other.is_exactly_once
-            && places(self) == places(other)
+            && self.places_by_url().eq(other.places_by_url())
+    }
+
+    fn places_by_url(&self) -> impl Iterator<Item = (&String, &BTreeMap<Place, Outlines>)> {
+        self.sightings
+            .iter()
+            .map(|(url, sighting)| (url, &sighting.places))
     }
 
     pub(crate) fn takes_token(&self) -> bool {
@@ -122,7 +120,7 @@ impl CheckedTarget {
         };
         let Some(sighting) = self.sightings.get(endpoint.name()) else {
             // The server was away when the target was checked. If it still is, that is the error.
-            endpoint.query::<u8>("SELECT 1").await?;
+            endpoint.ping().await?;
             return Err(changed(endpoint, table));
         };
         for (place, before) in &sighting.places {

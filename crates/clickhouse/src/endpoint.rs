@@ -208,6 +208,11 @@ impl Endpoint {
         Err(Error::new(ErrorKind::Unreachable, text))
     }
 
+    /// Succeeds if ClickHouse answers here.
+    pub async fn ping(&self) -> Result<(), Error> {
+        self.within(QUERY_TIMEOUT, self.probe()).await
+    }
+
     async fn probe(&self) -> Result<(), Error> {
         self.post(&[], vec![Bytes::from_static(b"SELECT 1")])
             .await?;

@@ -77,6 +77,12 @@ pub fn text_list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     Vec::from_iter(quoted).join(", ")
 }
 
+/// The year and the month of what `version()` gives.
+pub(crate) fn version_numbers(version: &str) -> Vec<u32> {
+    let parts = version.split('.').take(2);
+    parts.filter_map(|part| part.parse().ok()).collect()
+}
+
 /// The arguments in the brackets after an engine's name, if it has any.
 pub(crate) fn engine_arguments(engine_full: &str) -> Vec<&str> {
     let (_, rest) = name(engine_full);

@@ -188,7 +188,11 @@ impl<'a> Cells<'a> {
     }
 
     pub fn has_nulls(self) -> bool {
-        self.data.null_count() > 0
+        self.null_count() > 0
+    }
+
+    pub fn null_count(self) -> usize {
+        self.data.null_count()
     }
 
     /// One bit a row, or nothing where no row is null.

@@ -5,6 +5,7 @@
 
 mod allowance;
 mod builder;
+mod calendar;
 mod column;
 mod convert;
 mod grammar;
@@ -20,6 +21,7 @@ mod value;
 
 pub use allowance::Allowance;
 pub use builder::{Builder, Shape};
+pub use calendar::ShortCalendar;
 pub use column::{Batch, Buffers, Cells, Column};
 pub use convert::{Conversion, Strictness, convertible};
 pub use grammar::{Declared, TypeError, parse_columns};

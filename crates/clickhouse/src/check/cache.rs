@@ -8,7 +8,7 @@ use super::catalog::{
 };
 use crate::checked::Outlines;
 use crate::pinned::Pinned;
-use crate::sql::engine_setting;
+use crate::sql::{engine_setting, version_numbers};
 use crate::{Endpoint, Error, TableColumn, TableName};
 
 /// One server, as reached from a URL.
@@ -153,12 +153,7 @@ impl<'a> Catalog<'a> {
                 "version",
             )
             .await?;
-        Ok(version
-            .unwrap_or_default()
-            .split('.')
-            .take(2)
-            .filter_map(|part| part.parse().ok())
-            .collect())
+        Ok(version_numbers(&version.unwrap_or_default()))
     }
 
     /// Every table that was asked for.

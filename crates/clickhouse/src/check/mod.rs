@@ -22,7 +22,7 @@ use reach::Reach;
 use walk::{Arrival, Walk};
 
 use crate::checked::Sighting;
-use crate::{CheckedTarget, Endpoint, Error, Server, TableName};
+use crate::{CheckedTarget, Endpoint, Error, Flaws, Server, TableName};
 
 /// How long one of several URLs may take to show that it is there.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -72,6 +72,8 @@ pub struct TargetReport {
     /// One for each MergeTree that the rows reach.
     pub windows: Vec<Window>,
     pub views: SqlViews,
+    /// Those of every URL that answered.
+    pub flaws: Flaws,
     has_unreplicated_store: bool,
     /// Whether two URLs lead to tables that are not replicas of each other.
     urls_differ: bool,
@@ -218,6 +220,7 @@ impl Server {
             };
             report.sightings.insert(url.to_owned(), walked.sighting);
             report.add_all(walked.report.findings);
+            report.flaws.add(walked.report.flaws);
             for window in walked.report.windows {
                 report.add_window(window);
             }
@@ -247,8 +250,7 @@ impl Server {
         sent: &[String],
     ) -> Result<Walked, Error> {
         if self.endpoints().len() > 1 {
-            let answer =
-                tokio::time::timeout(ANSWER_TIMEOUT, endpoint.query::<u8>("SELECT 1")).await;
+            let answer = tokio::time::timeout(ANSWER_TIMEOUT, endpoint.ping()).await;
             answer.map_err(|_| Error::timed_out(endpoint.name()))??;
         }
         let site = Site {
@@ -263,6 +265,7 @@ impl Server {
         };
         let mut reach = None;
         if walk.catalog.table(&site, table).await?.is_some() {
+            walk.report.flaws = Flaws::read(endpoint).await?;
             walk.report.findings.extend(check_profile(endpoint).await?);
             reach = Some(walk.follow(&site, Arrival::of_insert(table, sent)).await?);
         }

@@ -37,9 +37,7 @@ pub fn read_replicas(connections: &Connections, targets: &[Target]) -> Vec<Serve
     let mut servers = Vec::new();
     for endpoint in connections.server.endpoints() {
         let replicas = if conditions.is_empty() {
-            connections
-                .wait(endpoint.query::<u8>("SELECT 1"))
-                .map(|_| Vec::new())
+            connections.wait(endpoint.ping()).map(|()| Vec::new())
         } else {
             connections.wait(endpoint.query(&format!(
                 "SELECT database, table, is_readonly, absolute_delay, queue_size FROM system.replicas WHERE ({})",

@@ -31,7 +31,7 @@ pub(crate) async fn bind_table(
     delivery: Delivery,
 ) -> Result<BoundTable, StreamError> {
     let sink = &host.services.sink;
-    let binding = Binding::new(table, fields, rules).map_err(StreamError::table)?;
+    let mut binding = Binding::new(table, fields, rules).map_err(StreamError::table)?;
     let never_null = binding.fields().filter(|field| !field.ty.is_nullable());
     let sent: Vec<String> = never_null.map(|field| field.name.clone()).collect();
     let report = sink.check_target(&table.name, &sent).await?;
@@ -51,6 +51,7 @@ pub(crate) async fn bind_table(
         }
         return Err(StreamError::table(refusals.join("\n  ")));
     }
+    binding.work_around(&report.flaws, table);
     let target = Target {
         binding,
         spends_tokens: report.spends_tokens(),
