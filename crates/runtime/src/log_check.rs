@@ -3,12 +3,10 @@
 //! librdkafka asks a broker where an epoch ends only for its own use, and gives the answer only as an error's text.
 //! Each message carries its epoch, though, so the same point is found by reading a few.
 
-use std::sync::Arc;
-
 use weirhouse_ledger::{LogCheck, LogQuestion};
 use weirhouse_model::{Failure, LeaderEpoch, Position, Range, Start, TopicPartition};
 
-use crate::fetcher::RangeReader;
+use crate::fetcher::first_message;
 use crate::group::Cluster;
 use crate::{Host, StreamError};
 
@@ -74,19 +72,6 @@ fn judge(question: &LogQuestion, earliest: i64, end: Position, boundary: &Bounda
         None if question.out_of_range.is_some() && !has_new_leader => LogCheck::DivergesSomewhere,
         None => LogCheck::Intact,
     }
-}
-
-async fn first_message(host: &Host, range: Range) -> Result<Option<Position>, Failure> {
-    let mut reader = RangeReader::new(host, host.budget.open_account(Arc::default()), &[range]);
-    while let Some(chunk) = reader.next().await? {
-        if !chunk.messages.is_empty() {
-            return Ok(Some(Position {
-                offset: chunk.messages.get(0).offset,
-                epoch: chunk.epoch,
-            }));
-        }
-    }
-    Ok(None)
 }
 
 pub(crate) async fn check_log(

@@ -13,7 +13,7 @@ use super::StreamLedger;
 use super::event::{LedgerEvent, Mailbox};
 use crate::Host;
 use crate::budget::Account;
-use crate::fetcher::{Feed, NO_LIMIT};
+use crate::fetcher::{Feed, FeedKind, NO_LIMIT};
 use crate::prepare::Prepared;
 use crate::reader::{Reader, ReaderCommand, SliceQueue, SlowViews, Throttle, Work};
 use crate::telemetry::StreamTelemetry;
@@ -110,7 +110,8 @@ impl Readers {
             .host
             .budget
             .open_account(self.telemetry.buffered_bytes());
-        let feed = Feed::open(self.host.services.fetcher.clone(), account.clone());
+        let fetcher = self.host.services.fetcher.clone();
+        let feed = Feed::open(fetcher, FeedKind::Bulk, account.clone());
         let slices = SliceQueue::new(
             self.host.clone(),
             work_for(prepared, views),

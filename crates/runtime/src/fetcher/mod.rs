@@ -10,6 +10,7 @@ use std::time::Duration;
 
 pub use kafka::KafkaFetcher;
 pub use ranges::RangeReader;
+pub(crate) use ranges::first_message;
 use tokio::sync::mpsc;
 use weirhouse_kafka::Connection;
 use weirhouse_ledger::Time;
@@ -23,6 +24,14 @@ pub const NO_LIMIT: i64 = i64::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeedId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FeedKind {
+    /// It wants all messages, and gets the largest fetches that memory allows.
+    Bulk,
+    /// It wants only each subscription's first message. It gets the smallest fetches, and takes no share from the others.
+    Peek,
+}
 
 /// One partition of a feed, from one offset.
 #[derive(Clone, Copy)]
@@ -60,6 +69,7 @@ pub struct Delivery {
 pub enum FeedCommand {
     /// The fetcher takes no more messages than `account` has room for.
     Open {
+        kind: FeedKind,
         account: Account,
         deliveries: mpsc::UnboundedSender<Delivery>,
     },
@@ -98,13 +108,14 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn open(fetcher: Arc<dyn Fetcher>, account: Account) -> Self {
+    pub fn open(fetcher: Arc<dyn Fetcher>, kind: FeedKind, account: Account) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = FeedId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
         let (sender, deliveries) = mpsc::unbounded_channel();
         fetcher.send(
             id,
             FeedCommand::Open {
+                kind,
                 account,
                 deliveries: sender,
             },

@@ -1,12 +1,13 @@
 //! Reads given ranges to their ends, outside any lane.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use weirhouse_model::{Failure, Range, TopicPartition};
+use weirhouse_model::{Failure, Position, Range, TopicPartition};
 
-use super::{Chunk, Delivery, Feed};
+use super::{Chunk, Delivery, Feed, FeedKind};
 use crate::budget::Account;
 use crate::{Clock, Host};
 
@@ -24,7 +25,11 @@ pub struct RangeReader {
 impl RangeReader {
     /// There may be one range of each partition.
     pub fn new(host: &Host, account: Account, ranges: &[Range]) -> Self {
-        let mut feed = Feed::open(host.services.fetcher.clone(), account);
+        Self::of_kind(host, FeedKind::Bulk, account, ranges)
+    }
+
+    fn of_kind(host: &Host, kind: FeedKind, account: Account, ranges: &[Range]) -> Self {
+        let mut feed = Feed::open(host.services.fetcher.clone(), kind, account);
         let mut ends = BTreeMap::new();
         for range in ranges.iter().filter(|range| !range.is_empty()) {
             feed.start(range.partition, range.start, range.end, LINGER);
@@ -75,4 +80,19 @@ impl RangeReader {
         }
         Ok(chunk)
     }
+}
+
+/// Where the first message of a range is, if it has one.
+pub(crate) async fn first_message(host: &Host, range: Range) -> Result<Option<Position>, Failure> {
+    let account = host.budget.open_account(Arc::default());
+    let mut reader = RangeReader::of_kind(host, FeedKind::Peek, account, &[range]);
+    while let Some(chunk) = reader.next().await? {
+        if !chunk.messages.is_empty() {
+            return Ok(Some(Position {
+                offset: chunk.messages.get(0).offset,
+                epoch: chunk.epoch,
+            }));
+        }
+    }
+    Ok(None)
 }

@@ -9,7 +9,7 @@ use weirhouse_model::{Start, TopicName, TopicPartition};
 
 use super::{CursorStatus, State, ViewStatus};
 use crate::Host;
-use crate::fetcher::{Feed, NO_LIMIT};
+use crate::fetcher::{Feed, FeedKind, NO_LIMIT};
 use crate::group::{Cluster, Topics, available_offsets};
 
 /// Seconds after which a partition's end is too old to give its lag.
@@ -98,6 +98,7 @@ impl Watermarks {
         // A feed is at one offset of a partition at a time: here, at the last of its list.
         let mut feed = Feed::open(
             host.services.fetcher.clone(),
+            FeedKind::Peek,
             host.budget.open_account(Arc::default()),
         );
         for (partition, offsets) in &wanted {

@@ -74,6 +74,7 @@ impl Fetcher for ModelFetcher {
             FeedCommand::Open {
                 account,
                 deliveries,
+                ..
             } => {
                 _ = feeds.insert(
                     id,

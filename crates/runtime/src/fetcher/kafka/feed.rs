@@ -10,10 +10,10 @@ use weirhouse_model::TopicPartition;
 use super::clients::{ClientId, Clients};
 use super::partition::PartitionQueue;
 use super::probe::Sample;
-use super::sizes::FetchSizes;
+use super::sizes::{FetchPlan, FetchSizes};
 use super::turn::Turn;
 use crate::budget::Account;
-use crate::fetcher::{Delivery, Subscription};
+use crate::fetcher::{Delivery, FeedKind, Subscription};
 
 /// What a message is taken to hold until the first have come.
 const FIRST_MESSAGE_BYTES: usize = 16 << 10;
@@ -39,8 +39,8 @@ pub(super) struct PartitionView {
 #[derive(Clone, Copy)]
 pub(super) struct Placement {
     pub client: ClientId,
-    /// Whether its topic was split between two clients when it got this one.
-    pub is_split: bool,
+    /// What the client was chosen by.
+    pub plan: FetchPlan,
 }
 
 /// Messages that were delivered, for the measuring of their topic.
@@ -57,6 +57,7 @@ struct Taken {
 }
 
 pub(super) struct FeedState {
+    kind: FeedKind,
     account: Account,
     deliveries: UnboundedSender<Delivery>,
     /// Wakes the fetcher's thread.
@@ -79,8 +80,14 @@ pub(super) struct FeedState {
 }
 
 impl FeedState {
-    pub fn new(account: Account, deliveries: UnboundedSender<Delivery>, waker: Waker) -> Self {
+    pub fn new(
+        kind: FeedKind,
+        account: Account,
+        deliveries: UnboundedSender<Delivery>,
+        waker: Waker,
+    ) -> Self {
         Self {
+            kind,
             account,
             deliveries,
             waker,
@@ -141,6 +148,10 @@ impl FeedState {
             entry.queue.flush();
             self.after_receiving(now, partition, clients);
         }
+    }
+
+    pub fn kind(&self) -> FeedKind {
+        self.kind
     }
 
     pub fn partition_count(&self) -> usize {
@@ -283,8 +294,7 @@ impl FeedState {
         let mut misplaced = Vec::new();
         for (partition, entry) in &self.partitions {
             if let Some(placement) = entry.placement
-                && (placement.client.fetch_bytes != sizes.fetch_bytes(partition.topic)
-                    || placement.is_split != sizes.is_split(partition.topic))
+                && placement.plan != sizes.plan(self.kind, partition.topic)
             {
                 misplaced.push(*partition);
             }

@@ -9,7 +9,7 @@ use super::clients::{CLIENTS_FOR_EACH_SIZE, Clients};
 use super::feed::{FeedState, PartitionView, Placement};
 use super::sizes::FetchSizes;
 use super::turn::change_turns;
-use crate::fetcher::FeedId;
+use crate::fetcher::{FeedId, FeedKind};
 
 /// How long a feed that is still reading keeps a partition's client while another waits for it.
 const CLIENT_KEPT: Duration = Duration::from_secs(1);
@@ -19,14 +19,16 @@ pub(super) type Feeds = BTreeMap<FeedId, FeedState>;
 /// How many feeds may have a large fetch in memory at once: those with a backlog, and at least one on each
 /// client, since any feed can get a backlog at any time.
 pub(super) fn feeds_that_may_fetch(feeds: &Feeds) -> usize {
-    let open = feeds
-        .values()
-        .filter(|feed| feed.partition_count() > 0)
-        .count();
-    let behind = feeds
-        .values()
-        .filter(|feed| feed.is_behind() && !feed.is_waiting_for_turn())
-        .count();
+    let mut open = 0;
+    let mut behind = 0;
+    for feed in feeds.values().filter(|feed| feed.kind() == FeedKind::Bulk) {
+        if feed.partition_count() > 0 {
+            open += 1;
+        }
+        if feed.is_behind() && !feed.is_waiting_for_turn() {
+            behind += 1;
+        }
+    }
     behind.max(open.min(CLIENTS_FOR_EACH_SIZE))
 }
 
@@ -71,11 +73,11 @@ pub(super) fn place_partitions(
 
     for (id, waiter) in waiting {
         let partition = waiter.partition;
-        let fetch_bytes = sizes.fetch_bytes(partition.topic);
-        let is_split = sizes.is_split(partition.topic);
+        let plan = sizes.plan(feeds[&id].kind(), partition.topic);
+        let fetch_bytes = plan.fetch_bytes;
         let choose = |feeds: &Feeds, clients: &Clients| {
             clients.choose(fetch_bytes, partition, |client| {
-                if is_split {
+                if plan.is_split {
                     client.index == partition.index as usize % 2
                 } else {
                     feeds[&id].uses_client(client)
@@ -91,7 +93,7 @@ pub(super) fn place_partitions(
         if let Some(client) = choose(feeds, clients)
             && let Some(feed) = feeds.get_mut(&id)
         {
-            let placement = Placement { client, is_split };
+            let placement = Placement { client, plan };
             feed.start_on(now, partition, placement, partition_count, clients);
         }
     }
@@ -143,5 +145,45 @@ pub(super) fn suspend_blocked_feeds(
         if held_bytes > allowance && !is_first {
             feed.suspend(now, clients);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use weirhouse_kafka::Settings;
+    use weirhouse_model::TopicName;
+
+    use super::*;
+    use crate::budget::Budget;
+    use crate::fetcher::{NO_LIMIT, Subscription};
+
+    fn feed_with_a_backlog(kind: FeedKind) -> FeedState {
+        let account = Budget::new(1 << 30).open_account(Arc::default());
+        let (deliveries, _) = tokio::sync::mpsc::unbounded_channel();
+        let mut feed = FeedState::new(kind, account, deliveries, Arc::new(|| {}));
+        let subscription = Subscription {
+            partition: TopicName::new("t").partition(0),
+            serial: 1,
+            from: 0,
+            limit: NO_LIMIT,
+            linger: Duration::ZERO,
+        };
+        let mut clients = Clients::new(Settings::default(), 1 << 20);
+        feed.subscribe(Time::ZERO, subscription, 1 << 20, &mut clients);
+        feed.begin_turn(Time::ZERO);
+        feed
+    }
+
+    #[test]
+    fn a_peek_at_one_message_does_not_shrink_the_other_feeds_fetches() {
+        let mut feeds = Feeds::new();
+        feeds.insert(FeedId(0), feed_with_a_backlog(FeedKind::Bulk));
+        feeds.insert(FeedId(1), feed_with_a_backlog(FeedKind::Peek));
+        assert_eq!(feeds_that_may_fetch(&feeds), 1);
+
+        feeds.insert(FeedId(2), feed_with_a_backlog(FeedKind::Bulk));
+        assert_eq!(feeds_that_may_fetch(&feeds), 2);
     }
 }

@@ -8,9 +8,18 @@ use weirhouse_ledger::Time;
 use weirhouse_model::TopicName;
 
 use super::compression::{SMALLEST_FETCH, TopicCompression};
+use crate::fetcher::FeedKind;
 
 /// Fetches shrink at once, and grow only after this long, since each change has partitions fetched again.
 const GROW_AFTER: Duration = Duration::from_secs(5);
+
+/// How one feed is to fetch one topic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct FetchPlan {
+    pub fetch_bytes: usize,
+    /// Whether the topic's partitions are split between two clients.
+    pub is_split: bool,
+}
 
 /// The feeds that may fetch at once get equal parts of an allowance, and each topic the largest fetch that fits one.
 pub(super) struct FetchSizes {
@@ -49,11 +58,22 @@ impl FetchSizes {
         }
     }
 
-    /// Whether the topic's partitions are split between two clients.
-    ///
+    pub fn plan(&self, kind: FeedKind, topic: TopicName) -> FetchPlan {
+        match kind {
+            FeedKind::Bulk => FetchPlan {
+                fetch_bytes: self.fetch_bytes(topic),
+                is_split: self.is_split(topic),
+            },
+            FeedKind::Peek => FetchPlan {
+                fetch_bytes: SMALLEST_FETCH,
+                is_split: false,
+            },
+        }
+    }
+
     /// A client has one fetch in flight to each broker, and idles for its round trip. A feed that has the
     /// allowance to itself fills that gap with a second client.
-    pub fn is_split(&self, topic: TopicName) -> bool {
+    fn is_split(&self, topic: TopicName) -> bool {
         let fits_twice = |compression: &TopicCompression| {
             compression.fetch_bytes(self.allowance / 2) == LARGEST_FETCH
         };
@@ -85,6 +105,11 @@ mod tests {
         sizes.topic(Time::ZERO, topic).finish_measurement(Some(4.0));
         assert_eq!(sizes.fetch_bytes(topic), LARGEST_FETCH);
         assert!(sizes.is_split(topic));
+
+        assert_eq!(
+            sizes.plan(FeedKind::Peek, topic).fetch_bytes,
+            SMALLEST_FETCH
+        );
 
         assert!(sizes.share_between(Time::ZERO, 20));
         assert_eq!(sizes.fetch_bytes(topic), 512 << 10);

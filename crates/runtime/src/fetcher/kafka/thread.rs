@@ -118,13 +118,14 @@ impl FetchThread {
         match (command, self.feeds.get_mut(&id)) {
             (
                 FeedCommand::Open {
+                    kind,
                     account,
                     deliveries,
                 },
                 _,
             ) => {
-                self.feeds
-                    .insert(id, FeedState::new(account, deliveries, self.waker.clone()));
+                let feed = FeedState::new(kind, account, deliveries, self.waker.clone());
+                self.feeds.insert(id, feed);
             }
             (FeedCommand::Start(subscription), Some(feed)) => {
                 self.sizes.topic(now, subscription.partition.topic);
