@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use base64::Engine;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use url::Url;
@@ -67,14 +68,7 @@ pub(crate) struct Client {
 }
 
 fn decoded(text: &str) -> String {
-    url::form_urlencoded::parse(
-        text.replace('+', "%2B")
-            .replace('=', "%3D")
-            .replace('&', "%26")
-            .as_bytes(),
-    )
-    .map(|(text, _)| text)
-    .collect()
+    percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// The settings' own credentials come before those in the URL.
@@ -223,5 +217,20 @@ impl Client {
             ))),
             (status, _) => Err(failed(format!("status {status}"))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_in_the_url_are_percent_decoded_and_keep_their_plus() {
+        let url = Url::parse("https://a%40b:c+d%2F=&@registry.example").unwrap();
+        let expected = base64::engine::general_purpose::STANDARD.encode("a@b:c+d/=&");
+        assert_eq!(
+            authorization(&RegistrySettings::default(), &url),
+            Some(format!("Basic {expected}"))
+        );
     }
 }
