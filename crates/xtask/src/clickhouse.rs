@@ -14,6 +14,9 @@ use crate::versions::ClickHouseVersion;
 const KAFKA_ENGINE: &str = "<kafka><fetch_queue_backoff_ms>5</fetch_queue_backoff_ms></kafka>";
 /// A test needs a type that Weirhouse refuses, and 24.8 counts this one as experimental.
 const ALLOW_DYNAMIC: &str = "<allow_experimental_dynamic_type>1</allow_experimental_dynamic_type>";
+/// Several servers share the machine. Each would gather its metrics every second, and load minutes of merged parts at a restart.
+const LESS_UPKEEP: &str = "<asynchronous_metrics_update_period_s>600</asynchronous_metrics_update_period_s>\
+    <merge_tree><old_parts_lifetime>10</old_parts_lifetime></merge_tree>";
 /// The wheels shrink these pools, one of them to nothing.
 const POOLS: [(&str, u32); 6] = [
     ("background_pool_size", 16),
@@ -101,7 +104,7 @@ impl ClickHouse {
              <users_config>{root}/users.xml</users_config><access_control_path>{root}/access/</access_control_path>\
              <logger><level>warning</level><console>1</console></logger>\
              <shutdown_wait_unfinished>1</shutdown_wait_unfinished><keep_alive_timeout>3</keep_alive_timeout>\
-             <send_crash_reports><enabled>false</enabled></send_crash_reports>{pools}{config}</clickhouse>",
+             <send_crash_reports><enabled>false</enabled></send_crash_reports>{pools}{LESS_UPKEEP}{config}</clickhouse>",
             port + 1
         );
         std::fs::create_dir(folder.path().join("schemas"))?;

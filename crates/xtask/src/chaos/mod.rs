@@ -100,7 +100,9 @@ impl Shared {
 }
 
 fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result<()> {
-    let producer = kafka.producer(&[("reconnect.backoff.max.ms", "500")])?;
+    // Each batch is a request to three brokers, so small ones would take a third of the machine.
+    let linger = if plan.cluster { "500" } else { "20" };
+    let producer = kafka.producer(&[("reconnect.backoff.max.ms", "500"), ("linger.ms", linger)])?;
     for (at, click) in clicks(plan.seed).take(plan.messages).enumerate() {
         // Within each round the traffic is spread out, and it never quite stops.
         if at % 20 == 0 {
@@ -144,7 +146,9 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
         "[kafka.properties]\n\"session.timeout.ms\" = {}\n\"heartbeat.interval.ms\" = 200",
         SESSION.as_millis()
     );
-    let mut text = clicks::config("flush = \"300ms\"", &session);
+    // An insert on the cluster is work for five servers, which share the machine.
+    let flush = if plan.cluster { "1s" } else { "300ms" };
+    let mut text = clicks::config(&format!("flush = \"{flush}\""), &session);
     if plan.cluster {
         text = text.replace("[clickhouse]", "[clickhouse]\ncluster = \"main\"");
     }

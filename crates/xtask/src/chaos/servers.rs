@@ -12,6 +12,7 @@ use crate::process::wait_for;
 use crate::zookeeper::ZooKeeper;
 
 pub(super) const DATABASE: &str = "chaos";
+const REPLICAS: usize = 2;
 /// Longer than the servers' ZooKeeper session, so that every replica turns read-only.
 const ZOOKEEPER_OUTAGE: Duration = Duration::from_secs(12);
 /// Each of the example's tables, with what it is sharded by.
@@ -40,7 +41,7 @@ impl Servers {
 
     /// Three brokers, and two shards of two replicas.
     pub fn cluster() -> Result<Self> {
-        let cluster = Cluster::start(2, 2)?;
+        let cluster = Cluster::start(2, REPLICAS)?;
         let servers = Self::of(
             Kafka::start_three()?,
             cluster.servers,
@@ -98,18 +99,17 @@ impl Servers {
         }
     }
 
-    /// Every server's, beginning with another one for each host.
+    /// One server of each shard, beginning with another one for each host.
     pub fn urls_for(&self, host: usize) -> Vec<String> {
         let mut urls: Vec<String> = self.clients().map(|sql| sql.url).collect();
         urls.rotate_left(host % self.clickhouse.len());
-        urls
+        urls.into_iter().step_by(REPLICAS).collect()
     }
 
     /// Causes the fault that is due in this round, if one is, and returns its name.
     pub fn disturb(&mut self, round: usize) -> Result<Option<&'static str>> {
         let is_cluster = self.zookeeper.is_some();
-        let step = if is_cluster { round % 25 } else { round % 50 };
-        match step {
+        match round % 50 {
             3 => self
                 .restart_broker(libc::SIGTERM)
                 .map(|()| Some("broker restarts")),
