@@ -1,6 +1,10 @@
 //! Clusters on which rows would be lost or repeated, and which `check` must therefore refuse.
 
+use std::sync::{Arc, Mutex};
+
 use xtask::cluster::Cluster;
+use xtask::http::Server;
+use xtask::proxy::pass;
 
 use crate::cluster_rig::*;
 use crate::rig::*;
@@ -193,4 +197,37 @@ fn no_profile_hides_a_failed_shard() {
     cluster.run_on(1, "ATTACH TABLE local");
     wait_for("the commit", || cluster.rig.committed() == 100);
     cluster.rig.assert_numbers("v", 100);
+}
+
+#[test]
+fn a_shard_that_goes_away_during_the_check_does_not_pass_it() {
+    let servers = Cluster::start(2, 1).unwrap();
+    let mut cluster = ClusterRig::on(&servers);
+    let partitioned_by = |time: &str| {
+        format!(
+            "CREATE TABLE local (n UInt64, time DateTime DEFAULT {time}) ENGINE = MergeTree PARTITION BY time ORDER BY n {WINDOW}"
+        )
+    };
+    cluster.run_on(0, &partitioned_by("toDateTime(n)"));
+    cluster.run_on(1, &partitioned_by("now()"));
+    cluster.create_distributed("v", "local");
+    cluster.use_servers(&[0]);
+    cluster.assert_check_refuses(&["a retry can land in another partition"]);
+
+    let servers = Arc::new(Mutex::new(servers));
+    let proxy = Server::start({
+        let servers = servers.clone();
+        let upstream = cluster.rig.url.clone();
+        move |request| {
+            let sql = String::from_utf8_lossy(&request.body);
+            if sql.contains("clusterAllReplicas") && sql.contains("system.columns") {
+                let shard = &mut servers.lock().unwrap().servers[1];
+                shard.process.terminate().unwrap();
+            }
+            pass(&request, &upstream)
+        }
+    })
+    .unwrap();
+    cluster.rig.url = proxy.url();
+    cluster.assert_check_refuses(&["stopped answering while it was checked"]);
 }

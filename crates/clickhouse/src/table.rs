@@ -135,10 +135,9 @@ impl From<ColumnRow> for TableColumn {
 
 async fn find_table(endpoint: &Endpoint, text: &str, database: &str) -> Result<Table, Error> {
     for name in TableName::meanings(text, database) {
-        if let Some((_, columns)) = read_columns(endpoint, &Place::Url, &name)
-            .await?
-            .pop_first()
-        {
+        let members = read_columns(endpoint, &Place::Url, &name).await?;
+        let columns: Vec<TableColumn> = members.into_values().flatten().collect();
+        if !columns.is_empty() {
             return Ok(Table { name, columns });
         }
     }

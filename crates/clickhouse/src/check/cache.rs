@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use super::catalog::{
-    Members, NamedValue, Place, TableFacts, read_columns, read_tables, read_values,
+    Members, Place, TableFacts, Values, read_columns, read_tables, read_values_by_member,
 };
 use crate::checked::Outlines;
-use crate::pinned::Pinned;
 use crate::sql::{engine_setting, version_numbers};
-use crate::{Endpoint, Error, TableColumn, TableName};
+use crate::{Endpoint, Error, ErrorKind, TableColumn, TableName};
 
 /// One server, as reached from a URL.
 #[derive(Clone)]
@@ -24,8 +23,19 @@ pub(super) struct Catalog<'a> {
     pub endpoint: &'a Endpoint,
     tables: BTreeMap<(Place, TableName), Members<Option<TableFacts>>>,
     columns: BTreeMap<(Place, TableName), Members<Vec<TableColumn>>>,
-    /// By the query. It is empty if the user may not run that.
-    values: BTreeMap<(Place, String), Vec<NamedValue>>,
+    /// By the query. `None` if the user may not run that.
+    values: BTreeMap<(Place, String), Option<Members<Values>>>,
+}
+
+impl Site {
+    /// A server that has gone away since the check's first question is missing from the later answers. That must
+    /// not pass for a table without columns or settings.
+    fn own_answer<'a, T>(&self, answers: &'a Members<T>) -> Result<&'a T, Error> {
+        answers.get(&self.member).ok_or_else(|| {
+            let text = format!("{} stopped answering while it was checked", self.name);
+            Error::new(ErrorKind::Unreachable, text)
+        })
+    }
 }
 
 impl<'a> Catalog<'a> {
@@ -64,7 +74,7 @@ impl<'a> Catalog<'a> {
         name: &TableName,
     ) -> Result<Option<TableFacts>, Error> {
         let members = self.table_on_all(&site.place, name).await?;
-        Ok(members.get(&site.member).cloned().flatten())
+        site.own_answer(members).cloned()
     }
 
     pub async fn columns(
@@ -78,7 +88,7 @@ impl<'a> Catalog<'a> {
                 entry.insert(read_columns(self.endpoint, &site.place, name).await?)
             }
         };
-        Ok(members.get(&site.member).cloned().unwrap_or_default())
+        site.own_answer(members).cloned()
     }
 
     /// `None` also if the user lacks a grant for `select`.
@@ -88,19 +98,19 @@ impl<'a> Catalog<'a> {
         select: &str,
         name: &str,
     ) -> Result<Option<String>, Error> {
-        let rows = match self.values.entry((site.place.clone(), select.to_owned())) {
+        let answers = match self.values.entry((site.place.clone(), select.to_owned())) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                match read_values(self.endpoint, &site.place, select, &Pinned::new()).await {
-                    Err(error) if error.is_forbidden() => entry.insert(Vec::new()),
-                    rows => entry.insert(rows?),
+                match read_values_by_member(self.endpoint, &site.place, select).await {
+                    Err(error) if error.is_forbidden() => entry.insert(None),
+                    answers => entry.insert(Some(answers?)),
                 }
             }
         };
-        let row = rows
-            .iter()
-            .find(|row| row.member == site.member && row.name == name);
-        Ok(row.map(|row| row.value.clone()))
+        let Some(answers) = answers else {
+            return Ok(None);
+        };
+        Ok(site.own_answer(answers)?.get(name).cloned())
     }
 
     /// A MergeTree's own value for a setting, or else its server's.

@@ -26,6 +26,9 @@ pub(crate) enum Place {
 /// Something of each server that answered, by its number. That is 0 at a URL, and counts from 1 in a cluster.
 pub(crate) type Members<T> = BTreeMap<u32, T>;
 
+/// Settings, or other values, by name.
+pub(crate) type Values = BTreeMap<String, String>;
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableFacts {
     pub engine: String,
@@ -188,20 +191,25 @@ pub(crate) async fn read_table(endpoint: &Endpoint, name: &TableName) -> Result<
     facts.ok_or_else(|| Error::no_table(format!("{} has no table {name}", endpoint.name())))
 }
 
+/// Each server that answers, with the columns that it shows.
 pub(crate) async fn read_columns(
     endpoint: &Endpoint,
     place: &Place,
     table: &TableName,
 ) -> Result<Members<Vec<TableColumn>>, Error> {
+    // Positions count from 1, and the row with 0 shows that a server has answered.
     let select = format!(
-        "SELECT {COLUMN_FIELDS} FROM system.columns WHERE {}",
+        "SELECT {COLUMN_FIELDS} FROM system.columns WHERE {} UNION ALL SELECT 0, '', '', '', '', 0",
         table.condition("table")
     );
     let mut rows: Vec<ColumnRow> = ask(endpoint, place, &select, &Pinned::new()).await?;
     rows.sort_by_key(|row| row.position);
     let mut members = Members::<Vec<_>>::new();
     for row in rows {
-        members.entry(row.member).or_default().push(row.into());
+        let columns = members.entry(row.member).or_default();
+        if row.position > 0 {
+            columns.push(row.into());
+        }
     }
     Ok(members)
 }
@@ -214,6 +222,23 @@ pub(crate) async fn read_values(
     settings: &Pinned,
 ) -> Result<Vec<NamedValue>, Error> {
     ask(endpoint, place, select, settings).await
+}
+
+/// As [`read_values`], with each server that answers, even if it has no such rows.
+pub(crate) async fn read_values_by_member(
+    endpoint: &Endpoint,
+    place: &Place,
+    select: &str,
+) -> Result<Members<Values>, Error> {
+    let select = format!("{select} UNION ALL SELECT '', ''");
+    let mut members = Members::<Values>::new();
+    for row in read_values(endpoint, place, &select, &Pinned::new()).await? {
+        let values = members.entry(row.member).or_default();
+        if !row.name.is_empty() {
+            values.insert(row.name, row.value);
+        }
+    }
+    Ok(members)
 }
 
 async fn replace_macros(endpoint: &Endpoint, text: &str) -> Result<String, Error> {
