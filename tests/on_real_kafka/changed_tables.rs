@@ -123,6 +123,25 @@ fn a_table_that_has_taken_anothers_name_is_checked_before_it_gets_rows() {
 }
 
 #[test]
+fn a_retry_waits_while_its_table_has_no_deduplication_window() {
+    let set_window =
+        |size| format!("ALTER TABLE v MODIFY SETTING non_replicated_deduplication_window = {size}");
+    let rig = rig_with_lost_reply(set_window(0));
+    let mut host = rig.start();
+    wait_for("the hold, or the commit", || {
+        host.log().contains("has no deduplication window") || rig.committed() == 100
+    });
+    rig.assert_numbers("v", 100);
+    assert_eq!(rig.committed(), 0);
+
+    rig.query("TRUNCATE TABLE v");
+    rig.query(&set_window(100));
+    wait_for("the commit", || rig.committed() == 100);
+    rig.assert_numbers("v", 100);
+    host.ensure_running().unwrap();
+}
+
+#[test]
 fn a_skipped_block_is_replayed_only_into_the_tables_that_missed_it() {
     let mut rig = rig_with_sql_views(&["a", "b"]);
     rig.query("ALTER TABLE b ADD CONSTRAINT not_yet CHECK n > 1000");

@@ -5,12 +5,23 @@ use std::sync::Arc;
 
 use crate::check::catalog::{Members, Place, TableFacts, read_tables};
 use crate::doubts::Stores;
+use crate::sql::engine_setting;
 use crate::{Endpoint, Error, ErrorKind, TableName};
+
+/// A table's settings that decide whether it drops a retry.
+const DEDUPLICATION_SETTINGS: [&str; 4] = [
+    "non_replicated_deduplication_window",
+    "replicated_deduplication_window",
+    "replicated_deduplication_window_seconds",
+    "async_insert",
+];
 
 /// What must not change about one table on one server.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Outline {
     identity: String,
+    /// The table's own values for [`DEDUPLICATION_SETTINGS`].
+    settings: [Option<String>; 4],
     views: BTreeSet<TableName>,
 }
 
@@ -18,7 +29,7 @@ struct Outline {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Outlines {
     names: BTreeSet<TableName>,
-    /// Each server that answered, with those of the tables that it has.
+    /// Each server that answered for all of the names, with those of the tables that it has.
     members: Members<BTreeMap<TableName, Outline>>,
 }
 
@@ -38,12 +49,15 @@ pub struct CheckedTarget {
     pub(crate) sightings: BTreeMap<String, Sighting>,
     pub(crate) omits_token: bool,
     pub(crate) is_exactly_once: bool,
+    /// Whether another host may have sent these rows already.
+    pub(crate) is_for_replay: bool,
 }
 
 impl Outline {
     fn of(facts: &TableFacts) -> Self {
         Self {
             identity: facts.identity(),
+            settings: DEDUPLICATION_SETTINGS.map(|name| engine_setting(&facts.engine_full, name)),
             views: facts.views.clone(),
         }
     }
@@ -52,14 +66,18 @@ impl Outline {
 impl Outlines {
     /// `found` has each server that answered.
     pub fn add(&mut self, name: &TableName, found: &Members<Option<TableFacts>>) {
+        if self.names.is_empty() {
+            self.members = found
+                .keys()
+                .map(|member| (*member, BTreeMap::new()))
+                .collect();
+        }
         self.names.insert(name.clone());
-        for (member, facts) in found {
-            let tables = self.members.entry(*member).or_default();
-            tables.extend(
-                facts
-                    .as_ref()
-                    .map(|facts| (name.clone(), Outline::of(facts))),
-            );
+        self.members.retain(|member, _| found.contains_key(member));
+        for (member, tables) in &mut self.members {
+            if let Some(facts) = &found[member] {
+                tables.insert(name.clone(), Outline::of(facts));
+            }
         }
     }
 
@@ -83,6 +101,14 @@ impl CheckedTarget {
         Self {
             omits_token: self.omits_token,
             ..Self::default()
+        }
+    }
+
+    /// The same target, for a block that is read again.
+    pub fn for_replay(&self) -> Self {
+        Self {
+            is_for_replay: true,
+            ..self.clone()
         }
     }
 
@@ -123,8 +149,9 @@ impl CheckedTarget {
             endpoint.ping().await?;
             return Err(changed(endpoint, table));
         };
+        let may_repeat = is_retry || self.is_for_replay;
         for (place, before) in &sighting.places {
-            if *place != Place::Url && !is_retry && !before.has_views() {
+            if *place != Place::Url && !may_repeat && !before.has_views() {
                 continue;
             }
             for (member, tables) in read_tables(endpoint, place, &before.names).await? {
@@ -154,8 +181,11 @@ impl CheckedTarget {
         before.iter().all(|(name, outline)| {
             now.get(name).is_some_and(|facts| {
                 // One URL may lead to several servers, whose tables need be the same ones only for exactly-once.
-                facts.views == outline.views
-                    && (!self.is_exactly_once || facts.identity() == outline.identity)
+                if self.is_exactly_once {
+                    Outline::of(facts) == *outline
+                } else {
+                    facts.views == outline.views
+                }
             })
         })
     }
@@ -183,5 +213,25 @@ impl CheckedTarget {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_was_away_for_one_table_does_not_count_as_checked() {
+        let mut outlines = Outlines::default();
+        for (table, members) in [("first", [1, 2]), ("second", [1, 3])] {
+            let name = TableName {
+                database: "default".into(),
+                table: table.into(),
+            };
+            let found = members.map(|member| (member, Some(TableFacts::default())));
+            outlines.add(&name, &found.into());
+        }
+        assert_eq!(Vec::from_iter(outlines.members.keys()), [&1]);
+        assert_eq!(outlines.members[&1].len(), 2);
     }
 }

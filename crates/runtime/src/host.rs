@@ -84,6 +84,7 @@ pub struct Host {
     pub(crate) log_checks: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
     dead_letters: OnceCell<Arc<DeadLetterTable>>,
+    dead_letter_ttl_is_set: OnceCell<()>,
 }
 
 impl Host {
@@ -100,6 +101,7 @@ impl Host {
             log_checks: Semaphore::new(CONCURRENT_LOG_CHECKS),
             shared_cluster: OnceCell::new(),
             dead_letters: OnceCell::new(),
+            dead_letter_ttl_is_set: OnceCell::new(),
             services,
             config,
         }))
@@ -126,10 +128,25 @@ impl Host {
             .await
     }
 
-    /// The dead-letter table, which the first call creates.
+    /// `None` if no host has created it yet. It changes nothing, and checks the table only once.
+    pub async fn find_dead_letters(&self) -> Result<Option<Arc<DeadLetterTable>>, StreamError> {
+        if !self.dead_letters.initialized()
+            && let Some(table) = DeadLetterTable::find(self).await?
+        {
+            // Another stream may have found it meanwhile.
+            let _ = self.dead_letters.set(Arc::new(table));
+        }
+        Ok(self.dead_letters.get().cloned())
+    }
+
+    /// The dead-letter table, which the first call creates, and gives the config's TTL.
     pub async fn dead_letters(&self) -> Result<Arc<DeadLetterTable>, StreamError> {
         let open = || async { DeadLetterTable::open_or_create(self).await.map(Arc::new) };
-        self.dead_letters.get_or_try_init(open).await.cloned()
+        let table = self.dead_letters.get_or_try_init(open).await?;
+        self.dead_letter_ttl_is_set
+            .get_or_try_init(|| table.set_ttl(self))
+            .await?;
+        Ok(table.clone())
     }
 }
 

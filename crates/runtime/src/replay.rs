@@ -29,6 +29,8 @@ pub(crate) struct ReplayRequest {
     /// All views that have the block open.
     pub missed_by: Arc<[ViewName]>,
     pub account: Account,
+    /// Whether the view's last insert suggests that its tables are no longer as they were checked.
+    pub are_tables_in_doubt: bool,
 }
 
 pub(crate) struct Replayed {
@@ -134,10 +136,7 @@ impl ReplayRequest {
     /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds up no other.
     pub async fn run(self, view: &ViewName, fingerprint: u64) -> Result<Replayed, Failure> {
         let block = self.manifest.id;
-        let version = self
-            .host
-            .view_version(&self.prepared, view, fingerprint, &format!("block {block}"))
-            .await?;
+        let version = self.version(view, fingerprint).await?;
         let tables_have_changed = self.tables_have_changed(&version.program);
 
         let survey =
@@ -182,6 +181,19 @@ impl ReplayRequest {
             payload: payload.ok_or_else(Failure::internal_error)??,
             tables_have_changed,
         })
+    }
+
+    /// A full check asks every server from every URL, so it is left out where the look before each insert will do.
+    async fn version(&self, view: &ViewName, fingerprint: u64) -> Result<ViewVersion, StreamError> {
+        if !self.are_tables_in_doubt
+            && let Some(version) = self.prepared.version_for_replay(view, fingerprint)
+        {
+            return Ok(version);
+        }
+        let unfinished = format!("block {}", self.manifest.id);
+        self.host
+            .view_version(&self.prepared, view, fingerprint, &unfinished)
+            .await
     }
 
     fn tables_have_changed(&self, replaying: &Program) -> bool {

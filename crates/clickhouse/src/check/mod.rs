@@ -158,6 +158,7 @@ impl TargetReport {
             sightings: self.sightings.clone(),
             omits_token: token_may_harm && !is_exactly_once,
             is_exactly_once,
+            is_for_replay: false,
         }
     }
 

@@ -6,7 +6,6 @@ use clickhouse::Row;
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::sql::text_list;
 use weirhouse_runtime::StreamError;
-use weirhouse_runtime::sink::DeadLetterTable;
 use weirhouse_types::quote_text;
 
 use crate::Connections;
@@ -66,7 +65,7 @@ pub fn list(
     view: Option<&str>,
     limit: u32,
 ) -> Result<Vec<LetterGroup>, StreamError> {
-    let Some(letters) = connections.wait(DeadLetterTable::find(&connections.host))? else {
+    let Some(letters) = connections.wait(connections.host.find_dead_letters())? else {
         return Ok(Vec::new());
     };
     let is_missed = match view {

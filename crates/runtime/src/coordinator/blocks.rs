@@ -1,6 +1,6 @@
 //! The rows of open blocks: encoding, replaying and inserting them, each as a task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,6 +46,8 @@ pub(super) struct Blocks {
     parts: BTreeMap<(BlockId, ViewName), Part>,
     /// When the first insert began that lost its connection, for the parts that are not stored yet.
     cut_short_at: BTreeMap<(BlockId, ViewName), Time>,
+    /// The parts that are not stored yet, and have failed in a way that a changed table could explain.
+    refused: BTreeSet<(BlockId, ViewName)>,
 }
 
 fn describe_ranges(manifest: &Manifest) -> String {
@@ -68,6 +70,7 @@ impl Blocks {
             dead_letters,
             parts: BTreeMap::new(),
             cut_short_at: BTreeMap::new(),
+            refused: BTreeSet::new(),
         }
     }
 
@@ -142,6 +145,7 @@ impl Blocks {
                 manifest: manifest.clone(),
                 topic_ids: topic_ids.clone(),
                 missed_by: missed_by.clone(),
+                are_tables_in_doubt: self.refused.contains(&(block, view.clone())),
                 account: self
                     .host
                     .budget
@@ -217,6 +221,7 @@ impl Blocks {
                 tracing::debug!(%block, view = &**view, rows = receipt.counts.rows_out, "inserted");
                 self.telemetry
                     .record_stored_block(view, receipt, now - began);
+                self.refused.remove(&key);
                 if let Some(cut_short_at) = self.cut_short_at.remove(&key) {
                     mailbox.spawn_quiet(warn_if_restarted(
                         self.host.clone(),
@@ -234,6 +239,9 @@ impl Blocks {
                         reason = error.failure.reason,
                         "a storage error may have spent the token; these rows get a new one, and may be stored twice"
                     );
+                }
+                if error.failure.kind != FailureKind::TryAgain {
+                    self.refused.insert(key.clone());
                 }
                 if error.cut_short {
                     self.cut_short_at.entry(key).or_insert(began);

@@ -96,6 +96,23 @@ impl Prepared {
             .filter(|(name, _)| self.config.view(name).is_some_and(|view| !view.paused))
     }
 
+    /// The view with the tables that it was checked with, if that is the version with this fingerprint.
+    pub(crate) fn version_for_replay(&self, name: &str, fingerprint: u64) -> Option<ViewVersion> {
+        let view = self.program.view(name)?;
+        if !self.runs(view) || !fingerprint_matches(fingerprint, view.fingerprint) {
+            return None;
+        }
+        let mut targets = view.targets.clone();
+        for target in &mut targets {
+            target.checked = Arc::new(target.checked.for_replay());
+        }
+        let view = Arc::new(view.with_targets(targets));
+        Some(ViewVersion {
+            program: self.program.with_views(vec![view]),
+            registry: self.registry.clone(),
+        })
+    }
+
     /// Whether the view is neither paused nor held.
     pub fn runs(&self, view: &View) -> bool {
         !view.config.paused && !self.holds.contains_key(&view.name)
@@ -147,8 +164,9 @@ impl Host {
                 Err(error) => return Err(errors.into_iter().chain([error]).collect()),
             }
         }
-        match DeadLetterTable::find(self).await {
-            Ok(table) => warnings.extend(table.into_iter().flat_map(|table| table.warnings)),
+        match self.find_dead_letters().await {
+            Ok(Some(table)) => warnings.extend(table.warnings.iter().cloned()),
+            Ok(None) => {}
             Err(error) => errors.push(error),
         }
         if !errors.is_empty() {

@@ -75,7 +75,7 @@ impl DeadLetterTable {
     }
 
     /// `None` if no host has created it yet. It fails if the table cannot take letters, and changes nothing.
-    pub async fn find(host: &Host) -> Result<Option<Self>, StreamError> {
+    pub(crate) async fn find(host: &Host) -> Result<Option<Self>, StreamError> {
         let table = match host
             .services
             .sink
@@ -103,14 +103,19 @@ impl DeadLetterTable {
                 }
                 other => other?,
             };
-            let bound = Self::bind(host, &table).await?;
-            // Without a TTL in the config, whatever the table has is left alone.
-            if let Some(ttl) = host.config.dead_letter_ttl {
-                sink.set_dead_letter_ttl(&table.name, ttl).await?;
-            }
-            Ok(bound)
+            Self::bind(host, &table).await
         };
         open.await.map_err(in_dead_letter_table)
+    }
+
+    /// Without a TTL in the config, whatever the table has is left alone.
+    pub(crate) async fn set_ttl(&self, host: &Host) -> Result<(), StreamError> {
+        let Some(ttl) = host.config.dead_letter_ttl else {
+            return Ok(());
+        };
+        let table = &self.target.binding.table;
+        let result = host.services.sink.set_dead_letter_ttl(table, ttl).await;
+        result.map_err(|error| in_dead_letter_table(error.into()))
     }
 
     async fn bind(host: &Host, table: &Table) -> Result<Self, StreamError> {
