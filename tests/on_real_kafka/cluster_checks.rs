@@ -1,6 +1,6 @@
 //! Clusters on which rows would be lost or repeated, and which `check` must therefore refuse.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use xtask::cluster::Cluster;
 use xtask::http::Server;
@@ -199,6 +199,24 @@ fn no_profile_hides_a_failed_shard() {
     cluster.rig.assert_numbers("v", 100);
 }
 
+/// It leads to the first server. The second is frozen for just the queries that read this table on every server.
+fn proxy_that_stops_a_shard(servers: Cluster, system_table: &'static str) -> Server {
+    let upstream = servers.servers[0].sql().url;
+    let servers = Mutex::new(servers);
+    Server::start(move |request| {
+        let sql = String::from_utf8_lossy(&request.body);
+        if !sql.contains("clusterAllReplicas") || !sql.contains(system_table) {
+            return pass(&request, &upstream);
+        }
+        let shard = &mut servers.lock().unwrap().servers[1];
+        shard.process.signal(libc::SIGSTOP);
+        let reply = pass(&request, &upstream);
+        shard.process.signal(libc::SIGCONT);
+        reply
+    })
+    .unwrap()
+}
+
 #[test]
 fn a_shard_that_goes_away_during_the_check_does_not_pass_it() {
     let servers = Cluster::start(2, 1).unwrap();
@@ -214,20 +232,23 @@ fn a_shard_that_goes_away_during_the_check_does_not_pass_it() {
     cluster.use_servers(&[0]);
     cluster.assert_check_refuses(&["a retry can land in another partition"]);
 
-    let servers = Arc::new(Mutex::new(servers));
-    let proxy = Server::start({
-        let servers = servers.clone();
-        let upstream = cluster.rig.url.clone();
-        move |request| {
-            let sql = String::from_utf8_lossy(&request.body);
-            if sql.contains("clusterAllReplicas") && sql.contains("system.columns") {
-                let shard = &mut servers.lock().unwrap().servers[1];
-                shard.process.terminate().unwrap();
-            }
-            pass(&request, &upstream)
-        }
-    })
-    .unwrap();
+    let proxy = proxy_that_stops_a_shard(servers, "system.columns");
+    cluster.rig.url = proxy.url();
+    cluster.assert_check_refuses(&["stopped answering while it was checked"]);
+}
+
+#[test]
+fn a_shard_that_is_away_while_profiles_are_read_does_not_pass_the_check() {
+    let servers = Cluster::start(2, 1).unwrap();
+    let mut cluster = ClusterRig::on(&servers);
+    cluster.create("local", REPLICATED);
+    cluster.create_distributed("v", "local");
+    servers.servers[1]
+        .set_profile("<materialized_views_ignore_errors>1</materialized_views_ignore_errors>")
+        .unwrap();
+    cluster.use_servers(&[0]);
+
+    let proxy = proxy_that_stops_a_shard(servers, "system.settings");
     cluster.rig.url = proxy.url();
     cluster.assert_check_refuses(&["stopped answering while it was checked"]);
 }

@@ -6,9 +6,10 @@ use std::collections::btree_map::Entry;
 use super::catalog::{
     Members, Place, TableFacts, Values, read_columns, read_tables, read_values_by_member,
 };
+use super::stopped_answering;
 use crate::checked::Outlines;
 use crate::sql::{engine_setting, version_numbers};
-use crate::{Endpoint, Error, ErrorKind, TableColumn, TableName};
+use crate::{Endpoint, Error, TableColumn, TableName};
 
 /// One server, as reached from a URL.
 #[derive(Clone)]
@@ -28,13 +29,10 @@ pub(super) struct Catalog<'a> {
 }
 
 impl Site {
-    /// A server that has gone away since the check's first question is missing from the later answers. That must
-    /// not pass for a table without columns or settings.
     fn own_answer<'a, T>(&self, answers: &'a Members<T>) -> Result<&'a T, Error> {
-        answers.get(&self.member).ok_or_else(|| {
-            let text = format!("{} stopped answering while it was checked", self.name);
-            Error::new(ErrorKind::Unreachable, text)
-        })
+        answers
+            .get(&self.member)
+            .ok_or_else(|| stopped_answering(&self.name))
     }
 }
 

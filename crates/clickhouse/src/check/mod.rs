@@ -22,7 +22,7 @@ use reach::Reach;
 use walk::{Arrival, Walk};
 
 use crate::checked::Sighting;
-use crate::{CheckedTarget, Endpoint, Error, Flaws, Server, TableName};
+use crate::{CheckedTarget, Endpoint, Error, ErrorKind, Flaws, Server, TableName};
 
 /// How long one of several URLs may take to show that it is there.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -87,6 +87,13 @@ struct Walked {
     /// `None` if the server lacks the table.
     reach: Option<Reach>,
     sighting: Sighting,
+}
+
+/// A server that has gone away since the check's first question is missing from the later answers. That must not
+/// pass for a server on which nothing is wrong.
+fn stopped_answering(server: &str) -> Error {
+    let text = format!("{server} stopped answering while it was checked");
+    Error::new(ErrorKind::Unreachable, text)
 }
 
 impl Window {

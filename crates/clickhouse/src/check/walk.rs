@@ -359,9 +359,11 @@ impl Walk<'_> {
             return Ok(Reach::unseen());
         }
         if !cluster.is_only_this_server() {
-            for finding in check_shard_profiles(self.catalog.endpoint, &cluster).await? {
-                self.report.add(finding);
-            }
+            let place = Place::Cluster(cluster.name.clone());
+            let answers = self.catalog.table_on_all(&place, &arrival.table).await?;
+            let members = answers.keys().copied().collect();
+            let findings = check_shard_profiles(self.catalog.endpoint, &cluster, &members).await?;
+            self.report.add_all(findings);
         }
         let mut reach = Reach::default();
         for (number, shard) in &cluster.shards {
