@@ -53,6 +53,7 @@ impl Usage {
 
 #[derive(Default)]
 struct Pool {
+    capacity: usize,
     used: Usage,
     peak: usize,
     /// What accounts that hold no rows are waiting for. The others leave it free.
@@ -62,8 +63,17 @@ struct Pool {
     wakers: Vec<Waker>,
 }
 
+impl Pool {
+    fn free(&self) -> usize {
+        self.capacity.saturating_sub(self.used.total())
+    }
+
+    fn free_for_messages(&self) -> usize {
+        (self.capacity / MESSAGES_DIVISOR).saturating_sub(self.used.messages)
+    }
+}
+
 pub struct Budget {
-    capacity: usize,
     pool: Mutex<Pool>,
     freed: Notify,
 }
@@ -79,11 +89,21 @@ fn share(free: usize, capacity: usize) -> usize {
 
 impl Budget {
     pub fn new(capacity: usize) -> Arc<Self> {
-        Arc::new(Self {
+        let pool = Pool {
             capacity,
-            pool: Mutex::default(),
+            ..Pool::default()
+        };
+        Arc::new(Self {
+            pool: Mutex::new(pool),
             freed: Notify::new(),
         })
+    }
+
+    /// What is reserved already stays so, also if it is now too much.
+    pub fn set_capacity(&self, capacity: usize) {
+        let mut pool = lock(&self.pool);
+        pool.capacity = capacity;
+        self.wake_all(pool);
     }
 
     /// `stream_total` follows the sum of the accounts that were opened with it.
@@ -111,15 +131,7 @@ impl Budget {
 
     /// What to reserve for a slice, at most. It shrinks with the free memory, so that many readers can all go on.
     pub fn usual_slice_bytes(&self) -> usize {
-        (self.free(&lock(&self.pool)) / 8).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
-    }
-
-    fn free(&self, pool: &Pool) -> usize {
-        self.capacity.saturating_sub(pool.used.total())
-    }
-
-    fn free_for_messages(&self, pool: &Pool) -> usize {
-        (self.capacity / MESSAGES_DIVISOR).saturating_sub(pool.used.messages)
+        (lock(&self.pool).free() / 8).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
     }
 
     fn wake_all(&self, mut pool: MutexGuard<'_, Pool>) {
@@ -169,15 +181,14 @@ impl Account {
 
     /// Reserves room to copy some fetched messages into. If there is none, `waker` is called when there may be.
     pub fn try_reserve_messages(&self, waker: &Waker) -> Option<Reservation> {
-        let budget = &self.0.budget;
-        let mut pool = lock(&budget.pool);
+        let mut pool = lock(&self.0.budget.pool);
         if !self.may_take_messages(&pool) {
             if !pool.wakers.iter().any(|known| Arc::ptr_eq(known, waker)) {
                 pool.wakers.push(waker.clone());
             }
             return None;
         }
-        let free = budget.free_for_messages(&pool).min(budget.free(&pool));
+        let free = pool.free_for_messages().min(pool.free());
         let bytes = (free / 32).clamp(MIN_MESSAGES_GRANT, Batch::MAX_BYTES);
         Some(self.take(&mut pool, Purpose::Messages, bytes))
     }
@@ -229,33 +240,31 @@ impl Account {
     }
 
     fn may_take_messages(&self, pool: &Pool) -> bool {
-        let budget = &self.0.budget;
         let state = lock(&self.0.state);
-        let free = budget.free_for_messages(pool);
+        let free = pool.free_for_messages();
         if state.used.messages == 0 {
             return free > 0;
         }
-        let most_messages = share(free, budget.capacity / MESSAGES_DIVISOR);
+        let most_messages = share(free, pool.capacity / MESSAGES_DIVISOR);
         if state.used.messages > most_messages.min(MAX_MESSAGES_IN_ACCOUNT) {
             return false;
         }
         state.overdraft == Overdraft::Taken
-            || state.used.total() <= share(budget.free(pool), budget.capacity)
+            || state.used.total() <= share(pool.free(), pool.capacity)
     }
 
     fn may_take_rows(&self, pool: &mut Pool, bytes: usize) -> bool {
-        let budget = &self.0.budget;
         let mut state = lock(&self.0.state);
-        let free = budget.free(pool);
+        let free = pool.free();
         if state.used.rows == 0 {
             // With no rows anywhere, nothing will ever be freed to wait for.
             return bytes <= free || pool.used.rows == 0;
         }
         let free_after = free.saturating_sub(bytes + pool.claimed);
-        if state.used.rows + bytes <= share(free_after, budget.capacity) {
+        if state.used.rows + bytes <= share(free_after, pool.capacity) {
             return true;
         }
-        let last_overdraft_is_repaid = pool.used.rows <= budget.capacity + budget.capacity / 4;
+        let last_overdraft_is_repaid = pool.used.rows <= pool.capacity + pool.capacity / 4;
         if state.overdraft == Overdraft::Allowed
             && !pool.overdraft_is_taken
             && last_overdraft_is_repaid
@@ -403,6 +412,19 @@ mod tests {
         assert_eq!(budget.used(), 200 * MIB);
         drop(held);
         assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn a_pool_that_shrinks_gives_no_more_and_one_that_grows_ends_a_wait() {
+        let budget = Budget::new(320 * MIB);
+        let account = budget.open_account(Arc::default());
+        let _held = account.try_reserve_rows(150 * MIB).unwrap();
+        budget.set_capacity(100 * MIB);
+        let mut waiting = Box::pin(account.reserve_rows(MIB));
+        assert!((&mut waiting).now_or_never().is_none());
+
+        budget.set_capacity(320 * MIB);
+        assert!(waiting.now_or_never().is_some());
     }
 
     #[test]

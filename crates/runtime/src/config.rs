@@ -12,7 +12,6 @@ use weirhouse_transform::ViewConfig;
 
 /// What one message may take, however small `host.memory` is.
 const MIN_MESSAGE_LIMIT: usize = 32 << 20;
-const MIN_FETCH_ALLOWANCE: usize = 32 << 20;
 
 #[derive(Clone, PartialEq)]
 pub struct HostConfig {
@@ -37,11 +36,6 @@ impl HostConfig {
     /// The most memory for one message, or for the rows that one view makes of it.
     pub fn message_limit(&self) -> usize {
         (self.memory / 3).max(MIN_MESSAGE_LIMIT)
-    }
-
-    /// What librdkafka may fetch ahead, besides the budget.
-    pub fn fetch_allowance(&self) -> usize {
-        (self.memory / 2).max(MIN_FETCH_ALLOWANCE)
     }
 
     /// Threads for inserts, and as many for fetching. Neither does much for each message.

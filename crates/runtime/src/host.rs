@@ -9,6 +9,7 @@ use weirhouse_sandbox::{PluginError, Sandbox};
 use crate::budget::Budget;
 use crate::fetcher::{Fetcher, KafkaFetcher};
 use crate::group::{Cluster, Kafka, LibrdKafka};
+use crate::memory_plan::MemoryPlan;
 use crate::prepare::{RecipeStore, TableHistory};
 use crate::scheduler::{WorkerPool, Workers};
 use crate::sink::{ClickHouseSink, DeadLetterTable, Sink};
@@ -109,6 +110,13 @@ impl Host {
 
     pub fn clock(&self) -> Clock {
         self.services.clock
+    }
+
+    /// Each stream takes some memory of its own, which leaves less for messages.
+    pub(crate) fn set_stream_count(&self, streams: usize) {
+        let plan = MemoryPlan::new(self.config.memory, streams);
+        self.budget.set_capacity(plan.pool);
+        self.services.fetcher.set_allowance(plan.fetch_allowance);
     }
 
     pub(crate) async fn call_blocking<T: Send + 'static>(

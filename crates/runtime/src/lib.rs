@@ -24,6 +24,7 @@ pub mod fetcher;
 pub mod group;
 mod host;
 mod log_check;
+mod memory_plan;
 pub mod prepare;
 mod reader;
 mod replay;

@@ -93,6 +93,8 @@ pub struct FetchHealth {
 pub trait Fetcher: Send + Sync {
     /// Never waits. A feed's commands are carried out in order.
     fn send(&self, feed: FeedId, command: FeedCommand);
+    /// Limits what is fetched ahead for all feeds together, outside their accounts.
+    fn set_allowance(&self, bytes: usize);
     fn health(&self) -> FetchHealth;
 }
 

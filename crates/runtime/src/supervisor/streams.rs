@@ -75,6 +75,7 @@ impl Streams {
 
     /// Reloads the streams that stay, stops those that go, and starts the others.
     pub fn apply(&mut self, plans: Vec<Plan>) {
+        self.host.set_stream_count(plans.len());
         let before = std::mem::take(&mut self.wanted).into_iter();
         let mut telemetry: BTreeMap<_, _> = before
             .map(|stream| (stream.plan.config().name.clone(), stream.telemetry))

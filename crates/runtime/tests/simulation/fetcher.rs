@@ -105,6 +105,9 @@ impl Fetcher for ModelFetcher {
         }
     }
 
+    /// The model fetches nothing ahead.
+    fn set_allowance(&self, _bytes: usize) {}
+
     fn health(&self) -> FetchHealth {
         FetchHealth::default()
     }

@@ -50,6 +50,13 @@ impl Fetcher for KafkaFetcher {
         let _ = shard.messages.send(Message::Command(feed, command));
     }
 
+    fn set_allowance(&self, bytes: usize) {
+        let for_each_shard = bytes / self.shards.len();
+        for shard in &self.shards {
+            let _ = shard.messages.send(Message::Allowance(for_each_shard));
+        }
+    }
+
     fn health(&self) -> FetchHealth {
         let mut connections = Vec::new();
         let mut errors = Vec::new();

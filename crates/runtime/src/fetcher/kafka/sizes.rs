@@ -44,6 +44,10 @@ impl FetchSizes {
         self.allowance
     }
 
+    pub fn set_allowance(&mut self, allowance: usize) {
+        self.allowance = allowance;
+    }
+
     /// A topic that is new begins unmeasured.
     pub fn topic(&mut self, now: Time, topic: TopicName) -> &mut TopicCompression {
         self.topics

@@ -17,6 +17,7 @@ use super::placement::{
 use super::probe::{self, Sample};
 use super::sizes::FetchSizes;
 use crate::fetcher::{FeedCommand, FeedId, FetchHealth};
+use crate::memory_plan::MemoryPlan;
 use crate::telemetry::Notice;
 use crate::{Clock, HostConfig};
 
@@ -33,6 +34,8 @@ pub(super) enum Message {
         topic: TopicName,
         expansion: Option<f64>,
     },
+    /// This thread's part of what may be fetched ahead, in bytes.
+    Allowance(usize),
     Quit,
 }
 
@@ -61,6 +64,7 @@ impl FetchThread {
         let report =
             move |topic, expansion| _ = for_probe.send(Message::Measured { topic, expansion });
         let for_waker = sender.clone();
+        let memory_plan = MemoryPlan::new(config.memory, 1);
         let mut thread = Self {
             clock,
             message_limit: config.message_limit(),
@@ -68,7 +72,7 @@ impl FetchThread {
             waker: Arc::new(move || _ = for_waker.send(Message::Wake)),
             feeds: Feeds::new(),
             clients: Clients::new(config.kafka.clone(), config.message_limit()),
-            sizes: FetchSizes::new(config.fetch_allowance() / config.io_threads()),
+            sizes: FetchSizes::new(memory_plan.fetch_allowance / config.io_threads()),
             samples: probe::spawn(config.kafka.clone(), report)?,
             health,
             place_at: Time::ZERO,
@@ -96,6 +100,10 @@ impl FetchThread {
                     Message::Command(feed, command) => self.carry_out(feed, command),
                     Message::Measured { topic, expansion } => {
                         self.record_measurement(topic, expansion)
+                    }
+                    Message::Allowance(bytes) => {
+                        self.sizes.set_allowance(bytes);
+                        self.follow_sizes(self.clock.now());
                     }
                     Message::Wake => {}
                     Message::Quit => return,
