@@ -102,7 +102,12 @@ impl Shared {
 fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result<()> {
     // Each batch is a request to three brokers, so small ones would take a third of the machine.
     let linger = if plan.cluster { "500" } else { "20" };
-    let producer = kafka.producer(&[("reconnect.backoff.max.ms", "500"), ("linger.ms", linger)])?;
+    let producer = kafka.producer(&[
+        ("reconnect.backoff.max.ms", "500"),
+        ("linger.ms", linger),
+        // A broker on ZooKeeper knows no topic for a moment after it starts.
+        ("topic.metadata.propagation.max.ms", "3600000"),
+    ])?;
     for (at, click) in clicks(plan.seed).take(plan.messages).enumerate() {
         // Within each round the traffic is spread out, and it never quite stops.
         if at % 20 == 0 {

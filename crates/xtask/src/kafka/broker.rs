@@ -91,7 +91,7 @@ fn new_cluster(ports: &[u16]) -> Result<(String, Option<ZooKeeper>)> {
     if !has_kraft()? {
         let zookeeper = ZooKeeper::start()?;
         let membership = format!(
-            "zookeeper.connect=127.0.0.1:{}\nzookeeper.session.timeout.ms=6000\n",
+            "zookeeper.connect=127.0.0.1:{}\nzookeeper.session.timeout.ms=6000\nzookeeper.connection.timeout.ms=60000\n",
             zookeeper.port
         );
         return Ok((membership, Some(zookeeper)));
