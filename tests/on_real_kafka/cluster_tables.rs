@@ -15,8 +15,8 @@ fn letter_count(rig: &Rig) -> u64 {
         .sum()
 }
 
-/// Loads 100 numbers, of which 20 are dead letters at first, and replays those through another server.
-fn load_and_replay(cluster: &mut ClusterRig) {
+/// Loads 100 numbers, of which 20 are dead letters. It ends on another server, with a config that can read those.
+fn load_with_letters(cluster: &mut ClusterRig) {
     cluster.rig.extend_config("[dead_letters]\nttl = '30d'");
     assert_has(
         &cluster.rig.run("ddl --apply", true),
@@ -41,6 +41,9 @@ fn load_and_replay(cluster: &mut ClusterRig) {
     cluster
         .rig
         .edit_config("columns = ", "column.n.path = 'other'\ncolumns = ");
+}
+
+fn replay_letters(cluster: &ClusterRig) {
     assert_has(
         &cluster.rig.run("dead-letters replay", true),
         &["20 rows stored"],
@@ -61,12 +64,12 @@ fn with_a_cluster_the_tables_are_replicated_and_distributed() {
     assert_has(&cluster.rig.run("ddl", false), &["no cluster \"nowhere\""]);
     cluster.rig.edit_config("nowhere", "main");
     cluster.use_servers(&[0, 2]);
-    load_and_replay(&mut cluster);
+    load_with_letters(&mut cluster);
+    replay_letters(&cluster);
 }
 
-#[test]
-fn a_replicated_database_needs_no_cluster_in_the_config() {
-    let mut cluster = ClusterRig::shared();
+fn in_a_replicated_database() -> ClusterRig {
+    let cluster = ClusterRig::shared();
     let name = &cluster.rig.name;
     for server in &cluster.servers {
         let in_default = xtask::clickhouse::Sql::new(&server.url);
@@ -85,7 +88,37 @@ fn a_replicated_database_needs_no_cluster_in_the_config() {
             .iter()
             .all(|server| server.count(&members).unwrap() == 4)
     });
-    load_and_replay(&mut cluster);
+    cluster
+}
+
+#[test]
+fn a_replicated_database_needs_no_cluster_in_the_config() {
+    let mut cluster = in_a_replicated_database();
+    load_with_letters(&mut cluster);
+    replay_letters(&cluster);
+}
+
+#[test]
+fn a_replay_settles_no_letter_while_another_shard_is_behind_with_its_mutations() {
+    let mut cluster = in_a_replicated_database();
+    load_with_letters(&mut cluster);
+    for server in [0, 1] {
+        cluster.run_on(server, "SYSTEM STOP MERGES weirhouse_dead_letters_local");
+    }
+    cluster.set("insert_timeout = '5s'");
+    let replay = cluster.rig.command("dead-letters replay").output().unwrap();
+    // Before any assertion, since the database cannot be dropped until then.
+    for server in [0, 1] {
+        cluster.run_on(server, "SYSTEM START MERGES weirhouse_dead_letters_local");
+    }
+    assert_has(
+        &String::from_utf8_lossy(&replay.stderr),
+        &["has not finished a mutation"],
+    );
+    assert_eq!(letter_count(&cluster.rig), 20);
+
+    cluster.rig.edit_config("'5s'", "'2m'");
+    replay_letters(&cluster);
 }
 
 #[test]

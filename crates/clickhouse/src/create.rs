@@ -150,6 +150,8 @@ impl Server {
         let Some(distributed) = DistributedEngine::parse(&facts.engine_full, &table.database)
         else {
             return Ok(Storage {
+                table: table.clone(),
+                cluster: None,
                 alter: format!("ALTER TABLE {table}"),
                 engine_full: facts.engine_full,
             });
@@ -165,6 +167,8 @@ impl Server {
             .ask(|endpoint| read_table(endpoint, &distributed.table))
             .await?;
         Ok(Storage {
+            table: distributed.table,
+            cluster: Some(distributed.cluster),
             alter,
             engine_full: behind.engine_full,
         })
@@ -172,6 +176,9 @@ impl Server {
 }
 
 pub struct Storage {
+    pub table: TableName,
+    /// That of the Distributed table in front of it.
+    pub cluster: Option<String>,
     /// The start of a statement that changes it on every shard.
     pub alter: String,
     pub engine_full: String,

@@ -110,6 +110,15 @@ impl Error {
         )
     }
 
+    /// Keeps the request from going on to another server, unless this one surely did not run it.
+    pub(crate) fn final_if_it_may_have_run(mut self) -> Self {
+        let was_refused = self.unsent || self.code == Some(TABLE_IS_READ_ONLY);
+        if !was_refused {
+            self.is_of_one_server = false;
+        }
+        self
+    }
+
     pub(crate) fn timed_out(server: &str) -> Self {
         Self::of_connection(server, &clickhouse::error::Error::TimedOut)
     }

@@ -190,30 +190,27 @@ impl Server {
             ("distributed_ddl_output_mode", "null_status_on_timeout"),
             ("distributed_ddl_task_timeout", "10"),
         ];
-        self.execute(sql, &settings, QUERY_TIMEOUT).await
+        self.leave_silent_servers().await?;
+        self.fail_over(QUERY_TIMEOUT, |index| {
+            self.endpoints[index].execute(sql, &settings, QUERY_TIMEOUT)
+        })
+        .await
     }
 
-    /// Runs an ALTER that rewrites rows and may be repeated. It waits for every replica, and for earlier mutations.
-    pub async fn mutate(&self, sql: &str) -> Result<(), Error> {
-        let settings = [
-            ("mutations_sync", "2"),
-            ("distributed_ddl_output_mode", "none"),
-        ];
-        self.execute(sql, &settings, self.settings.insert_timeout)
-            .await
-    }
-
-    async fn execute(
+    /// Runs a statement that must not run twice. It goes to another server only if the last has surely not taken it.
+    pub(crate) async fn execute_once(
         &self,
         sql: &str,
         settings: &[(&str, &str)],
-        timeout: Duration,
     ) -> Result<(), Error> {
         self.leave_silent_servers().await?;
-        self.fail_over(timeout, |index| {
-            self.endpoints[index].execute(sql, settings, timeout)
-        })
-        .await
+        let timeout = self.settings.insert_timeout;
+        let attempt = async |index: usize| {
+            let result = self.endpoints[index].execute(sql, settings, timeout).await;
+            result.map_err(Error::final_if_it_may_have_run)
+        };
+        // Each attempt ends before the patience does.
+        self.fail_over(2 * timeout, attempt).await
     }
 
     /// For before a request that may rightly take long, and so cannot tell a server that hangs.

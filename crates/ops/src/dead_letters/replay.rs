@@ -230,10 +230,8 @@ impl StreamReplay<'_> {
     }
 
     fn mark(&self, condition: &str, claim_json: &str) -> Result<(), StreamError> {
-        self.store.mutate(&format!(
-            "UPDATE replaying = {} WHERE {condition}",
-            quote_text(claim_json)
-        ))
+        let action = format!("UPDATE replaying = {}", quote_text(claim_json));
+        self.store.mutate(&action, condition)
     }
 
     /// `json` is the claim as its letters have it.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clickhouse::{RowOwned, RowRead};
+use weirhouse_clickhouse::Mutation;
 use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::{Range, ViewName};
 use weirhouse_runtime::StreamError;
@@ -92,14 +93,15 @@ impl<'a> LetterStore<'a> {
     }
 
     /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all before it.
-    pub(super) fn mutate(&self, command: &str) -> Result<(), StreamError> {
-        let server = &self.connections.server;
-        let storage = self
-            .connections
-            .wait(server.storage_of(&self.table.target.binding.table))?;
-        Ok(self
-            .connections
-            .wait(server.mutate(&format!("{} {command}", storage.alter)))?)
+    pub(super) fn mutate(&self, action: &str, condition: &str) -> Result<(), StreamError> {
+        let mutation = Mutation {
+            id: (self.connections.host.services.random)(),
+            action,
+            condition,
+        };
+        let table = &self.table.target.binding.table;
+        let mutating = self.connections.server.mutate(table, &mutation);
+        Ok(self.connections.wait(mutating)?)
     }
 
     /// These views no longer miss the letters that `condition` selects.
@@ -108,14 +110,13 @@ impl<'a> LetterStore<'a> {
             "arrayFilter(name -> NOT has({}, name), missed_by)",
             sql_array(views)
         );
-        self.mutate(&format!(
-            "UPDATE missed_by = {other_views}, replaying = '' WHERE {condition}"
-        ))?;
+        let action = format!("UPDATE missed_by = {other_views}, replaying = ''");
+        self.mutate(&action, condition)?;
         self.delete_settled()
     }
 
     /// Deletes the letters that no view misses.
     pub(super) fn delete_settled(&self) -> Result<(), StreamError> {
-        self.mutate("DELETE WHERE empty(missed_by)")
+        self.mutate("DELETE", "empty(missed_by)")
     }
 }
