@@ -121,6 +121,26 @@ impl TableFacts {
     }
 }
 
+impl Place {
+    /// Has each server of a cluster give `blank_row` too, which shows that it has answered even if it has no others.
+    ///
+    /// A URL's reply shows that by itself, and a UNION would make the query half as costly again.
+    fn with_roll_call(&self, select: &str, blank_row: &str) -> String {
+        match self {
+            Self::Url => select.to_owned(),
+            Self::Cluster(_) => format!("{select} UNION ALL SELECT {blank_row}"),
+        }
+    }
+
+    /// The servers that have answered if a query has succeeded at all.
+    fn certain_members<T: Default>(&self) -> Members<T> {
+        match self {
+            Self::Url => Members::from([(0, T::default())]),
+            Self::Cluster(_) => Members::new(),
+        }
+    }
+}
+
 /// Runs `select` on each server of the place, and puts the server's number before its columns.
 async fn ask<T: RowOwned + RowRead>(
     endpoint: &Endpoint,
@@ -144,16 +164,16 @@ pub(crate) async fn read_tables(
     place: &Place,
     names: &BTreeSet<TableName>,
 ) -> Result<Members<BTreeMap<TableName, TableFacts>>, Error> {
-    // The row without a name shows that a server has answered, even if it has none of them.
     let select = format!(
         "SELECT database, name, engine, engine_full, create_table_query, as_select, toString(uuid) AS uuid_text, \
          toBool(ifNull(total_rows, 1) > 0) AS has_rows, dependencies_database, dependencies_table \
-         FROM system.tables WHERE database IN ({}) AND name IN ({}) \
-         UNION ALL SELECT '', '', '', '', '', '', '', false, emptyArrayString(), emptyArrayString()",
+         FROM system.tables WHERE database IN ({}) AND name IN ({})",
         text_list(names.iter().map(|name| &name.database)),
         text_list(names.iter().map(|name| &name.table)),
     );
-    let mut members = Members::<BTreeMap<_, _>>::new();
+    let blank_row = "'', '', '', '', '', '', '', false, emptyArrayString(), emptyArrayString()";
+    let select = place.with_roll_call(&select, blank_row);
+    let mut members = place.certain_members::<BTreeMap<_, _>>();
     for row in ask::<TableRow>(endpoint, place, &select, &Pinned::new()).await? {
         let tables = members.entry(row.member).or_default();
         if row.name.is_empty() {
@@ -197,14 +217,15 @@ pub(crate) async fn read_columns(
     place: &Place,
     table: &TableName,
 ) -> Result<Members<Vec<TableColumn>>, Error> {
-    // Positions count from 1, and the row with 0 shows that a server has answered.
     let select = format!(
-        "SELECT {COLUMN_FIELDS} FROM system.columns WHERE {} UNION ALL SELECT 0, '', '', '', '', 0",
+        "SELECT {COLUMN_FIELDS} FROM system.columns WHERE {}",
         table.condition("table")
     );
+    // Real positions count from 1.
+    let select = place.with_roll_call(&select, "0, '', '', '', '', 0");
     let mut rows: Vec<ColumnRow> = ask(endpoint, place, &select, &Pinned::new()).await?;
     rows.sort_by_key(|row| row.position);
-    let mut members = Members::<Vec<_>>::new();
+    let mut members = place.certain_members::<Vec<_>>();
     for row in rows {
         let columns = members.entry(row.member).or_default();
         if row.position > 0 {
@@ -230,8 +251,8 @@ pub(crate) async fn read_values_by_member(
     place: &Place,
     select: &str,
 ) -> Result<Members<Values>, Error> {
-    let select = format!("{select} UNION ALL SELECT '', ''");
-    let mut members = Members::<Values>::new();
+    let select = place.with_roll_call(select, "'', ''");
+    let mut members = place.certain_members::<Values>();
     for row in read_values(endpoint, place, &select, &Pinned::new()).await? {
         let values = members.entry(row.member).or_default();
         if !row.name.is_empty() {
