@@ -105,8 +105,8 @@ fn produce(kafka: &crate::kafka::Brokers, plan: Plan, shared: &Shared) -> Result
     let producer = kafka.producer(&[
         ("reconnect.backoff.max.ms", "500"),
         ("linger.ms", linger),
-        // A broker on ZooKeeper knows no topic for a moment after it starts.
-        ("topic.metadata.propagation.max.ms", "3600000"),
+        // A broker on ZooKeeper knows no topic for a moment after it starts. Over 35 minutes overflows in librdkafka.
+        ("topic.metadata.propagation.max.ms", "1800000"),
     ])?;
     for (at, click) in clicks(plan.seed).take(plan.messages).enumerate() {
         // Within each round the traffic is spread out, and it never quite stops.
