@@ -14,7 +14,7 @@ use crate::tools;
 use crate::versions::KafkaVersion;
 use crate::zookeeper::ZooKeeper;
 
-/// Small and quick. A later line overrides an earlier one.
+/// Small and quick. Retention is a century, since tests send old timestamps. A later line overrides an earlier one.
 const PROPERTIES: &str = "auto.create.topics.enable=false
 offsets.topic.replication.factor=1
 offsets.topic.num.partitions=1
@@ -28,6 +28,7 @@ group.consumer.session.timeout.ms=3000
 group.consumer.min.heartbeat.interval.ms=300
 group.consumer.heartbeat.interval.ms=300
 message.max.bytes=33554432
+log.retention.hours=876000
 log.cleaner.backoff.ms=500
 log.cleaner.dedupe.buffer.size=8388608
 log.index.size.max.bytes=1048576
