@@ -11,6 +11,9 @@ use crate::ffi::{Client, Event, Queue, Resource};
 use crate::{Error, GroupMember, Settings, Topic};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
+/// How often, and how far apart, a group is asked again while it moves to another broker.
+const COORDINATOR_RETRIES: usize = 20;
+const COORDINATOR_PAUSE: Duration = Duration::from_millis(250);
 /// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
 const COMMIT_PARTITIONS: usize = 128;
 /// Partitions in one request for offsets. librdkafka's time on a list grows with the square of its length.
@@ -231,9 +234,18 @@ impl Cluster {
         if partitions.is_empty() {
             return Ok(BTreeMap::new());
         }
-        self.client
-            .committed(partitions, TIMEOUT)
-            .map_err(|error| self.explain(error))
+        // librdkafka looks for the new coordinator, but does not repeat the request.
+        let mut retries = 0;
+        loop {
+            match self.client.committed(partitions, TIMEOUT) {
+                Ok(committed) => return Ok(committed),
+                Err(error) if error.is_moving_group() && retries < COORDINATOR_RETRIES => {
+                    retries += 1;
+                    std::thread::sleep(COORDINATOR_PAUSE);
+                }
+                Err(error) => return Err(self.explain(error)),
+            }
+        }
     }
 
     /// After an error, any of the commits may have landed.
@@ -248,5 +260,43 @@ impl Cluster {
             self.client.commit(chunk)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::mocking::MockCluster;
+    use rdkafka::types::RDKafkaApiKey;
+
+    use super::*;
+
+    /// Reads a group's offsets from a broker that first answers with these errors.
+    fn committed_after(errors: &[Code]) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        let broker = MockCluster::new(1).unwrap();
+        broker.create_topic("clicks", 1, 1).unwrap();
+        broker.request_errors(RDKafkaApiKey::OffsetFetch, errors);
+        let settings = Settings {
+            brokers: broker.bootstrap_servers(),
+            ..Settings::default()
+        };
+        let cluster = Cluster::connect(&settings, Some("group")).unwrap();
+        let partitions = Vec::from_iter(TopicName::new("clicks").partitions(1));
+        cluster.committed(&partitions)
+    }
+
+    #[test]
+    fn offsets_are_read_once_the_group_has_its_new_coordinator() {
+        let committed = committed_after(&[
+            Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
+            Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
+            Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS,
+        ]);
+        assert_eq!(committed.unwrap().len(), 1);
+    }
+
+    #[test]
+    fn a_refusal_to_show_the_offsets_is_not_asked_again() {
+        let refusal = Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        assert_eq!(committed_after(&[refusal]).unwrap_err().code, refusal);
     }
 }

@@ -120,6 +120,16 @@ impl Error {
         )
     }
 
+    /// Whether the group is between coordinators, as it is for a moment when a broker stops or starts.
+    pub(crate) fn is_moving_group(&self) -> bool {
+        matches!(
+            self.code,
+            Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR
+                | Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE
+                | Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS
+        )
+    }
+
     pub(crate) fn is_unanswered(&self) -> bool {
         matches!(
             self.code,
