@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, ensure};
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::client::{ClientContext, DefaultClientContext};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -22,6 +22,18 @@ pub struct Brokers {
 
 /// One replica, and three in a cluster of three.
 const BROKERS_DEFAULT: TopicReplication<'_> = TopicReplication::Fixed(-1);
+
+/// A broker that has just started answers so until it has loaded its groups.
+fn lacks_coordinator(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            RDKafkaErrorCode::NotCoordinator
+                | RDKafkaErrorCode::CoordinatorNotAvailable
+                | RDKafkaErrorCode::CoordinatorLoadInProgress
+        )
+    )
+}
 
 /// Remembers whether any message failed.
 #[derive(Default)]
@@ -210,7 +222,13 @@ impl Brokers {
             entry.set_offset(Offset::Offset(*offset))?;
             entry.set_metadata(metadata);
         }
-        Ok(consumer.commit(&list, rdkafka::consumer::CommitMode::Sync)?)
+        wait_for("the group's coordinator", || {
+            match consumer.commit(&list, CommitMode::Sync) {
+                Ok(()) => Ok(true),
+                Err(error) if lacks_coordinator(&error) => Ok(false),
+                Err(error) => Err(error.into()),
+            }
+        })
     }
 
     /// The group's offset and metadata for each partition. A missing offset is -1.
@@ -220,12 +238,17 @@ impl Brokers {
         topic: &str,
         partitions: i32,
     ) -> Result<Vec<(i64, String)>> {
-        let (consumer, mut list): (BaseConsumer, _) = (
-            self.config().set("group.id", group).create()?,
-            TopicPartitionList::new(),
-        );
+        let consumer: BaseConsumer = self.config().set("group.id", group).create()?;
+        let mut list = TopicPartitionList::new();
         list.add_partition_range(topic, 0, partitions - 1);
-        let list = consumer.committed_offsets(list, TIMEOUT)?;
+        wait_for("the group's coordinator", || {
+            match consumer.committed_offsets(list.clone(), TIMEOUT) {
+                Ok(committed) => list = committed,
+                Err(error) if lacks_coordinator(&error) => return Ok(false),
+                Err(error) => return Err(error.into()),
+            }
+            Ok(true)
+        })?;
         let offset = |offset| {
             if let Offset::Offset(offset) = offset {
                 offset
