@@ -107,6 +107,18 @@ mod tests {
         assert_eq!(outcome.result.unwrap_err().code, Some(469));
     }
 
+    #[tokio::test]
+    async fn a_statement_that_must_not_run_twice_goes_on_only_from_a_server_that_refused_it() {
+        let read_only = Error::of_exception("s0", 242, "");
+        let lost_zookeeper = Error::of_exception("s0", 999, "");
+        let no_reply = Error::timed_out("s0");
+        for (error, last_server) in [(read_only, 1), (lost_zookeeper, 0), (no_reply, 0)] {
+            let results = [Err(error.final_if_it_may_have_run()), Ok(())];
+            let outcome = on_any_server(0, 2, PATIENCE, async |index| results[index].clone()).await;
+            assert_eq!(outcome.server, last_server);
+        }
+    }
+
     #[tokio::test(start_paused = true)]
     async fn if_all_fail_the_error_names_each() {
         let error = outcome(0, &[(0, Some(60)), (0, Some(242))])

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 use weirhouse_types::quote_text;
 
+use crate::check::catalog::read_cluster;
 use crate::{Error, ErrorKind, Server, TableName};
 
 const POLL_EVERY: Duration = Duration::from_millis(200);
@@ -23,6 +24,17 @@ pub struct Mutation<'a> {
 struct ProgressRow {
     server: String,
     is_done: bool,
+}
+
+/// A server that gave no row counts as behind.
+fn who_is_behind(servers: &[ProgressRow], member_count: usize) -> Option<&str> {
+    if let Some(row) = servers.iter().find(|row| !row.is_done) {
+        return Some(&row.server);
+    }
+    if servers.is_empty() || servers.len() < member_count {
+        return Some("a replica that did not answer");
+    }
+    None
 }
 
 impl Server {
@@ -62,20 +74,43 @@ impl Server {
             quote_text(cluster),
             table.condition("table")
         );
+        let listed = self.ask(|endpoint| read_cluster(endpoint, cluster)).await?;
         let deadline = Instant::now() + self.settings().insert_timeout;
         loop {
             let servers: Vec<ProgressRow> = self.query_rows(&sql).await?;
-            let Some(behind) = servers.iter().find(|row| !row.is_done) else {
+            let Some(behind) = who_is_behind(&servers, listed.member_count()) else {
                 return Ok(());
             };
             if Instant::now() >= deadline {
                 let text = format!(
-                    "{} has not finished a mutation of {table}; see system.mutations there, and then run this again",
-                    behind.server
+                    "{behind} has not finished a mutation of {table}; see system.mutations there, and then run this again"
                 );
                 return Err(Error::new(ErrorKind::TryAgain, text));
             }
             tokio::time::sleep(POLL_EVERY).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn row(server: &str, is_done: bool) -> ProgressRow {
+        ProgressRow {
+            server: server.into(),
+            is_done,
+        }
+    }
+
+    #[test]
+    fn a_mutation_is_finished_only_if_every_server_says_so() {
+        assert_eq!(who_is_behind(&[row("a", true), row("b", true)], 2), None);
+        assert_eq!(
+            who_is_behind(&[row("a", true), row("b", false)], 2),
+            Some("b")
+        );
+        assert!(who_is_behind(&[row("a", true)], 2).is_some());
+        assert!(who_is_behind(&[], 0).is_some());
     }
 }

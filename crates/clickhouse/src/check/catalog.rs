@@ -97,6 +97,15 @@ struct ClusterRow {
     internal_replication: u8,
 }
 
+impl Cluster {
+    /// How many servers it has. One that serves several shards counts once.
+    pub fn member_count(&self) -> usize {
+        let replicas = self.shards.values().flat_map(|shard| &shard.replicas);
+        let members: BTreeSet<u32> = replicas.map(|replica| replica.member).collect();
+        members.len()
+    }
+}
+
 impl TableFacts {
     pub fn is_merge_tree(&self) -> bool {
         self.engine.ends_with("MergeTree")
