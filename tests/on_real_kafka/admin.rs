@@ -4,6 +4,7 @@ use std::process::Command;
 
 use serde_json::Value;
 use xtask::clicks::{self, clicks};
+use xtask::process::PATIENCE;
 
 use crate::rig::*;
 
@@ -11,6 +12,7 @@ pub fn get(address: &str, path: &str) -> (u16, String) {
     let request = ureq::get(format!("http://{address}{path}"))
         .config()
         .http_status_as_error(false)
+        .timeout_global(Some(PATIENCE))
         .proxy(None);
     let mut response = request.build().call().unwrap();
     (
