@@ -3,6 +3,9 @@
 //! The output has the members of the stream's `after` tuple. A delete takes them from `before`, and a
 //! tombstone from the stream's key columns of the same names.
 
+mod placeholder;
+
+use placeholder::Placeholder;
 use serde::Deserialize;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{
@@ -14,6 +17,8 @@ use weirhouse_sdk::raw::{
 struct Config {
     /// A column that grows with each change of a key. The default is `_offset`.
     version: Option<String>,
+    /// The connector's `unavailable.value.placeholder`. An empty one is never looked for.
+    placeholder: Option<String>,
 }
 
 const OP: usize = 0;
@@ -31,6 +36,39 @@ struct Member {
 struct Changes {
     members: Vec<Member>,
     computed: Vec<Field>,
+    /// The column, if the config names one.
+    version: Option<String>,
+    placeholder: Placeholder,
+}
+
+impl Changes {
+    /// Why a row would not do to the table what its event did to the source, if so.
+    fn fault(&self, given: &[Column], row: usize, is_deleted: bool) -> Option<String> {
+        let is_tombstone = given[TOMBSTONE].boolean(row);
+        if let Some(version) = &self.version {
+            // A tombstone has no value, so a column that comes from the value is zero.
+            let is_zero = given[VERSION].fixed::<8>(row) == [0; 8];
+            if is_tombstone && (is_zero || given[VERSION].is_null(row)) {
+                return Some(format!(
+                    "a tombstone has no {version:?}, so it cannot replace its key's row; remove `version`, \
+                     or set tombstones = false, since the delete event before it does the work"
+                ));
+            }
+        }
+        if is_deleted {
+            return None;
+        }
+        let is_unavailable = |member: &&Member| {
+            self.placeholder
+                .is_in(&self.computed[member.output..], &given[member.after..], row)
+        };
+        let member = self.members.iter().find(is_unavailable)?;
+        Some(format!(
+            "after.{} is Debezium's placeholder for a large value that did not change; \
+             set REPLICA IDENTITY FULL on the source table, or leave the member out",
+            self.computed[member.output].name
+        ))
+    }
 }
 
 /// Appends fields to a schema, and returns their place.
@@ -41,7 +79,10 @@ fn append(schema: &mut Vec<Field>, fields: &[Field]) -> usize {
 
 impl View for Changes {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config { version } = raw::config(config)?;
+        let Config {
+            version,
+            placeholder,
+        } = raw::config(config)?;
         let tuple = |name: &str| {
             let found = raw::find(source, name)
                 .ok()
@@ -93,7 +134,13 @@ impl View for Changes {
             computed: computed.clone(),
             copied: Vec::new(),
         }];
-        Ok((Self { members, computed }, Plan { reads, outputs }))
+        let view = Self {
+            members,
+            computed,
+            version: version.filter(|name| name != "_offset"),
+            placeholder: Placeholder::new(placeholder),
+        };
+        Ok((view, Plan { reads, outputs }))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
@@ -124,6 +171,13 @@ impl View for Changes {
                     continue;
                 }
             };
+            if let Some(reason) = self.fault(given, row, deleted) {
+                rejects.push(Reject {
+                    row: row as u32,
+                    reason,
+                });
+                continue;
+            }
             for member in &self.members {
                 // In a delete, `after` is null and so holds the defaults.
                 let (from, to) = (place(member).unwrap_or(member.after), member.output);
@@ -154,19 +208,23 @@ weirhouse_sdk::export!(Changes);
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_tombstone_deletes_the_row_of_its_key() {
-        let (id, tuple) = (Field::new("id", Kind::Uint(8)), |name| {
-            Field::new(name, Kind::Struct(1))
-        });
+    /// What comes of a tombstone with the key 7.
+    fn tombstone(config: &str, version: u64) -> Outcome {
+        let id = Field::new("id", Kind::Uint(8));
+        let tuple = |name| Field::new(name, Kind::Struct(1));
         let source = [tuple("before"), id.clone(), tuple("after"), id.clone(), id];
-        let (view, plan) = Changes::configure("{}", &source).unwrap();
+        let (view, plan) = Changes::configure(config, &source).unwrap();
         let mut columns = vec![Column::default(); plan.reads.len()];
         columns[OP].push_bytes(b"");
         columns[TOMBSTONE].push_boolean(true);
-        columns[VERSION].push_fixed(&9u64.to_le_bytes());
+        columns[VERSION].push_fixed(&version.to_le_bytes());
         columns.last_mut().unwrap().push_fixed(&[7]);
-        let outcome = view.transform(Batch { len: 1, columns }).unwrap();
+        view.transform(Batch { len: 1, columns }).unwrap()
+    }
+
+    #[test]
+    fn a_tombstone_deletes_the_row_of_its_key() {
+        let outcome = tombstone("{}", 9);
         let row: Vec<u8> = outcome.outputs[0]
             .computed
             .columns
@@ -174,5 +232,21 @@ mod tests {
             .map(|column| column.values[0])
             .collect();
         assert_eq!(row, [7, 9, 1]);
+    }
+
+    #[test]
+    fn a_tombstone_that_lacks_the_version_is_rejected() {
+        let outcome = tombstone(r#"{"version":"lsn"}"#, 0);
+        assert!(
+            outcome.rejects[0]
+                .reason
+                .contains("a tombstone has no \"lsn\"")
+        );
+        assert!(
+            tombstone(r#"{"version":"_timestamp_ms"}"#, 5)
+                .rejects
+                .is_empty()
+        );
+        assert!(tombstone("{}", 0).rejects.is_empty());
     }
 }
