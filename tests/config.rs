@@ -24,8 +24,11 @@ fn errors_give_the_line_and_the_cure_and_never_a_secret() {
             &[":3:9", "\"500ms\""],
         ),
         (
-            STREAM.replace("UInt8", "Variant(String, Int32)"),
-            &[":3:11", "column \"n\": the type Variant is not supported"],
+            STREAM.replace("UInt8", "AggregateFunction(sum, Int32)"),
+            &[
+                ":3:11",
+                "column \"n\": the type AggregateFunction is not supported",
+            ],
         ),
         (
             STREAM.replace("'s'", "'${NOT_SET}'"),

@@ -3,6 +3,8 @@
 use std::process::Command;
 use std::sync::Mutex;
 
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 use xtask::http::{Request, Server, response};
 
@@ -77,13 +79,7 @@ fn serialize(registry: &Server, format: &str, topic: &str) -> Vec<Vec<u8>> {
         .args(["-W", "ignore"])
         .arg(xtask::tools::root().join("tests/serializers.py"))
         .args([&format!("{}/api", registry.url()), format, topic]);
-    let bytes = |line: &str| {
-        (0..line.len())
-            .step_by(2)
-            .map(|at| u8::from_str_radix(&line[at..at + 2], 16).unwrap())
-            .collect()
-    };
-    output(&mut python, true).lines().map(bytes).collect()
+    output(&mut python, true).lines().map(from_hex).collect()
 }
 
 #[test]
@@ -152,6 +148,88 @@ fn confluent_protobuf_follows_message_indexes_and_references() {
     assert_eq!(
         rig.query("SELECT n, cents, toUnixTimestamp64Nano(at) FROM v ORDER BY n"),
         "1\t\\N\t0\n2\t-150\t0\n3\t\\N\t1710072000000000005"
+    );
+}
+
+#[test]
+fn an_id_is_looked_up_in_the_context_of_its_topics_subject_and_a_guid_in_a_header_is_found() {
+    let rig = Rig::new(1);
+    let record = |field: &str| json!({ "type": "record", "name": "R", "fields": [{ "name": field, "type": "int" }] });
+    let in_own_context = format!("/schemas/ids/1?subject={}-value", rig.name);
+    let registry = Server::start(move |request: Request| {
+        let schema = match request.target() {
+            target if target == in_own_context => record("n"),
+            "/schemas/guids/07070707-0707-0707-0707-070707070707" => record("n"),
+            "/schemas/ids/1" => record("of_another_context"),
+            _ => return response(404, r#"{"error_code":40401}"#),
+        };
+        response(200, &json!({ "schema": schema.to_string() }).to_string())
+    });
+    let registry = registry.unwrap();
+    rig.table("v", "n Int32");
+    rig.stream(&format!(
+        "format = 'avro'\ncolumns = 'n Int32'\nregistry = '{}'\nview = [{{ name = 'v' }}]",
+        registry.url()
+    ));
+    rig.produce([[0, 0, 0, 0, 1, 2]]);
+    let guid = [&[1][..], &[7; 16]].concat();
+    let headers = OwnedHeaders::new().insert(Header {
+        key: "__value_schema_id",
+        value: Some(&guid),
+    });
+    let producer = rig.brokers.producer(&[]).unwrap();
+    producer
+        .send(
+            BaseRecord::to(&rig.name)
+                .partition(0)
+                .payload(&[4][..])
+                .headers(headers),
+        )
+        .unwrap();
+    producer.flush().unwrap();
+    rig.catch_up();
+    assert_eq!(rig.query("SELECT n FROM v ORDER BY n"), "1\n2");
+}
+
+#[test]
+fn a_schema_that_does_not_compile_holds_the_view_and_one_of_another_format_is_a_dead_letter() {
+    let rig = Rig::new(1);
+    let is_mended = Flag::default();
+    let registry = Server::start({
+        let is_mended = is_mended.clone();
+        move |request: Request| {
+            let schema = match request.target().split('?').next().unwrap() {
+                "/schemas/ids/1" => r#""int""#,
+                _ if is_mended.is_set() => "syntax = 'proto3'; message M { int32 n = 1; }",
+                _ => {
+                    "syntax = 'proto3'; import 'gone.proto'; message M { int32 n = 1; Gone g = 2; }"
+                }
+            };
+            response(200, &json!({ "schema": schema }).to_string())
+        }
+    });
+    let registry = registry.unwrap();
+    rig.table("v", "n Int32");
+    rig.stream(&format!(
+        "format = 'protobuf'\ncolumns = 'n Int32'\nregistry = '{}'\nview = [{{ name = 'v' }}]",
+        registry.url()
+    ));
+    rig.produce([[0, 0, 0, 0, 2, 0, 8, 5], [0, 0, 0, 0, 1, 0, 8, 6]]);
+    let mut host = rig.start();
+    wait_for_log(&mut host, "schema 2 cannot be compiled");
+    assert_has(&host.log(), &["import 'gone.proto' not found"]);
+    assert_eq!(
+        (rig.count("weirhouse_dead_letters"), rig.committed()),
+        (0, 0)
+    );
+
+    is_mended.set(true);
+    host.signal(libc::SIGHUP);
+    wait_for("the commit", || rig.committed() == 2);
+    assert_eq!(rig.query("SELECT n FROM v"), "5");
+    assert_has(
+        &rig.query("SELECT offset, reason FROM weirhouse_dead_letters"),
+        &["1\tschema 1: it is of another format"],
     );
 }
 

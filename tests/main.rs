@@ -4,7 +4,9 @@
 
 mod built_in;
 mod cluster_rig;
+mod column_types;
 mod config;
+mod differential;
 mod formats;
 mod mishaps;
 mod plugins;
@@ -12,6 +14,7 @@ mod reference;
 mod rig;
 mod sandbox;
 mod tables;
+mod value_cases;
 mod values;
 
 /// These test a promise, or need what librdkafka's built-in broker lacks.

@@ -64,6 +64,11 @@ pub fn shared_data(name: &str) -> Option<String> {
     text
 }
 
+pub fn from_hex(text: &str) -> Vec<u8> {
+    let byte = |start: usize| u8::from_str_radix(&text[start..start + 2], 16).unwrap();
+    (0..text.len()).step_by(2).map(byte).collect()
+}
+
 #[track_caller]
 pub fn wait_for(what: &str, mut holds: impl FnMut() -> bool) {
     xtask::process::wait_for(what, || Ok(holds())).unwrap();

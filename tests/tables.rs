@@ -234,8 +234,8 @@ fn an_output_that_does_not_fit_its_table_is_refused_with_both_sides() {
             &["is MATERIALIZED"],
         ),
         (
-            "id UInt64, pad String, said Dynamic",
-            &["the type Dynamic is not supported"],
+            "id UInt64, pad String, said AggregateFunction(any, String)",
+            &["the type AggregateFunction is not supported"],
         ),
     ] {
         rig.query("DROP TABLE IF EXISTS v");

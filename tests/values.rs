@@ -213,7 +213,7 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
                 format!("[{members}]")
             };
         }
-        Type::Json => {
+        Type::Json(_) => {
             return format!(
                 r#"{{"a":{{"b":{}}},"s":{}}}"#,
                 rng.bool(),
@@ -247,6 +247,7 @@ fn random(ty: &weirhouse_types::Type, rng: &mut Rng) -> String {
                 digits(rng, *places)
             )
         }
+        other => panic!("{other} is tested in column_types.rs"),
     };
     Value::from(quoted).to_string()
 }

@@ -255,3 +255,21 @@ fn a_misspelt_column_is_warned_of_from_both_sides() {
     );
     assert_eq!(said.matches("warning").count(), 2, "{said}");
 }
+
+#[test]
+fn a_sample_fails_once_most_messages_are_rejected_and_takes_a_zero_for_a_value() {
+    let rig = Rig::numbers(1, &["v"], "");
+    rig.produce([r#"{"n":0}"#, r#"{"payload":{"n":1}}"#]);
+    let said = rig.run("check --sample 10", true);
+    assert_has(
+        &said,
+        &["2 recent messages, 1 rejects", "inside an envelope"],
+    );
+    assert!(!said.contains("warning"), "{said}");
+
+    rig.produce(["{broken"]);
+    assert_has(
+        &rig.run("check --sample 10", false),
+        &["its decoder would set aside 2 of 3 recent messages"],
+    );
+}

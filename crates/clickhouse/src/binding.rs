@@ -8,7 +8,7 @@ use weirhouse_types::{
 };
 
 use crate::defaults::{ChainedDefaults, input_name};
-use crate::native::{Body, Writer};
+use crate::native::{Body, Writer, format_clause};
 use crate::{Flaws, Table, TableColumn, TableName};
 
 #[derive(Clone, Debug)]
@@ -84,9 +84,10 @@ impl Binding {
             .map(|bound| quote_name(&bound.conversion.to.name))
             .collect();
         let statement = format!(
-            "INSERT INTO {} ({}) FORMAT Native",
+            "INSERT INTO {} ({}) {}",
             table.name,
-            names.join(", ")
+            names.join(", "),
+            format_clause(columns.iter().map(|bound| &bound.conversion.to.ty))
         )
         .into();
         Ok(Self {

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 
 use weirhouse_types::{Column, Field, quote_name, quote_text};
 
+use crate::native::format_clause;
 use crate::sql::words;
 use crate::{Table, TableColumn};
 
@@ -97,11 +98,12 @@ fn statement(table: &Table, sent: &[Sent<'_>]) -> String {
         with = format!("WITH {} ", unsent.join(", "));
     }
     format!(
-        "INSERT INTO {} ({}) {with}SELECT {} FROM input({}) FORMAT Native",
+        "INSERT INTO {} ({}) {with}SELECT {} FROM input({}) {}",
         table.name,
         names.join(", "),
         values.join(", "),
-        quote_text(&structure.join(", "))
+        quote_text(&structure.join(", ")),
+        format_clause(sent.iter().map(|(field, _)| &field.ty))
     )
 }
 

@@ -2,7 +2,7 @@
 
 use weirhouse_types::{Allowance, Builder};
 
-use crate::fill::Outcome;
+use crate::source::Outcome;
 
 /// Rows between two exact counts of the builders' bytes, which cost a visit to every column.
 const ROWS_BETWEEN_COUNTS: usize = 256;

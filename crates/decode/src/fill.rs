@@ -1,61 +1,21 @@
-//! Leads a document's values along their routes into builders. Every structured format comes through here.
+//! Leads a document's values along their routes into the columns of one row. Every structured format comes through here.
 
-use weirhouse_types::{Builder, Refusal, Value, excerpt};
+use weirhouse_types::{Builder, Refusal, excerpt};
 
 use crate::json::Json;
+use crate::nested;
 use crate::route::{How, Match, Route, Shape, Target};
+use crate::source::{Kind, Mark, Outcome, Source};
 
-pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Text,
-    OtherScalar,
-    Array,
-    Object,
-}
-
-/// A document read from front to back.
-pub(crate) trait Source {
-    /// How far an array or an object has been read.
-    type Frame;
-
-    fn position(&self) -> usize;
-    /// Goes to a position at the same depth.
-    fn seek(&mut self, position: usize);
-    fn peek(&mut self) -> Outcome<Kind>;
-    fn skip(&mut self) -> Outcome;
-    /// Gives the next value to the builder whole: an array or an object as its JSON text.
-    fn push(&mut self, builder: &mut Builder) -> Outcome;
-    /// The next value, which is [`Kind::Text`].
-    fn text(&mut self) -> Outcome<&[u8]>;
-    fn enter(&mut self) -> Outcome<Self::Frame>;
-    fn next_item(&mut self, frame: &mut Self::Frame) -> Outcome<bool>;
-    fn next_member(&mut self, frame: &mut Self::Frame) -> Outcome<bool>;
-    fn key(&mut self) -> Outcome<&[u8]>;
-    /// A shortcut that takes the next key if it is this one. It may decline.
-    fn eat_key(&mut self, name: &str, quoted: &[u8]) -> bool;
-}
-
-/// Fills one row of `builders`, all of which hold `row` rows.
-#[inline]
-pub(crate) fn row(
-    source: &mut impl Source,
-    route: &Route,
-    builders: &mut [Builder],
-    row: usize,
-) -> Outcome {
-    place(source, route, builders, row)?;
-    fill_missing(builders, row);
-    Ok(())
-}
-
-#[inline]
-pub(crate) fn fill_missing(builders: &mut [Builder], row: usize) {
-    builders
-        .iter_mut()
-        .filter(|builder| builder.len() == row)
-        .for_each(Builder::push_missing);
+/// One row of a stream, or of a tuple, while its values are found.
+pub(crate) struct Row<'a> {
+    builders: &'a mut [Builder],
+    /// How many rows each builder held before.
+    index: usize,
+    /// The columns that have a value from a fallback route, which a value at their own place replaces.
+    fallbacks: Vec<usize>,
+    /// Why a column found nothing at one of its places. It counts only if the column finds nothing at all.
+    doubts: Vec<(usize, Refusal)>,
 }
 
 #[cold]
@@ -63,230 +23,320 @@ pub(crate) fn twice(name: &str) -> Refusal {
     Refusal::new("its key is in the message twice; send it once").within(name)
 }
 
-#[inline(always)]
-pub(crate) fn place(
-    source: &mut impl Source,
-    route: &Route,
+/// Gives each builder that still holds `row` rows what a missing key gives. `name` names a builder by its index.
+#[inline]
+pub(crate) fn fill_absent<'a>(
     builders: &mut [Builder],
     row: usize,
+    name: impl Fn(usize) -> &'a str,
 ) -> Outcome {
-    match &route.targets[..] {
-        [only] if route.columns.len() == 1 => target(source, only, &mut builders[only.column], row),
-        _ => branch(source, route, builders, row),
-    }
-}
-
-#[inline(never)]
-fn branch(
-    source: &mut impl Source,
-    route: &Route,
-    builders: &mut [Builder],
-    row: usize,
-) -> Outcome {
-    let start = source.position();
-    for each in &route.targets {
-        target(source, each, &mut builders[each.column], row)?;
-        source.seek(start);
-    }
-    below(source, route, builders, row)
-}
-
-fn below(source: &mut impl Source, route: &Route, builders: &mut [Builder], row: usize) -> Outcome {
-    match source.peek()? {
-        Kind::Object if !route.keys.is_empty() => members(source, route, builders, row),
-        Kind::Array if !route.items.is_empty() => {
-            let (mut frame, mut index) = (source.enter()?, 0);
-            while source.next_item(&mut frame)? {
-                match route.items.iter().find(|item| item.0 == index) {
-                    Some((_, item)) => place(source, item, builders, row)?,
-                    None => source.skip()?,
-                }
-                index += 1;
-            }
-            Ok(())
+    for (index, builder) in builders.iter_mut().enumerate() {
+        if builder.len() == row {
+            builder
+                .push_absent()
+                .map_err(|refusal| refusal.within(name(index)))?;
         }
-        // A path may lead on into JSON that is held in a string.
-        Kind::Text if route.columns.len() > route.targets.len() => {
-            let text = source.text()?;
-            match text.trim_ascii_start().first() {
-                Some(b'{') if !route.keys.is_empty() => {}
-                Some(b'[') if !route.items.is_empty() => {}
-                _ => return Ok(()),
-            }
-            let mut inner = Json::inside_string(text);
-            below(&mut inner, route, builders, row)?;
-            inner.end()
-        }
-        _ => source.skip(),
-    }
-}
-
-fn members(
-    source: &mut impl Source,
-    route: &Route,
-    builders: &mut [Builder],
-    row: usize,
-) -> Outcome {
-    let mut frame = source.enter()?;
-    let mut other_case = Vec::new();
-    let mut expected = 0;
-    while source.next_member(&mut frame)? {
-        let found = match route.keys.get(expected) {
-            Some(key) if source.eat_key(&key.name, &key.quoted) => Match::Exact(expected),
-            _ => route.find(source.key()?),
-        };
-        match found {
-            Match::Exact(at) => {
-                place(source, &route.keys[at].route, builders, row)?;
-                expected = at + 1;
-            }
-            Match::OtherCase(at) => {
-                other_case.push((at, source.position()));
-                source.skip()?;
-            }
-            Match::None => source.skip()?,
-        }
-    }
-    // A key in another letter case counts only if the exact one never came.
-    if !other_case.is_empty() {
-        let end = source.position();
-        other_case.retain(|(at, _)| {
-            route.keys[*at]
-                .route
-                .columns
-                .iter()
-                .all(|column| builders[*column].len() == row)
-        });
-        for (at, position) in other_case {
-            source.seek(position);
-            place(source, &route.keys[at].route, builders, row)?;
-        }
-        source.seek(end);
     }
     Ok(())
 }
 
-#[inline(always)]
-fn target(source: &mut impl Source, target: &Target, builder: &mut Builder, row: usize) -> Outcome {
-    if builder.len() > row {
-        return Err(twice(&target.name));
+impl<'a> Row<'a> {
+    /// Gives the source's next value to the builders that `route` leads to. They all hold `index` rows.
+    #[inline]
+    pub fn fill(
+        source: &mut impl Source,
+        route: &Route,
+        builders: &'a mut [Builder],
+        index: usize,
+    ) -> Outcome {
+        let mut row = Self {
+            builders,
+            index,
+            fallbacks: Vec::new(),
+            doubts: Vec::new(),
+        };
+        row.place(source, route)?;
+        if row.doubts.is_empty() {
+            return Ok(());
+        }
+        row.first_doubt_that_stands()
     }
+
+    #[cold]
+    fn first_doubt_that_stands(self) -> Outcome {
+        for (column, refusal) in self.doubts {
+            if self.builders[column].len() == self.index {
+                return Err(refusal);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn place(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
+        match &route.targets[..] {
+            [only] if route.columns.len() == 1 => self.target(source, only),
+            _ => self.branch(source, route),
+        }
+    }
+
+    /// For a place that several columns want, or that is on the way to one.
+    #[inline(never)]
+    fn branch(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
+        let kind = source.peek()?;
+        let start = source.mark();
+        let mut is_read = false;
+        for target in &route.targets {
+            // An object holds a Nested's members as arrays, and each has a route of its own.
+            if !(kind == Kind::Object && matches!(target.how, How::Nested(_))) {
+                source.go_to(start);
+                self.target(source, target)?;
+                is_read = true;
+            }
+        }
+        if is_read && !route.goes_on_in(kind) {
+            return Ok(());
+        }
+        source.go_to(start);
+        self.below(source, route)
+    }
+
+    fn below(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
+        let kind = source.peek()?;
+        if kind == Kind::Text && route.leads_into_strings {
+            let start = source.mark();
+            let text = source.text()?;
+            let holds_next_step = match text.trim_ascii_start().first() {
+                Some(b'{') => !route.keys.is_empty(),
+                Some(b'[') => !route.items.is_empty(),
+                _ => false,
+            };
+            if holds_next_step {
+                let mut inner = Json::inside_string(text);
+                self.below(&mut inner, route)?;
+                return inner.end();
+            }
+            source.go_to(start);
+        }
+        if route.is_blocked_by(kind) {
+            self.doubt_shape(source, route, kind)?;
+        }
+        match kind {
+            Kind::Object if !route.keys.is_empty() => self.members(source, route),
+            Kind::Array if !route.items.is_empty() => self.items(source, route),
+            _ => source.skip(),
+        }
+    }
+
+    /// Notes the columns whose path cannot go on into the next value. An empty value is only a missing one.
+    #[cold]
+    fn doubt_shape(&mut self, source: &mut impl Source, route: &Route, kind: Kind) -> Outcome {
+        let start = source.mark();
+        let found = describe_unless_empty(source, kind)?;
+        source.go_to(start);
+        let Some(found) = found else {
+            return Ok(());
+        };
+        for expectation in route
+            .expectations
+            .iter()
+            .filter(|expectation| !expectation.takes(kind))
+        {
+            let wanted = if expectation.takes_object {
+                "an object"
+            } else {
+                "an array"
+            };
+            let cause = match source.unresolved_reason() {
+                Some(reason) => reason.to_owned(),
+                None => format!(
+                    "its path meets {found} where it needs {wanted}; mend the `path`, or set required = false for the column"
+                ),
+            };
+            self.doubts.push((
+                expectation.column,
+                Refusal::new(cause).within(&expectation.name),
+            ));
+        }
+        Ok(())
+    }
+
+    fn items(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
+        let mut frame = source.enter()?;
+        let mut index = 0;
+        while source.next_item(&mut frame)? {
+            match route.items.iter().find(|item| item.0 == index) {
+                Some((_, item)) => self.place(source, item)?,
+                None => source.skip()?,
+            }
+            index += 1;
+        }
+        Ok(())
+    }
+
+    fn members(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
+        if let Some(key) = source
+            .branch_name()
+            .and_then(|name| route.find(name.as_bytes()).exact())
+        {
+            let start = source.mark();
+            self.branch(source, &route.keys[key].route)?;
+            source.go_to(start);
+        }
+        let mut frame = source.enter()?;
+        let mut other_case = Vec::new();
+        let mut expected = 0;
+        while source.next_member(&mut frame)? {
+            let found = match route.keys.get(expected) {
+                Some(key) if source.eat_key(&key.name, &key.quoted) => Match::Exact(expected),
+                _ => route.find(source.key()?),
+            };
+            match found {
+                Match::Exact(key) => {
+                    self.place(source, &route.keys[key].route)?;
+                    expected = key + 1;
+                }
+                Match::OtherCase(key) => {
+                    other_case.push((key, source.mark()));
+                    source.skip()?;
+                }
+                Match::None => source.skip()?,
+            }
+        }
+        if other_case.is_empty() {
+            return Ok(());
+        }
+        self.members_in_other_case(source, route, other_case)
+    }
+
+    /// A key in another letter case counts only if the exact one never came.
+    #[inline(never)]
+    fn members_in_other_case(
+        &mut self,
+        source: &mut impl Source,
+        route: &Route,
+        mut members: Vec<(usize, Mark)>,
+    ) -> Outcome {
+        let end = source.mark();
+        members.retain(|(key, _)| {
+            let is_open = |column: &usize| {
+                self.builders[*column].len() == self.index || self.fallbacks.contains(column)
+            };
+            route.keys[*key].route.own_columns.iter().all(is_open)
+        });
+        for (key, mark) in members {
+            source.go_to(mark);
+            self.place(source, &route.keys[key].route)?;
+        }
+        source.go_to(end);
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn target(&mut self, source: &mut impl Source, target: &Target) -> Outcome {
+        let builder = &mut self.builders[target.column];
+        if builder.len() > self.index || target.is_fallback {
+            return self.contested_target(source, target);
+        }
+        push(source, target, builder)
+    }
+
+    /// For a fallback, and for a column that has a value already.
+    #[inline(never)]
+    fn contested_target(&mut self, source: &mut impl Source, target: &Target) -> Outcome {
+        let builder = &mut self.builders[target.column];
+        if !target.is_fallback {
+            if !self.fallbacks.contains(&target.column) {
+                return Err(twice(&target.name));
+            }
+            self.fallbacks.retain(|column| *column != target.column);
+            builder.truncate(self.index);
+            return push(source, target, builder);
+        }
+        if builder.len() > self.index {
+            return source.skip();
+        }
+        let start = source.mark();
+        let Err(refusal) = push(source, target, builder) else {
+            self.fallbacks.push(target.column);
+            return Ok(());
+        };
+        builder.truncate(self.index);
+        self.doubts.push((target.column, refusal));
+        source.go_to(start);
+        source.skip()
+    }
+}
+
+#[inline(always)]
+fn push(source: &mut impl Source, target: &Target, builder: &mut Builder) -> Outcome {
     let outcome = match &target.how {
         How::Whole(Shape::Leaf) => source.push(builder),
-        How::Whole(shape) => value(source, shape, builder),
+        How::Whole(shape) | How::Nested(shape) => nested::fill(source, shape, builder),
         How::Unread => source.skip().map(|()| builder.push_missing()),
-        How::Each(route) => each(source, route, builder),
-        How::Member(at, shape) => member(source, *at, shape, builder),
+        How::Each(route) => nested::fill_each(source, route, builder),
+        How::Member(index, shape) => nested::fill_member(source, *index, shape, builder),
     };
     outcome.map_err(|refusal| refusal.within(&target.name))
 }
 
-fn each(source: &mut impl Source, route: &Route, builder: &mut Builder) -> Outcome {
-    if source.peek()? != Kind::Array {
-        return source.push(builder);
-    }
-    let mut frame = source.enter()?;
-    while source.next_item(&mut frame)? {
-        builder.allow_item()?;
-        let at = builder.child(0).len();
-        row(source, route, builder.children(), at)?;
-    }
-    builder.end_row()
+/// It leaves the source anywhere.
+fn describe_unless_empty(source: &mut impl Source, kind: Kind) -> Outcome<Option<String>> {
+    let (description, has_content) = match kind {
+        Kind::Null => return Ok(None),
+        Kind::OtherScalar => ("a single value".into(), true),
+        Kind::Text => {
+            let text = source.text()?;
+            (
+                format!("the string {}", excerpt(text)),
+                !matches!(text, b"" | b"null" | b"[]" | b"{}"),
+            )
+        }
+        Kind::Array => {
+            let mut frame = source.enter()?;
+            ("an array".into(), source.next_item(&mut frame)?)
+        }
+        Kind::Object => {
+            let mut frame = source.enter()?;
+            ("an object".into(), source.next_member(&mut frame)?)
+        }
+    };
+    Ok(has_content.then_some(description))
 }
 
-/// Adds to one member of a Nested column. The row is ended once all of them have come.
-fn member(source: &mut impl Source, at: usize, shape: &Shape, builder: &mut Builder) -> Outcome {
-    let items = builder.child(0);
-    if items.len() != items.child(at).len() {
-        return Err(twice(""));
+/// Looks again at a value that filled nothing, for an object that has keys and none that its route knows.
+///
+/// It returns that object's first key. Objects further in count only where `is_missed` holds for a column below them.
+#[cold]
+pub(crate) fn find_strange_key(
+    source: &mut impl Source,
+    route: &Route,
+    is_missed: &impl Fn(usize) -> bool,
+) -> Outcome<Option<String>> {
+    if source.peek()? != Kind::Object || route.keys.is_empty() || source.is_partial() {
+        source.skip()?;
+        return Ok(None);
     }
-    if source.peek()? != Kind::Array {
-        // Takes a null, and refuses anything else.
-        return source.push(&mut Builder::new(builder.ty(), &Default::default()));
-    }
-    // The longest member decides how many items there are, since the absent ones are filled to its length.
-    let longest = items.children().iter().map(Builder::len).max().unwrap_or(0);
+    let mut first_unknown = None;
+    let mut has_known = false;
+    let mut further_in = None;
     let mut frame = source.enter()?;
-    while source.next_item(&mut frame)? {
-        if builder.child(0).child(at).len() >= longest {
-            builder.allow_item()?;
+    while source.next_member(&mut frame)? {
+        let key = source.key()?;
+        let (Match::Exact(index) | Match::OtherCase(index)) = route.find(key) else {
+            first_unknown.get_or_insert_with(|| excerpt(key));
+            source.skip()?;
+            continue;
+        };
+        let inner = &route.keys[index].route;
+        has_known |= !inner.own_columns.is_empty();
+        let strange = find_strange_key(source, inner, is_missed)?;
+        if inner.targets.is_empty() && inner.own_columns.iter().any(|column| is_missed(*column)) {
+            further_in = further_in.or(strange);
         }
-        value(source, shape, builder.child(0).child(at))?;
+        if inner.own_columns.is_empty() {
+            first_unknown.get_or_insert_with(|| excerpt(route.keys[index].name.as_bytes()));
+        }
     }
-    Ok(())
-}
-
-/// Gives the next value to a builder of any type.
-pub(crate) fn value(source: &mut impl Source, shape: &Shape, builder: &mut Builder) -> Outcome {
-    match (shape, source.peek()?) {
-        (Shape::Array(item), Kind::Array) => {
-            if builder.has_loose_members() {
-                return Err(twice(""));
-            }
-            let mut frame = source.enter()?;
-            while source.next_item(&mut frame)? {
-                builder.allow_item()?;
-                value(source, item, builder.child(0))?;
-            }
-        }
-        (Shape::Map(shape), Kind::Object) => {
-            let mut frame = source.enter()?;
-            while source.next_member(&mut frame)? {
-                builder.allow_item()?;
-                let entries = builder.child(0);
-                entries.child(0).push(Value::Text(source.key()?))?;
-                value(source, shape, entries.child(1))?;
-                entries.end_row()?;
-            }
-        }
-        (
-            Shape::Tuple {
-                by_name: Some(route),
-                ..
-            },
-            Kind::Object,
-        ) => {
-            let at = builder.len();
-            members(source, route, builder.children(), at)?;
-            fill_missing(builder.children(), at);
-        }
-        (
-            Shape::Tuple {
-                by_name,
-                by_position,
-            },
-            Kind::Array,
-        ) => {
-            let (mut frame, mut count, row) = (source.enter()?, 0, builder.len());
-            while source.next_item(&mut frame)? {
-                match (
-                    by_name.as_ref().and_then(|route| route.keys.get(count)),
-                    by_position.get(count),
-                ) {
-                    (Some(key), _) => place(source, &key.route, builder.children(), row)?,
-                    (_, Some(shape)) => value(source, shape, builder.child(count))?,
-                    _ => source.skip()?,
-                }
-                count += 1;
-            }
-            if count != builder.members().len() {
-                return Err(builder.refuse(
-                    &format!("an array of {count}"),
-                    "send one item for each member",
-                ));
-            }
-        }
-        (Shape::Tuple { by_name: None, .. }, Kind::Object) => {
-            return Err(builder.refuse(
-                "an object",
-                "an unnamed Tuple takes an array; name its members",
-            ));
-        }
-        (Shape::Array(_) | Shape::Map(_) | Shape::Tuple { .. }, Kind::Text) => {
-            let why = "it is a string; declare a String, or reach into it with `path`";
-            return Err(builder.refuse(&excerpt(source.text()?), why));
-        }
-        _ => return source.push(builder),
-    }
-    builder.end_row()
+    Ok(if has_known { further_in } else { first_unknown })
 }

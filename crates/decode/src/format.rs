@@ -1,67 +1,71 @@
 //! Hands a message to its format, and gives the formats what they share.
 
-use weirhouse_types::{Builder, Field, Refusal, Value};
+use weirhouse_types::{Builder, Field, Refusal};
 
 use crate::avro::Avro;
 use crate::budget::DecodeBudget;
 use crate::csv::Csv;
-use crate::fill::{self, Kind, Outcome, Source};
+use crate::fill::{Row, fill_absent, find_strange_key};
+use crate::plan::Plan;
 use crate::protobuf::Protobuf;
-use crate::registry::{Stop, unframe};
-use crate::route::{Route, Shape};
+use crate::registry::{Envelope, Stop};
+use crate::source::{Kind, Mark, Outcome, Source};
 use crate::spec::MAX_DEPTH;
-use crate::{Format, Layout, SchemaLookup, SpecError, json};
+use crate::{Format, Framing, Layout, SchemaLookup, SpecError, json, nested, raw};
 
 pub(crate) enum Reader {
     Json { framed: bool },
-    Raw,
+    Raw(Option<Framing>),
     Csv(Csv),
     Avro(Avro),
     Protobuf(Protobuf),
 }
 
+/// Refuses a key that the layout's format has no use for.
+fn check_keys(layout: &Layout) -> Result<(), SpecError> {
+    let only_for = |key: &str, formats: &str| {
+        let cause = format!("`{key}` is only for {formats}; set `format`, or remove it");
+        Err(SpecError::new(&[key], cause))
+    };
+    let has_schema = matches!(layout.format, Format::Avro | Format::Protobuf);
+    if !layout.schema.is_empty() && !has_schema {
+        return only_for("schema", "avro and protobuf");
+    }
+    if layout.message.is_some() && !has_schema {
+        return only_for("message", "avro and protobuf");
+    }
+    if layout.framed && !has_schema && layout.format != Format::Json {
+        return only_for("registry", "avro, protobuf and json");
+    }
+    if layout.csv != Default::default() && !matches!(layout.format, Format::Csv | Format::Tsv) {
+        return only_for("csv", "csv and tsv");
+    }
+    match (layout.framing, layout.format) {
+        (None, _) | (Some(Framing::Lines | Framing::JsonValues), Format::Raw) => Ok(()),
+        (Some(Framing::LengthDelimited), Format::Protobuf) if !layout.framed => Ok(()),
+        _ => Err(SpecError::new(
+            &["framing"],
+            "`framing` is \"length-delimited\" for protobuf without a `registry`, and \"lines\" or \"json-values\" for raw",
+        )),
+    }
+}
+
 impl Reader {
-    pub fn new(layout: &Layout, lookup: Option<SchemaLookup>) -> Result<Self, SpecError> {
-        let binary = matches!(layout.format, Format::Avro | Format::Protobuf);
-        let text = matches!(layout.format, Format::Csv | Format::Tsv);
-        let misplaced = [
-            (
-                "schema",
-                !layout.schema.is_empty() && !binary,
-                "avro and protobuf",
-            ),
-            (
-                "message",
-                layout.message.is_some() && layout.format != Format::Protobuf,
-                "protobuf",
-            ),
-            (
-                "registry",
-                layout.framed && !binary && layout.format != Format::Json,
-                "avro, protobuf and json",
-            ),
-            (
-                "csv",
-                layout.csv != Default::default() && !text,
-                "csv and tsv",
-            ),
-        ];
-        if let Some((key, _, formats)) = misplaced.iter().find(|entry| entry.1) {
-            return Err(SpecError::new(
-                &[key],
-                format!("`{key}` is only for {formats}; set `format`, or remove it"),
-            ));
-        }
+    pub fn new(
+        layout: &Layout,
+        is_lenient: bool,
+        lookup: Option<SchemaLookup>,
+    ) -> Result<Self, SpecError> {
+        check_keys(layout)?;
         let lookup = lookup.filter(|_| layout.framed);
-        let in_schema = |cause| SpecError::new(&["schema"], cause);
         Ok(match layout.format {
             Format::Json => Self::Json {
                 framed: layout.framed,
             },
-            Format::Raw => Self::Raw,
+            Format::Raw => Self::Raw(layout.framing),
             Format::Csv | Format::Tsv => Self::Csv(Csv::new(layout.format, &layout.csv)?),
-            Format::Avro => Self::Avro(Avro::new(&layout.schema, lookup).map_err(in_schema)?),
-            Format::Protobuf => Self::Protobuf(Protobuf::new(layout, lookup).map_err(in_schema)?),
+            Format::Avro => Self::Avro(Avro::new(layout, is_lenient, lookup)?),
+            Format::Protobuf => Self::Protobuf(Protobuf::new(layout, lookup)?),
         })
     }
 
@@ -74,31 +78,37 @@ impl Reader {
         }
     }
 
+    /// Whether a lone column stands for the whole message, and not for one of its fields.
+    pub fn gives_whole_message_to(&self, column: &Field, is_implied: bool) -> bool {
+        match self {
+            Self::Avro(avro) => avro.gives_whole_message_to(column, is_implied),
+            _ => false,
+        }
+    }
+
+    /// Compares the stream's own schema with its columns.
+    pub fn prepare(&mut self, plan: &Plan) -> Result<(), SpecError> {
+        match self {
+            Self::Avro(avro) => avro.prepare(plan),
+            Self::Protobuf(protobuf) => protobuf.prepare(plan),
+            _ => Ok(()),
+        }
+    }
+
     #[inline]
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Result<(), Stop> {
         match self {
             Self::Protobuf(protobuf) => protobuf.decode(bytes, rows),
             _ if bytes.is_empty() => Ok(()),
-            Self::Json { framed } => Ok(json::decode(
-                if *framed { unframe(bytes)?.1 } else { bytes },
-                rows,
-            )?),
-            Self::Raw => Ok(rows
-                .add(|builders, _| builders[0].push(Value::Text(bytes)))
-                .map_err(|refusal| refusal.within(&rows.plan.fields[0].name))?),
+            Self::Json { framed: false } => Ok(json::decode(bytes, rows)?),
+            Self::Json { framed: true } => {
+                Ok(json::decode(rows.envelope.unframe(bytes)?.body, rows)?)
+            }
+            Self::Raw(framing) => Ok(raw::decode(bytes, *framing, rows)?),
             Self::Csv(csv) => Ok(csv.decode(bytes, rows)?),
             Self::Avro(avro) => avro.decode(bytes, rows),
         }
     }
-}
-
-/// The ordinary columns of a value or a key, and the way to each.
-pub(crate) struct Plan {
-    pub fields: Vec<Field>,
-    pub shapes: Vec<Shape>,
-    pub route: Route,
-    /// The Nested columns, whose members may come as arrays of their own.
-    pub nested: Vec<usize>,
 }
 
 /// Where a format puts the rows of one message.
@@ -110,6 +120,7 @@ pub(crate) struct Rows<'a> {
     /// Rows that this message may still add.
     pub room: usize,
     pub budget: &'a DecodeBudget,
+    pub envelope: Envelope<'a>,
 }
 
 impl Rows<'_> {
@@ -123,17 +134,26 @@ impl Rows<'_> {
         })?;
         self.budget.allow_row(self.builders, self.len)?;
         fill(self.builders, self.len)?;
+        let fields = &self.plan.fields;
         for &column in &self.plan.nested {
             let builder = &mut self.builders[column];
-            if builder.len() == self.len {
+            if builder.len() == self.len && builder.has_loose_members() {
                 builder
                     .end_row_of_members()
-                    .map_err(|refusal| refusal.within(&self.plan.fields[column].name))?;
+                    .map_err(|refusal| refusal.within(&fields[column].name))?;
             }
         }
-        fill::fill_missing(self.builders, self.len);
+        fill_absent(self.builders, self.len, |column| &fields[column].name)?;
         self.len += 1;
         Ok(())
+    }
+
+    /// Adds a tombstone's row, of which nothing is required.
+    pub fn add_blank(&mut self) -> Outcome {
+        self.add(|builders, _| {
+            builders.iter_mut().for_each(Builder::push_missing);
+            Ok(())
+        })
     }
 
     /// Adds the source's next value as a row. One that is not an object can only be the value of a lone column.
@@ -141,8 +161,17 @@ impl Rows<'_> {
     pub fn fill(&mut self, source: &mut impl Source) -> Outcome {
         let plan = self.plan;
         self.add(|builders, row| match (source.peek()?, builders) {
-            (Kind::Object, builders) => fill::place(source, &plan.route, builders, row),
-            (_, [only]) => fill::value(source, &plan.shapes[0], only)
+            (Kind::Object, builders) => {
+                let start = source.mark();
+                Row::fill(source, &plan.route, builders, row)?;
+                let is_untouched =
+                    |builder: &Builder| builder.len() == row && !builder.has_loose_members();
+                if builders.iter().all(is_untouched) && !plan.is_lenient {
+                    return check_empty_row(source, start, plan);
+                }
+                Ok(())
+            }
+            (_, [only]) => nested::fill(source, &plan.shapes[0], only)
                 .map_err(|refusal| refusal.within(&plan.fields[0].name)),
             _ => Err(Refusal::new(
                 "it is one value and not a record; declare exactly one column for it",
@@ -151,11 +180,34 @@ impl Rows<'_> {
     }
 }
 
+/// An object that fills no column is a row of defaults only if it is empty, or has the keys that lead to them.
+#[cold]
+fn check_empty_row(source: &mut impl Source, start: Mark, plan: &Plan) -> Outcome {
+    source.go_to(start);
+    match find_strange_key(source, &plan.route, &|column| plan.minds_absence[column])? {
+        None => Ok(()),
+        Some(key) => Err(Refusal::new(format!(
+            "it fills no column, and has the key {key}, which no column takes; give the columns a `path` if the row is \
+             inside an envelope, or set lenient = true to store defaults"
+        ))),
+    }
+}
+
 #[cold]
 pub(crate) fn too_deep() -> Refusal {
     Refusal::new(format!(
         "it is nested more than {MAX_DEPTH} deep; flatten it at the producer, or use format = \"raw\""
     ))
+}
+
+/// Names the field in which a message is damaged. The path stays short, however deep that is.
+#[cold]
+pub(crate) fn within_unless_deep(refusal: Refusal, field: &str, depth: usize) -> Refusal {
+    if depth < 8 {
+        refusal.within(field)
+    } else {
+        refusal
+    }
 }
 
 #[inline]

@@ -4,18 +4,25 @@
 //! leads them along the columns' routes into builders, which apply the value rules.
 
 mod avro;
+mod bare;
 mod budget;
 mod columns;
 mod csv;
 mod decoder;
 mod fill;
+mod foreign;
 mod format;
 mod json;
-
+mod nested;
+mod options;
+mod outline;
 mod path;
+mod plan;
 mod protobuf;
+mod raw;
 mod registry;
 mod route;
+mod source;
 mod spec;
 mod split;
 mod tape;
@@ -24,11 +31,13 @@ mod virtuals;
 pub use budget::MemoryLimit;
 pub use decoder::{Decoded, Decoder, Failure, Origin};
 pub use json::portable_scanning;
-
 pub use protobuf::proto_imports;
-pub use registry::{LookupError, SchemaLookup, SchemaPending};
+pub use registry::{
+    CompileError, LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,
+};
 pub use spec::{
-    ColumnOptions, CsvOptions, Encoding, Format, Layout, Limits, Path, SchemaFile, Spec, SpecError,
+    ColumnOptions, CsvOptions, Encoding, Format, Framing, Layout, Limits, Path, SchemaFile, Spec,
+    SpecError,
 };
 pub use split::split_text;
 pub use virtuals::is_virtual;

@@ -3,6 +3,9 @@
 use crate::Path;
 use crate::spec::MAX_DEPTH;
 
+/// The ways to group keys double with each one. A longer name is only cut in two.
+const MOST_KEYS_GROUPED: usize = 7;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Step {
     Key(String),
@@ -80,4 +83,40 @@ pub(crate) fn steps(path: &Path) -> Result<Vec<Step>, String> {
     Err(format!(
         "{text:?} is not a path; write user.id, items[0].sku, items[*].sku or tags[\"a.b\"]"
     ))
+}
+
+/// The ways in which a document can spell these keys, by joining neighbours with `separator`: `a`, `b.c` and so on.
+///
+/// They include all keys joined, and none.
+pub(crate) fn groupings(keys: &[&str], separator: &str) -> Vec<Vec<Step>> {
+    let joined = |keys: &[&str]| Step::Key(keys.join(separator));
+    let mut groupings = vec![vec![joined(keys)]];
+    if keys.len() > MOST_KEYS_GROUPED {
+        for cut in 1..keys.len() {
+            groupings.push(vec![joined(&keys[..cut]), joined(&keys[cut..])]);
+        }
+        groupings.push(keys.chunks(1).map(joined).collect());
+        return groupings;
+    }
+    for cut in 1..keys.len() {
+        for rest in self::groupings(&keys[cut..], separator) {
+            groupings.push([vec![joined(&keys[..cut])], rest].concat());
+        }
+    }
+    groupings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_keys_have_four_groupings_and_many_keys_have_few() {
+        let spelt = |text: &str| Vec::from_iter(text.split(' ').map(|key| Step::Key(key.into())));
+        assert_eq!(
+            groupings(&["a", "b", "c"], "."),
+            ["a.b.c", "a b.c", "a b c", "a.b c"].map(spelt)
+        );
+        assert_eq!(groupings(&["k"; 40], ".").len(), 41);
+    }
 }

@@ -1,15 +1,38 @@
 //! Confluent's framing, and the schemas that its ids stand for.
 
+use std::fmt;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
-use weirhouse_types::Refusal;
+use weirhouse_types::{Refusal, Value};
 
-use crate::SchemaFile;
-use crate::fill::Outcome;
+use crate::source::Outcome;
+use crate::{Format, SchemaFile};
 
-/// Gives the schema with this id, then the schemas that it refers to. It must not wait.
-pub type SchemaLookup = Arc<dyn Fn(u32) -> Result<Vec<SchemaFile>, LookupError> + Send + Sync>;
+/// Gives a schema that has been fetched. It must not wait.
+pub type SchemaLookup =
+    Arc<dyn Fn(&SchemaKey) -> Result<RegisteredSchema, LookupError> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    Number(u32),
+    Guid([u8; 16]),
+}
+
+/// Each of a registry's contexts numbers its schemas on its own, and the subject tells which context is meant.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SchemaKey {
+    pub id: SchemaId,
+    pub subject: String,
+}
+
+#[derive(Clone)]
+pub struct RegisteredSchema {
+    /// The schema, and then those that it refers to.
+    pub files: Vec<SchemaFile>,
+    /// Where the registry says.
+    pub format: Option<Format>,
+}
 
 pub enum LookupError {
     /// The registry says that it has no such schema, so the message is bad.
@@ -18,17 +41,29 @@ pub enum LookupError {
     Pending,
 }
 
-/// No message is to blame: the decode must be tried again once this schema has been fetched.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("schema {id} has not been fetched from the registry")]
-pub struct SchemaPending {
-    pub id: u32,
+/// Why a decode cannot go on. No message is to blame.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum SchemaError {
+    /// The decode must be tried again once this schema has been fetched.
+    #[error("schema {} has not been fetched from the registry", .0.id)]
+    Pending(SchemaKey),
+    #[error(
+        "the registry's schema {id} cannot be compiled: {cause}. Its messages wait in Kafka; \
+         mend it in the registry and reload, or pass them with `weirhouse view rewind`"
+    )]
+    Unusable { id: SchemaId, cause: CompileError },
 }
 
+/// What is wrong with a schema's text.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct CompileError(pub(crate) String);
+
 /// Why a message gave no rows.
+#[derive(Clone)]
 pub(crate) enum Stop {
     Bad(Refusal),
-    SchemaPending(SchemaPending),
+    Schema(Box<SchemaError>),
 }
 
 impl From<Refusal> for Stop {
@@ -37,61 +72,168 @@ impl From<Refusal> for Stop {
     }
 }
 
-/// Splits a message into its schema id and its body.
-pub(crate) fn unframe(bytes: &[u8]) -> Outcome<(u32, &[u8])> {
-    match bytes {
-        &[0, a, b, c, d, ref body @ ..] => Ok((u32::from_be_bytes([a, b, c, d]), body)),
-        _ => Err(Refusal::new(
-            "it does not start with a schema registry's header (a zero byte and an id); for bare messages remove `registry`",
-        )),
+impl fmt::Display for SchemaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => write!(f, "{number}"),
+            Self::Guid(bytes) => f.write_str(&String::from_utf8_lossy(&Value::Uuid(bytes).text())),
+        }
     }
 }
 
-/// Schemas compiled once for each id.
+/// What Kafka says of a key or a value, besides its bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Envelope<'a> {
+    pub topic: &'a str,
+    pub is_key: bool,
+    /// Whether the stream has a schema registry.
+    pub has_registry: bool,
+    /// The value of `__key_schema_id` or `__value_schema_id`.
+    pub schema_header: Option<&'a [u8]>,
+}
+
+pub(crate) struct Framed<'a> {
+    pub id: SchemaId,
+    /// What follows the id, if that is in a header. Protobuf has its message indexes there.
+    pub rest_of_header: Option<&'a [u8]>,
+    pub body: &'a [u8],
+}
+
+fn split_id(bytes: &[u8]) -> Option<(SchemaId, &[u8])> {
+    match bytes.split_first()? {
+        (0, rest) => {
+            let (number, rest) = rest.split_first_chunk()?;
+            Some((SchemaId::Number(u32::from_be_bytes(*number)), rest))
+        }
+        (1, rest) => {
+            let (guid, rest) = rest.split_first_chunk()?;
+            Some((SchemaId::Guid(*guid), rest))
+        }
+        _ => None,
+    }
+}
+
+impl<'a> Envelope<'a> {
+    pub fn schema_header_name(is_key: bool) -> &'static str {
+        if is_key {
+            "__key_schema_id"
+        } else {
+            "__value_schema_id"
+        }
+    }
+
+    /// As for Confluent's own readers, an id in a header comes before one at the start of the bytes.
+    pub fn unframe(&self, bytes: &'a [u8]) -> Outcome<Framed<'a>> {
+        if let Some(header) = self.schema_header {
+            let Some((id, rest)) = split_id(header) else {
+                let name = Self::schema_header_name(self.is_key);
+                return Err(Refusal::new(format!(
+                    "its header {name} holds no schema's id; mend it at the producer"
+                )));
+            };
+            return Ok(Framed {
+                id,
+                rest_of_header: Some(rest),
+                body: bytes,
+            });
+        }
+        match split_id(bytes) {
+            Some((id, body)) => Ok(Framed {
+                id,
+                rest_of_header: None,
+                body,
+            }),
+            None => Err(Refusal::new(
+                "it does not start with a schema registry's header (a zero byte and an id); for bare messages remove `registry`",
+            )),
+        }
+    }
+
+    fn subject(&self) -> String {
+        format!(
+            "{}-{}",
+            self.topic,
+            if self.is_key { "key" } else { "value" }
+        )
+    }
+}
+
+type SchemasById<T> = HashMap<SchemaId, Result<Arc<T>, Stop>>;
+
+/// The schemas of a key or a value, compiled once for each topic and id.
 pub(crate) struct Compiled<T> {
+    format: Format,
     lookup: SchemaLookup,
-    by_id: RwLock<HashMap<u32, Result<Arc<T>, String>>>,
+    by_topic: RwLock<HashMap<String, SchemasById<T>>>,
+}
+
+fn bad_id(id: SchemaId, cause: &str) -> Stop {
+    Refusal::new(format!(
+        "schema {id}: {cause}; check `registry` and `format`"
+    ))
+    .into()
 }
 
 impl<T> Compiled<T> {
-    pub fn new(lookup: SchemaLookup) -> Self {
+    pub fn new(format: Format, lookup: SchemaLookup) -> Self {
         Self {
+            format,
             lookup,
-            by_id: RwLock::default(),
+            by_topic: RwLock::default(),
         }
     }
 
     pub fn get(
         &self,
-        id: u32,
-        compile: impl FnOnce(&[SchemaFile]) -> Result<T, String>,
+        id: SchemaId,
+        envelope: &Envelope<'_>,
+        compile: impl FnOnce(&[SchemaFile]) -> Result<T, CompileError>,
     ) -> Result<Arc<T>, Stop> {
-        let known = self
-            .by_id
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&id)
-            .cloned();
-        let compiled = match known {
-            Some(compiled) => compiled,
-            None => match (self.lookup)(id) {
-                Ok(files) => {
-                    let compiled = compile(&files).map(Arc::new);
-                    self.by_id
-                        .write()
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .insert(id, compiled.clone());
-                    compiled
-                }
-                Err(LookupError::Unknown) => Err("the registry has no such schema".into()),
-                Err(LookupError::Pending) => return Err(Stop::SchemaPending(SchemaPending { id })),
-            },
+        if let Some(known) = self.known(id, envelope.topic) {
+            return known;
+        }
+        let key = SchemaKey {
+            id,
+            subject: envelope.subject(),
         };
-        compiled.map_err(|cause| {
-            Refusal::new(format!(
-                "schema {id}: {cause}; check `registry` and `format`"
-            ))
-            .into()
-        })
+        let schema = match (self.lookup)(&key) {
+            Ok(schema) => schema,
+            Err(LookupError::Unknown) => return Err(bad_id(id, "the registry has no such schema")),
+            Err(LookupError::Pending) => {
+                return Err(Stop::Schema(SchemaError::Pending(key).into()));
+            }
+        };
+        let compiled = if self.is_of_another_format(&schema) {
+            Err(bad_id(id, "it is of another format"))
+        } else {
+            match compile(&schema.files) {
+                Ok(compiled) => Ok(Arc::new(compiled)),
+                Err(cause) => Err(Stop::Schema(SchemaError::Unusable { id, cause }.into())),
+            }
+        };
+        let mut by_topic = self
+            .by_topic
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
+        by_topic
+            .entry(envelope.topic.into())
+            .or_default()
+            .insert(id, compiled.clone());
+        compiled
+    }
+
+    fn known(&self, id: SchemaId, topic: &str) -> Option<Result<Arc<T>, Stop>> {
+        let by_topic = self.by_topic.read().unwrap_or_else(PoisonError::into_inner);
+        by_topic.get(topic)?.get(&id).cloned()
+    }
+
+    /// Then the message is at fault, and not our compiler. A registry names no format for Avro, whose schemas are JSON.
+    fn is_of_another_format(&self, schema: &RegisteredSchema) -> bool {
+        let is_json =
+            |file: &SchemaFile| serde_json::from_str::<serde::de::IgnoredAny>(&file.text).is_ok();
+        match schema.format {
+            Some(format) => format != self.format,
+            None => self.format == Format::Protobuf && schema.files.first().is_some_and(is_json),
+        }
     }
 }

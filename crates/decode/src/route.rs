@@ -1,9 +1,12 @@
 //! Where in a document each column's value is, as one tree.
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
-use weirhouse_types::{Field, Type};
+use weirhouse_types::Type;
 
 use crate::path::Step;
+use crate::source::Kind;
 
 /// A place in a document, and what is wanted at it and below it.
 #[derive(Default)]
@@ -11,13 +14,22 @@ pub(crate) struct Route {
     pub targets: Vec<Target>,
     pub keys: Vec<Key>,
     pub items: Vec<(usize, Route)>,
-    /// Every column that a target at or below this place fills.
+    /// The column of each target at or below this place.
     pub columns: Vec<usize>,
+    /// Those of `columns` that are not here only as a fallback.
+    pub own_columns: Vec<usize>,
+    /// The columns that mind if the value here is not one that their path can go into.
+    pub expectations: Vec<Expectation>,
+    /// Whether a string here is read as JSON, to find a column in it.
+    pub leads_into_strings: bool,
     exact: HashMap<Vec<u8>, usize>,
     folded: HashMap<Vec<u8>, usize>,
     /// Bit `n % 64` is set if an ASCII key has `n` bytes: most unwanted keys stop here.
     lengths: u64,
     has_unicode: bool,
+    /// Whether some expectation takes no object, and whether some takes no array.
+    objects_block: bool,
+    arrays_block: bool,
 }
 
 pub(crate) struct Key {
@@ -31,10 +43,32 @@ pub(crate) struct Target {
     pub column: usize,
     pub name: String,
     pub how: How,
+    /// It is another spelling of the column's place, and counts only if the column's own place is not there.
+    pub is_fallback: bool,
+}
+
+pub(crate) struct Expectation {
+    pub column: usize,
+    pub name: String,
+    pub takes_object: bool,
+    pub takes_array: bool,
+}
+
+impl Expectation {
+    pub fn takes(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Null => true,
+            Kind::Object => self.takes_object,
+            Kind::Array => self.takes_array,
+            Kind::Text | Kind::OtherScalar => false,
+        }
+    }
 }
 
 pub(crate) enum How {
     Whole(Shape),
+    /// As `Whole`, for a Nested column. An object here is left to the routes of its members.
+    Nested(Shape),
     /// A String that no view reads: any value would do, so only its grammar is checked.
     Unread,
     /// An array column, each item of which is found by a route into an item of this array.
@@ -43,45 +77,95 @@ pub(crate) enum How {
     Member(usize, Shape),
 }
 
-/// A type's nesting, with the routes to its tuples' members made once.
+/// A type's nesting, with the routes to its tuples' members made once. Its clones share them.
+#[derive(Clone)]
 pub(crate) enum Shape {
     Leaf,
-    Array(Box<Shape>),
-    Map(Box<Shape>),
-    Tuple {
-        by_position: Vec<Shape>,
-        by_name: Option<Box<Route>>,
-    },
+    Array(Arc<Shape>),
+    Map(Arc<MapShape>),
+    Tuple(Arc<TupleShape>),
+    Variant(Arc<[Shape]>),
+}
+
+pub(crate) struct MapShape {
+    pub value: Shape,
+    /// For a map that is sent as a list of pairs.
+    pub entry: Shape,
+    pub has_string_keys: bool,
+}
+
+pub(crate) struct TupleShape {
+    pub members: Vec<Shape>,
+    /// Its keys are in the order of the members.
+    pub by_name: Option<Route>,
+    /// How many of the first members an object must have.
+    pub needed_members: usize,
+    /// Whether an object is refused if it has keys, and none is a member.
+    pub is_strict: bool,
+}
+
+impl TupleShape {
+    fn new(members: Vec<Shape>, names: &[&str]) -> Self {
+        let mut by_name = None;
+        if names.iter().all(|name| !name.is_empty()) {
+            let route = by_name.insert(Route::default());
+            for (column, (name, shape)) in names.iter().zip(&members).enumerate() {
+                let target = Target {
+                    column,
+                    name: name.to_string(),
+                    how: How::Whole(shape.clone()),
+                    is_fallback: false,
+                };
+                route.add(&[Step::Key(name.to_string())], target);
+            }
+        }
+        Self {
+            members,
+            by_name,
+            needed_members: 0,
+            is_strict: false,
+        }
+    }
 }
 
 impl Shape {
-    pub fn of(ty: &Type) -> Self {
+    pub fn of(ty: &Type, is_lenient: bool) -> Self {
+        let children = || {
+            Vec::from_iter(
+                ty.children()
+                    .into_iter()
+                    .map(|child| Self::of(child, is_lenient)),
+            )
+        };
         match ty.bare() {
-            Type::Array(item) => Self::Array(Box::new(Self::of(item))),
-            Type::Map(entry) => Self::Map(Box::new(Self::of(entry.children()[1]))),
-            Type::Tuple(members) => {
-                let by_name = members
-                    .iter()
-                    .all(|member| !member.name.is_empty())
-                    .then(|| {
-                        let mut route = Box::<Route>::default();
-                        for (column, Field { name, ty }) in members.iter().enumerate() {
-                            let target = Target {
-                                column,
-                                name: name.clone(),
-                                how: How::Whole(Self::of(ty)),
-                            };
-                            route.add(&[Step::Key(name.clone())], target);
-                        }
-                        route
-                    });
-                // A named tuple reuses its routes' shapes, or nested tuples would double at each level.
-                let unnamed = members.iter().filter(|_| by_name.is_none());
-                Self::Tuple {
-                    by_position: unnamed.map(|member| Self::of(&member.ty)).collect(),
-                    by_name,
-                }
+            Type::Array(item) => Self::Array(Self::of(item, is_lenient).into()),
+            Type::Map(entry) => {
+                let value = Self::of(entry.children()[1], is_lenient);
+                let pair = TupleShape {
+                    needed_members: 1,
+                    ..TupleShape::new(vec![Self::Leaf, value.clone()], &["key", "value"])
+                };
+                Self::Map(Arc::new(MapShape {
+                    value,
+                    entry: Self::Tuple(pair.into()),
+                    has_string_keys: *entry.children()[0].bare() == Type::String,
+                }))
             }
+            // Debezium sends a point as an object.
+            _ if ty.is_point() => Self::Tuple(Arc::new(TupleShape {
+                needed_members: 2,
+                ..TupleShape::new(children(), &["x", "y"])
+            })),
+            Type::Tuple(members) => {
+                let names = Vec::from_iter(members.iter().map(|member| member.name.as_str()));
+                // NULLs say truly that nothing was found.
+                let makes_up_values = members.iter().any(|member| !member.ty.is_nullable());
+                Self::Tuple(Arc::new(TupleShape {
+                    is_strict: makes_up_values && !is_lenient,
+                    ..TupleShape::new(children(), &names)
+                }))
+            }
+            Type::Variant(_) => Self::Variant(children().into()),
             _ => Self::Leaf,
         }
     }
@@ -93,81 +177,109 @@ pub(crate) enum Match {
     None,
 }
 
+impl Match {
+    pub fn exact(&self) -> Option<usize> {
+        match self {
+            Self::Exact(key) => Some(*key),
+            _ => None,
+        }
+    }
+}
+
 fn fold(key: &[u8]) -> Vec<u8> {
     std::str::from_utf8(key).map_or_else(|_| key.to_vec(), |key| key.to_lowercase().into_bytes())
 }
 
 impl Route {
-    /// Leads `steps` to a column of type `ty`.
-    pub fn add_column(
-        &mut self,
-        steps: &[Step],
-        column: usize,
-        field: &Field,
-        read: bool,
-    ) -> Result<(), String> {
-        // A second bare number would double the routes again, so only the first two can be either.
-        let either = steps
-            .iter()
-            .enumerate()
-            .filter(|(_, step)| matches!(step, Step::KeyOrIndex(_)));
-        if let Some((at, &Step::KeyOrIndex(index))) = either.clone().next() {
-            let choices = [Step::Index(index), Step::Key(index.to_string())];
-            return choices
-                .into_iter()
-                .take(if either.count() > 2 { 1 } else { 2 })
-                .try_for_each(|step| {
-                    self.add_column(
-                        &[&steps[..at], &[step], &steps[at + 1..]].concat(),
-                        column,
-                        field,
-                        read,
-                    )
-                });
-        }
-        let each = steps.iter().position(|step| *step == Step::Each);
-        let how = match (each, field.ty.bare()) {
-            (None, Type::String) if !read => How::Unread,
-            (None, _) => How::Whole(Shape::of(&field.ty)),
-            (Some(at), Type::Array(item)) => {
-                let mut route = Box::<Route>::default();
-                route.add_column(&steps[at + 1..], 0, &Field::new("", (**item).clone()), true)?;
-                How::Each(route)
-            }
-            (Some(_), other) => {
-                return Err(format!(
-                    "a path with [*] gives an array, so declare it Array({other})"
-                ));
-            }
-        };
-        self.add(
-            &steps[..each.unwrap_or(steps.len())],
-            Target {
-                column,
-                name: field.name.clone(),
-                how,
-            },
-        );
-        Ok(())
-    }
-
+    /// `steps` are keys and indexes.
     pub fn add(&mut self, steps: &[Step], target: Target) {
         self.columns.push(target.column);
-        match steps {
-            [Step::Key(name), rest @ ..] => self.key(name).add(rest, target),
-            [Step::Index(index), rest @ ..] => {
-                let at = self
-                    .items
-                    .iter()
-                    .position(|item| item.0 == *index)
-                    .unwrap_or_else(|| {
-                        self.items.push((*index, Self::default()));
-                        self.items.len() - 1
-                    });
-                self.items[at].1.add(rest, target);
-            }
-            _ => self.targets.push(target),
+        if !target.is_fallback {
+            self.own_columns.push(target.column);
         }
+        let Some((step, rest)) = steps.split_first() else {
+            return self.targets.push(target);
+        };
+        self.leads_into_strings |= !target.is_fallback;
+        self.next(step).add(rest, target);
+    }
+
+    /// Has a column mind what it meets on the way along these steps, which it has been added by.
+    ///
+    /// With `spares_taken_values`, it does not mind a value that another column takes whole.
+    pub fn expect(&mut self, steps: &[Step], column: usize, name: &str, spares_taken_values: bool) {
+        let Some((step, rest)) = steps.split_first() else {
+            return;
+        };
+        self.next(step)
+            .expect(rest, column, name, spares_taken_values);
+        if spares_taken_values && !self.targets.is_empty() {
+            return;
+        }
+        let known = self
+            .expectations
+            .iter()
+            .position(|known| known.column == column);
+        let index = known.unwrap_or(self.expectations.len());
+        if known.is_none() {
+            self.expectations.push(Expectation {
+                column,
+                name: name.into(),
+                takes_object: false,
+                takes_array: false,
+            });
+        }
+        match step {
+            Step::Key(_) => self.expectations[index].takes_object = true,
+            _ => self.expectations[index].takes_array = true,
+        }
+        self.objects_block = self
+            .expectations
+            .iter()
+            .any(|expectation| !expectation.takes_object);
+        self.arrays_block = self
+            .expectations
+            .iter()
+            .any(|expectation| !expectation.takes_array);
+    }
+
+    /// Whether some column's path cannot go on into a value of this kind, and the column minds.
+    #[inline]
+    pub fn is_blocked_by(&self, kind: Kind) -> bool {
+        match kind {
+            Kind::Null => false,
+            Kind::Object => self.objects_block,
+            Kind::Array => self.arrays_block,
+            Kind::Text | Kind::OtherScalar => !self.expectations.is_empty(),
+        }
+    }
+
+    /// Whether a value of this kind matters to a column below this place.
+    pub fn goes_on_in(&self, kind: Kind) -> bool {
+        let may_hold_column = match kind {
+            Kind::Object => !self.keys.is_empty(),
+            Kind::Array => !self.items.is_empty(),
+            Kind::Text => self.leads_into_strings,
+            Kind::Null | Kind::OtherScalar => false,
+        };
+        may_hold_column || self.is_blocked_by(kind)
+    }
+
+    fn next(&mut self, step: &Step) -> &mut Route {
+        match step {
+            Step::Key(name) => self.key(name),
+            Step::Index(index) | Step::KeyOrIndex(index) => self.item(*index),
+            Step::Each => self,
+        }
+    }
+
+    fn item(&mut self, index: usize) -> &mut Route {
+        let known = self.items.iter().position(|item| item.0 == index);
+        let place = known.unwrap_or(self.items.len());
+        if known.is_none() {
+            self.items.push((index, Self::default()));
+        }
+        &mut self.items[place].1
     }
 
     fn key(&mut self, name: &str) -> &mut Route {

@@ -23,6 +23,14 @@ impl SpecError {
             cause: cause.to_string(),
         }
     }
+
+    /// For an error in the key's layout. The options of its columns are the stream's.
+    pub(crate) fn in_key(mut self) -> Self {
+        if self.key.first().is_none_or(|first| first != "column") {
+            self.key.insert(0, "key".into());
+        }
+        self
+    }
 }
 
 #[derive(
@@ -39,7 +47,18 @@ pub enum Format {
     Protobuf,
 }
 
+/// How one Kafka message holds several values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Framing {
+    LengthDelimited,
+    Lines,
+    JsonValues,
+}
+
 /// It holds schemas as text, not paths, so that a stored copy decodes as the original did.
+///
+/// Its JSON is part of a view's fingerprint. So a field that the first release lacked is left out while it is not set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Spec {
@@ -49,6 +68,9 @@ pub struct Spec {
     pub timezone: Option<String>,
     pub tombstones: bool,
     pub limits: Limits,
+    /// Whether a message of another shape gives defaults, where it would be rejected.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lenient: bool,
 }
 
 /// The format and columns of a message's value, or of its key.
@@ -60,11 +82,13 @@ pub struct Layout {
     pub columns: Option<String>,
     /// The schema, then the files that it imports.
     pub schema: Vec<SchemaFile>,
-    /// The Protobuf message type. The default is the first in the schema.
+    /// The name of the Protobuf message or of the Avro record.
     pub message: Option<String>,
     /// Whether messages start with a schema registry's header.
     pub framed: bool,
     pub csv: CsvOptions,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub framing: Option<Framing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,21 +97,40 @@ pub struct SchemaFile {
     pub text: String,
 }
 
+impl SchemaFile {
+    /// The name of a schema that came from a registry.
+    pub const REGISTERED: &str = "registered-schema";
+
+    pub(crate) fn is_registered(&self) -> bool {
+        self.name == Self::REGISTERED
+    }
+
+    pub(crate) fn text_without_bom(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnOptions {
     /// Where the value is, such as `"user.id"` or `"items[*].sku"`, or a list of keys. Default: the column's name.
     pub path: Option<Path>,
-    /// The unit of epoch numbers: `"s"`, `"ms"`, `"us"` or `"ns"`. Default: by their size.
+    /// The unit of epoch numbers: `"s"`, `"ms"`, `"us"`, `"ns"`, `"days"`, `"spreadsheet"` or .NET's `"ticks"`. Default: the only plausible one.
     pub epoch: Option<Epoch>,
-    /// `"dmy"` or `"mdy"`, for dates that could be either. Default: they are rejected.
+    /// `"dmy"` or `"mdy"`, for dates that could be either, or `"ymd"` for digits such as 20240302. Default: they are rejected.
     pub date_order: Option<DateOrder>,
     /// Round a number that has too many decimal places. Default: it is rejected.
     pub round: bool,
-    /// `"base64"`, for bytes, or for a number as Debezium sends it.
+    /// `"base64"`, for bytes, or for a number as Debezium sends it. `"big-endian"`, for a binary number in a key, a header or a raw message.
     pub encoding: Option<Encoding>,
     /// The decimal places of a number sent in base64. The default is the column's own scale.
     pub scale: Option<u8>,
+    /// `true` rejects a message that lacks the value. `false` is `lenient` for this column alone. Default: a missing key gives a default, and a message of another shape is rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required: Option<bool>,
+    /// Fill the column from the last Kafka header of this name, and not from the message's value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
@@ -98,9 +141,10 @@ pub enum Path {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub enum Encoding {
     Base64,
+    BigEndian,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]

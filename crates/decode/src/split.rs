@@ -1,9 +1,9 @@
 //! Cuts a text file into the messages that a producer would have sent.
 
 use crate::csv::Csv;
-use crate::fill::Source;
 use crate::json::Json;
-use crate::{Format, Layout};
+use crate::source::Source;
+use crate::{Format, Framing, Layout};
 
 /// The messages of a file, each with the number of its first line.
 ///
@@ -14,8 +14,9 @@ pub fn split_text(text: &[u8], layout: &Layout) -> Vec<(usize, Vec<u8>)> {
     let csv = matches!(layout.format, Format::Csv | Format::Tsv)
         .then(|| Csv::new(layout.format, &layout.csv).ok())
         .flatten();
+    let is_json = layout.format == Format::Json || layout.framing == Some(Framing::JsonValues);
     let spans = match layout.format {
-        Format::Json => array_items(text).unwrap_or_else(|| spans(text, json_len)),
+        _ if is_json => array_items(text).unwrap_or_else(|| spans(text, json_len)),
         _ => spans(text, |rest| {
             let mut after = rest;
             csv.as_ref()?

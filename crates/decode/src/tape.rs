@@ -2,7 +2,7 @@
 
 use weirhouse_types::{Allowance, Builder, Refusal, Value, Wide, write_json_string};
 
-use crate::fill::{Kind, Outcome, Source};
+use crate::source::{Kind, Mark, Outcome, Source};
 
 /// The most values in one message. It bounds the memory that a small message can ask for.
 const MAX_TOKENS: usize = 1 << 23;
@@ -13,12 +13,22 @@ pub(crate) enum Token<'a> {
     Value(Value<'a>),
     /// Seconds, in nanoseconds.
     Duration([u8; 16]),
+    /// A key that only a column can ask for. An object's JSON text, and a Map, leave it and its value out.
+    ExtraKey(&'a str),
+    /// The value of a field that is not set.
+    Absent,
+    /// A value that the reader's schema has no place for, with the reason. It fails only if a column takes it.
+    Unresolved(&'a str),
+    /// As `Unresolved`, for a null, which a Nullable column can still take.
+    UnresolvedNull(&'a str),
     /// `end` is the position after the last token inside.
-    Array {
-        end: usize,
-    },
+    Array { end: usize },
     Object {
         end: usize,
+        /// Whether fields that are not set are left out.
+        is_partial: bool,
+        /// The record's full name, where a union has several.
+        branch: Option<&'a str>,
     },
 }
 
@@ -69,14 +79,14 @@ impl<'a> Tape<'a> {
 
     /// Starts the next row of the same message.
     pub fn clear(&mut self) {
-        self.limit -= self.tokens.len();
+        self.limit = self.limit.saturating_sub(self.tokens.len());
         self.tokens.clear();
         self.at = 0;
     }
 
     #[inline]
     pub fn add(&mut self, token: Token<'a>) -> Outcome<usize> {
-        if self.tokens.len() == self.limit {
+        if self.tokens.len() >= self.limit {
             let cause = format!(
                 "it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer"
             );
@@ -103,9 +113,36 @@ impl<'a> Tape<'a> {
         self.tokens[start] = if kind == Kind::Array {
             Token::Array { end }
         } else {
-            Token::Object { end }
+            Token::Object {
+                end,
+                is_partial: false,
+                branch: None,
+            }
         };
         Ok(())
+    }
+
+    /// The position of the next token that is added.
+    pub fn end(&self) -> usize {
+        self.tokens.len()
+    }
+
+    pub fn name_branch(&mut self, position: usize, name: &'a str) {
+        if let Some(Token::Object { branch, .. }) = self.tokens.get_mut(position) {
+            *branch = Some(name);
+        }
+    }
+
+    pub fn mark_partial(&mut self, position: usize) {
+        if let Some(Token::Object { is_partial, .. }) = self.tokens.get_mut(position) {
+            *is_partial = true;
+        }
+    }
+
+    /// Drops the tokens from this position on. They still count against the limit, since they took time.
+    pub fn discard_from(&mut self, position: usize) {
+        self.limit = self.limit.saturating_sub(self.tokens.len() - position);
+        self.tokens.truncate(position);
     }
 
     #[inline]
@@ -114,23 +151,62 @@ impl<'a> Tape<'a> {
         self.tokens[self.at - 1]
     }
 
-    fn write_json(&mut self, out: &mut Vec<u8>) {
-        let (end, marks) = match self.take() {
-            Token::Value(value) => return value.write_json(out),
-            Token::Duration(bytes) => return duration(&bytes).write_json(out),
-            Token::Array { end } => (end, b"[]"),
-            Token::Object { end } => (end, b"{}"),
-        };
-        out.push(marks[0]);
-        while self.at < end {
-            if marks == b"{}" {
-                write_json_string(self.key().unwrap_or_default(), out);
-                out.push(b':');
+    fn write_json(&mut self, out: &mut Vec<u8>) -> Outcome {
+        match self.take() {
+            Token::Value(value) => value.write_json(out),
+            Token::Duration(bytes) => duration(&bytes).write_json(out),
+            Token::ExtraKey(_) | Token::Absent | Token::UnresolvedNull(_) => {
+                Value::Null.write_json(out)
             }
-            self.write_json(out);
-            out.extend((self.at < end).then_some(b','));
+            Token::Unresolved(reason) => return Err(Refusal::new(reason)),
+            Token::Array { end } => self.write_items(end, out)?,
+            Token::Object {
+                end, branch: None, ..
+            } => self.write_members(end, out)?,
+            // As in Avro's own JSON.
+            Token::Object {
+                end,
+                branch: Some(name),
+                ..
+            } => {
+                out.push(b'{');
+                write_json_string(name.as_bytes(), out);
+                out.push(b':');
+                self.write_members(end, out)?;
+                out.push(b'}');
+            }
         }
-        out.push(marks[1]);
+        Ok(())
+    }
+
+    fn write_items(&mut self, end: usize, out: &mut Vec<u8>) -> Outcome {
+        out.push(b'[');
+        while self.at < end {
+            self.write_json(out)?;
+            if self.at < end {
+                out.push(b',');
+            }
+        }
+        out.push(b']');
+        Ok(())
+    }
+
+    fn write_members(&mut self, end: usize, out: &mut Vec<u8>) -> Outcome {
+        out.push(b'{');
+        let start = out.len();
+        while self.at < end {
+            if self.skip_extra_member()? {
+                continue;
+            }
+            if out.len() > start {
+                out.push(b',');
+            }
+            write_json_string(self.key()?, out);
+            out.push(b':');
+            self.write_json(out)?;
+        }
+        out.push(b'}');
+        Ok(())
     }
 }
 
@@ -147,12 +223,17 @@ impl Source for Tape<'_> {
     /// Where it ends.
     type Frame = usize;
 
-    fn position(&self) -> usize {
-        self.at
+    #[inline]
+    fn mark(&self) -> Mark {
+        Mark {
+            position: self.at,
+            depth: 0,
+        }
     }
 
-    fn seek(&mut self, position: usize) {
-        self.at = position;
+    #[inline]
+    fn go_to(&mut self, mark: Mark) {
+        self.at = mark.position;
     }
 
     #[inline]
@@ -161,6 +242,7 @@ impl Source for Tape<'_> {
             Token::Value(Value::Text(_)) => Kind::Text,
             Token::Array { .. } => Kind::Array,
             Token::Object { .. } => Kind::Object,
+            Token::Value(Value::Null) | Token::Absent => Kind::Null,
             _ => Kind::OtherScalar,
         })
     }
@@ -176,10 +258,13 @@ impl Source for Tape<'_> {
         match self.take() {
             Token::Value(value) => builder.push(value),
             Token::Duration(bytes) => builder.push(duration(&bytes)),
+            Token::Absent => builder.push_absent(),
+            Token::UnresolvedNull(_) if builder.ty().is_nullable() => builder.push(Value::Null),
+            Token::Unresolved(reason) | Token::UnresolvedNull(reason) => Err(Refusal::new(reason)),
             _ => {
                 let mut json = Vec::new();
                 self.at -= 1;
-                self.write_json(&mut json);
+                self.write_json(&mut json)?;
                 builder.push(Value::Json(&json))
             }
         }
@@ -189,6 +274,7 @@ impl Source for Tape<'_> {
     fn text(&mut self) -> Outcome<&[u8]> {
         match self.take() {
             Token::Value(Value::Text(text)) => return Ok(text),
+            Token::ExtraKey(name) => return Ok(name.as_bytes()),
             Token::Value(other) => self.key = other.text().into_owned(),
             _ => self.key.clear(),
         }
@@ -198,7 +284,7 @@ impl Source for Tape<'_> {
     #[inline]
     fn enter(&mut self) -> Outcome<usize> {
         Ok(match self.take() {
-            Token::Array { end } | Token::Object { end } => end,
+            Token::Array { end } | Token::Object { end, .. } => end,
             _ => self.at,
         })
     }
@@ -223,5 +309,40 @@ impl Source for Tape<'_> {
         let found = matches!(self.tokens[self.at], Token::Value(Value::Text(key)) if key == name.as_bytes());
         self.at += usize::from(found);
         found
+    }
+
+    #[inline]
+    fn skip_extra_member(&mut self) -> Outcome<bool> {
+        if !matches!(self.tokens[self.at], Token::ExtraKey(_)) {
+            return Ok(false);
+        }
+        self.at += 1;
+        self.skip()?;
+        Ok(true)
+    }
+
+    #[inline]
+    fn branch_name(&self) -> Option<&str> {
+        match self.tokens[self.at] {
+            Token::Object { branch, .. } => branch?.rsplit('.').next(),
+            _ => None,
+        }
+    }
+
+    fn is_partial(&self) -> bool {
+        matches!(
+            self.tokens[self.at],
+            Token::Object {
+                is_partial: true,
+                ..
+            }
+        )
+    }
+
+    fn unresolved_reason(&self) -> Option<&str> {
+        match self.tokens[self.at] {
+            Token::Unresolved(reason) | Token::UnresolvedNull(reason) => Some(reason),
+            _ => None,
+        }
     }
 }

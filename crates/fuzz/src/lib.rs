@@ -14,13 +14,20 @@ pub struct Target {
     pub seeds: &'static [&'static [u8]],
 }
 
-pub static TARGETS: [Target; 8] = [
-    Target { name: "json", run: messages::json, seeds: &[br#"[{"n":1.0,"s":"a\u00e9\n","t":{"a":[1,null],"m":{"k":"2"}},"e.k":["x"],"j":{"a":1},"in":"{\"x\":[2]}"}]"#] },
+pub static TARGETS: [Target; 10] = [
+    Target { name: "json", run: messages::json, seeds: &[br#"[{"n":1.0,"s":"a\u00e9\n","t":{"a":[1,null],"m":{"k":"2"}},"e.k":["x"],"j":{"a":1},"in":"{\"x\":[2]}"}]"#,
+        br#"{"v":[[1,{"x":1,"y":-inf}]],"d":[1,{"a":null}],"k":{"a":{"b":"2"},"l":[[2024,2,29]]},"x.y":{"z":"9:30 pm"},"b":["AfM=",{"scale":1,"value":"AQ=="}]}"#] },
+    Target { name: "raw", run: messages::raw, seeds: &[b"[{\"a\":1},\r\n2]", b"\0\0\0\x07"] },
+    Target { name: "schemas", run: messages::schemas, seeds: &[
+        b"{\"type\":\"record\",\"name\":\"Q\",\"fields\":[{\"name\":\"f\",\"type\":{\"type\":\"enum\",\"name\":\"E\",\"symbols\":[\"a\",\"b\"]}},{\"name\":\"u\",\"type\":[\"null\",\"Q\",{\"type\":\"record\",\"name\":\"S\",\"fields\":[]}]}]}\n\x02\x02\0\0",
+        b"edition='2023';message M{reserved a;int64 n=1[default=-1];repeated E m=2;message E{option map_entry=true;string key=1;M value=2;}oneof o{M u=3;}}\n\0\x12\x02\x12\0\x1a\x02\x08\x01"] },
     Target { name: "csv", run: messages::csv, seeds: &[b"1,\"a\"\"b\",\"['x',NULL]\"\r\n", b"n\ts\ta\n\\N\ta\\tb\t[]\n"] },
-    Target { name: "avro", run: messages::avro, seeds: &[b"\x02\x02a\x02\x02k\x02\x04\x07\xcf\0\0\x02", b"Obj\x01\x02\x16avro.schema\x0a\"int\"\0sixteen byte tag\x02\x02\x02sixteen byte tag"] },
+    Target { name: "avro", run: messages::avro, seeds: &[b"\x02\x02a\x02\x02k\x02\x04\x07\xcf\0\0\x02", b"Obj\x01\x02\x16avro.schema\x0a\"int\"\0sixteen byte tag\x02\x02\x02sixteen byte tag",
+        b"Obj\x01\x04\x14avro.codec\x12zstandard\x16avro.schema\x0a\"int\"\0sixteen byte tag\x02\x14\x28\xb5\x2f\xfd\x20\x01\x09\0\0\x02sixteen byte tag"] },
     Target { name: "protobuf", run: messages::protobuf, seeds: &[b"\x08\x01\x12\x02\x01\x04\x1a\x05\x0a\x01k\x12\0\x22\x02\x08\x05\x2a\x02\x08\x01\x32\x01x"] },
-    Target { name: "columns", run: columns, seeds: &[b"a Nullable(DateTime64(3, 'UTC')), `b c` Map(String, Tuple(x Enum8('a' = -1), y Decimal(9, 2))), n Nested(k FixedString(2))"] },
-    Target { name: "values", run: values, seeds: &[b"2024-03-10T12:00:00.25+02:00", b"-12.5e3", b"Sun, 10 Mar 2024 12:00:00 GMT", b"::ffff:192.0.2.1", b"00000000-0000-0000-0000-000000000007"] },
+    Target { name: "columns", run: columns, seeds: &[b"a Nullable(DateTime64(3, 'UTC')), `b c` Map(String, Tuple(x Enum8('a' = -1), y Decimal(9, 2))), n Nested(k FixedString(2))",
+        b"v Variant(Ring, Time64(3)) DEFAULT f([1, 2]) TTL x, j JSON(a.b Dynamic(max_types=2), SKIP c), s String DEFAULT 'x', INDEX i s TYPE set(1)"] },
+    Target { name: "values", run: values, seeds: &[b"2024-03-10T12:00:00.25+02:00", b"-12.5e3", b"Sun, 10 Mar 2024 12:00:00 GMT", b"::ffff:192.0.2.1", b"20250704093015.25", b"/Date(-1700000000000+0100)/", b"-100:30:15.5", b"2025-07-04 09:30:15 +0400 +04 m=+1.5", b"00000000-0000-0000-0000-000000000007"] },
     Target { name: "metadata", run: metadata, seeds: &[include_bytes!("../../ledger/tests/fixtures/metadata-v1.txt").trim_ascii()] },
     Target { name: "guest", run: guest::output, seeds: &[b"\x01\x01\x00\x08\0\0\0\0\x01\0\0\0\x00\x01\x00\x00\x00\x01\x01\x01\x08\0\0\0\0\x01\0\0\0\x01a\x01\x00\x00\x01\x01\x01\x00"] },
 ];
@@ -45,7 +52,7 @@ fn columns(bytes: &[u8]) {
 fn values(bytes: &[u8]) {
     static TYPES: std::sync::LazyLock<Vec<Type>> = std::sync::LazyLock::new(|| {
         let types = "Int8;UInt64;Int256;Decimal(9, 2);Decimal(76, 30);Float32;Bool;UUID;IPv4;IPv6;Date;Date32;\
-            DateTime('Europe/Berlin');DateTime64(9);Enum8('a' = 1)";
+            DateTime('Europe/Berlin');DateTime64(9);Enum8('a' = 1);Time;Time64(9);BFloat16";
         types
             .split(';')
             .map(|text| text.parse().expect("a type"))

@@ -1,10 +1,10 @@
 //! The formats.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use weirhouse_decode::{
-    ColumnOptions, CsvOptions, Decoder, Format, Layout, Origin, Path, SchemaFile, Spec,
-    portable_scanning, split_text,
+    ColumnOptions, CsvOptions, Decoder, Encoding, Format, Framing, Layout, MemoryLimit, Origin,
+    Path, RegisteredSchema, SchemaFile, Spec, portable_scanning, split_text,
 };
 use weirhouse_model::{Message, Messages};
 
@@ -35,23 +35,28 @@ fn decoder(value: Layout) -> Decoder {
 /// The message twice must give its rows twice: a rejected one leaves nothing behind for the next.
 fn rows(decoder: &Decoder, bytes: &[u8]) -> Vec<Vec<u8>> {
     let mut messages = Messages::default();
-    (0..2).for_each(|_| {
+    for _ in 0..2 {
         messages.push(Message {
+            key: Some(bytes),
             value: Some(bytes),
             ..Message::default()
-        })
-    });
-    let batch = decoder
-        .decode(
-            &messages,
-            Origin {
-                stream: "s",
-                topic: "t",
-                partition: 0,
-            },
-        )
-        .expect("no registry")
-        .batch;
+        });
+        messages.push_header(b"h", bytes);
+    }
+    let origin = Origin {
+        stream: "s",
+        topic: "t",
+        partition: 0,
+    };
+    let limit = MemoryLimit {
+        bytes: 64 << 20,
+        is_final: true,
+    };
+    // A schema may not compile, and two messages may not fit.
+    let batch = match decoder.decode_within(&messages, 0..2, origin, limit) {
+        Ok(decoded) if decoded.end == 2 => decoded.batch,
+        _ => return Vec::new(),
+    };
     assert!(
         batch
             .columns
@@ -82,14 +87,19 @@ fn rows(decoder: &Decoder, bytes: &[u8]) -> Vec<Vec<u8>> {
 pub fn json(bytes: &[u8]) {
     static DECODER: LazyLock<Decoder> = LazyLock::new(|| {
         let columns = "n Int32, s String, t Tuple(a Array(Nullable(UInt8)), m Map(String, Decimal(9, 2))), e Nested(k String, v Bool), \
-            j JSON, p Array(Float64)";
+            j JSON, p Array(Float64), v Variant(String, Int64, Array(Date), Map(UInt8, Point)), d Dynamic, \
+            k JSON(a.b UInt8, l Array(DateTime64(3))), `x.y.z` Time64(3), b Array(Decimal(9, 2))";
+        let base64 = ColumnOptions {
+            encoding: Some(Encoding::Base64),
+            ..ColumnOptions::default()
+        };
         let path = ColumnOptions {
             path: Some(Path::Dotted("in.x[*]".into())),
             ..ColumnOptions::default()
         };
         let spec = Spec {
             value: layout(Format::Json, Some(columns), None),
-            column: [("p".into(), path)].into(),
+            column: [("p".into(), path), ("b".into(), base64)].into(),
             ..Spec::default()
         };
         Decoder::new(&spec, None).expect("a decoder")
@@ -123,7 +133,7 @@ pub fn csv(bytes: &[u8]) {
                 csv,
                 ..layout(
                     format,
-                    Some("n Nullable(Float32), s String, a Array(Nullable(String))"),
+                    Some("n Nullable(Float32), s String, a Variant(Array(Nullable(String)), Int8, String)"),
                     None,
                 )
             };
@@ -133,6 +143,58 @@ pub fn csv(bytes: &[u8]) {
     DECODERS
         .iter()
         .for_each(|(decoder, layout)| drop((rows(decoder, bytes), split_text(bytes, layout))));
+}
+
+pub fn raw(bytes: &[u8]) {
+    static DECODERS: LazyLock<[Decoder; 3]> = LazyLock::new(|| {
+        let framed = |framing| Layout {
+            framing: Some(framing),
+            ..layout(
+                Format::Raw,
+                Some("s String, _headers Map(String, String)"),
+                None,
+            )
+        };
+        let numbers = layout(Format::Raw, Some("n Int64, _key UInt32"), None);
+        [framed(Framing::Lines), framed(Framing::JsonValues), numbers].map(decoder)
+    });
+    for decoder in DECODERS.iter() {
+        rows(decoder, bytes);
+    }
+}
+
+/// A line that is a registry's schema, and then a message of it, read by a stream with a schema of its own.
+pub fn schemas(bytes: &[u8]) {
+    const READER: &str = r#"{"type":"record","name":"R","aliases":["Q"],"fields":[{"name":"n","type":["null","long"],"default":null},
+        {"name":"e","type":{"type":"enum","name":"E","symbols":["a"],"default":"a"},"aliases":["f"],"default":"a"},
+        {"name":"u","type":["null","R",{"type":"record","name":"S","fields":[{"name":"m","type":"int"}]}],"default":null}]}"#;
+    let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
+    let writer = RegisteredSchema {
+        files: vec![SchemaFile {
+            name: SchemaFile::REGISTERED.into(),
+            text: String::from_utf8_lossy(parts.next().unwrap_or_default()).into(),
+        }],
+        format: None,
+    };
+    let message = [b"\0\0\0\0\x01", parts.next().unwrap_or_default()].concat();
+    let layout = if bytes.starts_with(b"{") {
+        layout(Format::Avro, None, Some(READER))
+    } else {
+        layout(
+            Format::Protobuf,
+            Some("n Int64, m Map(String, String), u_n UInt8, o String"),
+            None,
+        )
+    };
+    let spec = Spec {
+        value: Layout {
+            framed: true,
+            ..layout
+        },
+        ..Spec::default()
+    };
+    let decoder = Decoder::new(&spec, Some(Arc::new(move |_| Ok(writer.clone()))));
+    rows(&decoder.expect("a decoder"), &message);
 }
 
 pub fn avro(bytes: &[u8]) {
@@ -152,7 +214,15 @@ pub fn protobuf(bytes: &[u8]) {
         message R { int32 n = 1; repeated sint64 l = 2; map<string, R> m = 3; google.protobuf.Timestamp t = 4;
           oneof o { R r = 5; string s = 6; } google.protobuf.Value v = 7; google.protobuf.Duration d = 8;
           google.type.Date day = 9; confluent.type.Decimal c = 10; repeated float f = 11; E e = 12; } enum E { A = 0; }";
-    static DECODER: LazyLock<Decoder> =
-        LazyLock::new(|| decoder(layout(Format::Protobuf, None, Some(SCHEMA))));
-    rows(&DECODER, bytes);
+    static DECODERS: LazyLock<[Decoder; 2]> = LazyLock::new(|| {
+        let bare = layout(Format::Protobuf, None, Some(SCHEMA));
+        let delimited = Layout {
+            framing: Some(Framing::LengthDelimited),
+            ..bare.clone()
+        };
+        [bare, delimited].map(decoder)
+    });
+    for decoder in DECODERS.iter() {
+        rows(decoder, bytes);
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use weirhouse_decode::SchemaError;
 use weirhouse_model::Range;
 use weirhouse_registry::{Registry, RegistryError};
 use weirhouse_runtime::StreamError;
@@ -39,8 +40,8 @@ impl BatchRunner {
             match (run.next_output(), &self.registry) {
                 (Ok(Some(output)), _) => receive(output),
                 (Ok(None), _) => return Ok(()),
-                (Err(TransformError::SchemaPending(schema)), Some(registry)) => {
-                    registry.fetch_blocking(schema.id)?
+                (Err(TransformError::Schema(SchemaError::Pending(key))), Some(registry)) => {
+                    registry.fetch_blocking(key)?
                 }
                 (Err(error), _) => return Err(BatchError::Transform(error)),
             }

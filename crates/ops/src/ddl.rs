@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use weirhouse_clickhouse::{Error, Layout, NewTable, TableName};
+use weirhouse_decode::Decoder;
 use weirhouse_model::ViewName;
 use weirhouse_transform::Program;
 use weirhouse_types::{Field, Type, quote_name};
@@ -22,6 +23,7 @@ pub struct TableStatement {
 /// The type without the `Nullable`s that ClickHouse does not allow.
 fn storable(ty: &Type) -> Type {
     match ty.bare() {
+        _ if matches!(ty.without_null(), Type::Geo(..)) => ty.without_null(),
         Type::Array(item) => Type::array(storable(item)),
         Type::Map(entry) => Type::Map(storable(entry).into()),
         Type::Tuple(members) => Type::Tuple(
@@ -30,20 +32,14 @@ fn storable(ty: &Type) -> Type {
                 .map(|member| Field::new(&member.name, storable(&member.ty)))
                 .collect(),
         ),
-        Type::Json => Type::Json,
+        json @ Type::Json(_) => json.clone(),
         _ => ty.clone(),
     }
 }
 
 /// A hash of the first few plain columns, which spreads rows and gives a retry the same shards.
 fn sharding_key(fields: &[Field]) -> String {
-    let is_plain = |field: &&Field| {
-        !field.ty.is_nullable()
-            && !matches!(
-                field.ty,
-                Type::Array(_) | Type::Map(_) | Type::Tuple(_) | Type::Json
-            )
-    };
+    let is_plain = |field: &&Field| !field.ty.is_nullable() && field.ty.can_be_nullable();
     let names = |fields: Vec<&Field>| {
         let first = fields.into_iter().take(MOST_SHARDING_COLUMNS);
         Vec::from_iter(first.map(|field| quote_name(&field.name))).join(", ")
@@ -59,11 +55,33 @@ fn sharding_key(fields: &[Field]) -> String {
     }
 }
 
-fn new_table(table: &str, fields: &[Field]) -> NewTable {
+/// A column's type, or the type and `DEFAULT` that the stream declares it with.
+fn definition(field: &Field, copied_from: Option<&Decoder>) -> String {
+    let default = copied_from.and_then(|decoder| {
+        let index = decoder
+            .fields()
+            .iter()
+            .position(|own| own.name == field.name)?;
+        decoder.default_of(index)
+    });
+    match default {
+        Some(default) => default.definition.clone(),
+        None => storable(&field.ty).to_string(),
+    }
+}
+
+/// `copied_from` is the stream's decoder, for a view without a plugin.
+fn new_table(table: &str, fields: &[Field], copied_from: Option<&Decoder>) -> NewTable {
     let name = TableName::to_create(table, "");
     let columns: Vec<String> = fields
         .iter()
-        .map(|field| format!("    {} {}", quote_name(&field.name), storable(&field.ty)))
+        .map(|field| {
+            format!(
+                "    {} {}",
+                quote_name(&field.name),
+                definition(field, copied_from)
+            )
+        })
         .collect();
     let is_time = |field: &&Field| {
         matches!(
@@ -103,8 +121,9 @@ pub fn statements(
     let mut layouts = BTreeMap::new();
     let mut statements = Vec::new();
     for view in &program.views {
+        let copied_from = view.plugin.is_none().then_some(&*program.decoder);
         for (name, (_, fields)) in view.tables.iter().zip(view.outputs(&program.decoder)) {
-            let table = new_table(name, &fields);
+            let table = new_table(name, &fields, copied_from);
             if !layouts.contains_key(&table.database) {
                 layouts.insert(table.database.clone(), layout(connections, &table)?);
             }

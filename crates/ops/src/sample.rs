@@ -1,14 +1,15 @@
 //! A dry run of recent messages, through to the tables' types. It inserts and commits nothing.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Serialize;
+use weirhouse_decode::{Decoder, is_virtual};
 use weirhouse_model::{Range, Start};
 use weirhouse_runtime::prepare::{Offline, Prepared};
 use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_sandbox::Patience;
 use weirhouse_transform::{Batch, Letter, Output, View, ViewConfig};
-use weirhouse_types::{Cells, Field};
 
 use crate::Connections;
 use crate::batches::{BatchRunner, read_ranges};
@@ -18,7 +19,7 @@ use crate::group::Group;
 pub struct Sampled {
     pub messages: usize,
     pub rejects: Vec<SampledReject>,
-    /// The declared columns that were missing, NULL, zero or empty in every row, as a misspelt one is.
+    /// The declared columns that were missing or null in every message, as a misspelt one is.
     pub blank_columns: Vec<String>,
 }
 
@@ -33,6 +34,25 @@ pub struct SampledReject {
 }
 
 impl Sampled {
+    /// Each view that would miss over half of the messages, with how many. `None` stands for the decoder alone.
+    pub fn mostly_rejected(&self) -> BTreeMap<Option<&str>, usize> {
+        let mut rejected = BTreeMap::<_, BTreeSet<_>>::new();
+        for reject in &self.rejects {
+            let of_view = rejected.entry(reject.view.as_deref()).or_default();
+            of_view.insert((&reject.topic, reject.partition, reject.offset));
+        }
+        let undecoded = rejected.remove(&None).map_or(0, |messages| messages.len());
+        if undecoded * 2 > self.messages {
+            return BTreeMap::from([(None, undecoded)]);
+        }
+        let missed = rejected
+            .into_iter()
+            .map(|(view, messages)| (view, undecoded + messages.len()));
+        missed
+            .filter(|(_, count)| count * 2 > self.messages)
+            .collect()
+    }
+
     fn add_rejects(&mut self, view: Option<&View>, letters: Vec<Letter>) {
         self.rejects
             .extend(letters.into_iter().map(|letter| SampledReject {
@@ -47,36 +67,32 @@ impl Sampled {
 
 /// Finds the declared columns that never have a value.
 struct BlankColumns {
-    fields: Vec<Field>,
-    has_value: Vec<bool>,
+    /// Each with its index among the decoder's fields.
+    names: Vec<(usize, String)>,
     has_rows: bool,
 }
 
-fn is_blank(cells: Cells<'_>) -> bool {
-    cells.values().iter().all(|byte| *byte == 0) && cells.children().all(is_blank)
-}
-
 impl BlankColumns {
-    /// `output` is of one view without a plugin or a table.
-    fn add(&mut self, output: &Output) {
-        for columns in output
-            .views
-            .iter()
-            .flat_map(|view| view.tables.iter().flatten())
-        {
-            for (has_value, column) in self.has_value.iter_mut().zip(columns) {
-                self.has_rows |= !column.is_empty();
-                *has_value |= !is_blank(column.cells());
-            }
+    fn new(decoder: &Decoder) -> Self {
+        let declared = decoder
+            .declared()
+            .map(|index| (index, decoder.fields()[index].name.clone()));
+        Self {
+            names: declared.filter(|(_, name)| !is_virtual(name)).collect(),
+            has_rows: false,
         }
     }
 
+    fn add(&mut self, output: &Output) {
+        self.has_rows |= output.views.iter().any(|view| view.counts.rows_in > 0);
+        self.names.retain(|(index, _)| !output.has_values[*index]);
+    }
+
     fn names(self) -> Vec<String> {
-        let fields = self.fields.into_iter().zip(self.has_value);
-        let blank = fields.filter(|(field, has_value)| {
-            self.has_rows && !has_value && !weirhouse_decode::is_virtual(&field.name)
-        });
-        blank.map(|(field, _)| field.name).collect()
+        if !self.has_rows {
+            return Vec::new();
+        }
+        self.names.into_iter().map(|(_, name)| name).collect()
     }
 }
 
@@ -135,16 +151,7 @@ pub fn sample(
     let Offline {
         program, registry, ..
     } = Offline::new(config, &host.sandbox)?;
-    let fields: Vec<Field> = program
-        .decoder
-        .declared()
-        .map(|index| program.decoder.fields()[index].clone())
-        .collect();
-    let mut blank = BlankColumns {
-        has_value: vec![false; fields.len()],
-        fields,
-        has_rows: false,
-    };
+    let mut blank = BlankColumns::new(&program.decoder);
     let decoding = BatchRunner {
         program: Arc::new(program),
         registry,
@@ -200,6 +207,30 @@ mod tests {
     use weirhouse_model::TopicName;
 
     use super::*;
+
+    #[test]
+    fn a_view_misses_what_it_rejects_and_what_does_not_decode_and_each_message_counts_once() {
+        let reject = |offset, view: Option<&str>| SampledReject {
+            topic: "t".into(),
+            partition: 0,
+            offset,
+            view: view.map(String::from),
+            reason: String::new(),
+        };
+        let rejects = [
+            (0, None),
+            (1, Some("a")),
+            (1, Some("a")),
+            (1, Some("b")),
+            (2, Some("b")),
+        ];
+        let sampled = Sampled {
+            messages: 4,
+            rejects: rejects.map(|(offset, view)| reject(offset, view)).into(),
+            blank_columns: Vec::new(),
+        };
+        assert_eq!(sampled.mostly_rejected(), [(Some("b"), 3)].into());
+    }
 
     #[test]
     fn short_partitions_leave_their_share_of_a_sample_to_the_long_ones() {

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use url::Url;
-use weirhouse_decode::SchemaFile;
+use weirhouse_decode::{Format, RegisteredSchema, SchemaFile, SchemaId, SchemaKey};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REFERENCES: usize = 500;
@@ -49,6 +49,9 @@ pub enum SettingsError {
 #[derive(Deserialize)]
 struct Reply {
     schema: String,
+    /// It is left out for Avro.
+    #[serde(rename = "schemaType")]
+    schema_type: Option<String>,
     #[serde(default)]
     references: Vec<Reference>,
 }
@@ -137,18 +140,38 @@ impl Client {
     }
 
     /// The schema with this id, and then those that it refers to, each before any that needs it.
-    pub fn by_id(&self, id: u32) -> Result<Vec<SchemaFile>, RegistryError> {
-        self.with_references(self.get(&["schemas", "ids", &id.to_string()])?)
+    pub fn by_id(&self, key: &SchemaKey) -> Result<RegisteredSchema, RegistryError> {
+        let id = key.id.to_string();
+        let reply = match key.id {
+            SchemaId::Guid(_) => self.get(&["schemas", "guids", &id], &[])?,
+            SchemaId::Number(_) => {
+                match self.get(&["schemas", "ids", &id], &[("subject", &key.subject)]) {
+                    // Some registries want the schema to be in that subject, and producers may name theirs otherwise.
+                    Err(RegistryError::Unknown) => self.get(&["schemas", "ids", &id], &[])?,
+                    reply => reply?,
+                }
+            }
+        };
+        let format = match reply.schema_type.as_deref() {
+            Some("AVRO") => Some(Format::Avro),
+            Some("PROTOBUF") => Some(Format::Protobuf),
+            Some("JSON") => Some(Format::Json),
+            _ => None,
+        };
+        Ok(RegisteredSchema {
+            files: self.with_references(reply)?,
+            format,
+        })
     }
 
     /// As [`Client::by_id`], for a subject's newest schema.
     pub fn latest(&self, subject: &str) -> Result<Vec<SchemaFile>, RegistryError> {
-        self.with_references(self.get(&["subjects", subject, "versions", "latest"])?)
+        self.with_references(self.get(&["subjects", subject, "versions", "latest"], &[])?)
     }
 
     fn with_references(&self, reply: Reply) -> Result<Vec<SchemaFile>, RegistryError> {
         let mut schemas = vec![SchemaFile {
-            name: "registered-schema".into(),
+            name: SchemaFile::REGISTERED.into(),
             text: reply.schema,
         }];
         self.follow(reply.references, &mut Vec::new(), &mut schemas)
@@ -169,7 +192,7 @@ impl Client {
         {
             if !seen.contains(&name) && seen.len() < MAX_REFERENCES {
                 seen.push(name.clone());
-                let reply = self.get(&["subjects", &subject, "versions", &version.to_string()])?;
+                let reply = self.referred(&subject, version)?;
                 self.follow(reply.references, seen, schemas)?;
                 schemas.push(SchemaFile {
                     name,
@@ -180,10 +203,27 @@ impl Client {
         Ok(())
     }
 
-    fn get(&self, path: &[&str]) -> Result<Reply, RegistryError> {
+    /// A version that has been soft-deleted still serves the schemas that refer to it.
+    fn referred(&self, subject: &str, version: i64) -> Result<Reply, RegistryError> {
+        match self.get(
+            &["subjects", subject, "versions", &version.to_string()],
+            &[("deleted", "true")],
+        ) {
+            // The message's own id is good, so the message is not to blame.
+            Err(RegistryError::Unknown) => Err(RegistryError::Unavailable(format!(
+                "a schema refers to version {version} of the subject {subject:?}, which the schema registry lacks; register it again"
+            ))),
+            reply => reply,
+        }
+    }
+
+    fn get(&self, path: &[&str], query: &[(&str, &str)]) -> Result<Reply, RegistryError> {
         let mut url = self.base.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
+        }
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
         }
         let failed = |cause: String| {
             RegistryError::Unavailable(format!(

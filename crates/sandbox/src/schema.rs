@@ -33,6 +33,9 @@ fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
         Type::Int(bits) => Kind::Int(*bits),
         Type::UInt(bits) => Kind::Uint(*bits),
         Type::Float(bits) => Kind::Float(*bits),
+        Type::BFloat16 => Kind::Float(32),
+        Type::TimeCount(3) => Kind::Int(32),
+        Type::TimeCount(_) => Kind::Int(64),
         Type::Decimal(precision, scale) => Kind::Decimal((*precision, *scale)),
         Type::FixedString(bytes) => Kind::Fixed(*bytes),
         Type::Uuid => Kind::Uuid,
@@ -55,10 +58,8 @@ fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
         Type::Tuple(members) => members
             .iter()
             .for_each(|member| flatten_field(&member.name, &member.ty, into)),
-        other => other
-            .children()
-            .into_iter()
-            .for_each(|item| flatten_field("", item, into)),
+        Type::Array(item) | Type::Map(item) => flatten_field("", item, into),
+        _ => {}
     }
 }
 

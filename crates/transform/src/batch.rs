@@ -37,6 +37,8 @@ impl Batch {
 pub struct Output {
     /// The index after its last message, which may be short of the slice's end.
     pub end: usize,
+    /// For each of the decoder's fields, whether any message gave it a value.
+    pub has_values: Vec<bool>,
     /// The messages that did not decode.
     pub letters: Vec<Letter>,
     /// In the order of [`Program::views`].

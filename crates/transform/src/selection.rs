@@ -16,6 +16,8 @@ pub enum WantedRows {
 
 pub(crate) struct DecodedRows {
     pub batch: weirhouse_types::Batch,
+    /// For each column, whether any message gave it a value.
+    pub has_values: Vec<bool>,
     /// The index of each row's message.
     message_of_row: Vec<u32>,
     /// Each row's index in its message, where rows have been left out so that counting does not tell.
@@ -35,6 +37,7 @@ impl DecodedRows {
             .map(|failure| Reject::of_message(failure.message, Stage::Decode, failure.reason));
         Self {
             batch: decoded.batch,
+            has_values: decoded.has_values,
             message_of_row: decoded.message_of_row,
             row_in_message: None,
             undecoded: undecoded.collect(),

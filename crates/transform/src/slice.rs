@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use weirhouse_decode::{MemoryLimit, Origin, SchemaPending};
+use weirhouse_decode::{MemoryLimit, Origin, SchemaError};
 use weirhouse_model::ViewName;
 use weirhouse_sandbox::{Patience, cpu_time};
 
@@ -14,9 +14,9 @@ use crate::{Batch, Counts, Letter, Output, Program, Reject, Slice, Stage, ViewOu
 /// Why a slice cannot be finished now. No message is to blame, and none is set aside.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum TransformError {
-    /// The caller must fetch the schema, and run the slice again.
+    /// If the schema is pending, the caller must fetch it, and run the slice again.
     #[error(transparent)]
-    SchemaPending(#[from] SchemaPending),
+    Schema(#[from] SchemaError),
     /// The view cannot go on until someone fixes it. `message` is the index of one that it failed on.
     #[error("view {view:?}: {cause}")]
     View {
@@ -250,6 +250,7 @@ impl SliceRun {
     fn finish(&mut self, rows: DecodedRows) -> Output {
         Output {
             end: rows.end,
+            has_values: rows.has_values,
             letters: Letter::for_rejects(
                 &self.batch.messages,
                 self.batch.partition,

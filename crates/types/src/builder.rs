@@ -3,7 +3,10 @@
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 
-use crate::{Allowance, Column, Field, Refusal, Rules, Type, Value, scalar, time_zone};
+use crate::{
+    Allowance, Column, Field, Refusal, Rules, Type, Value, json_object, scalar, time_zone,
+    typed_paths, variant,
+};
 
 /// The most bytes or items in one column of one batch, which Arrow's 32-bit offsets set.
 const MAX_OFFSET: usize = i32::MAX as usize;
@@ -13,12 +16,13 @@ const MAX_OFFSET: usize = i32::MAX as usize;
 pub enum Shape {
     /// A String, whose bytes may be written in place with [`Builder::push_with`].
     String,
-    /// FixedString or JSON: like a String, it takes an array or an object as JSON text.
+    /// FixedString, JSON or Dynamic: like a String, it takes an array or an object as JSON text.
     Textual,
     Scalar,
     Array,
     Map,
     Tuple,
+    Variant,
 }
 
 /// A column under construction.
@@ -33,6 +37,10 @@ pub struct Builder {
     /// Bytes per value, or zero where `offsets` or `children` hold the values.
     width: usize,
     len: usize,
+    /// How many rows at the start were given no value.
+    blank_rows: usize,
+    /// The Arrow bytes of [`Rules::default`].
+    default: Option<Vec<u8>>,
     nulls: Vec<usize>,
     values: Vec<u8>,
     offsets: Vec<i32>,
@@ -42,22 +50,39 @@ pub struct Builder {
     allowance: Option<Allowance>,
 }
 
+/// A default is spelt as SQL has it, whatever the column's options say of messages.
+fn default_bytes(bare: &Type, rules: &Rules) -> Option<Vec<u8>> {
+    let text = rules.default.as_ref()?;
+    let plain_rules = Rules {
+        zone: rules.zone.clone(),
+        ..Rules::default()
+    };
+    let mut bytes = Vec::new();
+    scalar::write(bare, Value::Text(text), &plain_rules, &mut bytes).ok()?;
+    Some(bytes)
+}
+
 impl Builder {
     pub fn new(ty: &Type, rules: &Rules) -> Self {
         let bare = ty.bare().clone();
         let shape = match bare {
             Type::String if rules.base64.is_none() => Shape::String,
-            Type::String | Type::FixedString(_) | Type::Json => Shape::Textual,
+            Type::String | Type::FixedString(_) | Type::Json(_) | Type::Dynamic(_) => {
+                Shape::Textual
+            }
             Type::Array(_) => Shape::Array,
             Type::Map(_) => Shape::Map,
             Type::Tuple(_) => Shape::Tuple,
+            Type::Variant(_) => Shape::Variant,
             _ => Shape::Scalar,
         };
-        let children = ty
-            .children()
-            .into_iter()
-            .map(|child| Self::new(child, rules))
-            .collect();
+        let mut children = Vec::new();
+        for (index, child) in ty.children().into_iter().enumerate() {
+            children.push(match rules.children.get(index) {
+                Some(own_rules) => Self::new(child, own_rules),
+                None => Self::new(child, &rules.inherited()),
+            });
+        }
         let zone = ty
             .zone()
             .and_then(|name| time_zone(name).ok())
@@ -67,22 +92,22 @@ impl Builder {
             ..rules.clone()
         };
         let width = ty.width().unwrap_or(usize::from(bare == Type::Bool));
-        let offsets = if width == 0 && shape != Shape::Tuple {
-            vec![0]
-        } else {
-            Vec::new()
-        };
-        let (nulls, values, nullable) = (Vec::new(), Vec::new(), ty.is_nullable());
+        let mut offsets = Vec::new();
+        if width == 0 && !matches!(shape, Shape::Tuple | Shape::Variant) {
+            offsets.push(0);
+        }
         Self {
             ty: ty.clone(),
+            default: default_bytes(&bare, &rules),
             bare,
             shape,
-            nullable,
+            nullable: ty.is_nullable(),
             rules,
             width,
             len: 0,
-            nulls,
-            values,
+            blank_rows: 0,
+            nulls: Vec::new(),
+            values: Vec::new(),
             offsets,
             children,
             row_bytes: ty.least_row_bytes(),
@@ -136,6 +161,10 @@ impl Builder {
         &self.ty
     }
 
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
     #[inline]
     pub fn shape(&self) -> Shape {
         self.shape
@@ -150,7 +179,12 @@ impl Builder {
         self.len == 0
     }
 
-    /// An array's item, a map's entry, or a tuple's member.
+    /// Whether any row was given a value, be it zero or empty.
+    pub fn has_values(&self) -> bool {
+        self.blank_rows < self.len
+    }
+
+    /// An array's item, a map's entry, or a member of a tuple or a variant.
     #[inline]
     pub fn child(&mut self, at: usize) -> &mut Builder {
         &mut self.children[at]
@@ -198,12 +232,70 @@ impl Builder {
             }
             _ => {}
         }
+        match &self.bare {
+            Type::Variant(members) => return self.push_variant(&members.clone(), value),
+            Type::Json(paths) if !paths.is_empty() => {
+                return self.push_typed_json(&paths.clone(), value);
+            }
+            _ => {}
+        }
         match scalar::write(&self.bare, value, &self.rules, &mut self.values) {
             Ok(()) if self.width > 0 => self.len += 1,
             Ok(()) => return self.close(self.values.len()),
             Err(why) => return Err(self.refuse(&value.shown(), why)),
         }
         Ok(())
+    }
+
+    fn push_variant(&mut self, members: &[Type], value: Value<'_>) -> Result<(), Refusal> {
+        for index in variant::candidates(members, value) {
+            if self.try_member(index, |member| member.push(value))? {
+                return Ok(());
+            }
+        }
+        Err(self.refuse(
+            &value.shown(),
+            "none of its members holds it; add one that does",
+        ))
+    }
+
+    /// Has `fill` give a Variant's next row to one member. If that refuses it, nothing is added and the result is false.
+    pub fn try_member(
+        &mut self,
+        index: usize,
+        fill: impl FnOnce(&mut Builder) -> Result<(), Refusal>,
+    ) -> Result<bool, Refusal> {
+        let row = self.len;
+        let member = &mut self.children[index];
+        if let Err(refusal) = fill(member) {
+            member.truncate(row);
+            if self.allowance.as_ref().is_some_and(Allowance::is_exceeded) {
+                return Err(refusal);
+            }
+            return Ok(false);
+        }
+        if member.nulls.last() == Some(&row) {
+            self.nulls.push(row);
+        }
+        for other in &mut self.children {
+            if other.len == row {
+                other.push_blank();
+            }
+        }
+        self.end_row()?;
+        Ok(true)
+    }
+
+    fn push_typed_json(&mut self, paths: &[Field], value: Value<'_>) -> Result<(), Refusal> {
+        let text = value.text();
+        json_object::check(&text).map_err(|why| self.refuse(&value.shown(), why))?;
+        typed_paths::write(
+            &String::from_utf8_lossy(&text),
+            paths,
+            &self.rules,
+            &mut self.values,
+        )?;
+        self.close(self.values.len())
     }
 
     fn has_empty_member(&self) -> bool {
@@ -236,8 +328,16 @@ impl Builder {
     /// Ends a row of an array, a map or a tuple, whose children have been given their values.
     #[inline]
     pub fn end_row(&mut self) -> Result<(), Refusal> {
-        if self.shape != Shape::Tuple {
-            return self.close(self.children[0].len);
+        let is_whole = match self.shape {
+            Shape::Array | Shape::Map => return self.close(self.children[0].len),
+            Shape::Tuple | Shape::Variant => self
+                .children
+                .iter()
+                .all(|member| member.len == self.len + 1),
+            Shape::String | Shape::Textual | Shape::Scalar => false,
+        };
+        if !is_whole {
+            return Err(self.refuse("this row", "its members were not given one value each"));
         }
         self.len += 1;
         Ok(())
@@ -278,8 +378,18 @@ impl Builder {
     }
 
     fn push_null(&mut self) -> Result<(), Refusal> {
+        if self.nullable {
+            self.push_blank();
+            return Ok(());
+        }
+        if self.rules.required {
+            return Err(self.refuse(
+                "null",
+                "it is `required`; send a value, or make the column Nullable",
+            ));
+        }
         match &self.bare {
-            Type::Enum(_, members) if !self.nullable => {
+            Type::Enum(_, members) if self.default.is_none() => {
                 if members.iter().all(|member| member.1 != 0) {
                     return Err(self.refuse(
                         "null",
@@ -287,15 +397,48 @@ impl Builder {
                     ));
                 }
                 self.values.resize(self.values.len() + self.width, 0);
-                self.len += 1;
+                self.count_blank_row();
             }
             _ => self.push_missing(),
         }
         Ok(())
     }
 
-    /// Adds what a missing key gives: NULL, or the type's default.
+    /// As [`Builder::push_missing`], for a value that a message should have had. It fails if that is required.
+    #[inline]
+    pub fn push_absent(&mut self) -> Result<(), Refusal> {
+        if self.rules.required {
+            return Err(Refusal::new(
+                "the message has no value for it, and it is `required`; send one",
+            ));
+        }
+        self.push_missing();
+        Ok(())
+    }
+
+    /// Adds what a missing key gives: the column's default, or else NULL, or else the type's default.
     pub fn push_missing(&mut self) {
+        match &self.default {
+            Some(default) if self.values.len() + default.len() <= MAX_OFFSET => {
+                self.values.extend_from_slice(default);
+                if self.width == 0 {
+                    self.offsets.push(self.values.len() as i32);
+                }
+                self.count_blank_row();
+            }
+            _ => self.push_blank(),
+        }
+    }
+
+    fn count_blank_row(&mut self) {
+        if self.blank_rows == self.len {
+            self.blank_rows += 1;
+        }
+        self.len += 1;
+    }
+
+    /// Adds NULL, or the type's default.
+    fn push_blank(&mut self) {
         if self.nullable {
             self.nulls.push(self.len);
         }
@@ -305,20 +448,23 @@ impl Builder {
                     &members.first().map_or(0, |member| member.1).to_le_bytes()[..self.width],
                 );
             }
-            Type::Tuple(_) => self.children.iter_mut().for_each(Builder::push_missing),
-            Type::Json if self.values.len() + 2 <= MAX_OFFSET => {
+            Type::Tuple(_) | Type::Variant(_) => {
+                self.children.iter_mut().for_each(Builder::push_blank)
+            }
+            Type::Json(_) if self.values.len() + 2 <= MAX_OFFSET => {
                 self.values.extend(b"{}");
                 self.offsets.push(self.values.len() as i32);
             }
             _ if self.width == 0 => self.offsets.push(self.offsets[self.len]),
             _ => self.values.resize(self.values.len() + self.width, 0),
         }
-        self.len += 1;
+        self.count_blank_row();
     }
 
     /// Keeps the first `len` rows, and drops any part of a row after them.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
+        self.blank_rows = self.blank_rows.min(len);
         self.nulls
             .truncate(self.nulls.partition_point(|row| *row < len));
         self.offsets.truncate(self.len + 1);
@@ -329,7 +475,13 @@ impl Builder {
             .for_each(|child| child.truncate(end));
     }
 
-    pub fn finish(self) -> Column {
+    /// Drops any part of a row that was not ended.
+    ///
+    /// # Panics
+    ///
+    /// If a child was truncated or replaced under rows that had ended. No value or order of values can cause that.
+    pub fn finish(mut self) -> Column {
+        self.truncate(self.len);
         Column {
             ty: self.ty.clone(),
             data: self.into_arrow(),
@@ -364,8 +516,75 @@ impl Builder {
             .nulls(nulls)
             .buffers(buffers)
             .child_data(children);
-        // SAFETY: every method above keeps the offsets ascending and within the values or the child, and
-        // `len` rows in each buffer. Tuple members are only read through bounds-checked slices.
-        unsafe { data.align_buffers(true).build_unchecked() }
+        data.align_buffers(true)
+            .build()
+            .expect("a builder's children keep the rows that it has ended")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn builder(ty: &str, rules: &Rules) -> Builder {
+        Builder::new(&ty.parse().unwrap(), rules)
+    }
+
+    fn rows(builder: Builder) -> String {
+        let column = builder.finish();
+        let mut json = Vec::new();
+        for row in 0..column.len() {
+            column.cells().write_json(row, &mut json);
+            json.push(b' ');
+        }
+        String::from_utf8(json).unwrap()
+    }
+
+    #[test]
+    fn a_row_does_not_end_until_each_member_has_one_value() {
+        let mut tuple = builder("Tuple(a UInt8, b String)", &Rules::default());
+        tuple.child(0).push(Value::Int(1)).unwrap();
+        assert!(tuple.end_row().is_err());
+        assert!(tuple.child(1).end_row().is_err());
+        assert_eq!(rows(tuple), "");
+    }
+
+    #[test]
+    #[should_panic(expected = "keep the rows")]
+    fn offsets_that_point_past_their_child_never_reach_arrow() {
+        let mut array = builder("Array(UInt8)", &Rules::default());
+        array.child(0).push(Value::Int(1)).unwrap();
+        array.end_row().unwrap();
+        array.child(0).truncate(0);
+        array.finish();
+    }
+
+    #[test]
+    fn a_default_stands_for_a_missing_value_and_for_a_null_that_the_type_cannot_hold() {
+        let rules = Rules {
+            default: Some(b"x".as_slice().into()),
+            ..Rules::default()
+        };
+        for (ty, stored) in [
+            ("String", r#""x" "x" "#),
+            ("Nullable(String)", r#""x" null "#),
+        ] {
+            let mut builder = builder(ty, &rules);
+            builder.push_missing();
+            builder.push(Value::Null).unwrap();
+            assert_eq!(rows(builder), stored);
+        }
+    }
+
+    #[test]
+    fn a_zero_is_a_value_and_a_row_that_was_taken_back_is_none() {
+        let mut builder = builder("UInt8", &Rules::default());
+        builder.push_missing();
+        assert!(!builder.has_values());
+        builder.push(Value::Int(0)).unwrap();
+        assert!(builder.has_values());
+        builder.truncate(1);
+        builder.push(Value::Null).unwrap();
+        assert!(!builder.has_values());
     }
 }

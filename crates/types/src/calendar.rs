@@ -8,7 +8,7 @@ use crate::time::DAY;
 use crate::{Cells, Column, Field, Refusal, Reject, Type, Value, time_zone};
 
 /// From 1900-01-01 up to 2300-01-01, in days from the epoch.
-const SHORT_DAYS: Range<i64> = -25_567..120_530;
+pub(crate) const SHORT_DAYS: Range<i64> = -25_567..120_530;
 const WHY: &str = "this version of ClickHouse has only the years 1900 to 2299; upgrade it, or make the column a String";
 
 /// The types for which a server has only the years 1900 to 2299. It takes a value outside them, and
@@ -50,7 +50,7 @@ impl ShortCalendar {
         match cells.ty.bare() {
             Type::Date32 if self.for_date32 => return self.outlying_scalars(cells),
             Type::DateTime64(..) if self.for_datetime64 => return self.outlying_scalars(cells),
-            Type::Tuple(_) => {
+            Type::Tuple(_) | Type::Variant(_) => {
                 for member in cells.children() {
                     outliers.extend(self.outliers(member));
                 }

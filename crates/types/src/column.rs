@@ -6,7 +6,7 @@ use arrow_array::{Array, UInt32Array, make_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 
-use crate::{Type, Value, Wide};
+use crate::{Dynamic, Type, Value, Wide};
 
 /// An Arrow array that is not a slice of another: its buffers and offsets start at zero.
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ impl Column {
         }
         let has_offsets = matches!(
             ty.bare(),
-            Type::String | Type::Json | Type::Array(_) | Type::Map(_)
+            Type::String | Type::Json(_) | Type::Dynamic(_) | Type::Array(_) | Type::Map(_)
         );
         if has_offsets && len == 0 && offsets.is_empty() {
             offsets = vec![0; 4];
@@ -88,7 +88,7 @@ impl Column {
         }
         let bytes = match ty.bare() {
             Type::Bool => len.div_ceil(8),
-            Type::String | Type::Json => end,
+            Type::String | Type::Json(_) | Type::Dynamic(_) => end,
             _ => len.saturating_mul(ty.width().unwrap_or(0)),
         };
         sized("the size of values", values.len(), bytes)?;
@@ -205,7 +205,7 @@ impl<'a> Cells<'a> {
     fn has_offsets(self) -> bool {
         matches!(
             self.ty.bare(),
-            Type::String | Type::Json | Type::Array(_) | Type::Map(_)
+            Type::String | Type::Json(_) | Type::Dynamic(_) | Type::Array(_) | Type::Map(_)
         )
     }
 
@@ -232,8 +232,8 @@ impl<'a> Cells<'a> {
     #[inline]
     pub fn values(self) -> &'a [u8] {
         match self.ty.bare() {
-            Type::Array(_) | Type::Map(_) | Type::Tuple(_) => &[],
-            Type::String | Type::Json => {
+            Type::Array(_) | Type::Map(_) | Type::Tuple(_) | Type::Variant(_) => &[],
+            Type::String | Type::Json(_) | Type::Dynamic(_) => {
                 &self.data.buffers()[1][..self.offsets()[self.len()] as usize]
             }
             Type::Bool => &self.data.buffers()[0][..self.len().div_ceil(8)],
@@ -252,6 +252,7 @@ impl<'a> Cells<'a> {
     pub fn child(self, at: usize) -> Cells<'a> {
         let ty = match self.ty.bare() {
             Type::Tuple(fields) => &fields[at].ty,
+            Type::Variant(members) => &members[at],
             Type::Array(item) | Type::Map(item) => item,
             other => other,
         };
@@ -263,6 +264,25 @@ impl<'a> Cells<'a> {
 
     pub fn children(self) -> impl Iterator<Item = Cells<'a>> {
         (0..self.data.child_data().len()).map(move |at| self.child(at))
+    }
+
+    /// The member of a Variant that has this row's value, with its index. A NULL has none.
+    pub fn chosen_member(self, row: usize) -> Option<(usize, Cells<'a>)> {
+        self.children()
+            .enumerate()
+            .find(|(_, member)| !member.is_null(row))
+    }
+
+    /// The rows that are not NULL.
+    pub fn without_nulls(self) -> Column {
+        let rows = (0..self.len() as u32).filter(|row| !self.is_null(*row as usize));
+        let whole = Column {
+            ty: self.ty.without_null(),
+            data: self.data.clone(),
+        };
+        whole
+            .take(&Vec::from_iter(rows))
+            .expect("some of a column's own rows take no more room than all of them")
     }
 
     /// The bytes that gathering these rows would copy.
@@ -327,7 +347,9 @@ impl<'a> Cells<'a> {
             Type::Float(32) => Value::Float32(f32::from_bits(unsigned() as u32)),
             Type::Float(_) => Value::Float64(f64::from_bits(unsigned())),
             Type::String => Value::Text(&self.values()[self.span(row)]),
-            Type::Json => Value::Json(&self.values()[self.span(row)]),
+            Type::BFloat16 => Value::Float32(half::bf16::from_bits(unsigned() as u16).to_f32()),
+            Type::Json(_) => Value::Json(&self.values()[self.span(row)]),
+            Type::Dynamic(_) => Dynamic::read(&self.values()[self.span(row)]).value(),
             Type::FixedString(_) => Value::Bytes(bytes),
             Type::Uuid => bytes.try_into().map_or(Value::Null, Value::Uuid),
             Type::Ipv4 => Value::Ipv4(unsigned() as u32),
@@ -343,6 +365,10 @@ impl<'a> Cells<'a> {
             Type::Date | Type::Date32 => Value::Date(signed() as i32),
             Type::DateTime(_) => Value::ticks(signed(), 0),
             Type::DateTime64(digits, _) => Value::ticks(signed(), *digits),
+            ty if let Some(digits) = ty.clock_digits() => Value::Time {
+                ticks: signed(),
+                digits,
+            },
             _ => Value::Null,
         }
     }

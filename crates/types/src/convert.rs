@@ -16,9 +16,14 @@ pub enum Strictness {
 pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(), String> {
     use Type::*;
     let parse = strictness == Strictness::Parse;
-    let is_number = |ty: &Type| matches!(ty, Int(_) | UInt(_) | Float(_) | Decimal(..) | Bool);
-    let is_time = |ty: &Type| matches!(ty, Date | Date32 | DateTime(_) | DateTime64(..));
+    let is_number = |ty: &Type| ty.is_number() || matches!(ty, Bool | TimeCount(_));
+    let is_clock = |ty: &Type| ty.clock_digits().is_some();
+    let is_time = |ty: &Type| ty.is_on_calendar() || is_clock(ty);
+    let converts = |from: &Type, to: &Type| convertible(from, to, strictness).is_ok();
     let fits = match (from.bare(), to.bare()) {
+        (Variant(_) | Dynamic(_), String) | (_, Dynamic(_)) => true,
+        (Variant(members), _) => members.iter().any(|member| converts(member, to)),
+        (_, Variant(members)) => members.iter().any(|member| converts(from, member)),
         (Array(from) | Map(from), Array(to) | Map(to)) => return convertible(from, to, strictness),
         (Tuple(from), Tuple(to)) => {
             let places = member_places(from, to);
@@ -39,8 +44,12 @@ pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(),
                 });
         }
         (_, Array(_) | Map(_) | Tuple(_)) => false,
-        (Map(_) | Tuple(_) | String | Json, Json) => parse,
-        (String | FixedString(_) | Enum(..) | Json | Uuid | Ipv4 | Ipv6, String) => true,
+        (Dynamic(_), _) => true,
+        (Map(_) | Tuple(_) | String | Json(_), Json(_)) => parse,
+        (
+            String | FixedString(_) | Enum(..) | Json(_) | Uuid | Ipv4 | Ipv6 | Time | Time64(_),
+            String,
+        ) => true,
         (_, String) | (String, _) => parse,
         (FixedString(_), FixedString(_))
         | (Uuid, Uuid)
@@ -50,7 +59,8 @@ pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(),
         | (Int(_) | UInt(_), Enum(..) | Ipv4)
         | (Enum(..), UInt(_)) => parse,
         (from, to) if is_number(from) => is_number(to) || (parse && is_time(to) && *from != Bool),
-        (from, to) => is_time(from) && is_time(to),
+        (from, to) if is_clock(from) => is_clock(to) || matches!(to, Int(_) | UInt(_)),
+        (from, to) => from.is_on_calendar() && to.is_on_calendar(),
     };
     if fits {
         Ok(())
@@ -122,6 +132,7 @@ fn least_bytes(cells: Cells<'_>, to: &Type) -> usize {
             }
             bytes
         }
+        (_, Type::Variant(_)) => cells.len().saturating_mul(to.least_row_bytes()),
         _ => cells.len().saturating_mul(to.width().unwrap_or(0)),
     }
 }
@@ -175,7 +186,9 @@ fn is_already(cells: Cells<'_>, to: &Type) -> bool {
                 .map(|limit| limit - 1);
             from == to && max.is_some_and(|max| all_within(cells, i128::from_le_bytes, -max, max))
         }
-        (Type::Json, Type::String) => true,
+        (Type::Json(_), Type::String) | (Type::Dynamic(_), Type::Dynamic(_)) => true,
+        (Type::Json(_), Type::Json(paths)) if paths.is_empty() => true,
+        (Type::TimeCount(_), Type::Int(_)) => cells.ty.width() == to.width(),
         (from, to) => from == to,
     }
 }
@@ -191,6 +204,10 @@ fn copy(cells: Cells<'_>, row: usize, builder: &mut Builder) -> Result<(), Refus
         };
     }
     match (cells.ty.bare(), builder.shape()) {
+        (Type::Variant(_), _) if let Some((_, member)) = cells.chosen_member(row) => {
+            copy(member, row, builder)
+        }
+        (_, Shape::Variant) if copy_to_member(cells, row, builder)? => Ok(()),
         (Type::Array(_) | Type::Map(_), Shape::Array | Shape::Map) => {
             cells
                 .span(row)
@@ -217,6 +234,28 @@ fn copy(cells: Cells<'_>, row: usize, builder: &mut Builder) -> Result<(), Refus
         }
         _ => builder.push(cells.value(row)),
     }
+}
+
+/// Gives a Variant's row to the member of its own type, or else to an array, a map or a tuple that takes it.
+/// It returns false if the value must choose for itself.
+fn copy_to_member(cells: Cells<'_>, row: usize, variant: &mut Builder) -> Result<bool, Refusal> {
+    let mut candidates = Vec::new();
+    for (index, member) in variant.ty().children().into_iter().enumerate() {
+        // Text is what a plugin or a String gives for a value of any type.
+        if member.bare() == cells.ty.bare() && *cells.ty.bare() != Type::String {
+            candidates.insert(0, index);
+        } else if !member.children().is_empty()
+            && convertible(cells.ty, member, Strictness::Parse).is_ok()
+        {
+            candidates.push(index);
+        }
+    }
+    for index in candidates {
+        if variant.try_member(index, |member| copy(cells, row, member))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 #[cfg(test)]
@@ -263,6 +302,21 @@ mod tests {
             ),
             ("Enum8('a' = 1, 'b' = 2)", "b", "Enum8('b' = 1)", "\"b\""),
             ("IPv4", "192.0.2.1", "IPv6", "\"::ffff:192.0.2.1\""),
+            (
+                "Time64(3)",
+                "09:30:15.250",
+                "Time64(6)",
+                "\"09:30:15.250000\"",
+            ),
+            (
+                "Variant(String, Date)",
+                "2024-03-10",
+                "Variant(Date32, String)",
+                "\"2024-03-10\"",
+            ),
+            ("Variant(Int8, Date)", "5", "Dynamic", "5"),
+            ("Dynamic", "5", "UInt8", "5"),
+            ("BFloat16", "0.5", "Float64", "0.5"),
         ] {
             assert_eq!(
                 convert(from, Value::Text(value.as_bytes()), to).as_deref(),

@@ -1,4 +1,4 @@
-//! Parses types and column lists written in ClickHouse's syntax.
+//! Parses types written in ClickHouse's syntax.
 
 use std::str::FromStr;
 use std::sync::Arc;
@@ -11,69 +11,62 @@ const MAX_FIXED_STRING: i64 = 0xff_ffff;
 /// A type or a column list that cannot be used.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct TypeError(String);
-
-/// One entry of a column list.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Declared {
-    pub field: Field,
-    /// Declared as `Nested(…)`, so that `name.member` is a column too.
-    pub nested: bool,
-}
-
-/// Parses `a UInt8, b String`, as between the brackets of a `CREATE TABLE`.
-pub fn parse_columns(text: &str) -> Result<Vec<Declared>, TypeError> {
-    let mut parser = Parser {
-        rest: text,
-        depth: 0,
-    };
-    let bracketed = parser.eat('(');
-    let mut columns: Vec<Declared> = Vec::new();
-    loop {
-        let name = parser.name()?;
-        let in_column = |TypeError(cause)| TypeError(format!("column {name:?}: {cause}"));
-        let nested = parser.peek_word().eq_ignore_ascii_case("Nested");
-        let ty = parser
-            .ty()
-            .and_then(|ty| parser.modifiers(ty))
-            .map_err(in_column)?;
-        if columns.iter().any(|column| column.field.name == name) {
-            return Err(TypeError(format!("column {name:?} is declared twice")));
-        }
-        columns.push(Declared {
-            field: Field { name, ty },
-            nested,
-        });
-        if !parser.eat(',') || parser.peek().is_none_or(|next| next == ')') {
-            break;
-        }
-    }
-    if bracketed {
-        parser.expect(')')?;
-    }
-    parser.end().map(|()| columns)
-}
+pub struct TypeError(pub(crate) String);
 
 impl FromStr for Type {
     type Err = TypeError;
 
     fn from_str(text: &str) -> Result<Self, TypeError> {
-        let mut parser = Parser {
-            rest: text,
-            depth: 0,
-        };
+        let mut parser = Parser::new(text);
         let ty = parser.ty()?;
         parser.end().map(|()| ty)
     }
 }
 
-struct Parser<'a> {
-    rest: &'a str,
+/// Each geo type, with the number of arrays around its points.
+const GEO_TYPES: [(&str, usize); 7] = [
+    ("Point", 0),
+    ("MultiPoint", 1),
+    ("Ring", 1),
+    ("LineString", 1),
+    ("MultiLineString", 2),
+    ("Polygon", 2),
+    ("MultiPolygon", 3),
+];
+
+fn geo_type(word: &str) -> Option<Type> {
+    let (name, arrays) = GEO_TYPES
+        .into_iter()
+        .find(|(name, _)| name.eq_ignore_ascii_case(word))?;
+    let coordinate = Field::new("", Type::Float(64));
+    let mut ty = Type::Geo(
+        "Point",
+        Type::Tuple([coordinate.clone(), coordinate].into()).into(),
+    );
+    if arrays == 0 {
+        return Some(ty);
+    }
+    for _ in 0..arrays {
+        ty = Type::array(ty);
+    }
+    Some(Type::Geo(name, ty.into()))
+}
+
+#[derive(Clone)]
+pub(crate) struct Parser<'a> {
+    pub rest: &'a str,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
-    fn peek(&mut self) -> Option<char> {
+    pub fn new(text: &'a str) -> Self {
+        Self {
+            rest: text,
+            depth: 0,
+        }
+    }
+
+    pub fn peek(&mut self) -> Option<char> {
         self.rest = self.rest.trim_start();
         while self.rest.starts_with("--") {
             self.rest = self
@@ -85,7 +78,7 @@ impl<'a> Parser<'a> {
         self.rest.chars().next()
     }
 
-    fn eat(&mut self, mark: char) -> bool {
+    pub fn eat(&mut self, mark: char) -> bool {
         let found = self.peek() == Some(mark);
         if found {
             self.rest = &self.rest[1..];
@@ -93,14 +86,14 @@ impl<'a> Parser<'a> {
         found
     }
 
-    fn expected(&mut self, what: &str) -> TypeError {
+    pub fn expected(&mut self, what: &str) -> TypeError {
         TypeError(match self.peek() {
             None => format!("expected {what} at the end"),
             Some(_) => format!("expected {what} at {}", excerpt(self.rest.as_bytes())),
         })
     }
 
-    fn expect(&mut self, mark: char) -> Result<(), TypeError> {
+    pub fn expect(&mut self, mark: char) -> Result<(), TypeError> {
         if self.eat(mark) {
             Ok(())
         } else {
@@ -108,12 +101,12 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn end(&mut self) -> Result<(), TypeError> {
+    pub fn end(&mut self) -> Result<(), TypeError> {
         self.peek()
             .map_or(Ok(()), |_| Err(self.expected("a comma or the end")))
     }
 
-    fn peek_word(&mut self) -> &'a str {
+    pub fn peek_word(&mut self) -> &'a str {
         self.peek();
         let end = self
             .rest
@@ -121,13 +114,13 @@ impl<'a> Parser<'a> {
         &self.rest[..end.unwrap_or(self.rest.len())]
     }
 
-    fn word(&mut self) -> &'a str {
+    pub fn word(&mut self) -> &'a str {
         let word = self.peek_word();
         self.rest = &self.rest[word.len()..];
         word
     }
 
-    fn quoted(&mut self, mark: char) -> Result<String, TypeError> {
+    pub fn quoted(&mut self, mark: char) -> Result<String, TypeError> {
         self.expect(mark)?;
         let mut text = String::new();
         let mut chars = self.rest.chars();
@@ -154,7 +147,7 @@ impl<'a> Parser<'a> {
         Err(TypeError(format!("a {mark} is never closed")))
     }
 
-    fn name(&mut self) -> Result<String, TypeError> {
+    pub fn name(&mut self) -> Result<String, TypeError> {
         let name = match self.peek() {
             Some(mark @ ('`' | '"')) => self.quoted(mark)?,
             _ => self.word().to_owned(),
@@ -184,7 +177,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Skips to the comma or bracket that ends an argument.
-    fn skip_argument(&mut self) -> Result<(), TypeError> {
+    pub fn skip_argument(&mut self) -> Result<(), TypeError> {
         let mut open = 0usize;
         loop {
             match self.peek() {
@@ -215,7 +208,7 @@ impl<'a> Parser<'a> {
         self.expect(')').map(|()| value)
     }
 
-    fn list<T>(
+    pub fn list<T>(
         &mut self,
         mut item: impl FnMut(&mut Self) -> Result<T, TypeError>,
     ) -> Result<Vec<T>, TypeError> {
@@ -226,31 +219,6 @@ impl<'a> Parser<'a> {
             }
             Ok(items)
         })
-    }
-
-    /// What a pasted table definition may carry after a type.
-    fn modifiers(&mut self, mut ty: Type) -> Result<Type, TypeError> {
-        loop {
-            let word = self.peek_word().to_ascii_uppercase();
-            if matches!(
-                word.as_str(),
-                "DEFAULT" | "MATERIALIZED" | "ALIAS" | "EPHEMERAL"
-            ) {
-                return Err(TypeError(format!(
-                    "a stream computes no {word}; declare the column Nullable here, and keep the expression on the table"
-                )));
-            }
-            if !matches!(word.as_str(), "NULL" | "NOT" | "COMMENT" | "CODEC") {
-                return Ok(ty);
-            }
-            self.word();
-            match word.as_str() {
-                "NULL" => ty = ty.nullable(),
-                "NOT" => drop(self.word()),
-                "COMMENT" => drop(self.quoted('\'')?),
-                _ => drop(self.list(Self::skip_argument)?),
-            }
-        }
     }
 
     fn member(&mut self) -> Result<Field, TypeError> {
@@ -314,19 +282,49 @@ impl<'a> Parser<'a> {
         })
     }
 
-    fn json_parameter(&mut self) -> Result<(), TypeError> {
+    /// Gives a typed path, and nothing for a parameter that only the server needs.
+    fn json_parameter(&mut self) -> Result<Option<Field>, TypeError> {
         let word = self.peek_word();
-        if !word.starts_with("max_dynamic_") && word != "SKIP" {
-            let cure =
-                "declare plain JSON, and give the typed value a column of its own with `path`";
-            return Err(TypeError(format!(
-                "JSON with typed paths is not supported; {cure}"
-            )));
+        if word.starts_with("max_dynamic_") || word.eq_ignore_ascii_case("SKIP") {
+            self.skip_argument()?;
+            return Ok(None);
         }
-        self.skip_argument()
+        let name = self.name()?;
+        Ok(Some(Field::new(name, self.ty()?)))
     }
 
-    fn ty(&mut self) -> Result<Type, TypeError> {
+    fn json(&mut self) -> Result<Type, TypeError> {
+        let parameters = self.list(Self::json_parameter)?;
+        Ok(Type::Json(parameters.into_iter().flatten().collect()))
+    }
+
+    fn dynamic(&mut self) -> Result<Type, TypeError> {
+        self.bracketed(|parser| {
+            if parser.peek_word() != "max_types" {
+                return Err(parser.expected("max_types"));
+            }
+            parser.word();
+            parser.expect('=')?;
+            Ok(Type::Dynamic(parser.number("a number", 0, 254)? as u8))
+        })
+    }
+
+    fn variant(&mut self) -> Result<Type, TypeError> {
+        let members = self.list(Self::ty)?;
+        if let Some(member) = members.iter().find(|member| member.is_nullable()) {
+            return Err(TypeError(format!(
+                "a Variant cannot hold {member}; it takes NULL by itself"
+            )));
+        }
+        if members.len() > 255 {
+            return Err(TypeError("a Variant has at most 255 members".into()));
+        }
+        Ok(Type::Variant(
+            members.into_iter().map(Type::nullable).collect(),
+        ))
+    }
+
+    pub fn ty(&mut self) -> Result<Type, TypeError> {
         let word = self.word();
         let lower = word.to_ascii_lowercase();
         let bits = |prefix: &str| {
@@ -380,8 +378,18 @@ impl<'a> Parser<'a> {
                 ))
             })?,
             "datetime64" => Type::DateTime64(3, None),
-            "json" if has_arguments => self.list(Self::json_parameter).map(|_| Type::Json)?,
-            "json" => Type::Json,
+            "bfloat16" => Type::BFloat16,
+            "time" => Type::Time,
+            "time64" if has_arguments => {
+                Type::Time64(self.bracketed(|parser| parser.number("a precision", 0, 9))? as u8)
+            }
+            "time64" => Type::Time64(3),
+            "json" if has_arguments => self.json()?,
+            "json" => Type::Json([].into()),
+            "dynamic" if has_arguments => self.dynamic()?,
+            "dynamic" => Type::Dynamic(Type::DYNAMIC_TYPES),
+            "variant" => self.variant()?,
+            _ if let Some(geo) = geo_type(word) => geo,
             "nullable" => self.bracketed(Self::ty)?.nullable(),
             "lowcardinality" => match self.bracketed(Self::ty)? {
                 inner if inner.can_be_nullable() => Type::LowCardinality(Arc::new(inner)),
@@ -438,48 +446,21 @@ mod tests {
             ("Decimal64(4)", "Decimal(18, 4)"),
             ("DateTime64(6,'Asia/Tokyo')", "DateTime64(6, 'Asia/Tokyo')"),
             ("JSON(max_dynamic_paths = 8, SKIP a.b)", "JSON"),
+            (
+                "JSON(a.b UInt8, SKIP REGEXP 'x,', `c d` Date)",
+                "JSON(`a.b` UInt8, `c d` Date)",
+            ),
+            (
+                "Variant(LowCardinality(String),Array(Point))",
+                "Variant(LowCardinality(String), Array(Point))",
+            ),
+            ("Dynamic(max_types = 4)", "Dynamic(max_types=4)"),
+            (
+                "Tuple(Time, Time64, multipolygon)",
+                "Tuple(Time, Time64(3), MultiPolygon)",
+            ),
         ] {
             assert_eq!(written.parse::<Type>().unwrap().to_string(), printed);
-        }
-    }
-
-    #[test]
-    fn a_pasted_definition_is_read() {
-        let columns = parse_columns(
-            "(`a``b` Int8 NULL COMMENT 'x, y', -- note\n n Nested(k String) CODEC(ZSTD(1)),)",
-        );
-        let columns: Vec<_> = columns
-            .unwrap()
-            .into_iter()
-            .map(|c| (c.field.to_string(), c.nested))
-            .collect();
-        assert_eq!(
-            columns,
-            [
-                (r"`a\`b` Nullable(Int8)".into(), false),
-                ("n Array(Tuple(k String))".into(), true)
-            ]
-        );
-    }
-
-    #[test]
-    fn errors_name_the_column_and_the_cause() {
-        for (text, cause) in [
-            (
-                "a Int8, v Variant(String)",
-                "column \"v\": the type Variant is not supported",
-            ),
-            ("a Int8 b Int8", "expected a comma or the end at \"b Int8\""),
-            ("t DateTime('Mars/Olympus')", "Mars/Olympus"),
-            ("a Int8, a Int8", "declared twice"),
-            ("a Int8 DEFAULT 1", "keep the expression on the table"),
-            (
-                &format!("a {}", "Array(".repeat(10_000)),
-                "nested more than 32 deep",
-            ),
-        ] {
-            let error = parse_columns(text).unwrap_err().to_string();
-            assert!(error.contains(cause), "{error}");
         }
     }
 }

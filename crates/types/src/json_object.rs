@@ -7,10 +7,10 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 const MAX_DEPTH: usize = 64;
-const INVALID: &str = "it is not strict JSON in UTF-8; keep it in a String column";
+pub(crate) const INVALID: &str = "it is not strict JSON in UTF-8; keep it in a String column";
 
 /// An object's members with repeats kept.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+pub(crate) struct Members<'a>(pub Vec<(String, &'a RawValue)>);
 
 impl<'de> Deserialize<'de> for Members<'de> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -38,6 +38,12 @@ pub(crate) fn check(text: &[u8]) -> Result<(), &'static str> {
     if !text.starts_with('{') {
         return Err("a JSON column takes only objects; use a String column for other values");
     }
+    check_value(text, String::new(), &mut HashSet::new(), 0)
+}
+
+/// As [`check`], for an array or an object.
+pub(crate) fn check_any(text: &[u8]) -> Result<(), &'static str> {
+    let text = std::str::from_utf8(text).map_err(|_| INVALID)?.trim_ascii();
     check_value(text, String::new(), &mut HashSet::new(), 0)
 }
 

@@ -202,6 +202,11 @@ impl<'a> Written<'a> {
     }
 }
 
+/// Whether the text is a decimal number, with or without a sign, a point and an exponent.
+pub fn is_numeral(text: &[u8]) -> bool {
+    Written::parse(text).is_some()
+}
+
 /// The common case: an optional minus and at most 18 digits.
 #[inline]
 pub(crate) fn small_integer(text: &[u8]) -> Option<i64> {

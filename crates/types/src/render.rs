@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use crate::time::{DAY, civil_time};
-use crate::{Cells, Type, Value, excerpt};
+use crate::{Cells, Type, Value, clock, excerpt};
 
 fn time(seconds: i64, nanos: u32, digits: u8, zone: &str) -> String {
     let Ok(time) = civil_time(seconds) else {
@@ -25,9 +25,11 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn text(self) -> Cow<'a, [u8]> {
         match self {
-            Self::Text(bytes) | Self::Bytes(bytes) | Self::Number(bytes) | Self::Json(bytes) => {
-                bytes.into()
-            }
+            Self::Text(bytes)
+            | Self::Bytes(bytes)
+            | Self::Bits(bytes)
+            | Self::Number(bytes)
+            | Self::Json(bytes) => bytes.into(),
             Self::Symbol(name, _) => name.as_bytes().into(),
             _ => self.spell().into_bytes().into(),
         }
@@ -38,6 +40,8 @@ impl<'a> Value<'a> {
             Self::Bool(truth) => truth.to_string(),
             Self::Int(number) => number.to_string(),
             Self::UInt(number) => number.to_string(),
+            Self::UnknownSymbol(number, _) => number.to_string(),
+            Self::Time { ticks, digits } => clock::spell(ticks, digits),
             Self::Float32(number) => format!("{number:?}"),
             Self::Float64(number) => format!("{number:?}"),
             Self::Wide(wide) => wide
@@ -86,6 +90,7 @@ impl<'a> Value<'a> {
             | Self::Bool(_)
             | Self::Int(_)
             | Self::UInt(_)
+            | Self::UnknownSymbol(..)
             | Self::Number(_)
             | Self::Wide(_)
             | Self::Json(_) => true,
@@ -168,6 +173,13 @@ impl Cells<'_> {
                 sequence(b"{}", 0..fields.len(), &|at, out| {
                     member(fields[at].name.as_bytes(), self.child(at), row, out)
                 });
+            }
+            Type::Variant(_) => match self.chosen_member(row) {
+                Some((_, member)) => member.write_json(row, out),
+                None => out.extend(b"null"),
+            },
+            Type::TimeCount(_) if let Value::Time { ticks, .. } = self.value(row) => {
+                Value::Int(ticks).write_json(out)
             }
             _ => self.value(row).write_json(out),
         }

@@ -7,8 +7,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use crate::number::{Scaled, Written, small_integer};
-use crate::time::{self, DAY, DAYS, OUT_OF_RANGE, Reading};
-use crate::{Rules, Type, Value, Wide, identifiers, json_object};
+use crate::time::{self, DAYS, OUT_OF_RANGE};
+use crate::{Dynamic, Rules, Type, Value, Wide, clock, identifiers, json_object, moment};
 
 /// The cause and the cure.
 pub(crate) type Why = &'static str;
@@ -16,7 +16,7 @@ pub(crate) type Why = &'static str;
 const NOT_A_NUMBER: Why =
     "it is not a number; mend it where it is made, or make the column a String";
 const TOO_LARGE: Why = "it is out of range; use a wider type";
-const WRONG_KIND: Why =
+pub(crate) const WRONG_KIND: Why =
     "it is another kind of value; change the column's type, or read it as a String";
 
 /// A shortcut through [`write`] for the commonest values of fixed width. It may decline, and then appends nothing.
@@ -52,12 +52,26 @@ pub(crate) fn write(
     if let (Some(scale), Value::Text(text)) = (rules.base64, value) {
         return write_base64(ty, text, scale, rules, out);
     }
+    if let Value::Json(json @ [b'{', ..]) = value
+        && ty.is_number()
+        && let Ok(decimal) = serde_json::from_slice::<VariableScaleDecimal<'_>>(json)
+    {
+        return write_base64(ty, decimal.value.as_bytes(), decimal.scale, rules, out);
+    }
     match *ty {
         Type::String => out.extend_from_slice(&value.text()),
         Type::Int(bits) => return integer(value, bits, true, rules, out),
         Type::UInt(bits) => return integer(value, bits, false, rules, out),
         Type::Float(32) => out.extend(float(value, rules, f32::is_infinite)?.to_le_bytes()),
         Type::Float(_) => out.extend(float64(value, rules)?.to_le_bytes()),
+        Type::BFloat16 => {
+            let number = float64(value, rules)?;
+            let nearest = half::bf16::from_f64(number);
+            if nearest.is_infinite() && number.is_finite() {
+                return Err(TOO_LARGE);
+            }
+            out.extend(nearest.to_le_bytes());
+        }
         Type::Decimal(precision, scale) => {
             let bytes = decimal(value, precision, scale, rules)?.to_le_bytes();
             out.extend_from_slice(&bytes[..if precision > 38 { 32 } else { 16 }]);
@@ -89,18 +103,35 @@ pub(crate) fn write(
                 .octets(),
         ),
         Type::Enum(bits, ref members) => {
-            out.extend_from_slice(&member(value, members)?.to_le_bytes()[..usize::from(bits / 8)]);
+            out.extend_from_slice(
+                &member(value, members, rules)?.to_le_bytes()[..usize::from(bits / 8)],
+            );
         }
-        Type::Date => out.extend(date(value, 0..=u16::MAX.into(), rules)?.to_le_bytes()),
-        Type::Date32 => out.extend(date(value, DAYS, rules)?.to_le_bytes()),
+        Type::Date => out.extend(moment::date(value, 0..=u16::MAX.into(), rules)?.to_le_bytes()),
+        Type::Date32 => out.extend(moment::date(value, DAYS, rules)?.to_le_bytes()),
         Type::DateTime(_) => {
-            let seconds = u32::try_from(instant(value, rules)?.0).map_err(|_| OUT_OF_RANGE)?;
-            out.extend(i64::from(seconds).to_le_bytes());
+            let seconds = moment::ticks(value, 0, rules)?;
+            u32::try_from(seconds).map_err(|_| OUT_OF_RANGE)?;
+            out.extend(seconds.to_le_bytes());
         }
         Type::DateTime64(digits, _) => {
-            out.extend(ticks(instant(value, rules)?, digits)?.to_le_bytes())
+            out.extend(moment::ticks(value, digits, rules)?.to_le_bytes())
         }
-        Type::Json => {
+        Type::Time | Type::Time64(_) => {
+            let ticks = clock::ticks(value, ty.clock_digits().unwrap_or(0), rules)?;
+            out.extend_from_slice(&ticks.to_le_bytes()[..ty.width().unwrap_or(0)]);
+        }
+        Type::TimeCount(digits) => {
+            let count = match value {
+                Value::Time { digits: own, .. } if own != digits => {
+                    Value::Int(clock::ticks(value, digits, rules)?)
+                }
+                _ => value,
+            };
+            return integer(count, if digits == 3 { 32 } else { 64 }, true, rules, out);
+        }
+        Type::Dynamic(_) => Dynamic::of(value)?.write(out),
+        Type::Json(_) => {
             let text = value.text();
             json_object::check(&text)?;
             out.extend_from_slice(&text);
@@ -111,6 +142,15 @@ pub(crate) fn write(
         _ => return Err("it is not an object; change the column's type, or read it as a String"),
     }
     Ok(())
+}
+
+/// How Debezium sends a number whose column has no fixed scale.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct VariableScaleDecimal<'a> {
+    scale: u8,
+    #[serde(borrow)]
+    value: Cow<'a, str>,
 }
 
 #[cold]
@@ -125,21 +165,19 @@ fn write_base64(
         .decode(text)
         .map_err(|_| "it is not base64; remove the column's `encoding`")?;
     let value = match ty {
-        Type::Decimal(..) | Type::Float(_) | Type::Int(_) | Type::UInt(_) if !bytes.is_empty() => {
-            Value::Wide(Wide {
-                bytes: &bytes,
-                big_endian: true,
-                signed: true,
-                scale,
-            })
-        }
+        _ if ty.is_number() && !bytes.is_empty() => Value::Wide(Wide {
+            bytes: &bytes,
+            big_endian: true,
+            signed: true,
+            scale,
+        }),
         _ => Value::Bytes(&bytes),
     };
     write(ty, value, rules, out)
 }
 
 /// The decimal spelling of a value that is, or may spell, a number.
-fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
+pub(crate) fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
     match value {
         Value::Text(text) if rules.decimal_comma => {
             if text.contains(&b'.') {
@@ -175,7 +213,19 @@ fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
                 .into_bytes()
                 .into())
         }
-        Value::Symbol(_, number) => Ok(number.to_string().into_bytes().into()),
+        Value::Time { ticks, .. } => Ok(ticks.to_string().into_bytes().into()),
+        Value::Symbol(_, number) | Value::UnknownSymbol(number, _) => {
+            Ok(number.to_string().into_bytes().into())
+        }
+        Value::Bits(bytes) => {
+            let number = Wide {
+                bytes,
+                big_endian: false,
+                signed: false,
+                scale: 0,
+            };
+            Ok(number.text().ok_or(TOO_LARGE)?.into_bytes().into())
+        }
         Value::Wide(wide) => wide
             .text()
             .map(|text| text.into_bytes().into())
@@ -186,7 +236,7 @@ fn numeral<'a>(value: Value<'a>, rules: &Rules) -> Result<Cow<'a, [u8]>, Why> {
 }
 
 #[inline(always)]
-fn small(value: Value<'_>) -> Option<i64> {
+pub(crate) fn small(value: Value<'_>) -> Option<i64> {
     match value {
         Value::Int(number) => Some(number),
         Value::UInt(number) => number.try_into().ok(),
@@ -336,7 +386,7 @@ fn meant_by_double(text: &[u8], written: Written<'_>, scale: u8) -> Option<Scale
 }
 
 /// A number of any spelling that is whole and fits 64 bits.
-fn whole(value: Value<'_>) -> Option<i64> {
+pub(crate) fn whole(value: Value<'_>) -> Option<i64> {
     small(value).or_else(|| {
         let text = numeral(value, &Rules::default()).ok()?;
         Written::parse(&text)?
@@ -353,6 +403,9 @@ fn boolean(value: Value<'_>) -> Result<bool, Why> {
         Value::Bool(truth) => Ok(truth),
         Value::Text(text) if text.eq_ignore_ascii_case(b"true") => Ok(true),
         Value::Text(text) if text.eq_ignore_ascii_case(b"false") => Ok(false),
+        // PostgreSQL's spelling.
+        Value::Text(b"t" | b"T") => Ok(true),
+        Value::Text(b"f" | b"F") => Ok(false),
         _ => match whole(value) {
             Some(number @ (0 | 1)) => Ok(number == 1),
             _ => Err("a Bool is true, false, 1 or 0; read other spellings as a String or an Enum"),
@@ -383,7 +436,7 @@ fn ip(value: Value<'_>) -> Option<Ipv6Addr> {
     }
 }
 
-fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
+fn member(value: Value<'_>, members: &[(String, i16)], rules: &Rules) -> Result<i16, Why> {
     let by_name = |name: &[u8]| members.iter().find(|member| member.0.as_bytes() == name);
     let by_number = || {
         whole(value).and_then(|number| members.iter().find(|member| i64::from(member.1) == number))
@@ -391,6 +444,10 @@ fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
     let found = match value {
         // The source's numbering need not be the column's, so its name alone counts.
         Value::Symbol(name, _) => by_name(name.as_bytes()),
+        Value::UnknownSymbol(_, known) => {
+            by_number().filter(|member| extends_numbering(member, members, known))
+        }
+        Value::Text(text) if rules.enums_by_name => by_name(text),
         Value::Bool(_) => by_name(&value.text()),
         Value::Text(text) | Value::Number(text) => by_name(text).or_else(by_number),
         _ => by_name(&value.text()).or_else(by_number),
@@ -400,94 +457,20 @@ fn member(value: Value<'_>, members: &[(String, i16)]) -> Result<i16, Why> {
         .ok_or("it is not a member; add it to the Enum, or use LowCardinality(String)")
 }
 
-/// `20240229` and `20240229120000` are both dates and epoch numbers.
-fn is_compact_date(text: &[u8]) -> bool {
-    matches!(text.len(), 8 | 14)
-        && (b"1900".as_slice()..b"2300").contains(&&text[..4])
-        && text.iter().all(u8::is_ascii_digit)
-        && time::parse(&text[..8], None).is_ok()
-}
-
-#[inline]
-fn instant(value: Value<'_>, rules: &Rules) -> Result<(i64, u32), Why> {
-    let local = |seconds, nanos| Reading {
-        seconds,
-        nanos,
-        offset: None,
-    };
-    let reading = match value {
-        Value::Instant { seconds, nanos, .. } => return Ok((seconds, nanos)),
-        Value::Local { seconds, nanos, .. } => local(seconds, nanos),
-        Value::Date(days) => local(i64::from(days) * DAY, 0),
-        Value::Text(text) if text.get(4) == Some(&b'-') || Written::parse(text).is_none() => {
-            time::parse(text, rules.date_order)?
-        }
-        Value::Text(text) if rules.epoch.is_none() && is_compact_date(text) => {
-            return Err(
-                "it could be a date or an epoch number; send it with separators, or set the column's `epoch`",
-            );
-        }
-        Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
-        _ => {
-            if let Some(number) = small(value) {
-                return Ok(time::epoch_integer(number, rules.epoch));
+/// Whether an Enum numbers its members as the source's enumeration does, and `added` is one that the source lacks.
+fn extends_numbering(
+    added: &(String, i16),
+    members: &[(String, i16)],
+    known: &[(i32, String)],
+) -> bool {
+    let mut shared_members = 0;
+    for (known_number, known_name) in known {
+        if let Some((name, number)) = members.iter().find(|member| member.0 == *known_name) {
+            if *name == added.0 || i32::from(*number) != *known_number {
+                return false;
             }
-            let text = numeral(value, &Rules::default()).map_err(|_| WRONG_KIND)?;
-            return time::epoch_number(Written::parse(&text).ok_or(WRONG_KIND)?, rules.epoch)
-                .ok_or(OUT_OF_RANGE);
+            shared_members += 1;
         }
-    };
-    Ok((reading.instant(rules.zone.as_ref())?, reading.nanos))
-}
-
-#[inline]
-fn ticks((seconds, nanos): (i64, u32), digits: u8) -> Result<i64, Why> {
-    let ticks = i128::from(seconds) * i128::from(10u32.pow(digits.into()))
-        + i128::from(nanos / 10u32.pow(9 - u32::from(digits)));
-    ticks
-        .try_into()
-        .ok()
-        .filter(|_| DAYS.contains(&seconds.div_euclid(DAY)))
-        .ok_or(OUT_OF_RANGE)
-}
-
-fn date(value: Value<'_>, range: std::ops::RangeInclusive<i64>, rules: &Rules) -> Result<i32, Why> {
-    /// Smaller numbers count days, and larger ones are epoch times.
-    const FIRST_EPOCH: u64 = 100_000_000;
-    let counts_days = |days: &i64| rules.epoch.is_none() && days.unsigned_abs() < FIRST_EPOCH;
-    let (seconds, nanos) = match value {
-        Value::Date(days) => (i64::from(days) * DAY, 0),
-        Value::Local { seconds, nanos, .. } => (seconds, nanos),
-        Value::Text(text)
-            if Written::parse(text).is_none() || (rules.epoch.is_none() && text.len() == 8) =>
-        {
-            time::parse(text, rules.date_order).map(|reading| (reading.seconds, reading.nanos))?
-        }
-        Value::Bool(_) | Value::Symbol(..) => return Err(WRONG_KIND),
-        _ if let Some(days) = whole(value)
-            .filter(|days| !matches!(value, Value::Instant { .. }) && counts_days(days)) =>
-        {
-            (days * DAY, 0)
-        }
-        _ => {
-            let (seconds, nanos) = instant(value, rules)?;
-            let at = jiff::Timestamp::from_second(seconds)
-                .ok()
-                .zip(rules.zone.as_ref());
-            (
-                seconds + at.map_or(0, |(at, zone)| i64::from(zone.to_offset(at).seconds())),
-                nanos,
-            )
-        }
-    };
-    let days = seconds.div_euclid(DAY);
-    if !range.contains(&days) {
-        return Err(OUT_OF_RANGE);
     }
-    if (seconds % DAY != 0 || nanos != 0) && !rules.round {
-        return Err(
-            "it has a time of day; use a DateTime, or set round = true for the column to drop it",
-        );
-    }
-    Ok(days as i32)
+    shared_members > 0
 }

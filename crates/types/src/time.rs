@@ -1,10 +1,10 @@
-//! Dates and times from text and from epoch numbers.
+//! Dates and times from text.
 
 use jiff::civil;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use crate::number::{Written, split_digits};
-use crate::{DateOrder, Epoch};
+use crate::DateOrder;
+use crate::number::{is_numeral, split_digits};
 
 pub(crate) const DAY: i64 = 86_400;
 /// 0001-01-01 and 9999-12-31, in days from the epoch.
@@ -12,7 +12,7 @@ pub(crate) const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 
 const UNKNOWN: &str =
     "it is not a date; send ISO 8601, such as 2024-03-10T12:00:00Z, or an epoch number";
-const IMPOSSIBLE: &str =
+pub(crate) const IMPOSSIBLE: &str =
     "there is no such date or time; mend it at the producer, or read it as a String";
 const AMBIGUOUS: &str =
     "day and month could be either way round; set date_order = \"dmy\" or \"mdy\" for the column";
@@ -20,7 +20,7 @@ pub(crate) const OUT_OF_RANGE: &str =
     "it is outside the type's range; use Date32 or DateTime64, or check the unit";
 
 /// A wall clock's reading, as seconds from 1970-01-01 00:00 on that clock.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Reading {
     pub seconds: i64,
     pub nanos: u32,
@@ -29,6 +29,22 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
+    pub fn of_wall_clock(seconds: i64, nanos: u32) -> Self {
+        Self {
+            seconds,
+            nanos,
+            offset: None,
+        }
+    }
+
+    pub fn of_instant(seconds: i64, nanos: u32) -> Self {
+        Self {
+            seconds,
+            nanos,
+            offset: Some(0),
+        }
+    }
+
     /// Seconds from the epoch. `zone` applies where the reading has no offset.
     #[inline]
     pub fn instant(self, zone: Option<&TimeZone>) -> Result<i64, &'static str> {
@@ -167,14 +183,45 @@ fn zone(text: &mut &[u8]) -> Result<Option<i32>, &'static str> {
         }
         offset = Some((hours * 3600 + minutes * 60) as i32 * if west { -1 } else { 1 });
     }
-    // Go, Java and JavaScript repeat the zone by name after the offset.
-    if let Some(name) = offset.map(|_| text.trim_ascii_start())
-        && (matches!(name, [b'[', .., b']'] | [b'(', .., b')'])
-            || name.iter().all(u8::is_ascii_uppercase))
-    {
+    if offset.is_some() && is_zone_name(text.trim_ascii_start()) {
         *text = &[];
     }
     Ok(offset)
+}
+
+/// Go, Java and JavaScript repeat the zone by name after the offset.
+fn is_zone_name(text: &[u8]) -> bool {
+    match text {
+        [b'[', .., b']'] | [b'(', .., b')'] | b"ChST" => true,
+        // Go's name for a zone that has no abbreviation.
+        [b'+' | b'-', digits @ ..] => {
+            matches!(digits.len(), 2 | 4) && digits.iter().all(u8::is_ascii_digit)
+        }
+        _ => text.iter().all(u8::is_ascii_uppercase),
+    }
+}
+
+/// Go ends a time that it has just taken with its monotonic clock, as in ` m=+12.5`.
+fn without_monotonic_clock(text: &[u8]) -> &[u8] {
+    let Some(space) = text.iter().rposition(|byte| *byte == b' ') else {
+        return text;
+    };
+    match text[space..].strip_prefix(b" m=") {
+        Some(seconds) if is_numeral(seconds) => &text[..space],
+        _ => text,
+    }
+}
+
+/// .NET's `/Date(1700000000000+0100)/`. The number is in UTC, whatever offset follows it.
+fn dotnet_date(text: &[u8]) -> Option<Reading> {
+    let inside = text.strip_prefix(b"/Date(")?.strip_suffix(b")/")?;
+    let number = match inside {
+        [number @ .., b'+' | b'-', _, _, _, _] if !number.is_empty() => number,
+        _ => inside,
+    };
+    let millis: i64 = std::str::from_utf8(number).ok()?.parse().ok()?;
+    let nanos = millis.rem_euclid(1000) as u32 * 1_000_000;
+    Some(Reading::of_instant(millis.div_euclid(1000), nanos))
 }
 
 #[inline]
@@ -192,7 +239,10 @@ fn iso_date(text: &mut &[u8]) -> Option<(i64, i64, i64)> {
 pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'static str> {
     let mut rest = text;
     let Some((year, month, day)) = iso_date(&mut rest) else {
-        return parse_in_words(text, order);
+        return match dotnet_date(text) {
+            Some(reading) => Ok(reading),
+            None => parse_in_words(text, order),
+        };
     };
     let (seconds, nanos) = match rest {
         [] => (0, 0),
@@ -202,6 +252,7 @@ pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'
         }
         _ => return Err(UNKNOWN),
     };
+    rest = without_monotonic_clock(rest);
     let offset = zone(&mut rest)?;
     if rest.is_empty() {
         Ok(Reading {
@@ -293,8 +344,8 @@ fn parse_in_words(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'st
     let (month, day) = match (month, &small[..], order) {
         (Some(month), &[day], _) | (None, &[day, month], Some(DateOrder::Dmy)) => (month, day),
         (None, &[month, day], Some(DateOrder::Mdy)) => (month, day),
-        (None, &[a, b], None) if a == b || a.max(b) > 12 => (a.min(b), a.max(b)),
-        (None, &[_, _], None) if year.is_some() => return Err(AMBIGUOUS),
+        (None, &[a, b], _) if a == b || a.max(b) > 12 => (a.min(b), a.max(b)),
+        (None, &[_, _], _) if year.is_some() => return Err(AMBIGUOUS),
         _ => return Err(UNKNOWN),
     };
     let days = days(year.ok_or(UNKNOWN)?, month, day)?;
@@ -307,45 +358,6 @@ fn parse_in_words(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'st
         nanos,
         offset,
     })
-}
-
-/// Decimal places between an epoch number's unit and nanoseconds.
-fn places(whole: u128, unit: Option<Epoch>) -> u8 {
-    match (unit, whole) {
-        (Some(Epoch::S), _) | (None, ..100_000_000_000) => 9,
-        (Some(Epoch::Ms), _) | (None, ..100_000_000_000_000) => 6,
-        (Some(Epoch::Us), _) | (None, ..100_000_000_000_000_000) => 3,
-        _ => 0,
-    }
-}
-
-/// A whole epoch number as seconds and nanoseconds.
-#[inline]
-pub(crate) fn epoch_integer(value: i64, unit: Option<Epoch>) -> (i64, u32) {
-    let split = |per_second: i64| {
-        (
-            value.div_euclid(per_second),
-            (value.rem_euclid(per_second) * (1_000_000_000 / per_second)) as u32,
-        )
-    };
-    match places(value.unsigned_abs().into(), unit) {
-        9 => (value, 0),
-        6 => split(1_000),
-        3 => split(1_000_000),
-        _ => split(1_000_000_000),
-    }
-}
-
-/// Any epoch number as seconds and nanoseconds.
-pub(crate) fn epoch_number(written: Written<'_>, unit: Option<Epoch>) -> Option<(i64, u32)> {
-    let whole = written.scaled(0)?.to_i128()?;
-    let nanos = written
-        .scaled(places(whole.unsigned_abs(), unit))?
-        .to_i128()?;
-    Some((
-        nanos.div_euclid(1_000_000_000).try_into().ok()?,
-        nanos.rem_euclid(1_000_000_000) as u32,
-    ))
 }
 
 #[cfg(test)]
@@ -398,6 +410,11 @@ mod tests {
             "November 14, 2023 10:13:20 PM",
             "11/14/2023 10:13:20 pm",
             "14.11.2023 22:13:20",
+            "2023-11-14 22:13:20 +0000 UTC m=+12.500000001",
+            "2023-11-15 02:13:20 +0400 +04 m=-0.1",
+            "2023-11-15 03:58:20 +0545 +0545",
+            "/Date(1700000000000)/",
+            "/Date(1700000000000-0800)/",
         ] {
             assert_eq!(
                 parse(text.as_bytes(), None).and_then(|time| time.instant(None)),

@@ -13,6 +13,7 @@ pub enum Type {
     Int(u16),
     UInt(u16),
     Float(u16),
+    BFloat16,
     /// Precision and scale.
     Decimal(u8, u8),
     String,
@@ -26,7 +27,19 @@ pub enum Type {
     Date32,
     DateTime(Option<Arc<str>>),
     DateTime64(u8, Option<Arc<str>>),
-    Json,
+    Time,
+    Time64(u8),
+    /// A schema's time of day, with its digits after the second. ClickHouse and plugins know it as the integer that
+    /// was sent, and it keeps its unit on the way to a column of another type.
+    TimeCount(u8),
+    /// Holds its typed paths.
+    Json(Arc<[Field]>),
+    /// Holds its `max_types`.
+    Dynamic(u8),
+    /// Its members, each made Nullable: in a row, all but one are NULL.
+    Variant(Arc<[Type]>),
+    /// Point, Ring and the like: a name for a tuple, or for arrays of them.
+    Geo(&'static str, Arc<Type>),
     Nullable(Arc<Type>),
     LowCardinality(Arc<Type>),
     Array(Arc<Type>),
@@ -53,6 +66,9 @@ impl Field {
 }
 
 impl Type {
+    /// The `max_types` of a plain `Dynamic`.
+    pub const DYNAMIC_TYPES: u8 = 32;
+
     pub fn array(item: Type) -> Self {
         Self::Array(Arc::new(item))
     }
@@ -66,7 +82,7 @@ impl Type {
     /// This type, also taking NULL.
     pub fn nullable(self) -> Self {
         match self {
-            Self::Nullable(_) => self,
+            Self::Nullable(_) | Self::Variant(_) | Self::Dynamic(_) => self,
             Self::LowCardinality(inner) => {
                 Self::LowCardinality(Arc::new((*inner).clone().nullable()))
             }
@@ -74,17 +90,36 @@ impl Type {
         }
     }
 
-    /// The type without `Nullable` and `LowCardinality` around it.
+    /// The opposite of [`Type::nullable`].
+    pub fn without_null(&self) -> Self {
+        match self {
+            Self::Nullable(inner) => (**inner).clone(),
+            Self::LowCardinality(inner) => Self::LowCardinality(inner.without_null().into()),
+            other => other.clone(),
+        }
+    }
+
+    pub fn is_point(&self) -> bool {
+        match self {
+            Self::Geo(name, _) => *name == "Point",
+            Self::Nullable(inner) => inner.is_point(),
+            _ => false,
+        }
+    }
+
+    /// The type without `Nullable`, `LowCardinality` or a geo type's name around it.
     pub fn bare(&self) -> &Type {
         match self {
-            Self::Nullable(inner) | Self::LowCardinality(inner) => inner.bare(),
+            Self::Nullable(inner) | Self::LowCardinality(inner) | Self::Geo(_, inner) => {
+                inner.bare()
+            }
             other => other,
         }
     }
 
     pub fn is_nullable(&self) -> bool {
         match self {
-            Self::Nullable(_) => true,
+            Self::Nullable(_) | Self::Variant(_) | Self::Dynamic(_) => true,
             Self::LowCardinality(inner) => inner.is_nullable(),
             _ => false,
         }
@@ -94,15 +129,21 @@ impl Type {
     pub fn can_be_nullable(&self) -> bool {
         !matches!(
             self.bare(),
-            Self::Array(_) | Self::Map(_) | Self::Tuple(_) | Self::Json
+            Self::Array(_)
+                | Self::Map(_)
+                | Self::Tuple(_)
+                | Self::Json(_)
+                | Self::Variant(_)
+                | Self::Dynamic(_)
         )
     }
 
-    /// An array's item, a map's entry or a tuple's members.
+    /// An array's item, a map's entry, or the members of a tuple or a variant.
     pub fn children(&self) -> Vec<&Type> {
         match self.bare() {
             Self::Array(item) | Self::Map(item) => vec![item],
             Self::Tuple(fields) => fields.iter().map(|field| &field.ty).collect(),
+            Self::Variant(members) => members.iter().collect(),
             _ => Vec::new(),
         }
     }
@@ -127,8 +168,9 @@ impl Type {
             Self::Decimal(39.., _) => 32,
             Self::Decimal(..) | Self::Uuid | Self::Ipv6 => 16,
             Self::FixedString(bytes) => *bytes as usize,
-            Self::Ipv4 | Self::Date | Self::Date32 => 4,
-            Self::DateTime(_) | Self::DateTime64(..) => 8,
+            Self::BFloat16 => 2,
+            Self::Ipv4 | Self::Date | Self::Date32 | Self::Time | Self::TimeCount(3) => 4,
+            Self::DateTime(_) | Self::DateTime64(..) | Self::Time64(_) | Self::TimeCount(_) => 8,
             _ => return None,
         })
     }
@@ -136,10 +178,9 @@ impl Type {
     /// The least that one row takes while its column is built, as a missing value does.
     pub fn least_row_bytes(&self) -> usize {
         let value = match self.bare() {
-            Self::Tuple(members) => members
-                .iter()
-                .map(|member| member.ty.least_row_bytes())
-                .sum(),
+            Self::Tuple(_) | Self::Variant(_) => {
+                self.children().into_iter().map(Self::least_row_bytes).sum()
+            }
             Self::Bool => 1,
             _ => self.width().unwrap_or(size_of::<i32>()),
         };
@@ -161,6 +202,30 @@ impl Type {
         }
     }
 
+    /// Digits after the second, for a time of day.
+    pub fn clock_digits(&self) -> Option<u8> {
+        match self.bare() {
+            Self::Time => Some(0),
+            Self::Time64(digits) | Self::TimeCount(digits) => Some(*digits),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a date, with or without a time.
+    pub fn is_on_calendar(&self) -> bool {
+        matches!(
+            self.bare(),
+            Self::Date | Self::Date32 | Self::DateTime(_) | Self::DateTime64(..)
+        )
+    }
+
+    pub fn is_number(&self) -> bool {
+        matches!(
+            self.bare(),
+            Self::Int(_) | Self::UInt(_) | Self::Float(_) | Self::BFloat16 | Self::Decimal(..)
+        )
+    }
+
     pub(crate) fn zone(&self) -> Option<&str> {
         match self.bare() {
             Self::DateTime(zone) | Self::DateTime64(_, zone) => zone.as_deref(),
@@ -175,10 +240,10 @@ impl Type {
             Self::Bool => DataType::Boolean,
             Self::Int(8) | Self::Enum(8, _) => DataType::Int8,
             Self::Int(16) | Self::Enum(..) => DataType::Int16,
-            Self::Int(32) => DataType::Int32,
-            Self::Int(64) => DataType::Int64,
+            Self::Int(32) | Self::Time | Self::TimeCount(3) => DataType::Int32,
+            Self::Int(64) | Self::Time64(_) | Self::TimeCount(_) => DataType::Int64,
             Self::UInt(8) => DataType::UInt8,
-            Self::UInt(16) => DataType::UInt16,
+            Self::UInt(16) | Self::BFloat16 => DataType::UInt16,
             Self::UInt(32) | Self::Ipv4 => DataType::UInt32,
             Self::UInt(64) => DataType::UInt64,
             Self::Float(32) => DataType::Float32,
@@ -187,7 +252,7 @@ impl Type {
                 DataType::Decimal128(*precision, *scale as i8)
             }
             Self::Decimal(precision, scale) => DataType::Decimal256(*precision, *scale as i8),
-            Self::String | Self::Json => DataType::Binary,
+            Self::String | Self::Json(_) | Self::Dynamic(_) => DataType::Binary,
             Self::Date | Self::Date32 => DataType::Date32,
             Self::DateTime(_) | Self::DateTime64(0, _) => {
                 DataType::Timestamp(TimeUnit::Second, None)
@@ -199,13 +264,14 @@ impl Type {
             Self::Array(item) | Self::Map(item) => {
                 DataType::List(Arc::new(child("item".into(), item)))
             }
-            Self::Tuple(fields) => DataType::Struct(
-                fields
-                    .iter()
-                    .enumerate()
-                    .map(|(at, field)| child(at.to_string(), &field.ty))
-                    .collect(),
-            ),
+            Self::Tuple(_) | Self::Variant(_) => {
+                let members = self.children().into_iter().enumerate();
+                DataType::Struct(
+                    members
+                        .map(|(index, ty)| child(index.to_string(), ty))
+                        .collect(),
+                )
+            }
             other => DataType::FixedSizeBinary(other.width().unwrap_or(1) as i32),
         }
     }
@@ -281,7 +347,28 @@ impl fmt::Display for Type {
             Self::DateTime64(digits, Some(zone)) => {
                 write!(f, "DateTime64({digits}, {})", quote_text(zone))
             }
-            Self::Json => f.write_str("JSON"),
+            Self::BFloat16 => f.write_str("BFloat16"),
+            Self::Time => f.write_str("Time"),
+            Self::Time64(digits) => write!(f, "Time64({digits})"),
+            Self::TimeCount(3) => f.write_str("Int32"),
+            Self::TimeCount(_) => f.write_str("Int64"),
+            Self::Json(paths) if paths.is_empty() => f.write_str("JSON"),
+            Self::Json(paths) => {
+                // Unquoted, a path could be taken for a parameter such as SKIP.
+                let paths = paths
+                    .iter()
+                    .map(|path| format!("{} {}", quote_name(&path.name), path.ty));
+                write!(f, "JSON({})", list(paths))
+            }
+            Self::Dynamic(Self::DYNAMIC_TYPES) => f.write_str("Dynamic"),
+            Self::Dynamic(max_types) => write!(f, "Dynamic(max_types={max_types})"),
+            Self::Variant(members) => {
+                let members = members
+                    .iter()
+                    .map(|member| member.without_null().to_string());
+                write!(f, "Variant({})", list(members))
+            }
+            Self::Geo(name, _) => f.write_str(name),
             Self::Nullable(inner) => write!(f, "Nullable({inner})"),
             Self::LowCardinality(inner) => write!(f, "LowCardinality({inner})"),
             Self::Array(item) => write!(f, "Array({item})"),

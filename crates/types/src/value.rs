@@ -1,5 +1,7 @@
 //! A single value on its way into a column, and the settings that say how to read it.
 
+use std::sync::Arc;
+
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,8 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     /// Bytes that their source says are not text.
     Bytes(&'a [u8]),
+    /// A field of bits. As a number it is unsigned and little-endian, and otherwise it is bytes.
+    Bits(&'a [u8]),
     /// The JSON text of an array or an object.
     Json(&'a [u8]),
     /// Days from 1970-01-01.
@@ -34,11 +38,18 @@ pub enum Value<'a> {
         nanos: u32,
         digits: u8,
     },
+    /// A time of day, as a count of 10^-`digits` seconds from midnight.
+    Time {
+        ticks: i64,
+        digits: u8,
+    },
     Uuid(&'a [u8; 16]),
     Ipv4(u32),
     Ipv6(&'a [u8; 16]),
     /// An enumeration's member, by name and number.
     Symbol(&'a str, i32),
+    /// A number that its enumeration has no name for, with the members that it does have.
+    UnknownSymbol(i32, &'a [(i32, String)]),
 }
 
 /// An integer or a decimal in two's complement.
@@ -79,6 +90,12 @@ pub enum Epoch {
     #[serde(alias = "µs")]
     Us,
     Ns,
+    /// Days from 1970-01-01, as Debezium sends a date.
+    Days,
+    /// Days from 1899-12-30, with the time as a fraction.
+    Spreadsheet,
+    /// .NET's units of 100 ns from the year 1.
+    Ticks,
 }
 
 /// Which comes first in a date such as 02/03/2024.
@@ -87,6 +104,8 @@ pub enum Epoch {
 pub enum DateOrder {
     Dmy,
     Mdy,
+    /// A row of digits such as 20240302 is a date, and not an epoch number.
+    Ymd,
 }
 
 /// How one column reads what would otherwise be ambiguous or refused.
@@ -101,6 +120,28 @@ pub struct Rules {
     pub decimal_comma: bool,
     /// Text is base64. For a Decimal, the bytes are a big-endian integer with this many decimal places.
     pub base64: Option<u8>,
+    /// A key, a header or a raw message is a number as Kafka's own serializers write it.
+    pub big_endian: bool,
+    /// Text finds an Enum's member only by its name, because digits may be a number from another numbering.
+    pub enums_by_name: bool,
+    /// A missing value is refused, and so is a null where the type has no NULL.
+    pub required: bool,
+    /// The text of the value that stands for a missing one.
+    pub default: Option<Arc<[u8]>>,
+    /// The rules of each of [`Type::children`](crate::Type::children). With none, they have [`Rules::inherited`].
+    pub children: Vec<Rules>,
+}
+
+impl Rules {
+    /// What also holds for the values inside this one.
+    pub fn inherited(&self) -> Self {
+        Self {
+            required: false,
+            default: None,
+            children: Vec::new(),
+            ..self.clone()
+        }
+    }
 }
 
 /// Looks a zone up in the built-in database, so that the machine's own files change no result.

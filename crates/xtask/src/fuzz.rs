@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use xtask::process::run as run_command;
 use xtask::tools::{self, cargo};
 
-const TARGETS: [&str; 8] = [
-    "json", "csv", "avro", "protobuf", "columns", "values", "metadata", "guest",
+const TARGETS: [&str; 10] = [
+    "json", "csv", "raw", "schemas", "avro", "protobuf", "columns", "values", "metadata", "guest",
 ];
 
 #[derive(clap::Args)]

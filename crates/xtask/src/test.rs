@@ -12,7 +12,7 @@ use xtask::versions::{CLICKHOUSE_VARIABLE, KAFKA_VARIABLE};
 const REAL_KAFKA: &str = "on_real_kafka::";
 
 /// The tests of loading, recovering and replaying, which `--older-versions` runs.
-const MAIN_JOB: [&str; 10] = [
+const MAIN_JOB: [&str; 11] = [
     "clicks::",
     "inserts::",
     "topics::",
@@ -23,6 +23,7 @@ const MAIN_JOB: [&str; 10] = [
     "proxies::",
     "formats::",
     "values::",
+    "column_types::",
 ];
 /// As versions of ClickHouse and of Kafka.
 const OLDER_VERSIONS: [(&str, &str); 2] = [("24.8", "2.7"), ("25.8", "3.9")];

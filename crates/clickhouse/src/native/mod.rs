@@ -3,6 +3,8 @@
 //! One block, because the server deduplicates a retry only if it is cut as the first attempt was,
 //! and because a body that is cut short then stores nothing.
 
+mod dynamic;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,6 +12,8 @@ use foldhash::HashMap;
 use weirhouse_types::{Cells, Column, Field, Type};
 
 const FRAME: usize = 1 << 20;
+/// In a Variant, the discriminator of a NULL.
+const NO_MEMBER: u8 = 255;
 
 /// An INSERT, ready to be sent any number of times.
 pub struct Body {
@@ -34,6 +38,28 @@ pub(crate) struct Writer {
     out: Vec<u8>,
     frames: Vec<Bytes>,
     compress: bool,
+}
+
+fn has_typed_times(ty: &Type, is_in_json: bool) -> bool {
+    match ty.bare() {
+        Type::Json(paths) => paths.iter().any(|path| has_typed_times(&path.ty, true)),
+        Type::DateTime(_) | Type::DateTime64(..) => is_in_json,
+        _ => ty
+            .children()
+            .into_iter()
+            .any(|child| has_typed_times(child, is_in_json)),
+    }
+}
+
+/// The end of an INSERT of columns of these types.
+///
+/// The server parses a JSON column's typed paths itself, and by default older ones take no time with a zone.
+pub(crate) fn format_clause<'a>(mut types: impl Iterator<Item = &'a Type>) -> &'static str {
+    if types.any(|ty| has_typed_times(ty, false)) {
+        "SETTINGS date_time_input_format = 'best_effort' FORMAT Native"
+    } else {
+        "FORMAT Native"
+    }
 }
 
 #[inline]
@@ -173,8 +199,14 @@ impl Writer {
     fn prefix(&mut self, ty: &Type) {
         match ty {
             // For JSON, version 1 means that values are sent as strings.
-            Type::LowCardinality(_) | Type::Json => self.word(1),
-            Type::Nullable(inner) => self.prefix(inner),
+            Type::LowCardinality(_) | Type::Json(_) => self.word(1),
+            Type::Nullable(inner) | Type::Geo(_, inner) => self.prefix(inner),
+            Type::Dynamic(max_types) => dynamic::write_prefix(*max_types, &mut self.out),
+            Type::Variant(members) => {
+                // Each row has a discriminator of its own.
+                self.word(0);
+                members.iter().for_each(|member| self.prefix(member));
+            }
             _ => ty
                 .children()
                 .into_iter()
@@ -191,6 +223,9 @@ impl Writer {
         };
         match ty {
             Type::LowCardinality(inner) => self.dictionary(inner, pieces),
+            Type::Geo(_, inner) => self.data(inner, pieces),
+            Type::Variant(members) => self.variant(members, pieces),
+            Type::Dynamic(max_types) => dynamic::write_data(*max_types, pieces, &mut self.out),
             Type::Nullable(inner) => {
                 for cells in pieces {
                     self.make_room(cells.len());
@@ -229,6 +264,29 @@ impl Writer {
                     }
                 }
             }
+        }
+    }
+
+    /// Each row's member, and then each member's own rows. `members` are in the server's order.
+    fn variant(&mut self, members: &[Type], pieces: &[Cells<'_>]) {
+        for cells in pieces {
+            self.make_room(cells.len());
+            for row in 0..cells.len() {
+                let chosen = cells.chosen_member(row);
+                self.out
+                    .push(chosen.map_or(NO_MEMBER, |(index, _)| index as u8));
+            }
+        }
+        for (index, member) in members.iter().enumerate() {
+            let own_rows = Vec::from_iter(
+                pieces
+                    .iter()
+                    .map(|cells| cells.child(index).without_nulls()),
+            );
+            self.data(
+                &member.without_null(),
+                &Vec::from_iter(own_rows.iter().map(Column::cells)),
+            );
         }
     }
 

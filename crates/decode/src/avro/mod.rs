@@ -1,71 +1,182 @@
-//! Avro: one bare datum, one behind a registry's header, or a container file.
+//! Avro: one bare datum, one behind a registry's header or its schema's fingerprint, or a container file.
 
+mod container;
+mod default;
 mod read;
+mod resolve;
 mod schema;
+mod single_object;
+mod types;
 
-use std::borrow::Cow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_with_limit};
-use read::{blocks, invalid, long, sized, take};
-use schema::Schema;
-use weirhouse_types::{Allowance, Field, Refusal, excerpt};
+use container::Container;
+use read::{binary, invalid, sized};
+use resolve::{ReaderSchema, resolve};
+use schema::{Node, Schema};
+use weirhouse_types::{Field, Refusal, Type};
 
-use crate::fill::Outcome;
 use crate::format::Rows;
-use crate::registry::{Compiled, Stop, unframe};
+use crate::outline::{Inside, Outline, ensure_columns_are_named};
+use crate::plan::Plan;
+use crate::registry::{CompileError, Compiled, Stop};
+use crate::source::Outcome;
 use crate::tape::Tape;
-use crate::{SchemaFile, SchemaLookup};
-
-/// The most that a container's blocks may inflate to.
-const MAX_INFLATED: usize = 256 << 20;
+use crate::{Format, Layout, SchemaFile, SchemaLookup, SpecError};
 
 pub(crate) struct Avro {
-    files: Vec<SchemaFile>,
-    /// The writer's schema for bare messages, and the reader's for the others.
-    own: Option<Schema>,
+    reader: ReaderSchema,
+    /// The reader's schema as it is written, which gives the columns.
+    written: Option<Schema>,
+    /// The same, for reading the messages that bring no schema.
+    own: Option<OwnSchema>,
     registry: Option<Compiled<Schema>>,
     /// The schema of the last container, with its text.
     last_container: Mutex<Option<(Vec<u8>, Arc<Schema>)>>,
 }
 
+struct OwnSchema {
+    resolved: Schema,
+    single_object_header: Vec<u8>,
+}
+
+fn in_schema(error: CompileError) -> SpecError {
+    SpecError::new(&["schema"], error)
+}
+
 impl Avro {
-    pub fn new(files: &[SchemaFile], lookup: Option<SchemaLookup>) -> Result<Self, String> {
-        let own = (!files.is_empty())
-            .then(|| Schema::new(files, &[]))
-            .transpose()?;
+    pub fn new(
+        layout: &Layout,
+        is_lenient: bool,
+        lookup: Option<SchemaLookup>,
+    ) -> Result<Self, SpecError> {
+        let mut reader = ReaderSchema {
+            files: layout.schema.clone(),
+            record: layout.message.clone(),
+            has_declared_columns: layout.columns.is_some(),
+            is_lenient,
+        };
+        let mut written = None;
+        if let Some(main) = layout.schema.first() {
+            let mut schema = Schema::parse(&layout.schema).map_err(in_schema)?;
+            let named = reader
+                .record
+                .as_deref()
+                .map(|name| schema.record_named(schema.root, name));
+            match named {
+                // In a topic of several types, the subject's newest schema can be of any of them.
+                Some(None) if main.is_registered() => reader.files.clear(),
+                Some(None) => {
+                    return Err(SpecError::new(
+                        &["message"],
+                        "`message` names no record at the top of the schema",
+                    ));
+                }
+                _ => {
+                    schema.root = named.flatten().unwrap_or(schema.root);
+                    written = Some(schema);
+                }
+            }
+        }
         Ok(Self {
-            files: files.to_vec(),
-            own,
-            registry: lookup.map(Compiled::new),
+            reader,
+            written,
+            own: None,
+            registry: lookup.map(|lookup| Compiled::new(Format::Avro, lookup)),
             last_container: Mutex::default(),
         })
     }
 
     pub fn columns(&self) -> Option<Vec<Field>> {
-        self.own.as_ref().map(Schema::columns)
+        self.written.as_ref().map(Schema::columns)
+    }
+
+    /// A map or a union of records is an object, like a record, but a lone column can be meant for all of it.
+    pub fn gives_whole_message_to(&self, column: &Field, is_implied: bool) -> bool {
+        let Some(schema) = &self.written else {
+            return false;
+        };
+        if is_implied {
+            return !schema.has_columns_of_record();
+        }
+        let holds_objects = matches!(
+            column.ty.bare(),
+            Type::Map(_) | Type::Json(_) | Type::Dynamic(_)
+        );
+        if let Node::Map(value) = schema.nodes[schema.root] {
+            return holds_objects && matches!(schema.inside(value), Inside::Nothing);
+        }
+        let Inside::Fields(fields) = schema.inside(schema.root) else {
+            return false;
+        };
+        let first_key = column.name.split('.').next().unwrap_or_default();
+        schema.records(schema.root).len() > 1
+            && (holds_objects || *column.ty.bare() == Type::String)
+            && !fields
+                .iter()
+                .any(|(name, _)| name.eq_ignore_ascii_case(first_key))
+    }
+
+    pub fn prepare(&mut self, plan: &Plan) -> Result<(), SpecError> {
+        let (Some(written), Some(main)) = (&self.written, self.reader.files.first()) else {
+            return Ok(());
+        };
+        if self.registry.is_none() && !main.is_registered() {
+            ensure_columns_are_named(written, written.root, plan)?;
+        }
+        self.own = Some(OwnSchema {
+            resolved: resolve(&self.reader.files, &self.reader, plan).map_err(in_schema)?,
+            single_object_header: single_object::header(
+                &schema::parse_json(main).map_err(in_schema)?,
+            ),
+        });
+        Ok(())
     }
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Result<(), Stop> {
-        // No bare datum with a sane first value starts like this: it would be the number -40.
-        if let Some(container) = bytes
-            .strip_prefix(b"Obj\x01")
-            .filter(|_| memchr::memmem::find(bytes, b"avro.schema").is_some())
-        {
-            return Ok(self.container(container, rows)?);
+        // With the id in a header, the bytes are a datum whatever they start with.
+        if rows.envelope.schema_header.is_none() {
+            if let Some(container) = Container::open(bytes)? {
+                let schema = self.container_schema(container.schema_text, rows.plan)?;
+                return Ok(container.decode(&schema, rows)?);
+            }
+            if let Some(own) = &self.own
+                && let Some(body) = bytes.strip_prefix(&own.single_object_header[..])
+            {
+                return Ok(datum(&own.resolved, body, rows)?);
+            }
         }
         if let Some(registry) = &self.registry {
-            let (id, body) = unframe(bytes)?;
-            let schema = registry.get(id, |files| Schema::new(files, &self.files))?;
-            return Ok(datum(&schema, body, rows)?);
+            let framed = rows.envelope.unframe(bytes)?;
+            let schema = registry.get(framed.id, &rows.envelope, |files| {
+                resolve(files, &self.reader, rows.plan)
+            })?;
+            return Ok(self.registered_datum(&schema, framed.body, rows)?);
         }
-        let schema = self.own.as_ref().ok_or_else(|| {
-            Refusal::new("it is not an Avro container; set `schema` or `registry`")
-        })?;
-        Ok(datum(schema, bytes, rows)?)
+        let Some(own) = &self.own else {
+            return Err(
+                Refusal::new("it is not an Avro container; set `schema` or `registry`").into(),
+            );
+        };
+        Ok(datum(&own.resolved, bytes, rows)?)
     }
 
-    fn container_schema(&self, text: &[u8]) -> Outcome<Arc<Schema>> {
+    /// Where the whole schema is `bytes`, Confluent's serializers write no length before them.
+    fn registered_datum(&self, schema: &Schema, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+        let Node::Bytes(logical) = schema.nodes[schema.root] else {
+            return datum(schema, bytes, rows);
+        };
+        let mut after_value = bytes;
+        let has_length = sized(&mut after_value).is_ok() && after_value.is_empty();
+        if self.reader.is_lenient && has_length {
+            return datum(schema, bytes, rows);
+        }
+        let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
+        binary(bytes, logical, &mut tape)?;
+        rows.fill(&mut tape)
+    }
+
+    fn container_schema(&self, text: &[u8], plan: &Plan) -> Outcome<Arc<Schema>> {
         let mut last = self
             .last_container
             .lock()
@@ -77,87 +188,20 @@ impl Avro {
             name: "its schema".into(),
             text: String::from_utf8_lossy(text).into(),
         };
-        let schema = Arc::new(Schema::new(&[file], &self.files).map_err(|cause| invalid(&cause))?);
+        let schema =
+            resolve(&[file], &self.reader, plan).map_err(|cause| invalid(&cause.to_string()))?;
+        let schema = Arc::new(schema);
         *last = Some((text.to_vec(), schema.clone()));
         Ok(schema)
-    }
-
-    fn container(&self, mut bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
-        let (mut schema, mut codec) = (&[][..], &b"null"[..]);
-        blocks(&mut bytes, |bytes| {
-            match (sized(bytes)?, sized(bytes)?) {
-                (b"avro.schema", text) => schema = text,
-                (b"avro.codec", name) => codec = name,
-                _ => {}
-            }
-            Ok(())
-        })?;
-        let (schema, marker) = (self.container_schema(schema)?, take(&mut bytes, 16)?);
-        let allowance = rows.budget.allowance();
-        let mut room = MAX_INFLATED;
-        // The limit on values is the whole message's, so each block gets what the last one left.
-        let mut last_tape = Tape::for_message(0, allowance);
-        while !bytes.is_empty() {
-            let count = u64::try_from(long(&mut bytes)?)
-                .map_err(|_| invalid("a block's count is negative"))?;
-            let block = inflate(codec, sized(&mut bytes)?, room, allowance)?;
-            room = room.saturating_sub(block.len());
-            let mut tape = last_tape.for_next_part();
-            tape.extend(block.len());
-            data(&schema, &block, count, &mut tape, rows)?;
-            last_tape = tape.for_next_part();
-            if take(&mut bytes, 16)? != marker {
-                return Err(invalid("a block does not end with the file's marker"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// `room` is what the container's blocks may still inflate to.
-fn inflate<'a>(
-    codec: &[u8],
-    block: &'a [u8],
-    room: usize,
-    allowance: &Allowance,
-) -> Outcome<Cow<'a, [u8]>> {
-    let damaged = || invalid("a block is damaged, or the blocks inflate to over 256 MiB");
-    match codec {
-        b"null" => Ok(block.into()),
-        b"deflate" => match decompress_to_vec_with_limit(block, room.min(allowance.left())) {
-            Ok(inflated) => {
-                allowance.take(inflated.len())?;
-                Ok(inflated.into())
-            }
-            Err(error) if error.status == TINFLStatus::HasMoreOutput && allowance.left() < room => {
-                Err(allowance.exceed())
-            }
-            Err(_) => Err(damaged()),
-        },
-        b"snappy" => {
-            let without_checksum = &block[..block.len().saturating_sub(4)];
-            let claimed = snap::raw::decompress_len(without_checksum).map_err(|_| damaged())?;
-            // Snappy cannot shrink anything to less than a 22nd, so a larger claim is false.
-            if claimed > room.min(block.len() * 32) {
-                return Err(damaged());
-            }
-            allowance.take(claimed)?;
-            let inflated = snap::raw::Decoder::new().decompress_vec(without_checksum);
-            Ok(inflated.map_err(|_| damaged())?.into())
-        }
-        _ => Err(Refusal::new(format!(
-            "the Avro codec {} is not supported; use null, deflate or snappy",
-            excerpt(codec)
-        ))),
     }
 }
 
 fn datum(schema: &Schema, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
-    data(schema, bytes, 1, &mut tape, rows)
+    read_rows(schema, bytes, 1, &mut tape, rows)
 }
 
-fn data<'a>(
+fn read_rows<'a>(
     schema: &'a Schema,
     mut bytes: &'a [u8],
     count: u64,

@@ -2,11 +2,11 @@
 
 use weirhouse_types::{Refusal, Value, Wide};
 
-use super::schema::{Logical, Node, Schema};
-use crate::fill::{Kind, Outcome};
-use crate::format::{too_deep, varint, zigzag};
+use super::schema::{Logical, Node, RecordField, Schema};
+use crate::format::{too_deep, varint, within_unless_deep, zigzag};
+use crate::source::{Kind, Outcome};
 use crate::spec::MAX_DEPTH;
-use crate::tape::Tape;
+use crate::tape::{Tape, Token};
 
 #[cold]
 pub(super) fn invalid(what: &str) -> Refusal {
@@ -74,7 +74,32 @@ fn decimal(bytes: &[u8], scale: i64) -> Outcome<Value<'_>> {
     Ok(Value::Wide(wide))
 }
 
-fn binary<'a>(mut bytes: &'a [u8], logical: Logical, tape: &mut Tape<'a>) -> Outcome {
+#[inline]
+fn integer(number: i64, logical: Logical) -> Value<'static> {
+    match logical {
+        Logical::Date if let Ok(days) = number.try_into() => Value::Date(days),
+        Logical::Timestamp(digits) => Value::ticks(number, digits),
+        Logical::LocalTimestamp(digits) => match Value::ticks(number, digits) {
+            Value::Instant {
+                seconds,
+                nanos,
+                digits,
+            } => Value::Local {
+                seconds,
+                nanos,
+                digits,
+            },
+            other => other,
+        },
+        Logical::Time(digits) => Value::Time {
+            ticks: number,
+            digits,
+        },
+        _ => Value::Int(number),
+    }
+}
+
+pub(super) fn binary<'a>(mut bytes: &'a [u8], logical: Logical, tape: &mut Tape<'a>) -> Outcome {
     match logical {
         Logical::Decimal(_, scale) => tape.value(decimal(bytes, scale.into())?),
         Logical::BigDecimal => tape.value(decimal(sized(&mut bytes)?, long(&mut bytes)?)?),
@@ -87,6 +112,7 @@ fn binary<'a>(mut bytes: &'a [u8], logical: Logical, tape: &mut Tape<'a>) -> Out
                     tape.value(Value::UInt(u32::from_le_bytes(array(&mut bytes)?).into()))
                 })
         }),
+        Logical::Bits => tape.value(Value::Bits(bytes)),
         _ => tape.value(Value::Bytes(bytes)),
     }
 }
@@ -112,27 +138,12 @@ impl Schema {
                 [byte @ (0 | 1)] => Value::Bool(byte == 1),
                 _ => return Err(invalid("a boolean is not 0 or 1")),
             },
-            Node::Int(logical) => match i32::try_from(long(bytes)?)
-                .map_err(|_| invalid("an int is beyond 32 bits"))?
-            {
-                days if *logical == Logical::Date => Value::Date(days),
-                number => Value::Int(number.into()),
-            },
-            Node::Long(Logical::Timestamp(digits, local)) => {
-                match Value::ticks(long(bytes)?, *digits) {
-                    Value::Instant {
-                        seconds,
-                        nanos,
-                        digits,
-                    } if *local => Value::Local {
-                        seconds,
-                        nanos,
-                        digits,
-                    },
-                    instant => instant,
-                }
+            Node::Int(logical) => {
+                let number =
+                    i32::try_from(long(bytes)?).map_err(|_| invalid("an int is beyond 32 bits"))?;
+                integer(number.into(), *logical)
             }
-            Node::Long(_) => Value::Int(long(bytes)?),
+            Node::Long(logical) => integer(long(bytes)?, *logical),
             Node::Float => Value::Float32(f32::from_le_bytes(array(bytes)?)),
             Node::Double => Value::Float64(f64::from_le_bytes(array(bytes)?)),
             Node::String(_) => Value::Text(sized(bytes)?),
@@ -142,7 +153,7 @@ impl Schema {
                 let scale = long(bytes)?;
                 decimal(sized(bytes)?, scale)?
             }
-            Node::Enum(symbols) => {
+            Node::Enum { symbols, .. } => {
                 let index = long(bytes)?;
                 let symbol = symbols
                     .get(index as usize)
@@ -174,25 +185,47 @@ impl Schema {
             Node::Record { fields, .. } => {
                 let depth = deeper()?;
                 return tape.nest(Kind::Object, |tape| {
-                    fields.iter().try_for_each(|field| {
-                        tape.value(Value::Text(field.name.as_bytes()))?;
-                        let read = match &field.constant {
-                            Some(constant) => {
-                                self.read(field.node, &mut &constant[..], tape, depth)
-                            }
-                            None => self.read(field.node, bytes, tape, depth),
-                        };
-                        read.map_err(|refusal| {
-                            if depth < 8 {
-                                refusal.within(&field.name)
-                            } else {
-                                refusal
-                            }
-                        })
-                    })
+                    self.read_fields(fields, bytes, tape, depth)
                 });
             }
+            Node::Branch { name, record } => {
+                let start = tape.end();
+                self.read(*record, bytes, tape, depth)?;
+                tape.name_branch(start, name);
+                return Ok(());
+            }
+            Node::Constant { node, bytes } => {
+                return self.read(*node, &mut &bytes[..], tape, depth);
+            }
+            Node::Unresolved { node, reason } => {
+                if let Some(node) = node {
+                    let start = tape.end();
+                    self.read(*node, bytes, tape, depth)?;
+                    tape.discard_from(start);
+                }
+                return tape.add(Token::Unresolved(reason)).map(drop);
+            }
+            Node::UnresolvedNull(reason) => {
+                return tape.add(Token::UnresolvedNull(reason)).map(drop);
+            }
+            Node::Refused(reason) => return Err(Refusal::new(reason)),
         };
         tape.value(value)
+    }
+
+    #[inline]
+    fn read_fields<'a>(
+        &'a self,
+        fields: &'a [RecordField],
+        bytes: &mut &'a [u8],
+        tape: &mut Tape<'a>,
+        depth: usize,
+    ) -> Outcome {
+        for field in fields {
+            tape.value(Value::Text(field.name.as_bytes()))?;
+            self.read(field.node, bytes, tape, depth)
+                .map_err(|refusal| within_unless_deep(refusal, &field.name, depth))?;
+        }
+        Ok(())
     }
 }

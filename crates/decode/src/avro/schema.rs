@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use serde_json::Value as Json;
-use weirhouse_types::{Field, Type};
 
 use crate::SchemaFile;
+use crate::outline::{Inside, Outline, unqualified};
+use crate::registry::CompileError;
 
+#[derive(Clone)]
 pub(super) enum Node {
     Null,
     Boolean,
@@ -17,39 +19,69 @@ pub(super) enum Node {
     Bytes(Logical),
     String(Logical),
     Fixed(usize, Logical),
-    Enum(Vec<String>),
+    Enum {
+        name: Name,
+        symbols: Vec<String>,
+        default: Option<String>,
+    },
     Array(usize),
     Map(usize),
     Union(Vec<usize>),
     /// Debezium's record of a scale and a decimal's digits.
     VariableScaleDecimal,
     Record {
-        name: String,
+        name: Name,
         fields: Vec<RecordField>,
     },
+    // The rest are made by `resolve`.
+    /// One of a union's several records.
+    Branch {
+        name: String,
+        record: usize,
+    },
+    /// A field that only the reader has, with its default encoded.
+    Constant {
+        node: usize,
+        bytes: Vec<u8>,
+    },
+    /// A value that the reader has no place for. Without a node, the writer sent no bytes for it.
+    Unresolved {
+        node: Option<usize>,
+        reason: String,
+    },
+    UnresolvedNull(String),
+    /// A whole message of a type that the stream does not read.
+    Refused(String),
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Logical {
     None,
     Date,
-    /// Digits after the second, and whether it is a wall clock's time.
-    Timestamp(u8, bool),
+    /// With its digits after the second, as are the next two.
+    Timestamp(u8),
+    LocalTimestamp(u8),
+    Time(u8),
     Decimal(u8, u8),
     /// Bytes that hold a decimal's digits and then its scale.
     BigDecimal,
     Uuid,
     Duration,
+    Bits,
+}
+
+#[derive(Clone)]
+pub(super) struct Name {
+    pub full: String,
+    aliases: Vec<String>,
 }
 
 #[derive(Clone)]
 pub(super) struct RecordField {
     pub name: String,
     pub node: usize,
-    aliases: Vec<String>,
-    default: Option<Json>,
-    /// Set for a field that only the reader's schema has: its default, encoded.
-    pub constant: Option<Vec<u8>>,
+    pub aliases: Vec<String>,
+    pub default: Option<Json>,
 }
 
 #[derive(Default)]
@@ -58,27 +90,58 @@ pub(super) struct Schema {
     pub root: usize,
 }
 
+impl Name {
+    /// Whether a reader's type of this name reads the writer's. Namespaces do not count.
+    pub fn reads(&self, writer: &Name) -> bool {
+        let written = unqualified(&writer.full);
+        unqualified(&self.full) == written
+            || self
+                .aliases
+                .iter()
+                .any(|alias| unqualified(alias) == written)
+    }
+}
+
 fn logical(json: &Json) -> Logical {
-    let number = |key: &str| {
+    let parameter = |key: &str| {
+        let of_connect = json["connect.parameters"][key]
+            .as_str()
+            .and_then(|text| text.parse().ok());
         json[key]
             .as_u64()
             .and_then(|number| u8::try_from(number).ok())
+            .or(of_connect)
     };
     let name = json["logicalType"]
         .as_str()
-        .or(json["connect.name"].as_str())
-        .unwrap_or_default();
+        .or(json["connect.name"].as_str());
+    let name = name.unwrap_or_default();
+    if let Some(of_debezium) = name.strip_prefix("io.debezium.") {
+        return match of_debezium {
+            "time.Date" => Logical::Date,
+            "time.Timestamp" => Logical::LocalTimestamp(3),
+            "time.MicroTimestamp" => Logical::LocalTimestamp(6),
+            "time.NanoTimestamp" => Logical::LocalTimestamp(9),
+            "time.Time" => Logical::Time(3),
+            "time.MicroTime" => Logical::Time(6),
+            "time.NanoTime" => Logical::Time(9),
+            "data.Bits" => Logical::Bits,
+            _ => Logical::None,
+        };
+    }
     match name {
-        "date" | "io.debezium.time.Date" => Logical::Date,
-        "timestamp-millis" => Logical::Timestamp(3, false),
-        "timestamp-micros" => Logical::Timestamp(6, false),
-        "timestamp-nanos" => Logical::Timestamp(9, false),
-        "local-timestamp-millis" | "io.debezium.time.Timestamp" => Logical::Timestamp(3, true),
-        "local-timestamp-micros" | "io.debezium.time.MicroTimestamp" => Logical::Timestamp(6, true),
-        "local-timestamp-nanos" | "io.debezium.time.NanoTimestamp" => Logical::Timestamp(9, true),
+        "date" => Logical::Date,
+        "timestamp-millis" => Logical::Timestamp(3),
+        "timestamp-micros" => Logical::Timestamp(6),
+        "timestamp-nanos" => Logical::Timestamp(9),
+        "local-timestamp-millis" => Logical::LocalTimestamp(3),
+        "local-timestamp-micros" => Logical::LocalTimestamp(6),
+        "local-timestamp-nanos" => Logical::LocalTimestamp(9),
+        "time-millis" | "org.apache.kafka.connect.data.Time" => Logical::Time(3),
+        "time-micros" => Logical::Time(6),
         "decimal" => Logical::Decimal(
-            number("precision").unwrap_or(76),
-            number("scale").unwrap_or(0),
+            parameter("precision").unwrap_or(76),
+            parameter("scale").unwrap_or(0),
         ),
         "big-decimal" => Logical::BigDecimal,
         "uuid" => Logical::Uuid,
@@ -88,77 +151,71 @@ fn logical(json: &Json) -> Logical {
 }
 
 fn strings(json: &Json) -> Vec<String> {
-    json.as_array()
-        .into_iter()
-        .flatten()
+    let items = json.as_array().into_iter().flatten();
+    items
         .filter_map(|item| item.as_str().map(String::from))
         .collect()
 }
 
-fn write_long(value: i64, out: &mut Vec<u8>) {
-    let mut rest = ((value << 1) ^ (value >> 63)) as u64;
-    while rest >= 0x80 {
-        out.push(rest as u8 | 0x80);
-        rest >>= 7;
+pub(super) fn qualify(name: &str, namespace: &str) -> String {
+    if name.contains('.') || namespace.is_empty() {
+        name.to_owned()
+    } else {
+        format!("{namespace}.{name}")
     }
-    out.push(rest as u8);
 }
 
-impl Schema {
-    /// The writer's schema. Its records gain the reader's names and defaults, so that old messages fill new columns.
-    pub fn new(writer: &[SchemaFile], reader: &[SchemaFile]) -> Result<Self, String> {
-        let mut schema = Self::default();
-        schema.root = schema.add_files(writer)?;
-        if !reader.is_empty() {
-            let first = schema.nodes.len();
-            let root = schema.add_files(reader)?;
-            schema.resolve(first, root);
-        }
-        Ok(schema)
-    }
+/// The full name of a record, an enum or a fixed that is defined inside `namespace`.
+pub(super) fn full_name(json: &Json, namespace: &str) -> String {
+    qualify(
+        json["name"].as_str().unwrap_or_default(),
+        json["namespace"].as_str().unwrap_or(namespace),
+    )
+}
 
-    fn add_files(&mut self, files: &[SchemaFile]) -> Result<usize, String> {
-        let (mut names, mut root) = (HashMap::new(), Err("there is no schema".to_owned()));
-        for SchemaFile { name, text } in files.iter().skip(1).chain(files.first()) {
-            let json = serde_json::from_str(text.trim_start_matches('\u{feff}'));
-            let json = json.map_err(|error| format!("{name} is not an Avro schema: {error}"))?;
-            root = Ok(self
-                .add(&json, "", &mut names)
-                .map_err(|cause| format!("{name}: {cause}"))?);
-        }
-        root
-    }
+pub(super) fn namespace_of(full_name: &str) -> &str {
+    full_name
+        .rsplit_once('.')
+        .map_or("", |(namespace, _)| namespace)
+}
 
-    fn add(
-        &mut self,
-        json: &Json,
-        space: &str,
-        names: &mut HashMap<String, usize>,
-    ) -> Result<usize, String> {
-        let at = self.nodes.len();
-        self.nodes.push(Node::Null);
+pub(super) fn parse_json(file: &SchemaFile) -> Result<Json, CompileError> {
+    serde_json::from_str(file.text_without_bom())
+        .map_err(|error| CompileError(format!("{} is not an Avro schema: {error}", file.name)))
+}
+
+fn lacks(what: &str, key: &str) -> CompileError {
+    CompileError(format!("{what} has no {key:?}"))
+}
+
+struct Parser<'a> {
+    nodes: &'a mut Vec<Node>,
+    /// The node of each type that has been defined, by its full name.
+    defined: HashMap<String, usize>,
+}
+
+impl Parser<'_> {
+    fn add(&mut self, json: &Json, namespace: &str) -> Result<usize, CompileError> {
         let kind = match (json, json.get("type")) {
-            (Json::Array(branches), _) => {
-                let branches = branches.iter().map(|branch| self.add(branch, space, names));
-                self.nodes[at] = Node::Union(branches.collect::<Result<_, _>>()?);
-                return Ok(at);
-            }
+            (Json::Array(_), _) => "",
             (Json::String(kind), _) | (_, Some(Json::String(kind))) => kind.as_str(),
-            (_, Some(inner)) => return self.add(inner, space, names),
-            _ => return Err("a schema has no \"type\"".into()),
+            (_, Some(inner)) => return self.add(inner, namespace),
+            _ => return Err(lacks("a schema", "type")),
         };
-        let qualify = |name: &str, space: &str| match name.contains('.') || space.is_empty() {
-            true => name.to_owned(),
-            false => format!("{space}.{name}"),
+        let index = self.nodes.len();
+        self.nodes.push(Node::Null);
+        let name = Name {
+            full: full_name(json, namespace),
+            aliases: strings(&json["aliases"]),
         };
-        let name = qualify(
-            json["name"].as_str().unwrap_or_default(),
-            json["namespace"].as_str().unwrap_or(space),
-        );
         if json.is_object() && matches!(kind, "record" | "error" | "enum" | "fixed") {
-            names.insert(name.clone(), at);
+            self.defined.insert(name.full.clone(), index);
         }
-        self.nodes[at] = match kind {
+        self.nodes[index] = match kind {
+            _ if let Json::Array(branches) = json => {
+                let branches = branches.iter().map(|branch| self.add(branch, namespace));
+                Node::Union(branches.collect::<Result<_, _>>()?)
+            }
             "null" => Node::Null,
             "boolean" => Node::Boolean,
             "int" => Node::Int(logical(json)),
@@ -167,219 +224,148 @@ impl Schema {
             "double" => Node::Double,
             "bytes" => Node::Bytes(logical(json)),
             "string" => Node::String(logical(json)),
-            "fixed" => Node::Fixed(
-                json["size"].as_u64().ok_or("a fixed has no \"size\"")? as usize,
-                logical(json),
-            ),
-            "enum" => Node::Enum(strings(&json["symbols"])),
-            "array" => Node::Array(self.add(&json["items"], space, names)?),
-            "map" => Node::Map(self.add(&json["values"], space, names)?),
-            "record" if name.ends_with("io.debezium.data.VariableScaleDecimal") => {
+            "fixed" => {
+                let size = json["size"]
+                    .as_u64()
+                    .ok_or_else(|| lacks("a fixed", "size"))?;
+                Node::Fixed(size as usize, logical(json))
+            }
+            "enum" => Node::Enum {
+                name,
+                symbols: strings(&json["symbols"]),
+                default: json["default"].as_str().map(String::from),
+            },
+            "array" => Node::Array(self.add(&json["items"], namespace)?),
+            "map" => Node::Map(self.add(&json["values"], namespace)?),
+            "record" if name.full.ends_with("io.debezium.data.VariableScaleDecimal") => {
                 Node::VariableScaleDecimal
             }
-            "record" | "error" => {
-                let space = name.rsplit_once('.').map_or("", |(space, _)| space);
-                let fields = json["fields"]
-                    .as_array()
-                    .ok_or("a record has no \"fields\"")?
-                    .iter()
-                    .map(|field| {
-                        let name = field["name"]
-                            .as_str()
-                            .ok_or("a field has no \"name\"")?
-                            .to_owned();
-                        let node = self
-                            .add(&field["type"], space, names)
-                            .map_err(|cause| format!("field {name:?}: {cause}"))?;
-                        let (aliases, default) =
-                            (strings(&field["aliases"]), field.get("default").cloned());
-                        Ok(RecordField {
-                            name,
-                            node,
-                            aliases,
-                            default,
-                            constant: None,
-                        })
-                    });
-                Node::Record {
-                    fields: fields.collect::<Result<_, String>>()?,
-                    name,
-                }
-            }
+            "record" | "error" => Node::Record {
+                fields: self.fields(json, namespace_of(&name.full))?,
+                name,
+            },
             other => {
-                let named = names.get(&qualify(other, space)).or(names.get(other));
-                return named
+                let defined = self
+                    .defined
+                    .get(&qualify(other, namespace))
+                    .or(self.defined.get(other));
+                return defined
                     .copied()
-                    .ok_or_else(|| format!("the type {other:?} is not defined"));
+                    .ok_or_else(|| CompileError(format!("the type {other:?} is not defined")));
             }
         };
-        Ok(at)
+        Ok(index)
     }
 
-    /// Nodes from `first` on are the reader's.
-    fn resolve(&mut self, first: usize, reader_root: usize) {
-        for at in 0..first {
-            let Node::Record { name, fields } = &self.nodes[at] else {
-                continue;
-            };
-            let twin =
-                self.nodes
-                    .iter()
-                    .enumerate()
-                    .skip(first)
-                    .find_map(|(other, node)| match node {
-                        Node::Record {
-                            name: theirs,
-                            fields,
-                        } if theirs == name || (at, other) == (self.root, reader_root) => {
-                            Some(fields)
-                        }
-                        _ => None,
-                    });
-            let (name, mut fields) = (name.clone(), fields.clone());
-            for wanted in twin.into_iter().flatten() {
-                let place = |name: &String| fields.iter().position(|field| field.name == *name);
-                if let Some(found) =
-                    place(&wanted.name).or_else(|| wanted.aliases.iter().find_map(place))
-                {
-                    fields[found].name.clone_from(&wanted.name);
-                } else if let Some(default) = &wanted.default {
-                    let mut bytes = Vec::new();
-                    if self.encode(wanted.node, default, &mut bytes, 0).is_some() {
-                        fields.push(RecordField {
-                            constant: Some(bytes),
-                            ..wanted.clone()
-                        });
-                    }
-                }
-            }
-            self.nodes[at] = Node::Record { name, fields };
+    fn fields(&mut self, record: &Json, namespace: &str) -> Result<Vec<RecordField>, CompileError> {
+        let mut fields = Vec::new();
+        for field in record["fields"]
+            .as_array()
+            .ok_or_else(|| lacks("a record", "fields"))?
+        {
+            let name = field["name"]
+                .as_str()
+                .ok_or_else(|| lacks("a field", "name"))?;
+            let node = self
+                .add(&field["type"], namespace)
+                .map_err(|cause| CompileError(format!("field {name:?}: {cause}")))?;
+            fields.push(RecordField {
+                name: name.into(),
+                node,
+                aliases: strings(&field["aliases"]),
+                default: field.get("default").cloned(),
+            });
         }
+        Ok(fields)
+    }
+}
+
+impl Schema {
+    /// As it is written. Only one that has been resolved can be read by.
+    pub fn parse(files: &[SchemaFile]) -> Result<Self, CompileError> {
+        let mut schema = Self::default();
+        schema.root = schema.add_files(files)?;
+        Ok(schema)
     }
 
-    /// Encodes a default, so that it is read as any other value is.
-    fn encode(&self, node: usize, json: &Json, out: &mut Vec<u8>, depth: usize) -> Option<()> {
-        let sized = |bytes: &[u8], out: &mut Vec<u8>| {
-            write_long(bytes.len() as i64, out);
-            out.extend_from_slice(bytes);
+    /// Returns the root of the first file, which may refer to the others.
+    pub fn add_files(&mut self, files: &[SchemaFile]) -> Result<usize, CompileError> {
+        let mut parser = Parser {
+            nodes: &mut self.nodes,
+            defined: HashMap::new(),
         };
-        let latin1 = || {
-            json.as_str()?
-                .chars()
-                .map(|char| u8::try_from(char).ok())
-                .collect::<Option<Vec<u8>>>()
+        let mut add = |file: &SchemaFile| {
+            let root = parser.add(&parse_json(file)?, "");
+            root.map_err(|cause| CompileError(format!("{}: {cause}", file.name)))
         };
-        let depth = (depth < 16).then_some(depth + 1)?;
+        let (main, referred) = files
+            .split_first()
+            .ok_or(CompileError("there is no schema".into()))?;
+        for file in referred {
+            add(file)?;
+        }
+        add(main)
+    }
+
+    /// A union's branches, or else the node itself.
+    pub fn alternatives(&self, node: usize) -> Vec<usize> {
         match &self.nodes[node] {
-            Node::Null => json.as_null()?,
-            Node::VariableScaleDecimal => return None,
-            Node::Boolean => out.push(json.as_bool()?.into()),
-            Node::Int(_) | Node::Long(_) => write_long(json.as_i64()?, out),
-            Node::Float => out.extend((json.as_f64()? as f32).to_le_bytes()),
-            Node::Double => out.extend(json.as_f64()?.to_le_bytes()),
-            Node::Bytes(_) => sized(&latin1()?, out),
-            Node::String(_) => sized(json.as_str()?.as_bytes(), out),
-            Node::Fixed(..) => out.extend(latin1()?),
-            Node::Enum(symbols) => write_long(
-                symbols.iter().position(|symbol| json == symbol)? as i64,
-                out,
-            ),
-            Node::Array(item) => {
-                for value in json.as_array()? {
-                    write_long(1, out);
-                    self.encode(*item, value, out, depth)?;
-                }
-                out.push(0);
-            }
-            Node::Map(item) => {
-                for (key, value) in json.as_object()? {
-                    write_long(1, out);
-                    sized(key.as_bytes(), out);
-                    self.encode(*item, value, out, depth)?;
-                }
-                out.push(0);
-            }
-            Node::Union(branches) => {
-                let start = out.len();
-                branches.iter().zip(0..).find_map(|(branch, index)| {
-                    out.truncate(start);
-                    write_long(index, out);
-                    self.encode(*branch, json, out, depth)
-                })?;
-            }
-            Node::Record { fields, .. } => {
-                let given = json.as_object()?;
-                for field in fields {
-                    self.encode(
-                        field.node,
-                        given.get(&field.name).or(field.default.as_ref())?,
-                        out,
-                        depth,
-                    )?;
-                }
-            }
-        }
-        Some(())
-    }
-
-    pub fn columns(&self) -> Vec<Field> {
-        match self.ty(self.root, &mut Vec::new()) {
-            Type::Tuple(fields) => fields.to_vec(),
-            other => vec![Field::new("value", other)],
+            Node::Union(branches) => branches.clone(),
+            _ => vec![node],
         }
     }
 
-    /// What has no type of its own, such as a record inside itself, is a String of JSON.
-    fn ty(&self, node: usize, above: &mut Vec<usize>) -> Type {
-        if above.contains(&node) || above.len() > 16 {
-            return Type::String;
+    /// Those of [`Schema::alternatives`] that are records, with their names.
+    pub fn records(&self, node: usize) -> Vec<(&Name, usize)> {
+        let mut records = Vec::new();
+        for alternative in self.alternatives(node) {
+            if let Node::Record { name, .. } = &self.nodes[alternative] {
+                records.push((name, alternative));
+            }
         }
-        above.push(node);
-        let ty = match &self.nodes[node] {
-            Node::Null => Type::String.nullable(),
-            Node::Boolean => Type::Bool,
-            Node::Int(Logical::Date) => Type::Date32,
-            Node::Int(_) => Type::Int(32),
-            Node::Long(Logical::Timestamp(digits, _)) => Type::DateTime64(*digits, None),
-            Node::Long(_) => Type::Int(64),
-            Node::Float => Type::Float(32),
-            Node::Double => Type::Float(64),
-            Node::Bytes(Logical::Decimal(precision @ 1..=76, scale))
-            | Node::Fixed(_, Logical::Decimal(precision @ 1..=76, scale))
-                if scale <= precision =>
-            {
-                Type::Decimal(*precision, *scale)
-            }
-            Node::String(Logical::Uuid) | Node::Fixed(16, Logical::Uuid) => Type::Uuid,
-            Node::Fixed(size @ 1..=256, Logical::None) => Type::FixedString(*size as u32),
-            Node::Enum(_) => Type::LowCardinality(Type::String.into()),
-            Node::Array(item) => Type::array(self.ty(*item, above)),
-            Node::Map(item) => Type::map(Type::String, self.ty(*item, above)),
-            Node::Union(branches) => {
-                let values: Vec<_> = branches
-                    .iter()
-                    .filter(|branch| !matches!(self.nodes[**branch], Node::Null))
-                    .collect();
-                let ty = if let [only] = values[..] {
-                    self.ty(*only, above)
-                } else {
-                    Type::String
-                };
-                if values.len() < branches.len() && ty.can_be_nullable() {
-                    ty.nullable()
-                } else {
-                    ty
+        records
+    }
+
+    /// The record with this name, with or without its namespace, among a node's alternatives.
+    pub fn record_named(&self, node: usize, wanted: &str) -> Option<usize> {
+        let records = self.records(node);
+        let exact = records.iter().find(|(name, _)| name.full == wanted);
+        let similar = records
+            .iter()
+            .find(|(name, _)| unqualified(&name.full) == unqualified(wanted));
+        exact.or(similar).map(|(_, record)| *record)
+    }
+}
+
+impl Outline for Schema {
+    type Node = usize;
+
+    fn inside(&self, node: usize) -> Inside<'_, usize> {
+        let alternatives = self.alternatives(node);
+        if alternatives
+            .iter()
+            .any(|node| matches!(self.nodes[*node], Node::Map(_)))
+        {
+            return Inside::AnyKey;
+        }
+        let mut keys = Vec::new();
+        for alternative in alternatives {
+            let record = match self.nodes[alternative] {
+                Node::Branch { record, .. } => record,
+                _ => alternative,
+            };
+            if let Node::Record { name, fields } = &self.nodes[record] {
+                // A path may name one of a union's several records as if it were a key.
+                if record != alternative || self.records(node).len() > 1 {
+                    keys.push((unqualified(&name.full), record));
                 }
+                keys.extend(fields.iter().map(|field| (field.name.as_str(), field.node)));
             }
-            Node::Record { fields, .. } if !fields.is_empty() => Type::Tuple(
-                fields
-                    .iter()
-                    .map(|field| Field::new(&field.name, self.ty(field.node, above)))
-                    .collect(),
-            ),
-            _ => Type::String,
-        };
-        above.pop();
-        ty
+        }
+        if keys.is_empty() {
+            Inside::Nothing
+        } else {
+            Inside::Fields(keys)
+        }
     }
 }

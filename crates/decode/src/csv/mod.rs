@@ -1,18 +1,21 @@
 //! CSV and TSV: a row on each line, with fields in the order of the columns or of a header.
 
+mod header;
+
 use std::borrow::Cow;
 
 use memchr::{memchr, memchr3, memmem};
-use weirhouse_types::{Builder, Refusal, Shape as Takes, Value, excerpt, write_json_string};
+use weirhouse_types::{Builder, Refusal, Shape as Takes, Type, Value, excerpt, write_json_string};
 
-use crate::fill::{self, Outcome};
-use crate::format::{Plan, Rows, strip_bom};
+use crate::format::{Rows, strip_bom};
 use crate::json::Json;
-use crate::route::{Match, Shape};
-use crate::{CsvOptions, Format, SpecError};
+use crate::route::Shape;
+use crate::source::Outcome;
+use crate::{CsvOptions, Format, SpecError, fill, foreign, nested};
 
 /// The most fields on one line.
 const MAX_FIELDS: usize = 65_536;
+const NEEDS_QUOTE: &str = r#"its fields look quoted: if so, set `quote` to '"' under [stream.csv]"#;
 
 pub(crate) struct Csv {
     delimiter: Vec<u8>,
@@ -206,47 +209,19 @@ impl Csv {
             .then(|| format!("it looks delimited by {likely:?}: set delimiter = {likely:?} under [stream.csv]"))
     }
 
-    /// The columns that each field of the header names.
-    fn header(&self, cells: &[Cell<'_>], line: &[u8], plan: &Plan) -> Outcome<Vec<Vec<usize>>> {
-        let found: Vec<Match> = cells
-            .iter()
-            .map(|cell| plan.route.find(cell.text.trim_ascii()))
-            .collect();
-        let mut exact = vec![false; plan.route.keys.len()];
-        found.iter().for_each(|found| {
-            if let Match::Exact(at) = found {
-                exact[*at] = true
-            }
-        });
-        let targets = |at: usize| {
-            plan.route.keys[at]
-                .route
-                .targets
-                .iter()
-                .map(|target| target.column)
-                .collect()
-        };
-        let columns: Vec<Vec<usize>> = found
-            .iter()
-            .map(|found| match *found {
-                Match::Exact(at) => targets(at),
-                Match::OtherCase(at) if !exact[at] => targets(at),
-                _ => Vec::new(),
-            })
-            .collect();
-        if columns.iter().all(Vec::is_empty) {
-            let cure = self
-                .other_delimiter(line)
-                .unwrap_or_else(|| "start with the names, or set header = false".into());
-            return Err(Refusal::new(format!(
-                "its header {} names no column; {cure}",
-                excerpt(line.trim_ascii())
-            )));
+    /// A likely cause for a line that is refused, if its delimiter or its quoting looks like another.
+    fn other_dialect(&self, line: &[u8], cells: &[Cell<'_>]) -> Option<String> {
+        let has_quotes = cells.iter().any(|cell| cell.text.starts_with(b"\""));
+        let other_delimiter = self.other_delimiter(line);
+        if self.quote.is_none() && has_quotes && other_delimiter.is_none() {
+            return Some(NEEDS_QUOTE.into());
         }
-        Ok(columns)
+        other_delimiter
     }
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+        // Any bytes make a line of one String, so this would not fail by itself.
+        foreign::ensure_uncompressed(bytes)?;
         let (plan, mut rest) = (rows.plan, strip_bom(bytes)?);
         let (mut cells, mut header) = (
             Vec::with_capacity(plan.fields.len()),
@@ -262,12 +237,16 @@ impl Csv {
                 continue;
             }
             if self.header && header.is_none() {
-                header = Some(self.header(&cells, line, plan)?);
+                let names = Vec::from_iter(cells.iter().map(|cell| cell.text.trim_ascii()));
+                let columns = header::columns(&names, plan);
+                header::check(&names, &columns, plan)
+                    .map_err(|error| error.refusal(line, self.other_dialect(line, &cells)))?;
+                header = Some(columns);
                 continue;
             }
             // Spreadsheets pad lines with empty fields.
             if cells.len() < wanted || cells[wanted..].iter().any(|cell| !cell.text.is_empty()) {
-                let cure = self.other_delimiter(line);
+                let cure = self.other_dialect(line, &cells);
                 let cure = cure
                     .as_deref()
                     .unwrap_or("send every column, and quote a field that holds the delimiter");
@@ -300,6 +279,12 @@ impl Csv {
                     "it starts with a header; set header = true under [stream.csv], or send none",
                 ));
             }
+            if let Err(refusal) = &added
+                && self.quote.is_none()
+                && cells.iter().any(|cell| cell.text.starts_with(b"\""))
+            {
+                return Err(Refusal::new(format!("{refusal}. Besides, {NEEDS_QUOTE}")));
+            }
             added?;
         }
         Ok(())
@@ -319,21 +304,48 @@ impl Csv {
             }
             // Without quotes, an empty field is the only way to write an empty string.
             if text.is_empty() && !(builder.shape() == Takes::String && self.quote.is_none()) {
-                builder.push_missing();
-                return Ok(());
+                return builder.push_absent();
             }
         }
-        if matches!(shape, Shape::Leaf) {
-            return builder.push(Value::Text(text));
+        let has_own_types = matches!(builder.ty(), Type::Variant(_) | Type::Dynamic(_));
+        if has_own_types
+            && !cell.literal
+            && let Some(value) = json_literal(text)
+        {
+            return builder.push(value);
         }
+        match shape {
+            Shape::Leaf => builder.push(Value::Text(text)),
+            Shape::Variant(_) => {
+                let row = builder.len();
+                let is_bracketed = matches!(text.first(), Some(b'[' | b'{' | b'('));
+                if is_bracketed && Self::push_nested(cell, text, shape, builder).is_ok() {
+                    return Ok(());
+                }
+                builder.truncate(row);
+                builder.push(Value::Text(text))
+            }
+            _ => Self::push_nested(cell, text, shape, builder),
+        }
+    }
+
+    fn push_nested(cell: &Cell<'_>, text: &[u8], shape: &Shape, builder: &mut Builder) -> Outcome {
         // In ClickHouse's own spelling the escapes are the strings', and there is no second layer.
         let own_spelling =
             |raw: &&[u8]| raw.iter().find(|byte| b"'\"\\".contains(byte)) == Some(&b'\'');
         let text = literal_to_json(cell.escaped.filter(own_spelling).unwrap_or(text));
         let mut json = Json::inside_string(&text);
-        fill::value(&mut json, shape, builder)?;
+        nested::fill(&mut json, shape, builder)?;
         json.end()
     }
+}
+
+/// The number or the truth value that this text would be in JSON.
+fn json_literal(text: &[u8]) -> Option<Value<'_>> {
+    let mut json = Json::new(text);
+    let value = json.literal().ok()?;
+    json.end().ok()?;
+    (value != Value::Null).then_some(value)
 }
 
 /// Resolves ClickHouse's backslash escapes. An unknown one keeps its backslash.

@@ -7,10 +7,12 @@ use weirhouse_types::{Batch, Builder, Column, Refusal};
 
 use super::{Decoder, Origin};
 use crate::budget::DecodeBudget;
-use crate::fill::fill_missing;
+use crate::columns::Part;
+use crate::fill::fill_absent;
+use crate::foreign;
 use crate::format::Rows;
-use crate::registry::Stop;
-use crate::virtuals::Virtual;
+use crate::registry::{Envelope, Stop};
+use crate::virtuals::{Record, Virtual};
 
 /// The columns of a message larger than this are counted exactly, before the next message is decoded.
 const LARGE_MESSAGE_BYTES: usize = 16 << 10;
@@ -23,7 +25,7 @@ pub(super) struct BatchBuilder<'a> {
     builders: Vec<Builder>,
     first_virtual: usize,
     /// The virtual columns that are built, each with its field's index.
-    virtuals: Vec<(usize, Virtual)>,
+    virtuals: Vec<(usize, &'a Virtual)>,
     /// Whether a message's key or headers are copied into each of its rows.
     repeats_bytes: bool,
     budget: DecodeBudget,
@@ -31,16 +33,16 @@ pub(super) struct BatchBuilder<'a> {
 
 impl<'a> BatchBuilder<'a> {
     pub fn new(decoder: &'a Decoder, origin: Origin<'a>, max_bytes: usize) -> Self {
-        let ordinary = decoder.parts.iter().flat_map(|(part, _)| &part.columns);
-        let mut builders: Vec<Builder> = ordinary
+        let mut builders: Vec<Builder> = decoder
+            .ordinary()
             .map(|column| Builder::new(&column.field.ty, &column.rules))
             .collect();
         let first_virtual = builders.len();
         let mut virtuals = Vec::new();
-        for &(field, which, declared) in &decoder.virtuals {
-            if declared || decoder.read[field] {
-                virtuals.push((field, which));
-                builders.push(Builder::new(&decoder.fields[field].ty, &decoder.rules));
+        for (field, column) in (first_virtual..).zip(&decoder.from_kafka) {
+            if column.is_declared || decoder.read[field] {
+                virtuals.push((field, &column.source));
+                builders.push(Builder::new(&column.field.ty, &column.rules));
             }
         }
         let decodes_key = decoder.parts.len() > 1;
@@ -77,7 +79,13 @@ impl<'a> BatchBuilder<'a> {
             return Err(Refusal::new(cause).into());
         }
         self.budget.allowance().take(value_bytes)?;
-        let rows = self.add_value(message.value, rows_before)?;
+        let record = Record {
+            origin: self.origin,
+            messages,
+            index,
+            has_registry: self.decoder.parts[0].is_framed,
+        };
+        let rows = self.add_value(message.value, record, rows_before)?;
 
         let mut repeated_bytes = 0;
         if self.repeats_bytes {
@@ -89,12 +97,12 @@ impl<'a> BatchBuilder<'a> {
         self.budget
             .allowance()
             .take(repeated_bytes.saturating_mul(rows))?;
-        self.add_key(message.key, rows_before..rows_before + rows)?;
+        self.add_key(message.key, record, rows_before..rows_before + rows)?;
 
         let virtual_builders = &mut self.builders[self.first_virtual..];
         for (builder, (field, which)) in virtual_builders.iter_mut().zip(&self.virtuals) {
             for row in 0..rows {
-                let pushed = which.push(builder, self.origin, messages, index, row);
+                let pushed = which.push(builder, record, row);
                 pushed.map_err(|refusal| refusal.within(&self.decoder.fields[*field].name))?;
             }
         }
@@ -105,18 +113,24 @@ impl<'a> BatchBuilder<'a> {
     }
 
     #[inline]
-    fn add_value(&mut self, value: Option<&[u8]>, rows_before: usize) -> Result<usize, Stop> {
-        let (part, plan) = &self.decoder.parts[0];
+    fn add_value(
+        &mut self,
+        value: Option<&[u8]>,
+        record: Record<'_>,
+        rows_before: usize,
+    ) -> Result<usize, Stop> {
+        let part = &self.decoder.parts[0];
         let mut rows = Rows {
-            plan,
+            plan: &part.plan,
             builders: &mut self.builders[..part.columns.len()],
             len: rows_before,
             room: self.decoder.limits.message_rows,
             budget: &self.budget,
+            envelope: envelope(part, record, false),
         };
         match value {
-            Some(bytes) => part.reader.decode(bytes, &mut rows)?,
-            None if self.decoder.tombstones => rows.add(|_, _| Ok(()))?,
+            Some(bytes) => decode(part, bytes, record, &mut rows)?,
+            None if self.decoder.tombstones => rows.add_blank()?,
             None => {}
         }
         Ok(rows.len - rows_before)
@@ -124,30 +138,35 @@ impl<'a> BatchBuilder<'a> {
 
     /// Decodes the key into each of these rows, if the stream has columns for it.
     #[inline]
-    fn add_key(&mut self, key: Option<&[u8]>, rows: Range<usize>) -> Result<(), Stop> {
-        let Some((part, plan)) = self.decoder.parts.get(1) else {
+    fn add_key(
+        &mut self,
+        key: Option<&[u8]>,
+        record: Record<'_>,
+        rows: Range<usize>,
+    ) -> Result<(), Stop> {
+        let Some(part) = self.decoder.parts.get(1) else {
             return Ok(());
         };
         let first = self.first_virtual - part.columns.len();
         let builders = &mut self.builders[first..self.first_virtual];
+        let in_key = |stop: Stop| match stop {
+            Stop::Bad(refusal) => Refusal::new(format!("in its key: {refusal}")).into(),
+            other => other,
+        };
         for row in rows {
             if let Some(bytes) = key {
                 let mut one_row = Rows {
-                    plan,
+                    plan: &part.plan,
                     builders,
                     len: row,
                     room: 1,
                     budget: &self.budget,
+                    envelope: envelope(part, record, true),
                 };
-                match part.reader.decode(bytes, &mut one_row) {
-                    Ok(()) => {}
-                    Err(Stop::Bad(refusal)) => {
-                        return Err(Refusal::new(format!("in its key: {refusal}")).into());
-                    }
-                    Err(other) => return Err(other),
-                }
+                decode(part, bytes, record, &mut one_row).map_err(in_key)?;
             }
-            fill_missing(builders, row);
+            let filled = fill_absent(builders, row, |column| &part.plan.fields[column].name);
+            filled.map_err(|refusal| in_key(refusal.into()))?;
         }
         Ok(())
     }
@@ -173,6 +192,16 @@ impl<'a> BatchBuilder<'a> {
         }
     }
 
+    /// For each of the decoder's fields, whether any message gave it a value.
+    pub fn has_values(&self) -> Vec<bool> {
+        let mut has_values = vec![false; self.decoder.fields.len()];
+        let fields = (0..self.first_virtual).chain(self.virtuals.iter().map(|(field, _)| *field));
+        for (field, builder) in fields.zip(&self.builders) {
+            has_values[field] = builder.has_values();
+        }
+        has_values
+    }
+
     pub fn finish(self, len: usize) -> Batch {
         let decoder = self.decoder;
         let mut columns: Vec<Option<Column>> =
@@ -191,5 +220,30 @@ impl<'a> BatchBuilder<'a> {
             );
         }
         Batch { len, columns }
+    }
+}
+
+#[inline]
+fn envelope<'a>(part: &Part, record: Record<'a>, is_key: bool) -> Envelope<'a> {
+    let mut schema_header = None;
+    if part.is_framed {
+        schema_header = record.last_header(Envelope::schema_header_name(is_key));
+    }
+    Envelope {
+        topic: record.origin.topic,
+        is_key,
+        has_registry: record.has_registry,
+        schema_header,
+    }
+}
+
+#[inline]
+fn decode(part: &Part, bytes: &[u8], record: Record<'_>, rows: &mut Rows<'_>) -> Result<(), Stop> {
+    match part.reader.decode(bytes, rows) {
+        Err(Stop::Bad(refusal)) => {
+            let header_names = record.headers().map(|(name, _)| name);
+            Err(foreign::explain(refusal, bytes, header_names).into())
+        }
+        other => other,
     }
 }

@@ -6,14 +6,14 @@ use std::ops::Range;
 
 use batch::BatchBuilder;
 use weirhouse_model::Messages;
-use weirhouse_types::{Batch, Field, Rules, Type};
+use weirhouse_types::{Batch, ColumnDefault, Field, Rules, Type};
 
 use crate::budget::MemoryLimit;
-use crate::columns::{Part, stream_rules};
-use crate::format::Plan;
+use crate::columns::{Part, PartColumn, stream_rules};
+use crate::options::Options;
 use crate::registry::Stop;
-use crate::virtuals::{self, Virtual};
-use crate::{Limits, SchemaLookup, SchemaPending, Spec, SpecError};
+use crate::virtuals::{self, KafkaColumn};
+use crate::{Limits, SchemaError, SchemaLookup, Spec, SpecError};
 
 /// Where a batch comes from.
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub struct Origin<'a> {
 pub struct Decoded {
     /// In the order of [`Decoder::fields`].
     pub batch: Batch,
+    /// For each of [`Decoder::fields`], whether any message gave it a value.
+    pub has_values: Vec<bool>,
     /// The message behind each row, as its place in the input.
     pub message_of_row: Vec<u32>,
     pub failures: Vec<Failure>,
@@ -41,13 +43,12 @@ pub struct Failure {
 }
 
 pub struct Decoder {
-    /// The value's columns, the key's, the virtual ones, and the members of Nested columns.
+    /// The value's columns, the key's, those from Kafka, and the members of Nested columns.
     fields: Vec<Field>,
     read: Vec<bool>,
     /// The value, then the key if it is decoded.
-    parts: Vec<(Part, Plan)>,
-    /// Each with its field's place, and whether it was declared.
-    virtuals: Vec<(usize, Virtual, bool)>,
+    parts: Vec<Part>,
+    from_kafka: Vec<KafkaColumn>,
     /// A Nested column's place, and its member's.
     members: Vec<(usize, usize)>,
     rules: Rules,
@@ -58,38 +59,28 @@ pub struct Decoder {
 impl Decoder {
     /// A decoder that builds every column. `lookup` serves the layouts that are framed.
     pub fn new(spec: &Spec, lookup: Option<SchemaLookup>) -> Result<Self, SpecError> {
-        let (value, mut declared) = Part::new(&spec.value, spec, lookup.clone())?;
+        let mut options = Options::new(spec);
+        let (value, mut declared) = Part::new(&spec.value, spec, &mut options, lookup.clone())?;
         let mut parts = vec![value];
         if let Some(layout) = &spec.key {
-            let in_key = |SpecError { key, cause }| SpecError {
-                key: [vec!["key".into()], key].concat(),
-                cause,
-            };
-            let (key, more) = Part::new(layout, spec, lookup).map_err(in_key)?;
+            let (key, more) =
+                Part::new(layout, spec, &mut options, lookup).map_err(SpecError::in_key)?;
             parts.push(key);
             declared.extend(more);
         }
-        let columns = || parts.iter().flat_map(|part| &part.columns);
-        let mut fields: Vec<Field> = columns().map(|column| column.field.clone()).collect();
-        if let Some(name) = spec
-            .column
-            .keys()
-            .find(|name| fields.iter().all(|field| field.name != **name))
-        {
-            return Err(SpecError::new(
-                &["column", name],
-                format!("{name:?} is not one of the stream's `columns`"),
-            ));
-        }
-        let mut virtuals = Vec::new();
-        for (field, which) in virtuals::all() {
-            let own = declared.iter().find(|own| own.name == field.name);
-            virtuals.push((fields.len(), which, own.is_some()));
-            fields.push(own.cloned().unwrap_or(field));
-        }
+        options.ensure_all_are_used()?;
+        let ordinary = Vec::from_iter(parts.iter().flat_map(|part| &part.columns));
+        let mut fields = Vec::from_iter(ordinary.iter().map(|column| column.field.clone()));
+        let rules = stream_rules(spec)?;
+        let from_kafka = virtuals::all(declared, &fields, &rules);
+        fields.extend(from_kafka.iter().map(|column| column.field.clone()));
         let mut members = Vec::new();
-        for (at, column) in columns().enumerate().filter(|(_, column)| column.nested) {
-            for (member, Field { name, ty }) in column
+        for (index, column) in ordinary
+            .iter()
+            .enumerate()
+            .filter(|(_, column)| column.nested)
+        {
+            for (member, field) in column
                 .field
                 .ty
                 .nested_members()
@@ -97,11 +88,9 @@ impl Decoder {
                 .iter()
                 .enumerate()
             {
-                members.push((at, member));
-                fields.push(Field::new(
-                    format!("{}.{name}", column.field.name),
-                    Type::array(ty.clone()),
-                ));
+                members.push((index, member));
+                let name = format!("{}.{}", column.field.name, field.name);
+                fields.push(Field::new(name, Type::array(field.ty.clone())));
             }
         }
         let mut names = std::collections::HashSet::new();
@@ -110,24 +99,26 @@ impl Decoder {
                 format!("there are two columns named {name:?}; rename one, and give it a `path`");
             return Err(SpecError::new(&["columns"], cause));
         }
-        let read = vec![true; fields.len()];
-        let parts = parts
-            .into_iter()
-            .map(|part| part.plan(&read).map(|plan| (part, plan)))
-            .collect::<Result<_, _>>()?;
-        let Spec {
-            tombstones, limits, ..
-        } = *spec;
         Ok(Self {
+            read: vec![true; fields.len()],
             fields,
-            read,
             parts,
-            virtuals,
+            from_kafka,
             members,
-            rules: stream_rules(spec)?,
-            tombstones,
-            limits,
+            rules,
+            tombstones: spec.tombstones,
+            limits: spec.limits,
         })
+    }
+
+    /// The columns of the value and of the key, which are the first of [`Decoder::fields`].
+    fn ordinary(&self) -> impl Iterator<Item = &PartColumn> {
+        self.parts.iter().flat_map(|part| &part.columns)
+    }
+
+    /// The `DEFAULT` that `columns` gives this field.
+    pub fn default_of(&self, field: usize) -> Option<&ColumnDefault> {
+        self.ordinary().nth(field)?.default.as_ref()
     }
 
     /// Every column that a view can read.
@@ -137,13 +128,10 @@ impl Decoder {
 
     /// The places of the columns that the config or the schema names.
     pub fn declared(&self) -> impl Iterator<Item = usize> {
-        let ordinary = self.parts.iter().map(|(part, _)| part.columns.len()).sum();
-        (0..ordinary).chain(
-            self.virtuals
-                .iter()
-                .filter(|entry| entry.2)
-                .map(|entry| entry.0),
-        )
+        let first_from_kafka = self.ordinary().count();
+        let from_kafka = (first_from_kafka..).zip(&self.from_kafka);
+        let declared = from_kafka.filter(|(_, column)| column.is_declared);
+        (0..first_from_kafka).chain(declared.map(|(field, _)| field))
     }
 
     /// The rules that hold for the whole stream, and so for what its views give.
@@ -165,19 +153,15 @@ impl Decoder {
             self.read[*column] |= self.read[first_member + at];
         }
         let mut first = 0;
-        for (part, plan) in &mut self.parts {
-            *plan = part.plan(&self.read[first..])?;
+        for part in &mut self.parts {
+            part.read_only(&self.read[first..])?;
             first += part.columns.len();
         }
         Ok(())
     }
 
     /// Decodes all the messages, whatever memory that takes.
-    pub fn decode(
-        &self,
-        messages: &Messages,
-        origin: Origin<'_>,
-    ) -> Result<Decoded, SchemaPending> {
+    pub fn decode(&self, messages: &Messages, origin: Origin<'_>) -> Result<Decoded, SchemaError> {
         self.decode_within(messages, 0..messages.len(), origin, MemoryLimit::NONE)
     }
 
@@ -190,7 +174,7 @@ impl Decoder {
         indexes: Range<usize>,
         origin: Origin<'_>,
         limit: MemoryLimit,
-    ) -> Result<Decoded, SchemaPending> {
+    ) -> Result<Decoded, SchemaError> {
         let mut batch = BatchBuilder::new(self, origin, limit.bytes);
         let mut message_of_row = Vec::with_capacity(indexes.len());
         let mut failures = Vec::new();
@@ -203,8 +187,8 @@ impl Decoder {
                     batch.truncate(rows_before);
                     let is_first = index == indexes.start;
                     match stop {
-                        Stop::SchemaPending(pending) if is_first => return Err(pending),
-                        Stop::SchemaPending(_) => break,
+                        Stop::Schema(error) if is_first => return Err(*error),
+                        Stop::Schema(_) => break,
                         Stop::Bad(_) if batch.is_full() => {
                             if is_first && limit.is_final {
                                 failures.push(Failure {
@@ -231,6 +215,7 @@ impl Decoder {
             }
         }
         Ok(Decoded {
+            has_values: batch.has_values(),
             batch: batch.finish(message_of_row.len()),
             message_of_row,
             failures,

@@ -7,13 +7,17 @@ mod string;
 pub use scan::portable_scanning;
 use weirhouse_types::{Builder, Refusal, Shape, Type, Value, excerpt};
 
-use crate::fill::{Kind, Outcome, Source};
 use crate::format::{Rows, strip_bom};
+use crate::source::{Kind, Mark, Outcome, Source};
 use crate::spec::MAX_DEPTH;
 
-/// Reads one object, objects in a row, or one array of objects.
+/// Reads one object, objects in a row, or one array of objects. A key may also be one number or string.
 pub(crate) fn decode(bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     let mut json = Json::new(strip_bom(bytes)?);
+    if rows.envelope.is_key && json.byte().is_some_and(|byte| !matches!(byte, b'{' | b'[')) {
+        rows.fill(&mut json)?;
+        return json.end();
+    }
     let mut object = |json: &mut Json<'_>| match json.byte() {
         Some(b'{') => rows.fill(json),
         Some(0) if json.at == 0 && bytes.len() > 5 => Err(Refusal::new(
@@ -30,7 +34,7 @@ pub(crate) fn decode(bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     }
     while json.byte().is_some() {
         object(&mut json)?;
-        json.at += usize::from(json.byte() == Some(b','));
+        json.eat_comma();
     }
     Ok(())
 }
@@ -62,6 +66,18 @@ impl<'a> Json<'a> {
         Self {
             what: "JSON inside a string",
             ..Self::new(bytes)
+        }
+    }
+
+    /// The bytes that have been read.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Takes a comma, if one is next.
+    pub fn eat_comma(&mut self) {
+        if self.byte() == Some(b',') {
+            self.at += 1;
         }
     }
 
@@ -125,9 +141,9 @@ impl<'a> Json<'a> {
         }
     }
 
-    /// A number, `true`, `false` or `null`; and the NaN and Infinity that Python writes.
+    /// A number, `true`, `false` or `null`; and NaN and the infinities.
     #[inline(always)]
-    fn literal(&mut self) -> Outcome<Value<'a>> {
+    pub fn literal(&mut self) -> Outcome<Value<'a>> {
         let (bytes, start) = (self.bytes, self.at);
         let first = start + usize::from(bytes.get(start) == Some(&b'-'));
         if !bytes.get(first).is_some_and(u8::is_ascii_digit) {
@@ -135,10 +151,7 @@ impl<'a> Json<'a> {
                 () if self.eat(b"null") => Ok(Value::Null),
                 () if self.eat(b"true") => Ok(Value::Bool(true)),
                 () if self.eat(b"false") => Ok(Value::Bool(false)),
-                () if self.eat(b"NaN") || self.eat(b"Infinity") || self.eat(b"-Infinity") => {
-                    Ok(Value::Number(&bytes[start..self.at]))
-                }
-                () => Err(self.expected("a value")),
+                () => self.not_finite(),
             };
         }
         let mut end = if bytes[first] == b'0' {
@@ -155,6 +168,22 @@ impl<'a> Json<'a> {
         }
         self.at = end;
         Ok(Value::Number(&bytes[start..end]))
+    }
+
+    /// JSON has no such numbers, and Python, Go and ClickHouse each spell them in their own way.
+    #[cold]
+    fn not_finite(&mut self) -> Outcome<Value<'a>> {
+        let rest = &self.bytes[self.at..];
+        let sign_length = usize::from(matches!(rest.first(), Some(b'+' | b'-')));
+        for word in ["infinity", "inf", "nan"] {
+            let length = sign_length + word.len();
+            let found = rest.get(sign_length..length);
+            if found.is_some_and(|found| found.eq_ignore_ascii_case(word.as_bytes())) {
+                self.at += length;
+                return Ok(Value::Number(&rest[..length]));
+            }
+        }
+        Err(self.expected("a value"))
     }
 
     #[inline(always)]
@@ -229,13 +258,17 @@ impl Source for Json<'_> {
     type Frame = bool;
 
     #[inline]
-    fn position(&self) -> usize {
-        self.at
+    fn mark(&self) -> Mark {
+        Mark {
+            position: self.at,
+            depth: self.depth,
+        }
     }
 
     #[inline]
-    fn seek(&mut self, position: usize) {
-        self.at = position;
+    fn go_to(&mut self, mark: Mark) {
+        self.at = mark.position;
+        self.depth = mark.depth;
     }
 
     #[inline]
@@ -244,6 +277,7 @@ impl Source for Json<'_> {
             Some(b'"') => Kind::Text,
             Some(b'[') => Kind::Array,
             Some(b'{') => Kind::Object,
+            Some(b'n') if self.bytes.get(self.at + 1) == Some(&b'u') => Kind::Null,
             _ => Kind::OtherScalar,
         })
     }
@@ -261,11 +295,12 @@ impl Source for Json<'_> {
     fn push(&mut self, builder: &mut Builder) -> Outcome {
         match (self.byte(), builder.shape()) {
             (Some(b'"'), Shape::String) => builder.push_with(|out| self.copy_string(out)),
-            (Some(b'"'), Shape::Textual) if *builder.ty().bare() == Type::Json => Err(builder
-                .refuse(
+            (Some(b'"'), Shape::Textual) if matches!(builder.ty().bare(), Type::Json(_)) => {
+                Err(builder.refuse(
                     &excerpt(self.text()?),
                     "it is a string, not an object; declare a String",
-                )),
+                ))
+            }
             (Some(b'"'), _) => builder.push(Value::Text(self.text()?)),
             (Some(open @ (b'[' | b'{')), _) => {
                 let start = self.at;

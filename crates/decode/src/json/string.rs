@@ -2,7 +2,7 @@
 
 use super::Json;
 use super::scan::{CHUNK, copy_start, specials};
-use crate::fill::Outcome;
+use crate::source::Outcome;
 
 const UNCLOSED: &str = "the string's closing quote";
 

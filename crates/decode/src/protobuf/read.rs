@@ -4,8 +4,8 @@ use prost_reflect::{Kind as Scalar, Value as Constant};
 use weirhouse_types::{Refusal, Value, Wide};
 
 use super::schema::{Count, Holds, Message, MessageField, Schema, Special};
-use crate::fill::{Kind, Outcome};
-use crate::format::{too_deep, varint, zigzag};
+use crate::format::{too_deep, varint, within_unless_deep, zigzag};
+use crate::source::{Kind, Outcome};
 use crate::spec::MAX_DEPTH;
 use crate::tape::{Tape, Token};
 
@@ -19,7 +19,7 @@ const FIXED32: u8 = 5;
 #[cold]
 pub(super) fn invalid(what: &str) -> Refusal {
     Refusal::new(format!(
-        "invalid Protobuf: {what}; send one message of this type in each record, with no length before it"
+        "invalid Protobuf: {what}; send one message of this type in each record, with no length before it, or set `framing`"
     ))
 }
 
@@ -96,6 +96,35 @@ fn wire_of(holds: &Holds) -> u8 {
 }
 
 #[inline]
+fn takes_wire(field: &MessageField, wire: u8) -> bool {
+    let is_packed = wire == SIZED && field.count == Count::List;
+    let is_group = wire == GROUP && matches!(field.holds, Holds::Message(_));
+    wire == wire_of(&field.holds) || is_packed || is_group
+}
+
+/// Whether a serializer of this very schema could have written the bytes: known fields, in order, and once each.
+pub(super) fn is_as_serialized(message: &Message, mut bytes: &[u8]) -> bool {
+    let mut last_number = 0;
+    while !bytes.is_empty() {
+        let Ok((number, wire)) = tag(&mut bytes) else {
+            return false;
+        };
+        let Some(field) = message.fields.iter().find(|field| field.number == number) else {
+            return false;
+        };
+        let repeats = number == last_number && matches!(field.count, Count::List | Count::Map);
+        if !(number > last_number || repeats)
+            || !takes_wire(field, wire)
+            || payload(&mut bytes, wire, 0).is_err()
+        {
+            return false;
+        }
+        last_number = number;
+    }
+    true
+}
+
+#[inline]
 fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value<'a> {
     match holds {
         Holds::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
@@ -113,7 +142,7 @@ fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value
         Holds::Scalar(Scalar::Bytes) => Value::Bytes(bytes),
         Holds::Enum(values) => match values.iter().find(|value| value.0 == number as i32) {
             Some((number, name)) => Value::Symbol(name, *number),
-            None => Value::Int((number as i32).into()),
+            None => Value::UnknownSymbol(number as i32, values),
         },
         _ => Value::UInt(number),
     }
@@ -158,11 +187,7 @@ fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Ve
             };
             let at = message.numbers[found].1;
             let field = &message.fields[at];
-            let packed = wire == SIZED && field.count == Count::List;
-            if wire != wire_of(&field.holds)
-                && !packed
-                && !(wire == GROUP && matches!(field.holds, Holds::Message(_)))
-            {
+            if !takes_wire(field, wire) {
                 return Err(
                     invalid(&format!("field {number} was written with another type"))
                         .within(&field.name),
@@ -274,28 +299,52 @@ impl Schema {
                 Some(entry) => self.field(&fields[entry.field], &entries, tape, depth),
                 None => tape.value(Value::Null),
             },
-            (_, fields) => tape.nest(Kind::Object, |tape| {
-                let mut rest = &entries[..];
-                for (at, field) in fields.iter().enumerate() {
-                    let own = rest
-                        .split_off(..rest.iter().take_while(|entry| entry.field == at).count())
-                        .unwrap_or_default();
-                    if !own.is_empty() || field.count != Count::Optional || field.default.is_some()
-                    {
-                        tape.value(Value::Text(field.name.as_bytes()))?;
-                        let read = self.field(field, own, tape, depth);
-                        read.map_err(|refusal| {
-                            if depth < 8 {
-                                refusal.within(&field.name)
-                            } else {
-                                refusal
-                            }
-                        })?;
-                    }
+            _ => {
+                let start = tape.end();
+                tape.nest(Kind::Object, |tape| {
+                    self.members(message, &entries, tape, depth)
+                })?;
+                if depth > 1 {
+                    tape.mark_partial(start);
                 }
                 Ok(())
-            }),
+            }
         }
+    }
+
+    /// Adds a message's fields, and then the name of each oneof's member.
+    ///
+    /// Only the outermost message lists the fields that are not set, since a list of wide messages could have millions.
+    #[inline]
+    fn members<'a>(
+        &'a self,
+        message: &'a Message,
+        entries: &[Entry<'a>],
+        tape: &mut Tape<'a>,
+        depth: usize,
+    ) -> Outcome {
+        let mut rest = entries;
+        for (index, field) in message.fields.iter().enumerate() {
+            let count = rest.iter().take_while(|entry| entry.field == index).count();
+            let own = rest.split_off(..count).unwrap_or_default();
+            if !own.is_empty() || field.count != Count::Optional || field.default.is_some() {
+                tape.value(Value::Text(field.name.as_bytes()))?;
+                self.field(field, own, tape, depth)
+                    .map_err(|refusal| within_unless_deep(refusal, &field.name, depth))?;
+            } else if depth == 1 {
+                tape.add(Token::ExtraKey(&field.name))?;
+                tape.add(Token::Absent)?;
+            }
+        }
+        for (oneof, name) in &message.oneofs {
+            let mut set_fields = entries.iter().map(|entry| &message.fields[entry.field]);
+            tape.add(Token::ExtraKey(name))?;
+            match set_fields.find(|field| field.oneof == Some(*oneof)) {
+                Some(field) => tape.value(Value::Symbol(&field.name, field.number as i32))?,
+                None => drop(tape.add(Token::Absent)?),
+            }
+        }
+        Ok(())
     }
 
     #[inline]
@@ -311,9 +360,15 @@ impl Schema {
                 let pair = &self.messages[*pair];
                 entries.iter().try_for_each(|entry| {
                     let parts = scan(pair, &[*entry], depth)?;
-                    pair.fields.iter().zip(0..).try_for_each(|(field, at)| {
-                        self.field(field, of_field(&parts, at), tape, depth)
-                    })
+                    let start = tape.end();
+                    for (index, field) in pair.fields.iter().enumerate() {
+                        self.field(field, of_field(&parts, index), tape, depth)?;
+                        // The tape takes a key for one token.
+                        if index == 0 && tape.end() != start + 1 {
+                            return Err(invalid("a map's key is not a single value"));
+                        }
+                    }
+                    Ok(())
                 })
             }),
             (Count::List, holds) => tape.nest(Kind::Array, |tape| {

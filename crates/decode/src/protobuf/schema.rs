@@ -1,71 +1,14 @@
-//! `.proto` files, compiled without `protoc` into tables that are quick to read by.
+//! A Protobuf schema, as tables that are quick to read by.
 
 use std::collections::HashMap;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
-use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
 use weirhouse_types::{Field, Type};
 
-use crate::SchemaFile;
-
-/// Files that registries leave out of a schema's references, cut down to what shapes a message.
-const BUILT_IN: [(&str, &str); 3] = [
-    (
-        "google/type/date.proto",
-        "syntax = 'proto3'; package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }",
-    ),
-    (
-        "confluent/type/decimal.proto",
-        "syntax = 'proto3'; package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",
-    ),
-    (
-        "confluent/meta.proto",
-        "syntax = 'proto3'; package confluent; import 'google/protobuf/descriptor.proto';
-         message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
-         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
-         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
-         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }
-         extend google.protobuf.EnumOptions { Meta enum_meta = 1088; }
-         extend google.protobuf.EnumValueOptions { Meta enum_value_meta = 1088; }",
-    ),
-];
-
-/// The files that this one imports, less those that are built in.
-pub fn proto_imports(file: &SchemaFile) -> Vec<String> {
-    let parsed = File::from_source(&file.name, file.text.trim_start_matches('\u{feff}'));
-    let mut imports = parsed
-        .map(|parsed| parsed.file_descriptor_proto().dependency.clone())
-        .unwrap_or_default();
-    imports.retain(|name| {
-        !name.starts_with("google/protobuf/") && BUILT_IN.iter().all(|file| file.0 != name)
-    });
-    imports
-}
-
-struct Sources(Vec<SchemaFile>);
-
-impl FileResolver for Sources {
-    fn open_file(&self, name: &str) -> Result<File, protox::Error> {
-        let given = self
-            .0
-            .iter()
-            .map(|file| (file.name.as_str(), file.text.trim_start_matches('\u{feff}')));
-        let found = given.chain(BUILT_IN).find(|file| file.0 == name);
-        let text = found.ok_or_else(|| protox::Error::file_not_found(name))?.1;
-        // Confluent's clients register a compiled file in base64, and some registries give it back so.
-        let compiled = BASE64
-            .decode(text)
-            .ok()
-            .and_then(|bytes| File::decode_file_descriptor_proto(&bytes[..]).ok());
-        let Some(mut compiled) = compiled.map(|file| file.file_descriptor_proto().clone()) else {
-            return File::from_source(name, text);
-        };
-        compiled.name = Some(name.into());
-        Ok(File::from_file_descriptor_proto(compiled))
-    }
-}
+use super::compile::{Descriptors, Notes, compile};
+use crate::outline::{Inside, Outline};
+use crate::registry::CompileError;
+use crate::{SchemaFile, SpecError};
 
 pub(super) enum Holds {
     Scalar(Kind),
@@ -115,8 +58,12 @@ pub(super) struct Message {
     /// Field numbers in order, each with its field's place.
     pub numbers: Vec<(u32, usize)>,
     pub special: Special,
-    /// The messages declared inside it, in the order of the file.
+    /// The messages that its file spells out inside it, in order. Confluent's message indexes count these.
     pub nested: Vec<usize>,
+    /// Each oneof's index and name, less those that the compiler makes for `optional`.
+    pub oneofs: Vec<(i32, String)>,
+    /// Why the stream does not store a whole message of this type, if so.
+    pub refusal: Option<String>,
 }
 
 pub(super) struct Schema {
@@ -139,111 +86,184 @@ fn special(name: &str) -> Special {
     }
 }
 
-impl Schema {
-    pub fn new(files: &[SchemaFile]) -> Result<Self, String> {
-        let main = &files.first().ok_or("there is no schema")?.name;
-        let mut resolver = ChainFileResolver::new();
-        resolver.add(GoogleFileResolver::new());
-        resolver.add(Sources(files.to_vec()));
-        let mut compiler = protox::Compiler::with_file_resolver(resolver);
-        compiler
-            .open_file(main)
-            .map_err(|error| format!("{error:?}"))?;
-        let pool = compiler.descriptor_pool();
-        let places: HashMap<String, usize> = pool
-            .all_messages()
-            .map(|message| message.full_name().to_owned())
-            .zip(0..)
-            .collect();
-        let place = |message: MessageDescriptor| places[message.full_name()];
-        let field = |field: FieldDescriptor| MessageField {
+/// Turns descriptors into tables.
+struct Tables<'a> {
+    notes: &'a Notes,
+    /// Each message's index, by its full name.
+    indexes: HashMap<String, usize>,
+}
+
+impl Tables<'_> {
+    fn index(&self, message: &MessageDescriptor) -> usize {
+        self.indexes[message.full_name()]
+    }
+
+    fn field(&self, field: &FieldDescriptor) -> MessageField {
+        let written = field.field_descriptor_proto();
+        let holds = match field.kind() {
+            Kind::Message(message) => Holds::Message(self.index(&message)),
+            Kind::Enum(values) => {
+                let values = values.enum_descriptor_proto().value.iter();
+                Holds::Enum(
+                    values
+                        .map(|value| (value.number(), value.name().to_owned()))
+                        .collect(),
+                )
+            }
+            scalar => Holds::Scalar(scalar),
+        };
+        let can_be_implicit = written.oneof_index.is_none() && !matches!(holds, Holds::Message(_));
+        let is_made_implicit =
+            can_be_implicit && self.notes.implicit_fields.contains(field.full_name());
+        let count = if field.is_map() {
+            Count::Map
+        } else if field.is_list() {
+            Count::List
+        } else if field.supports_presence() && !is_made_implicit {
+            Count::Optional
+        } else {
+            Count::Implicit
+        };
+        let mut default = None;
+        if written.default_value.is_some() {
+            default = Some(prost_reflect::Value::default_value_for_field(field));
+        }
+        MessageField {
             name: field.name().into(),
             number: field.number(),
-            holds: match field.kind() {
-                Kind::Message(message) => Holds::Message(place(message)),
-                Kind::Enum(values) => {
-                    let values = values.enum_descriptor_proto().value.iter();
-                    Holds::Enum(
-                        values
-                            .map(|value| (value.number(), value.name().to_owned()))
-                            .collect(),
-                    )
-                }
-                scalar => Holds::Scalar(scalar),
-            },
-            count: match () {
-                () if field.is_map() => Count::Map,
-                () if field.is_list() => Count::List,
-                () if field.supports_presence() => Count::Optional,
-                () => Count::Implicit,
-            },
-            oneof: field.field_descriptor_proto().oneof_index,
-            default: field
-                .field_descriptor_proto()
-                .default_value
-                .as_ref()
-                .map(|_| prost_reflect::Value::default_value_for_field(&field)),
-        };
-        let messages = pool.all_messages().map(|message| {
-            let declared = message.descriptor_proto().field.iter();
-            let fields: Vec<_> = declared
-                .filter_map(|each| message.get_field_by_name(each.name()))
-                .map(field)
-                .collect();
-            let mut numbers: Vec<_> = fields.iter().map(|field| field.number).zip(0..).collect();
-            numbers.sort_unstable();
-            // Confluent's indexes count the messages that the file declares, and a map's entry is not one.
-            let nested = message
-                .child_messages()
-                .filter(|child| !child.is_map_entry())
-                .map(place)
-                .collect();
-            Message {
-                name: message.full_name().into(),
-                special: special(message.full_name()),
-                fields,
-                numbers,
-                nested,
+            holds,
+            count,
+            oneof: written.oneof_index,
+            default,
+        }
+    }
+
+    fn message(&self, message: &MessageDescriptor) -> Message {
+        let written = message.descriptor_proto();
+        let in_order = written
+            .field
+            .iter()
+            .filter_map(|field| message.get_field_by_name(field.name()));
+        let fields = Vec::from_iter(in_order.map(|field| self.field(&field)));
+        let mut numbers: Vec<_> = fields.iter().map(|field| field.number).zip(0..).collect();
+        numbers.sort_unstable();
+        let is_spelt_out =
+            |child: &MessageDescriptor| !self.notes.unspelt_map_entries.contains(child.full_name());
+        let mut oneofs = Vec::new();
+        for (index, oneof) in (0..).zip(&written.oneof_decl) {
+            if written
+                .field
+                .iter()
+                .any(|field| field.oneof_index == Some(index) && !field.proto3_optional())
+            {
+                oneofs.push((index, oneof.name().to_owned()));
             }
-        });
-        let top = pool
-            .get_file_by_name(main)
-            .map(|file| file.messages().map(place).collect());
+        }
+        Message {
+            name: message.full_name().into(),
+            special: special(message.full_name()),
+            fields,
+            numbers,
+            nested: message
+                .child_messages()
+                .filter(is_spelt_out)
+                .map(|child| self.index(&child))
+                .collect(),
+            oneofs,
+            refusal: None,
+        }
+    }
+}
+
+impl Outline for Schema {
+    /// A message's index, or `None` for a value with no fields.
+    type Node = Option<usize>;
+
+    fn inside(&self, node: Option<usize>) -> Inside<'_, Option<usize>> {
+        let Some(message) = node.map(|index| &self.messages[index]) else {
+            return Inside::Nothing;
+        };
+        if message.special != Special::None {
+            return Inside::AnyKey;
+        }
+        let mut keys = Vec::from_iter(message.oneofs.iter().map(|(_, name)| (name.as_str(), None)));
+        for field in &message.fields {
+            match (field.count, &field.holds) {
+                (Count::Optional, Holds::Message(inner)) => keys.push((&field.name, Some(*inner))),
+                _ => keys.push((&field.name, None)),
+            }
+        }
+        Inside::Fields(keys)
+    }
+}
+
+impl Schema {
+    pub fn new(files: &[SchemaFile]) -> Result<Self, CompileError> {
+        let Descriptors { pool, notes } = compile(files)?;
+        let names = pool
+            .all_messages()
+            .map(|message| message.full_name().to_owned());
+        let tables = Tables {
+            notes: &notes,
+            indexes: names.zip(0..).collect(),
+        };
+        let mut top = Vec::new();
+        if let Some(main) = files
+            .first()
+            .and_then(|main| pool.get_file_by_name(&main.name))
+        {
+            top.extend(main.messages().map(|message| tables.index(&message)));
+        }
         Ok(Self {
-            messages: messages.collect(),
-            top: top.unwrap_or_default(),
+            messages: pool
+                .all_messages()
+                .map(|message| tables.message(&message))
+                .collect(),
+            top,
         })
     }
 
+    /// The main file's messages, at every depth.
+    pub fn own_messages(&self) -> Vec<usize> {
+        let mut found = self.top.clone();
+        let mut next = 0;
+        while let Some(message) = found.get(next) {
+            found.extend_from_slice(&self.messages[*message].nested);
+            next += 1;
+        }
+        found
+    }
+
+    /// [`Schema::own_messages`], as an [`Outline`] has them.
+    pub fn named_types(&self) -> Vec<(&str, Option<usize>)> {
+        let named = |index: usize| (self.messages[index].name.as_str(), Some(index));
+        self.own_messages().into_iter().map(named).collect()
+    }
+
     /// The message of this name, with or without its package; else the first.
-    pub fn find(&self, name: Option<&str>) -> Result<usize, String> {
+    pub fn find(&self, name: Option<&str>) -> Result<usize, SpecError> {
         let Some(name) = name else {
-            return self
-                .top
-                .first()
-                .copied()
-                .ok_or_else(|| "it declares no message".into());
+            let first = self.top.first().copied();
+            return first.ok_or_else(|| SpecError::new(&["schema"], "it declares no message"));
         };
         let suffix = format!(".{name}");
-        let matches = |at: &usize| {
-            self.messages[*at].name == name || self.messages[*at].name.ends_with(&suffix)
+        let is_named = |index: &usize| {
+            let own = &self.messages[*index].name;
+            own == name || own.ends_with(&suffix)
         };
-        self.top
-            .iter()
-            .copied()
-            .chain(0..self.messages.len())
-            .find(matches)
-            .ok_or_else(|| {
-                let names: Vec<_> = self
-                    .top
+        let mut candidates = self.top.iter().copied().chain(0..self.messages.len());
+        candidates.find(is_named).ok_or_else(|| {
+            let names = Vec::from_iter(
+                self.top
                     .iter()
-                    .map(|at| self.messages[*at].name.as_str())
-                    .collect();
-                format!(
-                    "it has no message {name:?}; set `message` to one of {}",
-                    names.join(", ")
-                )
-            })
+                    .map(|index| self.messages[*index].name.as_str()),
+            );
+            let cause = format!(
+                "it has no message {name:?}; set `message` to one of {}",
+                names.join(", ")
+            );
+            SpecError::new(&["schema"], cause)
+        })
     }
 
     pub fn columns(&self, message: usize, above: &mut Vec<usize>) -> Vec<Field> {

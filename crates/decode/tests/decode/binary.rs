@@ -1,4 +1,4 @@
-use weirhouse_decode::Format;
+use weirhouse_decode::{Format, Framing};
 
 use crate::{check, spec};
 
@@ -156,6 +156,75 @@ fn protobuf_lengths_that_lie_cost_only_their_message() {
             (&groups, "!128 deep"),
             (b"\x08\x01", "!another type"),
             (b"\x0a\x01a", r#""a""#),
+        ],
+    );
+}
+
+#[test]
+fn a_protobuf_column_finds_a_field_inside_another_by_an_underscore_unless_it_has_its_own() {
+    protobuf(
+        "Item my_item = 1; repeated Item items = 2;",
+        "my_item_n UInt8, items_n Array(UInt8)",
+        &[(b"\x0a\x02\x08\x07\x12\x02\x08\x01\x12\0", "7,[1,0]")],
+    );
+    protobuf(
+        "Item item = 1; optional int32 item_n = 2;",
+        "item_n Nullable(UInt8)",
+        &[
+            (b"\x0a\x02\x08\x07\x10\x03", "3"),
+            (b"\x0a\x02\x08\x07", "null"),
+        ],
+    );
+}
+
+#[test]
+fn a_oneofs_name_gives_its_member_to_a_column_and_is_no_part_of_the_messages_json() {
+    protobuf(
+        "oneof action { int32 buy = 1; Item sell = 2; } R next = 3;",
+        "action Nullable(String), next String",
+        &[
+            (b"\x12\0\x1a\x02\x08\x01", r#""sell","{\"buy\":1}""#),
+            (b"", r#"null,"""#),
+        ],
+    );
+}
+
+#[test]
+fn an_unknown_enum_number_finds_a_member_only_in_an_enum_with_the_same_numbering() {
+    for (column, stored) in [
+        ("Enum8('A' = 1, 'B' = 2)", "!not a member"),
+        ("Enum8('A' = 1, 'B' = 3, 'C' = 2)", "!not a member"),
+        ("Enum8('A' = 0, 'B' = 1, 'C' = 2)", r#""C""#),
+        ("String", r#""2""#),
+        ("Int32", "2"),
+    ] {
+        protobuf("E v = 1;", &format!("v {column}"), &[(b"\x08\x02", stored)]);
+    }
+}
+
+#[test]
+fn length_delimited_messages_need_their_framing() {
+    let mut spec = spec(
+        Format::Protobuf,
+        "",
+        "syntax = 'proto3'; message R { string s = 4; }",
+    );
+    // As a bare message this is valid too: it has two unknown fields.
+    let delimited = b"\x0d\x22\x0bab\x0a\x07abcdefg";
+    check(
+        &spec,
+        &[
+            (delimited, "!set framing = \"length-delimited\""),
+            (b"\x22\x01a", r#""a""#),
+        ],
+    );
+    spec.value.framing = Some(Framing::LengthDelimited);
+    check(
+        &spec,
+        &[
+            (b"\x03\x22\x01a\0\x03\x22\x01b", r#""a";"";"b""#),
+            (b"\x22\x01a", "!remove `framing`"),
+            (b"", ""),
         ],
     );
 }

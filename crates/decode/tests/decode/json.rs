@@ -4,7 +4,15 @@ use weirhouse_decode::{Format, Limits, Spec, portable_scanning};
 
 use crate::{check, decode, spec};
 
-fn with(columns: &str, options: Value) -> Spec {
+/// For messages that have only keys which no column takes.
+fn lenient(columns: &str) -> Spec {
+    Spec {
+        lenient: true,
+        ..spec(Format::Json, columns, "")
+    }
+}
+
+pub fn with(columns: &str, options: Value) -> Spec {
     Spec {
         column: serde_json::from_value(options).unwrap(),
         ..spec(Format::Json, columns, "")
@@ -97,7 +105,7 @@ fn each_limit_holds_on_both_sides() {
     let nested = |depth| format!("{{\"x\":{}{}}}", "[".repeat(depth), "]".repeat(depth));
     let (deep, deeper, endless) = (nested(127), nested(128), nested(1_000_000));
     check(
-        &with("n UInt8", json!({})),
+        &lenient("n UInt8"),
         &[
             (deep.as_bytes(), "0"),
             (deeper.as_bytes(), "!128 deep"),
@@ -153,7 +161,7 @@ fn random_value(rng: &mut Rng, depth: u8) -> Value {
 #[test]
 fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
     let (spec, mut rng) = (
-        with("s String, n Int64, f Float64, any Array(String)", json!({})),
+        lenient("s String, n Int64, f Float64, any Array(String)"),
         Rng::with_seed(1),
     );
     let mut refused = 0;

@@ -3,9 +3,13 @@
 mod binary;
 mod budget;
 mod json;
+mod kafka;
+mod options;
+mod resolution;
+mod shapes;
 mod text;
 
-use weirhouse_decode::{Decoder, Format, Layout, Origin, SchemaFile, Spec};
+use weirhouse_decode::{Decoder, Format, Layout, Origin, SchemaFile, SchemaLookup, Spec};
 use weirhouse_model::{Message, Messages};
 
 fn spec(format: Format, columns: &str, schema: &str) -> Spec {
@@ -25,18 +29,27 @@ fn spec(format: Format, columns: &str, schema: &str) -> Spec {
     }
 }
 
-/// Each message's rows as JSON, with `;` between rows, or `!` and why it is rejected.
-fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
-    let (decoder, mut messages) = (Decoder::new(spec, None).unwrap(), Messages::default());
-    values.iter().for_each(|value| {
+fn messages(values: &[&[u8]]) -> Messages {
+    let mut messages = Messages::default();
+    for value in values {
         messages.push(Message {
             value: Some(value),
             ..Message::default()
-        })
-    });
+        });
+    }
+    messages
+}
+
+fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
+    decode_messages(spec, &messages(values), None)
+}
+
+/// Each message's rows as JSON, with `;` between rows, or `!` and why it is rejected.
+fn decode_messages(spec: &Spec, messages: &Messages, lookup: Option<SchemaLookup>) -> Vec<String> {
+    let decoder = Decoder::new(spec, lookup).unwrap();
     let decoded = decoder
         .decode(
-            &messages,
+            messages,
             Origin {
                 stream: "s",
                 topic: "t",
@@ -44,7 +57,7 @@ fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
             },
         )
         .unwrap();
-    let mut results = vec![Vec::new(); values.len()];
+    let mut results = vec![Vec::new(); messages.len()];
     for (row, message) in decoded.message_of_row.iter().enumerate() {
         let out = &mut results[*message as usize];
         for at in decoder.declared() {
@@ -65,14 +78,21 @@ fn decode(spec: &Spec, values: &[&[u8]]) -> Vec<String> {
         .collect()
 }
 
-/// Decodes the messages as one batch. A result that starts with `!` need only be part of the reason.
+/// A result that starts with `!` need only be part of the reason.
+#[track_caller]
+fn assert_fits(found: &str, wanted: &str) {
+    let fits = match wanted.strip_prefix('!') {
+        Some(part) => found.starts_with('!') && found.contains(part),
+        None => found == wanted,
+    };
+    assert!(fits, "{found:.300} is not {wanted}");
+}
+
+/// Decodes the messages as one batch.
 #[track_caller]
 fn check(spec: &Spec, cases: &[(&[u8], &str)]) {
     let results = decode(spec, &cases.iter().map(|case| case.0).collect::<Vec<_>>());
     for ((_, wanted), found) in cases.iter().zip(results) {
-        let fits = wanted.strip_prefix('!').map_or(found == *wanted, |part| {
-            found.starts_with('!') && found.contains(part)
-        });
-        assert!(fits, "{:.300} is not {wanted}", found);
+        assert_fits(&found, wanted);
     }
 }

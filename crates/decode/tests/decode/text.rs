@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use weirhouse_decode::{Format, Spec};
+use weirhouse_decode::{Format, Framing, Spec};
 
 use crate::{check, spec};
 
@@ -54,5 +54,49 @@ fn raw_takes_the_whole_message() {
     check(
         &spec(Format::Raw, "line String", ""),
         &[(b"a\nb", r#""a\nb""#), (b"", "")],
+    );
+}
+
+#[test]
+fn raw_may_take_each_line_or_each_json_value() {
+    let mut spec = spec(Format::Raw, "line String", "");
+    spec.value.framing = Some(Framing::Lines);
+    check(&spec, &[(b"a\r\n\nb\n", r#""a";"";"b""#), (b"c", r#""c""#)]);
+    spec.value.framing = Some(Framing::JsonValues);
+    check(
+        &spec,
+        &[
+            (b"{\"a\":\n1}, 2\n{}", r#""{\"a\":\n1}";"2";"{}""#),
+            (b" [{}, [1]] ", r#""{}";"[1]""#),
+            (b"{}{", "!invalid JSON at byte 3"),
+        ],
+    );
+}
+
+#[test]
+fn a_tsv_with_quoted_fields_is_told_to_set_its_quote() {
+    check(
+        &with(Format::Tsv, json!({})),
+        &[
+            (b"\"1\"\t\"a\"", "!set `quote`"),
+            (b"1\t\"a\tb\"", "!set `quote`"),
+        ],
+    );
+}
+
+#[test]
+fn an_unquoted_field_has_its_own_type_in_a_variant_and_in_a_dynamic() {
+    check(
+        &spec(
+            Format::Csv,
+            "v Variant(String, Int64, Array(UInt8)), d Dynamic",
+            "",
+        ),
+        &[
+            (b"9,9.5", "9,9.5"),
+            (b"\"9\",007", r#""9","007""#),
+            (b"\"[1,2]\",true", "[1,2],true"),
+            (b"[x],", r#""[x]",null"#),
+        ],
     );
 }

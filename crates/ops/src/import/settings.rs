@@ -101,17 +101,11 @@ fn format(
         .map_or((format, false), |plain| (plain, true));
     let own = match plain {
         "JSONEachRow" | "JSONLines" | "NDJSON" | "JSONStringsEachRow" => "json",
-        "RawBLOB" => "raw",
-        "JSONAsString" | "LineAsString" => {
-            untranslated.push(format!(
-                "{format} became raw: a message with several objects or lines is now one row"
-            ));
-            "raw"
-        }
+        "RawBLOB" | "JSONAsString" | "LineAsString" => "raw",
         "CSV" => "csv",
         "TSV" | "TabSeparated" => "tsv",
         "Avro" | "AvroConfluent" => "avro",
-        "ProtobufSingle" => "protobuf",
+        "Protobuf" | "ProtobufSingle" => "protobuf",
         _ => {
             untranslated.push(format!(
                 "the format {format} has no counterpart; set `format`"
@@ -120,6 +114,15 @@ fn format(
         }
     };
     let mut lines = vec![format!("format = {}", quoted(own))];
+    let framing = match plain {
+        "JSONAsString" => Some("json-values"),
+        "LineAsString" => Some("lines"),
+        "Protobuf" => Some("length-delimited"),
+        _ => None,
+    };
+    if let Some(framing) = framing {
+        lines.push(format!("framing = {}", quoted(framing)));
+    }
     lines.extend(header.then(|| "csv.header = true".into()));
     lines.extend(
         settings
@@ -258,4 +261,28 @@ pub fn config(
             .map(|key| format!("the setting {key}")),
     );
     lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_format_with_several_values_in_a_message_gets_its_framing() {
+        for (engines, own, framing) in [
+            ("Protobuf", "protobuf", "length-delimited"),
+            ("LineAsString", "raw", "lines"),
+            ("JSONAsString", "raw", "json-values"),
+        ] {
+            let mut untranslated = Vec::new();
+            assert_eq!(
+                format(engines, &mut BTreeMap::new(), &mut untranslated),
+                [
+                    format!("format = {own:?}"),
+                    format!("framing = {framing:?}")
+                ]
+            );
+            assert!(untranslated.is_empty());
+        }
+    }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
+use weirhouse_decode::{SchemaError, SchemaKey};
 use weirhouse_ledger::Time;
 use weirhouse_model::{Failure, TopicPartition, ViewName};
 use weirhouse_registry::Registry;
@@ -311,8 +312,8 @@ impl SliceQueue {
                 self.run_again_from(chunk, slice.indexes.start);
                 return None;
             }
-            Ok(SliceResult::Failed(TransformError::SchemaPending(schema))) => {
-                self.fetch_schema(partition, schema.id);
+            Ok(SliceResult::Failed(TransformError::Schema(SchemaError::Pending(key)))) => {
+                self.fetch_schema(partition, key);
                 self.run_again_from(chunk, slice.indexes.start);
                 return None;
             }
@@ -326,9 +327,9 @@ impl SliceQueue {
                     "one message gives so many rows that the view reads it on its own",
                 ),
             },
-            Ok(SliceResult::Failed(error @ TransformError::Internal(_))) => {
-                Failure::needs_person(error).into()
-            }
+            Ok(SliceResult::Failed(
+                error @ (TransformError::Schema(_) | TransformError::Internal(_)),
+            )) => Failure::needs_person(error).into(),
             Err(failure) => failure.into(),
         };
         Some(self.fail(partition, failure))
@@ -390,12 +391,12 @@ impl SliceQueue {
         }
     }
 
-    fn fetch_schema(&mut self, partition: TopicPartition, id: u32) {
+    fn fetch_schema(&mut self, partition: TopicPartition, key: SchemaKey) {
         self.waiting_for_schema.insert(partition);
         let registry = self.work.registry.clone();
         let fetch = async move {
             let registry = registry.ok_or_else(Failure::internal_error)?;
-            registry.fetch(id).await.map_err(Failure::try_again)
+            registry.fetch(key).await.map_err(Failure::try_again)
         };
         self.schema_fetches
             .push(fetch.map(move |fetched| (partition, fetched)).boxed());

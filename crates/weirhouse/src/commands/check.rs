@@ -14,7 +14,7 @@ use crate::config::Config;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Also run about this many recent messages of each topic through the decoder and the views, and show the rejects
+    /// Also run about this many recent messages of each topic through the decoder and the views, show the rejects, and fail if most are rejected
     #[arg(long, value_name = "N")]
     sample: Option<u32>,
     /// Print the result as JSON
@@ -144,6 +144,13 @@ impl Report {
 
     fn add_sample(&mut self, stream: &str, sampled: &Sampled) {
         self.lines.extend(sample_lines(sampled));
+        for (view, count) in sampled.mostly_rejected() {
+            let by = view.map_or("its decoder".into(), |view| format!("view {view}"));
+            self.errors.push(format!(
+                "stream {stream}: {by} would set aside {count} of {} recent messages; mend what their reasons name",
+                sampled.messages
+            ));
+        }
         for name in &sampled.blank_columns {
             self.warnings.push(format!("no sampled message of stream {stream} has a value for the column {name:?}; check its name or `path`"));
         }

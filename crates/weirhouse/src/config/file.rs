@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use weirhouse_clickhouse::Compression;
-use weirhouse_decode::{ColumnOptions, CsvOptions, Format};
+use weirhouse_decode::{ColumnOptions, CsvOptions, Format, Framing};
 use weirhouse_transform::{Delivery, Replay};
 
 use super::units::{Age, Listen, QuorumSize, Secret, Several, Size, Span, StartPoint};
@@ -113,8 +113,13 @@ pub struct Stream {
     pub columns: Option<String>,
     /// An `.avsc` or `.proto` file.
     pub schema: Option<PathBuf>,
-    /// The Protobuf message type. Default: the schema's first.
+    /// The Protobuf message or the Avro record that the stream reads. Any other is rejected. Default: [the schema's](formats.md#several-types-in-a-topic).
     pub message: Option<String>,
+    /// For several values in one message: `"length-delimited"` for Protobuf, and `"lines"` or `"json-values"` for raw. Default: one value.
+    pub framing: Option<Framing>,
+    /// Store defaults for a message of [another shape](formats.md#messages-of-another-shape), and do not reject it. Default: `false`.
+    #[serde(default)]
+    pub lenient: bool,
     #[serde(default)]
     pub csv: CsvOptions,
     /// A schema registry's URL. Messages must then have its header.

@@ -108,6 +108,7 @@ fn layout(
         message,
         framed: registry == Some(true),
         csv,
+        framing: None,
     })
 }
 
@@ -238,7 +239,7 @@ pub fn read(
         token: stream.registry_token.map(|secret| secret.0),
         ca_file: stream.registry_ca_file.map(|path| folder.join(path)),
     });
-    let value = layout(
+    let mut value = layout(
         Key {
             format,
             columns,
@@ -250,6 +251,7 @@ pub fn read(
         folder,
         read,
     )?;
+    value.framing = stream.framing;
     let key = stream.key.map(|key| {
         let framed = registry.is_some()
             && key
@@ -281,6 +283,7 @@ pub fn read(
         timezone,
         tombstones,
         limits,
+        lenient: stream.lenient,
     };
     let mut views: Vec<ViewConfig> = Vec::new();
     for (at, each) in stream.view.into_iter().enumerate() {

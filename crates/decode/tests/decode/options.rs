@@ -1,0 +1,107 @@
+//! The options of columns and of their members.
+
+use serde_json::json;
+use weirhouse_decode::Decoder;
+
+use crate::check;
+use crate::json::with;
+
+#[test]
+fn base64_reaches_the_numbers_inside_a_column_each_with_its_own_scale() {
+    let base64 = json!({ "v": { "encoding": "base64" } });
+    for (ty, value, stored) in [
+        (
+            "Tuple(id UInt64, a Decimal(9, 2), b Decimal(9, 1))",
+            r#"{"id":"1234","a":"AfM=","b":"AfM="}"#,
+            r#"{"id":1234,"a":4.99,"b":49.9}"#,
+        ),
+        (
+            "Map(String, Array(Nullable(Decimal(9, 2))))",
+            r#"{"lamp":["AfM=",null]}"#,
+            r#"{"lamp":[4.99,null]}"#,
+        ),
+        (
+            "Tuple(n UInt8, blob String)",
+            r#"{"n":1,"blob":"aGk="}"#,
+            r#"{"n":1,"blob":"hi"}"#,
+        ),
+    ] {
+        check(
+            &with(&format!("v {ty}"), base64.clone()),
+            &[(format!(r#"{{"v":{value}}}"#).as_bytes(), stored)],
+        );
+    }
+}
+
+#[test]
+fn a_member_has_options_of_its_own_at_any_depth() {
+    let options = json!({
+        "v": { "epoch": "s" },
+        "v.items.price": { "encoding": "base64", "scale": 1 },
+        "v.pair.2": { "epoch": "days" },
+    });
+    let columns =
+        "v Tuple(items Array(Tuple(name String, price Float64)), pair Tuple(DateTime, Date))";
+    check(
+        &with(columns, options),
+        &[(
+            br#"{"v":{"items":[{"name":"lamp","price":"AfM="}],"pair":[19782,19782]}}"#,
+            r#"{"items":[{"name":"lamp","price":49.9}],"pair":["1970-01-01T05:29:42Z","2024-02-29"]}"#,
+        )],
+    );
+}
+
+#[test]
+fn an_option_that_cannot_apply_is_refused() {
+    let columns = "n UInt64, s String, day Date, t Tuple(name String, price Decimal(9, 2))";
+    for (options, cause) in [
+        (
+            json!({ "n": { "epoch": "ms" } }),
+            "`epoch` is for dates and times, and \"n\" is UInt64",
+        ),
+        (
+            json!({ "s": { "date_order": "dmy" } }),
+            "`date_order` is for dates",
+        ),
+        (json!({ "s": { "round": true } }), "`round` is for numbers"),
+        (
+            json!({ "day": { "encoding": "base64" } }),
+            "`encoding` is for bytes and numbers",
+        ),
+        (
+            json!({ "s": { "encoding": "base64", "scale": 2 } }),
+            "`scale` is for numbers",
+        ),
+        (
+            json!({ "t": { "encoding": "base64" } }),
+            "column.\"t.MEMBER\".encoding",
+        ),
+        (json!({ "t.price": { "path": "p" } }), "is a member"),
+        (
+            json!({ "t.cost": { "round": true } }),
+            "nor a member of one",
+        ),
+        (
+            json!({ "n": { "encoding": "big-endian" } }),
+            "is for `_key`, a `header`",
+        ),
+        (
+            json!({ "n": { "header": "h", "path": "p" } }),
+            "and no `path`",
+        ),
+    ] {
+        let error = Decoder::new(&with(columns, options), None)
+            .err()
+            .unwrap()
+            .to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn options_that_are_not_set_leave_a_spec_as_the_first_release_wrote_it() {
+    let json = serde_json::to_string(&with("n UInt8", json!({ "n": { "round": true } }))).unwrap();
+    for key in ["lenient", "framing", "required", "\"header\":null"] {
+        assert!(!json.contains(key), "{json}");
+    }
+}

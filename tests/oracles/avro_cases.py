@@ -1,0 +1,235 @@
+"""Print seeded pairs of Avro schemas as JSON lines, with messages from Confluent's serializer and fastavro's rows.
+
+Usage: avro_cases.py COUNT. A row is given as the reader's columns hold it, or is null where fastavro fails.
+"""
+
+import copy
+import datetime
+import decimal
+import io
+import json
+import random
+import sys
+import uuid
+
+import fastavro
+from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_id_serializer
+from confluent_kafka.schema_registry.avro import AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+PLAIN = ["boolean", "int", "long", "float", "double", "string", "bytes"]
+LOGICAL = [
+    {"type": "int", "logicalType": "date"},
+    {"type": "long", "logicalType": "timestamp-millis"},
+    {"type": "string", "logicalType": "uuid"},
+    {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+]
+PROMOTIONS = {"int": ["long", "double"], "float": ["double"], "string": ["bytes"], "bytes": ["string"]}
+DEFAULTS = [
+    ("int", 5),
+    ("string", "EUR"),
+    (["null", "long"], None),
+    ({"type": "array", "items": "int"}, [1, 2]),
+    ({"type": "map", "values": "string"}, {"k": "v"}),
+]
+BLANKS = {
+    "boolean": False,
+    "string": "",
+    "bytes": "",
+    "enum": "",
+    "array": [],
+    "map": {},
+    "date": "1970-01-01",
+    "timestamp-millis": "1970-01-01T00:00:00.000Z",
+    "uuid": str(uuid.UUID(int=0)),
+}
+
+
+def kind_of(schema):
+    if isinstance(schema, list):
+        return "union"
+    if isinstance(schema, str):
+        return schema
+    return schema.get("logicalType", schema["type"])
+
+
+def new_name(rng, start):
+    return f"{start}{rng.randrange(10**9)}"
+
+
+def new_record(rng, depth):
+    fields = [{"name": new_name(rng, "f"), "type": new_type(rng, depth + 1)} for _ in range(rng.randint(1, 4))]
+    return {"type": "record", "name": new_name(rng, "R"), "namespace": "old", "fields": fields}
+
+
+def new_type(rng, depth, may_be_union=True):
+    choice = rng.randrange(9 if depth < 3 else 4)
+    if choice == 2:
+        return rng.choice(LOGICAL)
+    if choice == 3:
+        return {"type": "enum", "name": new_name(rng, "E"), "symbols": ["A", "B", "C"]}
+    if choice == 4:
+        return {"type": "array", "items": new_type(rng, depth + 1)}
+    if choice == 5:
+        return {"type": "map", "values": new_type(rng, depth + 1)}
+    if choice == 6:
+        return new_record(rng, depth)
+    if choice == 7 and may_be_union:
+        return rng.sample(["null", new_type(rng, depth + 1, may_be_union=False)], 2)
+    if choice == 8 and may_be_union:
+        return [new_record(rng, 3), new_record(rng, 3)]
+    return rng.choice(PLAIN)
+
+
+def new_value(rng, schema):
+    kind = kind_of(schema)
+    if kind == "union":
+        branch = rng.choice(schema)
+        value = new_value(rng, branch)
+        return (f"old.{branch['name']}", value) if kind_of(branch) == "record" else value
+    if kind == "record":
+        return {field["name"]: new_value(rng, field["type"]) for field in schema["fields"]}
+    if kind == "array":
+        return [new_value(rng, schema["items"]) for _ in range(rng.randrange(3))]
+    if kind == "map":
+        return {new_name(rng, "k"): new_value(rng, schema["values"]) for _ in range(rng.randrange(3))}
+    return {
+        "null": None,
+        "boolean": rng.random() < 0.5,
+        "int": rng.randint(-(2**31), 2**31 - 1),
+        "long": rng.randint(-(2**63), 2**63 - 1),
+        "float": rng.randint(-800, 800) / 8,
+        "double": rng.uniform(-1e20, 1e20),
+        "string": new_name(rng, 'é"'),
+        "bytes": new_name(rng, "b").encode(),
+        "enum": rng.choice("ABC"),
+        "date": datetime.date(1900, 1, 1) + datetime.timedelta(rng.randrange(100_000)),
+        "timestamp-millis": EPOCH + datetime.timedelta(milliseconds=rng.randint(-(10**12), 10**13)),
+        "uuid": uuid.UUID(int=rng.getrandbits(128)),
+        "decimal": decimal.Decimal(rng.randint(-(10**8), 10**8)) / 100,
+    }[kind]
+
+
+def evolved_record(rng, record):
+    record = {**record, "namespace": rng.choice(["old", "new"])}
+    if rng.random() < 0.3:
+        record["aliases"] = [f"old.{record['name']}"]
+        record["name"] = new_name(rng, "R")
+    fields = []
+    for field in rng.sample(record["fields"], rng.randint(1, len(record["fields"]))):
+        field = {**field, "type": evolved(rng, field["type"])}
+        if rng.random() < 0.3:
+            field["aliases"] = [field["name"]]
+            field["name"] = new_name(rng, "f")
+        fields.append(field)
+    for schema, default in rng.sample(DEFAULTS, rng.randrange(3)):
+        fields.insert(0, {"name": new_name(rng, "f"), "type": schema, "default": default})
+    if rng.random() < 0.05:
+        fields.append({"name": new_name(rng, "f"), "type": "int"})
+    return {**record, "fields": fields}
+
+
+def evolved(rng, schema, may_be_union=True):
+    kind = kind_of(schema)
+    if kind == "union":
+        branches = [evolved(rng, branch, may_be_union=False) for branch in rng.sample(schema, 2)]
+        if "null" in branches and rng.random() < 0.1:
+            branches.remove("null")
+            return branches[0]
+        return branches
+    if kind == "record":
+        schema = evolved_record(rng, schema)
+    elif kind == "array":
+        schema = {**schema, "items": evolved(rng, schema["items"])}
+    elif kind == "map":
+        schema = {**schema, "values": evolved(rng, schema["values"])}
+    elif kind == "enum":
+        schema = {**schema, "symbols": ["OTHER", *rng.sample("ABC", 2)], "default": "OTHER"}
+    elif kind in PROMOTIONS and rng.random() < 0.3:
+        schema = rng.choice(PROMOTIONS[kind])
+    if may_be_union and rng.random() < 0.1:
+        return ["null", schema]
+    return schema
+
+
+def blank(schema):
+    """What a column holds for a null array, map or record, which ClickHouse cannot make NULL."""
+    kind = kind_of(schema)
+    if kind == "union":
+        return in_column(schema, None) if "null" in schema else ""
+    if kind == "record":
+        return {field["name"]: blank(field["type"]) for field in schema["fields"]}
+    return BLANKS.get(kind, 0)
+
+
+def in_column(schema, value):
+    kind = kind_of(schema)
+    if kind == "union" and "null" in schema:
+        [branch] = [branch for branch in schema if branch != "null"]
+        if value is None:
+            return blank(branch) if kind_of(branch) in ("array", "map", "record") else None
+        return in_column(branch, value)
+    if kind == "union":
+        [branch] = [branch for branch in schema if {field["name"] for field in branch["fields"]} == set(value)]
+        return {"$json": {f"{branch['namespace']}.{branch['name']}": in_column(branch, value)}}
+    if kind == "record":
+        return {field["name"]: in_column(field["type"], value[field["name"]]) for field in schema["fields"]}
+    if kind == "array":
+        return [in_column(schema["items"], item) for item in value]
+    if kind == "map":
+        return {key: in_column(schema["values"], item) for key, item in value.items()}
+    if kind == "timestamp-millis":
+        return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    if kind in ("date", "uuid"):
+        return str(value)
+    if kind == "decimal":
+        return float(value)
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def fastavros_row(writer, reader, body):
+    try:
+        row = fastavro.schemaless_reader(io.BytesIO(body), copy.deepcopy(writer), copy.deepcopy(reader))
+    except fastavro.read.SchemaResolutionError:
+        return None
+    return in_column(reader, row)
+
+
+def case(seed):
+    rng = random.Random(seed)
+    writer = new_record(rng, 0)
+    reader = evolved_record(rng, writer)
+    config = {"schema.id.serializer": header_schema_id_serializer} if seed % 2 else {}
+    serialize = AvroSerializer(SchemaRegistryClient.new_client({"url": "mock://"}), json.dumps(writer), conf=config)
+    messages = []
+    for _ in range(5):
+        context = SerializationContext("t", MessageField.VALUE, [])
+        value = serialize(new_value(rng, writer), context)
+        row = fastavros_row(writer, reader, value if config else value[5:])
+        messages.append({
+            "value": value.hex(),
+            "headers": {name: bytes(content).hex() for name, content in context.headers},
+            "rows": None if row is None else [row],
+        })
+    return {"seed": seed, "schema": json.dumps(reader), "registered": json.dumps(writer), "messages": messages}
+
+
+def single_object_case(seed):
+    rng = random.Random(seed)
+    schema = new_record(rng, 0)
+    fingerprint = fastavro.schema.fingerprint(fastavro.schema.to_parsing_canonical_form(schema), "CRC-64-AVRO")
+    datum, container = io.BytesIO(), io.BytesIO()
+    value = new_value(rng, schema)
+    fastavro.schemaless_writer(datum, schema, value)
+    fastavro.writer(container, schema, [value, value], codec="deflate")
+    row = fastavros_row(schema, schema, datum.getvalue())
+    messages = [
+        {"value": f"c301{fingerprint}{datum.getvalue().hex()}", "rows": [row]},
+        {"value": container.getvalue().hex(), "rows": [row, row]},
+    ]
+    return {"seed": seed, "schema": json.dumps(schema), "messages": messages}
+
+
+for number in range(int(sys.argv[1])):
+    print(json.dumps(single_object_case(number) if number % 5 == 4 else case(number)))
