@@ -33,7 +33,11 @@ pub(crate) fn push(builder: &mut Builder, bytes: &[u8], may_be_framed: bool) -> 
 
 fn is_text(bytes: &[u8]) -> bool {
     let is_printable = |char: char| !char.is_control() || char.is_ascii_whitespace();
-    std::str::from_utf8(bytes).is_ok_and(|text| text.chars().all(is_printable))
+    // As a number is in a C string, or in UTF-16.
+    let is_digits_with_zeros =
+        bytes[0].is_ascii_digit() && bytes.iter().all(|byte| *byte == 0 || byte.is_ascii_digit());
+    is_digits_with_zeros
+        || std::str::from_utf8(bytes).is_ok_and(|text| text.chars().all(is_printable))
 }
 
 fn integer(bytes: &[u8], signed: bool) -> Value<'_> {
@@ -85,6 +89,7 @@ mod tests {
         assert_eq!(guessed(&(-2i32).to_be_bytes()).unwrap(), "-2");
         assert_eq!(guessed(b"12345678").unwrap(), "12345678");
         assert_eq!(guessed(b"abcdefgh"), None);
+        assert_eq!(guessed(b"123\0"), None);
         assert_eq!(guessed(b"1234567\n"), None);
         assert_eq!(
             stored("Int64", b"\0\0\0\0\x01\xe2\xc5\x08", false, true),

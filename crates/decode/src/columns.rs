@@ -33,6 +33,7 @@ pub(crate) struct Places {
     pub own: Vec<Vec<Step>>,
     /// Other spellings, which count only if the value is at none of its own places.
     pub fallbacks: Vec<Vec<Step>>,
+    pub takes_camel_case: bool,
     pub is_from_path: bool,
 }
 
@@ -263,6 +264,7 @@ impl Places {
         Self {
             own: vec![steps],
             fallbacks: Vec::new(),
+            takes_camel_case: false,
             is_from_path: true,
         }
     }
@@ -272,6 +274,8 @@ impl Places {
         let mut places = Self {
             own: vec![vec![Step::Key(field.name.clone())]],
             fallbacks: Vec::new(),
+            // A CSV header has a looser rule of its own.
+            takes_camel_case: !matches!(format, Format::Csv | Format::Tsv),
             is_from_path: false,
         };
         if field.name.contains('.') {

@@ -1,5 +1,7 @@
 //! Leads a document's values along their routes into the columns of one row. Every structured format comes through here.
 
+use std::collections::BTreeMap;
+
 use weirhouse_types::{Builder, Refusal, excerpt};
 
 use crate::json::Json;
@@ -14,8 +16,8 @@ pub(crate) struct Row<'a> {
     index: usize,
     /// The columns that have a value from a fallback route, which a value at their own place replaces.
     fallbacks: Vec<usize>,
-    /// Why a column found nothing at one of its places. It counts only if the column finds nothing at all.
-    doubts: Vec<(usize, Refusal)>,
+    /// Why a column found nothing at the first of its places. It counts only if the column finds nothing at all.
+    doubts: BTreeMap<usize, Refusal>,
 }
 
 #[cold]
@@ -53,7 +55,7 @@ impl<'a> Row<'a> {
             builders,
             index,
             fallbacks: Vec::new(),
-            doubts: Vec::new(),
+            doubts: BTreeMap::new(),
         };
         row.place(source, route)?;
         if row.doubts.is_empty() {
@@ -142,6 +144,9 @@ impl<'a> Row<'a> {
             .iter()
             .filter(|expectation| !expectation.takes(kind))
         {
+            if self.doubts.contains_key(&expectation.column) {
+                continue;
+            }
             let wanted = if expectation.takes_object {
                 "an object"
             } else {
@@ -153,10 +158,10 @@ impl<'a> Row<'a> {
                     "its path meets {found} where it needs {wanted}; mend the `path`, or set required = false for the column"
                 ),
             };
-            self.doubts.push((
+            self.doubts.insert(
                 expectation.column,
                 Refusal::new(cause).within(&expectation.name),
-            ));
+            );
         }
         Ok(())
     }
@@ -262,7 +267,7 @@ impl<'a> Row<'a> {
             return Ok(());
         };
         builder.truncate(self.index);
-        self.doubts.push((target.column, refusal));
+        self.doubts.entry(target.column).or_insert(refusal);
         source.go_to(start);
         source.skip()
     }

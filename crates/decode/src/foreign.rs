@@ -42,6 +42,10 @@ pub(crate) fn explain<'a>(
     if let Some(name) = compression(bytes) {
         return Refusal::new(format!("it is compressed with {name}; {DECOMPRESS}"));
     }
+    // The signs below are weak, and a message that got as far as its values does not have them.
+    if refusal.is_of_value() {
+        return refusal;
+    }
     let likely_cause = match bytes {
         [3, 0 | 5, rest @ ..] if rest.len() >= 16 => {
             "it seems to have the header of AWS Glue's schema registry, which is not supported; send Confluent's, or none"

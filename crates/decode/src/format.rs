@@ -5,7 +5,7 @@ use weirhouse_types::{Builder, Field, Refusal};
 use crate::avro::Avro;
 use crate::budget::DecodeBudget;
 use crate::csv::Csv;
-use crate::fill::{Row, fill_absent, find_strange_key};
+use crate::fill::{Row, fill_absent, find_strange_key, twice};
 use crate::plan::Plan;
 use crate::protobuf::Protobuf;
 use crate::registry::{Envelope, Stop};
@@ -137,11 +137,16 @@ impl Rows<'_> {
         let fields = &self.plan.fields;
         for &column in &self.plan.nested {
             let builder = &mut self.builders[column];
-            if builder.len() == self.len && builder.has_loose_members() {
-                builder
-                    .end_row_of_members()
-                    .map_err(|refusal| refusal.within(&fields[column].name))?;
+            if !builder.has_loose_members() {
+                continue;
             }
+            // Those members would otherwise end up in the next row.
+            if builder.len() > self.len {
+                return Err(twice(&fields[column].name));
+            }
+            builder
+                .end_row_of_members()
+                .map_err(|refusal| refusal.within(&fields[column].name))?;
         }
         fill_absent(self.builders, self.len, |column| &fields[column].name)?;
         self.len += 1;

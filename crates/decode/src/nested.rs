@@ -1,9 +1,9 @@
 //! Gives a document's arrays and objects to columns of Array, Map, Tuple and Variant.
 
-use weirhouse_types::{Builder, Type, Value, excerpt};
+use weirhouse_types::{Builder, Rules, Type, Value, excerpt};
 
 use crate::fill::{Row, fill_absent, find_strange_key, twice};
-use crate::route::{MapShape, Route, Shape, TupleShape};
+use crate::route::{MapShape, Match, Route, Shape, TupleShape};
 use crate::source::{Kind, Outcome, Source};
 
 /// Gives the next value to a builder of any type.
@@ -125,18 +125,30 @@ fn tuple_by_position(
     Ok(())
 }
 
-/// Offers an array or an object to each member that has a shape, and then as JSON text to the others.
+/// Offers an array or an object to the members that have a shape, and then as JSON text to the others.
 ///
-/// A String takes any value and a number takes its own spelling in quotes, so members are tried in the order of how
-/// well their innermost type suits the first value inside.
+/// Many types take a value of another kind, so members are tried in the order of how well their innermost type suits the
+/// first value inside. A Tuple drops keys that it lacks, so it gets an object only if it has them all, and then first.
 fn variant(source: &mut impl Source, members: &[Shape], builder: &mut Builder) -> Outcome {
     let start = source.mark();
-    let holds_text = first_value_is_text(source)?;
+    let is_object = source.peek()? == Kind::Object;
+    let mut sample = Builder::new(&Type::Dynamic(0), &Rules::default());
+    push_first_value(source, &mut sample)?;
+    let sample = sample.finish();
+    let first_value = if sample.is_empty() {
+        Value::Null
+    } else {
+        sample.cells().value(0)
+    };
     let mut candidates = Vec::new();
     for (index, ty) in builder.ty().children().into_iter().enumerate() {
-        if !matches!(members[index], Shape::Leaf) {
-            candidates.push((rank(ty, holds_text), index));
-        }
+        source.go_to(start);
+        let rank = match &members[index] {
+            Shape::Leaf => None,
+            Shape::Tuple(tuple) if is_object => has_every_key(source, tuple)?.then_some(0),
+            _ => innermost(ty).rank_for(first_value).map(|rank| rank + 1),
+        };
+        candidates.extend(rank.map(|rank| (rank, index)));
     }
     candidates.sort_unstable();
     for (_, index) in candidates {
@@ -149,37 +161,59 @@ fn variant(source: &mut impl Source, members: &[Shape], builder: &mut Builder) -
     source.push(builder)
 }
 
-/// Lower is better.
-fn rank(ty: &Type, holds_text: bool) -> u8 {
+/// The type that would get the first value inside an array or an object.
+fn innermost(ty: &Type) -> &Type {
     match ty.bare() {
-        Type::Array(item) => rank(item, holds_text),
-        Type::Map(entry) => rank(entry.children()[1], holds_text),
-        Type::Tuple(_) => 0,
-        Type::String if holds_text => 2,
-        Type::String => 4,
-        other if other.is_number() && holds_text => 3,
-        Type::Int(_) | Type::UInt(_) => 1,
-        _ if holds_text => 1,
-        _ => 2,
+        Type::Array(item) => innermost(item),
+        Type::Map(entry) => innermost(entry.children()[1]),
+        Type::Tuple(members) if members[0].name.is_empty() => innermost(&members[0].ty),
+        _ => ty,
     }
 }
 
 /// It leaves the source anywhere.
-fn first_value_is_text(source: &mut impl Source) -> Outcome<bool> {
-    loop {
-        let kind = source.peek()?;
-        if !matches!(kind, Kind::Array | Kind::Object) {
-            return Ok(kind == Kind::Text);
-        }
-        let mut frame = source.enter()?;
-        if kind == Kind::Array && source.next_item(&mut frame)? {
+fn has_every_key(source: &mut impl Source, tuple: &TupleShape) -> Outcome<bool> {
+    let Some(route) = &tuple.by_name else {
+        return Ok(false);
+    };
+    let mut frame = source.enter()?;
+    while source.next_member(&mut frame)? {
+        if source.skip_extra_member()? {
             continue;
         }
-        if kind == Kind::Array || !source.next_member(&mut frame)? {
+        if matches!(route.find(source.key()?), Match::None) {
             return Ok(false);
         }
-        source.key()?;
+        source.skip()?;
     }
+    Ok(true)
+}
+
+/// Gives `sample` the first value that is not null, and returns whether there is one. If so, it leaves the source anywhere.
+fn push_first_value(source: &mut impl Source, sample: &mut Builder) -> Outcome<bool> {
+    let kind = source.peek()?;
+    if kind == Kind::Null {
+        source.skip()?;
+        return Ok(false);
+    }
+    if matches!(kind, Kind::Text | Kind::OtherScalar) {
+        // What is too large for the sample is left to the members.
+        let _ = source.push(sample);
+        return Ok(true);
+    }
+    let mut frame = source.enter()?;
+    while kind == Kind::Array && source.next_item(&mut frame)? {
+        if push_first_value(source, sample)? {
+            return Ok(true);
+        }
+    }
+    while kind == Kind::Object && source.next_member(&mut frame)? {
+        source.key()?;
+        if push_first_value(source, sample)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Fills an array column with what `route` finds in each item of the next array.

@@ -183,8 +183,13 @@ impl<'a> Options<'a> {
             Type::Map(entry) => {
                 let of_value =
                     self.rules_below(name, entry.children()[1], None, &rules, encoding)?;
+                // A list of pairs can have a null for a key.
+                let of_key = Rules {
+                    required: true,
+                    ..rules.inherited()
+                };
                 let of_entry = Rules {
-                    children: vec![rules.inherited(), of_value],
+                    children: vec![of_key, of_value],
                     ..rules.inherited()
                 };
                 rules.children.push(of_entry);

@@ -84,7 +84,13 @@ impl Plan {
                 is_nested: false,
                 ..*destination
             };
-            for steps in &column.places.fallbacks {
+            let mut fallbacks = column.places.fallbacks.clone();
+            if column.places.takes_camel_case
+                && let Some(step) = plan.route.camel_case_step(&column.field.name)
+            {
+                fallbacks.push(vec![step]);
+            }
+            for steps in &fallbacks {
                 add(&mut plan.route, steps, fallback)
                     .map_err(|error| SpecError::new(&["column", &column.field.name], error))?;
             }

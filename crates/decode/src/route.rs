@@ -118,6 +118,17 @@ impl TupleShape {
                 };
                 route.add(&[Step::Key(name.to_string())], target);
             }
+            for (column, (name, shape)) in names.iter().zip(&members).enumerate() {
+                if let Some(step) = route.camel_case_step(name) {
+                    let target = Target {
+                        column,
+                        name: name.to_string(),
+                        how: How::Whole(shape.clone()),
+                        is_fallback: true,
+                    };
+                    route.add(&[step], target);
+                }
+            }
         }
         Self {
             members,
@@ -142,7 +153,7 @@ impl Shape {
             Type::Map(entry) => {
                 let value = Self::of(entry.children()[1], is_lenient);
                 let pair = TupleShape {
-                    needed_members: 1,
+                    needed_members: 2,
                     ..TupleShape::new(vec![Self::Leaf, value.clone()], &["key", "value"])
                 };
                 Self::Map(Arc::new(MapShape {
@@ -202,6 +213,15 @@ impl Route {
         };
         self.leads_into_strings |= !target.is_fallback;
         self.next(step).add(rest, target);
+    }
+
+    /// The fallback by which `seen_at` finds `seenAt` and `SeenAt`, unless another column has that key.
+    pub fn camel_case_step(&self, name: &str) -> Option<Step> {
+        let words = Vec::from_iter(name.split('_'));
+        let joined = words.concat();
+        let is_snake_case = words.len() > 1 && !words.contains(&"");
+        let is_free = matches!(self.find(joined.as_bytes()), Match::None);
+        (is_snake_case && is_free).then_some(Step::Key(joined))
     }
 
     /// Has a column mind what it meets on the way along these steps, which it has been added by.

@@ -293,6 +293,7 @@ impl Builder {
             &String::from_utf8_lossy(&text),
             paths,
             &self.rules,
+            self.allowance.as_ref(),
             &mut self.values,
         )?;
         self.close(self.values.len())

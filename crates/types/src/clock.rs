@@ -57,8 +57,10 @@ fn of_number(value: Value<'_>, digits: u8, rules: &Rules) -> Result<i128, Why> {
     let is_seconds = match value {
         // Such as Protobuf's Duration.
         Value::Wide(wide) => wide.scale > 0,
-        // It may be `093015`, or a spreadsheet's part of a day.
+        // It may be `093015`.
         Value::Text(_) => false,
+        // It may be a spreadsheet's part of a day.
+        _ if (0..NANOS.into()).contains(&nanos) => false,
         _ => is_within_a_day && (digits == 0 || text.contains(&b'.')),
     };
     if rules.epoch.is_none() && nanos != 0 && !is_seconds {
@@ -215,6 +217,11 @@ mod tests {
     fn a_number_needs_a_unit_unless_it_is_plainly_seconds() {
         assert_eq!(read(Value::Int(34_215), 0, None).unwrap(), "09:30:15");
         assert_eq!(read(Value::Int(600_000), 0, None), Err(NO_UNIT));
+        assert_eq!(read(Value::Number(b"0.75"), 0, None), Err(NO_UNIT));
+        assert_eq!(
+            read(Value::Number(b"0.75"), 0, Some(Epoch::Spreadsheet)).unwrap(),
+            "18:00:00"
+        );
         assert_eq!(read(Value::Int(34_215), 3, None), Err(NO_UNIT));
         assert_eq!(read(Value::Text(b"083015"), 0, None), Err(NO_UNIT));
         assert_eq!(

@@ -21,7 +21,7 @@ const SPREADSHEET_DAY_ZERO: i64 = -25_569;
 
 const IMPLAUSIBLE: Why = "its unit is in doubt, since the likeliest gives a year before 1800 or after 2199; \
     set the column's `epoch` to \"s\", \"ms\", \"us\" or \"ns\"";
-const DATE_OR_EPOCH: Why = "it could be a date or an epoch number; send it with separators, \
+pub(crate) const DATE_OR_EPOCH: Why = "it could be a date or an epoch number; send it with separators, \
     or set the column's `epoch`, or its date_order = \"ymd\"";
 pub(crate) const DAYS_OR_SERIAL: Why = "it could count seconds, days or a spreadsheet's days; \
     set the column's `epoch` to \"s\", \"days\" or \"spreadsheet\"";
@@ -74,6 +74,9 @@ pub(crate) fn read(text: &[u8], rules: &Rules) -> Result<Reading, Why> {
         return in_unit(number, unit).ok_or(OUT_OF_RANGE);
     }
     if rules.date_order == Some(DateOrder::Ymd) {
+        if text.len() == 6 {
+            return Err("it could be YYYYMM or YYMMDD; send a whole date");
+        }
         return compact_date(text).ok_or(IMPOSSIBLE);
     }
     if (b"19".as_slice()..b"23").contains(&text)
@@ -87,7 +90,7 @@ pub(crate) fn read(text: &[u8], rules: &Rules) -> Result<Reading, Why> {
             _ => return Err(DATE_OR_EPOCH),
         }
     }
-    for unit in [Epoch::S, Epoch::Ms, Epoch::Us] {
+    for unit in [Epoch::S, Epoch::Ms, Epoch::Us, Epoch::Ns] {
         match in_unit(number, unit) {
             Some(reading) if is_an_end(reading) => return Ok(reading),
             Some(reading) if is_in_first_or_last_year(reading) => return Err(NEAR_AN_END),
@@ -200,6 +203,7 @@ mod tests {
             ("20250704093015250", "2025-07-04T09:30:15.250"),
             ("-62135596800", "0001-01-01T00:00:00.000"),
             ("253402214400000", "9999-12-31T00:00:00.000"),
+            ("253402300799000000000", "9999-12-31T23:59:59.000"),
             ("253402300799999999", "9999-12-31T23:59:59.999"),
         ] {
             assert_eq!(

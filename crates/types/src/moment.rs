@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::scalar::{WRONG_KIND, Why, numeral, small, whole};
 use crate::time::{self, DAY, DAYS, IMPOSSIBLE, OUT_OF_RANGE, Reading};
-use crate::{Rules, Value, clock, epoch, is_numeral};
+use crate::{DateOrder, Rules, Value, clock, epoch, is_numeral};
 
 /// In a date column, smaller numbers count days, and larger ones are epoch times.
 const FIRST_EPOCH: u64 = 100_000_000;
@@ -137,9 +137,14 @@ fn date_of_small_number(number: i64, value: Value<'_>, rules: &Rules) -> Result<
     if digits.len() == 8 && digits.iter().all(u8::is_ascii_digit) {
         return epoch::compact_date(&digits).ok_or(IMPOSSIBLE);
     }
-    let is_month = (190_001..220_000).contains(&number) && epoch::compact_date(&digits).is_some();
-    if is_month {
+    if rules.date_order == Some(DateOrder::Ymd) {
         return epoch::read(&digits, rules);
+    }
+    let is_month = (190_001..220_000).contains(&number) && epoch::compact_date(&digits).is_some();
+    // Such as `250704` and `2025185`, which as days are after the year 2240.
+    let is_far_text = matches!(value, Value::Text(_)) && number >= 100_000 && number != *DAYS.end();
+    if is_month || is_far_text {
+        return Err(epoch::DATE_OR_EPOCH);
     }
     // A spreadsheet saves text, and a program that counts days sends a number.
     if matches!(value, Value::Text(_)) && LIKE_SERIAL.contains(&number) {
@@ -162,7 +167,11 @@ mod tests {
         assert_eq!(day(Value::Number(b"47481")), Ok(47_481));
         assert_eq!(day(Value::Number(b"20240229")), Ok(19_782));
         assert_eq!(day(Value::Json(b"[2024, 2, 29]")), Ok(19_782));
-        for doubtful in [Value::Text(b"45351"), Value::Number(b"202402")] {
+        for doubtful in [
+            Value::Text(b"45351"),
+            Value::Text(b"250704"),
+            Value::Number(b"202402"),
+        ] {
             assert!(day(doubtful).unwrap_err().contains("`epoch`"));
         }
     }

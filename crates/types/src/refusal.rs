@@ -56,6 +56,11 @@ impl Refusal {
         }))
     }
 
+    /// Whether the message's structure was sound, and only a value did not fit its type.
+    pub fn is_of_value(&self) -> bool {
+        self.0.ty.is_some()
+    }
+
     /// Names the column or tuple member that holds the place named so far.
     #[cold]
     #[must_use]

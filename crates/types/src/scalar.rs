@@ -54,9 +54,9 @@ pub(crate) fn write(
     }
     if let Value::Json(json @ [b'{', ..]) = value
         && ty.is_number()
-        && let Ok(decimal) = serde_json::from_slice::<VariableScaleDecimal<'_>>(json)
+        && let Ok(decimal) = serde_json::from_slice::<DecimalObject<'_>>(json)
     {
-        return write_base64(ty, decimal.value.as_bytes(), decimal.scale, rules, out);
+        return write(ty, Value::Number(&decimal.numeral()?), rules, out);
     }
     match *ty {
         Type::String => out.extend_from_slice(&value.text()),
@@ -144,13 +144,29 @@ pub(crate) fn write(
     Ok(())
 }
 
-/// How Debezium sends a number whose column has no fixed scale.
+/// Debezium's number with no fixed scale, whose value is base64; or `google.type.Decimal`, which has only its text.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct VariableScaleDecimal<'a> {
-    scale: u8,
+struct DecimalObject<'a> {
+    scale: Option<i32>,
     #[serde(borrow)]
     value: Cow<'a, str>,
+}
+
+impl DecimalObject<'_> {
+    fn numeral(&self) -> Result<Vec<u8>, Why> {
+        let Some(scale) = self.scale else {
+            return Ok(self.value.as_bytes().into());
+        };
+        let bytes = BASE64.decode(&*self.value).map_err(|_| NOT_A_NUMBER)?;
+        let digits = Wide {
+            bytes: &bytes,
+            big_endian: true,
+            signed: true,
+            scale: 0,
+        };
+        Ok(format!("{}e{}", digits.text().ok_or(TOO_LARGE)?, -i64::from(scale)).into())
+    }
 }
 
 #[cold]
@@ -351,7 +367,14 @@ fn float<F: fast_float2::FastFloat>(
 
 fn decimal(value: Value<'_>, precision: u8, scale: u8, rules: &Rules) -> Result<Scaled, Why> {
     let text = numeral(value, rules)?;
-    let written = Written::parse(&text).ok_or(NOT_A_NUMBER)?;
+    let Some(written) = Written::parse(&text) else {
+        if BASE64.decode(&text).is_ok_and(|bytes| !bytes.is_empty()) {
+            return Err(
+                "it is not a number; if it is Debezium's decimal, set encoding = \"base64\" for the column",
+            );
+        }
+        return Err(NOT_A_NUMBER);
+    };
     let mut number = written.scaled(scale).ok_or(TOO_LARGE)?;
     if number.cut {
         let from_float = || {

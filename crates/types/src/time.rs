@@ -143,7 +143,10 @@ fn clock(text: &mut &[u8]) -> Result<(i64, u32), &'static str> {
         *text = rest;
     }
     if !text.is_empty() {
-        let mut rest = text.trim_ascii_start();
+        // From version 20 on, Java puts a narrow no-break space here.
+        let mut rest = text
+            .strip_prefix("\u{202f}".as_bytes())
+            .unwrap_or(text.trim_ascii_start());
         let afternoon = eat_word(&mut rest, b"pm");
         if afternoon || eat_word(&mut rest, b"am") {
             hour = if (1..=12).contains(&hour) {
@@ -410,6 +413,7 @@ mod tests {
             "November 14, 2023 10:13:20 PM",
             "11/14/2023 10:13:20 pm",
             "14.11.2023 22:13:20",
+            "Nov 14, 2023, 10:13:20\u{202f}PM",
             "2023-11-14 22:13:20 +0000 UTC m=+12.500000001",
             "2023-11-15 02:13:20 +0400 +04 m=-0.1",
             "2023-11-15 03:58:20 +0545 +0545",

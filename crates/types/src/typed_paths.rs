@@ -8,20 +8,26 @@ use serde_json::value::RawValue;
 use crate::calendar::SHORT_DAYS;
 use crate::json_object::{INVALID, Members};
 use crate::time::DAY;
-use crate::{Builder, Field, Refusal, Rules, Type, Value, write_json_string};
+use crate::{Allowance, Builder, Field, Refusal, Rules, Type, Value, write_json_string};
+
+struct Context<'a> {
+    rules: Rules,
+    allowance: Option<&'a Allowance>,
+}
 
 /// Appends `object`, which is strict JSON, with its typed values made plain.
 pub(crate) fn write(
     object: &str,
     paths: &[Field],
     rules: &Rules,
+    allowance: Option<&Allowance>,
     out: &mut Vec<u8>,
 ) -> Result<(), Refusal> {
     let rules = Rules {
         base64: None,
         ..rules.inherited()
     };
-    write_below(object, "", paths, &rules, out)
+    write_below(object, "", paths, &Context { rules, allowance }, out)
 }
 
 fn invalid(_: serde_json::Error) -> Refusal {
@@ -53,7 +59,7 @@ fn write_below(
     object: &str,
     prefix: &str,
     paths: &[Field],
-    rules: &Rules,
+    context: &Context<'_>,
     out: &mut Vec<u8>,
 ) -> Result<(), Refusal> {
     write_members(object, out, |key, json, out| {
@@ -64,21 +70,26 @@ fn write_below(
                 .iter()
                 .any(|typed| typed.name.starts_with(&inner_prefix))
         {
-            return write_below(json, &inner_prefix, paths, rules, out);
+            return write_below(json, &inner_prefix, paths, context, out);
         }
         let Some(typed) = paths.iter().find(|typed| typed.name == path) else {
             out.extend_from_slice(json.as_bytes());
             return Ok(());
         };
-        write_typed(json, &typed.ty, rules, out).map_err(|refusal| refusal.within(&path))
+        write_typed(json, &typed.ty, context, out).map_err(|refusal| refusal.within(&path))
     })
 }
 
-fn write_typed(json: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Refusal> {
+fn write_typed(
+    json: &str,
+    ty: &Type,
+    context: &Context<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Refusal> {
     match (ty.bare(), json.as_bytes().first()) {
-        (Type::Array(_) | Type::Tuple(_), Some(b'[')) => write_items(json, ty, rules, out),
+        (Type::Array(_) | Type::Tuple(_), Some(b'[')) => write_items(json, ty, context, out),
         (Type::Map(entry), Some(b'{')) => write_members(json, out, |_, value, out| {
-            write_typed(value, entry.children()[1], rules, out)
+            write_typed(value, entry.children()[1], context, out)
         }),
         (Type::Tuple(members), Some(b'{')) => write_members(json, out, |key, value, out| {
             let Some(member) = members.iter().find(|member| member.name == key) else {
@@ -89,13 +100,18 @@ fn write_typed(json: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Resul
                     "add a member of that name",
                 ));
             };
-            write_typed(value, &member.ty, rules, out).map_err(|refusal| refusal.within(key))
+            write_typed(value, &member.ty, context, out).map_err(|refusal| refusal.within(key))
         }),
-        _ => write_scalar(json, ty, rules, out),
+        _ => write_scalar(json, ty, context, out),
     }
 }
 
-fn write_items(array: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Refusal> {
+fn write_items(
+    array: &str,
+    ty: &Type,
+    context: &Context<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Refusal> {
     let items: Vec<&RawValue> = serde_json::from_str(array).map_err(invalid)?;
     let item_types = ty.children();
     if matches!(ty.bare(), Type::Tuple(_)) && items.len() != item_types.len() {
@@ -111,13 +127,18 @@ fn write_items(array: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Resu
         if index > 0 {
             out.push(b',');
         }
-        write_typed(item.get(), item_type, rules, out)?;
+        write_typed(item.get(), item_type, context, out)?;
     }
     out.push(b']');
     Ok(())
 }
 
-fn write_scalar(json: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Result<(), Refusal> {
+fn write_scalar(
+    json: &str,
+    ty: &Type,
+    context: &Context<'_>,
+    out: &mut Vec<u8>,
+) -> Result<(), Refusal> {
     let text: String;
     let value = match json.as_bytes().first() {
         Some(b'"') => {
@@ -129,7 +150,7 @@ fn write_scalar(json: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Resu
         Some(b't' | b'f') => Value::Bool(json == "true"),
         _ => Value::Number(json.as_bytes()),
     };
-    let mut builder = Builder::new(ty, rules);
+    let mut builder = Builder::new(ty, &context.rules);
     builder.push(value)?;
     let column = builder.finish();
     let stored = column.cells().value(0);
@@ -142,12 +163,17 @@ fn write_scalar(json: &str, ty: &Type, rules: &Rules, out: &mut Vec<u8>) -> Resu
         let why = "a typed path takes the years 1900 to 2299; give the value a column of its own";
         return Err(Refusal::of_value(ty, &value.shown(), why));
     }
+    let start = out.len();
     match stored {
         // Without quotes, the server would read it as a double.
         Value::Wide(_) => write_json_string(&stored.text(), out),
         _ => column.cells().write_json(0, out),
     }
-    Ok(())
+    // A null can stand for a wide value, as it can in any column.
+    match context.allowance {
+        Some(allowance) => allowance.take(out.len() - start),
+        None => Ok(()),
+    }
 }
 
 #[cfg(test)]

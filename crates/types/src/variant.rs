@@ -46,9 +46,9 @@ fn family(ty: &Type) -> Option<Family> {
 fn preferences(value: Value<'_>) -> &'static [Family] {
     use Family::*;
     const WHOLE: &[Family] = &[
-        Integer, Decimal, Double, ShortFloat, Instant, Date, String, Enum, Bool,
+        Integer, Decimal, Double, String, ShortFloat, Instant, Date, Enum, Bool,
     ];
-    const FRACTION: &[Family] = &[Double, Decimal, ShortFloat, Integer, Instant, String];
+    const FRACTION: &[Family] = &[Double, Decimal, ShortFloat, Integer, String, Instant];
     match value {
         Value::Null => &[],
         Value::Bool(_) => &[Bool, Integer, String],
@@ -95,6 +95,18 @@ fn preferences(value: Value<'_>) -> &'static [Family] {
     }
 }
 
+impl Type {
+    /// How well it suits a value as part of a Variant's member: lower is better, and `None` is not at all.
+    pub fn rank_for(&self, value: Value<'_>) -> Option<usize> {
+        match family(self) {
+            Some(own) if value != Value::Null => {
+                preferences(value).iter().position(|wanted| *wanted == own)
+            }
+            _ => Some(0),
+        }
+    }
+}
+
 /// The indexes of the members that may take the value, in the order in which to try them.
 pub(crate) fn candidates<'a>(
     members: &'a [Type],
@@ -134,6 +146,18 @@ mod tests {
         ] {
             assert_eq!(chosen(members, value).as_deref(), Some(member), "{value:?}");
         }
+    }
+
+    #[test]
+    fn a_number_is_text_before_it_is_a_date_or_loses_digits() {
+        assert_eq!(
+            chosen("Date, String", Value::Number(b"404")).unwrap(),
+            "String"
+        );
+        assert_eq!(
+            chosen("Float32, String", Value::Number(b"16777217")).unwrap(),
+            "String"
+        );
     }
 
     #[test]

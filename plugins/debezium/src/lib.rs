@@ -54,6 +54,12 @@ impl Changes {
                      or set tombstones = false, since the delete event before it does the work"
                 ));
             }
+            // A snapshot's row is older than any change, so zero serves it.
+            if given[VERSION].is_null(row) && given[OP].text(row) != "r" {
+                return Some(format!(
+                    "its {version:?} is null, so it cannot replace its key's row; check the column's `path`"
+                ));
+            }
         }
         if is_deleted {
             return None;
@@ -232,6 +238,27 @@ mod tests {
             .map(|column| column.values[0])
             .collect();
         assert_eq!(row, [7, 9, 1]);
+    }
+
+    #[test]
+    fn only_a_snapshots_row_may_have_a_null_version() {
+        let id = Field::new("id", Kind::Uint(8));
+        let tuple = |name| Field::new(name, Kind::Struct(1));
+        let source = [tuple("before"), id.clone(), tuple("after"), id];
+        let (view, plan) = Changes::configure(r#"{"version":"lsn"}"#, &source).unwrap();
+        let mut columns = vec![Column::default(); plan.reads.len()];
+        for op in [b"r", b"d"] {
+            columns[OP].push_bytes(op);
+            columns[TOMBSTONE].push_boolean(false);
+            columns[VERSION].push_fixed(&[0; 8]);
+            columns[VERSION].make_last_null();
+            columns[view.members[0].after].push_fixed(&[7]);
+        }
+        let outcome = view.transform(Batch { len: 2, columns }).unwrap();
+        assert_eq!(
+            Vec::from_iter(outcome.rejects.iter().map(|reject| reject.row)),
+            [1]
+        );
     }
 
     #[test]

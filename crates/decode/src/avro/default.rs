@@ -30,6 +30,17 @@ fn bytes_of(json: &Json) -> Option<Vec<u8>> {
         .collect()
 }
 
+/// JSON has no NaN and no infinity, so a schema spells them as strings.
+fn float(json: &Json) -> Option<f64> {
+    let of_text = || {
+        json.as_str()?
+            .parse()
+            .ok()
+            .filter(|number: &f64| !number.is_finite())
+    };
+    json.as_f64().or_else(of_text)
+}
+
 /// `None` if the default is not of the node's type.
 pub(super) fn encode(schema: &Schema, node: usize, default: &Json) -> Option<Vec<u8>> {
     let mut encoder = Encoder {
@@ -58,8 +69,8 @@ impl Encoder<'_> {
             Node::Null => json.as_null()?,
             Node::Boolean => out.push(json.as_bool()?.into()),
             Node::Int(_) | Node::Long(_) => write_long(json.as_i64()?, out),
-            Node::Float => out.extend((json.as_f64()? as f32).to_le_bytes()),
-            Node::Double => out.extend(json.as_f64()?.to_le_bytes()),
+            Node::Float => out.extend((float(json)? as f32).to_le_bytes()),
+            Node::Double => out.extend(float(json)?.to_le_bytes()),
             Node::Bytes(_) => write_sized(&bytes_of(json)?, out),
             Node::String(_) => write_sized(json.as_str()?.as_bytes(), out),
             Node::Fixed(size, _) => {

@@ -208,14 +208,18 @@ fn read_rows<'a>(
     tape: &mut Tape<'a>,
     rows: &mut Rows<'_>,
 ) -> Outcome {
-    for _ in 0..count {
+    let ensure_end = |rest: &[u8]| match rest.len() {
+        0 => Ok(()),
+        left => Err(invalid(&format!("{left} bytes are left over"))),
+    };
+    for rows_left in (0..count).rev() {
         tape.clear();
         schema.read(schema.root, &mut bytes, tape, 0)?;
+        // Bytes of another schema also give bad values, and this is the better reason.
+        if rows_left == 0 {
+            ensure_end(bytes)?;
+        }
         rows.fill(tape)?;
     }
-    if bytes.is_empty() {
-        Ok(())
-    } else {
-        Err(invalid(&format!("{} bytes are left over", bytes.len())))
-    }
+    ensure_end(bytes)
 }

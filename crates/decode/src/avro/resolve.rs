@@ -1,19 +1,22 @@
 //! Avro's schema resolution: one schema that takes the writer's bytes, and gives the reader's names and defaults.
 //!
-//! Each pair of a writer's node and a reader's becomes one new node. Pairs are kept in a map and a work list, so that a
-//! record inside itself ends, and a long chain of records takes no stack. A node that only one side has is resolved
-//! against itself. What the specification calls an error fails a message only if a column takes that value.
+//! Each pair of a writer's record and a reader's becomes one new node. Those pairs are kept in a map and a work list, so
+//! that a record inside itself ends, and a long chain of records takes no stack. A type that only one side has is
+//! resolved against itself. What the specification calls an error fails a message only if a column takes that value.
 
 use std::collections::HashMap;
 
 use super::default;
-use super::schema::{Logical, Name, Node, RecordField, Schema};
+use super::schema::{Name, Node, RecordField, Schema};
 use crate::SchemaFile;
 use crate::outline::{lacks_columns_of, other_type, type_with_all_columns, unqualified};
 use crate::plan::Plan;
 use crate::registry::CompileError;
 
-const MAX_PAIRS: usize = 1_000_000;
+/// A container brings its own schema, so this bounds the time and the memory that one message can ask for here.
+/// A step is a comparison, or about 16 bytes.
+const MAX_STEPS: usize = 2_000_000;
+const STEPS_FOR_FIELD: usize = 8;
 
 /// What the config says of the reader.
 pub(super) struct ReaderSchema {
@@ -32,12 +35,15 @@ impl ReaderSchema {
     }
 }
 
+type Resolved = Result<usize, CompileError>;
+
 struct Resolver<'a> {
     config: &'a ReaderSchema,
     schema: Schema,
-    /// The node that is made for each pair of a writer's node and a reader's.
+    /// The node that is made for each pair of a writer's record or enum and a reader's.
     made: HashMap<(usize, usize), usize>,
-    unresolved_pairs: Vec<(usize, usize)>,
+    unresolved_records: Vec<(usize, usize)>,
+    steps_left: usize,
 }
 
 pub(super) fn resolve(
@@ -57,13 +63,16 @@ pub(super) fn resolve(
             .unwrap_or(reader_root);
     }
     let mut resolver = Resolver {
+        config: reader,
         schema,
         made: HashMap::new(),
-        unresolved_pairs: Vec::new(),
-        config: reader,
+        unresolved_records: Vec::new(),
+        steps_left: MAX_STEPS,
     };
-    let root = resolver.root(writer_root, reader_root, plan);
-    resolver.finish_pairs()?;
+    let root = resolver.root(writer_root, reader_root, plan)?;
+    while let Some((writer, reader)) = resolver.unresolved_records.pop() {
+        resolver.fill_record(writer, reader)?;
+    }
     let mut schema = resolver.schema;
     schema.root = root;
     refuse_other_branches(&mut schema, plan);
@@ -93,59 +102,53 @@ fn refuse_other_branches(schema: &mut Schema, plan: &Plan) {
 }
 
 impl Resolver<'_> {
-    fn add(&mut self, node: Node) -> usize {
-        self.schema.nodes.push(node);
-        self.schema.nodes.len() - 1
-    }
-
-    /// The node for this pair, which is filled in later.
-    fn pair(&mut self, writer: usize, reader: usize) -> usize {
-        if let Some(known) = self.made.get(&(writer, reader)) {
-            return *known;
-        }
-        let node = self.add(Node::Null);
-        self.made.insert((writer, reader), node);
-        self.unresolved_pairs.push((writer, reader));
-        node
-    }
-
-    fn finish_pairs(&mut self) -> Result<(), CompileError> {
-        while let Some((writer, reader)) = self.unresolved_pairs.pop() {
-            if self.schema.nodes.len() > MAX_PAIRS {
-                return Err(CompileError(format!(
-                    "it gives over {MAX_PAIRS} types when resolved"
-                )));
-            }
-            let node = self.any(writer, reader);
-            let index = self.made[&(writer, reader)];
-            self.schema.nodes[index] = node;
-        }
+    fn spend(&mut self, steps: usize) -> Result<(), CompileError> {
+        let left = self.steps_left.checked_sub(steps);
+        self.steps_left = left.ok_or(CompileError(
+            "it has too many fields and branches to resolve".into(),
+        ))?;
         Ok(())
     }
 
+    fn add(&mut self, node: Node) -> Resolved {
+        let bytes = match &node {
+            Node::Branch { name: text, .. }
+            | Node::Unresolved { reason: text, .. }
+            | Node::UnresolvedNull(text)
+            | Node::Refused(text) => text.len(),
+            Node::Constant { bytes, .. } => bytes.len(),
+            _ => 0,
+        };
+        self.spend((size_of::<Node>() + bytes) / 16)?;
+        self.schema.nodes.push(node);
+        Ok(self.schema.nodes.len() - 1)
+    }
+
     /// A whole message must be of the reader's type by name, since the same fields can mean something else.
-    fn root(&mut self, writer: usize, reader: usize, plan: &Plan) -> usize {
+    fn root(&mut self, writer: usize, reader: usize, plan: &Plan) -> Resolved {
         let config = self.config;
         let is_type_open =
             config.is_registered() && config.has_declared_columns && config.record.is_none();
         let is_one_of_several = self.schema.records(writer).len() > 1;
         let mut branches = Vec::new();
         for alternative in self.schema.alternatives(writer) {
-            let node = match self.other_type(alternative, reader) {
-                Some(_) if is_type_open => self.unless_it_lacks_columns(alternative, reader, plan),
-                Some(reason) if !config.is_lenient => Node::Refused(reason),
-                _ => self.alternative(alternative, reader, is_one_of_several),
-            };
-            branches.push(self.add(node));
+            self.spend(self.schema.alternatives(reader).len())?;
+            branches.push(match self.other_type(alternative, reader) {
+                Some(_) if is_type_open => {
+                    self.unless_it_lacks_columns(alternative, reader, plan)?
+                }
+                Some(reason) if !config.is_lenient => self.add(Node::Refused(reason))?,
+                _ => self.alternative(alternative, reader, is_one_of_several)?,
+            });
         }
         match self.schema.nodes[writer] {
             Node::Union(_) => self.add(Node::Union(branches)),
-            _ => branches[0],
+            _ => Ok(branches[0]),
         }
     }
 
     /// A stream may take the columns that several types share. Such a record is read as it was written.
-    fn unless_it_lacks_columns(&mut self, writer: usize, reader: usize, plan: &Plan) -> Node {
+    fn unless_it_lacks_columns(&mut self, writer: usize, reader: usize, plan: &Plan) -> Resolved {
         let named = |node: usize| {
             let records = self.schema.records(node).into_iter();
             Vec::from_iter(records.map(|(name, record)| (name.full.as_str(), record)))
@@ -154,7 +157,7 @@ impl Resolver<'_> {
             && let [written] = named(writer)[..]
             && let Some(reason) = lacks_columns_of(&self.schema, written, meant, plan)
         {
-            return Node::Refused(reason);
+            return self.add(Node::Refused(reason));
         }
         self.record(writer, writer)
     }
@@ -177,112 +180,130 @@ impl Resolver<'_> {
         Some(other_type(&name.full, &names.join(" or ")))
     }
 
-    fn any(&mut self, writer: usize, reader: usize) -> Node {
-        let Node::Union(branches) = self.schema.nodes[writer].clone() else {
+    fn any(&mut self, writer: usize, reader: usize) -> Resolved {
+        let Node::Union(branches) = &self.schema.nodes[writer] else {
             return self.alternative(writer, reader, false);
         };
         let is_one_of_several = self.schema.records(writer).len() > 1;
         let mut resolved = Vec::new();
-        for branch in branches {
-            let node = self.alternative(branch, reader, is_one_of_several);
-            resolved.push(self.add(node));
+        for branch in branches.clone() {
+            resolved.push(self.alternative(branch, reader, is_one_of_several)?);
         }
-        Node::Union(resolved)
+        self.add(Node::Union(resolved))
     }
 
     /// Resolves a writer's type against the reader's, or against that branch of the reader's union which fits it.
     ///
-    /// Where none fits, the value is given as it was written, and the column's own rules judge it.
-    fn alternative(&mut self, writer: usize, reader: usize, is_one_of_several: bool) -> Node {
+    /// A scalar is given as it was written, and the column's own rules judge it.
+    fn alternative(&mut self, writer: usize, reader: usize, is_one_of_several: bool) -> Resolved {
         let options = self.schema.alternatives(reader);
+        self.spend(options.len())?;
         let nodes = &self.schema.nodes;
         let mut readers = options.iter().map(|option| &nodes[*option]);
-        match nodes[writer].clone() {
-            Node::Null if !self.config.is_lenient && !readers.any(|node| matches!(node, Node::Null)) => {
-                Node::UnresolvedNull("it is null, and the reader's schema has no null here; make the column Nullable".into())
+        let takes_any_null = self.config.is_lenient || self.config.is_registered();
+        match nodes[writer] {
+            Node::Null if !takes_any_null && !readers.any(|node| matches!(node, Node::Null)) => {
+                let reason = "it is null, and the reader's schema has no null here; make the column Nullable";
+                self.add(Node::UnresolvedNull(reason.into()))
             }
-            Node::Record { name, .. } => self.record_alternative(writer, &name, reader, is_one_of_several),
-            Node::Enum { name, symbols, .. } => self.enumeration(name, symbols, &options),
+            Node::Record { .. } => self.record_alternative(writer, reader, is_one_of_several),
+            Node::Enum { .. } => self.enumeration(writer, &options),
             Node::Array(item) => {
                 let read_as = readers.find_map(|node| match node {
                     Node::Array(item) => Some(*item),
                     _ => None,
                 });
-                Node::Array(self.pair(item, read_as.unwrap_or(item)))
+                let item = self.any(item, read_as.unwrap_or(item))?;
+                self.add(Node::Array(item))
             }
             Node::Map(item) => {
                 let read_as = readers.find_map(|node| match node {
                     Node::Map(item) => Some(*item),
                     _ => None,
                 });
-                Node::Map(self.pair(item, read_as.unwrap_or(item)))
+                let item = self.any(item, read_as.unwrap_or(item))?;
+                self.add(Node::Map(item))
             }
             // The specification forbids a union directly in a union.
             Node::Union(_) => self.any(writer, writer),
-            scalar => with_readers_meaning(scalar, &Vec::from_iter(readers)),
+            _ => Ok(writer),
         }
     }
 
-    fn enumeration(&self, name: Name, mut symbols: Vec<String>, options: &[usize]) -> Node {
-        for option in options {
+    /// Gives the reader's default for each symbol that it lacks.
+    fn enumeration(&mut self, writer: usize, options: &[usize]) -> Resolved {
+        let Node::Enum { name, symbols, .. } = &self.schema.nodes[writer] else {
+            return Ok(writer);
+        };
+        for &reader in options {
             let Node::Enum {
                 name: read_as,
                 symbols: known,
                 default: Some(default),
-            } = &self.schema.nodes[*option]
+            } = &self.schema.nodes[reader]
             else {
                 continue;
             };
-            if !self.config.is_registered() && read_as.reads(&name) {
-                for symbol in symbols.iter_mut().filter(|symbol| !known.contains(symbol)) {
-                    symbol.clone_from(default);
-                }
-                break;
+            if reader == writer || self.config.is_registered() || !read_as.reads(name) {
+                continue;
             }
+            if let Some(made) = self.made.get(&(writer, reader)) {
+                return Ok(*made);
+            }
+            let or_default = |symbol: &String| {
+                if known.contains(symbol) {
+                    symbol.clone()
+                } else {
+                    default.clone()
+                }
+            };
+            let node = Node::Enum {
+                name: name.clone(),
+                symbols: symbols.iter().map(or_default).collect(),
+                default: None,
+            };
+            self.spend(symbols.len() * 2)?;
+            let made = self.add(node)?;
+            self.made.insert((writer, reader), made);
+            return Ok(made);
         }
-        Node::Enum {
-            name,
-            symbols,
-            default: None,
-        }
+        Ok(writer)
     }
 
     fn record_alternative(
         &mut self,
         writer: usize,
-        name: &Name,
         reader: usize,
         is_one_of_several: bool,
-    ) -> Node {
+    ) -> Resolved {
+        let [(name, _)] = self.schema.records(writer)[..] else {
+            return Ok(writer);
+        };
         let readers = self.schema.records(reader);
         let exact = readers.iter().find(|(reader, _)| reader.full == name.full);
-        let named = exact.or(readers.iter().find(|(reader, _)| reader.reads(name)));
+        let named = exact
+            .or(readers.iter().find(|(reader, _)| reader.reads(name)))
+            .copied();
         if readers.len() > 1 || (readers.is_empty() && is_one_of_several) {
-            let (name, read_as) = named.map_or((name, writer), |(name, record)| (*name, *record));
+            let (name, read_as) = named.unwrap_or((name, writer));
             let name = name.full.clone();
-            let record = self.record(writer, read_as);
-            return Node::Branch {
-                name,
-                record: self.add(record),
-            };
+            let record = self.record(writer, read_as)?;
+            return self.add(Node::Branch { name, record });
         }
         let Some(&(reader_name, only)) = readers.first() else {
             return self.record(writer, writer);
         };
-        // Its place says what it is, as long as it can be nothing else and no field has to be made up.
-        let is_renamed = !is_one_of_several && self.has_every_field(writer, only);
-        if named.is_some() || is_renamed || self.config.is_lenient {
+        if named.is_some() || self.config.is_lenient {
             return self.record(writer, only);
         }
-        let reason = format!(
-            "it is a {}, where the reader's schema has a {}; add an alias if that is its new name",
-            name.full, reader_name.full
-        );
-        let as_written = self.record(writer, writer);
-        Node::Unresolved {
-            node: Some(self.add(as_written)),
-            reason,
+        let reason = another_record(name, reader_name);
+        self.spend(self.fields(writer).len() + self.fields(only).len())?;
+        // Its place says what it is, as long as it can be nothing else and no value has to be made up.
+        if !is_one_of_several && self.gives_every_value(writer, only) {
+            return self.record(writer, only);
         }
+        let node = Some(self.record(writer, writer)?);
+        self.add(Node::Unresolved { node, reason })
     }
 
     fn fields(&self, record: usize) -> &[RecordField] {
@@ -292,12 +313,37 @@ impl Resolver<'_> {
         }
     }
 
-    fn has_every_field(&self, writer: usize, reader: usize) -> bool {
-        !match_fields(self.fields(writer), self.fields(reader)).contains(&None)
+    /// Whether the writer has some of the reader's fields, and all that do not default to null.
+    fn gives_every_value(&self, writer: usize, reader: usize) -> bool {
+        let wanted = self.fields(reader);
+        let places = match_fields(self.fields(writer), wanted);
+        let is_optional = |field: &RecordField| {
+            field
+                .default
+                .as_ref()
+                .is_some_and(|default| default.is_null())
+        };
+        places.iter().any(Option::is_some)
+            && wanted
+                .iter()
+                .zip(&places)
+                .all(|(field, place)| place.is_some() || is_optional(field))
     }
 
-    /// The writer's fields in their order, and then those that only the reader has.
-    fn record(&mut self, writer: usize, reader: usize) -> Node {
+    /// The node for this pair of records, which is filled in later.
+    fn record(&mut self, writer: usize, reader: usize) -> Resolved {
+        if let Some(made) = self.made.get(&(writer, reader)) {
+            return Ok(*made);
+        }
+        let made = self.add(Node::Null)?;
+        self.made.insert((writer, reader), made);
+        self.unresolved_records.push((writer, reader));
+        Ok(made)
+    }
+
+    /// Gives it the writer's fields in their order, and then those that only the reader has.
+    fn fill_record(&mut self, writer: usize, reader: usize) -> Result<(), CompileError> {
+        self.spend((self.fields(writer).len() + self.fields(reader).len()) * STEPS_FOR_FIELD)?;
         let written = self.fields(writer).to_vec();
         let wanted = self.fields(reader).to_vec();
         let places = match_fields(&written, &wanted);
@@ -306,27 +352,25 @@ impl Resolver<'_> {
         for (field, place) in wanted.iter().zip(places) {
             match place {
                 Some(place) => read_as[place] = field,
-                None => added.extend(self.missing_field(field)),
+                None => added.extend(self.missing_field(field)?),
             }
         }
         let mut fields = Vec::new();
         for (own, read_as) in written.iter().zip(read_as) {
             fields.push(resolved_field(
                 &read_as.name,
-                self.pair(own.node, read_as.node),
+                self.any(own.node, read_as.node)?,
             ));
         }
         fields.extend(added);
-        match &self.schema.nodes[reader] {
-            Node::Record { name, .. } => Node::Record {
-                name: name.clone(),
-                fields,
-            },
-            other => other.clone(),
+        if let Node::Record { name, .. } = &self.schema.nodes[reader] {
+            let name = name.clone();
+            self.schema.nodes[self.made[&(writer, reader)]] = Node::Record { name, fields };
         }
+        Ok(())
     }
 
-    fn missing_field(&mut self, field: &RecordField) -> Option<RecordField> {
+    fn missing_field(&mut self, field: &RecordField) -> Result<Option<RecordField>, CompileError> {
         let default = field.default.as_ref();
         let reason = format!(
             "the writer's schema has no field {:?}, and the reader's has no valid default for it; \
@@ -335,15 +379,22 @@ impl Resolver<'_> {
         );
         let node = match default.and_then(|json| default::encode(&self.schema, field.node, json)) {
             Some(bytes) => Node::Constant {
-                node: self.pair(field.node, field.node),
+                node: self.any(field.node, field.node)?,
                 bytes,
             },
-            None if self.config.is_lenient => return None,
+            None if self.config.is_lenient => return Ok(None),
             None if self.config.is_registered() => Node::UnresolvedNull(reason),
             None => Node::Unresolved { node: None, reason },
         };
-        Some(resolved_field(&field.name, self.add(node)))
+        Ok(Some(resolved_field(&field.name, self.add(node)?)))
     }
+}
+
+fn another_record(written: &Name, wanted: &Name) -> String {
+    format!(
+        "it is a {}, where the reader's schema has a {}; add an alias if that is its new name",
+        written.full, wanted.full
+    )
 }
 
 fn resolved_field(name: &str, node: usize) -> RecordField {
@@ -376,20 +427,4 @@ fn match_fields(written: &[RecordField], wanted: &[RecordField]) -> Vec<Option<u
         }
     }
     places
-}
-
-/// A plain number, or plain bytes, take the logical type that the reader has since given them.
-fn with_readers_meaning(writer: Node, readers: &[&Node]) -> Node {
-    let is_same_kind =
-        |reader: &&&Node| std::mem::discriminant(**reader) == std::mem::discriminant(&writer);
-    let of_same_kind = readers.iter().filter(is_same_kind);
-    for reader in of_same_kind.chain(readers) {
-        match (&writer, reader) {
-            (Node::Int(Logical::None), Node::Int(_))
-            | (Node::Int(Logical::None) | Node::Long(Logical::None), Node::Long(_))
-            | (Node::Bytes(Logical::None), Node::Bytes(_)) => return (*reader).clone(),
-            _ => {}
-        }
-    }
-    writer
 }

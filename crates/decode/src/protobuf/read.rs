@@ -16,6 +16,8 @@ const GROUP: u8 = 3;
 const GROUP_END: u8 = 4;
 const FIXED32: u8 = 5;
 
+const PARTIAL_DATE: &str = "a google.type.Date lacks its year, month or day, or has no such day; send a whole date, or none";
+
 #[cold]
 pub(super) fn invalid(what: &str) -> Refusal {
     Refusal::new(format!(
@@ -279,10 +281,10 @@ impl Schema {
                 let nanos = i128::from(int(0)) * 1_000_000_000 + i128::from(int(1));
                 tape.add(Token::Duration(nanos.to_le_bytes())).map(drop)
             }
-            (Special::Date, _) => tape.value(
-                Value::date(int(0), int(1), int(2))
-                    .ok_or_else(|| invalid("a Date is not a whole date"))?,
-            ),
+            (Special::Date, _) => match Value::date(int(0), int(1), int(2)) {
+                Some(date) => tape.value(date),
+                None => tape.add(Token::Unresolved(PARTIAL_DATE)).map(drop),
+            },
             (Special::Decimal, _) => match (u8::try_from(int(2)), last(0).bytes) {
                 (Ok(scale), bytes) if bytes.len() <= 32 => tape.value(Value::Wide(Wide {
                     bytes,

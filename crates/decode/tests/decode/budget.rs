@@ -90,6 +90,10 @@ fn a_message_that_does_not_fit_on_its_own_is_rejected_only_under_the_final_limit
             format!(r#"{{"v":{{{}}}}}"#, entries.join(",")),
         ),
         (
+            format!("v JSON(a Array({wide}))"),
+            format!(r#"{{"v":{{"a":{}}}}}"#, repeated("null", 2000)),
+        ),
+        (
             format!("v Nested(a UInt8, b {wide})"),
             format!(r#"{{"v.a":{}}}"#, repeated("1", 2000)),
         ),

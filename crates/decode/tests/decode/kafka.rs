@@ -91,6 +91,12 @@ fn a_reject_names_a_payload_that_is_for_another_reader() {
     ];
     crate::check(&with("n UInt8", json!({})), &cases);
     crate::check(&crate::spec(Format::Csv, "line String", ""), &cases[..2]);
+    let schema = r#"{"type":"record","name":"R","fields":[{"name":"f","type":"double"},{"name":"n","type":"int"}]}"#;
+    let starts_with_zeros = crate::decode(
+        &crate::spec(Format::Avro, "n UInt8", schema),
+        &[b"\0\0\0\0\0\0\0\0\xd8\x04"],
+    );
+    assert!(starts_with_zeros[0].starts_with("!column \"n\""));
     let needs_id = with("id UInt8", json!({}));
     assert!(
         decode(&needs_id, None, &[("apicurio.value.globalId", b"\x07")])

@@ -105,3 +105,16 @@ fn options_that_are_not_set_leave_a_spec_as_the_first_release_wrote_it() {
         assert!(!json.contains(key), "{json}");
     }
 }
+
+#[test]
+fn a_decimal_may_be_an_object_and_one_in_base64_is_told_its_option() {
+    check(
+        &with("v Decimal(9, 2)", json!({})),
+        &[
+            (br#"{"v":{"scale":2,"value":"AfM="}}"#, "4.99"),
+            (br#"{"v":{"scale":-2,"value":"AQ=="}}"#, "100.00"),
+            (br#"{"v":{"value":"4.99"}}"#, "4.99"),
+            (br#"{"v":"AfM="}"#, "!set encoding = \"base64\""),
+        ],
+    );
+}

@@ -92,6 +92,9 @@ fn under_a_subjects_newest_schema_other_types_may_share_the_declared_columns() {
     );
     check_framed(newest(""), &refund, &[(b"\x02", "!the stream reads Order")]);
 
+    let once_optional = record("Order", &[("id", json!(["null", "int"]))]);
+    check_framed(newest("id UInt8"), &once_optional, &[(b"\0", "0")]);
+
     let older = ints("Order", &["id"]);
     check_framed(
         newest("id UInt8, total Nullable(UInt8)"),
@@ -195,6 +198,21 @@ fn a_nested_record_that_was_renamed_without_an_alias_must_have_every_field() {
 }
 
 #[test]
+fn a_renamed_record_may_have_gained_an_optional_field_and_a_default_may_be_nan() {
+    let mut newer = ints("ConnectDefault3", &["a"]);
+    let optional = json!({ "name": "b", "type": ["null", "string"], "default": null });
+    newer["fields"].as_array_mut().unwrap().push(optional);
+    let mut reader = record("R", &[("t", newer), ("f", json!("double"))]);
+    reader["fields"][1]["default"] = json!("NaN");
+    let writer = record("R", &[("t", ints("ConnectDefault2", &["a"]))]);
+    check_framed(
+        avro("", &reader),
+        writer,
+        &[(b"\x02", r#"{"a":1,"b":null},"NaN""#)],
+    );
+}
+
+#[test]
 fn a_symbol_that_the_reader_lacks_is_kept_unless_its_own_file_has_a_default() {
     let with_enum = |symbols: &[&str], default: Option<&str>| {
         record(
@@ -218,16 +236,21 @@ fn a_symbol_that_the_reader_lacks_is_kept_unless_its_own_file_has_a_default() {
 }
 
 #[test]
-fn a_plain_number_takes_the_unit_that_the_reader_has_since_given_it() {
-    let with_type = |ty: Value| record("R", &[("t", ty)]);
-    let reader = avro(
-        "",
-        &with_type(json!({ "type": "long", "logicalType": "timestamp-millis" })),
+fn a_record_that_many_fields_refer_to_is_resolved_once_and_a_schema_past_the_limit_is_refused() {
+    let names = Vec::from_iter((0..3000).map(|index| format!("f{index}")));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let mut fields = vec![("first", json!(["null", ints("Wide", &names)]))];
+    fields.extend(names.iter().map(|name| (*name, json!(["null", "Wide"]))));
+    crate::check(
+        &avro("first String", &record("R", &fields)),
+        &[(&[0; 3001], r#""""#)],
     );
-    check_framed(
-        reader,
-        with_type(json!("long")),
-        &[(b"\x02", r#""1970-01-01T00:00:00.001Z""#)],
+
+    let union = Value::from_iter(names.iter().map(|name| ints(name, &["n"])));
+    let error = Decoder::new(&avro("n UInt8", &union), None).err().unwrap();
+    assert!(
+        error.cause.contains("too many fields and branches"),
+        "{error}"
     );
 }
 

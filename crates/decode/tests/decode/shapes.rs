@@ -148,6 +148,8 @@ fn a_nested_column_takes_objects_in_an_array_or_arrays_in_an_object() {
             (br#"{"kv":[{"k":"a","v":1}]}"#, row),
             (br#"{"kv":{"k":["a"],"v":[1]}}"#, row),
             (br#"{"kv.k":["a"],"kv":{"v":[1]}}"#, row),
+            (br#"{"kv.k":["b"],"kv":null}"#, "!twice"),
+            (b"{}", "[]"),
             (br#"{"kv":{"k":["a"],"v":[1,2]}}"#, "!different lengths"),
         ],
     );
@@ -164,6 +166,8 @@ fn a_map_may_be_sent_as_pairs() {
             ),
             (br#"{"m":[[1,"a","b"]]}"#, "!an array of 3"),
             (br#"{"m":[{"k":1,"value":"a"}]}"#, "!no key \"key\""),
+            (br#"{"m":[{"key":1,"val":"a"}]}"#, "!no key \"value\""),
+            (br#"{"m":[[null,"a"]]}"#, "!cannot take null"),
             (br#"{"m":[1]}"#, "!not an object"),
         ],
     );
@@ -191,4 +195,57 @@ fn a_csv_header_matches_loosely_and_may_not_both_lack_a_column_and_have_a_strang
             (b"id,\n1,", r#"1,"1970-01-01",null"#),
         ],
     );
+}
+
+#[test]
+fn a_snake_case_name_finds_a_camel_case_key_that_no_other_column_has() {
+    check(
+        &with(
+            "seen_at UInt8, t Tuple(user_id UInt8), user_name String, username String",
+            json!({}),
+        ),
+        &[
+            (
+                br#"{"seenAt":1,"T":{"UserId":2},"userName":"a"}"#,
+                r#"1,{"user_id":2},"","a""#,
+            ),
+            (br#"{"SeenAt":"x","seen_at":3}"#, r#"3,{"user_id":0},"","""#),
+        ],
+    );
+}
+
+#[test]
+fn an_array_or_an_object_goes_to_the_member_of_a_variant_that_keeps_it() {
+    for (members, value, stored) in [
+        ("Array(Int64), Array(Bool)", "[true,false]", "[true,false]"),
+        ("Array(Bool), Array(Float64)", "[1.0,0.0]", "[1.0,0.0]"),
+        (
+            "Array(DateTime), Array(Float64), Array(Int8)",
+            "[300]",
+            "[300.0]",
+        ),
+        (
+            "Array(Float32), Array(Float64)",
+            "[0.123456789012]",
+            "[0.123456789012]",
+        ),
+        (
+            "Array(Nullable(Int64)), Array(Nullable(String))",
+            r#"[null,"007"]"#,
+            r#"[null,"007"]"#,
+        ),
+        (
+            "Tuple(a Nullable(Int8)), Tuple(b Nullable(Int8))",
+            r#"{"b":1}"#,
+            r#"{"b":1}"#,
+        ),
+        (
+            "Tuple(a Int8), Map(String, Int8)",
+            r#"{"a":1,"b":1}"#,
+            r#"{"a":1,"b":1}"#,
+        ),
+    ] {
+        let spec = with(&format!("v Variant({members})"), json!({}));
+        check(&spec, &[(format!(r#"{{"v":{value}}}"#).as_bytes(), stored)]);
+    }
 }
