@@ -17,7 +17,8 @@ pub(crate) struct Row<'a> {
     /// The columns that have a value from a fallback route, which a value at their own place replaces.
     fallbacks: Vec<usize>,
     /// Why a column found nothing at the first of its places. It counts only if the column finds nothing at all.
-    doubts: BTreeMap<usize, Refusal>,
+    /// Few rows have any, and even an empty map takes time to drop.
+    doubts: Option<BTreeMap<usize, Refusal>>,
 }
 
 #[cold]
@@ -55,10 +56,10 @@ impl<'a> Row<'a> {
             builders,
             index,
             fallbacks: Vec::new(),
-            doubts: BTreeMap::new(),
+            doubts: None,
         };
         row.place(source, route)?;
-        if row.doubts.is_empty() {
+        if row.doubts.is_none() {
             return Ok(());
         }
         row.first_doubt_that_stands()
@@ -66,7 +67,7 @@ impl<'a> Row<'a> {
 
     #[cold]
     fn first_doubt_that_stands(self) -> Outcome {
-        for (column, refusal) in self.doubts {
+        for (column, refusal) in self.doubts.unwrap_or_default() {
             if self.builders[column].len() == self.index {
                 return Err(refusal);
             }
@@ -139,12 +140,13 @@ impl<'a> Row<'a> {
         let Some(found) = found else {
             return Ok(());
         };
+        let doubts = self.doubts.get_or_insert_default();
         for expectation in route
             .expectations
             .iter()
             .filter(|expectation| !expectation.takes(kind))
         {
-            if self.doubts.contains_key(&expectation.column) {
+            if doubts.contains_key(&expectation.column) {
                 continue;
             }
             let wanted = if expectation.takes_object {
@@ -158,7 +160,7 @@ impl<'a> Row<'a> {
                     "its path meets {found} where it needs {wanted}; mend the `path`, or set required = false for the column"
                 ),
             };
-            self.doubts.insert(
+            doubts.insert(
                 expectation.column,
                 Refusal::new(cause).within(&expectation.name),
             );
@@ -267,7 +269,8 @@ impl<'a> Row<'a> {
             return Ok(());
         };
         builder.truncate(self.index);
-        self.doubts.entry(target.column).or_insert(refusal);
+        let doubts = self.doubts.get_or_insert_default();
+        doubts.entry(target.column).or_insert(refusal);
         source.go_to(start);
         source.skip()
     }

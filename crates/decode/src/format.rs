@@ -125,7 +125,7 @@ pub(crate) struct Rows<'a> {
 
 impl Rows<'_> {
     /// Adds the row that `fill` starts. Columns that it leaves out are missing.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, fill: impl FnOnce(&mut [Builder], usize) -> Outcome) -> Outcome {
         self.room = self.room.checked_sub(1).ok_or_else(|| {
             Refusal::new(

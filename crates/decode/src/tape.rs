@@ -24,13 +24,16 @@ pub(crate) enum Token<'a> {
     /// `end` is the position after the last token inside.
     Array { end: usize },
     Object {
-        end: usize,
+        /// It is narrow so that a token takes no more than a value.
+        end: u32,
         /// Whether fields that are not set are left out.
         is_partial: bool,
         /// The record's full name, where a union has several.
         branch: Option<&'a str>,
     },
 }
+
+const _: () = assert!(size_of::<Token<'_>>() == size_of::<Value<'_>>());
 
 pub(crate) struct Tape<'a> {
     tokens: Vec<Token<'a>>,
@@ -114,7 +117,7 @@ impl<'a> Tape<'a> {
             Token::Array { end }
         } else {
             Token::Object {
-                end,
+                end: end as u32,
                 is_partial: false,
                 branch: None,
             }
@@ -162,7 +165,7 @@ impl<'a> Tape<'a> {
             Token::Array { end } => self.write_items(end, out)?,
             Token::Object {
                 end, branch: None, ..
-            } => self.write_members(end, out)?,
+            } => self.write_members(end as usize, out)?,
             // As in Avro's own JSON.
             Token::Object {
                 end,
@@ -172,7 +175,7 @@ impl<'a> Tape<'a> {
                 out.push(b'{');
                 write_json_string(name.as_bytes(), out);
                 out.push(b':');
-                self.write_members(end, out)?;
+                self.write_members(end as usize, out)?;
                 out.push(b'}');
             }
         }
@@ -284,7 +287,8 @@ impl Source for Tape<'_> {
     #[inline]
     fn enter(&mut self) -> Outcome<usize> {
         Ok(match self.take() {
-            Token::Array { end } | Token::Object { end, .. } => end,
+            Token::Array { end } => end,
+            Token::Object { end, .. } => end as usize,
             _ => self.at,
         })
     }

@@ -212,6 +212,10 @@ impl Builder {
 
     #[inline(always)]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Refusal> {
+        if let (Shape::String, Value::Text(text)) = (self.shape, value) {
+            self.values.extend_from_slice(text);
+            return self.close(self.values.len());
+        }
         if self.rules.base64.is_none()
             && scalar::write_usual(&self.bare, value, &self.rules, &mut self.values)
         {
@@ -247,6 +251,7 @@ impl Builder {
         Ok(())
     }
 
+    #[inline(never)]
     fn push_variant(&mut self, members: &[Type], value: Value<'_>) -> Result<(), Refusal> {
         for index in variant::candidates(members, value) {
             if self.try_member(index, |member| member.push(value))? {
@@ -286,6 +291,7 @@ impl Builder {
         Ok(true)
     }
 
+    #[inline(never)]
     fn push_typed_json(&mut self, paths: &[Field], value: Value<'_>) -> Result<(), Refusal> {
         let text = value.text();
         json_object::check(&text).map_err(|why| self.refuse(&value.shown(), why))?;

@@ -14,7 +14,11 @@ const LIKE_SERIAL: RangeInclusive<i64> = 36_526..=51_135;
 /// The instant, as a count of 10^-`digits` seconds from the epoch.
 #[inline]
 pub(crate) fn ticks(value: Value<'_>, digits: u8, rules: &Rules) -> Result<i64, Why> {
-    let reading = reading(value, rules)?;
+    let reading = match value {
+        // This is every message's `_timestamp`, so it is kept out of the call.
+        Value::Instant { seconds, nanos, .. } => Reading::of_instant(seconds, nanos),
+        _ => reading(value, rules)?,
+    };
     let seconds = reading.instant(rules.zone.as_ref())?;
     if !DAYS.contains(&seconds.div_euclid(DAY)) {
         return Err(OUT_OF_RANGE);
@@ -24,7 +28,6 @@ pub(crate) fn ticks(value: Value<'_>, digits: u8, rules: &Rules) -> Result<i64, 
     ticks.try_into().map_err(|_| OUT_OF_RANGE)
 }
 
-#[inline]
 fn reading(value: Value<'_>, rules: &Rules) -> Result<Reading, Why> {
     match value {
         Value::Instant { seconds, nanos, .. } => Ok(Reading::of_instant(seconds, nanos)),
