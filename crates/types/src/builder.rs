@@ -132,6 +132,11 @@ impl Builder {
         }
     }
 
+    /// Whether its allowance has refused something, so that an error does not show that a value is bad.
+    pub fn is_out_of_memory(&self) -> bool {
+        self.allowance.as_ref().is_some_and(Allowance::is_exceeded)
+    }
+
     /// The least that one more row takes.
     pub fn row_bytes(&self) -> usize {
         self.row_bytes
@@ -274,7 +279,7 @@ impl Builder {
         let member = &mut self.children[index];
         if let Err(refusal) = fill(member) {
             member.truncate(row);
-            if self.allowance.as_ref().is_some_and(Allowance::is_exceeded) {
+            if self.is_out_of_memory() {
                 return Err(refusal);
             }
             return Ok(false);

@@ -33,13 +33,7 @@ pub(crate) fn ticks(value: Value<'_>, digits: u8, rules: &Rules) -> Result<i64, 
         Value::Time { ticks, digits } => i128::from(ticks) * 10i128.pow(9 - u32::from(digits)),
         Value::Text(text) if !is_numeral(text) => parse(text).ok_or(NOT_A_TIME)?.into(),
         Value::Json(json) => of_json(json).ok_or(NOT_A_TIME)?.into(),
-        Value::Text(_)
-        | Value::Number(_)
-        | Value::Int(_)
-        | Value::UInt(_)
-        | Value::Float32(_)
-        | Value::Float64(_)
-        | Value::Wide(_) => of_number(value, digits, rules)?,
+        _ if value.is_plain_number() => of_number(value, digits, rules)?,
         _ => return Err(WRONG_KIND),
     };
     if nanos.unsigned_abs() >= END_NANOS.unsigned_abs() {

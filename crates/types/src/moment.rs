@@ -105,13 +105,7 @@ fn wall_clock_of_date(value: Value<'_>, rules: &Rules) -> Result<Reading, Why> {
     match value {
         Value::Time { .. } => return Err("it is a time of day; use Time64, or a String"),
         Value::Text(text) if !is_numeral(text) => return time::parse(text, rules.date_order),
-        Value::Text(_)
-        | Value::Number(_)
-        | Value::Int(_)
-        | Value::UInt(_)
-        | Value::Float32(_)
-        | Value::Float64(_)
-        | Value::Wide(_) => {
+        _ if value.is_plain_number() => {
             if let Some(number) = whole(value)
                 && rules.epoch.is_none()
                 && number.unsigned_abs() < FIRST_EPOCH

@@ -62,6 +62,20 @@ pub struct Wide<'a> {
 }
 
 impl Value<'_> {
+    /// Whether it is a number, or the text of one, with no meaning that its source gave it.
+    pub(crate) fn is_plain_number(self) -> bool {
+        match self {
+            Self::Text(text) => crate::is_numeral(text),
+            Self::Number(_)
+            | Self::Int(_)
+            | Self::UInt(_)
+            | Self::Float32(_)
+            | Self::Float64(_)
+            | Self::Wide(_) => true,
+            _ => false,
+        }
+    }
+
     /// The day, if there is one.
     pub fn date(year: i64, month: i64, day: i64) -> Option<Self> {
         crate::time::days(year, month, day)

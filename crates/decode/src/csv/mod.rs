@@ -319,10 +319,13 @@ impl Csv {
             Shape::Variant(_) => {
                 let row = builder.len();
                 let is_bracketed = matches!(text.first(), Some(b'[' | b'{' | b'('));
-                if is_bracketed && Self::push_nested(cell, text, shape, builder).is_ok() {
-                    return Ok(());
+                if is_bracketed {
+                    let pushed = Self::push_nested(cell, text, shape, builder);
+                    if pushed.is_ok() || builder.is_out_of_memory() {
+                        return pushed;
+                    }
+                    builder.truncate(row);
                 }
-                builder.truncate(row);
                 builder.push(Value::Text(text))
             }
             _ => Self::push_nested(cell, text, shape, builder),

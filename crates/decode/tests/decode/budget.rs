@@ -136,3 +136,16 @@ fn the_blocks_of_an_avro_container_share_one_limit_on_values() {
         results[1]
     );
 }
+
+#[test]
+fn which_member_of_a_variant_gets_a_value_does_not_depend_on_the_limit() {
+    let columns = "v Variant(Array(Int256), String)";
+    let array = repeated("1", 50_000);
+    for (format, message) in [
+        (Format::Json, format!(r#"{{"v":{array}}}"#)),
+        (Format::Tsv, array),
+    ] {
+        let decoded = decode_within(&spec(format, columns, ""), &[message.as_bytes()], false);
+        assert_eq!(decoded.end, 0);
+    }
+}
