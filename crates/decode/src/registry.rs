@@ -49,7 +49,7 @@ pub enum SchemaError {
     Pending(SchemaKey),
     #[error(
         "the registry's schema {id} cannot be compiled: {cause}. Its messages wait in Kafka; \
-         mend it in the registry and reload, or pass them with `weirhouse view rewind`"
+         mend it or its references in the registry, and reload"
     )]
     Unusable { id: SchemaId, cause: CompileError },
 }
