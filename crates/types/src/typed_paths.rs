@@ -163,6 +163,18 @@ fn write_scalar(
         let why = "a typed path takes the years 1900 to 2299; give the value a column of its own";
         return Err(Refusal::of_value(ty, &value.shown(), why));
     }
+    // ClickHouse 25.8 takes the fraction of such a time away from its second.
+    if matches!(
+        stored,
+        Value::Instant {
+            seconds: ..0,
+            nanos: 1..,
+            ..
+        }
+    ) {
+        let why = "a typed path takes no fraction of a second before 1970; give the value a column of its own";
+        return Err(Refusal::of_value(ty, &value.shown(), why));
+    }
     let start = out.len();
     match stored {
         // Without quotes, the server would read it as a double.
