@@ -3,6 +3,7 @@
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_data::ArrayData;
 
+use crate::shortcut::{Shortcut, append_first};
 use crate::{
     Allowance, Column, Field, Refusal, Rules, Type, Value, json_object, scalar, time_zone,
     typed_paths, variant,
@@ -10,6 +11,7 @@ use crate::{
 
 /// The most bytes or items in one column of one batch, which Arrow's 32-bit offsets set.
 const MAX_OFFSET: usize = i32::MAX as usize;
+const ZEROS: [u8; 16] = [0; 16];
 
 /// What a [`Builder`] takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +36,7 @@ pub struct Builder {
     shape: Shape,
     nullable: bool,
     rules: Rules,
+    shortcut: Shortcut,
     /// Bytes per value, or zero where `offsets` or `children` hold the values.
     width: usize,
     len: usize,
@@ -78,10 +81,7 @@ impl Builder {
         };
         let mut children = Vec::new();
         for (index, child) in ty.children().into_iter().enumerate() {
-            children.push(match rules.children.get(index) {
-                Some(own_rules) => Self::new(child, own_rules),
-                None => Self::new(child, &rules.inherited()),
-            });
+            children.push(Self::new(child, &rules.of_child(index)));
         }
         let zone = ty
             .zone()
@@ -99,6 +99,7 @@ impl Builder {
         Self {
             ty: ty.clone(),
             default: default_bytes(&bare, &rules),
+            shortcut: Shortcut::new(&bare, &rules),
             bare,
             shape,
             nullable: ty.is_nullable(),
@@ -221,25 +222,36 @@ impl Builder {
             self.values.extend_from_slice(text);
             return self.close(self.values.len());
         }
-        if self.rules.base64.is_none()
-            && scalar::write_usual(&self.bare, value, &self.rules, &mut self.values)
-        {
+        if self.shortcut.write(value, &mut self.values) {
             self.len += 1;
             return Ok(());
+        }
+        if matches!(value, Value::Null) {
+            return self.push_null();
         }
         self.push_any(value)
     }
 
+    /// As [`Builder::push`], for a text that is the first `len` of the bytes. The rest make a short one quicker to copy.
+    #[inline(always)]
+    pub fn push_text_at_start(&mut self, len: usize, bytes: &[u8]) -> Result<(), Refusal> {
+        if self.shape != Shape::String {
+            return self.push(Value::Text(&bytes[..len]));
+        }
+        append_first(len, bytes, &mut self.values);
+        self.close(self.values.len())
+    }
+
+    /// Whether it is of an integer type, whose usual values [`Builder::push`] takes most quickly as [`Value::Int`].
+    #[inline]
+    pub fn takes_integers(&self) -> bool {
+        matches!(self.shortcut, Shortcut::Integer(_))
+    }
+
     #[inline(never)]
     fn push_any(&mut self, value: Value<'_>) -> Result<(), Refusal> {
-        match value {
-            Value::Null => return self.push_null(),
-            Value::Text([])
-                if self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() =>
-            {
-                return self.push_null();
-            }
-            _ => {}
+        if matches!(value, Value::Text([])) && self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() {
+            return self.push_null();
         }
         match &self.bare {
             Type::Variant(members) => return self.push_variant(&members.clone(), value),
@@ -315,7 +327,7 @@ impl Builder {
     }
 
     /// Adds to a [`Shape::String`] the value that `write` appends.
-    #[inline]
+    #[inline(always)]
     pub fn push_with(
         &mut self,
         write: impl FnOnce(&mut Vec<u8>) -> Result<(), Refusal>,
@@ -324,7 +336,7 @@ impl Builder {
         self.close(self.values.len())
     }
 
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, end: usize) -> Result<(), Refusal> {
         if end > MAX_OFFSET {
             return Err(self.refuse(
@@ -468,6 +480,7 @@ impl Builder {
                 self.offsets.push(self.values.len() as i32);
             }
             _ if self.width == 0 => self.offsets.push(self.offsets[self.len]),
+            _ if self.width <= ZEROS.len() => append_first(self.width, &ZEROS, &mut self.values),
             _ => self.values.resize(self.values.len() + self.width, 0),
         }
         self.count_blank_row();

@@ -1,7 +1,7 @@
 //! Checked conversion of a column to another type, by the same rules as parsing.
 
 use crate::time::{DAY, DAYS};
-use crate::{Builder, Cells, Column, Field, Refusal, Reject, Rules, Shape, Type, Value};
+use crate::{Builder, Cells, Column, Field, Refusal, Reject, Rules, Shape, Type, Value, convert_whole};
 
 /// Which pairs of types [`convertible`] allows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,7 +70,7 @@ pub fn convertible(from: &Type, to: &Type, strictness: Strictness) -> Result<(),
 }
 
 /// For each member of `to`, its place in `from`: by name where both have names, else by position.
-fn member_places(from: &[Field], to: &[Field]) -> Vec<Option<usize>> {
+pub(crate) fn member_places(from: &[Field], to: &[Field]) -> Vec<Option<usize>> {
     let named = from.iter().chain(to).all(|field| !field.name.is_empty());
     let place = |(at, member): (usize, &Field)| match named {
         true => from.iter().position(|field| field.name == member.name),
@@ -94,6 +94,12 @@ impl Conversion {
             return Column {
                 ty: self.to.ty.clone(),
                 data: column.data.clone(),
+            };
+        }
+        if let Some(data) = convert_whole::convert(cells, &self.to.ty, &self.rules) {
+            return Column {
+                ty: self.to.ty.clone(),
+                data,
             };
         }
         let mut builder = Builder::new(&self.to.ty, &self.rules);
@@ -139,7 +145,7 @@ fn least_bytes(cells: Cells<'_>, to: &Type) -> usize {
 
 fn all_within<const N: usize>(
     cells: Cells<'_>,
-    read: fn([u8; N]) -> i128,
+    read: impl Fn([u8; N]) -> i128,
     min: i128,
     max: i128,
 ) -> bool {
@@ -152,7 +158,7 @@ fn all_within<const N: usize>(
 }
 
 /// Whether the buffers can stand for `to` as they are. Ranges are checked because a plugin may have made them.
-fn is_already(cells: Cells<'_>, to: &Type) -> bool {
+pub(crate) fn is_already(cells: Cells<'_>, to: &Type) -> bool {
     if cells.has_nulls() && !to.is_nullable() {
         return false;
     }
@@ -193,7 +199,7 @@ fn is_already(cells: Cells<'_>, to: &Type) -> bool {
     }
 }
 
-fn copy(cells: Cells<'_>, row: usize, builder: &mut Builder) -> Result<(), Refusal> {
+pub(crate) fn copy(cells: Cells<'_>, row: usize, builder: &mut Builder) -> Result<(), Refusal> {
     if cells.is_null(row) {
         return match builder.ty().is_nullable() {
             true => builder.push(Value::Null),

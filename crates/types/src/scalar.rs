@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use crate::number::{Scaled, Written, small_integer};
-use crate::time::{self, DAYS, OUT_OF_RANGE};
+use crate::time::{DAYS, OUT_OF_RANGE};
 use crate::{Dynamic, Rules, Type, Value, Wide, clock, identifiers, json_object, moment};
 
 /// The cause and the cure.
@@ -18,28 +18,6 @@ const NOT_A_NUMBER: Why =
 const TOO_LARGE: Why = "it is out of range; use a wider type";
 pub(crate) const WRONG_KIND: Why =
     "it is another kind of value; change the column's type, or read it as a String";
-
-/// A shortcut through [`write`] for the commonest values of fixed width. It may decline, and then appends nothing.
-#[inline(always)]
-pub(crate) fn write_usual(ty: &Type, value: Value<'_>, rules: &Rules, out: &mut Vec<u8>) -> bool {
-    match (ty, value) {
-        (&Type::Int(bits @ ..=64), _) => {
-            small(value).is_some_and(|number| narrow(number, bits, true, out))
-        }
-        (&Type::UInt(bits @ ..=64), _) => {
-            small(value).is_some_and(|number| narrow(number, bits, false, out))
-        }
-        (Type::Uuid, Value::Text(text)) => identifiers::uuid(text)
-            .map(|bytes| out.extend_from_slice(&bytes))
-            .is_some(),
-        (&Type::DateTime64(digits, _), Value::Text(text)) if rules.zone.is_none() => {
-            time::usual_ticks(text, digits)
-                .map(|ticks| out.extend_from_slice(&ticks.to_le_bytes()))
-                .is_some()
-        }
-        _ => false,
-    }
-}
 
 /// Appends the value's Arrow bytes, or nothing on an error. A Bool takes a byte.
 #[inline]

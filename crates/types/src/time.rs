@@ -3,6 +3,7 @@
 use jiff::civil;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
+use crate::identifiers::in_each_byte;
 use crate::DateOrder;
 use crate::number::{is_numeral, split_digits};
 
@@ -270,6 +271,7 @@ pub(crate) fn parse(text: &[u8], order: Option<DateOrder>) -> Result<Reading, &'
 
 /// A shortcut for `2024-03-10T12:00:00.123Z` in UTC, with exactly `digits` places, up to six. It may decline.
 pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
+    const TICKS_IN_SECOND: [i64; 7] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000];
     let (head, tail) = text
         .strip_suffix(b"Z")
         .unwrap_or(text)
@@ -281,19 +283,30 @@ pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
         }
         _ => return None,
     };
-    let mut valid =
-        [head[4], head[7], head[13], head[16]] == *b"--::" && matches!(head[10], b'T' | b' ');
-    let mut pair = |at: usize| {
-        let (tens, ones) = (head[at].wrapping_sub(b'0'), head[at + 1].wrapping_sub(b'0'));
-        valid &= (tens < 10) & (ones < 10);
-        i64::from(tens) * 10 + i64::from(ones)
-    };
-    let (year, month, day) = (pair(0) * 100 + pair(2), pair(5), pair(8));
-    let (hour, minute, second) = (pair(11), pair(14), pair(17));
-    let days = days(year, month, day)
-        .ok()
-        .filter(|_| valid && hour < 24 && minute < 60 && second < 60)?;
-    Some((days * DAY + hour * 3600 + minute * 60 + second) * 10i64.pow(digits.into()) + fraction)
+    let date = digit_pairs(head.first_chunk()?, b"0000-00-")?;
+    let clock = digit_pairs(head.last_chunk()?, b"00:00:00")?;
+    let year = i64::from(date[0]) * 100 + i64::from(date[2]);
+    let days = days(year, date[5].into(), number(&head[8..10])?).ok()?;
+    let [hour, minute, second] = [clock[0], clock[3], clock[6]].map(i64::from);
+    if !matches!(head[10], b'T' | b' ') || hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    let seconds = days * DAY + hour * 3600 + minute * 60 + second;
+    Some(seconds * TICKS_IN_SECOND[usize::from(digits)] + fraction)
+}
+
+/// Checks eight bytes at once against a pattern in which `0` is any digit.
+///
+/// Each byte of the result is the number that the digit in its place makes with the next one.
+#[inline(always)]
+fn digit_pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
+    // A digit becomes its value, and a separator zero. Adding the headroom sets the top bit of anything more.
+    let values = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
+    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    if (values | values.wrapping_add(headroom)) & in_each_byte(0x80) != 0 {
+        return None;
+    }
+    Some((values * 10 + (values >> 8)).to_le_bytes())
 }
 
 const MONTHS: &str =

@@ -156,6 +156,14 @@ impl Rules {
             ..self.clone()
         }
     }
+
+    /// The rules of one of [`Type::children`](crate::Type::children).
+    pub(crate) fn of_child(&self, index: usize) -> Self {
+        match self.children.get(index) {
+            Some(own_rules) => own_rules.clone(),
+            None => self.inherited(),
+        }
+    }
 }
 
 /// Looks a zone up in the built-in database, so that the machine's own files change no result.
