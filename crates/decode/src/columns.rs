@@ -199,7 +199,7 @@ impl Part {
     /// `read` says which of its columns some view reads.
     pub fn read_only(&mut self, read: &[bool]) -> Result<(), SpecError> {
         self.plan = Plan::new(&self.columns, read, self.plan.is_lenient)?;
-        Ok(())
+        self.reader.prepare(&self.plan)
     }
 }
 

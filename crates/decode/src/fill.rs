@@ -45,20 +45,42 @@ pub(crate) fn fill_absent<'a>(
 
 impl<'a> Row<'a> {
     /// Gives the source's next value to the builders that `route` leads to. They all hold `index` rows.
-    #[inline]
-    pub fn fill(
-        source: &mut impl Source,
-        route: &Route,
-        builders: &'a mut [Builder],
-        index: usize,
-    ) -> Outcome {
+    ///
+    /// Most objects have the columns' keys and no others, in the columns' order. So it expects just that, and begins
+    /// to keep track of fallbacks and doubts only at the first member that is different.
+    #[inline(always)]
+    pub fn fill<S: Source>(source: &mut S, route: &Route, builders: &'a mut [Builder], index: usize) -> Outcome {
+        if !route.wants_only_members() || source.peek()? != Kind::Object || source.branch_name().is_some() {
+            return Self::with(builders, index, |row| row.place(source, route));
+        }
+        let mut frame = source.enter()?;
+        let mut expected = 0;
+        while source.next_member(&mut frame)? {
+            if let Some(key) = route.keys.get(expected)
+                && let Some(target) = key.route.only_target()
+                && !target.is_fallback
+                && builders[target.column].len() == index
+                && source.eat_key(&key.name, &key.quoted)
+            {
+                push(source, target, &mut builders[target.column])?;
+                expected += 1;
+            } else {
+                return Self::with(builders, index, |row| row.members_from(source, route, frame, expected));
+            }
+        }
+        Ok(())
+    }
+
+    /// Has `fill` find the row's values, and then judges the doubts.
+    #[inline(never)]
+    fn with(builders: &'a mut [Builder], index: usize, fill: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
         let mut row = Self {
             builders,
             index,
             fallbacks: Vec::new(),
             doubts: None,
         };
-        row.place(source, route)?;
+        fill(&mut row)?;
         if row.doubts.is_none() {
             return Ok(());
         }
@@ -77,9 +99,9 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     fn place(&mut self, source: &mut impl Source, route: &Route) -> Outcome {
-        match &route.targets[..] {
-            [only] if route.columns.len() == 1 => self.target(source, only),
-            _ => self.branch(source, route),
+        match route.only_target() {
+            Some(target) => self.target(source, target),
+            None => self.branch(source, route),
         }
     }
 
@@ -191,9 +213,16 @@ impl<'a> Row<'a> {
             source.go_to(start);
         }
         let mut frame = source.enter()?;
+        if !source.next_member(&mut frame)? {
+            return Ok(());
+        }
+        self.members_from(source, route, frame, 0)
+    }
+
+    /// Takes the rest of an object, one of whose keys is next. It is likely the route's key `expected`.
+    fn members_from<S: Source>(&mut self, source: &mut S, route: &Route, mut frame: S::Frame, mut expected: usize) -> Outcome {
         let mut other_case = Vec::new();
-        let mut expected = 0;
-        while source.next_member(&mut frame)? {
+        loop {
             let found = match route.keys.get(expected) {
                 Some(key) if source.eat_key(&key.name, &key.quoted) => Match::Exact(expected),
                 _ => route.find(source.key()?),
@@ -208,6 +237,9 @@ impl<'a> Row<'a> {
                     source.skip()?;
                 }
                 Match::None => source.skip()?,
+            }
+            if !source.next_member(&mut frame)? {
+                break;
             }
         }
         if other_case.is_empty() {

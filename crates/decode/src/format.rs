@@ -5,12 +5,14 @@ use weirhouse_types::{Builder, Field, Refusal};
 use crate::avro::Avro;
 use crate::budget::DecodeBudget;
 use crate::csv::Csv;
+use crate::direct::{declined, is_plain_decoding};
 use crate::fill::{Row, fill_absent, find_strange_key, twice};
 use crate::plan::Plan;
 use crate::protobuf::Protobuf;
 use crate::registry::{Envelope, Stop};
 use crate::source::{Kind, Mark, Outcome, Source};
 use crate::spec::MAX_DEPTH;
+use crate::tape::Tape;
 use crate::{Format, Framing, Layout, SchemaLookup, SpecError, json, nested, raw};
 
 pub(crate) enum Reader {
@@ -86,7 +88,7 @@ impl Reader {
         }
     }
 
-    /// Compares the stream's own schema with its columns.
+    /// Compares the stream's own schema with its columns, and forgets what was made for an earlier plan.
     pub fn prepare(&mut self, plan: &Plan) -> Result<(), SpecError> {
         match self {
             Self::Avro(avro) => avro.prepare(plan),
@@ -151,6 +153,43 @@ impl Rows<'_> {
         fill_absent(self.builders, self.len, |column| &fields[column].name)?;
         self.len += 1;
         Ok(())
+    }
+
+    /// Has a direct plan add a row. It returns false if the plan declines, and all is then as it was before.
+    #[inline(always)]
+    pub fn add_directly<'a>(
+        &mut self,
+        tape: &mut Tape<'a>,
+        fill: impl FnOnce(&mut Tape<'a>, &mut [Builder], usize) -> Outcome,
+    ) -> Outcome<bool> {
+        if is_plain_decoding() {
+            return Ok(false);
+        }
+        let room = self.room;
+        let allowance = self.budget.allowance();
+        let bytes_left = allowance.left();
+        let tokens_left = tape.tokens_left();
+        let added = self.add(|builders, row| {
+            fill(tape, builders, row)?;
+            // Whether a message that fills no column is a reject depends on its names.
+            if builders.iter().all(|builder| builder.len() == row) {
+                return Err(declined());
+            }
+            #[cfg(test)]
+            crate::direct::DIRECT_ROWS.with(|rows| rows.update(|rows| rows + 1));
+            Ok(())
+        });
+        // Another way needs no less memory, and must not give another result when there is little.
+        if added.is_ok() || allowance.is_exceeded() {
+            return added.map(|()| true);
+        }
+        for builder in self.builders.iter_mut() {
+            builder.truncate(self.len);
+        }
+        self.room = room;
+        allowance.restore(bytes_left);
+        tape.restore(tokens_left);
+        Ok(false)
     }
 
     /// Adds a tombstone's row, of which nothing is required.
@@ -225,17 +264,24 @@ pub(crate) fn strip_bom(bytes: &[u8]) -> Outcome<&[u8]> {
 }
 
 /// Takes a base-128 integer, as Avro and Protobuf write them.
-#[inline]
+#[inline(always)]
 pub(crate) fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let mut value = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = *bytes.split_off_first()?;
-        value |= u64::from(byte & 0x7f) << shift;
-        if byte < 0x80 {
-            return (shift < 63 || byte < 2).then_some(value);
+    let mut rest = *bytes;
+    let first = *rest.split_off_first()?;
+    let mut value = u64::from(first & 0x7f);
+    let mut last = first;
+    let mut shift = 7;
+    while last >= 0x80 {
+        last = *rest.split_off_first()?;
+        // The tenth byte has room for one bit.
+        if shift == 63 && last > 1 {
+            return None;
         }
+        value |= u64::from(last & 0x7f) << shift;
+        shift += 7;
     }
-    None
+    *bytes = rest;
+    Some(value)
 }
 
 #[inline]

@@ -1,7 +1,8 @@
 //! Kafka messages to Arrow, a module per format. No I/O.
 //!
 //! A [`Decoder`] is made from a [`Spec`]. Each format offers its values through `Source`, and `fill`
-//! leads them along the columns' routes into builders, which apply the value rules.
+//! leads them along the columns' routes into builders, which apply the value rules. Avro and Protobuf
+//! also have a quicker way for usual messages, which `direct` explains.
 
 mod avro;
 mod bare;
@@ -9,6 +10,7 @@ mod budget;
 mod columns;
 mod csv;
 mod decoder;
+mod direct;
 mod fill;
 mod foreign;
 mod format;
@@ -30,7 +32,7 @@ mod virtuals;
 
 pub use budget::MemoryLimit;
 pub use decoder::{Decoded, Decoder, Failure, Origin};
-pub use json::portable_scanning;
+pub use direct::plain_decoding;
 pub use protobuf::proto_imports;
 pub use registry::{
     CompileError, LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,

@@ -12,7 +12,7 @@ pub(crate) fn fill(source: &mut impl Source, shape: &Shape, builder: &mut Builde
         (Shape::Array(item), Kind::Array) => array(source, item, builder)?,
         (Shape::Map(map), Kind::Object) => map_of_members(source, map, builder)?,
         (Shape::Map(map), Kind::Array) => map_of_pairs(source, map, builder)?,
-        (Shape::Tuple(tuple), Kind::Object) => tuple_by_name(source, tuple, builder)?,
+        (Shape::Tuple(tuple), Kind::Object) => return tuple_by_name(source, tuple, builder),
         (Shape::Tuple(tuple), Kind::Array) => tuple_by_position(source, tuple, builder)?,
         (Shape::Variant(members), Kind::Array | Kind::Object) => {
             return variant(source, members, builder);
@@ -33,11 +33,15 @@ fn array(source: &mut impl Source, item: &Shape, builder: &mut Builder) -> Outco
     let mut frame = source.enter()?;
     while source.next_item(&mut frame)? {
         builder.allow_item()?;
-        fill(source, item, builder.child(0))?;
+        match item {
+            Shape::Leaf => source.push(builder.child(0))?,
+            _ => fill(source, item, builder.child(0))?,
+        }
     }
     Ok(())
 }
 
+#[inline(never)]
 fn map_of_members(source: &mut impl Source, map: &MapShape, builder: &mut Builder) -> Outcome {
     let mut frame = source.enter()?;
     while source.next_member(&mut frame)? {
@@ -55,6 +59,7 @@ fn map_of_members(source: &mut impl Source, map: &MapShape, builder: &mut Builde
 
 /// Kafka Connect sends a map whose keys are not strings as `[[key, value]]` in JSON, and as records of `key` and
 /// `value` in Avro. A map of strings is never sent in the first way, so there such an array is something else.
+#[inline(never)]
 fn map_of_pairs(source: &mut impl Source, map: &MapShape, builder: &mut Builder) -> Outcome {
     let mut frame = source.enter()?;
     while source.next_item(&mut frame)? {
@@ -73,6 +78,7 @@ fn map_of_pairs(source: &mut impl Source, map: &MapShape, builder: &mut Builder)
     Ok(())
 }
 
+/// Unlike the others here, it also ends the row.
 fn tuple_by_name(source: &mut impl Source, tuple: &TupleShape, builder: &mut Builder) -> Outcome {
     let Some(route) = &tuple.by_name else {
         return Err(builder.refuse(
@@ -83,6 +89,9 @@ fn tuple_by_name(source: &mut impl Source, tuple: &TupleShape, builder: &mut Bui
     let row = builder.len();
     let start = source.mark();
     Row::fill(source, route, builder.children(), row)?;
+    if builder.end_row_if_whole() {
+        return Ok(());
+    }
     for needed in 0..tuple.needed_members {
         if builder.child(needed).len() == row {
             let why = format!("it has no key {:?}", route.keys[needed].name);
@@ -96,9 +105,11 @@ fn tuple_by_name(source: &mut impl Source, tuple: &TupleShape, builder: &mut Bui
             return Err(builder.refuse(&format!("an object with the key {key}"), why));
         }
     }
-    fill_absent(builder.children(), row, |index| &route.keys[index].name)
+    fill_absent(builder.children(), row, |index| &route.keys[index].name)?;
+    builder.end_row()
 }
 
+#[inline(never)]
 fn tuple_by_position(
     source: &mut impl Source,
     tuple: &TupleShape,
@@ -129,6 +140,7 @@ fn tuple_by_position(
 ///
 /// Many types take a value of another kind, so members are tried in the order of how well their innermost type suits the
 /// first value inside. A Tuple drops keys that it lacks, so it gets an object only if it has them all, and then first.
+#[inline(never)]
 fn variant(source: &mut impl Source, members: &[Shape], builder: &mut Builder) -> Outcome {
     let start = source.mark();
     let is_object = source.peek()? == Kind::Object;

@@ -183,6 +183,11 @@ impl<T> Compiled<T> {
         }
     }
 
+    /// Each schema is compiled again when it is next needed.
+    pub fn clear(&mut self) {
+        self.by_topic = RwLock::default();
+    }
+
     pub fn get(
         &self,
         id: SchemaId,

@@ -263,6 +263,18 @@ impl Route {
             .any(|expectation| !expectation.takes_array);
     }
 
+    /// The target here, if no other column wants this value or anything inside it.
+    #[inline(always)]
+    pub fn only_target(&self) -> Option<&Target> {
+        self.targets.first().filter(|_| self.columns.len() == 1)
+    }
+
+    /// Whether the columns want members of an object here, and none wants the object itself or minds that it is one.
+    #[inline(always)]
+    pub fn wants_only_members(&self) -> bool {
+        self.targets.is_empty() && !self.keys.is_empty() && !self.objects_block
+    }
+
     /// Whether some column's path cannot go on into a value of this kind, and the column minds.
     #[inline]
     pub fn is_blocked_by(&self, kind: Kind) -> bool {

@@ -6,6 +6,8 @@ use crate::source::{Kind, Mark, Outcome, Source};
 
 /// The most values in one message. It bounds the memory that a small message can ask for.
 const MAX_TOKENS: usize = 1 << 23;
+/// Room for this many saves a usual message from growing the tape step by step.
+const USUAL_TOKENS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Token<'a> {
@@ -50,7 +52,7 @@ impl<'a> Tape<'a> {
     /// A tape for a message of this size. Values that take no bytes cannot make it grow without bound.
     pub fn for_message(bytes: usize, allowance: &Allowance) -> Self {
         Self {
-            tokens: Vec::with_capacity(32),
+            tokens: Vec::new(),
             limit: (65_536 + bytes.saturating_mul(256)).min(MAX_TOKENS),
             capacity: allowance.left() / size_of::<Token<'_>>(),
             allowance: allowance.clone(),
@@ -63,7 +65,7 @@ impl<'a> Tape<'a> {
     pub fn for_next_part<'b>(mut self) -> Tape<'b> {
         self.clear();
         Tape {
-            tokens: Vec::with_capacity(32),
+            tokens: Vec::new(),
             limit: self.limit,
             capacity: self.capacity,
             allowance: self.allowance,
@@ -80,10 +82,23 @@ impl<'a> Tape<'a> {
             .min(MAX_TOKENS);
     }
 
-    /// Starts the next row of the same message.
+    /// How many more tokens the message may have.
+    #[inline]
+    pub fn tokens_left(&self) -> usize {
+        self.limit.saturating_sub(self.tokens.len())
+    }
+
+    /// Drops its tokens, and forgets that those since [`Tape::tokens_left`] were ever added.
+    pub fn restore(&mut self, tokens_left: usize) {
+        self.clear();
+        self.limit = tokens_left;
+    }
+
+    /// Starts the next value of the same message. Call it before the first, too.
     pub fn clear(&mut self) {
-        self.limit = self.limit.saturating_sub(self.tokens.len());
+        self.limit = self.tokens_left();
         self.tokens.clear();
+        self.tokens.reserve(USUAL_TOKENS);
         self.at = 0;
     }
 

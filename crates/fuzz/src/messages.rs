@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use weirhouse_decode::{
     ColumnOptions, CsvOptions, Decoder, Encoding, Format, Framing, Layout, MemoryLimit, Origin,
-    Path, RegisteredSchema, SchemaFile, Spec, portable_scanning, split_text,
+    Path, RegisteredSchema, SchemaFile, Spec, plain_decoding, split_text,
 };
 use weirhouse_model::{Message, Messages};
 
@@ -84,6 +84,11 @@ fn rows(decoder: &Decoder, bytes: &[u8]) -> Vec<Vec<u8>> {
     first
 }
 
+/// The decoder's quick ways must give what its plain way gives.
+fn rows_both_ways(decoder: &Decoder, bytes: &[u8]) {
+    assert_eq!(rows(decoder, bytes), plain_decoding(|| rows(decoder, bytes)));
+}
+
 pub fn json(bytes: &[u8]) {
     static DECODER: LazyLock<Decoder> = LazyLock::new(|| {
         let columns = "n Int32, s String, t Tuple(a Array(Nullable(UInt8)), m Map(String, Decimal(9, 2))), e Nested(k String, v Bool), \
@@ -104,10 +109,7 @@ pub fn json(bytes: &[u8]) {
         };
         Decoder::new(&spec, None).expect("a decoder")
     });
-    assert_eq!(
-        rows(&DECODER, bytes),
-        portable_scanning(|| rows(&DECODER, bytes))
-    );
+    rows_both_ways(&DECODER, bytes);
     split_text(bytes, &Layout::default());
 }
 
@@ -194,7 +196,7 @@ pub fn schemas(bytes: &[u8]) {
         ..Spec::default()
     };
     let decoder = Decoder::new(&spec, Some(Arc::new(move |_| Ok(writer.clone()))));
-    rows(&decoder.expect("a decoder"), &message);
+    rows_both_ways(&decoder.expect("a decoder"), &message);
 }
 
 pub fn avro(bytes: &[u8]) {
@@ -205,7 +207,7 @@ pub fn avro(bytes: &[u8]) {
         {"name":"e","type":{"type":"enum","name":"E","symbols":["a","b"]},"default":"a"}]}"#;
     static DECODER: LazyLock<Decoder> =
         LazyLock::new(|| decoder(layout(Format::Avro, None, Some(SCHEMA))));
-    rows(&DECODER, bytes);
+    rows_both_ways(&DECODER, bytes);
 }
 
 pub fn protobuf(bytes: &[u8]) {
@@ -223,6 +225,6 @@ pub fn protobuf(bytes: &[u8]) {
         [bare, delimited].map(decoder)
     });
     for decoder in DECODERS.iter() {
-        rows(decoder, bytes);
+        rows_both_ways(decoder, bytes);
     }
 }

@@ -43,6 +43,11 @@ impl Allowance {
         Ok(())
     }
 
+    /// Gives back all that was taken since this much was [`Allowance::left`].
+    pub fn restore(&self, left: usize) {
+        self.0.left.set(left);
+    }
+
     /// For a caller that has found by its own count that the input does not fit.
     #[cold]
     pub fn exceed(&self) -> Refusal {

@@ -350,21 +350,26 @@ impl Builder {
     }
 
     /// Ends a row of an array, a map or a tuple, whose children have been given their values.
-    #[inline]
+    #[inline(always)]
     pub fn end_row(&mut self) -> Result<(), Refusal> {
-        let is_whole = match self.shape {
-            Shape::Array | Shape::Map => return self.close(self.children[0].len),
-            Shape::Tuple | Shape::Variant => self
-                .children
-                .iter()
-                .all(|member| member.len == self.len + 1),
-            Shape::String | Shape::Textual | Shape::Scalar => false,
-        };
-        if !is_whole {
-            return Err(self.refuse("this row", "its members were not given one value each"));
+        if matches!(self.shape, Shape::Array | Shape::Map) {
+            return self.close(self.children[0].len);
         }
-        self.len += 1;
-        Ok(())
+        if self.end_row_if_whole() {
+            return Ok(());
+        }
+        Err(self.refuse("this row", "its members were not given one value each"))
+    }
+
+    /// Ends a row of a tuple or a variant if each member has been given one value, and returns whether it did.
+    #[inline]
+    pub fn end_row_if_whole(&mut self) -> bool {
+        let has_members = matches!(self.shape, Shape::Tuple | Shape::Variant);
+        let is_whole = has_members && self.children.iter().all(|member| member.len == self.len + 1);
+        if is_whole {
+            self.len += 1;
+        }
+        is_whole
     }
 
     /// Whether members of a Nested column have been given arrays of their own for a row not yet ended.

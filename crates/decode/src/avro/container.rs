@@ -8,8 +8,7 @@ use ruzstd::decoding::StreamingDecoder;
 use weirhouse_types::{Allowance, Refusal, excerpt};
 
 use super::read::{blocks, invalid, long, sized, take};
-use super::read_rows;
-use super::schema::Schema;
+use super::{Resolved, read_rows};
 use crate::format::Rows;
 use crate::source::Outcome;
 use crate::tape::Tape;
@@ -54,7 +53,7 @@ impl<'a> Container<'a> {
         }))
     }
 
-    pub fn decode(&self, schema: &Schema, rows: &mut Rows<'_>) -> Outcome {
+    pub fn decode(&self, resolved: &Resolved, rows: &mut Rows<'_>) -> Outcome {
         let mut bytes = self.blocks;
         let allowance = rows.budget.allowance();
         let mut room = MAX_INFLATED;
@@ -67,7 +66,7 @@ impl<'a> Container<'a> {
             room = room.saturating_sub(block.len());
             let mut tape = last_tape.for_next_part();
             tape.extend(block.len());
-            read_rows(schema, &block, count, &mut tape, rows)?;
+            read_rows(resolved, &block, count, &mut tape, rows)?;
             last_tape = tape.for_next_part();
             if take(&mut bytes, 16)? != self.marker {
                 return Err(invalid("a block does not end with the file's marker"));

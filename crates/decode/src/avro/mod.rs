@@ -2,6 +2,7 @@
 
 mod container;
 mod default;
+mod direct;
 mod read;
 mod resolve;
 mod schema;
@@ -11,6 +12,7 @@ mod types;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use container::Container;
+use direct::DirectPlan;
 use read::{binary, invalid, sized};
 use resolve::{ReaderSchema, resolve};
 use schema::{Node, Schema};
@@ -30,14 +32,30 @@ pub(crate) struct Avro {
     written: Option<Schema>,
     /// The same, for reading the messages that bring no schema.
     own: Option<OwnSchema>,
-    registry: Option<Compiled<Schema>>,
+    registry: Option<Compiled<Resolved>>,
     /// The schema of the last container, with its text.
-    last_container: Mutex<Option<(Vec<u8>, Arc<Schema>)>>,
+    last_container: Mutex<Option<(Vec<u8>, Arc<Resolved>)>>,
 }
 
 struct OwnSchema {
-    resolved: Schema,
+    resolved: Resolved,
     single_object_header: Vec<u8>,
+}
+
+/// A writer's schema, made ready for the stream's columns.
+struct Resolved {
+    schema: Schema,
+    direct: Option<DirectPlan>,
+}
+
+impl Resolved {
+    fn new(writer: &[SchemaFile], reader: &ReaderSchema, plan: &Plan) -> Result<Self, CompileError> {
+        let schema = resolve(writer, reader, plan)?;
+        Ok(Self {
+            direct: DirectPlan::new(&schema, &plan.route),
+            schema,
+        })
+    }
 }
 
 fn in_schema(error: CompileError) -> SpecError {
@@ -118,6 +136,10 @@ impl Avro {
     }
 
     pub fn prepare(&mut self, plan: &Plan) -> Result<(), SpecError> {
+        self.last_container = Mutex::default();
+        if let Some(registry) = &mut self.registry {
+            registry.clear();
+        }
         let (Some(written), Some(main)) = (&self.written, self.reader.files.first()) else {
             return Ok(());
         };
@@ -125,7 +147,7 @@ impl Avro {
             ensure_columns_are_named(written, written.root, plan)?;
         }
         self.own = Some(OwnSchema {
-            resolved: resolve(&self.reader.files, &self.reader, plan).map_err(in_schema)?,
+            resolved: Resolved::new(&self.reader.files, &self.reader, plan).map_err(in_schema)?,
             single_object_header: single_object::header(
                 &schema::parse_json(main).map_err(in_schema)?,
             ),
@@ -149,7 +171,7 @@ impl Avro {
         if let Some(registry) = &self.registry {
             let framed = rows.envelope.unframe(bytes)?;
             let schema = registry.get(framed.id, &rows.envelope, |files| {
-                resolve(files, &self.reader, rows.plan)
+                Resolved::new(files, &self.reader, rows.plan)
             })?;
             return Ok(self.registered_datum(&schema, framed.body, rows)?);
         }
@@ -162,21 +184,22 @@ impl Avro {
     }
 
     /// Where the whole schema is `bytes`, Confluent's serializers write no length before them.
-    fn registered_datum(&self, schema: &Schema, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
-        let Node::Bytes(logical) = schema.nodes[schema.root] else {
-            return datum(schema, bytes, rows);
+    fn registered_datum(&self, resolved: &Resolved, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+        let Node::Bytes(logical) = resolved.schema.nodes[resolved.schema.root] else {
+            return datum(resolved, bytes, rows);
         };
         let mut after_value = bytes;
         let has_length = sized(&mut after_value).is_ok() && after_value.is_empty();
         if self.reader.is_lenient && has_length {
-            return datum(schema, bytes, rows);
+            return datum(resolved, bytes, rows);
         }
         let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
+        tape.clear();
         binary(bytes, logical, &mut tape)?;
         rows.fill(&mut tape)
     }
 
-    fn container_schema(&self, text: &[u8], plan: &Plan) -> Outcome<Arc<Schema>> {
+    fn container_schema(&self, text: &[u8], plan: &Plan) -> Outcome<Arc<Resolved>> {
         let mut last = self
             .last_container
             .lock()
@@ -189,30 +212,42 @@ impl Avro {
             text: String::from_utf8_lossy(text).into(),
         };
         let schema =
-            resolve(&[file], &self.reader, plan).map_err(|cause| invalid(&cause.to_string()))?;
+            Resolved::new(&[file], &self.reader, plan).map_err(|cause| invalid(&cause.to_string()))?;
         let schema = Arc::new(schema);
         *last = Some((text.to_vec(), schema.clone()));
         Ok(schema)
     }
 }
 
-fn datum(schema: &Schema, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+fn datum(resolved: &Resolved, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
-    read_rows(schema, bytes, 1, &mut tape, rows)
+    read_rows(resolved, bytes, 1, &mut tape, rows)
+}
+
+#[inline]
+fn ensure_end(rest: &[u8]) -> Outcome {
+    match rest.len() {
+        0 => Ok(()),
+        left => Err(invalid(&format!("{left} bytes are left over"))),
+    }
 }
 
 fn read_rows<'a>(
-    schema: &'a Schema,
+    resolved: &'a Resolved,
     mut bytes: &'a [u8],
     count: u64,
     tape: &mut Tape<'a>,
     rows: &mut Rows<'_>,
 ) -> Outcome {
-    let ensure_end = |rest: &[u8]| match rest.len() {
-        0 => Ok(()),
-        left => Err(invalid(&format!("{left} bytes are left over"))),
-    };
+    let schema = &resolved.schema;
     for rows_left in (0..count).rev() {
+        if let Some(direct) = &resolved.direct {
+            let mut rest = bytes;
+            if rows.add_directly(tape, |tape, builders, _| direct.read(schema, &mut rest, tape, builders))? {
+                bytes = rest;
+                continue;
+            }
+        }
         tape.clear();
         schema.read(schema.root, &mut bytes, tape, 0)?;
         // Bytes of another schema also give bad values, and this is the better reason.

@@ -4,9 +4,9 @@
 mod scan;
 mod string;
 
-pub use scan::portable_scanning;
 use weirhouse_types::{Builder, Refusal, Shape, Type, Value, excerpt};
 
+use crate::direct::is_plain_decoding;
 use crate::format::{Rows, strip_bom};
 use crate::source::{Kind, Mark, Outcome, Source};
 use crate::spec::MAX_DEPTH;
@@ -56,7 +56,7 @@ impl<'a> Json<'a> {
             bytes,
             at: 0,
             depth: 0,
-            simd: scan::wants_simd(),
+            simd: !is_plain_decoding(),
             what: "JSON",
             unescaped: Vec::new(),
         }
@@ -170,6 +170,24 @@ impl<'a> Json<'a> {
         Ok(Value::Number(&bytes[start..end]))
     }
 
+    /// Takes a whole number of up to 18 digits, the first of which is next. It reads them once, and not a second time
+    /// for the column.
+    #[inline(always)]
+    fn small_positive_integer(&mut self) -> Option<i64> {
+        let mut number = 0;
+        for (len, byte) in self.bytes[self.at..].first_chunk::<19>()?.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' if len < 18 => number = number * 10 + i64::from(byte - b'0'),
+                b'0'..=b'9' | b'.' | b'e' | b'E' => return None,
+                _ => {
+                    self.at += len;
+                    return Some(number);
+                }
+            }
+        }
+        None
+    }
+
     /// JSON has no such numbers, and Python, Go and ClickHouse each spell them in their own way.
     #[cold]
     fn not_finite(&mut self) -> Outcome<Value<'a>> {
@@ -271,7 +289,7 @@ impl Source for Json<'_> {
         self.depth = mark.depth;
     }
 
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self) -> Outcome<Kind> {
         Ok(match self.byte() {
             Some(b'"') => Kind::Text,
@@ -294,7 +312,13 @@ impl Source for Json<'_> {
     #[inline(always)]
     fn push(&mut self, builder: &mut Builder) -> Outcome {
         match (self.byte(), builder.shape()) {
-            (Some(b'"'), Shape::String) => builder.push_with(|out| self.copy_string(out)),
+            (Some(b'"'), Shape::String) => match self.short_plain_string() {
+                Some((len, from_text)) => builder.push_text_at_start(len, from_text),
+                None => builder.push_with(|out| self.copy_string(out)),
+            },
+            (Some(b'1'..=b'9'), _) if builder.takes_integers() && let Some(number) = self.small_positive_integer() => {
+                builder.push(Value::Int(number))
+            }
             (Some(b'"'), Shape::Textual) if matches!(builder.ty().bare(), Type::Json(_)) => {
                 Err(builder.refuse(
                     &excerpt(self.text()?),
@@ -316,7 +340,7 @@ impl Source for Json<'_> {
         Ok(self.string()?.unwrap_or(&self.unescaped))
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter(&mut self) -> Outcome<bool> {
         if self.depth == MAX_DEPTH {
             return Err(crate::format::too_deep());
@@ -326,12 +350,12 @@ impl Source for Json<'_> {
         Ok(true)
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_item(&mut self, first: &mut bool) -> Outcome<bool> {
         self.next(first, b']')
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_member(&mut self, first: &mut bool) -> Outcome<bool> {
         self.next(first, b'}')
     }
@@ -344,7 +368,7 @@ impl Source for Json<'_> {
         Ok(key.unwrap_or(&self.unescaped))
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat_key(&mut self, _: &str, quoted: &[u8]) -> bool {
         self.byte().is_some() && !quoted.is_empty() && self.eat(quoted)
     }

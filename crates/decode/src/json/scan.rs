@@ -1,23 +1,6 @@
 //! Reads strings sixteen bytes at a time.
 
-use std::cell::Cell;
-
 pub(super) const CHUNK: usize = 16;
-
-thread_local!(static PORTABLE: Cell<bool> = const { Cell::new(false) });
-
-/// Runs `work` with SIMD off on this thread, so that tests can compare the two ways of scanning.
-#[doc(hidden)]
-pub fn portable_scanning<T>(work: impl FnOnce() -> T) -> T {
-    let before = PORTABLE.replace(true);
-    let result = work();
-    PORTABLE.set(before);
-    result
-}
-
-pub(super) fn wants_simd() -> bool {
-    !PORTABLE.get()
-}
 
 /// Bit `n` is set if byte `n` is a quote or a backslash.
 #[inline(always)]

@@ -95,6 +95,18 @@ impl<'a> Json<'a> {
         Some(&self.bytes[start..end])
     }
 
+    /// Takes the string that starts here, if it is short and has no escapes. Gives its length, and the bytes from its start.
+    #[inline(always)]
+    pub(super) fn short_plain_string(&mut self) -> Option<(usize, &'a [u8])> {
+        let chunk = self.bytes[self.at + 1..].first_chunk::<CHUNK>()?;
+        let len = specials(chunk, self.simd).trailing_zeros() as usize;
+        if chunk.get(len) != Some(&b'"') {
+            return None;
+        }
+        self.at += len + 2;
+        Some((len, chunk))
+    }
+
     /// Appends the string that starts here.
     #[inline]
     pub(super) fn copy_string(&mut self, out: &mut Vec<u8>) -> Outcome {

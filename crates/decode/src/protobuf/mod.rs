@@ -1,6 +1,7 @@
 //! Protobuf: one bare message, several behind their lengths, or one behind a registry's header and message indexes.
 
 mod compile;
+mod direct;
 mod editions;
 mod read;
 mod schema;
@@ -64,13 +65,18 @@ impl Protobuf {
         Some(schema.columns(*message, &mut Vec::new()))
     }
 
-    pub fn prepare(&self, plan: &Plan) -> Result<(), SpecError> {
-        match &self.own {
-            Some((schema, message)) if !self.is_framed => {
-                ensure_columns_are_named(schema, Some(*message), plan)
-            }
-            _ => Ok(()),
+    pub fn prepare(&mut self, plan: &Plan) -> Result<(), SpecError> {
+        if let Some(registry) = &mut self.registry {
+            registry.clear();
         }
+        let Some((schema, message)) = &mut self.own else {
+            return Ok(());
+        };
+        schema.plan_directly(&[*message], &plan.route);
+        if self.is_framed {
+            return Ok(());
+        }
+        ensure_columns_are_named(schema, Some(*message), plan)
     }
 
     pub fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Result<(), Stop> {
@@ -127,6 +133,7 @@ impl Protobuf {
         for (message, refusal) in schema.own_messages().into_iter().zip(refusals) {
             schema.messages[message].refusal = refusal;
         }
+        schema.plan_directly(&schema.own_messages(), &plan.route);
         Ok(schema)
     }
 }
@@ -164,9 +171,7 @@ fn delimited_rows(
                 "invalid Protobuf: a message runs past the end; if messages have no length before them, remove `framing`",
             ));
         };
-        tape.clear();
-        schema.read(message, body, &mut tape)?;
-        rows.fill(&mut tape)?;
+        read_row(schema, message, body, &mut tape, rows)?;
     }
     Ok(())
 }
@@ -198,6 +203,17 @@ fn looks_delimited(schema: &Schema, message: usize, bytes: &[u8]) -> bool {
 
 fn row(schema: &Schema, message: usize, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
     let mut tape = Tape::for_message(bytes.len(), rows.budget.allowance());
-    schema.read(message, bytes, &mut tape)?;
-    rows.fill(&mut tape)
+    read_row(schema, message, bytes, &mut tape, rows)
+}
+
+#[inline]
+fn read_row<'a>(schema: &'a Schema, message: usize, bytes: &'a [u8], tape: &mut Tape<'a>, rows: &mut Rows<'_>) -> Outcome {
+    if let Some(direct) = &schema.messages[message].direct
+        && rows.add_directly(tape, |tape, builders, row| direct.read(schema, bytes, tape, builders, row))?
+    {
+        return Ok(());
+    }
+    tape.clear();
+    schema.read(message, bytes, tape)?;
+    rows.fill(tape)
 }

@@ -27,15 +27,23 @@ pub(super) fn invalid(what: &str) -> Refusal {
 
 /// One occurrence of a field: a number, or bytes.
 #[derive(Clone, Copy, Default)]
-struct Entry<'a> {
-    field: usize,
-    wire: u8,
+pub(super) struct Entry<'a> {
+    pub field: usize,
+    pub wire: u8,
     number: u64,
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
 }
 
-#[inline]
-fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
+impl Entry<'_> {
+    /// `entries` are in the order of their fields.
+    pub fn of_field(entries: &[Self], field: usize) -> &[Self] {
+        let rest = &entries[entries.partition_point(|entry| entry.field < field)..];
+        &rest[..rest.partition_point(|entry| entry.field == field)]
+    }
+}
+
+#[inline(always)]
+pub(super) fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
     match varint(bytes) {
         Some(tag @ 8..=0xffff_ffff) => Ok(((tag >> 3) as u32, (tag & 7) as u8)),
         Some(0) => Err(Refusal::new(
@@ -45,8 +53,15 @@ fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
     }
 }
 
-#[inline]
-fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a>> {
+#[inline(always)]
+fn fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+    let (value, rest) = bytes.split_first_chunk()?;
+    *bytes = rest;
+    Some(*value)
+}
+
+#[inline(always)]
+pub(super) fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a>> {
     let short = || invalid("a value runs past the end");
     let mut entry = Entry {
         wire,
@@ -54,15 +69,8 @@ fn payload<'a>(bytes: &mut &'a [u8], wire: u8, depth: usize) -> Outcome<Entry<'a
     };
     match wire {
         VARINT => entry.number = varint(bytes).ok_or_else(short)?,
-        FIXED64 | FIXED32 => {
-            let fixed = bytes
-                .split_off(..if wire == FIXED64 { 8 } else { 4 })
-                .ok_or_else(short)?;
-            entry.number = fixed
-                .iter()
-                .rev()
-                .fold(0, |sum, byte| sum << 8 | u64::from(*byte));
-        }
+        FIXED64 => entry.number = u64::from_le_bytes(fixed(bytes).ok_or_else(short)?),
+        FIXED32 => entry.number = u32::from_le_bytes(fixed(bytes).ok_or_else(short)?).into(),
         SIZED => {
             entry.bytes = varint(bytes)
                 .and_then(|len| bytes.split_off(..len as usize))
@@ -88,7 +96,7 @@ fn group<'a>(bytes: &mut &'a [u8], depth: usize) -> Outcome<&'a [u8]> {
     }
 }
 
-fn wire_of(holds: &Holds) -> u8 {
+pub(super) fn wire_of(holds: &Holds) -> u8 {
     match holds {
         Holds::Scalar(Scalar::Double | Scalar::Fixed64 | Scalar::Sfixed64) => FIXED64,
         Holds::Scalar(Scalar::Float | Scalar::Fixed32 | Scalar::Sfixed32) => FIXED32,
@@ -98,7 +106,7 @@ fn wire_of(holds: &Holds) -> u8 {
 }
 
 #[inline]
-fn takes_wire(field: &MessageField, wire: u8) -> bool {
+pub(super) fn takes_wire(field: &MessageField, wire: u8) -> bool {
     let is_packed = wire == SIZED && field.count == Count::List;
     let is_group = wire == GROUP && matches!(field.holds, Holds::Message(_));
     wire == wire_of(&field.holds) || is_packed || is_group
@@ -126,8 +134,8 @@ pub(super) fn is_as_serialized(message: &Message, mut bytes: &[u8]) -> bool {
     true
 }
 
-#[inline]
-fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value<'a> {
+#[inline(always)]
+pub(super) fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value<'a> {
     match holds {
         Holds::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
         Holds::Scalar(Scalar::Float) => Value::Float32(f32::from_bits(number as u32)),
@@ -172,6 +180,15 @@ fn constant<'a>(holds: &'a Holds, constant: &'a Constant) -> Value<'a> {
     }
 }
 
+/// The value of a scalar field that is not in the message.
+#[inline]
+pub(super) fn unset_value(field: &MessageField) -> Value<'_> {
+    match &field.default {
+        Some(default) => constant(&field.holds, default),
+        None => scalar(&field.holds, Entry::default()),
+    }
+}
+
 /// The known fields of a message that came in these pieces, in the order of its fields.
 fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Vec<Entry<'a>>> {
     let mut entries: Vec<Entry<'a>> = Vec::with_capacity(message.fields.len().min(16));
@@ -181,13 +198,9 @@ fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Ve
         while !bytes.is_empty() {
             let (number, wire) = tag(&mut bytes)?;
             let entry = payload(&mut bytes, wire, depth)?;
-            let Ok(found) = message
-                .numbers
-                .binary_search_by_key(&number, |entry| entry.0)
-            else {
+            let Some(at) = message.field_numbered(number) else {
                 continue;
             };
-            let at = message.numbers[found].1;
             let field = &message.fields[at];
             if !takes_wire(field, wire) {
                 return Err(
@@ -224,11 +237,6 @@ fn scan<'a>(message: &Message, pieces: &[Entry<'a>], depth: usize) -> Outcome<Ve
     Ok(entries)
 }
 
-fn of_field<'e, 'a>(entries: &'e [Entry<'a>], field: usize) -> &'e [Entry<'a>] {
-    let rest = &entries[entries.partition_point(|entry| entry.field < field)..];
-    &rest[..rest.partition_point(|entry| entry.field == field)]
-}
-
 impl Schema {
     pub(super) fn read<'a>(
         &'a self,
@@ -262,7 +270,7 @@ impl Schema {
         let message = &self.messages[at];
         let entries = scan(message, pieces, depth)?;
         let last = |field| {
-            of_field(&entries, field)
+            Entry::of_field(&entries, field)
                 .last()
                 .copied()
                 .unwrap_or_default()
@@ -329,7 +337,7 @@ impl Schema {
         for (index, field) in message.fields.iter().enumerate() {
             let count = rest.iter().take_while(|entry| entry.field == index).count();
             let own = rest.split_off(..count).unwrap_or_default();
-            if !own.is_empty() || field.count != Count::Optional || field.default.is_some() {
+            if !own.is_empty() || field.has_value_when_unset() {
                 tape.value(Value::Text(field.name.as_bytes()))?;
                 self.field(field, own, tape, depth)
                     .map_err(|refusal| within_unless_deep(refusal, &field.name, depth))?;
@@ -350,7 +358,7 @@ impl Schema {
     }
 
     #[inline]
-    fn field<'a>(
+    pub(super) fn field<'a>(
         &'a self,
         field: &'a MessageField,
         entries: &[Entry<'a>],
@@ -364,7 +372,7 @@ impl Schema {
                     let parts = scan(pair, &[*entry], depth)?;
                     let start = tape.end();
                     for (index, field) in pair.fields.iter().enumerate() {
-                        self.field(field, of_field(&parts, index), tape, depth)?;
+                        self.field(field, Entry::of_field(&parts, index), tape, depth)?;
                         // The tape takes a key for one token.
                         if index == 0 && tape.end() != start + 1 {
                             return Err(invalid("a map's key is not a single value"));
@@ -391,9 +399,9 @@ impl Schema {
             }),
             // A message given twice is merged, and of a scalar the last counts.
             (_, Holds::Message(message)) => self.message(*message, entries, tape, depth),
-            (_, holds) => tape.value(match (entries.last(), &field.default) {
-                (None, Some(default)) => constant(holds, default),
-                (entry, _) => scalar(holds, entry.copied().unwrap_or_default()),
+            (_, holds) => tape.value(match entries.last() {
+                Some(entry) => scalar(holds, *entry),
+                None => unset_value(field),
             }),
         }
     }

@@ -6,8 +6,10 @@ use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use weirhouse_types::{Field, Type};
 
 use super::compile::{Descriptors, Notes, compile};
+use super::direct::{DirectPlan, Planner};
 use crate::outline::{Inside, Outline};
 use crate::registry::CompileError;
+use crate::route::Route;
 use crate::{SchemaFile, SpecError};
 
 pub(super) enum Holds {
@@ -56,7 +58,7 @@ pub(super) struct Message {
     /// In the order of the file.
     pub fields: Vec<MessageField>,
     /// Field numbers in order, each with its field's place.
-    pub numbers: Vec<(u32, usize)>,
+    numbers: Vec<(u32, usize)>,
     pub special: Special,
     /// The messages that its file spells out inside it, in order. Confluent's message indexes count these.
     pub nested: Vec<usize>,
@@ -64,12 +66,37 @@ pub(super) struct Message {
     pub oneofs: Vec<(i32, String)>,
     /// Why the stream does not store a whole message of this type, if so.
     pub refusal: Option<String>,
+    /// For a whole message of this type.
+    pub direct: Option<DirectPlan>,
 }
 
 pub(super) struct Schema {
     pub messages: Vec<Message>,
     /// The main file's messages, in order.
     pub top: Vec<usize>,
+}
+
+impl MessageField {
+    /// Whether a message without it has a zero, an empty list or a default in its place.
+    #[inline]
+    pub fn has_value_when_unset(&self) -> bool {
+        self.count != Count::Optional || self.default.is_some()
+    }
+}
+
+impl Message {
+    /// The place of the field with this number, which is not zero.
+    #[inline(always)]
+    pub fn field_numbered(&self, number: u32) -> Option<usize> {
+        // Most messages number their fields from 1, with no gaps.
+        if let Some(&(own_number, field)) = self.numbers.get(number as usize - 1)
+            && own_number == number
+        {
+            return Some(field);
+        }
+        let found = self.numbers.binary_search_by_key(&number, |entry| entry.0);
+        Some(self.numbers[found.ok()?].1)
+    }
 }
 
 fn special(name: &str) -> Special {
@@ -171,6 +198,7 @@ impl Tables<'_> {
                 .collect(),
             oneofs,
             refusal: None,
+            direct: None,
         }
     }
 }
@@ -221,6 +249,15 @@ impl Schema {
                 .collect(),
             top,
         })
+    }
+
+    /// Makes the direct plans of these message types.
+    pub fn plan_directly(&mut self, messages: &[usize], route: &Route) {
+        let mut planner = Planner::new(self);
+        let plans = Vec::from_iter(messages.iter().map(|message| planner.plan(*message, route)));
+        for (message, plan) in messages.iter().zip(plans) {
+            self.messages[*message].direct = plan;
+        }
     }
 
     /// The main file's messages, at every depth.

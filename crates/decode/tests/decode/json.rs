@@ -1,6 +1,6 @@
 use fastrand::Rng;
 use serde_json::{Value, json};
-use weirhouse_decode::{Format, Limits, Spec, portable_scanning};
+use weirhouse_decode::{Format, Limits, Spec, plain_decoding};
 
 use crate::{check, decode, spec};
 
@@ -193,7 +193,7 @@ fn random_documents_read_as_serde_json_reads_them_with_and_without_simd() {
         damaged[at] = rng.choice(*b"\"\\,:[]{e0-.").unwrap();
         let inputs = [document.as_bytes(), &damaged];
         let results = decode(&spec, &inputs);
-        assert_eq!(results, portable_scanning(|| decode(&spec, &inputs)));
+        assert_eq!(results, plain_decoding(|| decode(&spec, &inputs)));
         let (s, n, f, [kept]): (String, i64, f64, [String; 1]) =
             serde_json::from_str(&format!("[{}]", results[0])).unwrap();
         assert_eq!(
