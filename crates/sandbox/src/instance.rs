@@ -7,6 +7,7 @@ use std::time::Duration;
 use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
 
 use crate::guest::{Guest, Log, cut};
+use crate::schema::InputBatch;
 use crate::wit::{self, view};
 use crate::{Plugin, PluginError};
 
@@ -120,14 +121,15 @@ impl Instance {
 
     pub fn transform(
         &mut self,
-        input: &view::Batch,
+        input: &InputBatch<'_>,
         limits: CallLimits,
     ) -> Result<view::Outcome, CallError> {
         self.calls += 1;
         let result = call(&mut self.store, limits, |store| {
-            self.exports
-                .weirhouse_plugin_view()
-                .call_transform(store, input)
+            let view = self.exports.weirhouse_plugin_view();
+            let transform = view.func_transform().func().typed(&*store)?;
+            let (outcome,) = transform.call(store, (input,))?;
+            Ok(outcome)
         });
         self.dead = result.is_err();
         Ok(result??)

@@ -1,6 +1,9 @@
 //! Checks what a guest returned, before Arrow or any table sees it, and gathers the copied columns.
 
-use weirhouse_types::{Batch, Column, Reject};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use weirhouse_types::{Batch, Cells, Column, Reject};
 
 use crate::guest::cut;
 use crate::plan::Output;
@@ -53,7 +56,7 @@ impl Piece {
         plan: &Plan,
         batch: &Batch,
         rows: &[u32],
-        mut room: usize,
+        room: usize,
     ) -> Result<Self, CallError> {
         if outcome.outputs.len() != plan.outputs.len() {
             return Err(format!(
@@ -75,121 +78,179 @@ impl Piece {
                 });
             }
         }
-        let outputs = outcome
-            .outputs
-            .into_iter()
-            .zip(&plan.outputs)
-            .map(|(given, output)| {
-                gather(given, output, batch, rows, &rejected, &mut room).map_err(
-                    |error| match error {
-                        CallError::Failed(cause) => {
-                            format!("output {:?}: {cause}", output.name).into()
-                        }
-                        other => other,
-                    },
-                )
-            });
-        Ok(Self {
-            outputs: outputs.collect::<Result<_, _>>()?,
-            rejects,
-        })
+        let mut call = Call {
+            batch,
+            rows,
+            rejected,
+            room,
+        };
+        let mut outputs = Vec::new();
+        for (given, output) in outcome.outputs.into_iter().zip(&plan.outputs) {
+            outputs.push(call.gather(given, output).map_err(|error| match error {
+                CallError::Failed(cause) => format!("output {:?}: {cause}", output.name).into(),
+                other => other,
+            })?);
+        }
+        Ok(Self { outputs, rejects })
     }
 }
 
-fn gather(
-    given: view::Rows,
-    output: &Output,
-    batch: &Batch,
-    rows: &[u32],
-    rejected: &[bool],
-    room: &mut usize,
-) -> Result<Rows, CallError> {
-    let mut spend = |bytes: usize| {
-        *room = room.checked_sub(bytes).ok_or(CallError::OutputTooLarge)?;
-        Ok::<_, CallError>(())
-    };
-    let view::Rows {
-        computed: view::Batch { len, columns },
-        origins,
-    } = given;
-    let len = len as usize;
-    columns.iter().try_for_each(|column| {
-        spend(column.validity.len() + column.offsets.len() + column.values.len())
-    })?;
-    let mut given = columns.into_iter();
-    let columns = output.computed.iter().map(|wire| {
-        let column = wire
-            .column(&mut given)
-            .and_then(|column| match column.len() == len {
-                true => Ok(column),
-                false => Err(format!(
+/// One call, while its outputs are checked.
+struct Call<'a> {
+    batch: &'a Batch,
+    /// The batch's rows that the guest was given.
+    rows: &'a [u32],
+    /// For each of `rows`.
+    rejected: Vec<bool>,
+    /// The bytes that the outputs may still take.
+    room: usize,
+}
+
+impl Call<'_> {
+    fn spend(&mut self, bytes: usize) -> Result<(), CallError> {
+        self.room = self
+            .room
+            .checked_sub(bytes)
+            .ok_or(CallError::OutputTooLarge)?;
+        Ok(())
+    }
+
+    fn gather(&mut self, given: view::Rows, output: &Output) -> Result<Rows, CallError> {
+        let computed = self.computed_rows(given.computed, output)?;
+        let Some(origins) = given.origins else {
+            if !output.copied.is_empty() {
+                return Err(CallError::Failed(
+                    "it copies columns, so each row needs an origin".into(),
+                ));
+            }
+            return Ok(computed);
+        };
+        let mut rows = self.with_origins(computed, &origins)?;
+        let mut columns = self.copied_columns(&rows, output)?;
+        for (index, column) in rows.columns.into_iter().enumerate() {
+            if !output.holds_item_index(index) {
+                columns.push(column);
+            }
+        }
+        rows.columns = columns;
+        Ok(rows)
+    }
+
+    fn computed_rows(&mut self, given: view::Batch, output: &Output) -> Result<Rows, CallError> {
+        let len = given.len as usize;
+        for column in &given.columns {
+            self.spend(column.validity.len() + column.offsets.len() + column.values.len())?;
+        }
+        let mut given = given.columns.into_iter();
+        let mut columns = Vec::new();
+        for wire in &output.computed {
+            let invalid =
+                |cause: String| format!("column {:?} is invalid: {cause}", wire.field.name);
+            let column = wire.column(&mut given).map_err(invalid)?;
+            if column.len() != len {
+                return Err(invalid(format!(
                     "it has {} rows, and its batch has {len}",
                     column.len()
-                )),
-            });
-        column.map_err(|cause| format!("column {:?} is invalid: {cause}", wire.field.name))
-    });
-    let mut computed = Rows {
-        len,
-        columns: columns.collect::<Result<_, _>>()?,
-        origins: None,
-    };
-    if given.next().is_some() {
-        return Err(CallError::Failed(
-            "it has more columns than its schema".into(),
-        ));
-    }
-    let origins = match origins {
-        None if output.copied.is_empty() => return Ok(computed),
-        None => {
+                ))
+                .into());
+            }
+            columns.push(column);
+        }
+        if given.next().is_some() {
             return Err(CallError::Failed(
-                "it copies columns, so each row needs an origin".into(),
+                "it has more columns than its schema".into(),
             ));
         }
-        Some(origins) if origins.len() != len => {
-            return Err(format!("it has {len} rows and {} origins", origins.len()).into());
-        }
-        Some(origins) => origins,
-    };
-    if let Some(origin) = origins
-        .iter()
-        .find(|origin| **origin as usize >= rows.len())
-    {
-        return Err(format!("an origin is row {origin} of {}", rows.len()).into());
+        Ok(Rows {
+            len,
+            columns,
+            origins: None,
+        })
     }
-    computed.origins = Some(
-        origins
+
+    /// Puts the rows in the order of their origins, and drops those of rejected ones.
+    fn with_origins(&self, mut computed: Rows, origins: &[u32]) -> Result<Rows, String> {
+        if origins.len() != computed.len {
+            return Err(format!(
+                "it has {} rows and {} origins",
+                computed.len,
+                origins.len()
+            ));
+        }
+        if let Some(origin) = origins
             .iter()
-            .map(|origin| rows[*origin as usize])
-            .collect(),
-    );
-    if !origins.is_sorted() || rejected.contains(&true) {
-        let mut kept: Vec<u32> = (0..len as u32)
-            .filter(|row| !rejected[origins[*row as usize] as usize])
-            .collect();
-        kept.sort_by_key(|row| origins[*row as usize]);
-        computed = computed.take(&kept)?;
-    }
-    let origins = computed.origins.as_deref().unwrap_or_default();
-    let sources = output.copied.iter().map(|at| {
-        batch.columns[*at]
-            .as_ref()
-            .ok_or_else(|| "a copied column was not decoded".to_owned())
-    });
-    let sources = sources.collect::<Result<Vec<_>, _>>()?;
-    // Four bytes of `origins` can repeat a very large row, so count before copying.
-    for cells in sources.iter().map(|column| column.cells()) {
-        match cells.ty.width() {
-            Some(width) => spend(width.saturating_mul(origins.len()))?,
-            None => origins
-                .iter()
-                .try_for_each(|row| spend(cells.bytes_of(*row as usize..*row as usize + 1)))?,
+            .find(|origin| **origin as usize >= self.rows.len())
+        {
+            return Err(format!("an origin is row {origin} of {}", self.rows.len()));
         }
+        computed.origins = Some(
+            origins
+                .iter()
+                .map(|origin| self.rows[*origin as usize])
+                .collect(),
+        );
+        if origins.is_sorted() && !self.rejected.contains(&true) {
+            return Ok(computed);
+        }
+        let is_kept = |row: &u32| !self.rejected[origins[*row as usize] as usize];
+        let mut kept = Vec::from_iter((0..computed.len as u32).filter(is_kept));
+        kept.sort_by_key(|row| origins[*row as usize]);
+        computed.take(&kept)
     }
-    let copied = sources
-        .iter()
-        .map(|column| column.take(origins))
-        .collect::<Result<Vec<_>, _>>()?;
-    computed.columns.splice(..0, copied);
-    Ok(computed)
+
+    fn copied_columns(
+        &mut self,
+        computed: &Rows,
+        output: &Output,
+    ) -> Result<Vec<Column>, CallError> {
+        let origins = computed.origins.as_deref().unwrap_or_default();
+        // Each row's item among all the items of an array, by the array's place.
+        let mut items_of_arrays = BTreeMap::new();
+        let mut columns = Vec::new();
+        for copied in &output.copied {
+            let source = self.batch.columns[copied.column].as_ref();
+            let source = source
+                .ok_or_else(|| "a copied column was not decoded".to_owned())?
+                .cells();
+            let Some(item) = copied.item else {
+                columns.push(self.take(source, origins)?);
+                continue;
+            };
+            let items = match items_of_arrays.entry(copied.column) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(items(
+                    source,
+                    origins,
+                    &computed.columns[item.index_column],
+                )?),
+            };
+            columns.push(self.take(source.child(0).child(item.member), items)?);
+        }
+        Ok(columns)
+    }
+
+    /// Four bytes can repeat a very large row, so it counts before it copies.
+    fn take(&mut self, source: Cells<'_>, rows: &[u32]) -> Result<Column, CallError> {
+        self.spend(source.bytes_to_take(rows))?;
+        Ok(source.take(rows)?)
+    }
+}
+
+/// For each origin, the place among all of the array's items of its item with this index.
+fn items(array: Cells<'_>, origins: &[u32], indexes: &Column) -> Result<Vec<u32>, String> {
+    let offsets = array.offsets();
+    let indexes = indexes.cells().values().as_chunks().0;
+    let mut items = Vec::with_capacity(origins.len());
+    for (origin, index) in origins.iter().zip(indexes) {
+        let first = offsets[*origin as usize] as u32;
+        let count = offsets[*origin as usize + 1] as u32 - first;
+        let index = u32::from_le_bytes(*index);
+        if index >= count {
+            return Err(format!(
+                "a row copies from item {index} of an array of {count}; the first item is 0"
+            ));
+        }
+        items.push(first + index);
+    }
+    Ok(items)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use weirhouse_types::{Field, Strictness, convertible};
+use weirhouse_types::{Field, Strictness, Type, convertible};
 
 use crate::schema::Wire;
 use crate::wit::view;
@@ -19,11 +19,109 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub name: String,
-    /// The copied columns, then the computed ones.
+    /// The copied columns, then the computed ones, less those that only hold an item's index.
     pub fields: Vec<Field>,
-    /// The places of the copied columns in the source.
-    pub copied: Vec<usize>,
+    pub(crate) copied: Vec<Copied>,
     pub(crate) computed: Vec<Wire>,
+}
+
+/// What the host adds to an output's rows from their origins.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Copied {
+    /// Its place in the source.
+    pub column: usize,
+    /// Set if it is not the whole column, but one member of one of its items.
+    pub item: Option<ItemMember>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct ItemMember {
+    /// The place among the computed columns of the one that holds the item's index.
+    pub index_column: usize,
+    pub member: usize,
+}
+
+/// The place of a column that the plugin reads or copies, as `verb` says.
+fn place(source: &[Field], name: &str, verb: &str) -> Result<usize, String> {
+    source.iter().position(|field| field.name == name).ok_or_else(|| {
+        let ordinary = source.iter().filter(|field| !field.name.starts_with('_'));
+        let has = Vec::from_iter(ordinary.map(ToString::to_string)).join(", ");
+        format!("it {verb} the column {name:?}, which the stream lacks; add it to `columns`\n  the stream has: {has}")
+    })
+}
+
+impl Copied {
+    /// `name` is a column's, or `array[].member`. Also gives the field that the output gets.
+    fn parse<'a>(
+        name: &str,
+        source: &'a [Field],
+        computed: &[Wire],
+    ) -> Result<(Self, &'a Field), String> {
+        let is_column = source.iter().any(|field| field.name == name);
+        let Some((array, member_name)) = name.split_once("[].").filter(|_| !is_column) else {
+            let column = place(source, name, "copies")?;
+            return Ok((Self { column, item: None }, &source[column]));
+        };
+        let column = place(source, array, "copies from")?;
+        let members = source[column].ty.nested_members().unwrap_or_default();
+        let Some(member) = members.iter().position(|member| member.name == member_name) else {
+            return Err(format!(
+                "it copies the member {member_name:?} of each item of {array:?}, which has none such; add it to `columns`\n  \
+                 the stream has: {}",
+                source[column]
+            ));
+        };
+        let index_field = Field::new(format!("{array}[]"), Type::UInt(32));
+        let Some(index_column) = computed.iter().position(|wire| wire.field == index_field) else {
+            return Err(format!(
+                "it copies from the items of {array:?}, so each row needs its item's index, as the UInt32 {:?}",
+                index_field.name
+            ));
+        };
+        let item = Some(ItemMember {
+            index_column,
+            member,
+        });
+        Ok((Self { column, item }, &members[member]))
+    }
+}
+
+impl Output {
+    fn new(declared: &view::Output, source: &[Field]) -> Result<Self, String> {
+        let name = &declared.name;
+        let mut output = Self {
+            name: name.clone(),
+            fields: Vec::new(),
+            copied: Vec::new(),
+            computed: Wire::parse(&declared.computed)?,
+        };
+        for copied_name in &declared.copied {
+            let (copied, field) = Copied::parse(copied_name, source, &output.computed)?;
+            output.copied.push(copied);
+            output.fields.push(field.clone());
+        }
+        for index in 0..output.computed.len() {
+            if !output.holds_item_index(index) {
+                output.fields.push(output.computed[index].field.clone());
+            }
+        }
+        if let Some(column) = repeated(output.fields.iter().map(|field| &field.name)) {
+            return Err(format!(
+                "each column of the output {name:?} needs a name of its own, and {column:?} is not one"
+            ));
+        }
+        if output.fields.is_empty() {
+            return Err(format!(
+                "the output {name:?} has no columns; compute or copy one"
+            ));
+        }
+        Ok(output)
+    }
+
+    pub(crate) fn holds_item_index(&self, computed_column: usize) -> bool {
+        let mut items = self.copied.iter().filter_map(|copied| copied.item);
+        items.any(|item| item.index_column == computed_column)
+    }
 }
 
 fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
@@ -34,15 +132,9 @@ fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a Strin
 impl Plan {
     #[doc(hidden)]
     pub fn new(plan: &view::Plan, source: &[Field]) -> Result<Self, String> {
-        let place = |name: &str, verb: &str| {
-            source.iter().position(|field| field.name == name).ok_or_else(|| {
-                let ordinary = source.iter().filter(|field| !field.name.starts_with('_')).map(ToString::to_string);
-                let has = ordinary.collect::<Vec<_>>().join(", ");
-                format!("it {verb} the column {name:?}, which the stream lacks; add it to `columns`\n  the stream has: {has}")
-            })
-        };
         let reads = Wire::parse(&plan.reads)?.into_iter().map(|wire| {
-            let (wanted, at) = (&wire.field, place(&wire.field.name, "reads")?);
+            let wanted = &wire.field;
+            let at = place(source, &wanted.name, "reads")?;
             convertible(&source[at].ty, &wanted.ty, Strictness::SameKind).map_err(|cause| {
                 format!("{cause}; change one side\n  the plugin reads: {wanted}\n  the stream has:   {}", source[at])
             })?;
@@ -59,19 +151,10 @@ impl Plan {
                 "each output needs a name of its own, and {name:?} is not one"
             ));
         }
-        let outputs = plan.outputs.iter().map(|view::Output { name, computed, copied }| {
-            let copied = copied.iter().map(|name| place(name, "copies")).collect::<Result<Vec<_>, _>>()?;
-            let computed = Wire::parse(computed)?;
-            let fields = copied.iter().map(|at| &source[*at]).chain(computed.iter().map(|wire| &wire.field));
-            let fields: Vec<Field> = fields.cloned().collect();
-            match repeated(fields.iter().map(|field| &field.name)) {
-                Some(column) => Err(format!(
-                    "each column of the output {name:?} needs a name of its own, and {column:?} is not one"
-                )),
-                None if fields.is_empty() => Err(format!("the output {name:?} has no columns; compute or copy one")),
-                None => Ok(Output { name: name.clone(), fields, copied, computed }),
-            }
-        });
+        let outputs = plan
+            .outputs
+            .iter()
+            .map(|output| Output::new(output, source));
         Ok(Self {
             reads: reads.collect::<Result<_, String>>()?,
             outputs: outputs.collect::<Result<_, String>>()?,
@@ -88,7 +171,7 @@ impl Plan {
         self.reads.iter().map(|read| read.0).chain(
             self.outputs
                 .iter()
-                .flat_map(|output| output.copied.iter().copied()),
+                .flat_map(|output| output.copied.iter().map(|copied| copied.column)),
         )
     }
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use wasmtime::component::{ComponentType, Lower};
 use weirhouse_types::{Buffers, Cells, Column, Field, Type};
 
 use crate::wit::view::{self, Kind};
@@ -63,21 +64,46 @@ fn flatten_field(name: &str, ty: &Type, into: &mut view::Schema) {
     }
 }
 
-pub(crate) fn flatten_column(cells: Cells<'_>, into: &mut Vec<view::Column>) {
-    let (validity, offsets, values) = (
-        cells.validity().into(),
-        cells.offset_bytes().into(),
-        cells.values().into(),
-    );
-    into.push(view::Column {
-        len: cells.len() as u32,
-        validity,
-        offsets,
-        values,
-    });
-    cells
-        .children()
-        .for_each(|child| flatten_column(child, into));
+/// The contract's `batch`, which borrows its buffers so that they are copied only once, into the guest.
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub(crate) struct InputBatch<'a> {
+    len: u32,
+    columns: Vec<InputColumn<'a>>,
+}
+
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub(crate) struct InputColumn<'a> {
+    len: u32,
+    validity: &'a [u8],
+    offsets: &'a [u8],
+    values: &'a [u8],
+}
+
+impl<'a> InputBatch<'a> {
+    pub fn new(len: usize, columns: &'a [Column]) -> Self {
+        let mut batch = Self {
+            len: len as u32,
+            columns: Vec::new(),
+        };
+        for column in columns {
+            batch.add(column.cells());
+        }
+        batch
+    }
+
+    fn add(&mut self, cells: Cells<'a>) {
+        self.columns.push(InputColumn {
+            len: cells.len() as u32,
+            validity: cells.validity(),
+            offsets: cells.offset_bytes(),
+            values: cells.values(),
+        });
+        for child in cells.children() {
+            self.add(child);
+        }
+    }
 }
 
 impl Wire {

@@ -7,7 +7,7 @@ use weirhouse_types::{Batch, Column, Conversion, Field, Reject, Rules};
 
 use crate::guest::Log;
 use crate::instance::{CallError, CallLimits, Instance};
-use crate::schema::{flatten_column, flatten_fields};
+use crate::schema::{InputBatch, flatten_fields};
 use crate::wit::view;
 use crate::{Accept, Limits, Outcome, Piece, Plan, Plugin, PluginError, Progress, Room, Run};
 
@@ -200,16 +200,10 @@ impl Transform {
         rows: &[u32],
         limits: CallLimits,
     ) -> Result<Result<Piece, CallError>, Broken> {
-        let mut input = view::Batch {
-            len: rows.len() as u32,
-            columns: Vec::new(),
-        };
-        for column in inputs {
-            flatten_column(
-                column.take(rows).map_err(Broken::new)?.cells(),
-                &mut input.columns,
-            );
-        }
+        let columns: Result<Vec<Column>, _> =
+            inputs.iter().map(|column| column.take(rows)).collect();
+        let columns = columns.map_err(Broken::new)?;
+        let input = InputBatch::new(rows.len(), &columns);
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
         let mut instance = reused.map_or_else(|| self.fresh(), Ok)?;

@@ -25,39 +25,82 @@ fn column_name(input: ParseStream<'_>) -> Result<String> {
     }
 }
 
-/// The names given to the one option that is allowed here.
-fn option(
-    attributes: &[Attribute],
-    side: Side,
-    allowed: &str,
-    example: &str,
-) -> Result<Vec<String>> {
-    let mut names = Vec::new();
-    for attribute in attributes.iter().filter(|each| {
-        each.path().is_ident(if side == Side::Input {
+/// What the attributes of a struct, or of one of its fields, say.
+#[derive(Default)]
+struct Options {
+    rename: Option<String>,
+    copy: Vec<String>,
+    copy_item: Vec<String>,
+}
+
+impl Options {
+    /// `expected` is the error for an option that is not among `allowed`.
+    fn parse(
+        attributes: &[Attribute],
+        side: Side,
+        allowed: &[&str],
+        expected: &str,
+    ) -> Result<Self> {
+        let own_name = if side == Side::Input {
             "input"
         } else {
             "output"
-        })
-    }) {
-        attribute.parse_nested_meta(|meta| {
-            if !meta.path.is_ident(allowed) {
-                return Err(meta.error(example));
+        };
+        let mut options = Self::default();
+        for attribute in attributes {
+            if !attribute.path().is_ident(own_name) {
+                continue;
             }
-            if allowed == "rename" {
-                names.push(meta.value()?.parse::<LitStr>()?.value());
-            } else {
+            attribute.parse_nested_meta(|meta| {
+                if !allowed.iter().any(|name| meta.path.is_ident(name)) {
+                    return Err(meta.error(expected));
+                }
+                if meta.path.is_ident("rename") {
+                    options.rename = Some(meta.value()?.parse::<LitStr>()?.value());
+                    return Ok(());
+                }
                 let list;
                 syn::parenthesized!(list in meta.input);
-                names.extend(Punctuated::<_, Token![,]>::parse_terminated_with(
-                    &list,
-                    column_name,
-                )?);
-            }
-            Ok(())
-        })?;
+                let names = Punctuated::<_, Token![,]>::parse_terminated_with(&list, column_name)?;
+                if meta.path.is_ident("copy") {
+                    options.copy.extend(names);
+                } else {
+                    options.copy_item.extend(names);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(options)
     }
-    Ok(names)
+
+    fn of_struct(attributes: &[Attribute], side: Side) -> Result<Self> {
+        match side {
+            Side::Input => Self::parse(
+                attributes,
+                side,
+                &[],
+                "an input takes no options; its fields say what is read",
+            ),
+            Side::Output => Self::parse(attributes, side, &["copy"], "expected `copy(column, …)`"),
+        }
+    }
+
+    fn of_field(attributes: &[Attribute], side: Side) -> Result<Self> {
+        match side {
+            Side::Input => Self::parse(
+                attributes,
+                side,
+                &["rename"],
+                "expected `rename = \"column\"`",
+            ),
+            Side::Output => Self::parse(
+                attributes,
+                side,
+                &["rename", "copy_item"],
+                "expected `rename = \"column\"` or `copy_item(member, …)`",
+            ),
+        }
+    }
 }
 
 pub fn expand(item: &DeriveInput, side: Side) -> Result<TokenStream> {
@@ -86,38 +129,40 @@ pub fn expand(item: &DeriveInput, side: Side) -> Result<TokenStream> {
                 ));
             }
         };
-    let (marker, copied) = match side {
-        Side::Input => (
-            quote!(In),
-            option(
-                &item.attrs,
-                side,
-                "",
-                "an input takes no options; its fields say what is read",
-            )?,
-        ),
-        Side::Output => (
-            quote!(Out),
-            option(&item.attrs, side, "copy", "expected `copy(column, …)`")?,
-        ),
+    let mut copied = Options::of_struct(&item.attrs, side)?.copy;
+    let marker = if side == Side::Input {
+        quote!(In)
+    } else {
+        quote!(Out)
     };
     let data = quote!(::weirhouse_sdk::Data<#lifetime, ::weirhouse_sdk::#marker>);
-    let (mut at, [mut describe, mut read, mut write, mut blank]) =
-        (quote!(1), [const { Vec::new() }; 4]);
+    let mut at = quote!(1);
+    let mut describe = Vec::new();
+    let mut read = Vec::new();
+    let mut read_from_host = Vec::new();
+    let mut write = Vec::new();
+    let mut blank = Vec::new();
     for field in fields {
         let (ident, ty) = (&field.ident, &field.ty);
-        let renamed = option(
-            &field.attrs,
-            side,
-            "rename",
-            "expected `rename = \"column\"`",
-        )?
-        .pop();
-        let column = renamed.or(ident.as_ref().map(|ident| ident.unraw().to_string()));
+        let options = Options::of_field(&field.attrs, side)?;
+        let own_name = ident.as_ref().map(|ident| ident.unraw().to_string());
+        let mut column = options.rename.or(own_name).unwrap_or_default();
+        if !options.copy_item.is_empty() {
+            // The contract's names for an item's index, and for its members.
+            column += "[]";
+            copied.extend(
+                options
+                    .copy_item
+                    .iter()
+                    .map(|member| format!("{column}.{member}")),
+            );
+        }
         // The span makes an unfit type an error at the author's field.
         let of_field = quote_spanned!(ty.span()=> <#ty as #data>);
         describe.push(quote!(#of_field::describe(#column, into);));
         read.push(quote!(#ident: #of_field::read(&columns[#at..], row),));
+        read_from_host
+            .push(quote!(#ident: unsafe { #of_field::read_from_host(&columns[#at..], row) },));
         write.push(quote!(#of_field::write(&self.#ident, &mut columns[#at..]);));
         blank.push(quote!(#of_field::write_blank(&mut columns[#at..]);));
         at = quote!(#at + #of_field::COLUMNS);
@@ -147,8 +192,16 @@ pub fn expand(item: &DeriveInput, side: Side) -> Result<TokenStream> {
                 Self { #(#read)* }
             }
 
-            #[inline]
+            // Each slice of a known length spares the fields their own bounds checks.
+            #[inline(always)]
+            unsafe fn read_from_host(columns: &#lifetime [#column], row: usize) -> Self {
+                let columns = &columns[..#at];
+                Self { #(#read_from_host)* }
+            }
+
+            #[inline(always)]
             fn write(&self, columns: &mut [#column]) {
+                let columns = &mut columns[..#at];
                 columns[0].len += 1;
                 #(#write)*
             }

@@ -96,9 +96,8 @@ pub fn expand(signature: &Signature) -> Result<TokenStream> {
         quote!(let input = batch.clone(); #call?;)
     } else {
         quote! {
-            for row in 0..batch.len() {
+            for (row, input) in batch.iter().enumerate() {
                 #(#variables.origin = Some(row as u32);)*
-                let input = <#row as ::weirhouse_sdk::Data<::weirhouse_sdk::In>>::read(&columns, row);
                 let result = #call;
                 if let Err(reject) = result {
                     batch.reject(row, reject);
@@ -120,7 +119,8 @@ pub fn expand(signature: &Signature) -> Result<TokenStream> {
                 fn transform(&self, given: ::weirhouse_sdk::raw::Batch) -> ::std::result::Result<::weirhouse_sdk::raw::Outcome, ::weirhouse_sdk::Error> {
                     let mut columns = given.columns;
                     columns.insert(0, ::weirhouse_sdk::raw::Column { len: given.len, ..Default::default() });
-                    let batch = ::weirhouse_sdk::Batch::<#row>::of_columns(&columns);
+                    // SAFETY: nothing but the host can call this, since the type cannot be named.
+                    let batch = unsafe { ::weirhouse_sdk::Batch::<#row>::of_columns_from_host(&columns) };
                     #(let mut #variables = #rows::new();)*
                     #run
                     Ok(::weirhouse_sdk::raw::Outcome { outputs: vec![#(#variables.finish()?),*], rejects: batch.rejects() })

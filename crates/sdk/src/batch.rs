@@ -65,7 +65,25 @@ impl<'a, T> Batch<'a, T> {
         T: Data<'a, In>,
     {
         Self {
-            rows: List::of_columns(columns, 0..columns[0].len as usize, T::read),
+            rows: List::of_columns::<In>(columns, 0..columns[0].len as usize),
+            columns: Some(columns),
+            rejects: Rc::default(),
+        }
+    }
+
+    /// As [`Batch::of_columns`].
+    ///
+    /// # Safety
+    /// The host gave these columns, for a plan that reads `T`.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn of_columns_from_host(columns: &'a [Column]) -> Self
+    where
+        T: Data<'a, In>,
+    {
+        Self {
+            // SAFETY: the host has checked each column that the plan calls text.
+            rows: unsafe { List::of_columns_from_host::<In>(columns, 0..columns[0].len as usize) },
             columns: Some(columns),
             rejects: Rc::default(),
         }

@@ -26,25 +26,37 @@ pub(crate) fn equal(known: &[u8], other: &[u8]) -> bool {
     }
 }
 
+/// Copies from `N` to `2 * N` bytes as their first `N` and their last `N`, which overlap in the middle.
+///
+/// # Safety
+/// `to` has room for all of the bytes.
+#[inline(always)]
+unsafe fn copy_by_ends<const N: usize>(bytes: &[u8], to: *mut u8) {
+    if let Some((first, last)) = ends::<N>(bytes) {
+        // SAFETY: both writes lie within the room, and a byte array needs no alignment.
+        unsafe {
+            to.cast::<[u8; N]>().write(first);
+            to.add(bytes.len() - N).cast::<[u8; N]>().write(last);
+        }
+    }
+}
+
 #[inline(always)]
 pub(crate) fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    // The two ends overlap in the middle.
-    #[inline(always)]
-    fn by_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
-        let (first, last) = ends::<N>(bytes).unwrap_or(([0; N], [0; N]));
-        let middle = out.len() + bytes.len() - N;
-        out.extend_from_slice(&first);
-        out.truncate(middle);
-        out.extend_from_slice(&last);
-    }
-    match bytes.len() {
-        0 => {}
-        1 => out.push(bytes[0]),
-        2..4 => by_ends::<2>(out, bytes),
-        4..8 => by_ends::<4>(out, bytes),
-        8..16 => by_ends::<8>(out, bytes),
-        16..=32 => by_ends::<16>(out, bytes),
-        _ => out.extend_from_slice(bytes),
+    out.reserve(bytes.len());
+    let len = out.len();
+    // SAFETY: the room is reserved, and each arm writes all of it.
+    unsafe {
+        let to = out.as_mut_ptr().add(len);
+        match bytes.len() {
+            8..=16 => copy_by_ends::<8>(bytes, to),
+            4..8 => copy_by_ends::<4>(bytes, to),
+            17..=32 => copy_by_ends::<16>(bytes, to),
+            2..4 => copy_by_ends::<2>(bytes, to),
+            0..2 => copy_by_ends::<1>(bytes, to),
+            count => to.copy_from_nonoverlapping(bytes.as_ptr(), count),
+        }
+        out.set_len(len + bytes.len());
     }
 }
 

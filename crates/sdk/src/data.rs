@@ -37,6 +37,15 @@ pub trait Data<'a, Side>: Sized {
     fn describe(name: &str, into: &mut Vec<Field>);
     /// Reads one row.
     fn read(columns: &'a [Column], row: usize) -> Self;
+    /// As [`Data::read`], without a second check of the text that the host has checked.
+    ///
+    /// # Safety
+    /// Each row is UTF-8 in each column that [`Data::describe`] calls text.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn read_from_host(columns: &'a [Column], row: usize) -> Self {
+        Self::read(columns, row)
+    }
     /// Appends one row.
     fn write(&self, columns: &mut [Column]);
     /// Appends the placeholder that stands under a null.
@@ -64,16 +73,17 @@ macro_rules! fixed {
                 into.push(Field::new(name, $kind));
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(columns: &'a [Column], row: usize) -> Self {
                 $read(columns[0].fixed::<$width>(row))
             }
 
-            #[inline]
+            #[inline(always)]
             fn write(&self, columns: &mut [Column]) {
                 columns[0].push_fixed(&$write(*self));
             }
 
+            #[inline]
             fn write_blank(columns: &mut [Column]) {
                 columns[0].push_fixed(&[0; $width]);
             }
@@ -105,23 +115,29 @@ fixed! {
     [const N: usize] [u8; N], Kind::Fixed(N as u32), N, Self::from, Self::from;
 }
 
-macro_rules! sized {
-    ($($ty:ty, $kind:ident, $read:ident, $bytes:expr;)*) => {$(
+macro_rules! texts {
+    ($($ty:ty),*) => {$(
         impl<'a, Side> Data<'a, Side> for $ty {
             const COLUMNS: usize = 1;
 
             fn describe(name: &str, into: &mut Vec<Field>) {
-                into.push(Field::new(name, Kind::$kind));
+                into.push(Field::new(name, Kind::Text));
             }
 
             #[inline]
             fn read(columns: &'a [Column], row: usize) -> Self {
-                columns[0].$read(row).into()
+                columns[0].text(row).into()
+            }
+
+            #[inline(always)]
+            unsafe fn read_from_host(columns: &'a [Column], row: usize) -> Self {
+                // SAFETY: the caller's promise.
+                unsafe { std::str::from_utf8_unchecked(columns[0].bytes(row)) }.into()
             }
 
             #[inline(always)]
             fn write(&self, columns: &mut [Column]) {
-                columns[0].push_bytes($bytes(self));
+                columns[0].push_bytes(self.as_bytes());
             }
 
             fn write_blank(columns: &mut [Column]) {
@@ -131,11 +147,28 @@ macro_rules! sized {
     )*};
 }
 
-sized! {
-    &'a str, Text, text, str::as_bytes;
-    String, Text, text, str::as_bytes;
-    Cow<'a, str>, Text, text, str::as_bytes;
-    &'a [u8], Bytes, bytes, std::convert::identity::<&[u8]>;
+texts!(&'a str, String, Cow<'a, str>);
+
+impl<'a, Side> Data<'a, Side> for &'a [u8] {
+    const COLUMNS: usize = 1;
+
+    fn describe(name: &str, into: &mut Vec<Field>) {
+        into.push(Field::new(name, Kind::Bytes));
+    }
+
+    #[inline(always)]
+    fn read(columns: &'a [Column], row: usize) -> Self {
+        columns[0].bytes(row)
+    }
+
+    #[inline(always)]
+    fn write(&self, columns: &mut [Column]) {
+        columns[0].push_bytes(self);
+    }
+
+    fn write_blank(columns: &mut [Column]) {
+        columns[0].push_bytes(&[]);
+    }
 }
 
 impl<'a, Side> Data<'a, Side> for bool {
@@ -145,12 +178,12 @@ impl<'a, Side> Data<'a, Side> for bool {
         into.push(Field::new(name, Kind::Boolean));
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(columns: &'a [Column], row: usize) -> Self {
         columns[0].boolean(row)
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, columns: &mut [Column]) {
         columns[0].push_boolean(*self);
     }
@@ -169,12 +202,21 @@ impl<'a, Side, T: Data<'a, Side>> Data<'a, Side> for Option<T> {
         into[own].nullable = true;
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(columns: &'a [Column], row: usize) -> Self {
         (!columns[0].is_null(row)).then(|| T::read(columns, row))
     }
 
-    #[inline]
+    #[inline(always)]
+    unsafe fn read_from_host(columns: &'a [Column], row: usize) -> Self {
+        if columns[0].is_null(row) {
+            return None;
+        }
+        // SAFETY: the caller's promise.
+        Some(unsafe { T::read_from_host(columns, row) })
+    }
+
+    #[inline(always)]
     fn write(&self, columns: &mut [Column]) {
         match self {
             Some(value) => value.write(columns),
@@ -204,6 +246,17 @@ impl<'a, Side, A: Data<'a, Side>, B: Data<'a, Side>> Data<'a, Side> for (A, B) {
         )
     }
 
+    #[inline(always)]
+    unsafe fn read_from_host(columns: &'a [Column], row: usize) -> Self {
+        // SAFETY: the caller's promise, which holds for each member.
+        unsafe {
+            (
+                A::read_from_host(&columns[1..], row),
+                B::read_from_host(&columns[1 + A::COLUMNS..], row),
+            )
+        }
+    }
+
     fn write(&self, columns: &mut [Column]) {
         columns[0].push_fixed(&[]);
         self.0.write(&mut columns[1..]);
@@ -227,14 +280,23 @@ macro_rules! sequences {
                 <$item>::describe("", into);
             }
 
-            #[inline]
+            #[inline(always)]
             fn read(columns: &'a [Column], row: usize) -> Self {
-                $from_list(List::of_columns(&columns[1..], columns[0].span(row), <$item>::read))
+                $from_list(List::<$item>::of_columns::<Side>(&columns[1..], columns[0].span(row)))
             }
 
+            #[inline(always)]
+            unsafe fn read_from_host(columns: &'a [Column], row: usize) -> Self {
+                // SAFETY: the caller's promise, which holds for the items.
+                $from_list(unsafe { List::<$item>::of_columns_from_host::<Side>(&columns[1..], columns[0].span(row)) })
+            }
+
+            #[inline(always)]
             fn write(&self, columns: &mut [Column]) {
                 let $own = self;
-                $items.for_each(|item| item.write(&mut columns[1..]));
+                for item in $items {
+                    item.write(&mut columns[1..]);
+                }
                 let end = columns[1].len;
                 columns[0].push_end(end);
             }

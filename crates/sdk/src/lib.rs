@@ -63,6 +63,42 @@ pub use values::{Date, Decimal, Int256, Map, Timestamp, UInt256, Uuid};
 pub use weirhouse_sdk_macros::Input;
 /// Makes a struct an output row, or a tuple inside one. `#[output(copy(a, "b.c"))]` on the struct
 /// has the host add these columns of the input row, and `#[output(rename = "…")]` renames a field.
+///
+/// Where each row comes from one item of an array of tuples, the host can add that item's members too. Give the
+/// struct a `u32` with the array's name, which holds the item's index, and name the members in `copy_item`. The index is
+/// not stored, and the members never enter the sandbox.
+///
+/// ```
+/// use weirhouse_sdk::prelude::*;
+///
+/// #[derive(Input)]
+/// struct Order<'a> { items: List<'a, Item> }
+/// #[derive(Clone, Input)]
+/// struct Item { cents: u64 }
+///
+/// #[derive(Output)]
+/// #[output(copy(order_id))]
+/// struct PaidLine {
+///     #[output(copy_item(sku, cents))]
+///     items: u32,
+/// }
+///
+/// #[view]
+/// fn view(order: Order, lines: &mut Rows<PaidLine>) -> Result<(), Reject> {
+///     for (item, index) in order.items.iter().zip(0..) {
+///         if item.cents > 0 {
+///             lines.push(PaidLine { items: index });
+///         }
+///     }
+///     Ok(())
+/// }
+///
+/// # fn main() {
+/// let mut lines = Rows::new();
+/// view(Order { items: List::from(&[Item { cents: 0 }, Item { cents: 5 }]) }, &mut lines).unwrap();
+/// assert_eq!(lines.iter().map(|line| line.items).collect::<Vec<_>>(), [1]);
+/// # }
+/// ```
 pub use weirhouse_sdk_macros::Output;
 /// Exports a function as the plugin. The [crate's docs](crate) explain its signature.
 ///

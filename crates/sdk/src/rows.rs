@@ -37,14 +37,16 @@ impl<T: Record> Rows<T> {
     }
 
     /// Adds a row that comes from the input row being handled. With a [`Batch`](crate::Batch), use one of the other two.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: T::Row<'_>) {
         row.write(&mut self.columns);
-        self.origins.extend(self.origin);
+        if let Some(origin) = self.origin {
+            self.origins.push(origin);
+        }
     }
 
     /// Adds a row that comes from this row of the batch.
-    #[inline]
+    #[inline(always)]
     pub fn push_from(&mut self, origin: usize, row: T::Row<'_>) {
         row.write(&mut self.columns);
         self.origins.push(origin as u32);

@@ -250,7 +250,11 @@ impl Builder {
 
     #[inline(never)]
     fn push_any(&mut self, value: Value<'_>) -> Result<(), Refusal> {
-        if matches!(value, Value::Text([])) && self.nullable && self.shape == Shape::Scalar && !self.has_empty_member() {
+        if matches!(value, Value::Text([]))
+            && self.nullable
+            && self.shape == Shape::Scalar
+            && !self.has_empty_member()
+        {
             return self.push_null();
         }
         match &self.bare {
@@ -365,7 +369,11 @@ impl Builder {
     #[inline]
     pub fn end_row_if_whole(&mut self) -> bool {
         let has_members = matches!(self.shape, Shape::Tuple | Shape::Variant);
-        let is_whole = has_members && self.children.iter().all(|member| member.len == self.len + 1);
+        let is_whole = has_members
+            && self
+                .children
+                .iter()
+                .all(|member| member.len == self.len + 1);
         if is_whole {
             self.len += 1;
         }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, UInt32Array, make_array};
 use arrow_buffer::{Buffer, NullBuffer};
 use arrow_data::ArrayData;
 
@@ -35,6 +34,21 @@ pub struct Buffers {
 pub struct Cells<'a> {
     pub ty: &'a Type,
     pub(crate) data: &'a ArrayData,
+}
+
+/// Fails unless the offsets start at zero and never fall.
+fn last_offset(offsets: &[u8]) -> Result<usize, String> {
+    let mut last = 0;
+    for (index, bytes) in offsets.as_chunks().0.iter().enumerate() {
+        let offset = i32::from_le_bytes(*bytes);
+        if offset < last || (index == 0 && offset != 0) {
+            return Err(format!(
+                "offset {index} is {offset}; offsets must start at 0 and never fall"
+            ));
+        }
+        last = offset;
+    }
+    Ok(last as usize)
 }
 
 impl Column {
@@ -71,21 +85,11 @@ impl Column {
             offsets.len(),
             if has_offsets { (len + 1) * 4 } else { 0 },
         )?;
-        let mut end = if has_offsets { 0 } else { len };
-        for (at, offset) in offsets
-            .as_chunks()
-            .0
-            .iter()
-            .map(|bytes| i32::from_le_bytes(*bytes))
-            .enumerate()
-        {
-            end = usize::try_from(offset)
-                .ok()
-                .filter(|offset| *offset >= end && (at > 0 || *offset == 0))
-                .ok_or_else(|| {
-                    format!("offset {at} is {offset}; offsets must start at 0 and never fall")
-                })?;
-        }
+        let end = if has_offsets {
+            last_offset(&offsets)?
+        } else {
+            len
+        };
         let bytes = match ty.bare() {
             Type::Bool => len.div_ceil(8),
             Type::String | Type::Json(_) | Type::Dynamic(_) => end,
@@ -140,21 +144,9 @@ impl Column {
         self.data.get_array_memory_size()
     }
 
-    /// Gathers rows, which may repeat. Fails if one is out of range, or the result passes 2 GiB.
+    /// As [`Cells::take`].
     pub fn take(&self, rows: &[u32]) -> Result<Self, String> {
-        if rows.len() == self.len() && rows.iter().zip(0..).all(|(row, at)| *row == at) {
-            return Ok(self.clone());
-        }
-        let options = arrow_select::take::TakeOptions { check_bounds: true };
-        let taken = arrow_select::take::take(
-            &make_array(self.data.clone()),
-            &UInt32Array::from(rows.to_vec()),
-            Some(options),
-        );
-        Ok(Self {
-            ty: self.ty.clone(),
-            data: taken.map_err(|error| error.to_string())?.to_data(),
-        })
+        self.cells().take(rows)
     }
 
     /// One member of an array of tuples, as an array: `n.a` of a Nested column `n`.
@@ -273,18 +265,6 @@ impl<'a> Cells<'a> {
             .find(|(_, member)| !member.is_null(row))
     }
 
-    /// The rows that are not NULL.
-    pub fn without_nulls(self) -> Column {
-        let rows = (0..self.len() as u32).filter(|row| !self.is_null(*row as usize));
-        let whole = Column {
-            ty: self.ty.without_null(),
-            data: self.data.clone(),
-        };
-        whole
-            .take(&Vec::from_iter(rows))
-            .expect("some of a column's own rows take no more room than all of them")
-    }
-
     /// The bytes that gathering these rows would copy.
     pub fn bytes_of(self, rows: Range<usize>) -> usize {
         match self.offsets() {
@@ -308,7 +288,12 @@ impl<'a> Cells<'a> {
     pub fn is_utf8(self, rows: Range<usize>) -> bool {
         let offsets = &self.offsets()[rows.start..=rows.end];
         let (start, end) = (offsets[0] as usize, offsets[rows.len()] as usize);
-        simdutf8::basic::from_utf8(&self.values()[start..end]).is_ok_and(|text| {
+        let bytes = &self.values()[start..end];
+        // ASCII cannot be cut inside a character, so its rows need no look of their own.
+        if bytes.is_ascii() {
+            return true;
+        }
+        simdutf8::basic::from_utf8(bytes).is_ok_and(|text| {
             offsets
                 .iter()
                 .all(|offset| text.is_char_boundary(*offset as usize - start))

@@ -1,7 +1,9 @@
 //! Checked conversion of a column to another type, by the same rules as parsing.
 
 use crate::time::{DAY, DAYS};
-use crate::{Builder, Cells, Column, Field, Refusal, Reject, Rules, Shape, Type, Value, convert_whole};
+use crate::{
+    Builder, Cells, Column, Field, Refusal, Reject, Rules, Shape, Type, Value, convert_whole,
+};
 
 /// Which pairs of types [`convertible`] allows.
 #[derive(Clone, Copy, PartialEq, Eq)]

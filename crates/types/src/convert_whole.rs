@@ -23,7 +23,9 @@ pub(crate) fn convert(cells: Cells<'_>, to: &Type, rules: &Rules) -> Option<Arra
     let converted = match (cells.ty.bare(), to.bare()) {
         (Type::Array(_) | Type::Map(_), Type::Array(item) | Type::Map(item)) => {
             let items = convert(cells.child(0), item, &rules.of_child(0))?;
-            same_rows.buffers(cells.data.buffers().to_vec()).child_data(vec![items])
+            same_rows
+                .buffers(cells.data.buffers().to_vec())
+                .child_data(vec![items])
         }
         (Type::Tuple(from), Type::Tuple(to)) if !cells.has_nulls() => {
             same_rows.child_data(members(cells, from, to, rules)?)
@@ -36,10 +38,19 @@ pub(crate) fn convert(cells: Cells<'_>, to: &Type, rules: &Rules) -> Option<Arra
     converted.align_buffers(true).build().ok()
 }
 
-fn members(cells: Cells<'_>, from: &[Field], to: &[Field], rules: &Rules) -> Option<Vec<ArrayData>> {
+fn members(
+    cells: Cells<'_>,
+    from: &[Field],
+    to: &[Field],
+    rules: &Rules,
+) -> Option<Vec<ArrayData>> {
     let mut members = Vec::new();
     for (index, place) in member_places(from, to).into_iter().enumerate() {
-        members.push(convert(cells.child(place?), &to[index].ty, &rules.of_child(index))?);
+        members.push(convert(
+            cells.child(place?),
+            &to[index].ty,
+            &rules.of_child(index),
+        )?);
     }
     Some(members)
 }
@@ -65,7 +76,11 @@ fn integers(cells: Cells<'_>, to: &Type, rules: &Rules) -> Option<Vec<u8>> {
         Type::UInt(16) => resized(values, |bytes| u16::from_le_bytes(bytes).into(), range),
         Type::UInt(32) => resized(values, |bytes| u32::from_le_bytes(bytes).into(), range),
         // A number above 63 bits reads as a negative one.
-        Type::UInt(64) => resized(values, i64::from_le_bytes, IntegerRange { least: 0, ..range }),
+        Type::UInt(64) => resized(
+            values,
+            i64::from_le_bytes,
+            IntegerRange { least: 0, ..range },
+        ),
         _ => None,
     }
 }
@@ -81,8 +96,12 @@ fn resized<const WIDTH: usize>(
     }
     Some(match range.width {
         1 => numbers().map(|number| number as u8).collect(),
-        2 => numbers().flat_map(|number| (number as u16).to_le_bytes()).collect(),
-        4 => numbers().flat_map(|number| (number as u32).to_le_bytes()).collect(),
+        2 => numbers()
+            .flat_map(|number| (number as u16).to_le_bytes())
+            .collect(),
+        4 => numbers()
+            .flat_map(|number| (number as u32).to_le_bytes())
+            .collect(),
         _ => numbers().flat_map(i64::to_le_bytes).collect(),
     })
 }
@@ -108,9 +127,17 @@ mod tests {
                 }
             }
             _ => loop {
-                let magnitude = (1i128 << rng.choice([0, 1, 2, 7, 8, 15, 16, 31, 32, 63]).unwrap()) - rng.i128(0..2);
-                let number = if rng.u8(..4) == 0 { -magnitude } else { magnitude };
-                if builder.push(Value::Number(number.to_string().as_bytes())).is_ok() {
+                let magnitude = (1i128 << rng.choice([0, 1, 2, 7, 8, 15, 16, 31, 32, 63]).unwrap())
+                    - rng.i128(0..2);
+                let number = if rng.u8(..4) == 0 {
+                    -magnitude
+                } else {
+                    magnitude
+                };
+                if builder
+                    .push(Value::Number(number.to_string().as_bytes()))
+                    .is_ok()
+                {
                     return;
                 }
             },
@@ -119,7 +146,10 @@ mod tests {
     }
 
     fn shown(ty: &Type, data: Option<ArrayData>) -> Option<String> {
-        let column = Column { ty: ty.clone(), data: data? };
+        let column = Column {
+            ty: ty.clone(),
+            data: data?,
+        };
         let mut json = Vec::new();
         for row in 0..column.len() {
             column.cells().write_json(row, &mut json);
@@ -130,14 +160,29 @@ mod tests {
     #[test]
     fn a_whole_column_converts_as_its_rows_do() {
         let leaves = [
-            "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64", "Int128", "Nullable(Int32)",
-            "Nullable(UInt64)", "String", "Float64", "Decimal(9, 2)",
+            "Int8",
+            "Int16",
+            "Int32",
+            "Int64",
+            "UInt8",
+            "UInt16",
+            "UInt32",
+            "UInt64",
+            "Int128",
+            "Nullable(Int32)",
+            "Nullable(UInt64)",
+            "String",
+            "Float64",
+            "Decimal(9, 2)",
         ];
         let nestings = [
             ("$", "$"),
             ("Array($)", "Array($)"),
             ("Map(String, $)", "Array(Tuple(String, $))"),
-            ("Array(Tuple(a $, b String, c Array($)))", "Array(Tuple(c Array($), a $))"),
+            (
+                "Array(Tuple(a $, b String, c Array($)))",
+                "Array(Tuple(c Array($), a $))",
+            ),
             ("Tuple(a $)", "Tuple(a $, missing UInt8)"),
         ];
         let mut rng = fastrand::Rng::with_seed(1);
@@ -146,8 +191,14 @@ mod tests {
         for _ in 0..5000 {
             let (from, to) = rng.choice(nestings).unwrap();
             let is_left_to_rows = to.contains("missing");
-            let from: Type = from.replace('$', rng.choice(leaves).unwrap()).parse().unwrap();
-            let to: Type = to.replace('$', rng.choice(leaves).unwrap()).parse().unwrap();
+            let from: Type = from
+                .replace('$', rng.choice(leaves).unwrap())
+                .parse()
+                .unwrap();
+            let to: Type = to
+                .replace('$', rng.choice(leaves).unwrap())
+                .parse()
+                .unwrap();
             let mut builder = Builder::new(&from, &rules);
             for _ in 0..rng.u8(..4) {
                 push_random(&mut builder, &mut rng);
@@ -156,7 +207,11 @@ mod tests {
 
             let whole = shown(&to, convert(column.cells(), &to, &rules));
             if whole.is_some() || !is_left_to_rows {
-                assert_eq!(whole, shown(&to, each_row(column.cells(), &to, &rules)), "{from} to {to}");
+                assert_eq!(
+                    whole,
+                    shown(&to, each_row(column.cells(), &to, &rules)),
+                    "{from} to {to}"
+                );
             }
             converted += usize::from(whole.is_some());
         }

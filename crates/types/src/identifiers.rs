@@ -97,7 +97,10 @@ mod tests {
 
     #[test]
     fn a_uuid_with_any_one_byte_changed_reads_as_it_does_digit_by_digit() {
-        for original in ["01234567-89ab-cdef-ABCD-EF09afAF09af", "0123456789abcdefABCDEF09afAF09af"] {
+        for original in [
+            "01234567-89ab-cdef-ABCD-EF09afAF09af",
+            "0123456789abcdefABCDEF09afAF09af",
+        ] {
             assert!(uuid(original.as_bytes()).is_some());
             for position in 0..original.len() {
                 for byte in 0..=u8::MAX {

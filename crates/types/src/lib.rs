@@ -22,6 +22,7 @@ mod refusal;
 mod render;
 mod scalar;
 mod shortcut;
+mod take;
 mod time;
 mod ty;
 mod typed_paths;

@@ -131,7 +131,11 @@ mod tests {
             return false;
         }
         let mut plain = Vec::new();
-        assert_eq!(scalar::write(&ty, value, &rules, &mut plain), Ok(()), "{value:?} in {ty}");
+        assert_eq!(
+            scalar::write(&ty, value, &rules, &mut plain),
+            Ok(()),
+            "{value:?} in {ty}"
+        );
         assert_eq!(quick, plain, "{value:?} in {ty}");
         true
     }
@@ -139,11 +143,19 @@ mod tests {
     #[test]
     fn integers_at_the_edge_of_every_width_go_in_as_by_the_rules() {
         let mut taken = 0;
-        for ty in ["Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64"] {
+        for ty in [
+            "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64",
+        ] {
             for bits in [0, 7, 8, 15, 16, 31, 32, 63, 64] {
-                for number in [1i128 << bits, (1 << bits) - 1, -(1 << bits), -(1 << bits) - 1] {
+                for number in [
+                    1i128 << bits,
+                    (1 << bits) - 1,
+                    -(1 << bits),
+                    -(1 << bits) - 1,
+                ] {
                     let text = number.to_string();
-                    let mut values = vec![Value::Number(text.as_bytes()), Value::Text(text.as_bytes())];
+                    let mut values =
+                        vec![Value::Number(text.as_bytes()), Value::Text(text.as_bytes())];
                     values.extend(i64::try_from(number).map(Value::Int));
                     values.extend(u64::try_from(number).map(Value::UInt));
                     for value in values {
@@ -158,9 +170,15 @@ mod tests {
     #[test]
     fn floats_go_in_as_by_the_rules() {
         for text in ["0", "-0.0", "0.29", "1e308", "4.9e-324"] {
-            assert!(assert_agrees_with_the_rules("Float64", Value::Number(text.as_bytes())));
+            assert!(assert_agrees_with_the_rules(
+                "Float64",
+                Value::Number(text.as_bytes())
+            ));
         }
-        assert!(!assert_agrees_with_the_rules("Float64", Value::Number(b"1e309")));
+        assert!(!assert_agrees_with_the_rules(
+            "Float64",
+            Value::Number(b"1e309")
+        ));
     }
 
     #[test]
@@ -171,7 +189,10 @@ mod tests {
             ("DateTime64(6)", "2000-12-31T19:50:50.000001"),
         ];
         for (ty, time) in times {
-            assert!(assert_agrees_with_the_rules(ty, Value::Text(time.as_bytes())));
+            assert!(assert_agrees_with_the_rules(
+                ty,
+                Value::Text(time.as_bytes())
+            ));
             for position in 0..time.len() {
                 for byte in 0..=u8::MAX {
                     let mut text = Vec::from(time);

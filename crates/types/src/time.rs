@@ -3,8 +3,8 @@
 use jiff::civil;
 use jiff::tz::{AmbiguousOffset, TimeZone};
 
-use crate::identifiers::in_each_byte;
 use crate::DateOrder;
+use crate::identifiers::in_each_byte;
 use crate::number::{is_numeral, split_digits};
 
 pub(crate) const DAY: i64 = 86_400;
@@ -302,7 +302,8 @@ pub(crate) fn usual_ticks(text: &[u8], digits: u8) -> Option<i64> {
 fn digit_pairs(text: &[u8; 8], pattern: &[u8; 8]) -> Option<[u8; 8]> {
     // A digit becomes its value, and a separator zero. Adding the headroom sets the top bit of anything more.
     let values = u64::from_le_bytes(*text) ^ u64::from_le_bytes(*pattern);
-    let headroom = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    let headroom =
+        u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
     if (values | values.wrapping_add(headroom)) & in_each_byte(0x80) != 0 {
         return None;
     }

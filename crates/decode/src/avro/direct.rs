@@ -4,7 +4,9 @@ use weirhouse_types::{Builder, Value};
 
 use super::read::{array, blocks, int, length, long};
 use super::schema::{Logical, Node, RecordField, Schema};
-use crate::direct::{ANY_KIND, Destination, FilledColumns, PlanningBudget, declined, end_tuple, members_route};
+use crate::direct::{
+    ANY_KIND, Destination, FilledColumns, PlanningBudget, declined, end_tuple, members_route,
+};
 use crate::fill::fill_absent;
 use crate::nested;
 use crate::route::{Route, Shape};
@@ -20,7 +22,10 @@ enum Step {
     /// A value that no column wants. It is read all the same, since a damaged message is a reject.
     Skip(Place),
     /// A record with columns among its fields, which may be null.
-    Optional { null_branch: i64, steps: Vec<Step> },
+    Optional {
+        null_branch: i64,
+        steps: Vec<Step>,
+    },
 }
 
 /// How one value goes into one builder.
@@ -83,7 +88,13 @@ impl DirectPlan {
 
     /// Takes one datum. `tape` is room for the values that take the plain way.
     #[inline]
-    pub fn read<'a>(&self, schema: &'a Schema, bytes: &mut &'a [u8], tape: &mut Tape<'a>, builders: &mut [Builder]) -> Outcome {
+    pub fn read<'a>(
+        &self,
+        schema: &'a Schema,
+        bytes: &mut &'a [u8],
+        tape: &mut Tape<'a>,
+        builders: &mut [Builder],
+    ) -> Outcome {
         Reader { schema, tape }.steps(&self.0, bytes, builders)
     }
 }
@@ -94,7 +105,9 @@ impl Planner<'_> {
         let nodes = &self.schema.nodes;
         if let Node::Union(branches) = &nodes[place.node]
             && branches.len() == 2
-            && let Some(null) = branches.iter().position(|branch| matches!(nodes[*branch], Node::Null))
+            && let Some(null) = branches
+                .iter()
+                .position(|branch| matches!(nodes[*branch], Node::Null))
             && !matches!(nodes[branches[1 - null]], Node::Union(_))
         {
             let node = branches[1 - null];
@@ -123,11 +136,19 @@ impl Planner<'_> {
         Some(steps)
     }
 
-    fn add_steps(&mut self, place: Place, destination: Destination<'_>, filled: &mut FilledColumns, steps: &mut Vec<Step>) -> Option<()> {
+    fn add_steps(
+        &mut self,
+        place: Place,
+        destination: Destination<'_>,
+        filled: &mut FilledColumns,
+        steps: &mut Vec<Step>,
+    ) -> Option<()> {
         let (null_branch, inner) = self.without_null(place);
         match (destination, &self.schema.nodes[inner.node]) {
             (Destination::Nowhere, _) => steps.push(Step::Skip(place)),
-            (Destination::Column(column, shape), _) => steps.push(Step::Column(column, self.fill(place, shape))),
+            (Destination::Column(column, shape), _) => {
+                steps.push(Step::Column(column, self.fill(place, shape)))
+            }
             (Destination::Each(column, route), Node::Array(item)) => {
                 let how = How::Each(self.row(inner.inner(*item)?, route)?);
                 steps.push(Step::Column(column, Fill { null_branch, how }));
@@ -135,7 +156,10 @@ impl Planner<'_> {
             (Destination::Inside(route), Node::Record { fields, .. }) => {
                 let of_fields = self.fields(inner, fields, route, filled)?;
                 match null_branch {
-                    Some(null_branch) => steps.push(Step::Optional { null_branch, steps: of_fields }),
+                    Some(null_branch) => steps.push(Step::Optional {
+                        null_branch,
+                        steps: of_fields,
+                    }),
                     None => steps.extend(of_fields),
                 }
             }
@@ -144,7 +168,13 @@ impl Planner<'_> {
         Some(())
     }
 
-    fn fields(&mut self, record: Place, fields: &[RecordField], route: &Route, filled: &mut FilledColumns) -> Option<Vec<Step>> {
+    fn fields(
+        &mut self,
+        record: Place,
+        fields: &[RecordField],
+        route: &Route,
+        filled: &mut FilledColumns,
+    ) -> Option<Vec<Step>> {
         self.budget.spend(fields.len())?;
         let mut steps = Vec::new();
         for field in fields {
@@ -172,8 +202,12 @@ impl Planner<'_> {
             (Node::Double, _) => How::Double,
             (Node::String(_), _) => How::Text,
             (node, _) if node.is_single_value() => How::Single(place.node),
-            (Node::Array(item), Shape::Array(of_item)) => How::Array(self.fill(place.inner(*item)?, of_item).into()),
-            (Node::Record { .. }, Shape::Tuple(tuple)) => How::Tuple(self.row(place, members_route(tuple)?)?),
+            (Node::Array(item), Shape::Array(of_item)) => {
+                How::Array(self.fill(place.inner(*item)?, of_item).into())
+            }
+            (Node::Record { .. }, Shape::Tuple(tuple)) => {
+                How::Tuple(self.row(place, members_route(tuple)?)?)
+            }
             _ => return None,
         })
     }

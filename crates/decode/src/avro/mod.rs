@@ -49,7 +49,11 @@ struct Resolved {
 }
 
 impl Resolved {
-    fn new(writer: &[SchemaFile], reader: &ReaderSchema, plan: &Plan) -> Result<Self, CompileError> {
+    fn new(
+        writer: &[SchemaFile],
+        reader: &ReaderSchema,
+        plan: &Plan,
+    ) -> Result<Self, CompileError> {
         let schema = resolve(writer, reader, plan)?;
         Ok(Self {
             direct: DirectPlan::new(&schema, &plan.route),
@@ -211,8 +215,8 @@ impl Avro {
             name: "its schema".into(),
             text: String::from_utf8_lossy(text).into(),
         };
-        let schema =
-            Resolved::new(&[file], &self.reader, plan).map_err(|cause| invalid(&cause.to_string()))?;
+        let schema = Resolved::new(&[file], &self.reader, plan)
+            .map_err(|cause| invalid(&cause.to_string()))?;
         let schema = Arc::new(schema);
         *last = Some((text.to_vec(), schema.clone()));
         Ok(schema)
@@ -243,7 +247,9 @@ fn read_rows<'a>(
     for rows_left in (0..count).rev() {
         if let Some(direct) = &resolved.direct {
             let mut rest = bytes;
-            if rows.add_directly(tape, |tape, builders, _| direct.read(schema, &mut rest, tape, builders))? {
+            if rows.add_directly(tape, |tape, builders, _| {
+                direct.read(schema, &mut rest, tape, builders)
+            })? {
                 bytes = rest;
                 continue;
             }

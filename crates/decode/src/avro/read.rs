@@ -153,16 +153,29 @@ impl Node {
     /// Whether it is one value that takes some bytes. Only the tape limits the values that take none.
     pub(super) fn is_single_value(&self) -> bool {
         match self {
-            Self::Bytes(Logical::Duration) | Self::Fixed(_, Logical::Duration) | Self::Fixed(0, _) => false,
-            Self::Boolean | Self::Int(_) | Self::Long(_) | Self::Float | Self::Double | Self::Bytes(_) | Self::String(_)
-            | Self::Fixed(..) | Self::Enum { .. } | Self::VariableScaleDecimal => true,
+            Self::Bytes(Logical::Duration)
+            | Self::Fixed(_, Logical::Duration)
+            | Self::Fixed(0, _) => false,
+            Self::Boolean
+            | Self::Int(_)
+            | Self::Long(_)
+            | Self::Float
+            | Self::Double
+            | Self::Bytes(_)
+            | Self::String(_)
+            | Self::Fixed(..)
+            | Self::Enum { .. }
+            | Self::VariableScaleDecimal => true,
             _ => false,
         }
     }
 
     /// Takes nothing, and gives `None`, unless [`Node::is_single_value`].
     #[inline(always)]
-    pub(super) fn read_single_value<'a>(&'a self, bytes: &mut &'a [u8]) -> Outcome<Option<Value<'a>>> {
+    pub(super) fn read_single_value<'a>(
+        &'a self,
+        bytes: &mut &'a [u8],
+    ) -> Outcome<Option<Value<'a>>> {
         Ok(Some(match self {
             _ if !self.is_single_value() => return Ok(None),
             Self::Boolean => match array(bytes)? {
@@ -247,9 +260,7 @@ impl Schema {
                 tape.name_branch(start, name);
                 Ok(())
             }
-            Node::Constant { node, bytes } => {
-                self.read(*node, &mut &bytes[..], tape, depth)
-            }
+            Node::Constant { node, bytes } => self.read(*node, &mut &bytes[..], tape, depth),
             Node::Unresolved { node, reason } => {
                 if let Some(node) = node {
                     let start = tape.end();
@@ -258,9 +269,7 @@ impl Schema {
                 }
                 tape.add(Token::Unresolved(reason)).map(drop)
             }
-            Node::UnresolvedNull(reason) => {
-                tape.add(Token::UnresolvedNull(reason)).map(drop)
-            }
+            Node::UnresolvedNull(reason) => tape.add(Token::UnresolvedNull(reason)).map(drop),
             Node::Refused(reason) => Err(Refusal::new(reason)),
             // Of the other nodes, only a null is not a single value.
             _ => tape.value(Value::Null),

@@ -65,9 +65,16 @@ pub(crate) struct FilledColumns(HashSet<usize>);
 
 impl FilledColumns {
     /// Where the field of this name goes, whose values are of these kinds or null. `None` if that needs the plain way.
-    pub fn destination_of<'a>(&mut self, record: &'a Route, field: &str, kinds: &[Kind]) -> Option<Destination<'a>> {
+    pub fn destination_of<'a>(
+        &mut self,
+        record: &'a Route,
+        field: &str,
+        kinds: &[Kind],
+    ) -> Option<Destination<'a>> {
         match record.find(field.as_bytes()) {
-            Match::Exact(key) | Match::OtherCase(key) => self.destination(&record.keys[key].route, kinds),
+            Match::Exact(key) | Match::OtherCase(key) => {
+                self.destination(&record.keys[key].route, kinds)
+            }
             Match::None => Some(Destination::Nowhere),
         }
     }
@@ -77,9 +84,13 @@ impl FilledColumns {
         let goes_on = kinds.iter().any(|kind| route.goes_on_in(*kind));
         match &route.targets[..] {
             [] if !goes_on => Some(Destination::Nowhere),
-            [] if kinds == [Kind::Object] && !route.is_blocked_by(Kind::Object) => Some(Destination::Inside(route)),
+            [] if kinds == [Kind::Object] && !route.is_blocked_by(Kind::Object) => {
+                Some(Destination::Inside(route))
+            }
             [only] if !goes_on && self.0.insert(only.column) => match &only.how {
-                How::Whole(shape) | How::Nested(shape) => Some(Destination::Column(only.column, shape)),
+                How::Whole(shape) | How::Nested(shape) => {
+                    Some(Destination::Column(only.column, shape))
+                }
                 How::Each(route) => Some(Destination::Each(only.column, route)),
                 How::Unread => Some(Destination::Nowhere),
                 How::Member(..) => None,

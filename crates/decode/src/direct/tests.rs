@@ -28,22 +28,74 @@ const PROTO: &str = "syntax = 'proto3'; import 'google/protobuf/timestamp.proto'
 
 /// The ways in which a stream may declare each name.
 const COLUMNS: &[(&str, &[&str])] = &[
-    ("id", &["Int64", "UInt8", "String", "Nullable(Float64)", "Array(UInt8)"]),
+    (
+        "id",
+        &[
+            "Int64",
+            "UInt8",
+            "String",
+            "Nullable(Float64)",
+            "Array(UInt8)",
+        ],
+    ),
     ("ID", &["Int64"]),
-    ("small", &["Int32", "Nullable(Int32)", "Int32 DEFAULT 7", "Variant(String, Int32)"]),
-    ("text", &["String", "Nullable(String)", "Nullable(Int64)", "FixedString(20)"]),
+    (
+        "small",
+        &[
+            "Int32",
+            "Nullable(Int32)",
+            "Int32 DEFAULT 7",
+            "Variant(String, Int32)",
+        ],
+    ),
+    (
+        "text",
+        &[
+            "String",
+            "Nullable(String)",
+            "Nullable(Int64)",
+            "FixedString(20)",
+        ],
+    ),
     ("seen_at", &["DateTime64(3)", "Nullable(DateTime64(9))"]),
     ("ratio", &["Float64", "Float32", "Dynamic"]),
     ("kind", &["String", "Enum8('A' = 1, 'B' = 2)"]),
     ("flag", &["Bool", "UInt8"]),
-    ("numbers", &["Array(Int64)", "Array(Nullable(String))", "String", "Tuple(Int64, Int64)"]),
-    ("labels", &["Map(String, String)", "String", "Tuple(a String)"]),
+    (
+        "numbers",
+        &[
+            "Array(Int64)",
+            "Array(Nullable(String))",
+            "String",
+            "Tuple(Int64, Int64)",
+        ],
+    ),
+    (
+        "labels",
+        &["Map(String, String)", "String", "Tuple(a String)"],
+    ),
     ("either", &["Nullable(String)", "Dynamic"]),
     ("choice", &["String"]),
-    ("inner", &["Tuple(n Int32, name String, tags Array(String))", "Tuple(name Nullable(String), lacking UInt8)", "Tuple(lacking UInt8)", "String"]),
+    (
+        "inner",
+        &[
+            "Tuple(n Int32, name String, tags Array(String))",
+            "Tuple(name Nullable(String), lacking UInt8)",
+            "Tuple(lacking UInt8)",
+            "String",
+        ],
+    ),
     ("`inner.n`", &["Int32", "Nullable(Int32)"]),
     ("inner_name", &["String"]),
-    ("items", &["Array(Tuple(tags Array(String), N Int64))", "Nested(n Int32, name Nullable(String))", "Array(String)", "Array(Tuple(name String))"]),
+    (
+        "items",
+        &[
+            "Array(Tuple(tags Array(String), N Int64))",
+            "Nested(n Int32, name Nullable(String))",
+            "Array(String)",
+            "Array(Tuple(name String))",
+        ],
+    ),
     ("names", &["Array(Nullable(String))"]),
     ("lacking", &["UInt8", "String DEFAULT 'x'"]),
 ];
@@ -99,7 +151,8 @@ fn random_number(rng: &mut Rng) -> u64 {
 }
 
 fn random_text(rng: &mut Rng) -> &'static str {
-    rng.choice(["", "a", "12", "sixteen bytes ok", "seventeen bytes: é"]).unwrap()
+    rng.choice(["", "a", "12", "sixteen bytes ok", "seventeen bytes: é"])
+        .unwrap()
 }
 
 fn write_avro(ty: &Json, root: &Json, rng: &mut Rng, out: &mut Vec<u8>) {
@@ -171,7 +224,10 @@ fn protobuf_item(rng: &mut Rng) -> Vec<u8> {
 
 fn protobuf_message(rng: &mut Rng) -> Vec<u8> {
     let mut out = Vec::new();
-    for number in random_numbers(vec![1, 2, 3, 4, 5, 6, 7, 8, 8, 9, 9, 10, 11, 12, 200, 200], rng) {
+    for number in random_numbers(
+        vec![1, 2, 3, 4, 5, 6, 7, 8, 8, 9, 9, 10, 11, 12, 200, 200],
+        rng,
+    ) {
         match number {
             3 | 10 => write_sized(number, random_text(rng).as_bytes(), &mut out),
             4 => write_sized(number, &[8, rng.u8(..128)], &mut out),
@@ -215,10 +271,17 @@ fn outcome(decoder: &Decoder, messages: &Messages) -> String {
         json.push(b'\n');
     }
     let json = String::from_utf8_lossy(&json);
-    format!("{json}{:?}\n{:?}\n{:?}", decoded.message_of_row, decoded.has_values, decoded.failures)
+    format!(
+        "{json}{:?}\n{:?}\n{:?}",
+        decoded.message_of_row, decoded.has_values, decoded.failures
+    )
 }
 
-fn assert_both_ways_agree(format: Format, schema: &str, random_message: impl Fn(&mut Rng) -> Vec<u8>) {
+fn assert_both_ways_agree(
+    format: Format,
+    schema: &str,
+    random_message: impl Fn(&mut Rng) -> Vec<u8>,
+) {
     for seed in 0..1500 {
         let mut rng = Rng::with_seed(seed);
         let Some(decoder) = random_decoder(format, schema, &mut rng) else {
@@ -238,7 +301,11 @@ fn assert_both_ways_agree(format: Format, schema: &str, random_message: impl Fn(
         let plain = plain_decoding(|| outcome(&decoder, &messages));
         assert_eq!(outcome(&decoder, &messages), plain, "seed {seed}");
     }
-    assert!(DIRECT_ROWS.get() > 3000, "only {} rows were read directly", DIRECT_ROWS.get());
+    assert!(
+        DIRECT_ROWS.get() > 3000,
+        "only {} rows were read directly",
+        DIRECT_ROWS.get()
+    );
 }
 
 #[test]

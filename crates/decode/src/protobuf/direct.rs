@@ -5,7 +5,9 @@ use weirhouse_types::Builder;
 
 use super::read::{Entry, payload, scalar, tag, takes_wire, unset_value, wire_of};
 use super::schema::{Count, Holds, Message, MessageField, Schema, Special};
-use crate::direct::{ANY_KIND, Destination, FilledColumns, PlanningBudget, declined, end_tuple, members_route};
+use crate::direct::{
+    ANY_KIND, Destination, FilledColumns, PlanningBudget, declined, end_tuple, members_route,
+};
 use crate::fill::fill_absent;
 use crate::nested;
 use crate::route::{Match, Route, Shape};
@@ -79,11 +81,22 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn message(&mut self, index: usize, depth: usize, route: &Route, filled: &mut FilledColumns) -> Option<DirectPlan> {
+    fn message(
+        &mut self,
+        index: usize,
+        depth: usize,
+        route: &Route,
+        filled: &mut FilledColumns,
+    ) -> Option<DirectPlan> {
         let message = &self.schema.messages[index];
-        self.budget.spend(message.fields.len() + message.oneofs.len())?;
-        let is_wanted = |(_, name): &(i32, String)| !matches!(route.find(name.as_bytes()), Match::None);
-        if message.special != Special::None || depth >= MAX_DEPTH || message.oneofs.iter().any(is_wanted) {
+        self.budget
+            .spend(message.fields.len() + message.oneofs.len())?;
+        let is_wanted =
+            |(_, name): &(i32, String)| !matches!(route.find(name.as_bytes()), Match::None);
+        if message.special != Special::None
+            || depth >= MAX_DEPTH
+            || message.oneofs.iter().any(is_wanted)
+        {
             return None;
         }
         let mut next_bit = message.oneofs.len();
@@ -91,7 +104,10 @@ impl<'a> Planner<'a> {
         for field in &message.fields {
             let destination = filled.destination_of(route, &field.name, self.kinds(field))?;
             let step = self.step(field, depth + 1, destination, filled)?;
-            let mut bit = message.oneofs.iter().position(|(oneof, _)| Some(*oneof) == field.oneof);
+            let mut bit = message
+                .oneofs
+                .iter()
+                .position(|(oneof, _)| Some(*oneof) == field.oneof);
             if bit.is_none() && matches!(step, Step::Inside(_)) {
                 bit = Some(next_bit);
                 next_bit += 1;
@@ -120,16 +136,25 @@ impl<'a> Planner<'a> {
         match (field.count, &field.holds) {
             (Count::List, _) => &[Kind::Array],
             (Count::Map, _) => &[Kind::Object],
-            (_, Holds::Message(inner)) if self.schema.messages[*inner].special == Special::None => &[Kind::Object],
+            (_, Holds::Message(inner)) if self.schema.messages[*inner].special == Special::None => {
+                &[Kind::Object]
+            }
             (_, Holds::Message(_)) => ANY_KIND,
             (_, Holds::Scalar(Scalar::String)) => &[Kind::Text],
             _ => &[Kind::OtherScalar],
         }
     }
 
-    fn step(&mut self, field: &MessageField, depth: usize, destination: Destination<'_>, filled: &mut FilledColumns) -> Option<Step> {
+    fn step(
+        &mut self,
+        field: &MessageField,
+        depth: usize,
+        destination: Destination<'_>,
+        filled: &mut FilledColumns,
+    ) -> Option<Step> {
         Some(match (destination, field.count, &field.holds) {
-            (Destination::Nowhere, Count::List, _) | (Destination::Nowhere, _, Holds::Message(_)) => Step::Taped(None),
+            (Destination::Nowhere, Count::List, _)
+            | (Destination::Nowhere, _, Holds::Message(_)) => Step::Taped(None),
             (Destination::Nowhere, ..) => Step::Skip,
             (Destination::Column(column, shape), ..) => {
                 let step = self.column_step(field, depth, column, shape);
@@ -145,10 +170,20 @@ impl<'a> Planner<'a> {
         })
     }
 
-    fn column_step(&mut self, field: &MessageField, depth: usize, column: usize, shape: &Shape) -> Option<Step> {
+    fn column_step(
+        &mut self,
+        field: &MessageField,
+        depth: usize,
+        column: usize,
+        shape: &Shape,
+    ) -> Option<Step> {
         Some(match (field.count, &field.holds, shape) {
-            (Count::Optional, Holds::Message(inner), _) => Step::Tuple(column, self.tuple(*inner, depth, shape)?),
-            (Count::List, Holds::Message(inner), Shape::Array(item)) => Step::Tuples(column, self.tuple(*inner, depth, item)?),
+            (Count::Optional, Holds::Message(inner), _) => {
+                Step::Tuple(column, self.tuple(*inner, depth, shape)?)
+            }
+            (Count::List, Holds::Message(inner), Shape::Array(item)) => {
+                Step::Tuples(column, self.tuple(*inner, depth, item)?)
+            }
             (_, Holds::Message(_), _) => return None,
             (Count::List, _, Shape::Array(_)) => Step::Items(column),
             (Count::Implicit | Count::Optional, ..) => Step::Single(column),
@@ -179,7 +214,14 @@ struct Reading<'a, 'r> {
 
 impl DirectPlan {
     /// Reads one message into builders that hold `row` rows. `tape` is room for the fields that take the plain way.
-    pub fn read<'a>(&self, schema: &'a Schema, bytes: &'a [u8], tape: &mut Tape<'a>, builders: &mut [Builder], row: usize) -> Outcome {
+    pub fn read<'a>(
+        &self,
+        schema: &'a Schema,
+        bytes: &'a [u8],
+        tape: &mut Tape<'a>,
+        builders: &mut [Builder],
+        row: usize,
+    ) -> Outcome {
         let mut reading = Reading {
             schema,
             message: &schema.messages[self.message],
@@ -196,7 +238,13 @@ impl DirectPlan {
 
 /// `from_value` has the value's bytes, and those after it.
 #[inline(always)]
-fn push_scalar(plan: &FieldPlan, field: &MessageField, entry: Entry<'_>, from_value: &[u8], builder: &mut Builder) -> Outcome {
+fn push_scalar(
+    plan: &FieldPlan,
+    field: &MessageField,
+    entry: Entry<'_>,
+    from_value: &[u8],
+    builder: &mut Builder,
+) -> Outcome {
     if plan.is_text {
         builder.push_text_at_start(entry.bytes.len(), from_value)
     } else {
@@ -237,8 +285,14 @@ impl<'a> Reading<'a, '_> {
         let plan = &self.plan.fields[entry.field];
         match &plan.step {
             Step::Skip => Ok(()),
-            Step::Single(column) | Step::Tuple(column, _) if self.builders[*column].len() > self.row => Err(declined()),
-            Step::Single(column) => push_scalar(plan, field, entry, from_value, &mut self.builders[*column]),
+            Step::Single(column) | Step::Tuple(column, _)
+                if self.builders[*column].len() > self.row =>
+            {
+                Err(declined())
+            }
+            Step::Single(column) => {
+                push_scalar(plan, field, entry, from_value, &mut self.builders[*column])
+            }
             Step::Items(column) => {
                 let array = &mut self.builders[*column];
                 array.allow_item()?;
@@ -246,7 +300,13 @@ impl<'a> Reading<'a, '_> {
             }
             Step::Tuple(column, inner) => {
                 let tuple = &mut self.builders[*column];
-                inner.read(self.schema, entry.bytes, self.tape, tuple.children(), self.row)?;
+                inner.read(
+                    self.schema,
+                    entry.bytes,
+                    self.tape,
+                    tuple.children(),
+                    self.row,
+                )?;
                 end_tuple(tuple)
             }
             Step::Tuples(column, inner) => {
@@ -263,7 +323,9 @@ impl<'a> Reading<'a, '_> {
                 inner.read(self.schema, entry.bytes, self.tape, array.children(), row)?;
                 fill_absent(array.children(), row, |_| "")
             }
-            Step::Inside(inner) => inner.read(self.schema, entry.bytes, self.tape, self.builders, self.row),
+            Step::Inside(inner) => {
+                inner.read(self.schema, entry.bytes, self.tape, self.builders, self.row)
+            }
             Step::Taped(_) => self.keep_for_tape(entry),
         }
     }
@@ -302,9 +364,15 @@ impl<'a> Reading<'a, '_> {
         }
         for &index in &self.plan.fields_to_end {
             match &self.plan.fields[index].step {
-                Step::Single(column) if self.builders[*column].len() == self.row => self.fill_unset_field(index, *column)?,
-                Step::Items(column) | Step::Tuples(column, _) | Step::Each(column, _) => self.builders[*column].end_row()?,
-                Step::Taped(Some((column, shape))) => self.fill_taped_field(index, *column, shape)?,
+                Step::Single(column) if self.builders[*column].len() == self.row => {
+                    self.fill_unset_field(index, *column)?
+                }
+                Step::Items(column) | Step::Tuples(column, _) | Step::Each(column, _) => {
+                    self.builders[*column].end_row()?
+                }
+                Step::Taped(Some((column, shape))) => {
+                    self.fill_taped_field(index, *column, shape)?
+                }
                 _ => {}
             }
         }
@@ -324,7 +392,12 @@ impl<'a> Reading<'a, '_> {
             let index = entries[0].field;
             if matches!(self.plan.fields[index].step, Step::Taped(None)) {
                 self.tape.clear();
-                self.schema.field(&self.message.fields[index], entries, self.tape, self.plan.depth)?;
+                self.schema.field(
+                    &self.message.fields[index],
+                    entries,
+                    self.tape,
+                    self.plan.depth,
+                )?;
             }
         }
         Ok(())
@@ -338,7 +411,8 @@ impl<'a> Reading<'a, '_> {
             return Ok(());
         }
         self.tape.clear();
-        self.schema.field(field, entries, self.tape, self.plan.depth)?;
+        self.schema
+            .field(field, entries, self.tape, self.plan.depth)?;
         nested::fill(self.tape, shape, &mut self.builders[column])
     }
 }

@@ -207,9 +207,17 @@ fn row(schema: &Schema, message: usize, bytes: &[u8], rows: &mut Rows<'_>) -> Ou
 }
 
 #[inline]
-fn read_row<'a>(schema: &'a Schema, message: usize, bytes: &'a [u8], tape: &mut Tape<'a>, rows: &mut Rows<'_>) -> Outcome {
+fn read_row<'a>(
+    schema: &'a Schema,
+    message: usize,
+    bytes: &'a [u8],
+    tape: &mut Tape<'a>,
+    rows: &mut Rows<'_>,
+) -> Outcome {
     if let Some(direct) = &schema.messages[message].direct
-        && rows.add_directly(tape, |tape, builders, row| direct.read(schema, bytes, tape, builders, row))?
+        && rows.add_directly(tape, |tape, builders, row| {
+            direct.read(schema, bytes, tape, builders, row)
+        })?
     {
         return Ok(());
     }

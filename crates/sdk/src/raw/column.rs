@@ -21,7 +21,7 @@ impl Default for Column {
 
 impl Column {
     /// Whether the row is null.
-    #[inline]
+    #[inline(always)]
     pub fn is_null(&self, row: usize) -> bool {
         self.validity
             .get(row / 8)
@@ -35,20 +35,21 @@ impl Column {
     }
 
     /// A row of a kind that is `N` bytes wide.
-    #[inline]
+    #[inline(always)]
     pub fn fixed<const N: usize>(&self, row: usize) -> [u8; N] {
         self.values.as_chunks().0[row]
     }
 
     /// Where a row lies in `values`, or in the child of an `Array` or a `Map`.
-    #[inline]
+    #[inline(always)]
     pub fn span(&self, row: usize) -> Range<usize> {
-        let offset = |at: usize| u32::from_le_bytes(self.offsets.as_chunks().0[at]) as usize;
-        offset(row)..offset(row + 1)
+        let offsets = self.offsets.as_chunks().0;
+        let end = u32::from_le_bytes(offsets[row + 1]);
+        u32::from_le_bytes(offsets[row]) as usize..end as usize
     }
 
     /// A row of `Bytes` or `Text`.
-    #[inline]
+    #[inline(always)]
     pub fn bytes(&self, row: usize) -> &[u8] {
         &self.values[self.span(row)]
     }
@@ -66,7 +67,7 @@ impl Column {
     }
 
     /// Appends a row of a kind of fixed width. A struct's own row has no bytes.
-    #[inline]
+    #[inline(always)]
     pub fn push_fixed(&mut self, bytes: &[u8]) {
         self.values.extend_from_slice(bytes);
         self.len += 1;
@@ -100,7 +101,10 @@ impl Column {
     /// Makes the row that was just appended null.
     pub fn make_last_null(&mut self) {
         let row = self.len as usize - 1;
-        self.validity.resize(row / 8 + 1, 0xff);
+        // Most nulls are near the last, and `resize` would call out to the host for a byte or two.
+        while self.validity.len() <= row / 8 {
+            self.validity.push(0xff);
+        }
         self.validity[row / 8] &= !(1 << (row % 8));
     }
 

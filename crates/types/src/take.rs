@@ -1,0 +1,193 @@
+//! Gathers some of a column's rows into a new one.
+
+use std::ops::Range;
+
+use arrow_array::{Array, UInt32Array, make_array};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow_data::{ArrayData, ArrayDataBuilder};
+use arrow_schema::DataType;
+
+use crate::{Cells, Column, append_first};
+
+/// Room for [`append_first`] to copy more than the last text has.
+const SLACK: usize = 16;
+
+impl Cells<'_> {
+    /// Gathers rows, which may repeat. Fails if one is out of range, or the result passes 2 GiB.
+    pub fn take(self, rows: &[u32]) -> Result<Column, String> {
+        let column = |data| Column {
+            ty: self.ty.clone(),
+            data,
+        };
+        if rows.len() == self.len() && rows.iter().zip(0..).all(|(row, index)| *row == index) {
+            return Ok(column(self.data.clone()));
+        }
+        if let Some(last) = rows.iter().max()
+            && *last as usize >= self.len()
+        {
+            return Err(format!(
+                "there is no row {last} in a column of {}",
+                self.len()
+            ));
+        }
+        // Arrow's own kernel makes a call of `memcpy` for each short text, and several calls for each array.
+        let taken = match self.data.data_type() {
+            DataType::Binary => self.take_texts(rows)?.build(),
+            DataType::List(_) => self.take_arrays(rows)?.build(),
+            _ => self.take_by_arrow(rows),
+        };
+        taken.map(column).map_err(|error| error.to_string())
+    }
+
+    /// What [`Cells::take`] would copy.
+    pub fn bytes_to_take(self, rows: &[u32]) -> usize {
+        let offsets = self.offsets();
+        let Some(first_child) = self.children().next() else {
+            let of_texts = if offsets.is_empty() {
+                0
+            } else {
+                total_length(offsets, rows)
+            };
+            let of_row = self
+                .ty
+                .width()
+                .unwrap_or(if offsets.is_empty() { 1 } else { 4 });
+            return rows.len().saturating_mul(of_row).saturating_add(of_texts);
+        };
+        if offsets.is_empty() {
+            let of_members = self.children().map(|member| member.bytes_to_take(rows));
+            return of_members.fold(0, usize::saturating_add);
+        }
+        let size = first_child.size_of_rows();
+        let of_items = rows.iter().map(|row| size(span(offsets, *row)));
+        of_items.fold(4 * rows.len(), usize::saturating_add)
+    }
+
+    /// [`Cells::bytes_of`], with what is the same for all rows looked up once.
+    fn size_of_rows(self) -> impl Fn(Range<usize>) -> usize {
+        let text_offsets =
+            Some(self.offsets()).filter(|_| *self.data.data_type() == DataType::Binary);
+        move |rows| match text_offsets {
+            Some(offsets) => 4 * rows.len() + (offsets[rows.end] - offsets[rows.start]) as usize,
+            None => self.bytes_of(rows),
+        }
+    }
+
+    fn take_by_arrow(self, rows: &[u32]) -> Result<ArrayData, arrow_schema::ArrowError> {
+        let rows = UInt32Array::from(rows.to_vec());
+        Ok(arrow_select::take::take(&make_array(self.data.clone()), &rows, None)?.to_data())
+    }
+
+    /// The taken rows' nulls and offsets, and their last offset.
+    fn take_offsets(self, rows: &[u32]) -> Result<(ArrayDataBuilder, usize), String> {
+        let offsets = self.offsets();
+        let total = total_length(offsets, rows);
+        if total > i32::MAX as usize {
+            return Err("a column would pass 2 GiB".into());
+        }
+        let mut end = 0;
+        let mut taken_offsets = Vec::with_capacity(rows.len() + 1);
+        taken_offsets.push(0);
+        taken_offsets.extend(rows.iter().map(|row| {
+            end += span(offsets, *row).len() as i32;
+            end
+        }));
+        let nulls = self.data.nulls().map(|nulls| {
+            let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
+            NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid))
+        });
+        let builder = ArrayData::builder(self.data.data_type().clone())
+            .len(rows.len())
+            .nulls(nulls)
+            .add_buffer(Buffer::from_vec(taken_offsets));
+        Ok((builder, total))
+    }
+
+    fn take_texts(self, rows: &[u32]) -> Result<ArrayDataBuilder, String> {
+        let (builder, bytes) = self.take_offsets(rows)?;
+        let offsets = self.offsets();
+        let values = self.values();
+        let mut texts = Vec::with_capacity(bytes + SLACK);
+        for row in rows {
+            let text = span(offsets, *row);
+            append_first(text.len(), &values[text.start..], &mut texts);
+        }
+        Ok(builder.add_buffer(Buffer::from_vec(texts)))
+    }
+
+    fn take_arrays(self, rows: &[u32]) -> Result<ArrayDataBuilder, String> {
+        let (builder, item_count) = self.take_offsets(rows)?;
+        let offsets = self.offsets();
+        let mut items = Vec::with_capacity(item_count);
+        for row in rows {
+            for item in span(offsets, *row) {
+                items.push(item as u32);
+            }
+        }
+        Ok(builder.add_child_data(self.child(0).take(&items)?.data))
+    }
+}
+
+#[inline(always)]
+fn span(offsets: &[i32], row: u32) -> Range<usize> {
+    offsets[row as usize] as usize..offsets[row as usize + 1] as usize
+}
+
+/// The bytes of these rows of a String, or their items in an array.
+fn total_length(offsets: &[i32], rows: &[u32]) -> usize {
+    rows.iter().map(|row| span(offsets, *row).len()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Builder, Rules, Value};
+
+    #[test]
+    fn texts_and_arrays_are_taken_as_by_arrow_and_counted_to_the_byte() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let ty = "Array(Tuple(Array(Nullable(String)), Bool, Array(UInt16)))";
+        let mut arrays = Builder::new(&ty.parse().unwrap(), &Rules::default());
+        for _ in 0..50 {
+            for _ in 0..rng.u8(..3) {
+                let tuple = arrays.child(0);
+                for _ in 0..rng.u8(..4) {
+                    let text = Value::Text(&b"a text of over sixteen bytes"[rng.usize(..28)..]);
+                    tuple
+                        .child(0)
+                        .child(0)
+                        .push(if rng.bool() { text } else { Value::Null })
+                        .unwrap();
+                    tuple
+                        .child(2)
+                        .child(0)
+                        .push(Value::Int(rng.i64(0..9)))
+                        .unwrap();
+                }
+                tuple.child(0).end_row().unwrap();
+                tuple.child(1).push(Value::Bool(rng.bool())).unwrap();
+                tuple.child(2).end_row().unwrap();
+                tuple.end_row().unwrap();
+            }
+            arrays.end_row().unwrap();
+        }
+        let column = arrays.finish();
+        let tuples = column.cells().child(0);
+
+        for cells in [
+            column.cells(),
+            tuples,
+            tuples.child(0),
+            tuples.child(0).child(0),
+            tuples.child(2),
+        ] {
+            let rows = Vec::from_iter((0..80).map(|_| rng.u32(..cells.len() as u32)));
+            let taken = cells.take(&rows).unwrap();
+            assert_eq!(taken.data, cells.take_by_arrow(&rows).unwrap());
+            assert_eq!(
+                cells.bytes_to_take(&rows),
+                taken.cells().bytes_of(0..rows.len())
+            );
+            assert!(cells.take(&[cells.len() as u32]).is_err());
+        }
+    }
+}
