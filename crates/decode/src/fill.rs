@@ -49,8 +49,16 @@ impl<'a> Row<'a> {
     /// Most objects have the columns' keys and no others, in the columns' order. So it expects just that, and begins
     /// to keep track of fallbacks and doubts only at the first member that is different.
     #[inline(always)]
-    pub fn fill<S: Source>(source: &mut S, route: &Route, builders: &'a mut [Builder], index: usize) -> Outcome {
-        if !route.wants_only_members() || source.peek()? != Kind::Object || source.branch_name().is_some() {
+    pub fn fill<S: Source>(
+        source: &mut S,
+        route: &Route,
+        builders: &'a mut [Builder],
+        index: usize,
+    ) -> Outcome {
+        if !route.wants_only_members()
+            || source.peek()? != Kind::Object
+            || source.branch_name().is_some()
+        {
             return Self::with(builders, index, |row| row.place(source, route));
         }
         let mut frame = source.enter()?;
@@ -65,7 +73,9 @@ impl<'a> Row<'a> {
                 push(source, target, &mut builders[target.column])?;
                 expected += 1;
             } else {
-                return Self::with(builders, index, |row| row.members_from(source, route, frame, expected));
+                return Self::with(builders, index, |row| {
+                    row.members_from(source, route, frame, expected)
+                });
             }
         }
         Ok(())
@@ -73,7 +83,11 @@ impl<'a> Row<'a> {
 
     /// Has `fill` find the row's values, and then judges the doubts.
     #[inline(never)]
-    fn with(builders: &'a mut [Builder], index: usize, fill: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+    fn with(
+        builders: &'a mut [Builder],
+        index: usize,
+        fill: impl FnOnce(&mut Self) -> Outcome,
+    ) -> Outcome {
         let mut row = Self {
             builders,
             index,
@@ -220,7 +234,13 @@ impl<'a> Row<'a> {
     }
 
     /// Takes the rest of an object, one of whose keys is next. It is likely the route's key `expected`.
-    fn members_from<S: Source>(&mut self, source: &mut S, route: &Route, mut frame: S::Frame, mut expected: usize) -> Outcome {
+    fn members_from<S: Source>(
+        &mut self,
+        source: &mut S,
+        route: &Route,
+        mut frame: S::Frame,
+        mut expected: usize,
+    ) -> Outcome {
         let mut other_case = Vec::new();
         loop {
             let found = match route.keys.get(expected) {

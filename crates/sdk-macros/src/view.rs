@@ -97,6 +97,10 @@ pub fn expand(signature: &Signature) -> Result<TokenStream> {
     } else {
         quote! {
             for (row, input) in batch.iter().enumerate() {
+                // The first rows tell how large the outputs will be.
+                if row == batch.len() / 16 {
+                    #(#variables.expect_growth(16);)*
+                }
                 #(#variables.origin = Some(row as u32);)*
                 let result = #call;
                 if let Err(reject) = result {

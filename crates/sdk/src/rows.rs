@@ -73,6 +73,19 @@ impl<T: Record> Rows<T> {
         (0..self.len()).map(|row| Data::read(&self.columns, row))
     }
 
+    /// Makes room for it to become `times` as large, which saves growing and copying each buffer step by step.
+    #[doc(hidden)]
+    pub fn expect_growth(&mut self, times: usize) {
+        // The first rows may be far larger than the rest.
+        const MOST_GUESSED: usize = 1 << 20;
+        let more = |len: usize| len.saturating_mul(times).min(MOST_GUESSED);
+        for column in &mut self.columns {
+            column.values.reserve_exact(more(column.values.len()));
+            column.offsets.reserve_exact(more(column.offsets.len()));
+        }
+        self.origins.reserve_exact(more(self.origins.len()));
+    }
+
     #[doc(hidden)]
     pub fn describe(name: &str) -> raw::Output {
         let copied = T::COPIED.iter().map(ToString::to_string).collect();

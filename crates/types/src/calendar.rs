@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use jiff::tz::TimeZone;
 
+use crate::convert::all_within;
 use crate::time::DAY;
 use crate::{Cells, Column, Field, Refusal, Reject, Type, Value, time_zone};
 
@@ -76,6 +77,9 @@ impl ShortCalendar {
     }
 
     fn outlying_scalars<'a>(&self, cells: Cells<'a>) -> Vec<Outlier<'a>> {
+        if is_far_from_both_ends(cells) {
+            return Vec::new();
+        }
         let zone = time_zone(cells.ty.zone().unwrap_or(&self.server_zone)).unwrap_or(TimeZone::UTC);
         let mut outliers = Vec::new();
         for row in 0..cells.len() {
@@ -93,6 +97,29 @@ impl ShortCalendar {
             }
         }
         outliers
+    }
+}
+
+/// Whether all of a column is inside the calendar in every zone, which is quick to see.
+fn is_far_from_both_ends(cells: Cells<'_>) -> bool {
+    let first_day = i128::from(SHORT_DAYS.start + 1);
+    let last_day = i128::from(SHORT_DAYS.end - 2);
+    match cells.ty.time_digits() {
+        Some(digits) => {
+            let day = i128::from(DAY) * 10i128.pow(digits.into());
+            all_within(
+                cells,
+                |bytes| i64::from_le_bytes(bytes).into(),
+                first_day * day,
+                last_day * day,
+            )
+        }
+        None => all_within(
+            cells,
+            |bytes| i32::from_le_bytes(bytes).into(),
+            first_day,
+            last_day,
+        ),
     }
 }
 

@@ -145,7 +145,7 @@ fn least_bytes(cells: Cells<'_>, to: &Type) -> usize {
     }
 }
 
-fn all_within<const N: usize>(
+pub(crate) fn all_within<const N: usize>(
     cells: Cells<'_>,
     read: impl Fn([u8; N]) -> i128,
     min: i128,

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use arrow_array::{Array, UInt32Array, make_array};
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
-use arrow_data::{ArrayData, ArrayDataBuilder};
-use arrow_schema::DataType;
+use arrow_array::{Array, BinaryArray, ListArray, UInt32Array, make_array};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType, FieldRef};
 
 use crate::{Cells, Column, append_first};
 
@@ -22,8 +22,8 @@ impl Cells<'_> {
         if rows.len() == self.len() && rows.iter().zip(0..).all(|(row, index)| *row == index) {
             return Ok(column(self.data.clone()));
         }
-        if let Some(last) = rows.iter().max()
-            && *last as usize >= self.len()
+        if let Some(last) = rows.iter().copied().max()
+            && last as usize >= self.len()
         {
             return Err(format!(
                 "there is no row {last} in a column of {}",
@@ -32,8 +32,8 @@ impl Cells<'_> {
         }
         // Arrow's own kernel makes a call of `memcpy` for each short text, and several calls for each array.
         let taken = match self.data.data_type() {
-            DataType::Binary => self.take_texts(rows)?.build(),
-            DataType::List(_) => self.take_arrays(rows)?.build(),
+            DataType::Binary => self.take_texts(rows),
+            DataType::List(item) => self.take_arrays(rows, item),
             _ => self.take_by_arrow(rows),
         };
         taken.map(column).map_err(|error| error.to_string())
@@ -73,58 +73,64 @@ impl Cells<'_> {
         }
     }
 
-    fn take_by_arrow(self, rows: &[u32]) -> Result<ArrayData, arrow_schema::ArrowError> {
+    fn take_by_arrow(self, rows: &[u32]) -> Result<ArrayData, ArrowError> {
         let rows = UInt32Array::from(rows.to_vec());
         Ok(arrow_select::take::take(&make_array(self.data.clone()), &rows, None)?.to_data())
     }
 
-    /// The taken rows' nulls and offsets, and their last offset.
-    fn take_offsets(self, rows: &[u32]) -> Result<(ArrayDataBuilder, usize), String> {
+    fn take_offsets(self, rows: &[u32]) -> Result<OffsetBuffer<i32>, ArrowError> {
         let offsets = self.offsets();
-        let total = total_length(offsets, rows);
-        if total > i32::MAX as usize {
-            return Err("a column would pass 2 GiB".into());
-        }
-        let mut end = 0;
-        let mut taken_offsets = Vec::with_capacity(rows.len() + 1);
-        taken_offsets.push(0);
-        taken_offsets.extend(rows.iter().map(|row| {
-            end += span(offsets, *row).len() as i32;
-            end
-        }));
-        let nulls = self.data.nulls().map(|nulls| {
-            let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
-            NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid))
-        });
-        let builder = ArrayData::builder(self.data.data_type().clone())
-            .len(rows.len())
-            .nulls(nulls)
-            .add_buffer(Buffer::from_vec(taken_offsets));
-        Ok((builder, total))
+        let lengths = rows.iter().map(|row| span(offsets, *row).len());
+        OffsetBuffer::try_from_lengths(lengths)
+            .map_err(|_| ArrowError::ComputeError("a column would pass 2 GiB".into()))
     }
 
-    fn take_texts(self, rows: &[u32]) -> Result<ArrayDataBuilder, String> {
-        let (builder, bytes) = self.take_offsets(rows)?;
+    fn take_nulls(self, rows: &[u32]) -> Option<NullBuffer> {
+        let nulls = self.data.nulls()?;
+        let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
+        Some(NullBuffer::new(BooleanBuffer::collect_bool(
+            rows.len(),
+            is_valid,
+        )))
+    }
+
+    fn take_texts(self, rows: &[u32]) -> Result<ArrayData, ArrowError> {
+        let taken_offsets = self.take_offsets(rows)?;
         let offsets = self.offsets();
         let values = self.values();
-        let mut texts = Vec::with_capacity(bytes + SLACK);
+        let mut texts = Vec::with_capacity(taken_offsets[rows.len()] as usize + SLACK);
         for row in rows {
             let text = span(offsets, *row);
             append_first(text.len(), &values[text.start..], &mut texts);
         }
-        Ok(builder.add_buffer(Buffer::from_vec(texts)))
+        Ok(BinaryArray::try_new(
+            taken_offsets,
+            Buffer::from_vec(texts),
+            self.take_nulls(rows),
+        )?
+        .into_data())
     }
 
-    fn take_arrays(self, rows: &[u32]) -> Result<ArrayDataBuilder, String> {
-        let (builder, item_count) = self.take_offsets(rows)?;
+    fn take_arrays(self, rows: &[u32], item: &FieldRef) -> Result<ArrayData, ArrowError> {
+        let taken_offsets = self.take_offsets(rows)?;
         let offsets = self.offsets();
-        let mut items = Vec::with_capacity(item_count);
+        let mut items = Vec::with_capacity(taken_offsets[rows.len()] as usize);
         for row in rows {
             for item in span(offsets, *row) {
                 items.push(item as u32);
             }
         }
-        Ok(builder.add_child_data(self.child(0).take(&items)?.data))
+        let items = self
+            .child(0)
+            .take(&items)
+            .map_err(ArrowError::ComputeError)?;
+        let arrays = ListArray::try_new(
+            item.clone(),
+            taken_offsets,
+            make_array(items.data),
+            self.take_nulls(rows),
+        )?;
+        Ok(arrays.into_data())
     }
 }
 

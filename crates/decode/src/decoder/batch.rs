@@ -89,7 +89,11 @@ impl<'a> BatchBuilder<'a> {
 
         let mut repeated_bytes = 0;
         if self.repeats_bytes {
-            repeated_bytes += messages.bytes_of(index..index + 1) - value_bytes;
+            // It is exact, since a message's fate must not depend on whether it was held or copied.
+            let of_headers = record
+                .headers()
+                .map(|(name, value)| name.len() + value.len());
+            repeated_bytes += size - value_bytes + of_headers.sum::<usize>();
         }
         if rows > 1 && !self.virtuals.is_empty() {
             repeated_bytes += self.origin.topic.len() + self.origin.stream.len();

@@ -120,11 +120,15 @@ pub(crate) fn members_route(tuple: &TupleShape) -> Option<&Route> {
 }
 
 /// Ends the row of a tuple whose members a record's fields have been given to.
-#[inline]
+#[inline(always)]
 pub(crate) fn end_tuple(tuple: &mut Builder) -> Outcome {
     if tuple.end_row_if_whole() {
         return Ok(());
     }
+    end_partial_tuple(tuple)
+}
+
+fn end_partial_tuple(tuple: &mut Builder) -> Outcome {
     let row = tuple.len();
     // Whether a record that fills no member is a reject depends on its names.
     if tuple.children().iter().all(|member| member.len() == row) {

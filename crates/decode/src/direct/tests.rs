@@ -20,7 +20,7 @@ const AVRO: &str = r#"{"type":"record","name":"R","fields":[
     {"name":"items","type":{"type":"array","items":"Item"}}]}"#;
 
 const PROTO: &str = "syntax = 'proto3'; import 'google/protobuf/timestamp.proto';
-    message R { int64 id = 1; optional sint32 small = 2; string text = 3; google.protobuf.Timestamp seenAt = 4; double ratio = 5;
+    message R { int64 id = 1; optional uint32 small = 2; string text = 3; google.protobuf.Timestamp seenAt = 4; double ratio = 5;
         Kind kind = 6; bool flag = 7; repeated int64 numbers = 8; map<string, string> labels = 9;
         oneof choice { string either = 10; int64 other = 11; } Item inner = 12; repeated Item items = 200; }
     message Item { int32 n = 1; optional string name = 2; repeated string tags = 3; }

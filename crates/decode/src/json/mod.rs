@@ -175,7 +175,11 @@ impl<'a> Json<'a> {
     #[inline(always)]
     fn small_positive_integer(&mut self) -> Option<i64> {
         let mut number = 0;
-        for (len, byte) in self.bytes[self.at..].first_chunk::<19>()?.iter().enumerate() {
+        for (len, byte) in self.bytes[self.at..]
+            .first_chunk::<19>()?
+            .iter()
+            .enumerate()
+        {
             match byte {
                 b'0'..=b'9' if len < 18 => number = number * 10 + i64::from(byte - b'0'),
                 b'0'..=b'9' | b'.' | b'e' | b'E' => return None,
@@ -316,7 +320,10 @@ impl Source for Json<'_> {
                 Some((len, from_text)) => builder.push_text_at_start(len, from_text),
                 None => builder.push_with(|out| self.copy_string(out)),
             },
-            (Some(b'1'..=b'9'), _) if builder.takes_integers() && let Some(number) = self.small_positive_integer() => {
+            (Some(b'1'..=b'9'), _)
+                if builder.takes_integers()
+                    && let Some(number) = self.small_positive_integer() =>
+            {
                 builder.push(Value::Int(number))
             }
             (Some(b'"'), Shape::Textual) if matches!(builder.ty().bare(), Type::Json(_)) => {

@@ -1,14 +1,15 @@
 //! Protobuf's wire format, straight into the builders. `crate::direct` says when that is done.
 
 use prost_reflect::Kind as Scalar;
-use weirhouse_types::Builder;
+use weirhouse_types::{Builder, Value};
 
-use super::read::{Entry, payload, scalar, tag, takes_wire, unset_value, wire_of};
+use super::read::{Entry, fixed, int32, payload, scalar, tag, takes_wire, unset_value, wire_of};
 use super::schema::{Count, Holds, Message, MessageField, Schema, Special};
 use crate::direct::{
     ANY_KIND, Destination, FilledColumns, PlanningBudget, declined, end_tuple, members_route,
 };
 use crate::fill::fill_absent;
+use crate::format::varint;
 use crate::nested;
 use crate::route::{Match, Route, Shape};
 use crate::source::{Kind, Outcome};
@@ -24,13 +25,50 @@ pub(super) struct DirectPlan {
     fields: Vec<FieldPlan>,
     /// The fields whose columns may need something at the message's end. A wide message has few.
     fields_to_end: Vec<usize>,
+    /// By the first byte of a tag.
+    shortcuts: Vec<Shortcut>,
+}
+
+/// The commonest fields have a tag of one byte, which then says all that is needed: their type, and their column.
+#[derive(Clone, Copy)]
+enum Shortcut {
+    None,
+    Text(usize),
+    TextItem(usize),
+    Int32(usize),
+    Int64(usize),
+    UInt(usize),
+    Double(usize),
+}
+
+fn shortcuts(message: &Message, plans: &[FieldPlan]) -> Vec<Shortcut> {
+    let mut shortcuts = Vec::new();
+    for (field, plan) in message.fields.iter().zip(plans) {
+        let tag = (field.number as usize) << 3 | usize::from(plan.wire);
+        let Holds::Scalar(ty) = &field.holds else {
+            continue;
+        };
+        if tag >= 0x80 || plan.exclusive != 0 {
+            continue;
+        }
+        shortcuts.resize(shortcuts.len().max(tag + 1), Shortcut::None);
+        shortcuts[tag] = match (&plan.step, ty) {
+            (Step::Single(column), Scalar::String) => Shortcut::Text(*column),
+            (Step::Items(column), Scalar::String) => Shortcut::TextItem(*column),
+            (Step::Single(column), Scalar::Int32) => Shortcut::Int32(*column),
+            (Step::Single(column), Scalar::Int64) => Shortcut::Int64(*column),
+            (Step::Single(column), Scalar::Uint32 | Scalar::Uint64) => Shortcut::UInt(*column),
+            (Step::Single(column), Scalar::Double) => Shortcut::Double(*column),
+            _ => Shortcut::None,
+        };
+    }
+    shortcuts
 }
 
 struct FieldPlan {
     step: Step,
     /// The wire type of one value.
     wire: u8,
-    is_text: bool,
     /// A bit that no two values in one message may share, or zero. A oneof's later member would replace an earlier
     /// one, and two parts of a message would be merged.
     exclusive: u64,
@@ -115,7 +153,6 @@ impl<'a> Planner<'a> {
             fields.push(FieldPlan {
                 step,
                 wire: wire_of(&field.holds),
-                is_text: matches!(field.holds, Holds::Scalar(Scalar::String)),
                 exclusive: bit.map_or(Some(0), |bit| 1u64.checked_shl(bit as u32))?,
             });
         }
@@ -126,6 +163,7 @@ impl<'a> Planner<'a> {
         };
         Some(DirectPlan {
             fields_to_end: (0..fields.len()).filter(needs_end).collect(),
+            shortcuts: shortcuts(message, &fields),
             message: index,
             depth: depth + 1,
             fields,
@@ -210,6 +248,8 @@ struct Reading<'a, 'r> {
     tape: &'r mut Tape<'a>,
     /// The values of the fields that take the plain way, which needs all of a field's at once.
     taped: Vec<Entry<'a>>,
+    /// The [`FieldPlan::exclusive`] bits of the values so far.
+    seen_bits: u64,
 }
 
 impl DirectPlan {
@@ -230,75 +270,110 @@ impl DirectPlan {
             row,
             tape,
             taped: Vec::new(),
+            seen_bits: 0,
         };
-        reading.take_values(bytes)?;
+        reading.take_fields(bytes)?;
         reading.end_fields()
     }
 }
 
-/// `from_value` has the value's bytes, and those after it.
 #[inline(always)]
-fn push_scalar(
-    plan: &FieldPlan,
-    field: &MessageField,
-    entry: Entry<'_>,
-    from_value: &[u8],
-    builder: &mut Builder,
-) -> Outcome {
-    if plan.is_text {
-        builder.push_text_at_start(entry.bytes.len(), from_value)
-    } else {
-        builder.push(scalar(&field.holds, entry))
-    }
+fn number(bytes: &mut &[u8]) -> Outcome<u64> {
+    varint(bytes).ok_or_else(declined)
+}
+
+#[inline(always)]
+fn push_text(bytes: &mut &[u8], builder: &mut Builder) -> Outcome {
+    let len = number(bytes)? as usize;
+    let rest = bytes.get(len..).ok_or_else(declined)?;
+    builder.push_text_at_start(len, bytes)?;
+    *bytes = rest;
+    Ok(())
 }
 
 impl<'a> Reading<'a, '_> {
     #[inline(always)]
-    fn take_values(&mut self, whole: &'a [u8]) -> Outcome {
-        let mut seen_bits = 0;
-        let mut bytes = whole;
-        while !bytes.is_empty() {
-            let (number, wire) = tag(&mut bytes)?;
-            let mut entry = payload(&mut bytes, wire, self.plan.depth)?;
-            let Some(index) = self.message.field_numbered(number) else {
-                continue;
-            };
-            entry.field = index;
-            let plan = &self.plan.fields[index];
-            if seen_bits & plan.exclusive != 0 {
-                return Err(declined());
+    fn take_fields(&mut self, mut bytes: &'a [u8]) -> Outcome {
+        while let Some((first, mut rest)) = bytes.split_first() {
+            match self
+                .plan
+                .shortcuts
+                .get(usize::from(*first))
+                .unwrap_or(&Shortcut::None)
+            {
+                Shortcut::None => rest = self.take_field(bytes)?,
+                Shortcut::Text(column) => push_text(&mut rest, self.unfilled(*column)?)?,
+                Shortcut::TextItem(column) => {
+                    self.builders[*column].allow_item()?;
+                    push_text(&mut rest, self.builders[*column].child(0))?;
+                }
+                Shortcut::Int32(column) => self
+                    .unfilled(*column)?
+                    .push(Value::Int(int32(number(&mut rest)?)))?,
+                Shortcut::Int64(column) => self
+                    .unfilled(*column)?
+                    .push(Value::Int(number(&mut rest)? as i64))?,
+                Shortcut::UInt(column) => self
+                    .unfilled(*column)?
+                    .push(Value::UInt(number(&mut rest)?))?,
+                Shortcut::Double(column) => {
+                    let value = fixed(&mut rest)
+                        .map(f64::from_le_bytes)
+                        .ok_or_else(declined)?;
+                    self.unfilled(*column)?.push(Value::Float64(value))?;
+                }
             }
-            seen_bits |= plan.exclusive;
-            if wire == plan.wire {
-                let value_start = whole.len() - bytes.len() - entry.bytes.len();
-                self.take_value(entry, &whole[value_start..])?;
-            } else {
-                self.take_packed_or_group(entry)?;
-            }
+            bytes = rest;
         }
         Ok(())
     }
 
+    /// It declines a field that comes twice.
     #[inline(always)]
-    fn take_value(&mut self, entry: Entry<'a>, from_value: &[u8]) -> Outcome {
+    fn unfilled(&mut self, column: usize) -> Outcome<&mut Builder> {
+        let builder = &mut self.builders[column];
+        if builder.len() > self.row {
+            return Err(declined());
+        }
+        Ok(builder)
+    }
+
+    /// Takes the next field, whatever it is, and gives the bytes after it.
+    #[inline(never)]
+    fn take_field(&mut self, mut bytes: &'a [u8]) -> Outcome<&'a [u8]> {
+        let (number, wire) = tag(&mut bytes)?;
+        let mut entry = payload(&mut bytes, wire, self.plan.depth)?;
+        let Some(index) = self.message.field_numbered(number) else {
+            return Ok(bytes);
+        };
+        entry.field = index;
+        let plan = &self.plan.fields[index];
+        if self.seen_bits & plan.exclusive != 0 {
+            return Err(declined());
+        }
+        self.seen_bits |= plan.exclusive;
+        if wire == plan.wire {
+            self.take_value(entry)?;
+        } else {
+            self.take_packed_or_group(entry)?;
+        }
+        Ok(bytes)
+    }
+
+    #[inline(always)]
+    fn take_value(&mut self, entry: Entry<'a>) -> Outcome {
         let field = &self.message.fields[entry.field];
         let plan = &self.plan.fields[entry.field];
         match &plan.step {
             Step::Skip => Ok(()),
-            Step::Single(column) | Step::Tuple(column, _)
-                if self.builders[*column].len() > self.row =>
-            {
-                Err(declined())
-            }
-            Step::Single(column) => {
-                push_scalar(plan, field, entry, from_value, &mut self.builders[*column])
-            }
+            Step::Single(column) => self.unfilled(*column)?.push(scalar(&field.holds, entry)),
             Step::Items(column) => {
                 let array = &mut self.builders[*column];
                 array.allow_item()?;
-                push_scalar(plan, field, entry, from_value, array.child(0))
+                array.child(0).push(scalar(&field.holds, entry))
             }
             Step::Tuple(column, inner) => {
+                self.unfilled(*column)?;
                 let tuple = &mut self.builders[*column];
                 inner.read(
                     self.schema,

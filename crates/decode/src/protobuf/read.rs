@@ -54,7 +54,7 @@ pub(super) fn tag(bytes: &mut &[u8]) -> Outcome<(u32, u8)> {
 }
 
 #[inline(always)]
-fn fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
+pub(super) fn fixed<const N: usize>(bytes: &mut &[u8]) -> Option<[u8; N]> {
     let (value, rest) = bytes.split_first_chunk()?;
     *bytes = rest;
     Some(*value)
@@ -134,18 +134,22 @@ pub(super) fn is_as_serialized(message: &Message, mut bytes: &[u8]) -> bool {
     true
 }
 
+/// Some writers do not extend a negative int32's sign. A larger number is kept, for the column to judge.
+#[inline(always)]
+pub(super) fn int32(number: u64) -> i64 {
+    match u32::try_from(number) {
+        Ok(bits) => (bits as i32).into(),
+        Err(_) => number as i64,
+    }
+}
+
 #[inline(always)]
 pub(super) fn scalar<'a>(holds: &'a Holds, Entry { number, bytes, .. }: Entry<'a>) -> Value<'a> {
     match holds {
         Holds::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
         Holds::Scalar(Scalar::Float) => Value::Float32(f32::from_bits(number as u32)),
-        // Some writers do not extend a negative int32's sign. A larger number is kept, for the column to judge.
-        Holds::Scalar(Scalar::Int32 | Scalar::Sfixed32) if number >> 32 == 0 => {
-            Value::Int((number as i32).into())
-        }
-        Holds::Scalar(Scalar::Int32 | Scalar::Int64 | Scalar::Sfixed64) => {
-            Value::Int(number as i64)
-        }
+        Holds::Scalar(Scalar::Int32 | Scalar::Sfixed32) => Value::Int(int32(number)),
+        Holds::Scalar(Scalar::Int64 | Scalar::Sfixed64) => Value::Int(number as i64),
         Holds::Scalar(Scalar::Sint32 | Scalar::Sint64) => Value::Int(zigzag(number)),
         Holds::Scalar(Scalar::Bool) => Value::Bool(number != 0),
         Holds::Scalar(Scalar::String) => Value::Text(bytes),
