@@ -369,3 +369,55 @@ fn real_debezium_events_leave_the_live_rows() {
         );
     }
 }
+
+#[test]
+fn sensors_gives_the_rows_of_its_sql_view_and_rejects_a_message_whole() {
+    let rig = Rig::new(1);
+    let columns = "batch_id Int64, sensor String, region Nullable(String), batch_ts_ms Int64, send_ts_us Int64, \
+        events Array(Tuple(seq Int32, name String, unit String, value Int64, quality Nullable(Float64), tags Array(String)))";
+    let table = include_str!("../crates/xtask/bench/sensors.sql");
+    let view = include_str!("../crates/xtask/bench/sensors_view.sql");
+    rig.sql.script(table).unwrap();
+    rig.query("CREATE TABLE found AS readings");
+    rig.query(&format!("CREATE TABLE messages ({columns}) ENGINE = Null"));
+    rig.query(&view.replace("$SOURCE", "messages"));
+    let message = |id: i64, last_seq: i64| {
+        let event = |seq: i64| {
+            let quality = ["null", "0.1", "0.5"][(id + seq) as usize % 3];
+            let unit = ["ms", "drop", "volts", "rpm"][(id * 3 + seq) as usize % 4];
+            let tags = Vec::from_iter((0..seq % 3).map(|tag| format!("tag {}", id + tag)));
+            format!(
+                r#"{{"seq":{seq},"name":"m{seq}","unit":"{unit}","value":{id},"quality":{quality},"tags":{tags:?}}}"#
+            )
+        };
+        let events = Vec::from_iter((0..id % 6).chain([last_seq]).map(event)).join(",");
+        format!(
+            r#"{{"batch_id":{id},"sensor":"s{}","batch_ts_ms":{id},"send_ts_us":{id},"events":[{events}]}}"#,
+            id % 5
+        )
+    };
+    let good = Vec::from_iter((0..100).map(|id| message(id, 9)));
+    rig.query(&format!(
+        "INSERT INTO messages FORMAT JSONEachRow {}",
+        good.join("\n")
+    ));
+    rig.produce([&good[..50], &[message(5, 70_000)], &good[50..]].concat());
+    rig.stream(&format!(
+        "columns = '{columns}'\nview = [{{ name = 'found', plugin = {:?} }}]",
+        plugin("sensors")
+    ));
+
+    rig.catch_up();
+
+    let rows = |table: &str| {
+        rig.query(&format!(
+            "SELECT * FROM {table} ORDER BY batch_id, event_seq"
+        ))
+    };
+    assert!(rig.count("readings") > 100);
+    assert_eq!(rows("found"), rows("readings"));
+    assert_has(
+        &rig.query("SELECT offset, reason FROM weirhouse_dead_letters"),
+        &["50\t", "events.seq", "70000"],
+    );
+}

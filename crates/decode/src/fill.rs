@@ -62,21 +62,25 @@ impl<'a> Row<'a> {
             return Self::with(builders, index, |row| row.place(source, route));
         }
         let mut frame = source.enter()?;
+        let usual_keys = route.usual_keys();
         let mut expected = 0;
         while source.next_member(&mut frame)? {
-            if let Some(key) = route.keys.get(expected)
-                && let Some(target) = key.route.only_target()
-                && !target.is_fallback
-                && builders[target.column].len() == index
-                && source.eat_key(&key.name, &key.quoted)
-            {
-                push(source, target, &mut builders[target.column])?;
-                expected += 1;
-            } else {
+            let next = usual_keys.get(expected);
+            let Some(key) = next.filter(|key| source.eat_key(&key.name, &key.quoted)) else {
                 return Self::with(builders, index, |row| {
                     row.members_from(source, route, frame, expected)
                 });
+            };
+            let builder = &mut builders[key.column];
+            let target = || &route.keys[expected].route.targets[0];
+            if key.is_leaf {
+                source
+                    .push(builder)
+                    .map_err(|refusal| refusal.within(&target().name))?;
+            } else {
+                push_nested(source, target(), builder)?;
             }
+            expected += 1;
         }
         Ok(())
     }
@@ -330,8 +334,17 @@ impl<'a> Row<'a> {
 
 #[inline(always)]
 fn push(source: &mut impl Source, target: &Target, builder: &mut Builder) -> Outcome {
+    if !matches!(target.how, How::Whole(Shape::Leaf)) {
+        return push_nested(source, target, builder);
+    }
+    source
+        .push(builder)
+        .map_err(|refusal| refusal.within(&target.name))
+}
+
+#[inline(always)]
+fn push_nested(source: &mut impl Source, target: &Target, builder: &mut Builder) -> Outcome {
     let outcome = match &target.how {
-        How::Whole(Shape::Leaf) => source.push(builder),
         How::Whole(shape) | How::Nested(shape) => nested::fill(source, shape, builder),
         How::Unread => source.skip().map(|()| builder.push_missing()),
         How::Each(route) => nested::fill_each(source, route, builder),

@@ -1,6 +1,7 @@
 //! Where in a document each column's value is, as one tree.
 
-use std::sync::Arc;
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use weirhouse_types::Type;
@@ -30,6 +31,17 @@ pub(crate) struct Route {
     /// Whether some expectation takes no object, and whether some takes no array.
     objects_block: bool,
     arrays_block: bool,
+    /// Made when the first document is read, after the last target has been added.
+    usual_keys: OnceLock<Vec<UsualKey>>,
+}
+
+/// What is needed of one of a route's first keys, side by side, since it is read for every value.
+pub(crate) struct UsualKey {
+    pub name: String,
+    pub quoted: Vec<u8>,
+    pub column: usize,
+    /// Whether the value goes into its builder as it is.
+    pub is_leaf: bool,
 }
 
 pub(crate) struct Key {
@@ -267,6 +279,25 @@ impl Route {
     #[inline(always)]
     pub fn only_target(&self) -> Option<&Target> {
         self.targets.first().filter(|_| self.columns.len() == 1)
+    }
+
+    /// The first keys, as far as each leads to just one column, and to another than the keys before it.
+    #[inline(always)]
+    pub fn usual_keys(&self) -> &[UsualKey] {
+        self.usual_keys.get_or_init(|| {
+            let mut columns = HashSet::new();
+            let usual = self.keys.iter().map_while(|key| {
+                let target = key.route.only_target()?;
+                let is_usual = !target.is_fallback && columns.insert(target.column);
+                is_usual.then(|| UsualKey {
+                    name: key.name.clone(),
+                    quoted: key.quoted.clone(),
+                    column: target.column,
+                    is_leaf: matches!(target.how, How::Whole(Shape::Leaf)),
+                })
+            });
+            usual.collect()
+        })
     }
 
     /// Whether the columns want members of an object here, and none wants the object itself or minds that it is one.

@@ -86,7 +86,10 @@ fn rows(decoder: &Decoder, bytes: &[u8]) -> Vec<Vec<u8>> {
 
 /// The decoder's quick ways must give what its plain way gives.
 fn rows_both_ways(decoder: &Decoder, bytes: &[u8]) {
-    assert_eq!(rows(decoder, bytes), plain_decoding(|| rows(decoder, bytes)));
+    assert_eq!(
+        rows(decoder, bytes),
+        plain_decoding(|| rows(decoder, bytes))
+    );
 }
 
 pub fn json(bytes: &[u8]) {

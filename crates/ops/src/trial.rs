@@ -1,11 +1,11 @@
 //! Runs messages through a stream's decoder and plugins, with no table behind them, and keeps what comes out.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use weirhouse_model::{Message, Messages};
 use weirhouse_runtime::prepare::Offline;
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::{Patience, cpu_time};
 use weirhouse_transform::{Batch, Letter, Output, Program, TransformError, View};
 use weirhouse_types::{Column, Field};
 
@@ -36,7 +36,7 @@ pub struct Trial {
     pub tables: Vec<Table>,
     pub rejects: Vec<Rejected>,
     pub rows_in: usize,
-    /// In the decoder and the plugins.
+    /// The CPU time of the decoder and the plugins.
     pub time: Duration,
 }
 
@@ -81,11 +81,11 @@ impl Trial {
                     value: Some(value),
                 });
             }
-            let mut resumed = Instant::now();
+            let mut resumed = cpu_time();
             let result = runner.run(Batch::new(partition, messages, patience), |output| {
-                trial.time += resumed.elapsed();
+                trial.time += cpu_time() - resumed;
                 trial.add(&program, output);
-                resumed = Instant::now();
+                resumed = cpu_time();
             });
             result.map_err(|error| match error {
                 BatchError::Transform(TransformError::View {

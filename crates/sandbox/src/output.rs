@@ -254,3 +254,124 @@ fn items(array: Cells<'_>, origins: &[u32], indexes: &Column) -> Result<Vec<u32>
     }
     Ok(items)
 }
+
+#[cfg(test)]
+mod tests {
+    use weirhouse_types::{Builder, Field, Rules, Value};
+
+    use super::*;
+
+    fn source() -> Field {
+        Field::new(
+            "items",
+            "Array(Tuple(n UInt8, text String))".parse().unwrap(),
+        )
+    }
+
+    /// Three rows, whose items have the texts `a` and `b`, none, and `c`.
+    fn batch() -> Batch {
+        let mut arrays = Builder::new(&source().ty, &Rules::default());
+        for texts in [&["a", "b"][..], &[], &["c"]] {
+            for text in texts {
+                let item = arrays.child(0);
+                item.child(0).push_missing();
+                item.child(1).push(Value::Text(text.as_bytes())).unwrap();
+                item.end_row().unwrap();
+            }
+            arrays.end_row().unwrap();
+        }
+        Batch {
+            len: 3,
+            columns: vec![Some(arrays.finish())],
+        }
+    }
+
+    fn plan(copied: &str, index_kind: view::Kind) -> Result<Plan, String> {
+        let index = view::Field {
+            name: "items[]".into(),
+            kind: index_kind,
+            nullable: false,
+        };
+        let output = view::Output {
+            name: "out".into(),
+            computed: vec![index],
+            copied: vec![copied.into()],
+        };
+        let declared = view::Plan {
+            reads: Vec::new(),
+            outputs: vec![output],
+        };
+        Plan::new(&declared, &[source()])
+    }
+
+    /// The guest was given the batch's rows 0 and 2, and returns these origins and indexes.
+    fn copied_texts(origins: &[u32], indexes: &[u32], room: usize) -> Result<String, CallError> {
+        let len = origins.len() as u32;
+        let column = view::Column {
+            len,
+            validity: Vec::new(),
+            offsets: Vec::new(),
+            values: indexes
+                .iter()
+                .flat_map(|index| index.to_le_bytes())
+                .collect(),
+        };
+        let rows = view::Rows {
+            computed: view::Batch {
+                len,
+                columns: vec![column],
+            },
+            origins: Some(origins.into()),
+        };
+        let outcome = view::Outcome {
+            outputs: vec![rows],
+            rejects: Vec::new(),
+        };
+        let plan = plan("items[].text", view::Kind::Uint(32))?;
+        let piece = Piece::check(outcome, &plan, &batch(), &[0, 2], room)?;
+        let [texts] = &piece.outputs[0].columns[..] else {
+            panic!("the index is not a column of the output");
+        };
+        Ok(String::from_utf8_lossy(texts.cells().values()).into())
+    }
+
+    #[test]
+    fn an_items_members_are_copied_by_its_index_in_the_origins_array() {
+        assert_eq!(
+            copied_texts(&[1, 0, 0, 0], &[0, 1, 0, 1], 1000).unwrap(),
+            "babc"
+        );
+    }
+
+    #[test]
+    fn an_index_past_its_own_array_fails_the_call() {
+        let error = copied_texts(&[0], &[2], 1000).unwrap_err().to_string();
+        assert!(error.contains("item 2 of an array of 2"), "{error}");
+    }
+
+    #[test]
+    fn copied_members_count_against_the_output_limit() {
+        // Each row has an index and an offset of four bytes, and one letter.
+        assert!(copied_texts(&[0; 10], &[0; 10], 90).is_ok());
+        assert!(matches!(
+            copied_texts(&[0; 10], &[0; 10], 89),
+            Err(CallError::OutputTooLarge)
+        ));
+    }
+
+    #[test]
+    fn a_plan_that_copies_from_items_needs_the_member_and_a_u32_index() {
+        for (copied, index_kind, cause) in [
+            ("items[].txet", view::Kind::Uint(32), "member \"txet\""),
+            (
+                "itmes[].text",
+                view::Kind::Uint(32),
+                "which the stream lacks",
+            ),
+            ("items[].text", view::Kind::Uint(64), "as the UInt32"),
+        ] {
+            let error = plan(copied, index_kind).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

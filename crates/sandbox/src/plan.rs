@@ -21,13 +21,13 @@ pub struct Output {
     pub name: String,
     /// The copied columns, then the computed ones, less those that only hold an item's index.
     pub fields: Vec<Field>,
-    pub(crate) copied: Vec<Copied>,
+    pub(crate) copied: Vec<CopiedColumn>,
     pub(crate) computed: Vec<Wire>,
 }
 
 /// What the host adds to an output's rows from their origins.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Copied {
+pub(crate) struct CopiedColumn {
     /// Its place in the source.
     pub column: usize,
     /// Set if it is not the whole column, but one member of one of its items.
@@ -50,7 +50,7 @@ fn place(source: &[Field], name: &str, verb: &str) -> Result<usize, String> {
     })
 }
 
-impl Copied {
+impl CopiedColumn {
     /// `name` is a column's, or `array[].member`. Also gives the field that the output gets.
     fn parse<'a>(
         name: &str,
@@ -96,7 +96,7 @@ impl Output {
             computed: Wire::parse(&declared.computed)?,
         };
         for copied_name in &declared.copied {
-            let (copied, field) = Copied::parse(copied_name, source, &output.computed)?;
+            let (copied, field) = CopiedColumn::parse(copied_name, source, &output.computed)?;
             output.copied.push(copied);
             output.fields.push(field.clone());
         }

@@ -74,7 +74,7 @@ impl<'a, T> Batch<'a, T> {
     /// As [`Batch::of_columns`].
     ///
     /// # Safety
-    /// The host gave these columns, for a plan that reads `T`.
+    /// Each row is UTF-8 in each column that `T` reads as text, as it is in those that the host gives.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn of_columns_from_host(columns: &'a [Column]) -> Self
@@ -82,7 +82,7 @@ impl<'a, T> Batch<'a, T> {
         T: Data<'a, In>,
     {
         Self {
-            // SAFETY: the host has checked each column that the plan calls text.
+            // SAFETY: the caller's promise.
             rows: unsafe { List::of_columns_from_host::<In>(columns, 0..columns[0].len as usize) },
             columns: Some(columns),
             rejects: Rc::default(),

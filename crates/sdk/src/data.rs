@@ -31,7 +31,7 @@ pub struct Out;
     note = "a struct needs #[derive(Input)] to be read, and #[derive(Output)] to be written"
 )]
 pub trait Data<'a, Side>: Sized {
-    /// How many columns it takes, its children's included. Each method gets a slice that starts with them.
+    /// How many columns it takes, its children's included: exactly as many as it describes. Each method gets a slice that starts with them.
     const COLUMNS: usize;
     /// Appends its fields, depth first.
     fn describe(name: &str, into: &mut Vec<Field>);

@@ -77,13 +77,19 @@ impl<T: Record> Rows<T> {
     #[doc(hidden)]
     pub fn expect_growth(&mut self, times: usize) {
         // The first rows may be far larger than the rest.
-        const MOST_GUESSED: usize = 1 << 20;
-        let more = |len: usize| len.saturating_mul(times).min(MOST_GUESSED);
-        for column in &mut self.columns {
-            column.values.reserve_exact(more(column.values.len()));
-            column.offsets.reserve_exact(more(column.offsets.len()));
+        const MOST_GUESSED_BYTES: usize = 4 << 20;
+        let sizes = self
+            .columns
+            .iter()
+            .map(|column| column.values.len() + column.offsets.len());
+        if sizes.sum::<usize>() + size_of_val(&self.origins[..]) > MOST_GUESSED_BYTES / times {
+            return;
         }
-        self.origins.reserve_exact(more(self.origins.len()));
+        for column in &mut self.columns {
+            column.values.reserve_exact(column.values.len() * times);
+            column.offsets.reserve_exact(column.offsets.len() * times);
+        }
+        self.origins.reserve_exact(self.origins.len() * times);
     }
 
     #[doc(hidden)]

@@ -1,7 +1,9 @@
 //! Builds one Arrow column, and can take back the rows of a message that turns out bad.
 
-use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
+use arrow_array::{Array, BinaryArray};
+use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
+use arrow_schema::DataType;
 
 use crate::shortcut::{Shortcut, append_first};
 use crate::{
@@ -536,6 +538,11 @@ impl Builder {
         // A block keeps its columns until it is sent, so room that was never used would add up.
         if self.values.capacity() > self.values.len() * 2 {
             self.values.shrink_to_fit();
+        }
+        if self.ty.arrow() == DataType::Binary {
+            // This checks the offsets several times as quickly as `ArrayData` does.
+            let offsets = OffsetBuffer::new(self.offsets.into());
+            return BinaryArray::new(offsets, Buffer::from_vec(self.values), nulls).into_data();
         }
         let mut buffers = Vec::new();
         if !self.offsets.is_empty() {

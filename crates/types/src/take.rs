@@ -11,6 +11,7 @@ use crate::{Cells, Column, append_first};
 
 /// Room for [`append_first`] to copy more than the last text has.
 const SLACK: usize = 16;
+const OFFSET_BYTES: usize = 4;
 
 impl Cells<'_> {
     /// Gathers rows, which may repeat. Fails if one is out of range, or the result passes 2 GiB.
@@ -30,10 +31,12 @@ impl Cells<'_> {
                 self.len()
             ));
         }
-        // Arrow's own kernel makes a call of `memcpy` for each short text, and several calls for each array.
+        // Arrow's own kernel makes a call of `memcpy` for each short text, and several calls for each array of them.
         let taken = match self.data.data_type() {
             DataType::Binary => self.take_texts(rows),
-            DataType::List(item) => self.take_arrays(rows, item),
+            DataType::List(item) if *item.data_type() == DataType::Binary => {
+                self.take_arrays(rows, item)
+            }
             _ => self.take_by_arrow(rows),
         };
         taken.map(column).map_err(|error| error.to_string())
@@ -42,34 +45,25 @@ impl Cells<'_> {
     /// What [`Cells::take`] would copy.
     pub fn bytes_to_take(self, rows: &[u32]) -> usize {
         let offsets = self.offsets();
-        let Some(first_child) = self.children().next() else {
-            let of_texts = if offsets.is_empty() {
-                0
-            } else {
-                total_length(offsets, rows)
-            };
-            let of_row = self
-                .ty
-                .width()
-                .unwrap_or(if offsets.is_empty() { 1 } else { 4 });
-            return rows.len().saturating_mul(of_row).saturating_add(of_texts);
-        };
-        if offsets.is_empty() {
-            let of_members = self.children().map(|member| member.bytes_to_take(rows));
-            return of_members.fold(0, usize::saturating_add);
-        }
-        let size = first_child.size_of_rows();
-        let of_items = rows.iter().map(|row| size(span(offsets, *row)));
-        of_items.fold(4 * rows.len(), usize::saturating_add)
-    }
-
-    /// [`Cells::bytes_of`], with what is the same for all rows looked up once.
-    fn size_of_rows(self) -> impl Fn(Range<usize>) -> usize {
-        let text_offsets =
-            Some(self.offsets()).filter(|_| *self.data.data_type() == DataType::Binary);
-        move |rows| match text_offsets {
-            Some(offsets) => 4 * rows.len() + (offsets[rows.end] - offsets[rows.start]) as usize,
-            None => self.bytes_of(rows),
+        match self.data.data_type() {
+            DataType::Binary => OFFSET_BYTES * rows.len() + total_length(offsets, rows),
+            DataType::Struct(_) => self
+                .children()
+                .map(|member| member.bytes_to_take(rows))
+                .sum(),
+            DataType::List(item) if *item.data_type() == DataType::Binary => {
+                let texts = self.child(0).offsets();
+                let bytes_of = |items: Range<usize>| {
+                    OFFSET_BYTES * (1 + items.len())
+                        + (texts[items.end] - texts[items.start]) as usize
+                };
+                rows.iter().map(|row| bytes_of(span(offsets, *row))).sum()
+            }
+            DataType::List(_) => rows
+                .iter()
+                .map(|row| self.bytes_of(*row as usize..*row as usize + 1))
+                .sum(),
+            _ => rows.len() * self.ty.width().unwrap_or(1),
         }
     }
 

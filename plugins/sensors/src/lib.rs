@@ -70,7 +70,11 @@ mod tests {
             value: 10,
             quality,
         };
-        let events = [event("drop", None), event("ms", Some(0.1)), event("ms", None)];
+        let events = [
+            event("drop", None),
+            event("ms", Some(0.1)),
+            event("ms", None),
+        ];
         let message = Readings {
             region: None,
             batch_ts_ms: 1,

@@ -20,7 +20,7 @@ pub(super) struct DirectPlan(Vec<Step>);
 enum Step {
     Column(usize, Fill),
     /// A value that no column wants. It is read all the same, since a damaged message is a reject.
-    Skip(Place),
+    Skip(Position),
     /// A record with columns among its fields, which may be null.
     Optional {
         null_branch: i64,
@@ -47,17 +47,17 @@ enum How {
     Each(Vec<Step>),
     Tuple(Vec<Step>),
     /// What is rare or has many rules, such as a map or a wider union: this one value takes the plain way.
-    Taped(Place, Shape),
+    Taped(Position, Shape),
 }
 
 /// A node, and how deep in the message it is.
 #[derive(Clone, Copy)]
-struct Place {
+struct Position {
     node: usize,
     depth: usize,
 }
 
-impl Place {
+impl Position {
     fn inner(self, node: usize) -> Option<Self> {
         let depth = self.depth + 1;
         (depth <= MAX_DEPTH).then_some(Self { node, depth })
@@ -79,7 +79,7 @@ impl DirectPlan {
             schema,
             budget: PlanningBudget::new(),
         };
-        let root = Place {
+        let root = Position {
             node: schema.root,
             depth: 0,
         };
@@ -101,9 +101,9 @@ impl DirectPlan {
 
 impl Planner<'_> {
     /// For a union of null and one other type, the null's branch and the other. Anything else is given as it is.
-    fn without_null(&self, place: Place) -> (Option<i64>, Place) {
+    fn without_null(&self, position: Position) -> (Option<i64>, Position) {
         let nodes = &self.schema.nodes;
-        if let Node::Union(branches) = &nodes[place.node]
+        if let Node::Union(branches) = &nodes[position.node]
             && branches.len() == 2
             && let Some(null) = branches
                 .iter()
@@ -111,14 +111,14 @@ impl Planner<'_> {
             && !matches!(nodes[branches[1 - null]], Node::Union(_))
         {
             let node = branches[1 - null];
-            return (Some(null as i64), Place { node, ..place });
+            return (Some(null as i64), Position { node, ..position });
         }
-        (None, place)
+        (None, position)
     }
 
-    fn kinds(&self, place: Place) -> &'static [Kind] {
-        let (_, place) = self.without_null(place);
-        match &self.schema.nodes[place.node] {
+    fn kinds(&self, position: Position) -> &'static [Kind] {
+        let (_, position) = self.without_null(position);
+        match &self.schema.nodes[position.node] {
             Node::String(_) => &[Kind::Text],
             Node::Array(_) => &[Kind::Array],
             Node::Record { .. } | Node::Map(_) => &[Kind::Object],
@@ -127,27 +127,27 @@ impl Planner<'_> {
         }
     }
 
-    /// The steps that fill one row, or one tuple, from the value at this place.
-    fn row(&mut self, place: Place, route: &Route) -> Option<Vec<Step>> {
+    /// The steps that fill one row, or one tuple, from the value at this position.
+    fn row(&mut self, position: Position, route: &Route) -> Option<Vec<Step>> {
         let mut filled = FilledColumns::default();
         let mut steps = Vec::new();
-        let destination = filled.destination(route, self.kinds(place))?;
-        self.add_steps(place, destination, &mut filled, &mut steps)?;
+        let destination = filled.destination(route, self.kinds(position))?;
+        self.add_steps(position, destination, &mut filled, &mut steps)?;
         Some(steps)
     }
 
     fn add_steps(
         &mut self,
-        place: Place,
+        position: Position,
         destination: Destination<'_>,
         filled: &mut FilledColumns,
         steps: &mut Vec<Step>,
     ) -> Option<()> {
-        let (null_branch, inner) = self.without_null(place);
+        let (null_branch, inner) = self.without_null(position);
         match (destination, &self.schema.nodes[inner.node]) {
-            (Destination::Nowhere, _) => steps.push(Step::Skip(place)),
+            (Destination::Nowhere, _) => steps.push(Step::Skip(position)),
             (Destination::Column(column, shape), _) => {
-                steps.push(Step::Column(column, self.fill(place, shape)))
+                steps.push(Step::Column(column, self.fill(position, shape)))
             }
             (Destination::Each(column, route), Node::Array(item)) => {
                 let how = How::Each(self.row(inner.inner(*item)?, route)?);
@@ -170,7 +170,7 @@ impl Planner<'_> {
 
     fn fields(
         &mut self,
-        record: Place,
+        record: Position,
         fields: &[RecordField],
         route: &Route,
         filled: &mut FilledColumns,
@@ -178,16 +178,15 @@ impl Planner<'_> {
         self.budget.spend(fields.len())?;
         let mut steps = Vec::new();
         for field in fields {
-            let place = record.inner(field.node)?;
-            let destination = filled.destination_of(route, &field.name, self.kinds(place))?;
-            self.add_steps(place, destination, filled, &mut steps)?;
+            let position = record.inner(field.node)?;
+            let destination = filled.destination_of(route, &field.name, self.kinds(position))?;
+            self.add_steps(position, destination, filled, &mut steps)?;
         }
-        // An array of empty records would take no bytes, and nothing would limit its length.
-        (!steps.is_empty()).then_some(steps)
+        Some(steps)
     }
 
-    fn fill(&mut self, place: Place, shape: &Shape) -> Fill {
-        let (null_branch, inner) = self.without_null(place);
+    fn fill(&mut self, position: Position, shape: &Shape) -> Fill {
+        let (null_branch, inner) = self.without_null(position);
         let how = self.how(inner, shape);
         Fill {
             null_branch,
@@ -195,18 +194,18 @@ impl Planner<'_> {
         }
     }
 
-    fn how(&mut self, place: Place, shape: &Shape) -> Option<How> {
-        Some(match (&self.schema.nodes[place.node], shape) {
+    fn how(&mut self, position: Position, shape: &Shape) -> Option<How> {
+        Some(match (&self.schema.nodes[position.node], shape) {
             (Node::Int(Logical::None), _) => How::Int,
             (Node::Long(Logical::None), _) => How::Long,
             (Node::Double, _) => How::Double,
             (Node::String(_), _) => How::Text,
-            (node, _) if node.is_single_value() => How::Single(place.node),
+            (node, _) if node.is_single_value() => How::Single(position.node),
             (Node::Array(item), Shape::Array(of_item)) => {
-                How::Array(self.fill(place.inner(*item)?, of_item).into())
+                How::Array(self.fill(position.inner(*item)?, of_item).into())
             }
             (Node::Record { .. }, Shape::Tuple(tuple)) => {
-                How::Tuple(self.row(place, members_route(tuple)?)?)
+                How::Tuple(self.row(position, members_route(tuple)?)?)
             }
             _ => return None,
         })
@@ -222,6 +221,19 @@ fn is_null(bytes: &mut &[u8], null_branch: i64) -> Outcome<bool> {
     }
 }
 
+/// Calls `item` for each item of an array. It declines one that takes no bytes, since only the tape limits those.
+#[inline(always)]
+fn items<'a>(bytes: &mut &'a [u8], mut item: impl FnMut(&mut &'a [u8]) -> Outcome) -> Outcome {
+    blocks(bytes, |bytes| {
+        let bytes_before = bytes.len();
+        item(bytes)?;
+        if bytes.len() == bytes_before {
+            return Err(declined());
+        }
+        Ok(())
+    })
+}
+
 struct Reader<'a, 'tape> {
     schema: &'a Schema,
     tape: &'tape mut Tape<'a>,
@@ -232,7 +244,7 @@ impl<'a> Reader<'a, '_> {
         for step in steps {
             match step {
                 Step::Column(column, fill) => self.fill(fill, bytes, &mut builders[*column])?,
-                Step::Skip(place) => self.onto_tape(*place, bytes)?,
+                Step::Skip(position) => self.onto_tape(*position, bytes)?,
                 Step::Optional { null_branch, steps } => {
                     if !is_null(bytes, *null_branch)? {
                         self.steps(steps, bytes, builders)?;
@@ -267,8 +279,8 @@ impl<'a> Reader<'a, '_> {
                 self.steps(steps, bytes, builder.children())?;
                 end_tuple(builder)
             }
-            How::Taped(place, shape) => {
-                self.onto_tape(*place, bytes)?;
+            How::Taped(position, shape) => {
+                self.onto_tape(*position, bytes)?;
                 nested::fill(self.tape, shape, builder)
             }
         }
@@ -281,7 +293,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn array(&mut self, item: &Fill, bytes: &mut &'a [u8], builder: &mut Builder) -> Outcome {
-        blocks(bytes, |bytes| {
+        items(bytes, |bytes| {
             builder.allow_item()?;
             self.fill(item, bytes, builder.child(0))
         })?;
@@ -290,7 +302,7 @@ impl<'a> Reader<'a, '_> {
 
     #[inline(never)]
     fn each(&mut self, steps: &[Step], bytes: &mut &'a [u8], builder: &mut Builder) -> Outcome {
-        blocks(bytes, |bytes| {
+        items(bytes, |bytes| {
             builder.allow_item()?;
             let row = builder.child(0).len();
             self.steps(steps, bytes, builder.children())?;
@@ -300,8 +312,9 @@ impl<'a> Reader<'a, '_> {
     }
 
     #[inline(never)]
-    fn onto_tape(&mut self, place: Place, bytes: &mut &'a [u8]) -> Outcome {
+    fn onto_tape(&mut self, position: Position, bytes: &mut &'a [u8]) -> Outcome {
         self.tape.clear();
-        self.schema.read(place.node, bytes, self.tape, place.depth)
+        self.schema
+            .read(position.node, bytes, self.tape, position.depth)
     }
 }

@@ -150,7 +150,7 @@ pub(super) fn binary<'a>(mut bytes: &'a [u8], logical: Logical, tape: &mut Tape<
 }
 
 impl Node {
-    /// Whether it is one value that takes some bytes. Only the tape limits the values that take none.
+    /// Whether it is one value that takes some bytes.
     pub(super) fn is_single_value(&self) -> bool {
         match self {
             Self::Bytes(Logical::Duration)

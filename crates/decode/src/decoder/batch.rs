@@ -89,7 +89,7 @@ impl<'a> BatchBuilder<'a> {
 
         let mut repeated_bytes = 0;
         if self.repeats_bytes {
-            // It is exact, since a message's fate must not depend on whether it was held or copied.
+            // It is exact, since a message's fate must not depend on whether it was borrowed or copied.
             let of_headers = record
                 .headers()
                 .map(|(name, value)| name.len() + value.len());

@@ -3,7 +3,8 @@
 //! A direct plan is made once for a writer's schema and the stream's columns. It reads a message straight into the
 //! builders, with no tape and no look at a name. It handles only what is sure to give the rows that the plain way
 //! gives, which is `tape` and then `fill`. It declines any other message, and the plain way reads that one again. So
-//! every rule about bad and odd messages, and every reason for a reject, has one home.
+//! every rule about bad and odd messages, and every reason for a reject, has one home. The one difference is that
+//! the tape's limit on values does not count those that never reach it: the builders' memory limits them.
 
 #[cfg(test)]
 mod tests;
@@ -27,7 +28,7 @@ thread_local!(static IS_PLAIN: Cell<bool> = const { Cell::new(false) });
 #[cfg(test)]
 thread_local!(pub(crate) static DIRECT_ROWS: Cell<usize> = const { Cell::new(0) });
 
-/// Runs `work` with no direct plans and no SIMD on this thread, so that tests can compare the quick ways with the plain one.
+/// Runs `work` with no direct plans, and none of the JSON reader's shortcuts, on this thread, so that tests can compare the quick ways with the plain one.
 #[doc(hidden)]
 pub fn plain_decoding<T>(work: impl FnOnce() -> T) -> T {
     let before = IS_PLAIN.replace(true);
@@ -59,9 +60,14 @@ pub(crate) enum Destination<'a> {
 
 /// The columns of one row, or of one tuple, that some field fills.
 ///
-/// Where two fields lead to one column, which of them counts depends on the message. Then there is no direct plan.
+/// Where two fields lead to one column or through one key, which of them counts depends on the message. Then there is
+/// no direct plan.
 #[derive(Default)]
-pub(crate) struct FilledColumns(HashSet<usize>);
+pub(crate) struct FilledColumns {
+    columns: HashSet<usize>,
+    /// Each by the address of its route.
+    keys: HashSet<*const Route>,
+}
 
 impl FilledColumns {
     /// Where the field of this name goes, whose values are of these kinds or null. `None` if that needs the plain way.
@@ -71,12 +77,14 @@ impl FilledColumns {
         field: &str,
         kinds: &[Kind],
     ) -> Option<Destination<'a>> {
-        match record.find(field.as_bytes()) {
-            Match::Exact(key) | Match::OtherCase(key) => {
-                self.destination(&record.keys[key].route, kinds)
-            }
-            Match::None => Some(Destination::Nowhere),
+        let (Match::Exact(key) | Match::OtherCase(key)) = record.find(field.as_bytes()) else {
+            return Some(Destination::Nowhere);
+        };
+        let route = &record.keys[key].route;
+        if !self.keys.insert(route) {
+            return None;
         }
+        self.destination(route, kinds)
     }
 
     /// As [`FilledColumns::destination_of`], for the value at the route's own place.
@@ -87,7 +95,7 @@ impl FilledColumns {
             [] if kinds == [Kind::Object] && !route.is_blocked_by(Kind::Object) => {
                 Some(Destination::Inside(route))
             }
-            [only] if !goes_on && self.0.insert(only.column) => match &only.how {
+            [only] if !goes_on && self.columns.insert(only.column) => match &only.how {
                 How::Whole(shape) | How::Nested(shape) => {
                     Some(Destination::Column(only.column, shape))
                 }

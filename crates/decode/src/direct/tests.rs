@@ -100,6 +100,18 @@ const COLUMNS: &[(&str, &[&str])] = &[
     ("lacking", &["UInt8", "String DEFAULT 'x'"]),
 ];
 
+fn layout(format: Format, columns: &str, schema: &str) -> Layout {
+    Layout {
+        format,
+        columns: Some(columns.into()),
+        schema: vec![SchemaFile {
+            name: "schema".into(),
+            text: schema.into(),
+        }],
+        ..Layout::default()
+    }
+}
+
 fn random_decoder(format: Format, schema: &str, rng: &mut Rng) -> Option<Decoder> {
     let mut columns = Vec::new();
     let mut options = BTreeMap::new();
@@ -118,15 +130,7 @@ fn random_decoder(format: Format, schema: &str, rng: &mut Rng) -> Option<Decoder
         }
     }
     let spec = Spec {
-        value: Layout {
-            format,
-            columns: Some(columns.join(", ")),
-            schema: vec![SchemaFile {
-                name: "schema".into(),
-                text: schema.into(),
-            }],
-            ..Layout::default()
-        },
+        value: layout(format, &columns.join(", "), schema),
         column: options,
         lenient: rng.u8(..4) == 0,
         ..Spec::default()
@@ -321,4 +325,25 @@ fn avro_gives_the_same_rows_and_rejects_both_ways() {
 #[test]
 fn protobuf_gives_the_same_rows_and_rejects_both_ways() {
     assert_both_ways_agree(Format::Protobuf, PROTO, protobuf_message);
+}
+
+#[test]
+fn two_records_whose_names_differ_only_in_case_give_the_same_both_ways() {
+    let schema = r#"{"type":"record","name":"R","fields":[
+        {"name":"user","type":{"type":"record","name":"A","fields":[{"name":"id","type":"int"}]}},
+        {"name":"User","type":{"type":"record","name":"B","fields":[{"name":"name","type":"string"}]}}]}"#;
+    let spec = Spec {
+        value: layout(Format::Avro, "`user.id` Int32, `user.name` String", schema),
+        ..Spec::default()
+    };
+    let decoder = Decoder::new(&spec, None).unwrap();
+    let mut messages = Messages::default();
+    messages.push(Message {
+        value: Some(b"\x0e\x02x"),
+        ..Message::default()
+    });
+    assert_eq!(
+        outcome(&decoder, &messages),
+        plain_decoding(|| outcome(&decoder, &messages))
+    );
 }

@@ -43,7 +43,8 @@ pub(crate) struct Json<'a> {
     bytes: &'a [u8],
     at: usize,
     depth: usize,
-    simd: bool,
+    /// Only tests turn off SIMD and the other shortcuts.
+    is_quick: bool,
     /// What an error calls this text.
     what: &'static str,
     unescaped: Vec<u8>,
@@ -56,7 +57,7 @@ impl<'a> Json<'a> {
             bytes,
             at: 0,
             depth: 0,
-            simd: !is_plain_decoding(),
+            is_quick: !is_plain_decoding(),
             what: "JSON",
             unescaped: Vec::new(),
         }
@@ -154,6 +155,14 @@ impl<'a> Json<'a> {
                 () => self.not_finite(),
             };
         }
+        Ok(Value::Number(self.number(first)?))
+    }
+
+    /// Takes the number that starts here, whose first digit is at `first`.
+    #[inline(always)]
+    fn number(&mut self, first: usize) -> Outcome<&'a [u8]> {
+        let bytes = self.bytes;
+        let start = self.at;
         let mut end = if bytes[first] == b'0' {
             first + 1
         } else {
@@ -167,7 +176,7 @@ impl<'a> Json<'a> {
                 .digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
         }
         self.at = end;
-        Ok(Value::Number(&bytes[start..end]))
+        Ok(&bytes[start..end])
     }
 
     /// Takes a whole number of up to 18 digits, the first of which is next. It reads them once, and not a second time
@@ -321,7 +330,8 @@ impl Source for Json<'_> {
                 None => builder.push_with(|out| self.copy_string(out)),
             },
             (Some(b'1'..=b'9'), _)
-                if builder.takes_integers()
+                if self.is_quick
+                    && builder.takes_integers()
                     && let Some(number) = self.small_positive_integer() =>
             {
                 builder.push(Value::Int(number))
@@ -338,6 +348,7 @@ impl Source for Json<'_> {
                 self.skip_nested(open)?;
                 builder.push(Value::Json(&self.bytes[start..self.at]))
             }
+            (Some(b'0'..=b'9'), _) => builder.push(Value::Number(self.number(self.at)?)),
             _ => builder.push(self.literal()?),
         }
     }
@@ -377,6 +388,6 @@ impl Source for Json<'_> {
 
     #[inline(always)]
     fn eat_key(&mut self, _: &str, quoted: &[u8]) -> bool {
-        self.byte().is_some() && !quoted.is_empty() && self.eat(quoted)
+        self.is_quick && self.byte().is_some() && !quoted.is_empty() && self.eat(quoted)
     }
 }

@@ -21,7 +21,7 @@ impl<'a> Json<'a> {
     #[inline(always)]
     fn next_special(&self, mut at: usize) -> Option<usize> {
         while let Some(chunk) = self.bytes.get(at..)?.first_chunk() {
-            match specials(chunk, self.simd) {
+            match specials(chunk, self.is_quick) {
                 0 => at += CHUNK,
                 found => return Some(at + found.trailing_zeros() as usize),
             }
@@ -99,8 +99,8 @@ impl<'a> Json<'a> {
     #[inline(always)]
     pub(super) fn short_plain_string(&mut self) -> Option<(usize, &'a [u8])> {
         let chunk = self.bytes[self.at + 1..].first_chunk::<CHUNK>()?;
-        let len = specials(chunk, self.simd).trailing_zeros() as usize;
-        if chunk.get(len) != Some(&b'"') {
+        let len = specials(chunk, self.is_quick).trailing_zeros() as usize;
+        if chunk.get(len) != Some(&b'"') || !self.is_quick {
             return None;
         }
         self.at += len + 2;
@@ -114,7 +114,7 @@ impl<'a> Json<'a> {
         loop {
             // Copying a whole chunk and taking back its tail is cheaper than a copy of unknown length.
             if let Some(chunk) = self.bytes[at..].first_chunk::<CHUNK>() {
-                let (found, len) = (specials(chunk, self.simd), out.len());
+                let (found, len) = (specials(chunk, self.is_quick), out.len());
                 out.extend_from_slice(chunk);
                 if found == 0 {
                     at += CHUNK;
@@ -133,7 +133,7 @@ impl<'a> Json<'a> {
             match self.bytes[at..] {
                 [b'"', ..] => break,
                 _ if std::mem::take(&mut first_escape) => {
-                    at = copy_start(self.bytes, at, out, self.simd)
+                    at = copy_start(self.bytes, at, out, self.is_quick)
                 }
                 [_, escaped, ..] if ESCAPES[usize::from(escaped)] != 0 => {
                     out.push(ESCAPES[usize::from(escaped)]);

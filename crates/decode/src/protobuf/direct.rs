@@ -26,12 +26,12 @@ pub(super) struct DirectPlan {
     /// The fields whose columns may need something at the message's end. A wide message has few.
     fields_to_end: Vec<usize>,
     /// By the first byte of a tag.
-    shortcuts: Vec<Shortcut>,
+    quick_fields: Vec<QuickField>,
 }
 
 /// The commonest fields have a tag of one byte, which then says all that is needed: their type, and their column.
 #[derive(Clone, Copy)]
-enum Shortcut {
+enum QuickField {
     None,
     Text(usize),
     TextItem(usize),
@@ -41,8 +41,8 @@ enum Shortcut {
     Double(usize),
 }
 
-fn shortcuts(message: &Message, plans: &[FieldPlan]) -> Vec<Shortcut> {
-    let mut shortcuts = Vec::new();
+fn quick_fields(message: &Message, plans: &[FieldPlan]) -> Vec<QuickField> {
+    let mut quick_fields = Vec::new();
     for (field, plan) in message.fields.iter().zip(plans) {
         let tag = (field.number as usize) << 3 | usize::from(plan.wire);
         let Holds::Scalar(ty) = &field.holds else {
@@ -51,18 +51,18 @@ fn shortcuts(message: &Message, plans: &[FieldPlan]) -> Vec<Shortcut> {
         if tag >= 0x80 || plan.exclusive != 0 {
             continue;
         }
-        shortcuts.resize(shortcuts.len().max(tag + 1), Shortcut::None);
-        shortcuts[tag] = match (&plan.step, ty) {
-            (Step::Single(column), Scalar::String) => Shortcut::Text(*column),
-            (Step::Items(column), Scalar::String) => Shortcut::TextItem(*column),
-            (Step::Single(column), Scalar::Int32) => Shortcut::Int32(*column),
-            (Step::Single(column), Scalar::Int64) => Shortcut::Int64(*column),
-            (Step::Single(column), Scalar::Uint32 | Scalar::Uint64) => Shortcut::UInt(*column),
-            (Step::Single(column), Scalar::Double) => Shortcut::Double(*column),
-            _ => Shortcut::None,
+        quick_fields.resize(quick_fields.len().max(tag + 1), QuickField::None);
+        quick_fields[tag] = match (&plan.step, ty) {
+            (Step::Single(column), Scalar::String) => QuickField::Text(*column),
+            (Step::Items(column), Scalar::String) => QuickField::TextItem(*column),
+            (Step::Single(column), Scalar::Int32) => QuickField::Int32(*column),
+            (Step::Single(column), Scalar::Int64) => QuickField::Int64(*column),
+            (Step::Single(column), Scalar::Uint32 | Scalar::Uint64) => QuickField::UInt(*column),
+            (Step::Single(column), Scalar::Double) => QuickField::Double(*column),
+            _ => QuickField::None,
         };
     }
-    shortcuts
+    quick_fields
 }
 
 struct FieldPlan {
@@ -150,10 +150,13 @@ impl<'a> Planner<'a> {
                 bit = Some(next_bit);
                 next_bit += 1;
             }
+            if next_bit > u64::BITS as usize {
+                return None;
+            }
             fields.push(FieldPlan {
                 step,
                 wire: wire_of(&field.holds),
-                exclusive: bit.map_or(Some(0), |bit| 1u64.checked_shl(bit as u32))?,
+                exclusive: bit.map_or(0, |bit| 1 << bit),
             });
         }
         let needs_end = |index: &usize| match fields[*index].step {
@@ -163,7 +166,7 @@ impl<'a> Planner<'a> {
         };
         Some(DirectPlan {
             fields_to_end: (0..fields.len()).filter(needs_end).collect(),
-            shortcuts: shortcuts(message, &fields),
+            quick_fields: quick_fields(message, &fields),
             message: index,
             depth: depth + 1,
             fields,
@@ -297,26 +300,26 @@ impl<'a> Reading<'a, '_> {
         while let Some((first, mut rest)) = bytes.split_first() {
             match self
                 .plan
-                .shortcuts
+                .quick_fields
                 .get(usize::from(*first))
-                .unwrap_or(&Shortcut::None)
+                .unwrap_or(&QuickField::None)
             {
-                Shortcut::None => rest = self.take_field(bytes)?,
-                Shortcut::Text(column) => push_text(&mut rest, self.unfilled(*column)?)?,
-                Shortcut::TextItem(column) => {
+                QuickField::None => rest = self.take_field(bytes)?,
+                QuickField::Text(column) => push_text(&mut rest, self.unfilled(*column)?)?,
+                QuickField::TextItem(column) => {
                     self.builders[*column].allow_item()?;
                     push_text(&mut rest, self.builders[*column].child(0))?;
                 }
-                Shortcut::Int32(column) => self
+                QuickField::Int32(column) => self
                     .unfilled(*column)?
                     .push(Value::Int(int32(number(&mut rest)?)))?,
-                Shortcut::Int64(column) => self
+                QuickField::Int64(column) => self
                     .unfilled(*column)?
                     .push(Value::Int(number(&mut rest)? as i64))?,
-                Shortcut::UInt(column) => self
+                QuickField::UInt(column) => self
                     .unfilled(*column)?
                     .push(Value::UInt(number(&mut rest)?))?,
-                Shortcut::Double(column) => {
+                QuickField::Double(column) => {
                     let value = fixed(&mut rest)
                         .map(f64::from_le_bytes)
                         .ok_or_else(declined)?;
@@ -435,6 +438,7 @@ impl<'a> Reading<'a, '_> {
     #[inline(always)]
     fn end_fields(&mut self) -> Outcome {
         if !self.taped.is_empty() {
+            self.taped.sort_by_key(|entry| entry.field);
             self.check_unwanted_fields()?;
         }
         for &index in &self.plan.fields_to_end {
@@ -459,10 +463,8 @@ impl<'a> Reading<'a, '_> {
         self.builders[column].push(unset_value(&self.message.fields[index]))
     }
 
-    /// It also puts the taped values in the order of their fields.
     #[inline(never)]
     fn check_unwanted_fields(&mut self) -> Outcome {
-        self.taped.sort_by_key(|entry| entry.field);
         for entries in self.taped.chunk_by(|one, next| one.field == next.field) {
             let index = entries[0].field;
             if matches!(self.plan.fields[index].step, Step::Taped(None)) {

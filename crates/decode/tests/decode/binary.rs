@@ -89,6 +89,11 @@ fn avro_lengths_that_lie_cost_only_their_message() {
         ],
     );
     avro(
+        r#"{"type":"array","items":{"type":"record","name":"E","fields":[{"name":"x","type":"null"}]}}"#,
+        "v Array(Tuple(x Nullable(Int64)))",
+        &[(b"\xc0\xa9\x07\0", "!more values than its size allows")],
+    );
+    avro(
         r#"["null","R"]"#,
         "v String",
         &[
