@@ -20,6 +20,7 @@ mod values;
 /// These test a promise, or need what librdkafka's built-in broker lacks.
 mod on_real_kafka {
     mod admin;
+    mod borrowed_messages;
     mod changed_tables;
     mod clicks;
     mod cluster_checks;
@@ -42,6 +43,7 @@ mod on_real_kafka {
     mod restarts;
     mod scale;
     mod security;
+    mod sorted_blocks;
     mod token_command;
     mod topics;
     mod views;

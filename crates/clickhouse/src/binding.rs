@@ -8,7 +8,7 @@ use weirhouse_types::{
 };
 
 use crate::defaults::{ChainedDefaults, input_name};
-use crate::native::{Body, Writer, format_clause};
+use crate::native::{Body, Runs, Writer, format_clause, sort};
 use crate::{Flaws, Table, TableColumn, TableName};
 
 #[derive(Clone, Debug)]
@@ -18,6 +18,16 @@ pub struct Binding {
     columns: Vec<Bound>,
     short_calendar: ShortCalendar,
     chained_defaults: Option<ChainedDefaults>,
+    /// The places in `columns` of the table's sorting key, if blocks may be sent sorted by it.
+    sorting_key: Vec<usize>,
+}
+
+/// The order of the rows in an INSERT.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RowOrder {
+    AsTheyCame,
+    /// By the key that [`Binding::sort_by`] has accepted, if any. It takes [`Binding::bytes_to_sort`] more memory.
+    Sorted,
 }
 
 #[derive(Clone, Debug)]
@@ -96,6 +106,7 @@ impl Binding {
             columns,
             short_calendar: ShortCalendar::default(),
             chained_defaults: None,
+            sorting_key: Vec::new(),
         })
     }
 
@@ -111,6 +122,19 @@ impl Binding {
         }
     }
 
+    /// Allows blocks to be sent sorted by these columns, if the table would store just the same as it does otherwise.
+    pub fn sort_by(&mut self, sorting_key: &[String], table: &Table) {
+        let place = |name: &String| {
+            let mut fields = self.fields();
+            fields.position(|field| field.name == *name && sort::is_sortable(&field.ty))
+        };
+        if let Some(places) = sorting_key.iter().map(place).collect()
+            && table.columns.iter().all(TableColumn::ignores_row_order)
+        {
+            self.sorting_key = places;
+        }
+    }
+
     /// The columns that are sent.
     pub fn fields(&self) -> impl Iterator<Item = &Field> {
         self.columns.iter().map(|bound| &bound.conversion.to)
@@ -122,6 +146,7 @@ impl Binding {
             && self.fields().eq(other.fields())
             && self.short_calendar == other.short_calendar
             && self.chained_defaults == other.chained_defaults
+            && self.sorting_key == other.sorting_key
     }
 
     /// The places of the columns that it takes.
@@ -195,13 +220,44 @@ impl Binding {
         Ok(columns)
     }
 
-    /// Makes one Native block of converted rows, or nothing if there are none.
-    pub fn encode(&self, pieces: Vec<Vec<Column>>, compress: bool) -> Option<Body> {
-        let rows = pieces
+    /// The memory that [`RowOrder::Sorted`] takes for these rows, or `None` if they cannot be sorted.
+    pub fn bytes_to_sort(&self, pieces: &[Vec<Column>]) -> Option<usize> {
+        let key_types = self
+            .sorting_key
             .iter()
-            .filter_map(|columns| columns.first())
-            .map(Column::len)
-            .sum();
+            .map(|index| &self.columns[*index].conversion.to.ty);
+        let bytes_for_row = key_types.map(sort::scratch_bytes_for_row).max()?;
+        // No piece of a column can be freed until all of it has been written.
+        let bytes_of_column = |index: usize| {
+            let cells = pieces.iter().map(|columns| columns[index].cells());
+            cells
+                .map(|cells| cells.bytes_of(0..cells.len()))
+                .sum::<usize>()
+        };
+        let largest_column = (0..self.columns.len()).map(bytes_of_column).max()?;
+        let rows: usize = row_counts(pieces).iter().sum();
+        Some(largest_column + rows * bytes_for_row)
+    }
+
+    fn sorted(&self, pieces: &[Vec<Column>]) -> Runs {
+        let key_column =
+            |index: &usize| Vec::from_iter(pieces.iter().map(|columns| columns[*index].cells()));
+        let keys = Vec::from_iter(self.sorting_key.iter().map(key_column));
+        let row_counts = row_counts(pieces);
+        Runs::of_order(
+            &sort::sorted_rows(&keys, row_counts.iter().sum()),
+            &row_counts,
+        )
+    }
+
+    /// Makes one Native block of converted rows, or nothing if there are none.
+    pub fn encode(
+        &self,
+        pieces: Vec<Vec<Column>>,
+        order: RowOrder,
+        compress: bool,
+    ) -> Option<Body> {
+        let rows = row_counts(&pieces).iter().sum();
         if rows == 0 {
             return None;
         }
@@ -209,7 +265,8 @@ impl Binding {
             .chained_defaults
             .as_ref()
             .filter(|defaults| defaults.are_at_risk(&pieces, rows));
-        let mut writer = Writer::new(self.columns.len(), rows, compress);
+        let runs = (order == RowOrder::Sorted).then(|| self.sorted(&pieces));
+        let mut writer = Writer::new(self.columns.len(), rows, compress, runs);
         let mut pieces: Vec<_> = pieces.into_iter().map(Vec::into_iter).collect();
         for bound in &self.columns {
             let mut field = bound.conversion.to.clone();
@@ -223,8 +280,13 @@ impl Binding {
             Some(defaults) => defaults.statement.as_str().into(),
             None => self.statement.clone(),
         };
-        Some(writer.finish(statement, rows))
+        Some(writer.finish(statement))
     }
+}
+
+fn row_counts(pieces: &[Vec<Column>]) -> Vec<usize> {
+    let row_count = |columns: &Vec<Column>| columns.first().map_or(0, Column::len);
+    pieces.iter().map(row_count).collect()
 }
 
 /// The field to send for an output's field, and how the block spells its type.
@@ -262,4 +324,113 @@ fn target(table: &Table, field: &Field) -> Result<(Field, String), String> {
         sent.to_string()
     };
     Ok((Field::new(name, sent), text))
+}
+
+#[cfg(test)]
+mod tests {
+    use weirhouse_types::{Builder, Shape, Value};
+
+    use super::*;
+
+    fn table(types: &[&str]) -> Table {
+        let column = |(index, ty): (usize, &&str)| TableColumn::new(&format!("c{index}"), ty);
+        Table {
+            name: TableName::to_create("t", "d"),
+            columns: types.iter().enumerate().map(column).collect(),
+        }
+    }
+
+    /// It sends every column, and sorts by the first if it can.
+    fn binding(table: &Table) -> Binding {
+        let field = |column: &TableColumn| Field::new(&column.name, column.ty.clone().unwrap());
+        let fields = Vec::from_iter(table.columns.iter().map(field));
+        let mut binding =
+            Binding::new(table, fields.iter().enumerate(), &Rules::default()).unwrap();
+        binding.sort_by(&["c0".into()], table);
+        binding
+    }
+
+    fn push_random(builder: &mut Builder, rng: &mut fastrand::Rng) {
+        match builder.shape() {
+            Shape::Array | Shape::Map => {
+                for _ in 0..rng.u8(..3) {
+                    push_random(builder.child(0), rng);
+                }
+            }
+            Shape::Tuple => {
+                for member in builder.children() {
+                    push_random(member, rng);
+                }
+            }
+            _ => loop {
+                let uuid = format!("{:032x}", rng.u128(..));
+                let values = [
+                    Value::Null,
+                    Value::Int(rng.i64(-3..9)),
+                    Value::Text(uuid.as_bytes()),
+                ];
+                if builder.push(rng.choice(values).unwrap()).is_ok() {
+                    return;
+                }
+            },
+        }
+        builder.end_row().unwrap();
+    }
+
+    #[test]
+    fn a_sorted_block_has_the_bytes_of_one_whose_rows_came_sorted() {
+        let binding = binding(&table(&[
+            "Int8",
+            "String",
+            "Bool",
+            "UUID",
+            "Date",
+            "Decimal(9, 2)",
+            "Nullable(Int64)",
+            "Array(Array(Nullable(String)))",
+            "Map(String, Tuple(a UInt8, b String))",
+            "Variant(Int8, String, UUID)",
+            "Dynamic",
+        ]));
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut columns = Vec::new();
+        for field in binding.fields() {
+            let mut builder = Builder::new(&field.ty, &Rules::default());
+            for _ in 0..20_000 {
+                push_random(&mut builder, &mut rng);
+            }
+            columns.push(builder.finish());
+        }
+        let piece =
+            |rows: &[u32]| Vec::from_iter(columns.iter().map(|column| column.take(rows).unwrap()));
+        let mut rows = Vec::from_iter(0..20_000);
+        let as_they_came = Vec::from_iter(rows.chunks(777).map(piece));
+        rows.sort_by_key(|row| columns[0].cells().values()[*row as usize] as i8);
+
+        let sorted = binding
+            .encode(as_they_came, RowOrder::Sorted, false)
+            .unwrap();
+
+        let expected = binding
+            .encode(vec![piece(&rows)], RowOrder::AsTheyCame, false)
+            .unwrap();
+        assert!(sorted.frames().concat() == expected.frames().concat());
+    }
+
+    #[test]
+    fn only_a_key_whose_equal_values_have_equal_bytes_is_sorted_by() {
+        for (ty, is_sorted_by) in [
+            ("LowCardinality(String)", true),
+            ("DateTime64(3)", true),
+            ("Float64", false),
+            ("Nullable(Int8)", false),
+            ("UUID", false),
+        ] {
+            assert_eq!(
+                binding(&table(&[ty])).bytes_to_sort(&[]).is_some(),
+                is_sorted_by,
+                "{ty}"
+            );
+        }
+    }
 }

@@ -23,6 +23,8 @@ struct Outline {
     /// The table's own values for [`DEDUPLICATION_SETTINGS`].
     settings: [Option<String>; 4],
     views: BTreeSet<TableName>,
+    /// Blocks may be sent sorted by it.
+    sorting_key: Vec<String>,
 }
 
 /// The tables that rows pass at one place.
@@ -59,6 +61,7 @@ impl Outline {
             identity: facts.identity(),
             settings: DEDUPLICATION_SETTINGS.map(|name| engine_setting(&facts.engine_full, name)),
             views: facts.views.clone(),
+            sorting_key: facts.plain_sorting_key(),
         }
     }
 }

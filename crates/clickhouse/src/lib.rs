@@ -19,7 +19,7 @@ mod settings;
 pub mod sql;
 mod table;
 
-pub use binding::Binding;
+pub use binding::{Binding, RowOrder};
 pub use check::{Finding, Hazard, SqlViews, TargetReport, Window};
 pub use checked::CheckedTarget;
 pub use create::{Layout, NewTable, Storage};

@@ -60,6 +60,22 @@ pub fn arguments(text: &str) -> Vec<&str> {
     parts
 }
 
+/// The names in a list of expressions, or `None` if one of those is more than a name.
+pub(crate) fn column_names(list: &str) -> Option<Vec<String>> {
+    let mut names = Vec::new();
+    for expression in arguments(list) {
+        let (name, rest) = name(expression);
+        if name.is_empty()
+            || !rest.is_empty()
+            || expression.starts_with(|first: char| first == '\'' || first.is_ascii_digit())
+        {
+            return None;
+        }
+        names.push(name);
+    }
+    Some(names)
+}
+
 /// The table after `TO` in a materialized view's definition.
 pub fn view_target(create: &str) -> Option<TableName> {
     fn qualified(text: &str) -> Option<(TableName, &str)> {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use weirhouse_types::{Type, TypeError, quote_name, quote_text};
 
 use crate::check::catalog::{Place, read_columns};
+use crate::sql::words;
 use crate::{Endpoint, Error, Server};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,6 +93,21 @@ impl TableColumn {
 
     pub fn takes_values(&self) -> bool {
         !matches!(self.default_kind.as_str(), "MATERIALIZED" | "ALIAS")
+    }
+
+    /// Whether the server is known to compute the same for each row, whatever the rows' order in their block.
+    ///
+    /// A few functions do not, such as `rowNumberInBlock` and `generateUUIDv7`, so only the usual ones are trusted.
+    pub(crate) fn ignores_row_order(&self) -> bool {
+        let is_trusted = |function: &str| {
+            let converts = function
+                .strip_prefix("to")
+                .is_some_and(|rest| rest.starts_with(char::is_uppercase));
+            converts || ["now", "now64", "today", "CAST", "_CAST"].contains(&function)
+        };
+        let mut words = words(&self.expression).into_iter();
+        self.default_kind == "ALIAS"
+            || words.all(|(word, is_called)| !is_called || is_trusted(&word))
     }
 
     /// The type to send. Where the server can put the column's DEFAULT for a NULL, it is Nullable.

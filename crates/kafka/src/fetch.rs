@@ -1,5 +1,6 @@
 //! Fetches partitions from given offsets, in bulk, outside any group.
 
+use std::cell::Cell;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,7 +10,8 @@ use weirhouse_model::{TopicName, TopicPartition};
 
 use crate::cluster::connection_error;
 use crate::ffi::{Client, Queue, TopicHandle};
-use crate::{Connection, Error, FetchOptions, Fetched, Received, Settings, Waker};
+use crate::unclaimed::UnclaimedBytes;
+use crate::{Connection, Error, FetchOptions, Fetched, Keeping, Received, Settings, Waker};
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -17,7 +19,10 @@ const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 ///
 /// Each queue holds only [`crate::queue_bytes`] and one fetch ahead. While nothing is taken from it, its own partitions
 /// are not fetched, and those of the client's other queues still are.
-pub struct FetchQueue(Queue);
+pub struct FetchQueue {
+    queue: Queue,
+    unclaimed: Cell<UnclaimedBytes>,
+}
 
 impl FetchQueue {
     pub fn is_empty(&self) -> bool {
@@ -26,12 +31,25 @@ impl FetchQueue {
 
     /// How many messages wait in it.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.queue.len()
     }
 
     /// Gives up to `most` of what has been fetched, in each partition's order, without waiting.
-    pub fn take(&self, most: usize, receive: impl FnMut(TopicPartition, Fetched<'_>)) {
-        self.0.take_messages(most, receive);
+    pub fn take(
+        &self,
+        most: usize,
+        keeping: Keeping,
+        receive: impl FnMut(TopicPartition, Fetched<'_>),
+    ) {
+        let mut unclaimed = self.unclaimed.get();
+        unclaimed.note_received(self.queue.received_bytes());
+        let keeping = if unclaimed.are_few() {
+            keeping
+        } else {
+            Keeping::Copy
+        };
+        unclaimed.note_taken(self.queue.take_messages(most, keeping, receive));
+        self.unclaimed.set(unclaimed);
     }
 }
 
@@ -59,7 +77,10 @@ impl FetchClient {
     }
 
     pub fn new_queue(&self, waker: Waker) -> FetchQueue {
-        FetchQueue(Queue::new(&self.client).waking(waker))
+        FetchQueue {
+            queue: Queue::new(&self.client).waking(waker),
+            unclaimed: Cell::new(UnclaimedBytes::new(self.received().bytes)),
+        }
     }
 
     /// Starts a partition, or starts it again at another offset. The queue must be this client's.
@@ -74,7 +95,7 @@ impl FetchClient {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => entry.insert(TopicHandle::new(&self.client, partition.topic)?),
         };
-        topic.start(partition.index, offset, &queue.0)?;
+        topic.start(partition.index, offset, &queue.queue)?;
         self.started.insert(partition);
         Ok(())
     }

@@ -15,12 +15,14 @@ mod member;
 mod properties;
 mod statistics;
 mod token;
+mod unclaimed;
 
 pub use cluster::{Cluster, Retention};
 pub use error::Error;
 pub use fetch::{FetchClient, FetchQueue};
 pub use ffi::{
-    Fetched, GroupMember, Received, Record, Topic, Waker, expect_members, when_threads_are_many,
+    Collector, Fetched, GroupMember, Keeping, Received, Record, Topic, Waker, expect_members,
+    when_threads_are_many,
 };
 pub use member::{GroupEvent, Member};
 pub use properties::{

@@ -8,6 +8,6 @@ mod topic;
 
 pub use failure::{Failure, FailureKind};
 pub use ids::{BlockId, ViewName};
-pub use messages::{Message, Messages};
+pub use messages::{Lender, Message, Messages};
 pub use offsets::{Commit, Committed, LeaderEpoch, Position, Range, Start};
 pub use topic::{TopicId, TopicName, TopicPartition};

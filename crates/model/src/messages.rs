@@ -1,6 +1,7 @@
-//! Consecutive messages of one partition, copied into one buffer.
+//! Consecutive messages of one partition: copied into one buffer, or borrowed where the Kafka client put them.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 /// One Kafka record.
 #[derive(Clone, Copy, Debug, Default)]
@@ -13,10 +14,31 @@ pub struct Message<'a> {
     pub value: Option<&'a [u8]>,
 }
 
-/// Where one message is in the buffer: its key, then its value, then its headers.
+/// Has the messages that were not copied. An index counts only those.
+pub trait Lender: Send + Sync {
+    fn get(&self, index: usize) -> Message<'_>;
+    /// The names and the values.
+    fn headers(&self, index: usize) -> Vec<(&[u8], &[u8])>;
+}
+
 #[derive(Clone, Copy)]
 struct Entry {
     offset: i64,
+    /// The size of the messages before it.
+    bytes_before: usize,
+    storage: Storage,
+}
+
+#[derive(Clone, Copy)]
+enum Storage {
+    /// An index into `copies`.
+    Copied(u32),
+    Borrowed(u32),
+}
+
+/// Where one message is in the buffer: its key, then its value, then its headers.
+#[derive(Clone, Copy)]
+struct CopiedMessage {
     timestamp: Option<i64>,
     start: usize,
     key_len: Option<u32>,
@@ -33,46 +55,88 @@ struct Header {
 
 #[derive(Clone, Default)]
 pub struct Messages {
-    bytes: Vec<u8>,
     entries: Vec<Entry>,
+    /// The size of all of them.
+    total_bytes: usize,
+    bytes: Vec<u8>,
+    copies: Vec<CopiedMessage>,
     headers: Vec<Header>,
+    lender: Option<Arc<dyn Lender>>,
+    borrowed_count: usize,
+    borrowed_memory: usize,
     /// The index of each message whose bytes are not here, with the reason.
     unread: Vec<(usize, String)>,
 }
 
 impl Messages {
-    /// Makes room for this much in all.
+    /// Makes room for copies of this much in all.
     pub fn reserve(&mut self, messages: usize, bytes: usize) {
         self.bytes
             .reserve_exact(bytes.saturating_sub(self.bytes.len()));
         self.entries
             .reserve_exact(messages.saturating_sub(self.entries.len()));
+        self.copies
+            .reserve_exact(messages.saturating_sub(self.copies.len()));
     }
 
     #[inline]
     pub fn push(&mut self, message: Message<'_>) {
         self.entries.push(Entry {
             offset: message.offset,
+            bytes_before: self.total_bytes,
+            storage: Storage::Copied(self.copies.len() as u32),
+        });
+        self.copies.push(CopiedMessage {
             timestamp: message.timestamp,
             start: self.bytes.len(),
             key_len: message.key.map(|key| key.len() as u32),
             value_len: message.value.map(|value| value.len() as u32),
             first_header: self.headers.len() as u32,
         });
-        if let Some(key) = message.key {
-            self.bytes.extend_from_slice(key);
-        }
-        if let Some(value) = message.value {
-            self.bytes.extend_from_slice(value);
+        for part in [message.key, message.value].into_iter().flatten() {
+            self.bytes.extend_from_slice(part);
+            self.total_bytes += part.len();
         }
     }
 
-    /// Adds a header to the last message.
+    /// Adds the next message of the lender that [`Messages::with_lender`] will give.
+    ///
+    /// It has at most `bytes` bytes with its headers, and takes `overhead` more of the lender's memory.
+    #[inline]
+    pub fn push_borrowed(&mut self, offset: i64, bytes: usize, overhead: usize) {
+        self.entries.push(Entry {
+            offset,
+            bytes_before: self.total_bytes,
+            storage: Storage::Borrowed(self.borrowed_count as u32),
+        });
+        self.total_bytes += bytes;
+        self.borrowed_count += 1;
+        self.borrowed_memory += bytes + overhead;
+    }
+
+    pub fn with_lender(mut self, lender: Arc<dyn Lender>) -> Self {
+        self.lender = Some(lender);
+        self
+    }
+
+    /// Whether some are borrowed. Dropping those takes a while.
+    pub fn borrows_any(&self) -> bool {
+        self.borrowed_count > 0
+    }
+
+    fn lender(&self) -> &dyn Lender {
+        self.lender
+            .as_deref()
+            .expect("borrowed messages are read only once they have their lender")
+    }
+
+    /// Adds a header to the last message, which is a copy.
     pub fn push_header(&mut self, name: &[u8], value: &[u8]) {
         let name_start = self.bytes.len();
         self.bytes.extend_from_slice(name);
         let value_start = self.bytes.len();
         self.bytes.extend_from_slice(value);
+        self.total_bytes += name.len() + value.len();
         self.headers.push(Header {
             name_start,
             value_start,
@@ -110,19 +174,19 @@ impl Messages {
         self.entries.is_empty()
     }
 
-    /// The size of all keys, values and headers.
+    /// The size of all keys, values and headers. A borrowed message may count a few bytes more.
     pub fn bytes(&self) -> usize {
-        self.bytes.len()
+        self.total_bytes
     }
 
-    /// The size of the keys, values and headers of the messages with these indexes.
+    /// As [`Messages::bytes`], for the messages with these indexes.
     #[inline]
     pub fn bytes_of(&self, indexes: Range<usize>) -> usize {
-        let start_of = |index: usize| match self.entries.get(index) {
-            Some(entry) => entry.start,
-            None => self.bytes.len(),
+        let bytes_before = |index: usize| match self.entries.get(index) {
+            Some(entry) => entry.bytes_before,
+            None => self.total_bytes,
         };
-        start_of(indexes.end) - start_of(indexes.start)
+        bytes_before(indexes.end) - bytes_before(indexes.start)
     }
 
     /// The memory that it holds.
@@ -130,34 +194,51 @@ impl Messages {
     pub fn footprint(&self) -> usize {
         self.bytes.capacity()
             + self.entries.capacity() * size_of::<Entry>()
+            + self.copies.capacity() * size_of::<CopiedMessage>()
             + self.headers.capacity() * size_of::<Header>()
+            + self.borrowed_memory
     }
 
     #[inline]
     pub fn get(&self, index: usize) -> Message<'_> {
         let entry = self.entries[index];
-        let value_start = entry.start + entry.key_len.unwrap_or(0) as usize;
+        let copy = match entry.storage {
+            Storage::Copied(index) => self.copies[index as usize],
+            Storage::Borrowed(index) => return self.lender().get(index as usize),
+        };
+        let value_start = copy.start + copy.key_len.unwrap_or(0) as usize;
         let slice = |start: usize, len: u32| &self.bytes[start..start + len as usize];
         Message {
             offset: entry.offset,
-            timestamp: entry.timestamp,
-            key: entry.key_len.map(|len| slice(entry.start, len)),
-            value: entry.value_len.map(|len| slice(value_start, len)),
+            timestamp: copy.timestamp,
+            key: copy.key_len.map(|len| slice(copy.start, len)),
+            value: copy.value_len.map(|len| slice(value_start, len)),
         }
     }
 
-    /// A message's headers, as names and values.
+    /// A message's headers, as names and values. A borrowed message's are parsed only now.
     pub fn headers(&self, index: usize) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let first = self.entries[index].first_header as usize;
-        let end = match self.entries.get(index + 1) {
-            Some(next) => next.first_header as usize,
-            None => self.headers.len(),
-        };
-        self.headers[first..end].iter().map(|header| {
+        let mut of_copy = &self.headers[..0];
+        let mut of_borrowed = Vec::new();
+        match self.entries[index].storage {
+            Storage::Copied(index) => of_copy = self.headers_of_copy(index as usize),
+            Storage::Borrowed(index) => of_borrowed = self.lender().headers(index as usize),
+        }
+        let of_copy = of_copy.iter().map(|header| {
             let name = &self.bytes[header.name_start..header.value_start];
             let value = &self.bytes[header.value_start..header.end];
             (name, value)
-        })
+        });
+        of_copy.chain(of_borrowed)
+    }
+
+    fn headers_of_copy(&self, index: usize) -> &[Header] {
+        let first = self.copies[index].first_header as usize;
+        let end = match self.copies.get(index + 1) {
+            Some(next) => next.first_header as usize,
+            None => self.headers.len(),
+        };
+        &self.headers[first..end]
     }
 
     /// Why a message's bytes are not here, if [`Messages::push_unread`] added it.
@@ -206,6 +287,35 @@ mod tests {
         assert_eq!(copy.get(1).key, Some(&b"key"[..]));
         assert_eq!(copy.get(1).value, None);
         assert_eq!(Vec::from_iter(copy.headers(1)), [(&b"h"[..], &b"vv"[..])]);
+    }
+
+    impl Lender for Messages {
+        fn get(&self, index: usize) -> Message<'_> {
+            self.get(index)
+        }
+
+        fn headers(&self, index: usize) -> Vec<(&[u8], &[u8])> {
+            self.headers(index).collect()
+        }
+    }
+
+    #[test]
+    fn borrowed_messages_and_copies_keep_their_order_and_their_own_headers() {
+        let mut messages = Messages::default();
+        messages.push(Message::default());
+        messages.push_header(b"first", b"");
+        messages.push_borrowed(3, 10, 400);
+        messages.push(Message::default());
+        let messages = messages.with_lender(Arc::new(sample()));
+
+        assert_eq!(messages.get(1).key, Some(&b"key"[..]));
+        let names = |index| Vec::from_iter(messages.headers(index).map(|(name, _)| name));
+        assert_eq!(
+            [names(0), names(1), names(2)],
+            [vec![&b"first"[..]], vec![b"h"], vec![]]
+        );
+        assert_eq!(messages.bytes_of(1..3), 10);
+        assert!(messages.footprint() > 410);
     }
 
     #[test]

@@ -3,11 +3,12 @@
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::{Mutex, PoisonError};
 
 /// A topic's name. Each distinct name is stored once for the life of the process, which makes
 /// this type and [`TopicPartition`] cheap to copy and to compare.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Eq)]
 pub struct TopicName(&'static str);
 
 impl TopicName {
@@ -34,6 +35,19 @@ impl TopicName {
     /// The partitions of a topic that has `count` of them.
     pub fn partitions(self, count: i32) -> impl Iterator<Item = TopicPartition> {
         (0..count).map(move |index| self.partition(index))
+    }
+}
+
+impl PartialEq for TopicName {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Hash for TopicName {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.hash(hasher);
     }
 }
 

@@ -22,6 +22,8 @@ const KEPT_BACK_DIVISOR: usize = 16;
 const MESSAGES_DIVISOR: usize = 4;
 /// The most fetched messages that wait for one account's workers. More would make nothing faster.
 const MAX_MESSAGES_IN_ACCOUNT: usize = 16 << 20;
+/// Sorting blocks may take this part of the pool's size, besides the pool.
+const SCRATCH_DIVISOR: usize = 3;
 const MIN_MESSAGES_GRANT: usize = 16 << 10;
 const MIN_SLICE_BYTES: usize = 64 << 10;
 const MAX_SLICE_BYTES: usize = 16 << 20;
@@ -59,6 +61,7 @@ struct Pool {
     /// What accounts that hold no rows are waiting for. The others leave it free.
     claimed: usize,
     overdraft_is_taken: bool,
+    scratch: usize,
     /// Called once, when memory is next freed.
     wakers: Vec<Waker>,
 }
@@ -134,6 +137,19 @@ impl Budget {
         (lock(&self.pool).free() / 8).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
     }
 
+    /// Memory for a moment's work that can also be left undone. It is outside the pool, so that no reader waits for it.
+    pub fn try_reserve_scratch(&self, bytes: usize) -> Option<Scratch<'_>> {
+        let mut pool = lock(&self.pool);
+        if pool.scratch + bytes > pool.capacity / SCRATCH_DIVISOR {
+            return None;
+        }
+        pool.scratch += bytes;
+        Some(Scratch {
+            budget: self,
+            bytes,
+        })
+    }
+
     fn wake_all(&self, mut pool: MutexGuard<'_, Pool>) {
         let wakers = std::mem::take(&mut pool.wakers);
         drop(pool);
@@ -141,6 +157,17 @@ impl Budget {
             wake();
         }
         self.freed.notify_waiters();
+    }
+}
+
+pub struct Scratch<'a> {
+    budget: &'a Budget,
+    bytes: usize,
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        lock(&self.budget.pool).scratch -= self.bytes;
     }
 }
 
@@ -489,5 +516,15 @@ mod tests {
         assert!(accounts[1].try_reserve_rows(40 * MIB).is_none());
         drop(overdrawn);
         assert!(accounts[1].try_reserve_rows(40 * MIB).is_some());
+    }
+
+    #[test]
+    fn scratch_memory_is_limited_and_leaves_the_pool_free() {
+        let budget = Budget::new(300);
+        let first = budget.try_reserve_scratch(70);
+        assert!(first.is_some() && budget.try_reserve_scratch(31).is_none());
+        assert_eq!(budget.used(), 0);
+        drop(first);
+        assert!(budget.try_reserve_scratch(100).is_some());
     }
 }

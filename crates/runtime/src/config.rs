@@ -38,9 +38,14 @@ impl HostConfig {
         (self.memory / 3).max(MIN_MESSAGE_LIMIT)
     }
 
-    /// Threads for inserts, and as many for fetching. Neither does much for each message.
-    pub fn io_threads(&self) -> usize {
+    pub fn fetch_threads(&self) -> usize {
         self.workers.div_ceil(8)
+    }
+
+    /// Writing an insert to its socket takes about a fifth of what its rows took the workers. With two threads or
+    /// more, one large insert does not keep the coordinators waiting.
+    pub fn io_threads(&self) -> usize {
+        self.workers.div_ceil(4).max(2)
     }
 }
 

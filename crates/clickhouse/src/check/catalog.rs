@@ -8,7 +8,7 @@ use weirhouse_types::quote_text;
 
 use crate::endpoint::QUERY_TIMEOUT;
 use crate::pinned::Pinned;
-use crate::sql::{engine_arguments, text_list, view_target};
+use crate::sql::{column_names, engine_arguments, text_list, view_target};
 use crate::table::{COLUMN_FIELDS, ColumnRow};
 use crate::{Endpoint, Error, TableColumn, TableName};
 
@@ -38,6 +38,8 @@ pub(crate) struct TableFacts {
     pub select: String,
     pub uuid: String,
     pub has_rows: bool,
+    /// The expressions of its ORDER BY, with commas between them.
+    pub sorting_key: String,
     /// The materialized views that read it.
     pub views: BTreeSet<TableName>,
 }
@@ -53,6 +55,7 @@ struct TableRow {
     as_select: String,
     uuid_text: String,
     has_rows: bool,
+    sorting_key: String,
     dependencies_database: Vec<String>,
     dependencies_table: Vec<String>,
 }
@@ -116,6 +119,16 @@ impl TableFacts {
         self.engine.starts_with("Replicated") || self.engine.starts_with("Shared")
     }
 
+    /// The columns that its rows are sorted by, if nothing but that sort sees the order of an insert.
+    ///
+    /// It is empty for a table with SQL views or projections, which are given the rows as they came, and for a key with anything but columns.
+    pub fn plain_sorting_key(&self) -> Vec<String> {
+        if !self.is_merge_tree() || !self.views.is_empty() || self.create.contains("PROJECTION ") {
+            return Vec::new();
+        }
+        column_names(&self.sorting_key).unwrap_or_default()
+    }
+
     /// It changes when another table takes this one's name, and is the same on all of its replicas.
     pub fn identity(&self) -> String {
         let arguments = engine_arguments(&self.engine_full);
@@ -150,7 +163,7 @@ impl Place {
     }
 }
 
-/// Runs `select` on each server of the place, and puts the server's number before its columns.
+/// Runs `select` on each server of the place, and puts the server's number before its columns. At a URL it has no UNION.
 async fn ask<T: RowOwned + RowRead>(
     endpoint: &Endpoint,
     place: &Place,
@@ -158,7 +171,8 @@ async fn ask<T: RowOwned + RowRead>(
     settings: &Pinned,
 ) -> Result<Vec<T>, Error> {
     let sql = match place {
-        Place::Url => format!("SELECT toUInt32(0) AS member, * FROM ({select})"),
+        // This is asked before every insert, and a subquery would make it a quarter more costly.
+        Place::Url => select.replacen("SELECT", "SELECT toUInt32(0) AS member,", 1),
         Place::Cluster(name) => format!(
             "SELECT toUInt32(_shard_num) AS member, * FROM clusterAllReplicas({}, view({select})) SETTINGS {SKIP_SILENT_SERVERS}",
             quote_text(name)
@@ -175,12 +189,12 @@ pub(crate) async fn read_tables(
 ) -> Result<Members<BTreeMap<TableName, TableFacts>>, Error> {
     let select = format!(
         "SELECT database, name, engine, engine_full, create_table_query, as_select, toString(uuid) AS uuid_text, \
-         toBool(ifNull(total_rows, 1) > 0) AS has_rows, dependencies_database, dependencies_table \
+         toBool(ifNull(total_rows, 1) > 0) AS has_rows, sorting_key, dependencies_database, dependencies_table \
          FROM system.tables WHERE database IN ({}) AND name IN ({})",
         text_list(names.iter().map(|name| &name.database)),
         text_list(names.iter().map(|name| &name.table)),
     );
-    let blank_row = "'', '', '', '', '', '', '', false, emptyArrayString(), emptyArrayString()";
+    let blank_row = "'', '', '', '', '', '', '', false, '', emptyArrayString(), emptyArrayString()";
     let select = place.with_roll_call(&select, blank_row);
     let mut members = place.certain_members::<BTreeMap<_, _>>();
     for row in ask::<TableRow>(endpoint, place, &select, &Pinned::new()).await? {
@@ -199,6 +213,7 @@ pub(crate) async fn read_tables(
             select: row.as_select,
             uuid: row.uuid_text,
             has_rows: row.has_rows,
+            sorting_key: row.sorting_key,
             views: views
                 .map(|(database, table)| TableName { database, table })
                 .collect(),

@@ -74,6 +74,8 @@ pub struct TargetReport {
     pub views: SqlViews,
     /// Those of every URL that answered.
     pub flaws: Flaws,
+    /// The columns by which every URL sorts an insert, where nothing else sees the order of its rows. Otherwise none.
+    pub sorting_key: Vec<String>,
     has_unreplicated_store: bool,
     /// Whether two URLs lead to tables that are not replicas of each other.
     urls_differ: bool,
@@ -226,6 +228,11 @@ impl Server {
                 }
                 Err(error) => return Err(error),
             };
+            if report.sightings.is_empty() {
+                report.sorting_key = walked.report.sorting_key;
+            } else if report.sorting_key != walked.report.sorting_key {
+                report.sorting_key.clear();
+            }
             report.sightings.insert(url.to_owned(), walked.sighting);
             report.add_all(walked.report.findings);
             report.flaws.add(walked.report.flaws);
@@ -272,7 +279,8 @@ impl Server {
             has_quorum: self.settings().quorum.is_some(),
         };
         let mut reach = None;
-        if walk.catalog.table(&site, table).await?.is_some() {
+        if let Some(facts) = walk.catalog.table(&site, table).await? {
+            walk.report.sorting_key = facts.plain_sorting_key();
             walk.report.flaws = Flaws::read(endpoint).await?;
             walk.report.findings.extend(check_profile(endpoint).await?);
             reach = Some(walk.follow(&site, Arrival::of_insert(table, sent)).await?);

@@ -6,7 +6,7 @@
 use serde_json::Value as Json;
 use weirhouse_types::{Cells, Dynamic, Type};
 
-use super::{NO_MEMBER, string, varint};
+use super::{NO_MEMBER, Runs, string, varint};
 
 /// In the order of their names, as a Variant has them.
 const MEMBERS: [&str; 6] = [
@@ -57,10 +57,11 @@ pub(super) fn write_prefix(max_types: u8, out: &mut Vec<u8>) {
     out.extend(0u64.to_le_bytes());
 }
 
-pub(super) fn write_data(max_types: u8, pieces: &[Cells<'_>], out: &mut Vec<u8>) {
+pub(super) fn write_data(max_types: u8, pieces: &[Cells<'_>], runs: &Runs, out: &mut Vec<u8>) {
     let mut members: [Vec<u8>; MEMBERS.len()] = Default::default();
-    for cells in pieces {
-        for row in 0..cells.len() {
+    for run in runs.as_slice() {
+        let cells = pieces[run.piece()];
+        for row in run.rows() {
             let value = Dynamic::read(&cells.values()[cells.span(row)]);
             let own_member = match value {
                 Dynamic::Null => {

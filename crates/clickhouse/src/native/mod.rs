@@ -3,15 +3,22 @@
 //! One block, because the server deduplicates a retry only if it is cut as the first attempt was,
 //! and because a body that is cut short then stores nothing.
 
+mod dictionary;
 mod dynamic;
+mod frames;
+mod runs;
+pub(crate) mod sort;
 
 use std::sync::Arc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use weirhouse_types::{Cells, Column, Field, Type};
+use dictionary::Dictionary;
+use frames::Frames;
+pub(crate) use runs::Runs;
+use weirhouse_types::{Cells, Column, Field, Type, append_first};
 
-const FRAME: usize = 1 << 20;
+/// The most bytes of a String's length, which is below 2 GiB.
+const LENGTH_BYTES: usize = 5;
 /// In a Variant, the discriminator of a NULL.
 const NO_MEMBER: u8 = 255;
 
@@ -35,9 +42,11 @@ impl Body {
 }
 
 pub(crate) struct Writer {
-    out: Vec<u8>,
-    frames: Vec<Bytes>,
+    frames: Frames,
+    rows: usize,
     compress: bool,
+    /// Without it, the rows are written as they came.
+    order: Option<Runs>,
 }
 
 fn has_typed_times(ty: &Type, is_in_json: bool) -> bool {
@@ -77,25 +86,6 @@ fn string(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-/// Calls `each` with every row's Arrow bytes. A Bool is given as one byte.
-#[inline]
-fn each_value<'a>(cells: Cells<'a>, mut each: impl FnMut(&'a [u8])) {
-    let values = cells.values();
-    match (cells.ty.width(), cells.offsets()) {
-        (Some(width), _) => values.chunks_exact(width).for_each(each),
-        (_, []) => (0..cells.len()).for_each(|row| {
-            each(if values[row / 8] >> (row % 8) & 1 == 1 {
-                &[1]
-            } else {
-                &[0]
-            })
-        }),
-        (_, offsets) => offsets
-            .windows(2)
-            .for_each(|span| each(&values[span[0] as usize..span[1] as usize])),
-    }
-}
-
 /// The bytes of a fixed-width value in Native, which may be fewer than in Arrow.
 fn native_width(ty: &Type) -> Option<usize> {
     match ty {
@@ -107,233 +97,265 @@ fn native_width(ty: &Type) -> Option<usize> {
     }
 }
 
+fn word(value: usize, out: &mut Vec<u8>) {
+    out.extend_from_slice(&(value as u64).to_le_bytes());
+}
+
+/// Writes one value, given as its Arrow bytes. `width` is [`native_width`].
 #[inline(always)]
 fn scalar(ty: &Type, width: Option<usize>, value: &[u8], out: &mut Vec<u8>) {
     match (ty, value.first_chunk::<16>(), width) {
         // A UUID is two little-endian halves.
         (Type::Uuid, Some(bytes), _) => {
-            out.extend(u128::from_be_bytes(*bytes).rotate_left(64).to_le_bytes())
+            out.extend_from_slice(&u128::from_be_bytes(*bytes).rotate_left(64).to_le_bytes())
         }
         (.., Some(width)) => out.extend_from_slice(&value[..width]),
         _ => string(value, out),
     }
 }
 
-/// ClickHouse's own framing: a checksum, the method, both sizes, and an LZ4 block.
-fn lz4_frame(plain: &[u8]) -> Vec<u8> {
-    const HEADER: usize = 16 + 9;
-    let mut frame = vec![0; HEADER + lz4_flex::block::get_maximum_output_size(plain.len())];
-    let len = lz4_flex::block::compress_into(plain, &mut frame[HEADER..]).unwrap_or(0);
-    frame.truncate(HEADER + len);
-    frame[16] = 0x82;
-    frame[17..21].copy_from_slice(&(9 + len as u32).to_le_bytes());
-    frame[21..25].copy_from_slice(&(plain.len() as u32).to_le_bytes());
-    let checksum = cityhash_rs::cityhash_102_128(&frame[16..]).rotate_right(64);
-    frame[..16].copy_from_slice(&checksum.to_le_bytes());
-    frame.shrink_to_fit();
-    frame
-}
-
 impl Writer {
-    pub fn new(columns: usize, rows: usize, compress: bool) -> Self {
-        let mut out = Vec::new();
-        varint(columns, &mut out);
-        varint(rows, &mut out);
+    pub fn new(columns: usize, rows: usize, compress: bool, order: Option<Runs>) -> Self {
+        let mut frames = Frames::new(compress);
+        varint(columns, &mut frames.current);
+        varint(rows, &mut frames.current);
         Self {
-            out,
-            frames: Vec::new(),
+            frames,
+            rows,
             compress,
+            order,
         }
     }
 
     pub fn column(&mut self, field: &Field, type_text: &str, pieces: Vec<Column>) {
-        string(field.name.as_bytes(), &mut self.out);
-        string(type_text.as_bytes(), &mut self.out);
-        self.prefix(&field.ty);
-        if matches!(field.ty, Type::String) {
+        let out = &mut self.frames.current;
+        string(field.name.as_bytes(), out);
+        string(type_text.as_bytes(), out);
+        prefix(&field.ty, out);
+        if self.order.is_none() && field.ty == Type::String {
             // Most of a block is text, so each piece makes room for the next to be written into.
-            pieces
-                .into_iter()
-                .for_each(|piece| self.data(&field.ty, &[piece.cells()]));
-        } else {
-            self.data(&field.ty, &Vec::from_iter(pieces.iter().map(Column::cells)));
+            for piece in pieces {
+                strings(
+                    &[piece.cells()],
+                    &Runs::whole([piece.len()]),
+                    &mut self.frames,
+                );
+            }
+            return;
         }
+        let as_they_came = Runs::whole(pieces.iter().map(Column::len));
+        let runs = self.order.as_ref().unwrap_or(&as_they_came);
+        data(
+            &field.ty,
+            &Vec::from_iter(pieces.iter().map(Column::cells)),
+            runs,
+            &mut self.frames,
+        );
     }
 
-    pub fn finish(mut self, statement: Arc<str>, rows: usize) -> Body {
-        self.cut();
+    pub fn finish(self, statement: Arc<str>) -> Body {
         Body {
-            rows,
+            rows: self.rows,
             statement,
-            frames: self.frames,
+            frames: self.frames.finish(),
             compressed: self.compress,
         }
     }
+}
 
-    fn cut(&mut self) {
-        let plain = std::mem::take(&mut self.out);
-        if self.compress {
-            self.frames.extend(
-                plain
-                    .chunks(FRAME)
-                    .map(|chunk| Bytes::from(lz4_frame(chunk))),
-            );
-        } else if !plain.is_empty() {
-            self.frames.push(plain.into());
-        }
-    }
-
-    /// Starts a new frame rather than move a large one to make it grow.
-    fn make_room(&mut self, bytes: usize) {
-        if self.out.capacity() - self.out.len() < bytes && self.out.len() + bytes > FRAME / 4 {
-            self.cut();
-            self.out.reserve_exact(bytes.max(FRAME / 4));
-        }
-    }
-
-    fn word(&mut self, value: usize) {
-        self.out.extend((value as u64).to_le_bytes());
-    }
-
-    /// The versions of a column's serializations come before any of its data.
-    fn prefix(&mut self, ty: &Type) {
-        match ty {
-            // For JSON, version 1 means that values are sent as strings.
-            Type::LowCardinality(_) | Type::Json(_) => self.word(1),
-            Type::Nullable(inner) | Type::Geo(_, inner) => self.prefix(inner),
-            Type::Dynamic(max_types) => dynamic::write_prefix(*max_types, &mut self.out),
-            Type::Variant(members) => {
+/// The versions of a column's serializations come before any of its data.
+fn prefix(ty: &Type, out: &mut Vec<u8>) {
+    match ty {
+        // For JSON, version 1 means that values are sent as strings.
+        Type::LowCardinality(_) | Type::Json(_) => word(1, out),
+        Type::Nullable(inner) | Type::Geo(_, inner) => prefix(inner, out),
+        Type::Dynamic(max_types) => dynamic::write_prefix(*max_types, out),
+        _ => {
+            if matches!(ty, Type::Variant(_)) {
                 // Each row has a discriminator of its own.
-                self.word(0);
-                members.iter().for_each(|member| self.prefix(member));
+                word(0, out);
             }
-            _ => ty
-                .children()
-                .into_iter()
-                .for_each(|child| self.prefix(child)),
+            for child in ty.children() {
+                prefix(child, out);
+            }
         }
     }
+}
 
-    fn data(&mut self, ty: &Type, pieces: &[Cells<'_>]) {
-        let children = |at: usize| {
-            pieces
+fn children<'a>(pieces: &[Cells<'a>], index: usize) -> Vec<Cells<'a>> {
+    pieces.iter().map(|cells| cells.child(index)).collect()
+}
+
+fn data(ty: &Type, pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    match ty {
+        Type::LowCardinality(inner) => low_cardinality(inner, pieces, runs, frames),
+        Type::Geo(_, inner) => data(inner, pieces, runs, frames),
+        Type::Variant(members) => variant(members, pieces, runs, frames),
+        Type::Dynamic(max_types) => {
+            dynamic::write_data(*max_types, pieces, runs, &mut frames.current)
+        }
+        Type::Nullable(inner) => {
+            null_map(pieces, runs, frames);
+            data(inner, pieces, runs, frames);
+        }
+        Type::Array(item) | Type::Map(item) => {
+            array_ends(pieces, runs, frames);
+            data(item, &children(pieces, 0), &runs.of_items(pieces), frames);
+        }
+        Type::Tuple(members) => {
+            for (index, member) in members.iter().enumerate() {
+                data(&member.ty, &children(pieces, index), runs, frames);
+            }
+        }
+        Type::Bool => booleans(pieces, runs, frames),
+        _ => match ty.width() {
+            Some(width) => fixed_values(ty, width, pieces, runs, frames),
+            None => strings(pieces, runs, frames),
+        },
+    }
+}
+
+#[inline(always)]
+fn bit(bits: &[u8], index: usize) -> u8 {
+    bits[index / 8] >> (index % 8) & 1
+}
+
+fn null_map(pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    let validities = Vec::from_iter(pieces.iter().map(|cells| cells.validity()));
+    for run in runs.as_slice() {
+        let out = frames.room_for(run.rows().len());
+        match validities[run.piece()] {
+            [] => out.resize(out.len() + run.rows().len(), 0),
+            validity => out.extend(run.rows().map(|row| 1 - bit(validity, row))),
+        }
+    }
+}
+
+fn booleans(pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    let values = Vec::from_iter(pieces.iter().map(|cells| cells.values()));
+    for run in runs.as_slice() {
+        let bits = values[run.piece()];
+        frames
+            .room_for(run.rows().len())
+            .extend(run.rows().map(|row| bit(bits, row)));
+    }
+}
+
+/// For each row, how many items there are up to its end.
+fn array_ends(pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    let offsets = Vec::from_iter(pieces.iter().map(|cells| cells.offsets()));
+    let mut items_before = 0;
+    for run in runs.as_slice() {
+        let offsets = &offsets[run.piece()][run.rows().start..=run.rows().end];
+        let end_of = |offset: &i32| items_before + (offset - offsets[0]) as u64;
+        let out = frames.room_for(8 * run.rows().len());
+        out.extend(
+            offsets[1..]
                 .iter()
-                .map(|cells| cells.child(at))
-                .collect::<Vec<_>>()
-        };
-        match ty {
-            Type::LowCardinality(inner) => self.dictionary(inner, pieces),
-            Type::Geo(_, inner) => self.data(inner, pieces),
-            Type::Variant(members) => self.variant(members, pieces),
-            Type::Dynamic(max_types) => dynamic::write_data(*max_types, pieces, &mut self.out),
-            Type::Nullable(inner) => {
-                for cells in pieces {
-                    self.make_room(cells.len());
-                    self.out
-                        .extend((0..cells.len()).map(|row| u8::from(cells.is_null(row))));
-                }
-                self.data(inner, pieces);
-            }
-            Type::Array(item) | Type::Map(item) => {
-                let mut base = 0;
-                for cells in pieces {
-                    self.make_room(cells.len() * 8);
-                    cells.offsets()[1..]
-                        .iter()
-                        .for_each(|end| self.word(base + *end as usize));
-                    base += cells.child(0).len();
-                }
-                self.data(item, &children(0));
-            }
-            Type::Tuple(members) => members
-                .iter()
-                .enumerate()
-                .for_each(|(at, member)| self.data(&member.ty, &children(at))),
-            _ => {
-                let width = native_width(ty);
-                for cells in pieces {
-                    self.make_room(
-                        width.map_or(cells.values().len() + cells.len() * 2, |width| {
-                            width * cells.len()
-                        }),
-                    );
-                    if width.is_some() && width == ty.width() && *ty != Type::Uuid {
-                        self.out.extend_from_slice(cells.values());
-                    } else {
-                        each_value(*cells, |value| scalar(ty, width, value, &mut self.out));
-                    }
-                }
-            }
+                .flat_map(|offset| end_of(offset).to_le_bytes()),
+        );
+        items_before = end_of(&offsets[run.rows().len()]);
+    }
+}
+
+/// `arrow_width` is the bytes of a value in the pieces.
+fn fixed_values(
+    ty: &Type,
+    arrow_width: usize,
+    pieces: &[Cells<'_>],
+    runs: &Runs,
+    frames: &mut Frames,
+) {
+    let width = native_width(ty);
+    let is_as_in_arrow = width == Some(arrow_width) && *ty != Type::Uuid;
+    let values = Vec::from_iter(pieces.iter().map(|cells| cells.values()));
+    for run in runs.as_slice() {
+        let from_run = &values[run.piece()][run.rows().start * arrow_width..];
+        let len = run.rows().len() * arrow_width;
+        let out = frames.room_for(len);
+        if is_as_in_arrow {
+            append_first(len, from_run, out);
+            continue;
+        }
+        for row in 0..run.rows().len() {
+            scalar(ty, width, &from_run[row * arrow_width..], out);
         }
     }
+}
 
-    /// Each row's member, and then each member's own rows. `members` are in the server's order.
-    fn variant(&mut self, members: &[Type], pieces: &[Cells<'_>]) {
-        for cells in pieces {
-            self.make_room(cells.len());
-            for row in 0..cells.len() {
-                let chosen = cells.chosen_member(row);
-                self.out
-                    .push(chosen.map_or(NO_MEMBER, |(index, _)| index as u8));
-            }
-        }
-        for (index, member) in members.iter().enumerate() {
-            let own_rows = Vec::from_iter(
-                pieces
-                    .iter()
-                    .map(|cells| cells.child(index).without_nulls()),
-            );
-            self.data(
-                &member.without_null(),
-                &Vec::from_iter(own_rows.iter().map(Column::cells)),
-            );
+fn strings(pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    let buffers = Vec::from_iter(pieces.iter().map(|cells| (cells.offsets(), cells.values())));
+    for run in runs.as_slice() {
+        let (offsets, values) = buffers[run.piece()];
+        for row in run.rows() {
+            let start = offsets[row] as usize;
+            let len = offsets[row + 1] as usize - start;
+            let out = frames.room_for(LENGTH_BYTES + len);
+            varint(len, out);
+            append_first(len, &values[start..], out);
         }
     }
+}
 
-    /// The distinct values once, and then each row's place among them. It spares the server a hash for each row.
-    fn dictionary(&mut self, inner: &Type, pieces: &[Cells<'_>]) {
-        const KEYS_FOLLOW: usize = 1 << 9 | 1 << 10;
-        let (ty, rows) = (inner.bare(), pieces.iter().map(|cells| cells.len()).sum());
-        if rows == 0 {
-            return;
+/// Each row's member, and then each member's own rows. `members` are in the server's order.
+fn variant(members: &[Type], pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    let mut rows_of_members = Vec::from_iter(members.iter().map(|_| Runs::default()));
+    for (piece, row) in runs.rows() {
+        let mut discriminator = NO_MEMBER;
+        if let Some((member, _)) = pieces[piece].chosen_member(row) {
+            rows_of_members[member].push(piece, row..row + 1);
+            discriminator = member as u8;
         }
-        let (width, mut keys) = (native_width(ty), Vec::new());
+        frames.room_for(1).push(discriminator);
+    }
+    for (index, (member, own_rows)) in members.iter().zip(&rows_of_members).enumerate() {
+        data(
+            &member.without_null(),
+            &children(pieces, index),
+            own_rows,
+            frames,
+        );
+    }
+}
+
+/// The distinct values once, and then each row's place among them. It spares the server a hash for each row.
+fn low_cardinality(inner: &Type, pieces: &[Cells<'_>], runs: &Runs, frames: &mut Frames) {
+    const KEYS_FOLLOW: usize = 1 << 9 | 1 << 10;
+    if runs.row_count() == 0 {
+        return;
+    }
+    let ty = inner.bare();
+    let width = native_width(ty);
+    let mut dictionary = Dictionary::new(pieces);
+    let mut keys = Vec::new();
+    let mut key_count = dictionary.values.len();
+    if inner.is_nullable() {
         // Place 0 stands for NULL.
-        let first = u32::from(inner.is_nullable());
-        keys.resize(first as usize * width.unwrap_or(1), 0);
-        let (mut places, mut indexes) =
-            (HashMap::<&[u8], u32>::default(), Vec::with_capacity(rows));
-        for cells in pieces {
-            let (start, has_nulls) = (indexes.len(), cells.has_nulls());
-            each_value(*cells, |value| {
-                let next = first + places.len() as u32;
-                let is_null = has_nulls && cells.is_null(indexes.len() - start);
-                indexes.push(match is_null {
-                    true => 0,
-                    false => *places.entry(value).or_insert_with(|| {
-                        scalar(ty, width, value, &mut keys);
-                        next
-                    }),
-                });
-            });
+        keys.resize(width.unwrap_or(1), 0);
+        key_count += 1;
+        for (indexes, cells) in dictionary.indexes.iter_mut().zip(pieces) {
+            for (row, index) in indexes.iter_mut().enumerate() {
+                *index = if cells.is_null(row) { 0 } else { *index + 1 };
+            }
         }
-        let count = first as usize + places.len();
-        let size = usize::from(count > 0xff) + usize::from(count > 0xffff);
-        self.make_room(24 + keys.len() + (rows << size));
-        self.word(KEYS_FOLLOW | size);
-        self.word(count);
-        self.out.extend(keys);
-        self.word(rows);
+    }
+    for value in &dictionary.values {
+        scalar(ty, width, value, &mut keys);
+    }
+    // An index has 2 to this power bytes.
+    let size = usize::from(key_count > 0xff) + usize::from(key_count > 0xffff);
+    let out = frames.room_for(24 + keys.len());
+    word(KEYS_FOLLOW | size, out);
+    word(key_count, out);
+    out.extend(keys);
+    word(runs.row_count(), out);
+    for run in runs.as_slice() {
+        let indexes = dictionary.indexes[run.piece()][run.rows()].iter();
+        let out = frames.room_for(indexes.len() << size);
         match size {
-            0 => self.out.extend(indexes.iter().map(|index| *index as u8)),
-            1 => self.out.extend(
-                indexes
-                    .iter()
-                    .flat_map(|index| (*index as u16).to_le_bytes()),
-            ),
-            _ => self
-                .out
-                .extend(indexes.iter().flat_map(|index| index.to_le_bytes())),
+            0 => out.extend(indexes.map(|index| *index as u8)),
+            1 => out.extend(indexes.flat_map(|index| (*index as u16).to_le_bytes())),
+            _ => out.extend(indexes.flat_map(|index| index.to_le_bytes())),
         }
     }
 }

@@ -226,7 +226,7 @@ impl Drop for Client {
             .name("close".into())
             .spawn(move || {
                 let raw = std::ptr::with_exposed_provenance_mut(address);
-                // SAFETY: every queue and topic held an `Arc` of the client, so all of them are gone.
+                // SAFETY: every queue, topic and borrowed message had an `Arc` of the client, so all of them are gone.
                 unsafe {
                     rd::rd_kafka_destroy_flags(raw, rd::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE)
                 };

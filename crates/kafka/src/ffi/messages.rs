@@ -1,16 +1,30 @@
 //! Starting and stopping partitions, and taking their messages from a queue in bulk.
 
-use std::ffi::{CStr, c_void};
 use std::sync::Arc;
 
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
-use weirhouse_model::{LeaderEpoch, Message, Messages, TopicName, TopicPartition};
+use weirhouse_model::{TopicName, TopicPartition};
 
+use super::record::{RawMessage, Record};
 use super::{Client, Queue, c_string, text};
-use crate::Error;
+use crate::{Error, MESSAGE_OVERHEAD};
 
-const MOST_IN_ONE_CALL: usize = 1024;
+/// Each is gone over several times, and this many stay in a core's own cache meanwhile.
+const MOST_IN_ONE_CALL: usize = 256;
+/// A borrowed record keeps its whole record batch in memory, or even its whole response. So records are borrowed only where
+/// one partition has this much memory in a row, and their neighbours will be freed with them.
+const LEAST_BORROWED_RUN_BYTES: usize = 64 << 10;
+/// The most bytes of headers and framing after a record that is borrowed.
+const MOST_BYTES_BETWEEN_RECORDS: usize = 4 << 10;
+
+/// What becomes of records that are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keeping {
+    Copy,
+    /// Long runs stay in librdkafka's memory, which saves copying them and parsing their headers.
+    BorrowLongRuns,
+}
 
 pub enum Fetched<'a> {
     Record(Record<'a>),
@@ -22,107 +36,112 @@ pub enum Fetched<'a> {
     Failed(Error),
 }
 
-#[derive(Clone, Copy)]
-pub struct Record<'a>(&'a rd::rd_kafka_message_t);
-
-/// # Safety
-/// `pointer` is null, or has `len` bytes that live for `'a`.
-unsafe fn bytes<'a>(pointer: *const c_void, len: usize) -> Option<&'a [u8]> {
-    // SAFETY: the caller's promise.
-    (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer.cast(), len) })
-}
-
-impl Record<'_> {
-    #[inline]
-    pub fn offset(self) -> i64 {
-        self.0.offset
-    }
-
-    #[inline]
-    pub fn leader_epoch(self) -> Option<LeaderEpoch> {
-        // SAFETY: the message is alive.
-        LeaderEpoch::of_kafka(unsafe { rd::rd_kafka_message_leader_epoch(self.0) })
-    }
-
-    /// The bytes of its key and its value.
-    #[inline]
-    pub fn size(self) -> usize {
-        self.0.key_len + self.0.len
-    }
-
-    /// Milliseconds from the Unix epoch.
-    #[inline]
-    pub fn timestamp(self) -> Option<i64> {
-        // SAFETY: the message is alive, and the kind of timestamp may be left unasked.
-        let millis = unsafe { rd::rd_kafka_message_timestamp(self.0, std::ptr::null_mut()) };
-        (millis != -1).then_some(millis)
-    }
-
-    /// Adds a copy of it, with its headers. A header's null value becomes an empty one.
-    #[inline]
-    pub fn copy_into(self, messages: &mut Messages) {
-        messages.push(Message {
-            offset: self.offset(),
-            timestamp: self.timestamp(),
-            // SAFETY: the message owns its key.
-            key: unsafe { bytes(self.0.key, self.0.key_len) },
-            // SAFETY: the message owns its value.
-            value: unsafe { bytes(self.0.payload, self.0.len) },
-        });
-        let mut headers = std::ptr::null_mut();
-        let mut name = std::ptr::null();
-        let mut value = std::ptr::null();
-        let mut len = 0;
-        // SAFETY: the message owns its headers, and each call sets the pointers only when it succeeds.
-        unsafe {
-            if rd::rd_kafka_message_headers(self.0, &raw mut headers)
-                != Code::RD_KAFKA_RESP_ERR_NO_ERROR
-            {
-                return;
-            }
-            for index in 0..rd::rd_kafka_header_cnt(headers) {
-                let code = rd::rd_kafka_header_get_all(
-                    headers,
-                    index,
-                    &raw mut name,
-                    &raw mut value,
-                    &raw mut len,
-                );
-                if code == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-                    messages.push_header(
-                        CStr::from_ptr(name).to_bytes(),
-                        bytes(value, len).unwrap_or_default(),
-                    );
-                }
-            }
-        }
-    }
+/// Consecutive messages of one partition.
+struct Run {
+    len: usize,
+    /// With librdkafka's own for each.
+    bytes: usize,
 }
 
 impl Queue {
     /// Gives up to `most` of what has been fetched, in each partition's order, without waiting.
-    pub fn take_messages(&self, most: usize, mut receive: impl FnMut(TopicPartition, Fetched<'_>)) {
+    /// Returns the memory that librdkafka had for their keys, their values and themselves.
+    pub fn take_messages(
+        &self,
+        most: usize,
+        keeping: Keeping,
+        mut receive: impl FnMut(TopicPartition, Fetched<'_>),
+    ) -> usize {
+        let messages = self.take_raw(most);
+        let runs = Vec::from_iter(messages.chunk_by(is_of_same_partition).map(|run| {
+            Run {
+                len: run.len(),
+                bytes: run
+                    .iter()
+                    .map(|message| message.size() + MESSAGE_OVERHEAD)
+                    .sum(),
+            }
+        }));
+        let mut messages = messages.into_iter();
+        let mut last_handle = std::ptr::null_mut();
+        let mut topic = None;
+        for run in &runs {
+            let may_borrow =
+                keeping == Keeping::BorrowLongRuns && run.bytes >= LEAST_BORROWED_RUN_BYTES;
+            let mut of_run = messages.by_ref().take(run.len).peekable();
+            while let Some(message) = of_run.next() {
+                if message.fields().rkt != last_handle {
+                    last_handle = message.fields().rkt;
+                    topic = topic_of(message.fields());
+                }
+                let mut bytes_if_borrowed = None;
+                if may_borrow {
+                    bytes_if_borrowed = of_run.peek().and_then(|next| bytes_up_to(&message, next));
+                }
+                if let Some(topic) = topic {
+                    let partition = topic.partition(message.fields().partition);
+                    receive(partition, self.classify(message, bytes_if_borrowed));
+                }
+            }
+        }
+        runs.iter().map(|run| run.bytes).sum()
+    }
+
+    fn take_raw(&self, most: usize) -> Vec<RawMessage> {
         let mut pointers = [std::ptr::null_mut(); MOST_IN_ONE_CALL];
         let most = most.min(MOST_IN_ONE_CALL);
         // SAFETY: the queue is alive, and the array has room for `most` messages.
         let count =
             unsafe { rd::rd_kafka_consume_batch_queue(self.raw, 0, pointers.as_mut_ptr(), most) };
-        let mut last_handle = std::ptr::null_mut();
-        let mut topic = None;
-        for &pointer in &pointers[..count.max(0) as usize] {
-            // SAFETY: the message is ours until it is destroyed below, and `receive` cannot keep the borrow.
-            let message = unsafe { &*pointer };
-            if message.rkt != last_handle {
-                last_handle = message.rkt;
-                topic = topic_of(message);
-            }
-            if let Some(topic) = topic {
-                receive(topic.partition(message.partition), classify(message));
-            }
-            // SAFETY: see above.
-            unsafe { rd::rd_kafka_message_destroy(pointer) };
+        let taken = pointers[..count.max(0) as usize].iter();
+        // SAFETY: each is ours now.
+        taken
+            .map(|pointer| unsafe { RawMessage::new(*pointer) })
+            .collect()
+    }
+
+    #[inline(always)]
+    fn classify(&self, raw: RawMessage, bytes_if_borrowed: Option<usize>) -> Fetched<'_> {
+        let fields = raw.fields();
+        match fields.err {
+            Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(Record {
+                raw,
+                client: &self.client,
+                bytes_if_borrowed,
+            }),
+            Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(fields.offset),
+            Code::RD_KAFKA_RESP_ERR__BAD_COMPRESSION => Fetched::NotDecompressed(fields.offset),
+            // SAFETY: the message owns the text.
+            code => Fetched::Failed(Error::new(code, &unsafe {
+                text(rd::rd_kafka_message_errstr(fields))
+            })),
         }
     }
+}
+
+fn is_of_same_partition(one: &RawMessage, other: &RawMessage) -> bool {
+    one.fields().rkt == other.fields().rkt && one.fields().partition == other.fields().partition
+}
+
+/// The address of a record's key, or else of its value. librdkafka points an empty one away from the batch.
+#[inline]
+fn first_byte(message: &RawMessage) -> Option<usize> {
+    let fields = message.fields();
+    if fields.key_len > 0 {
+        return Some(fields.key.addr());
+    }
+    (fields.len > 0).then_some(fields.payload.addr())
+}
+
+/// The bytes from one record to the next, if they lie close together.
+///
+/// librdkafka leaves records where they are in their batch, each with its headers after its value. So this is a limit on
+/// the size of the headers, which is otherwise known only once they are parsed. It is used only to count memory.
+#[inline]
+fn bytes_up_to(message: &RawMessage, next: &RawMessage) -> Option<usize> {
+    let distance = first_byte(next)?.checked_sub(first_byte(message)?)?;
+    let between = distance.checked_sub(message.size())?;
+    (between <= MOST_BYTES_BETWEEN_RECORDS).then_some(distance)
 }
 
 fn topic_of(message: &rd::rd_kafka_message_t) -> Option<TopicName> {
@@ -132,19 +151,6 @@ fn topic_of(message: &rd::rd_kafka_message_t) -> Option<TopicName> {
     // SAFETY: the message keeps its topic alive.
     let name = unsafe { text(rd::rd_kafka_topic_name(message.rkt)) };
     Some(TopicName::new(&name))
-}
-
-#[inline]
-fn classify(message: &rd::rd_kafka_message_t) -> Fetched<'_> {
-    match message.err {
-        Code::RD_KAFKA_RESP_ERR_NO_ERROR => Fetched::Record(Record(message)),
-        Code::RD_KAFKA_RESP_ERR__PARTITION_EOF => Fetched::End(message.offset),
-        Code::RD_KAFKA_RESP_ERR__BAD_COMPRESSION => Fetched::NotDecompressed(message.offset),
-        // SAFETY: the message owns the text.
-        code => Fetched::Failed(Error::new(code, &unsafe {
-            text(rd::rd_kafka_message_errstr(message))
-        })),
-    }
 }
 
 pub(crate) struct TopicHandle {

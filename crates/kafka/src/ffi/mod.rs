@@ -9,6 +9,7 @@ mod group;
 mod messages;
 mod offsets;
 mod queue;
+mod record;
 mod threads;
 mod token;
 
@@ -19,11 +20,12 @@ pub use admin::{GroupMember, Topic};
 pub use client::Received;
 pub(crate) use client::{Client, Conf};
 pub(crate) use messages::TopicHandle;
-pub use messages::{Fetched, Record};
+pub use messages::{Fetched, Keeping};
 pub use queue::Waker;
 pub(crate) use queue::{Event, Queue};
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
+pub use record::{Collector, Record};
 pub use threads::{expect_members, when_threads_are_many};
 use weirhouse_model::{TopicName, TopicPartition};
 

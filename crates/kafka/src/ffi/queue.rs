@@ -17,7 +17,7 @@ pub type Waker = Arc<dyn Fn() + Send + Sync>;
 pub(crate) struct Queue {
     pub(super) raw: *mut rd::rd_kafka_queue_t,
     waker: Option<Box<Waker>>,
-    client: Arc<Client>,
+    pub(super) client: Arc<Client>,
 }
 
 // SAFETY: librdkafka's queues have their own lock.
@@ -66,6 +66,11 @@ impl Queue {
         // SAFETY: the queue is valid, and `drop` removes the callback before the box goes.
         unsafe { rd::rd_kafka_queue_cb_event_enable(self.raw, Some(wake), waker.cast()) };
         self
+    }
+
+    /// The bytes of all fetch responses that its client has had.
+    pub fn received_bytes(&self) -> usize {
+        self.client.received().bytes
     }
 
     pub fn len(&self) -> usize {

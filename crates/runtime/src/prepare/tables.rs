@@ -52,6 +52,10 @@ pub(crate) async fn bind_table(
         return Err(StreamError::table(refusals.join("\n  ")));
     }
     binding.work_around(&report.flaws, table);
+    // An at-least-once view does not notice when its table is swapped for one with another key.
+    if is_exactly_once {
+        binding.sort_by(&report.sorting_key, table);
+    }
     let target = Target {
         binding,
         spends_tokens: report.spends_tokens(),

@@ -358,6 +358,8 @@ impl SliceQueue {
             self.pace
                 .record_overflow(messages, &slice.indexes, slice.limit.bytes);
             self.run_again_from(chunk, done.end);
+        } else if done.end == messages.len() && messages.borrows_any() {
+            self.flow.drop_on_worker(chunk);
         }
         processed
     }

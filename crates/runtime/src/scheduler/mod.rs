@@ -94,6 +94,16 @@ impl Flow {
         let mut work = Some(work);
         self.run(move || work.take().map(|work| work()))
     }
+
+    /// Has a worker drop a value that is costly to free.
+    pub fn drop_on_worker(&self, value: impl Send + 'static) {
+        let mut value = Some(value);
+        let job = move || {
+            drop(value.take());
+            JobState::Finished
+        };
+        self.workers.submit(&self.id, Box::new(job));
+    }
 }
 
 impl Drop for Flow {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weirhouse_clickhouse::{Body, Error, NewTable, Server, Table, TableName};
+use weirhouse_clickhouse::{Body, Error, NewTable, RowOrder, Server, Table, TableName};
 use weirhouse_model::{Failure, ViewName};
 use weirhouse_transform::{Delivery, Letter, Target};
 use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
@@ -172,7 +172,11 @@ impl DeadLetterTable {
                 reject.reason
             )));
         }
-        Ok(binding.encode(vec![columns], host.services.sink.compresses()))
+        Ok(binding.encode(
+            vec![columns],
+            RowOrder::AsTheyCame,
+            host.services.sink.compresses(),
+        ))
     }
 }
 

@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use weirhouse_clickhouse::{Binding, Body, RowOrder};
 use weirhouse_model::{BlockId, Failure, ViewName};
 use weirhouse_sandbox::cpu_time;
 use weirhouse_transform::{Letter, Output, Program, View, ViewOutput};
+use weirhouse_types::Column;
 
 use super::payload::{Insert, Payload, Receipt};
 use super::{DeadLetterTable, LetterOwner};
@@ -144,9 +146,7 @@ impl Encoder {
             self.letters_insert(&view.name, &owner, &letters)?,
         ];
         for (index, (target, pieces)) in view.targets.iter().zip(tables).enumerate() {
-            let body = target
-                .binding
-                .encode(pieces, self.host.services.sink.compresses());
+            let body = self.encode_rows(&target.binding, pieces);
             if let Some(body) = &body {
                 receipt.counts.inserts += 1;
                 receipt.counts.rows_out += body.rows as u64;
@@ -158,6 +158,18 @@ impl Encoder {
         receipt.counts.blocks = 1;
         receipt.counts.encode_seconds = (cpu_time() - began).as_secs_f64();
         Ok(Payload::new(inserts, receipt, rows.reservations))
+    }
+
+    /// Sorting is only a saving, so a block goes unsorted rather than wait for the memory.
+    fn encode_rows(&self, binding: &Binding, pieces: Vec<Vec<Column>>) -> Option<Body> {
+        let scratch = binding
+            .bytes_to_sort(&pieces)
+            .and_then(|bytes| self.host.budget.try_reserve_scratch(bytes));
+        let order = match scratch {
+            Some(_) => RowOrder::Sorted,
+            None => RowOrder::AsTheyCame,
+        };
+        binding.encode(pieces, order, self.host.services.sink.compresses())
     }
 
     /// `token_view` is empty for the messages that did not decode, whichever views read them.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tokio::sync::mpsc::UnboundedSender;
-use weirhouse_kafka::{FetchQueue, MESSAGE_OVERHEAD, Waker};
+use weirhouse_kafka::{FetchQueue, Keeping, LARGEST_FETCH, MESSAGE_OVERHEAD, Waker};
 use weirhouse_ledger::Time;
 use weirhouse_model::TopicPartition;
 
@@ -18,7 +18,7 @@ use crate::fetcher::{Delivery, FeedKind, Subscription};
 /// What a message is taken to hold until the first have come.
 const FIRST_MESSAGE_BYTES: usize = 16 << 10;
 /// What a copied message takes besides its key and its value.
-const COPY_OVERHEAD: usize = 64;
+const COPY_OVERHEAD: usize = 80;
 
 struct Entry {
     queue: PartitionQueue,
@@ -372,7 +372,14 @@ impl FeedState {
             .and_then(|partition| self.partitions.remove(&partition));
         let mut count = 0;
         let mut bytes = 0;
-        queue.take(most, |partition, fetched| {
+        // Borrowed messages keep some of their neighbours alive, which are not counted. Only a feed with room for the
+        // largest fetches can afford that.
+        let keeping = if id.fetch_bytes == LARGEST_FETCH {
+            Keeping::BorrowLongRuns
+        } else {
+            Keeping::Copy
+        };
+        queue.take(most, keeping, |partition, fetched| {
             if self.last_partition != Some(partition) {
                 if let Some((last_partition, mut entry)) = self.last_partition.zip(current.take()) {
                     entry.queue.end_run();
@@ -384,7 +391,12 @@ impl FeedState {
             }
             if let weirhouse_kafka::Fetched::Record(record) = &fetched {
                 count += 1;
-                bytes += record.size() + COPY_OVERHEAD;
+                let overhead = if record.is_to_be_borrowed() {
+                    MESSAGE_OVERHEAD
+                } else {
+                    COPY_OVERHEAD
+                };
+                bytes += record.size() + overhead;
             }
             if let Some(entry) = &mut current
                 && entry.client() == Some(id)

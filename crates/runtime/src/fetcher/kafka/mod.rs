@@ -34,7 +34,7 @@ impl KafkaFetcher {
     /// Connects to nothing yet.
     pub fn new(config: &HostConfig, clock: Clock) -> std::io::Result<Self> {
         let mut shards = Vec::new();
-        for _ in 0..config.io_threads() {
+        for _ in 0..config.fetch_threads() {
             let health = Arc::<Mutex<FetchHealth>>::default();
             let messages = FetchThread::spawn(config, clock, health.clone())?;
             shards.push(Shard { messages, health });

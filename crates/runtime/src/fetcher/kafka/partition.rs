@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use weirhouse_kafka::{Error, Fetched, Record};
+use weirhouse_kafka::{Collector, Error, Fetched, Record};
 use weirhouse_ledger::Time;
-use weirhouse_model::{Failure, FailureKind, LeaderEpoch, Messages, TopicPartition};
+use weirhouse_model::{Failure, FailureKind, LeaderEpoch, TopicPartition};
 use weirhouse_transform::Batch;
 
 use super::bad_batch::EndSearch;
@@ -32,7 +32,7 @@ pub(super) struct PartitionQueue {
     /// The offset after the last one that was taken.
     next: i64,
     is_at_end: bool,
-    messages: Messages,
+    messages: Collector,
     /// That of `messages`.
     epoch: Option<LeaderEpoch>,
     reservation: Reservation,
@@ -77,7 +77,7 @@ impl PartitionQueue {
             state: State::Reading,
             next: subscription.from,
             is_at_end: false,
-            messages: Messages::default(),
+            messages: Collector::default(),
             epoch: None,
             since: None,
             has_delivered: false,
@@ -136,13 +136,13 @@ impl PartitionQueue {
         std::mem::take(&mut self.deliveries)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, now: Time, fetched: Fetched<'_>) {
         if self.must_stop() {
             return;
         }
         match fetched {
-            _ if self.end_search.is_some() => self.search_for_end(now, &fetched),
+            _ if self.end_search.is_some() => self.search_for_end(now, fetched),
             Fetched::Record(record) => self.receive_record(now, record),
             Fetched::End(offset) => {
                 self.is_at_end = true;
@@ -152,14 +152,14 @@ impl PartitionQueue {
             Fetched::Failed(error) => self.fail(&error),
         }
         if !self.wants_messages()
-            || self.messages.len() >= Batch::MAX_MESSAGES
-            || self.messages.bytes() >= Batch::MAX_BYTES
+            || self.messages.so_far().len() >= Batch::MAX_MESSAGES
+            || self.messages.so_far().bytes() >= Batch::MAX_BYTES
         {
             self.deliver();
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive_record(&mut self, now: Time, record: Record<'_>) {
         let offset = record.offset();
         if offset < self.next {
@@ -171,7 +171,7 @@ impl PartitionQueue {
             return;
         }
         let epoch = record.leader_epoch();
-        if epoch != self.epoch && !self.messages.is_empty() {
+        if epoch != self.epoch && !self.messages.so_far().is_empty() {
             self.deliver();
         }
         self.epoch = epoch;
@@ -185,12 +185,16 @@ impl PartitionQueue {
             self.messages
                 .push_unread(offset, record.timestamp(), reason);
         } else {
-            if self.run_bytes >= LONG_RUN_BYTES && self.messages.footprint() < Batch::MAX_BYTES {
+            let is_copying = !record.is_to_be_borrowed() && !self.messages.so_far().borrows_any();
+            if is_copying
+                && self.run_bytes >= LONG_RUN_BYTES
+                && self.messages.so_far().footprint() < Batch::MAX_BYTES
+            {
                 self.messages
                     .reserve(Batch::MAX_MESSAGES, Batch::MAX_BYTES + LAST_MESSAGE_BYTES);
             }
             self.run_bytes += record.size();
-            record.copy_into(&mut self.messages);
+            self.messages.push(record);
         }
         self.next = offset + 1;
         self.since.get_or_insert(now);
@@ -220,10 +224,10 @@ impl PartitionQueue {
     }
 
     /// Takes what a fetch first gave as the outcome of one trial. Once the batch's end is known, it is a dead letter.
-    fn search_for_end(&mut self, now: Time, fetched: &Fetched<'_>) {
+    fn search_for_end(&mut self, now: Time, fetched: Fetched<'_>) {
         let failed_batch = match fetched {
-            Fetched::NotDecompressed(base_offset) => Some(*base_offset),
-            Fetched::Failed(error) if !error.is_out_of_range() => return self.fail(error),
+            Fetched::NotDecompressed(base_offset) => Some(base_offset),
+            Fetched::Failed(error) if !error.is_out_of_range() => return self.fail(&error),
             Fetched::Record(_) | Fetched::End(_) | Fetched::Failed(_) => None,
         };
         self.state = State::MustRefetch;
@@ -258,12 +262,13 @@ impl PartitionQueue {
 
     /// Counts what the chunk has grown to against the account.
     pub fn record_memory(&mut self) {
-        self.reservation.resize(self.messages.footprint());
+        self.reservation.resize(self.messages.so_far().footprint());
     }
 
-    /// Another partition's messages have come. Room for a whole batch is not kept until this one's next turn.
+    /// Another partition's messages have come. Neither room for a whole batch nor librdkafka's memory is kept until this
+    /// one's next turn.
     pub fn end_run(&mut self) {
-        if self.run_bytes >= LONG_RUN_BYTES {
+        if self.run_bytes >= LONG_RUN_BYTES || self.messages.so_far().borrows_any() {
             self.deliver();
         }
         self.run_bytes = 0;
@@ -283,7 +288,7 @@ impl PartitionQueue {
         self.record_memory();
         let chunk = Chunk {
             partition: self.subscription.partition,
-            messages: Arc::new(std::mem::take(&mut self.messages)),
+            messages: Arc::new(std::mem::take(&mut self.messages).finish()),
             epoch: self.epoch.take(),
             end: self.next,
             since,

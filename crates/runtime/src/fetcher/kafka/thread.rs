@@ -72,7 +72,7 @@ impl FetchThread {
             waker: Arc::new(move || _ = for_waker.send(Message::Wake)),
             feeds: Feeds::new(),
             clients: Clients::new(config.kafka.clone(), config.message_limit()),
-            sizes: FetchSizes::new(memory_plan.fetch_allowance / config.io_threads()),
+            sizes: FetchSizes::new(memory_plan.fetch_allowance / config.fetch_threads()),
             samples: probe::spawn(config.kafka.clone(), report)?,
             health,
             place_at: Time::ZERO,
