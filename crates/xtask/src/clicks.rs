@@ -136,6 +136,15 @@ pub fn host(binary: &Path, config: &Path, brokers: &Brokers, topic: &str, sql: &
     command
 }
 
+/// The rows of a table that is like the example's table `kind`, in a form that is the same however they were inserted.
+pub fn comparable_rows(table: &str, kind: &str) -> String {
+    if kind == "revenue" {
+        format!("(SELECT minute, country, sum(orders), sum(cents) FROM {table} GROUP BY ALL)")
+    } else {
+        table.into()
+    }
+}
+
 /// A database in which ClickHouse itself runs `views.sql` over the messages.
 pub struct Oracle(Sql);
 
@@ -152,32 +161,21 @@ impl Oracle {
         Ok(Self(sql))
     }
 
-    /// Fails unless the table has exactly the rows of the oracle's table `kind`, each `times` as often.
-    pub fn check(&self, found: &Sql, table: &str, kind: &str, times: u64) -> Result<()> {
-        let digest = |table: &str, times| {
-            let summed = format!(
-                "(SELECT minute, country, sum(orders), sum(cents) FROM {table} GROUP BY ALL)"
-            );
-            format!(
-                "SELECT count() * {times}, sum(cityHash64(*)) * {times} FROM {}",
-                if kind == "revenue" { &summed } else { table }
-            )
-        };
-        let (wanted, found) = (
-            self.0.run(&digest(kind, times))?,
-            found.run(&digest(table, 1))?,
-        );
-        ensure!(
-            wanted == found,
-            "{table} differs from the SQL view: its rows and their hash are {found:?}, and should be {wanted:?}"
-        );
-        Ok(())
-    }
-
+    /// Fails unless each of the example's tables has exactly the oracle's rows.
     pub fn check_all(&self, found: &Sql) -> Result<()> {
-        ["events", "visits", "revenue"]
-            .into_iter()
-            .try_for_each(|table| self.check(found, table, table, 1))
+        for table in ["events", "visits", "revenue"] {
+            let digest = format!(
+                "SELECT count(), sum(cityHash64(*)) FROM {}",
+                comparable_rows(table, table)
+            );
+            let wanted = self.0.run(&digest)?;
+            let found = found.run(&digest)?;
+            ensure!(
+                wanted == found,
+                "{table} differs from the SQL view: its rows and their hash are {found:?}, and should be {wanted:?}"
+            );
+        }
+        Ok(())
     }
 }
 

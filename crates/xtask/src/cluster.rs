@@ -25,6 +25,11 @@ fn shard_xml(http_ports: &[u16], internal_replication: bool) -> String {
 impl Cluster {
     /// The same servers are also the cluster `copying`, in which a Distributed table writes to every replica itself.
     pub fn start(shards: usize, replicas: usize) -> Result<Self> {
+        Self::with_config(shards, replicas, "")
+    }
+
+    /// `config` is XML that is added to each server's.
+    pub fn with_config(shards: usize, replicas: usize, config: &str) -> Result<Self> {
         let zookeeper = ZooKeeper::start()?;
         let mut ports = Vec::new();
         for _ in 0..shards * replicas {
@@ -57,7 +62,7 @@ impl Cluster {
             );
             servers.push(ClickHouse::full_server(
                 *port,
-                &format!("{shared}{own}"),
+                &format!("{shared}{own}{config}"),
                 "",
             )?);
         }

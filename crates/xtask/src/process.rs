@@ -139,17 +139,56 @@ impl Process {
         Ok(std::fs::read_dir(format!("/proc/{}/task", self.child.id()))?.count())
     }
 
-    /// Waits for it to succeed, and returns its CPU seconds and its peak memory in MiB. It needs Linux.
-    pub fn measure(mut self) -> Result<(f64, f64)> {
-        let mut peak = 0.0;
+    /// The threads that it has now. It needs Linux.
+    pub fn thread_times(&self) -> Vec<ThreadTime> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.child.id()));
+        let tasks = tasks.into_iter().flatten().flatten();
+        tasks
+            .filter_map(|task| ThreadTime::read(&task.path()))
+            .collect()
+    }
+
+    /// Waits for it to succeed, and calls `watch` often until then. It needs Linux.
+    pub fn measure(&mut self, mut watch: impl FnMut(&Self)) -> Result<Usage> {
+        let mut peak_mib = 0.0;
         // A process that has ended has no memory, and keeps its times until it is reaped.
         while let Some(so_far) = self.peak_memory() {
-            peak = so_far;
+            peak_mib = so_far;
+            watch(self);
             std::thread::sleep(Duration::from_millis(20));
         }
-        let cpu = self.cpu()?;
+        let cpu_seconds = self.cpu()?;
         ensure!(self.wait()?.success(), "it failed:\n{}", self.log());
-        Ok((cpu, peak))
+        Ok(Usage {
+            cpu_seconds,
+            peak_mib,
+        })
+    }
+}
+
+/// What a process took from its start to its end.
+pub struct Usage {
+    pub cpu_seconds: f64,
+    pub peak_mib: f64,
+}
+
+pub struct ThreadTime {
+    pub id: u32,
+    pub name: String,
+    pub cpu_seconds: f64,
+}
+
+impl ThreadTime {
+    /// `None` if the thread has just ended.
+    fn read(task: &Path) -> Option<Self> {
+        let name = std::fs::read_to_string(task.join("comm")).ok()?;
+        let times = std::fs::read_to_string(task.join("schedstat")).ok()?;
+        let nanoseconds: f64 = times.split(' ').next()?.parse().ok()?;
+        Some(Self {
+            id: task.file_name()?.to_str()?.parse().ok()?,
+            name: name.trim_end().into(),
+            cpu_seconds: nanoseconds / 1e9,
+        })
     }
 }
 

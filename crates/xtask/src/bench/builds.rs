@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::median_of;
-use super::report::Report;
+use super::cost;
+use super::report::{Report, Series};
 use super::sides::{Bench, Side};
 use super::workloads::Workload;
 
@@ -20,19 +20,19 @@ pub fn compare(
     pair_count: usize,
     report: &mut Report,
 ) -> Result<()> {
-    let mut pairs = Vec::new();
+    let mut ours = Series::new(workload.name, Side::Weirhouse);
+    let mut theirs = Series::new(workload.name, Side::Weirhouse);
     for _ in 0..pair_count {
-        let ours = bench.turn(workload, Side::Weirhouse, 1)?;
+        ours.costs.push(bench.turn(workload, Side::Weirhouse, 1)?);
         let our_binary = std::mem::replace(&mut bench.binary, other_binary.into());
-        let theirs = bench.turn(workload, Side::Weirhouse, 1);
+        let cost = bench.turn(workload, Side::Weirhouse, 1);
         bench.binary = our_binary;
-        pairs.push((ours, theirs?));
+        theirs.costs.push(cost?);
     }
-    for (cost, name) in [("total_cpu", "CPU"), ("wall", "wall time")] {
-        let ratios = pairs.iter().map(|(ours, theirs)| ours[cost] / theirs[cost]);
+    for (figure, name) in [(cost::TOTAL_CPU, "CPU"), (cost::WALL, "wall time")] {
         report.at_most(
             format!("{}: times the other build's {name}", workload.name),
-            median_of(ratios.collect()),
+            ours.ratio(figure, &theirs, figure),
             NOISE,
         );
     }

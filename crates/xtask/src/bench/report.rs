@@ -1,18 +1,27 @@
 //! The benchmark's figures as tables, JSON and a plot.
 
-use serde_json::{Value, json};
+use std::fmt::Write;
 
-use super::sides::Cost;
+use serde_json::{Map, Value, json};
+
+use super::cost::{self, Cost, Figure};
+use super::sides::Side;
 
 /// The turns of one side on one workload.
 pub struct Series {
     pub workload: &'static str,
-    pub side: &'static str,
+    pub side: Side,
     pub costs: Vec<Cost>,
 }
 
+struct Spread {
+    least: f64,
+    median: f64,
+    most: f64,
+}
+
 impl Series {
-    pub fn new(workload: &'static str, side: &'static str) -> Self {
+    pub fn new(workload: &'static str, side: Side) -> Self {
         Self {
             workload,
             side,
@@ -20,140 +29,204 @@ impl Series {
         }
     }
 
-    /// The least, the median and the most.
-    fn spread(&self, name: &str) -> Option<[f64; 3]> {
-        let mut values: Vec<f64> = self
-            .costs
-            .iter()
-            .filter_map(|cost| cost.get(name).copied())
-            .collect();
-        values.sort_by(f64::total_cmp);
-        Some([*values.first()?, values[values.len() / 2], *values.last()?])
+    fn spread(&self, (_, read): Figure) -> Option<Spread> {
+        let values = Vec::from_iter(self.costs.iter().filter_map(read));
+        Some(Spread {
+            least: values.iter().copied().reduce(f64::min)?,
+            most: values.iter().copied().reduce(f64::max)?,
+            median: cost::median(values),
+        })
     }
 
-    pub fn median(&self, name: &str) -> f64 {
-        self.spread(name).map_or(f64::NAN, |spread| spread[1])
+    pub fn median(&self, figure: Figure) -> f64 {
+        self.spread(figure).map_or(f64::NAN, |spread| spread.median)
     }
+
+    /// The median, over the pairs of turns, of this side's figure against another of the other side's.
+    pub fn ratio(&self, (_, read): Figure, other: &Self, (_, read_other): Figure) -> f64 {
+        let pairs = self.costs.iter().zip(&other.costs);
+        cost::median(pairs.filter_map(|(own, other)| Some(read(own)? / read_other(other)?)))
+    }
+
+    fn table_row(&self) -> String {
+        let mut row = format!("| {} | {} |", self.workload, self.side.name());
+        if let Some(total) = self.spread(cost::TOTAL_CPU) {
+            let _ = write!(
+                row,
+                " {:.2} ({:.2}–{:.2}) |",
+                total.median, total.least, total.most
+            );
+        }
+        let cells = [
+            (cost::SERVER_CPU, 2),
+            (cost::HOST_CPU, 2),
+            (cost::DECODE_CPU, 2),
+            (cost::PLUGIN_CPU, 2),
+            (cost::ENCODE_CPU, 2),
+            (cost::WALL, 1),
+            (cost::PEAK_MIB, 0),
+            (cost::PARTS, 0),
+        ];
+        for (figure, digits) in cells {
+            if let Some(spread) = self.spread(figure) {
+                let _ = write!(row, " {:.digits$}", spread.median);
+            }
+            row += " |";
+        }
+        row
+    }
+
+    fn json(&self) -> Value {
+        let mut figures = Map::new();
+        for figure in cost::FIGURES {
+            if let Some(Spread {
+                least,
+                median,
+                most,
+            }) = self.spread(figure)
+            {
+                let spread = json!({ "least": least, "median": median, "most": most });
+                figures.insert(figure.0.into(), spread);
+            }
+        }
+        json!({ "workload": self.workload, "side": self.side.name(), "runs": self.costs.len(), "figures": figures })
+    }
+}
+
+/// A measured figure beside its target.
+struct Verdict {
+    name: String,
+    value: f64,
+    target: String,
+    is_met: bool,
 }
 
 #[derive(Default)]
 pub struct Report {
     pub series: Vec<Series>,
-    /// Each figure's name, its value, its target, and whether that is met.
-    targets: Vec<(String, f64, String, bool)>,
+    verdicts: Vec<Verdict>,
+}
+
+/// The engine's set-up that took the least CPU.
+pub fn cheapest_engine<'a>(series: impl IntoIterator<Item = &'a Series>) -> Option<&'a Series> {
+    let engines = series
+        .into_iter()
+        .filter(|series| matches!(series.side, Side::Engine(_)));
+    engines.min_by(|one, other| {
+        one.median(cost::TOTAL_CPU)
+            .total_cmp(&other.median(cost::TOTAL_CPU))
+    })
 }
 
 impl Report {
-    pub fn at_least(&mut self, name: String, value: f64, target: f64) {
-        self.targets
-            .push((name, value, format!("at least {target}"), value >= target));
+    pub fn at_least(&mut self, name: impl Into<String>, value: f64, target: f64) {
+        self.verdicts.push(Verdict {
+            name: name.into(),
+            value,
+            target: format!("at least {target}"),
+            is_met: value >= target,
+        });
     }
 
-    pub fn at_most(&mut self, name: String, value: f64, target: f64) {
-        self.targets
-            .push((name, value, format!("at most {target}"), value <= target));
+    pub fn at_most(&mut self, name: impl Into<String>, value: f64, target: f64) {
+        self.verdicts.push(Verdict {
+            name: name.into(),
+            value,
+            target: format!("at most {target}"),
+            is_met: value <= target,
+        });
     }
 
     pub fn misses(&self) -> usize {
-        self.targets.iter().filter(|target| !target.3).count()
+        self.verdicts
+            .iter()
+            .filter(|verdict| !verdict.is_met)
+            .count()
     }
 
-    pub fn ours(&self, workload: &str, name: &str) -> Option<f64> {
+    fn series_of(&self, workload: &str) -> impl Iterator<Item = &Series> {
         self.series
             .iter()
-            .find(|series| series.workload == workload && series.side == "Weirhouse")
-            .map(|series| series.median(name))
+            .filter(move |series| series.workload == workload)
+    }
+
+    /// Weirhouse's median, if the workload was run.
+    pub fn ours(&self, workload: &str, figure: Figure) -> Option<f64> {
+        let ours = self
+            .series_of(workload)
+            .find(|series| series.side == Side::Weirhouse)?;
+        Some(ours.median(figure))
     }
 
     pub fn tables(&self) -> String {
         let mut lines = vec![
-            "CPU seconds for a million messages: medians, with the range. Every run's rows equal the SQL views'.\n"
-                .to_owned(),
-            "| Workload | Side | CPU | Server | Host | Decode | Plugins | Encode | Wall, s | Peak, MiB | Parts |"
-                .into(),
+            "CPU seconds for a million events: medians, with the range. Every turn's rows equal the SQL views'.\n".to_owned(),
+            "| Workload | Side | CPU | Server | Host | Decode | Plugins | Encode | Wall, s | Peak, MiB | Parts |".into(),
             "|---".repeat(11) + "|",
         ];
-        for series in &self.series {
-            let [least, total, most] = series.spread("total_cpu").unwrap_or_default();
-            let cell = |(name, digits): (&str, usize)| {
-                series
-                    .spread(name)
-                    .map_or(String::new(), |spread| format!("{:.digits$}", spread[1]))
-            };
-            let stages = [
-                "server_cpu",
-                "host_cpu",
-                "decode_cpu",
-                "plugin_cpu",
-                "encode_cpu",
-            ]
-            .map(|name| cell((name, 2)))
-            .join(" | ");
-            let rest = [("wall", 1), ("peak_mib", 0), ("parts", 0)]
-                .map(cell)
-                .join(" | ");
+        lines.extend(self.series.iter().map(Series::table_row));
+        lines.push("\n| Figure | Measured | Target | |\n|---|---|---|---|".into());
+        for verdict in &self.verdicts {
+            let word = if verdict.is_met { "met" } else { "**missed**" };
             lines.push(format!(
-                "| {} | {} | {total:.2} ({least:.2}–{most:.2}) | {stages} | {rest} |",
-                series.workload, series.side
+                "| {} | {:.2} | {} | {word} |",
+                verdict.name, verdict.value, verdict.target
             ));
         }
-        lines.push("\n| Figure | Measured | Target | |\n|---|---|---|---|".into());
-        let verdict = |met: &bool| if *met { "met" } else { "**missed**" };
-        lines.extend(self.targets.iter().map(|(name, value, target, met)| {
-            format!("| {name} | {value:.2} | {target} | {} |", verdict(met))
-        }));
-        lines.push(
-            "\nThis build of the server slows its Kafka engine by about a tenth; see docs/performance.md.".into(),
-        );
+        lines.push("\nThis build of the server slows its Kafka engine by about a tenth; see docs/performance.md.".into());
         lines.join("\n")
     }
 
     pub fn json(&self, messages: usize) -> Value {
-        let series = self.series.iter().map(|series| {
-            let figures = series.costs[0].keys().filter_map(|name| {
-                let [least, median, most] = series.spread(name)?;
-                Some((name.clone(), json!({ "least": least, "median": median, "most": most })))
-            });
-            json!({ "workload": series.workload, "side": series.side, "runs": series.costs.len(), "figures": figures.collect::<Value>() })
-        });
-        let targets = self
-            .targets
-            .iter()
-            .map(|(name, value, target, met)| json!({ "name": name, "value": value, "target": target, "met": met }));
-        json!({ "messages": messages, "series": series.collect::<Value>(), "targets": targets.collect::<Value>() })
+        let series = Value::from_iter(self.series.iter().map(Series::json));
+        let targets = Value::from_iter(self.verdicts.iter().map(|verdict| {
+            json!({ "name": verdict.name, "value": verdict.value, "target": verdict.target, "met": verdict.is_met })
+        }));
+        json!({ "messages": messages, "series": series, "targets": targets })
     }
 
-    /// For each workload, Weirhouse's CPU as a share of the tuned engine's.
+    /// For each workload, Weirhouse's CPU as a share of the engine's.
     pub fn plot(&self) -> String {
-        let (mut marks, mut y) = (String::new(), 44);
-        for engine in self
+        const LEFT: f64 = 130.0;
+        const WIDTH: f64 = 500.0;
+        let mut marks = String::new();
+        let mut top = 44;
+        for ours in self
             .series
             .iter()
-            .filter(|series| series.side == "tuned engine")
+            .filter(|series| series.side == Side::Weirhouse)
         {
-            let (name, theirs) = (engine.workload, engine.median("total_cpu"));
-            let [server, host] = ["server_cpu", "host_cpu"]
-                .map(|part| 500.0 * self.ours(name, part).unwrap_or(0.0) / theirs);
-            let bar = |x: f64, width: f64, fill| {
-                format!("<rect x='{x:.0}' y='{y}' width='{width:.0}' height='18' fill='{fill}'/>")
+            let Some(engine) = cheapest_engine(self.series_of(ours.workload)) else {
+                continue;
             };
-            marks += &[
-                bar(130.0, 500.0, "#dfe2e6"),
-                bar(130.0, server, "#d9822b"),
-                bar(130.0 + server, host, "#2f74d0"),
-            ]
-            .concat();
-            let (line, share) = (y + 14, (server + host) / 5.0);
-            marks += &format!(
-                "<text x='122' y='{line}' text-anchor='end'>{name}</text><text x='{:.0}' y='{line}'>{share:.0}%</text>\n",
-                136.0 + server + host
+            let share = ours.ratio(cost::TOTAL_CPU, engine, cost::TOTAL_CPU);
+            let server_share = ours.ratio(cost::SERVER_CPU, engine, cost::TOTAL_CPU);
+            for (share, fill) in [
+                (1.0, "#dfe2e6"),
+                (share, "#2f74d0"),
+                (server_share, "#d9822b"),
+            ] {
+                let width = share * WIDTH;
+                let _ = write!(
+                    marks,
+                    "<rect x='{LEFT}' y='{top}' width='{width:.0}' height='18' fill='{fill}'/>"
+                );
+            }
+            let baseline = top + 14;
+            let _ = writeln!(
+                marks,
+                "<text x='{}' y='{baseline}' text-anchor='end'>{}</text><text x='{:.0}' y='{baseline}'>{:.0}%</text>",
+                LEFT - 8.0,
+                ours.workload,
+                LEFT + share * WIDTH + 6.0,
+                share * 100.0
             );
-            y += 26;
+            top += 26;
         }
-        let title = "CPU of <tspan fill='#d9822b'>the server</tspan> and <tspan fill='#2f74d0'>Weirhouse</tspan>, as a share of the tuned Kafka engine's";
+        let title = "CPU of <tspan fill='#d9822b'>the server</tspan> and <tspan fill='#2f74d0'>Weirhouse</tspan>, as a share of the Kafka engine's";
         format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='650' height='{y}' font-family='sans-serif' font-size='13'>\n\
-             <rect width='650' height='{y}' fill='white'/><text x='130' y='26' font-weight='bold'>{title}</text>\n{marks}</svg>\n"
+            "<svg xmlns='http://www.w3.org/2000/svg' width='650' height='{top}' font-family='sans-serif' font-size='13'>\n\
+             <rect width='650' height='{top}' fill='white'/><text x='{LEFT}' y='26' font-weight='bold'>{title}</text>\n{marks}</svg>\n"
         )
     }
 }
