@@ -1,4 +1,7 @@
-"""Give the user ann only the ACLs that docs/operations.md lists: acls.py BROKERS TOPIC_AND_GROUP"""
+"""Give the user ann only the ACLs that docs/operations.md lists.
+
+Usage: acls.py BROKERS NAME, where NAME is that of both the topic and the consumer group.
+"""
 
 import sys
 
@@ -11,11 +14,21 @@ from confluent_kafka.admin import (
     ResourceType,
 )
 
-client = AdminClient({"bootstrap.servers": sys.argv[1]})
-rules = [(ResourceType.TOPIC, ResourcePatternType.LITERAL), (ResourceType.GROUP, ResourcePatternType.PREFIXED)]
-bindings = [
-    AclBinding(kind, sys.argv[2], pattern, "User:ann", "*", AclOperation.READ, AclPermissionType.ALLOW)
-    for kind, pattern in rules
-]
-for future in client.create_acls(bindings).values():
-    future.result()
+
+def allow_reading(resource_type, name, pattern_type):
+    return AclBinding(resource_type, name, pattern_type, "User:ann", "*", AclOperation.READ, AclPermissionType.ALLOW)
+
+
+def main(brokers, name):
+    client = AdminClient({"bootstrap.servers": brokers})
+    bindings = [
+        allow_reading(ResourceType.TOPIC, name, ResourcePatternType.LITERAL),
+        # Commands such as a backfill have groups whose names begin with the stream's.
+        allow_reading(ResourceType.GROUP, name, ResourcePatternType.PREFIXED),
+    ]
+    for future in client.create_acls(bindings).values():
+        future.result()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

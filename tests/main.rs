@@ -1,14 +1,17 @@
 //! End-to-end tests: the built binary, on real ClickHouse and real Kafka.
 //!
-//! They use the services at KAFKA_BROKERS and CLICKHOUSE_URL, which `cargo xtask test` sets, or else start their own.
+//! They use the services at `KAFKA_BROKERS` and `CLICKHOUSE_URL`, which `cargo xtask test` sets, or
+//! else start their own. To read or write a test, begin with the docs of [`rig`].
+//!
+//! `cargo xtask test` selects and skips tests by fragments of their paths, such as `inserts::` and
+//! `javascript`. Look at `crates/xtask/src/test.rs` before you rename a module or a test.
 
-mod built_in;
-mod cluster_rig;
+mod built_in_broker;
 mod column_types;
 mod config;
 mod differential;
 mod formats;
-mod mishaps;
+mod known_pitfalls;
 mod plugins;
 mod reference;
 mod rig;
@@ -32,7 +35,6 @@ mod on_real_kafka {
     mod import;
     mod inserts;
     mod isolation;
-    mod lives;
     mod lost_logs;
     mod memory;
     mod offsets;
@@ -46,5 +48,6 @@ mod on_real_kafka {
     mod sorted_blocks;
     mod token_command;
     mod topics;
+    mod view_lifecycle;
     mod views;
 }

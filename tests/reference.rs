@@ -1,64 +1,109 @@
-//! The published schema and the config reference are what the code takes. `UPDATE_DOCS=1` writes them again.
+//! The published schema and the config reference are what the code takes.
+//!
+//! `UPDATE_DOCS=1` writes them again.
 
 use serde_json::Value;
 
-use crate::rig::*;
+use crate::rig::{Folder, expect_success, read_from_checkout};
 
+/// The line of `docs/configuration.md` below which it is generated.
 const MARK: &str =
     "<!-- The rest is made from crates/weirhouse/src/config/file.rs by tests/reference.rs. -->\n";
 
-fn tables(schema: &Value, section: &Value, name: &str, into: &mut String) {
-    let (mut rows, mut inner) = (String::new(), Vec::new());
-    for (key, property) in section["properties"].as_object().unwrap() {
-        let text = property.to_string();
-        let target = text
-            .split_once("#/definitions/")
-            .map(|(_, rest)| &schema["definitions"][rest.split('"').next().unwrap()]);
-        match target.filter(|target| target.get("properties").is_some()) {
-            Some(target) => inner.push((key, property, target)),
-            None => {
-                rows += &format!(
-                    "| `{key}` | {} |\n",
-                    property["description"].as_str().expect(key)
-                )
-            }
+/// It has the keys of `[stream.csv]`, so it gets no table of its own.
+const REPEATED_SECTION: &str = "[stream.key.csv]";
+
+/// A section of the config file.
+struct Section<'a> {
+    /// As TOML writes it, such as `[[stream]]`. The top level's is empty.
+    header: String,
+    /// Its part of the JSON schema.
+    definition: &'a Value,
+}
+
+/// The definition that a property refers to, if that is a section with keys rather than a value.
+fn section_definition<'a>(schema: &'a Value, property: &Value) -> Option<&'a Value> {
+    // The reference may be at any depth, under `items`, `anyOf` or the like.
+    let text = property.to_string();
+    let (_, from_name) = text.split_once("#/definitions/")?;
+    let (name, _) = from_name.split_once('"').unwrap();
+    let definition = &schema["definitions"][name];
+    if definition.get("properties").is_some() {
+        Some(definition)
+    } else {
+        None
+    }
+}
+
+fn subsection_header(parent_header: &str, key: &str, property: &Value) -> String {
+    let path = match parent_header.trim_matches(['[', ']']) {
+        "" => key.to_owned(),
+        parent => format!("{parent}.{key}"),
+    };
+    match property["type"].as_str() {
+        Some("array") => format!("[[{path}]]"),
+        Some("object") => format!("[{path}.NAME]"),
+        _ => format!("[{path}]"),
+    }
+}
+
+/// Appends a Markdown table of the section's keys, and then those of the sections inside it.
+fn write_tables(schema: &Value, section: &Section<'_>, markdown: &mut String) {
+    let header = &section.header;
+    let mut rows = String::new();
+    let mut subsections = Vec::new();
+    for (key, property) in section.definition["properties"].as_object().unwrap() {
+        if let Some(definition) = section_definition(schema, property) {
+            subsections.push(Section {
+                header: subsection_header(header, key, property),
+                definition,
+            });
+        } else {
+            let description = property["description"].as_str().expect(key);
+            rows += &format!("| `{key}` | {description} |\n");
         }
     }
-    if !rows.is_empty() && name != "[stream.key.csv]" {
-        *into += &format!("\n## `{name}`\n\n| Key | Meaning |\n|---|---|\n{rows}");
+
+    if !rows.is_empty() && header != REPEATED_SECTION {
+        *markdown += &format!("\n## `{header}`\n\n| Key | Meaning |\n|---|---|\n{rows}");
     }
-    for (key, property, target) in inner {
-        let path = format!("{}.{key}", name.trim_matches(['[', ']']));
-        let name = match (path.trim_start_matches('.'), property["type"].as_str()) {
-            (path, Some("array")) => format!("[[{path}]]"),
-            (path, Some("object")) => format!("[{path}.NAME]"),
-            (path, _) => format!("[{path}]"),
-        };
-        tables(schema, target, &name, into);
+    for subsection in &subsections {
+        write_tables(schema, subsection, markdown);
     }
+}
+
+/// `docs/configuration.md` with its introduction as it is, and its tables made from the schema.
+fn reference_page(schema: &Value) -> String {
+    let current = read_from_checkout("docs/configuration.md");
+    let (introduction, _) = current.split_once(MARK).unwrap();
+    let mut page = format!("{introduction}{MARK}");
+    let top_level = Section {
+        header: String::new(),
+        definition: schema,
+    };
+    write_tables(schema, &top_level, &mut page);
+    page
+}
+
+#[track_caller]
+fn assert_current(path: &str, expected: &str) {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(xtask::tools::root().join(path), expected).unwrap();
+    }
+    // `assert_eq!` would print both files whole.
+    assert!(
+        read_from_checkout(path) == expected,
+        "{path} is out of date; run this with UPDATE_DOCS=1"
+    );
 }
 
 #[test]
 fn the_schema_and_the_reference_are_current() {
-    let (text, root) = (
-        output(&mut Folder::new("").command("schema"), true),
-        xtask::tools::root(),
-    );
-    let (schema, mut reference): (Value, _) =
-        (serde_json::from_str(&text).unwrap(), MARK.to_owned());
-    tables(&schema, &schema, "", &mut reference);
-    let docs = std::fs::read_to_string(root.join("docs/configuration.md")).unwrap();
-    let reference = docs.split_once(MARK).unwrap().0.to_owned() + &reference;
-    for (path, wanted) in [
-        ("docs/weirhouse.schema.json", text),
-        ("docs/configuration.md", reference),
-    ] {
-        if std::env::var_os("UPDATE_DOCS").is_some() {
-            std::fs::write(root.join(path), &wanted).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(root.join(path)).unwrap() == wanted,
-            "{path} is out of date; run this with UPDATE_DOCS=1"
-        );
-    }
+    let schema_text = expect_success(&mut Folder::new().command("schema"));
+    let schema: Value = serde_json::from_str(&schema_text).unwrap();
+
+    let page = reference_page(&schema);
+
+    assert_current("docs/weirhouse.schema.json", &schema_text);
+    assert_current("docs/configuration.md", &page);
 }

@@ -1,4 +1,4 @@
-//! The sandbox against a hostile plugin. Each limit is tried on both sides.
+//! The sandbox against `plugins/hostile`. Each limit is tried just under it and just over it.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -6,144 +6,180 @@ use std::time::Duration;
 use weirhouse_sandbox::{Broken, Limits, Patience, Plugin, Sandbox, Transform};
 use weirhouse_types::{Batch, Builder, Field, Rules, Type, Value};
 
-use crate::rig::*;
-
-static PLUGIN: LazyLock<(Sandbox, Arc<Plugin>)> = LazyLock::new(|| {
-    let sandbox = Sandbox::new(None).unwrap();
-    let plugin = sandbox
-        .load(&std::fs::read(plugin("hostile")).unwrap())
-        .unwrap();
-    (sandbox, plugin)
-});
+use crate::rig::{Folder, assert_has, expect_success, hostile, plugin};
 
 const MIB: u64 = 1 << 20;
 
-type Rejects = Vec<(u32, String)>;
+/// The plugin is compiled once for all these tests.
+static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
+    let sandbox = Sandbox::new(None).unwrap();
+    let wasm = std::fs::read(plugin("hostile")).unwrap();
+    let plugin = sandbox.load(&wasm).unwrap();
+    Compiled {
+        _sandbox: sandbox,
+        plugin,
+    }
+});
 
-fn fields() -> [Field; 4] {
-    [
-        ("id", Type::UInt(64)),
-        ("pad", Type::String),
-        ("act", Type::String),
-        ("n", Type::UInt(64)),
-    ]
-    .map(|(name, ty)| Field::new(name, ty))
+struct Compiled {
+    _sandbox: Sandbox,
+    plugin: Arc<Plugin>,
 }
 
-fn transform(config: &str, limits: Limits) -> Transform {
+/// One input row: what the plugin is to do, and how much of it.
+#[derive(Clone, Copy)]
+struct Act {
+    /// Bytes, so that it can be invalid UTF-8.
+    name: &'static [u8],
+    amount: u64,
+}
+
+const fn act(name: &'static [u8], amount: u64) -> Act {
+    Act { name, amount }
+}
+
+const HARMLESS: Act = act(b"fine", 0);
+
+/// What the plugin made of a batch.
+#[derive(Debug)]
+struct Output {
+    /// The column `said` of each output row.
+    said: Vec<String>,
+    rejects: Vec<Reject>,
+}
+
+#[derive(Debug)]
+struct Reject {
+    row: u32,
+    reason: String,
+}
+
+fn input_fields() -> [Field; 4] {
+    [
+        Field::new("id", Type::UInt(64)),
+        Field::new("pad", Type::String),
+        Field::new("act", Type::String),
+        Field::new("n", Type::UInt(64)),
+    ]
+}
+
+fn new_transform(config: &str, limits: Limits) -> Transform {
+    let plugin = COMPILED.plugin.clone();
     Transform::new(
-        PLUGIN.1.clone(),
+        plugin,
         "v",
         config,
-        &fields(),
+        &input_fields(),
         &Rules::default(),
         limits,
     )
     .unwrap()
 }
 
-/// What each row said, and each reject's row and reason. Every row has a pad of a kibibyte.
-fn run(
-    transform: &Transform,
-    acts: &[(&[u8], u64)],
-    patience: Patience,
-) -> Result<(Vec<String>, Rejects), Broken> {
-    let mut builders = fields().map(|field| Builder::new(&field.ty, &Rules::default()));
-    for ((act, n), id) in acts.iter().zip(0..) {
+/// A row for each act. Each has a `pad` of a kibibyte, which the host copies to its output rows.
+fn batch_of(acts: &[Act]) -> Batch {
+    let mut builders = input_fields().map(|field| Builder::new(&field.ty, &Rules::default()));
+    for (act, id) in acts.iter().zip(0..) {
         let values = [
             Value::UInt(id),
             Value::Text(&[b'p'; 1024]),
-            Value::Text(act),
-            Value::UInt(*n),
+            Value::Text(act.name),
+            Value::UInt(act.amount),
         ];
-        builders
-            .iter_mut()
-            .zip(values)
-            .for_each(|(builder, value)| builder.push(value).unwrap());
+        for (builder, value) in builders.iter_mut().zip(values) {
+            builder.push(value).unwrap();
+        }
     }
-    let batch = Batch {
+    Batch {
         len: acts.len(),
         columns: builders.map(|builder| Some(builder.finish())).into(),
-    };
-    let mut outcome = transform.run(&batch, patience, &Ok)?;
-    let mut said = Vec::new();
-    for piece in outcome.pieces {
-        outcome.rejects.extend(piece.rejects);
-        let cells = piece.outputs[0].columns[2].cells();
-        said.extend(
-            (0..cells.len()).map(|row| String::from_utf8(cells.value(row).text().into()).unwrap()),
-        );
     }
-    Ok((
-        said,
-        outcome
-            .rejects
-            .into_iter()
-            .map(|reject| (reject.row, reject.reason))
-            .collect(),
-    ))
 }
 
-/// Puts one act among forty harmless rows, and returns why it was rejected, if it was.
+fn run(transform: &Transform, acts: &[Act], patience: Patience) -> Result<Output, Broken> {
+    const SAID_COLUMN: usize = 2;
+    let outcome = transform.run(&batch_of(acts), patience, &Ok)?;
+
+    let mut said = Vec::new();
+    let mut rejects = outcome.rejects;
+    for piece in outcome.pieces {
+        rejects.extend(piece.rejects);
+        let cells = piece.outputs[0].columns[SAID_COLUMN].cells();
+        for row in 0..cells.len() {
+            said.push(String::from_utf8(cells.value(row).text().into()).unwrap());
+        }
+    }
+
+    let rejects = rejects
+        .into_iter()
+        .map(|reject| Reject {
+            row: reject.row,
+            reason: reject.reason,
+        })
+        .collect();
+    Ok(Output { said, rejects })
+}
+
+/// Puts one act among forty harmless rows, and asserts that it costs none of those. Returns why it
+/// was rejected, if it was.
 #[track_caller]
-fn reason(limits: Limits, act: &[u8], n: u64) -> Option<String> {
-    let mut acts = vec![(&b"fine"[..], 0); 41];
-    acts[23] = (act, n);
-    let (said, mut rejects) = run(&transform("{}", limits), &acts, Patience::UntilBroken).unwrap();
-    assert_eq!(said.iter().filter(|said| *said == "fine").count(), 40);
-    assert!(
-        rejects.len() <= 1
-            && rejects
-                .iter()
-                .all(|reject| reject.0 == 23 && said.len() == 40),
-        "{rejects:?}"
-    );
-    rejects.pop().map(|reject| reject.1)
+fn reject_reason(limits: Limits, suspect: Act) -> Option<String> {
+    const HARMLESS_ROWS: usize = 40;
+    const SUSPECT_ROW: u32 = 23;
+    let mut acts = vec![HARMLESS; HARMLESS_ROWS];
+    acts.insert(SUSPECT_ROW as usize, suspect);
+
+    let transform = new_transform("{}", limits);
+    let Output { said, mut rejects } = run(&transform, &acts, Patience::UntilBroken).unwrap();
+
+    let harmless_rows = said.iter().filter(|text| *text == "fine").count();
+    assert_eq!(harmless_rows, HARMLESS_ROWS);
+    assert!(rejects.len() <= 1, "{rejects:?}");
+    let reject = rejects.pop()?;
+    assert_eq!(reject.row, SUSPECT_ROW, "{reject:?}");
+    assert_eq!(said.len(), HARMLESS_ROWS, "{reject:?}");
+    Some(reject.reason)
 }
 
 #[track_caller]
-fn both_sides(limits: Limits, act: &[u8], under: u64, over: u64, cure: &str) {
-    assert_eq!(reason(limits, act, under), None);
-    assert_has(&reason(limits, act, over).unwrap(), &[cure]);
+fn assert_allowed(limits: Limits, act: Act) {
+    assert_eq!(reject_reason(limits, act), None);
+}
+
+#[track_caller]
+fn assert_rejected(limits: Limits, act: Act, part_of_reason: &str) {
+    let reason = reject_reason(limits, act).unwrap();
+    assert_has(&reason, &[part_of_reason]);
 }
 
 #[test]
 fn memory_is_limited() {
-    both_sides(
-        Limits {
-            memory: 32 << 20,
-            ..Limits::default()
-        },
-        b"grow",
-        29 * MIB,
-        32 * MIB,
-        "`max_memory`",
-    );
+    let limits = Limits {
+        memory: 32 << 20,
+        ..Limits::default()
+    };
+
+    assert_allowed(limits, act(b"grow", 29 * MIB));
+    assert_rejected(limits, act(b"grow", 32 * MIB), "`max_memory`");
 }
 
 #[test]
 fn cpu_time_is_limited() {
-    both_sides(
-        Limits {
-            cpu: Duration::from_millis(200),
-            ..Limits::default()
-        },
-        b"spin",
-        1_000_000,
-        u64::MAX,
-        "`max_cpu`",
-    );
+    let limits = Limits {
+        cpu: Duration::from_millis(200),
+        ..Limits::default()
+    };
+
+    assert_allowed(limits, act(b"spin", 1_000_000));
+    assert_rejected(limits, act(b"spin", u64::MAX), "`max_cpu`");
 }
 
 #[test]
 fn the_stack_is_limited() {
-    both_sides(
-        Limits::default(),
-        b"recurse",
-        1000,
-        u64::MAX,
-        "endless recursion",
-    );
+    let limits = Limits::default();
+
+    assert_allowed(limits, act(b"recurse", 1000));
+    assert_rejected(limits, act(b"recurse", u64::MAX), "endless recursion");
 }
 
 #[test]
@@ -152,146 +188,127 @@ fn output_is_limited_before_and_after_gathering() {
         output: 1 << 20,
         ..Limits::default()
     };
-    both_sides(limits, b"say", MIB - 2000, MIB, "`max_output`");
-    both_sides(limits, b"say", 0, 20 * MIB, "`max_output`");
-    both_sides(limits, b"repeat", 990, 1010, "`max_output`");
-    // Four million origins of a kibibyte each would be four gibibytes.
-    assert_has(
-        &reason(
-            Limits {
-                cpu: Duration::from_secs(60),
-                ..Limits::default()
-            },
-            b"repeat",
-            4 << 20,
-        )
-        .unwrap(),
-        &["`max_output`"],
-    );
+
+    // Bytes that the plugin writes itself.
+    assert_allowed(limits, act(b"say", MIB - 2000));
+    assert_rejected(limits, act(b"say", MIB), "`max_output`");
+    assert_allowed(limits, act(b"say", 0));
+    assert_rejected(limits, act(b"say", 20 * MIB), "`max_output`");
+
+    // Small rows, to each of which the host copies a kibibyte of the input.
+    assert_allowed(limits, act(b"repeat", 990));
+    assert_rejected(limits, act(b"repeat", 1010), "`max_output`");
+
+    // Four million such rows would be four gibibytes.
+    let ample_cpu = Limits {
+        cpu: Duration::from_secs(60),
+        ..Limits::default()
+    };
+    assert_rejected(ample_cpu, act(b"repeat", 4 << 20), "`max_output`");
 }
 
 #[test]
 fn memory_that_earlier_calls_leaked_is_no_rows_fault() {
-    let transform = transform(
-        "{}",
-        Limits {
-            memory: 32 << 20,
-            ..Limits::default()
-        },
-    );
+    let limits = Limits {
+        memory: 32 << 20,
+        ..Limits::default()
+    };
+    let transform = new_transform("{}", limits);
+    let leak = act(b"leak", 10 * MIB);
+
     for _ in 0..10 {
-        assert_eq!(
-            run(&transform, &[(b"leak", 10 * MIB)], Patience::UntilBroken)
-                .unwrap()
-                .1,
-            []
-        );
+        let output = run(&transform, &[leak], Patience::UntilBroken).unwrap();
+        assert!(output.rejects.is_empty(), "{output:?}");
     }
 }
 
 #[test]
 fn what_a_guest_does_wrong_costs_only_its_row() {
-    for (act, cause) in [
-        (&b"panic"[..], "told to panic"),
-        (b"error", "told to fail"),
-        (b"reject", "told to reject"),
-        (
-            b"connect",
-            "wasi:sockets/tcp-create-socket#create-tcp-socket, and a plugin can reach no file",
-        ),
-        (b"bad-length", "the size of offsets"),
-        (b"bad-offsets", "is invalid"),
-        (b"bad-null", "not nullable"),
-        (b"bad-utf8", "its text is not UTF-8"),
-        (b"bad-origin", "an origin is row 1 of 1"),
-        (b"bad-reject", "it rejected row 1 of 1"),
-        (b"no-origins", "needs an origin"),
-        (b"\xff", "column \"act\" is not UTF-8"),
-    ] {
-        assert_has(&reason(Limits::default(), act, 0).unwrap(), &[cause]);
-    }
+    let assert_cause = |name, cause| assert_rejected(Limits::default(), act(name, 0), cause);
+
+    // It fails.
+    assert_cause(b"panic", "told to panic");
+    assert_cause(b"error", "told to fail");
+    assert_cause(b"reject", "told to reject");
+    assert_cause(
+        b"connect",
+        "wasi:sockets/tcp-create-socket#create-tcp-socket, and a plugin can reach no file",
+    );
+
+    // It returns what is not valid.
+    assert_cause(b"bad-length", "the size of offsets");
+    assert_cause(b"bad-offsets", "is invalid");
+    assert_cause(b"bad-null", "not nullable");
+    assert_cause(b"bad-utf8", "its text is not UTF-8");
+    assert_cause(b"bad-origin", "an origin is row 1 of 1");
+    assert_cause(b"bad-reject", "it rejected row 1 of 1");
+    assert_cause(b"no-origins", "needs an origin");
+
+    // It asked for text, and the row has none.
+    assert_cause(b"\xff", "column \"act\" is not UTF-8");
 }
 
 #[test]
 fn wasi_has_nothing_in_it() {
-    let transform = transform("{}", Limits::default());
-    let ask = || {
-        run(
-            &transform,
-            &[
-                (b"directories", 0),
-                (b"environment", 0),
-                (b"clock", 0),
-                (b"random", 0),
-            ],
-            Patience::Endless,
-        )
-        .unwrap()
-        .0
-    };
+    let transform = new_transform("{}", Limits::default());
+    let questions = [
+        act(b"directories", 0),
+        act(b"environment", 0),
+        act(b"clock", 0),
+        act(b"random", 0),
+    ];
+    let ask = || run(&transform, &questions, Patience::Endless).unwrap().said;
+
     assert_eq!(ask()[..3], ["0", "0", "0"]);
-    assert_eq!(ask(), ask());
+    assert_eq!(ask(), ask(), "random numbers are the same in each call");
 }
 
 #[test]
 fn a_plugin_that_fails_on_most_rows_is_broken_even_on_a_quiet_topic() {
-    let (broken, row) = (
-        || transform(r#"{"broken":true}"#, Limits::default()),
-        (&b"fine"[..], 0),
-    );
+    let always_failing = || new_transform(r#"{"broken":true}"#, Limits::default());
+
+    // On a busy topic, one batch shows it.
+    let error = run(&always_failing(), &[HARMLESS; 4000], Patience::UntilBroken).unwrap_err();
     assert_has(
-        &run(&broken(), &[row; 4000], Patience::UntilBroken)
-            .unwrap_err()
-            .to_string(),
+        &error.to_string(),
         &["most rows fail", "this plugin is broken"],
     );
-    let quiet = broken();
-    assert_eq!(
-        (0..20)
-            .take_while(|_| run(&quiet, &[row], Patience::UntilBroken).is_ok())
-            .count(),
-        7
-    );
+
+    // On a quiet topic, the failures add up over batches of one row.
+    let quiet = always_failing();
+    let tolerated_batches = (0..20)
+        .take_while(|_| run(&quiet, &[HARMLESS], Patience::UntilBroken).is_ok())
+        .count();
+    assert_eq!(tolerated_batches, 7);
+
     // A sealed block must give the same dead letters again, however it is batched.
-    assert_eq!(
-        run(&quiet, &[row; 20], Patience::Endless).unwrap().1.len(),
-        20
-    );
+    let replayed = run(&quiet, &[HARMLESS; 20], Patience::Endless).unwrap();
+    assert_eq!(replayed.rejects.len(), 20);
+
     // A run of bad rows in a good batch is not a broken plugin.
-    let acts = [vec![(&b"panic"[..], 0); 30], vec![row; 200]].concat();
-    assert_eq!(
-        run(
-            &transform("{}", Limits::default()),
-            &acts,
-            Patience::UntilBroken
-        )
-        .unwrap()
-        .1
-        .len(),
-        30
-    );
+    let acts = [vec![act(b"panic", 0); 30], vec![HARMLESS; 200]].concat();
+    let healthy = new_transform("{}", Limits::default());
+    let output = run(&healthy, &acts, Patience::UntilBroken).unwrap();
+    assert_eq!(output.rejects.len(), 30);
 }
 
 #[test]
 fn the_log_is_limited_and_stays_text() {
-    let view = format!(
-        "[[stream.view]]\nname = 'v'\nplugin = {:?}\nmax_log_lines = 10",
-        plugin("hostile")
-    );
-    let folder = Folder::new(&format!(
-        "[[stream]]\nname = 's'\ncolumns = 'id UInt64, pad String, act String, n UInt64'\n{view}"
+    const LIMIT: usize = 10;
+    const ESCAPE: char = '\x1b';
+    let columns = hostile::STREAM_COLUMNS;
+    let view = hostile::view_section();
+    let folder = Folder::with_config(&format!(
+        "[[stream]]\nname = 's'\n{columns}\n{view}\nmax_log_lines = {LIMIT}"
     ));
-    for (lines, dropped) in [(10, false), (11, true)] {
+
+    for lines in [LIMIT, LIMIT + 1] {
+        // Each line has the word "flood", and a sequence that would clear a terminal.
         folder.write("input", format!(r#"{{"act":"log","n":{lines}}}"#));
-        let log = output(&mut folder.command("try input"), true);
-        assert_eq!(
-            (
-                log.matches("flood").count(),
-                log.contains("the rest is dropped")
-            ),
-            (10, dropped),
-            "{log}"
-        );
-        assert!(!log.contains('\x1b'));
+        let log = expect_success(&mut folder.command("try input"));
+
+        assert_eq!(log.matches("flood").count(), LIMIT, "{log}");
+        assert_eq!(log.contains("the rest is dropped"), lines > LIMIT, "{log}");
+        assert!(!log.contains(ESCAPE));
     }
 }

@@ -1,3 +1,5 @@
+//! The conformance plugin in Rust. `plugins/authoring.rs` asserts the line on which it crashes.
+
 use weirhouse_sdk::prelude::*;
 
 #[derive(Deserialize)]

@@ -1,3 +1,5 @@
+"""The conformance plugin in Python. plugins/authoring.rs asserts the line on which it crashes."""
+
 import math
 import random
 import time

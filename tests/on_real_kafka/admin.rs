@@ -1,4 +1,4 @@
-//! The admin server, and `status`.
+//! The admin server, and `status`. The other tests ask a host about itself through this file.
 
 use std::process::Command;
 
@@ -6,28 +6,64 @@ use serde_json::Value;
 use xtask::clicks::{self, clicks};
 use xtask::process::PATIENCE;
 
-use crate::rig::*;
+use crate::rig::{Rig, assert_has, wait_for};
 
-pub fn get(address: &str, path: &str) -> (u16, String) {
+pub(super) struct Response {
+    pub(super) status: u16,
+    pub(super) body: String,
+}
+
+/// Asks a host's admin server, past any proxy in the environment. Any status is a response.
+pub(super) fn get(address: &str, path: &str) -> Response {
     let request = ureq::get(format!("http://{address}{path}"))
         .config()
         .http_status_as_error(false)
         .timeout_global(Some(PATIENCE))
-        .proxy(None);
-    let mut response = request.build().call().unwrap();
-    (
-        response.status().as_u16(),
-        response.body_mut().read_to_string().unwrap(),
-    )
+        .proxy(None)
+        .build();
+    let mut response = request.call().unwrap();
+    Response {
+        status: response.status().as_u16(),
+        body: response.body_mut().read_to_string().unwrap(),
+    }
 }
 
-/// The sum of the series with this name whose labels hold `label`.
-pub fn metric(text: &str, name: &str, label: &str) -> f64 {
-    let own = text
-        .lines()
-        .filter(|line| line.starts_with(&format!("weirhouse_{name}{{")) && line.contains(label));
-    own.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-        .sum()
+/// The host's metrics, in Prometheus's text format.
+pub(super) fn scrape(address: &str) -> String {
+    get(address, "/metrics").body
+}
+
+/// The sum of the series called `weirhouse_{name}` whose labels hold `label`, which may be empty.
+pub(super) fn metric(metrics: &str, name: &str, label: &str) -> f64 {
+    let prefix = format!("weirhouse_{name}{{");
+    let mut sum = 0.0;
+    for line in metrics.lines() {
+        if line.starts_with(&prefix) && line.contains(label) {
+            let (_, value) = line.rsplit_once(' ').unwrap();
+            sum += value.parse::<f64>().unwrap();
+        }
+    }
+    sum
+}
+
+pub(super) fn host_status(address: &str) -> Value {
+    serde_json::from_str(&get(address, "/status").body).unwrap()
+}
+
+/// One view's part of [`host_status`], or null if the host has no such view.
+pub(super) fn view_status(address: &str, name: &str) -> Value {
+    let status = host_status(address);
+    let streams = status["streams"].as_array().unwrap();
+    let mut views = streams
+        .iter()
+        .flat_map(|stream| stream["views"].as_array().unwrap());
+    let view = views.find(|view| view["name"] == name);
+    view.cloned().unwrap_or_default()
+}
+
+/// Why a view is waiting or held, as the text of its JSON.
+pub(super) fn view_trouble(address: &str, name: &str) -> String {
+    view_status(address, name)["trouble"].to_string()
 }
 
 #[test]
@@ -46,7 +82,7 @@ fn the_counts_add_up_and_the_docs_dashboard_and_alerts_name_real_metrics() {
             .chain(["", "{bad", r#"{"payload":"?"}"#].map(String::from)),
     );
     let (_host, address) = rig.start_with_admin();
-    let read = || get(&address, "/metrics").1;
+    let read = || get(&address, "/metrics").body;
     wait_for("the counts", || {
         metric(&read(), "messages_total", "") == 3009.0
             && metric(&read(), "cursor_offset", "") == 3009.0
@@ -85,7 +121,7 @@ fn the_counts_add_up_and_the_docs_dashboard_and_alerts_name_real_metrics() {
             && metric(&text, "plugin_seconds_total", "visits") > 0.0
     );
     assert_eq!(
-        ["/healthz", "/readyz", "/absent"].map(|path| get(&address, path).0),
+        ["/healthz", "/readyz", "/absent"].map(|path| get(&address, path).status),
         [200, 200, 404]
     );
 
@@ -115,21 +151,22 @@ fn readiness_fails_while_lag_grows_with_no_progress_and_status_says_why() {
     let rig = Rig::numbers(2, &["a", "b"], "");
     rig.edit_config("admin.listen", "admin.stall = '3s'\nadmin.listen");
     let (mut host, address) = rig.start_with_admin();
+
+    // The view `b` loses its table, while messages keep coming.
     rig.query("RENAME TABLE b TO away");
     let mut sent = 0;
     wait_for("readiness to fail", || {
         rig.produce_numbers(sent..sent + 10);
         sent += 10;
-        get(&address, "/readyz")
-            .1
-            .contains("view \"b\" stored nothing")
+        let readiness = get(&address, "/readyz");
+        readiness.body.contains("view \"b\" stored nothing")
     });
-    assert_eq!(
-        ["/readyz", "/healthz"].map(|path| get(&address, path).0),
-        [503, 200]
-    );
-    assert!(metric(&get(&address, "/metrics").1, "lag_seconds", "view=\"b\"") > 3.0);
-    let status = rig.run(&format!("status --partitions --host {address}"), true);
+
+    // The host is alive but not ready, and `status` says why.
+    assert_eq!(get(&address, "/readyz").status, 503);
+    assert_eq!(get(&address, "/healthz").status, 200);
+    assert!(metric(&scrape(&address), "lag_seconds", "view=\"b\"") > 3.0);
+    let status = rig.run(&format!("status --partitions --host {address}"));
     assert_has(
         &status,
         &[
@@ -140,50 +177,53 @@ fn readiness_fails_while_lag_grows_with_no_progress_and_status_says_why() {
     );
     assert_eq!(status.matches("\n  member ").count(), 1, "{status}");
 
+    // With no host, `status` still has each view's lag, from Kafka.
     rig.wait_for_rows("a", sent as usize);
     host.terminate().unwrap();
-    let status: Value = serde_json::from_str(&rig.run("status --json", true)).unwrap();
-    let views = &status["streams"][0]["views"];
-    assert_eq!(
-        (&views[0]["lag"], &views[1]["lag"], &views[1]["state"]),
-        (&0.into(), &sent.into(), &"unknown".into())
-    );
-    assert!(views[1]["lag_seconds"].as_f64().unwrap() > 3.0);
+    let status: Value = serde_json::from_str(&rig.run("status --json")).unwrap();
+    let view_a = &status["streams"][0]["views"][0];
+    let view_b = &status["streams"][0]["views"][1];
+    assert_eq!(view_a["lag"], 0);
+    assert_eq!(view_b["lag"], sent);
+    assert_eq!(view_b["state"], "unknown");
+    assert!(view_b["lag_seconds"].as_f64().unwrap() > 3.0);
 
+    // A new host is ready once the table is back.
     let (_host, address) = rig.start_with_admin();
     rig.query("RENAME TABLE away TO b");
     wait_for("readiness", || {
-        rig.committed() == sent as i64 && get(&address, "/readyz").0 == 200
+        rig.committed() == sent as i64 && get(&address, "/readyz").status == 200
     });
+}
+
+/// The status page's HTML, once its script has run.
+fn render_in_chromium(rig: &Rig, address: &str) -> String {
+    let flags = "--headless --no-sandbox --no-proxy-server --disable-gpu \
+        --disable-background-networking --virtual-time-budget=1500 --dump-dom";
+    let profile = rig.folder.path().join("profile");
+    let output = Command::new("chromium")
+        .args(flags.split(' '))
+        .arg(format!("--user-data-dir={}", profile.display()))
+        .arg(format!("http://{address}/"))
+        .output()
+        .unwrap();
+    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
 fn in_chromium_the_page_shows_hostile_text_as_text() {
-    let (rig, hostile) = (
-        Rig::numbers(2, &["v"], ""),
-        "<img src=x onerror=document.title=1><script>",
-    );
-    rig.produce([format!(r#"{{"n":"{hostile}"}}"#), r#"{"n":1}"#.into()]);
+    // The page shows recent dead letters, and this markup becomes one.
+    let rig = Rig::numbers(2, &["v"], "");
+    let markup = "<img src=x onerror=document.title=1><script>";
+    rig.produce([format!(r#"{{"n":"{markup}"}}"#), r#"{"n":1}"#.into()]);
     let (_host, address) = rig.start_with_admin();
     wait_for("the letter and two samples", || {
-        let status: Value = serde_json::from_str(&get(&address, "/status").1).unwrap();
-        !status["streams"][0]["dead_letters"][0].is_null()
-            && !status["streams"][0]["history"][2].is_null()
+        let stream = &host_status(&address)["streams"][0];
+        !stream["dead_letters"][0].is_null() && !stream["history"][2].is_null()
     });
-    let flags = "--headless --no-sandbox --no-proxy-server --disable-gpu --disable-background-networking --virtual-time-budget=1500 --dump-dom";
-    let mut chromium = Command::new("chromium");
-    chromium.args(flags.split(' ')).arg(format!(
-        "--user-data-dir={}",
-        rig.folder.0.path().join("profile").display()
-    ));
-    let page = String::from_utf8(
-        chromium
-            .arg(format!("http://{address}/"))
-            .output()
-            .unwrap()
-            .stdout,
-    )
-    .unwrap();
+
+    let page = render_in_chromium(&rig, &address);
+
     assert_has(
         &page,
         &[
@@ -194,8 +234,7 @@ fn in_chromium_the_page_shows_hostile_text_as_text() {
             "<rect ",
         ],
     );
-    assert!(
-        !page.contains("<img") && page.matches("<script").count() == 1 && !page.contains("NaN"),
-        "{page}"
-    );
+    assert!(!page.contains("<img"), "{page}");
+    assert_eq!(page.matches("<script").count(), 1, "{page}");
+    assert!(!page.contains("NaN"), "{page}");
 }

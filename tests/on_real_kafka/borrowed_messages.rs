@@ -9,22 +9,20 @@ use weirhouse_kafka::{
 };
 use weirhouse_model::{Messages, TopicName};
 
-use crate::rig::*;
+use crate::rig::{Rig, wait_for};
 
-/// Some have no key, no value, no headers, or very large ones. Every thousandth is not JSON.
-fn produce(rig: &Rig, count: usize, codec: &str) {
-    let producer = rig
-        .brokers
-        .producer(&[("compression.type", codec), ("linger.ms", "200")])
-        .unwrap();
+/// Sends messages of about 400 bytes. Some have no key, no value, no headers, or very large headers.
+/// Every thousandth is not JSON.
+fn produce_varied(rig: &Rig, count: usize, codec: &str) {
+    let properties = [("compression.type", codec), ("linger.ms", "200")];
+    let producer = rig.brokers.producer(&properties).unwrap();
     let mut rng = fastrand::Rng::with_seed(1);
     for n in 0..count {
         let key = format!("key {n}");
-        let pad = String::from_iter((0..400).map(|_| rng.alphanumeric()));
-        let value = format!(
-            r#"{{"n":{n},"pad":"{pad}"{}"#,
-            if n % 1000 == 999 { "" } else { "}" }
-        );
+        let pad: String = (0..400).map(|_| rng.alphanumeric()).collect();
+        let closing_brace = if n % 1000 == 999 { "" } else { "}" };
+        let value = format!(r#"{{"n":{n},"pad":"{pad}"{closing_brace}"#);
+
         let mut record = BaseRecord::to(&rig.name)
             .partition(0)
             .timestamp(1_000_000 + n as i64);
@@ -35,24 +33,32 @@ fn produce(rig: &Rig, count: usize, codec: &str) {
             record = record.payload(value.as_bytes());
         }
         if n % 5 != 0 {
-            let filler = "x".repeat(if n % 500 == 1 { 20_000 } else { n % 7 });
-            let header = |key, value| Header {
-                key,
-                value: Some(value),
-            };
-            record = record.headers(
-                OwnedHeaders::new()
-                    .insert(header("filler", &filler))
-                    .insert(header("of", &key)),
-            );
+            let filler_length = if n % 500 == 1 { 20_000 } else { n % 7 };
+            let filler = "x".repeat(filler_length);
+            let headers = OwnedHeaders::new()
+                .insert(Header {
+                    key: "filler",
+                    value: Some(&filler),
+                })
+                .insert(Header {
+                    key: "of",
+                    value: Some(&key),
+                });
+            record = record.headers(headers);
         }
         producer.send(record).unwrap();
     }
     producer.flush().unwrap();
 }
 
-/// The client is gone by the time that the messages are read. Also gives how many are borrowed.
-fn fetch(rig: &Rig, count: usize, keeping: Keeping) -> (Messages, usize) {
+struct Fetch {
+    messages: Messages,
+    /// How many of them are still in librdkafka's memory.
+    borrowed: usize,
+}
+
+/// Fetches partition 0, which has `count` messages. They outlive the client that fetched them.
+fn fetch(rig: &Rig, count: usize, keeping: Keeping) -> Fetch {
     let settings = Settings {
         brokers: rig.brokers.address.clone(),
         ..Settings::default()
@@ -65,21 +71,24 @@ fn fetch(rig: &Rig, count: usize, keeping: Keeping) -> (Messages, usize) {
     };
     let mut client = FetchClient::new(&settings, options).unwrap();
     let queue = client.new_queue(Arc::new(|| {}));
-    client
-        .start(TopicName::new(&rig.name).partition(0), 0, &queue)
-        .unwrap();
+    let partition = TopicName::new(&rig.name).partition(0);
+    client.start(partition, 0, &queue).unwrap();
+
     let mut collector = Collector::default();
     let mut borrowed = 0;
     wait_for("the messages", || {
         queue.take(usize::MAX, keeping, |_, fetched| {
             if let Fetched::Record(record) = fetched {
-                borrowed += usize::from(record.is_to_be_borrowed());
+                if record.is_to_be_borrowed() {
+                    borrowed += 1;
+                }
                 collector.push(record);
             }
         });
         collector.so_far().len() == count
     });
-    (collector.finish(), borrowed)
+    let messages = collector.finish();
+    Fetch { messages, borrowed }
 }
 
 #[test]
@@ -87,15 +96,17 @@ fn borrowed_messages_equal_their_copies_and_count_for_no_less_memory() {
     const COUNT: usize = 5000;
     for codec in ["none", "lz4", "zstd"] {
         let rig = Rig::new(1);
-        produce(&rig, COUNT, codec);
+        produce_varied(&rig, COUNT, codec);
 
-        let (copies, borrowed_of_copies) = fetch(&rig, COUNT, Keeping::Copy);
-        let (messages, borrowed) = fetch(&rig, COUNT, Keeping::BorrowLongRuns);
+        let copying = fetch(&rig, COUNT, Keeping::Copy);
+        let borrowing = fetch(&rig, COUNT, Keeping::BorrowLongRuns);
 
-        assert!(
-            borrowed_of_copies == 0 && borrowed > COUNT / 2,
-            "{borrowed} are borrowed with {codec}"
-        );
+        let borrowed = borrowing.borrowed;
+        assert_eq!(copying.borrowed, 0, "with {codec}");
+        assert!(borrowed > COUNT / 2, "{borrowed} are borrowed with {codec}");
+
+        let copies = &copying.messages;
+        let messages = &borrowing.messages;
         for index in 0..COUNT {
             assert_eq!(
                 format!("{:?}", messages.get(index)),
@@ -103,51 +114,63 @@ fn borrowed_messages_equal_their_copies_and_count_for_no_less_memory() {
             );
             assert!(messages.headers(index).eq(copies.headers(index)));
         }
-        assert!((copies.bytes()..copies.bytes() + 32 * COUNT).contains(&messages.bytes()));
+        let allowed_bytes = copies.bytes()..copies.bytes() + 32 * COUNT;
+        assert!(allowed_bytes.contains(&messages.bytes()));
     }
 }
 
 #[test]
 fn a_backlogs_keys_and_headers_reach_its_rows_and_its_dead_letters() {
     const COUNT: usize = 100_000;
+    const WITHOUT_VALUE: usize = COUNT / 100;
+    const NOT_JSON: usize = COUNT / 1000;
     let rig = Rig::new(1);
-    rig.table(
+    rig.create_table(
         "v",
         "n UInt64, of String, _key String, _offset UInt64, _timestamp_ms Nullable(DateTime64(3))",
     );
-    rig.stream("columns = 'n UInt64, of String'\ncolumn.of.header = 'of'\nview = [{ name = 'v' }]");
-    produce(&rig, COUNT, "lz4");
+    rig.configure_stream(
+        "columns = 'n UInt64, of String'\ncolumn.of.header = 'of'\nview = [{ name = 'v' }]",
+    );
+    produce_varied(&rig, COUNT, "lz4");
 
     rig.catch_up();
 
-    let right_rows = "v WHERE n = _offset AND toUnixTimestamp64Milli(_timestamp_ms) = 1000000 + n \
-        AND _key = if(n % 3 = 0, '', 'key ' || toString(n)) AND of = if(n % 5 = 0, '', 'key ' || toString(n))";
-    assert_eq!(rig.count(right_rows), COUNT - COUNT / 100 - COUNT / 1000);
+    let right_rows = "v WHERE n = _offset \
+        AND toUnixTimestamp64Milli(_timestamp_ms) = 1000000 + n \
+        AND _key = if(n % 3 = 0, '', 'key ' || toString(n)) \
+        AND of = if(n % 5 = 0, '', 'key ' || toString(n))";
+    assert_eq!(rig.count(right_rows), COUNT - WITHOUT_VALUE - NOT_JSON);
     assert_eq!(rig.count("v"), rig.count(right_rows));
     let right_letters =
         "weirhouse_dead_letters WHERE headers[2].value = 'key ' || toString(offset)";
-    assert_eq!(rig.count(right_letters), COUNT / 1000);
+    assert_eq!(rig.count(right_letters), NOT_JSON);
 }
 
 #[test]
 fn the_headers_of_empty_messages_are_counted() {
+    const COUNT: usize = 20;
+    const HEADER_BYTES: usize = 30_000;
+    const VALUE_BYTES: usize = 100_000;
+    // Each message has a large header, and only the one in the middle has a value.
     let rig = Rig::new(1);
     let producer = rig.brokers.producer(&[("linger.ms", "200")]).unwrap();
-    let large = vec![b'x'; 100_000];
-    for n in 0..20 {
+    let filler = vec![b'x'; VALUE_BYTES];
+    for n in 0..COUNT {
         let header = Header {
             key: "h",
-            value: Some(&large[..30_000]),
+            value: Some(&filler[..HEADER_BYTES]),
         };
-        let value = if n == 10 { &large[..] } else { &[] };
-        let record = BaseRecord::to(&rig.name).partition(0).payload(value);
-        producer
-            .send(record.headers(OwnedHeaders::new().insert(header)))
-            .unwrap();
+        let value = if n == COUNT / 2 { &filler[..] } else { &[] };
+        let record = BaseRecord::to(&rig.name)
+            .partition(0)
+            .payload(value)
+            .headers(OwnedHeaders::new().insert(header));
+        producer.send(record).unwrap();
     }
     producer.flush().unwrap();
 
-    let (messages, _) = fetch(&rig, 20, Keeping::BorrowLongRuns);
+    let messages = fetch(&rig, COUNT, Keeping::BorrowLongRuns).messages;
 
-    assert!(messages.footprint() >= 100_000 + 20 * 30_000);
+    assert!(messages.footprint() >= VALUE_BYTES + COUNT * HEADER_BYTES);
 }

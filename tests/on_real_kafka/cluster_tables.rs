@@ -1,13 +1,14 @@
 //! The tables that Weirhouse makes on a cluster, and its dead letters there.
 
 use serde_json::Value;
+use xtask::clickhouse::Sql;
 
-use crate::cluster_rig::*;
-use crate::rig::*;
+use crate::rig::{ClusterRig, REPLICATED, Rig, assert_has, expect_success, wait_for};
 
-fn letter_count(rig: &Rig) -> u64 {
-    let said = rig.command("dead-letters list --json").output().unwrap();
-    let list: Value = serde_json::from_slice(&said.stdout).unwrap();
+/// How many dead letters `dead-letters list` finds.
+fn count_listed_letters(rig: &Rig) -> u64 {
+    let output = rig.command("dead-letters list --json").output().unwrap();
+    let list: Value = serde_json::from_slice(&output.stdout).unwrap();
     let groups = list["groups"].as_array().unwrap();
     groups
         .iter()
@@ -15,27 +16,30 @@ fn letter_count(rig: &Rig) -> u64 {
         .sum()
 }
 
-/// Loads 100 numbers, of which 20 are dead letters. It ends on another server, with a config that can read those.
+/// Creates the tables with `ddl`, and loads 100 numbers, of which 20 become dead letters. It leaves
+/// the rig on the last server, with a config that can decode those 20.
 fn load_with_letters(cluster: &mut ClusterRig) {
-    cluster.rig.extend_config("[dead_letters]\nttl = '30d'");
+    let rig = &cluster.rig;
+    rig.extend_config("[dead_letters]\nttl = '30d'");
     assert_has(
-        &cluster.rig.run("ddl --apply", true),
+        &rig.run("ddl --apply"),
         &["ReplicatedMergeTree", "Distributed("],
     );
-    assert!(!cluster.rig.run("check", true).contains("warning"));
-    cluster.rig.produce_numbers(0..80);
-    cluster
-        .rig
-        .produce((80..100).map(|n| format!(r#"{{"n":"no","other":{n}}}"#)));
-    cluster.rig.catch_up();
+    assert!(!rig.run("check").contains("warning"));
+
+    rig.produce_numbers(0..80);
+    rig.produce((80..100).map(|n| format!(r#"{{"n":"no","other":{n}}}"#)));
+    rig.catch_up();
+
+    // Every server sees all the letters.
     cluster.sync("weirhouse_dead_letters_local");
     for server in 0..4 {
         cluster.use_servers(&[server]);
-        assert_eq!(letter_count(&cluster.rig), 20);
-        let create = cluster.servers[server]
+        assert_eq!(count_listed_letters(&cluster.rig), 20);
+        let definition = cluster.servers[server]
             .run("SHOW CREATE weirhouse_dead_letters_local")
             .unwrap();
-        assert_has(&create, &["ReplicatedMergeTree", "TTL"]);
+        assert_has(&definition, &["ReplicatedMergeTree", "TTL"]);
     }
 
     cluster
@@ -43,50 +47,50 @@ fn load_with_letters(cluster: &mut ClusterRig) {
         .edit_config("columns = ", "column.n.path = 'other'\ncolumns = ");
 }
 
-fn replay_letters(cluster: &ClusterRig) {
-    assert_has(
-        &cluster.rig.run("dead-letters replay", true),
-        &["20 rows stored"],
-    );
-    assert_eq!(letter_count(&cluster.rig), 0);
+/// Asserts that a replay stores the letters of [`load_with_letters`], and leaves none.
+fn assert_letters_replay(cluster: &ClusterRig) {
+    let rig = &cluster.rig;
+    assert_has(&rig.run("dead-letters replay"), &["20 rows stored"]);
+    assert_eq!(count_listed_letters(rig), 0);
+
     cluster.sync("v_local");
-    cluster.rig.assert_numbers("v", 100);
-    assert!(
-        (1..100).contains(&cluster.rig.count("v_local")),
-        "both shards have rows"
-    );
+    rig.assert_numbers("v", 100);
+    let on_first_shard = rig.count("v_local");
+    assert!((1..100).contains(&on_first_shard), "both shards have rows");
 }
 
 #[test]
 fn with_a_cluster_the_tables_are_replicated_and_distributed() {
     let mut cluster = ClusterRig::shared();
-    cluster.set("cluster = 'nowhere'");
-    assert_has(&cluster.rig.run("ddl", false), &["no cluster \"nowhere\""]);
+    cluster.set_clickhouse_key("cluster = 'nowhere'");
+    assert_has(&cluster.rig.run_failing("ddl"), &["no cluster \"nowhere\""]);
+
     cluster.rig.edit_config("nowhere", "main");
     cluster.use_servers(&[0, 2]);
     load_with_letters(&mut cluster);
-    replay_letters(&cluster);
+
+    assert_letters_replay(&cluster);
 }
 
+/// A rig whose database has the `Replicated` engine, and so is a cluster of its own.
 fn in_a_replicated_database() -> ClusterRig {
     let cluster = ClusterRig::shared();
     let name = &cluster.rig.name;
+    let engine = format!("Replicated('/databases/{name}', '{{shard}}', '{{replica}}')");
     for server in &cluster.servers {
-        let in_default = xtask::clickhouse::Sql::new(&server.url);
-        in_default
+        let outside_database = Sql::new(&server.url);
+        outside_database
             .run(&format!("DROP DATABASE {name} SYNC"))
             .unwrap();
-        let engine = format!("Replicated('/databases/{name}', '{{shard}}', '{{replica}}')");
-        in_default
+        outside_database
             .run(&format!("CREATE DATABASE {name} ENGINE = {engine}"))
             .unwrap();
     }
+
+    let members = format!("system.clusters WHERE cluster = '{name}'");
+    let knows_all_members = |server: &Sql| server.count(&members).unwrap() == 4;
     wait_for("the database's cluster", || {
-        let members = format!("system.clusters WHERE cluster = '{name}'");
-        cluster
-            .servers
-            .iter()
-            .all(|server| server.count(&members).unwrap() == 4)
+        cluster.servers.iter().all(knows_all_members)
     });
     cluster
 }
@@ -94,70 +98,74 @@ fn in_a_replicated_database() -> ClusterRig {
 #[test]
 fn a_replicated_database_needs_no_cluster_in_the_config() {
     let mut cluster = in_a_replicated_database();
+
     load_with_letters(&mut cluster);
-    replay_letters(&cluster);
+
+    assert_letters_replay(&cluster);
 }
 
 #[test]
 fn a_replay_settles_no_letter_while_another_shard_is_behind_with_its_mutations() {
+    // The replay talks to the second shard, and the first one runs no mutations.
     let mut cluster = in_a_replicated_database();
     load_with_letters(&mut cluster);
     for server in [0, 1] {
         cluster.run_on(server, "SYSTEM STOP MERGES weirhouse_dead_letters_local");
     }
-    cluster.set("insert_timeout = '5s'");
+    cluster.set_clickhouse_key("insert_timeout = '5s'");
+
     let replay = cluster.rig.command("dead-letters replay").output().unwrap();
-    // Before any assertion, since the database cannot be dropped until then.
+    // This comes before any assertion, since the database cannot be dropped until then.
     for server in [0, 1] {
         cluster.run_on(server, "SYSTEM START MERGES weirhouse_dead_letters_local");
     }
-    assert_has(
-        &String::from_utf8_lossy(&replay.stderr),
-        &["has not finished a mutation"],
-    );
-    assert_eq!(letter_count(&cluster.rig), 20);
+
+    let error = String::from_utf8_lossy(&replay.stderr);
+    assert_has(&error, &["has not finished a mutation"]);
+    assert_eq!(count_listed_letters(&cluster.rig), 20);
 
     cluster.rig.edit_config("'5s'", "'2m'");
-    replay_letters(&cluster);
+    assert_letters_replay(&cluster);
+}
+
+/// The first SQL statement in `text` that begins with `start`.
+fn find_statement<'a>(text: &'a str, start: &str) -> &'a str {
+    let from_start = &text[text.find(start).unwrap()..];
+    from_start.split([';', '\n']).next().unwrap()
 }
 
 #[test]
 fn scattered_dead_letters_are_all_listed_and_the_warnings_steps_bring_them_together() {
+    // With no `cluster` in the config, each server gets a dead-letter table of its own.
     let mut cluster = ClusterRig::shared();
-    cluster.create("v", REPLICATED);
+    cluster.create_table("v", REPLICATED);
     for server in [0, 1] {
         cluster.use_servers(&[server]);
         cluster.rig.produce(["not json"; 10]);
         cluster.rig.catch_up();
     }
     cluster.use_servers(&[0, 1]);
-    assert_eq!(letter_count(&cluster.rig), 20);
+    assert_eq!(count_listed_letters(&cluster.rig), 20);
     assert_has(
-        &cluster.rig.run("dead-letters replay", false),
+        &cluster.rig.run_failing("dead-letters replay"),
         &["dead letters scatter"],
     );
 
-    let said = cluster.rig.run("check", true);
-    let statement = |start: &str| {
-        said[said.find(start).unwrap()..]
-            .split([';', '\n'])
-            .next()
-            .unwrap()
-    };
-    cluster.set("cluster = 'main'");
+    // Do as the warning says: set the old tables aside, let a host create the new, and copy.
+    let warning = cluster.rig.run("check");
+    cluster.set_clickhouse_key("cluster = 'main'");
     for server in [0, 1] {
-        cluster.run_on(server, statement("RENAME TABLE"));
+        cluster.run_on(server, find_statement(&warning, "RENAME TABLE"));
     }
     cluster.rig.catch_up();
     for server in [0, 1] {
-        cluster.run_on(server, statement("INSERT INTO"));
+        cluster.run_on(server, find_statement(&warning, "INSERT INTO"));
     }
+
+    // Even a server of the other shard now sees them all.
     cluster.use_servers(&[3]);
-    wait_for("the letters", || letter_count(&cluster.rig) == 20);
-    assert_has(
-        &cluster.rig.run("dead-letters replay", true),
-        &["20 still fail"],
-    );
+    wait_for("the letters", || count_listed_letters(&cluster.rig) == 20);
+    assert_has(&cluster.rig.run("dead-letters replay"), &["20 still fail"]);
 }
 
 /// The text of the first block of this language in the docs' recipe.
@@ -185,10 +193,9 @@ fn the_recipe_in_the_docs_works_word_for_word() {
     rig.produce(["not json"]);
 
     let run = |arguments: &str| {
-        output(
+        expect_success(
             rig.command(arguments)
                 .env("CLICKHOUSE_PASSWORD", "change me"),
-            true,
         )
     };
     for line in recipe_block("sh").lines() {

@@ -1,81 +1,116 @@
-//! Each check of `doctor`, quiet and with its fault. Those of workers and racks are beside their code.
+//! Each check of `doctor`, on a healthy host and with its fault. The checks of workers and racks are
+//! tested beside their code.
 
+use std::thread::sleep;
+use std::time::Duration;
+
+use rdkafka::producer::BaseRecord;
 use serde_json::Value;
-use xtask::kafka::Kafka;
+use xtask::kafka::{Kafka, Producer};
 
-use super::inserts::SHORT_SESSION;
-use crate::rig::*;
+use crate::rig::{Rig, SHORT_SESSION, assert_has, hostile, plugin, wait_for, wait_for_log};
 
-/// The report, after checking that its exit code says whether it has a critical finding.
-pub fn report(rig: &Rig, address: &str) -> Value {
-    let output = rig
-        .command(&format!("doctor --json --host {address}"))
-        .output()
-        .unwrap();
+/// The report of `doctor --json`, after asserting that it fails exactly if a finding is critical.
+pub(super) fn report(rig: &Rig, address: &str) -> Value {
+    let mut doctor = rig.command(&format!("doctor --json --host {address}"));
+    let output = doctor.output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(
-        output.status.success(),
-        report["findings"][0]["severity"] != "critical",
-        "{report:#}"
-    );
+
+    // The worst finding comes first.
+    let is_critical = report["findings"][0]["severity"] == "critical";
+    assert_eq!(output.status.success(), !is_critical, "{report:#}");
     report
 }
 
-/// Waits for a finding whose JSON has all of these parts. `meanwhile` keeps its fault going.
-#[track_caller]
-pub fn finds(rig: &Rig, address: &str, check: &str, parts: &[&str], mut meanwhile: impl FnMut()) {
-    let mut last = Value::Null;
-    let found = xtask::process::wait_for(check, || {
-        meanwhile();
-        last = report(rig, address);
-        let mut findings = last["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|own| own["check"] == check);
-        Ok(findings.any(|own| parts.iter().all(|part| own.to_string().contains(part))))
-    });
-    assert!(
-        found.is_ok()
-            && last["ok"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .all(|own| own["check"] != check),
-        "{last:#}"
-    );
+/// The names of the checks in one of the report's lists: `findings`, `ok` or `skipped`.
+fn checks<'a>(report: &'a Value, list: &str) -> Vec<&'a str> {
+    let entries = report[list].as_array().unwrap();
+    entries
+        .iter()
+        .map(|entry| entry["check"].as_str().unwrap())
+        .collect()
 }
 
-fn checks(report: &Value, list: &str) -> String {
-    report[list]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|own| own["check"].as_str().unwrap())
-        .collect::<Vec<_>>()
-        .join(" ")
+/// Whether the check has a finding whose JSON holds all of `parts`.
+fn has_finding(report: &Value, check: &str, parts: &[&str]) -> bool {
+    let findings = report["findings"].as_array().unwrap();
+    findings.iter().any(|finding| {
+        let text = finding.to_string();
+        finding["check"] == check && parts.iter().all(|part| text.contains(part))
+    })
+}
+
+/// Runs `doctor` on one host, again and again, until it reports a fault.
+pub(super) struct Doctor<'a> {
+    rig: &'a Rig,
+    address: &'a str,
+}
+
+impl<'a> Doctor<'a> {
+    pub(super) fn new(rig: &'a Rig, address: &'a str) -> Self {
+        Self { rig, address }
+    }
+
+    /// Waits until the check has a finding whose JSON holds all of `parts`.
+    #[track_caller]
+    pub(super) fn finds(&self, check: &str, parts: &[&str]) {
+        self.finds_during(|| {}, check, parts);
+    }
+
+    /// Like [`Self::finds`], but calls `provoke` before each run, to keep the fault going.
+    #[track_caller]
+    fn finds_during(&self, mut provoke: impl FnMut(), check: &str, parts: &[&str]) {
+        let mut last_report = Value::Null;
+        let waited = xtask::process::wait_for(check, || {
+            provoke();
+            last_report = report(self.rig, self.address);
+            Ok(has_finding(&last_report, check, parts))
+        });
+
+        assert!(waited.is_ok(), "{last_report:#}");
+        let has_also_passed = checks(&last_report, "ok").contains(&check);
+        assert!(!has_also_passed, "{last_report:#}");
+    }
 }
 
 #[test]
 fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skipped() {
     let rig = Rig::numbers(2, &["v"], "");
-    rig.edit_config("100ms", "1s");
+    rig.set_flush("1s");
     let (mut host, address) = rig.start_with_admin();
     wait_for("statistics and inserts", || {
         rig.produce_numbers(0..10);
-        checks(&report(&rig, &address), "skipped") == "racks"
+        checks(&report(&rig, &address), "skipped") == ["racks"]
     });
+
     let healthy = report(&rig, &address);
-    let all = "stuck_views small_inserts rebalances workers slow_views kafka_errors lag brokers targets replicas dead_letters retention";
-    assert_eq!(checks(&healthy, "ok"), all, "{healthy:#}");
+    let expected = [
+        "stuck_views",
+        "small_inserts",
+        "rebalances",
+        "workers",
+        "slow_views",
+        "kafka_errors",
+        "lag",
+        "brokers",
+        "targets",
+        "replicas",
+        "dead_letters",
+        "retention",
+    ];
+    assert_eq!(checks(&healthy, "ok"), expected, "{healthy:#}");
+
+    // With no host, only the checks that ask Kafka and ClickHouse can run.
     host.terminate().unwrap();
     let idle = report(&rig, &address);
+    assert_eq!(checks(&idle, "findings"), ["rebalances"]);
     assert_eq!(
-        [checks(&idle, "findings"), checks(&idle, "ok")],
-        ["rebalances", "lag targets replicas dead_letters retention"]
+        checks(&idle, "ok"),
+        ["lag", "targets", "replicas", "dead_letters", "retention"]
     );
-    let text = rig.run("doctor", true);
-    let order = [
+
+    let text = rig.run("doctor");
+    let parts_in_order = [
         "doctor at",
         "Findings: 1",
         "recommendation: no host is running",
@@ -83,218 +118,179 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         "Skipped: 7",
         "Next steps",
     ];
-    assert!(order.map(|part| text.find(part).unwrap()).is_sorted());
+    let positions = parts_in_order.map(|part| text.find(part).unwrap());
+    assert!(positions.is_sorted(), "{text}");
 }
 
 #[test]
 fn a_held_view_is_critical_and_its_lag_and_retention_are_found() {
     let rig = Rig::with_topic_settings(3, &[("retention.ms", "10000")]);
-    ["good", "bad"]
-        .iter()
-        .for_each(|table| rig.table(table, "n UInt64"));
-    rig.stream("view = [{ name = 'good' }, { name = 'bad' }]");
+    rig.create_table("good", "n UInt64");
+    rig.create_table("bad", "n UInt64");
+    rig.configure_stream("view = [{ name = 'good' }, { name = 'bad' }]");
     let (mut host, address) = rig.start_with_admin();
+    let doctor = Doctor::new(&rig, &address);
+
+    // One table refuses every row, and all the traffic is on one of the three partitions.
     rig.query("ALTER TABLE bad ADD CONSTRAINT never CHECK n > 1e9");
-    rig.brokers
-        .produce(&rig.name, 1, (0..20_000).map(|n| format!("{{\"n\":{n}}}")))
-        .unwrap();
-    finds(
-        &rig,
-        &address,
+    rig.produce_numbers_to(&rig.name, 0..20_000);
+    // The `Z` ends the time of the error.
+    let server_error = format!("Z: ClickHouse at {}/: Code: 469", rig.url);
+    doctor.finds(
         "stuck_views",
         &[
             "\"critical\",\"object\":\"bad\"",
             "partition 0, offset 0",
-            &format!("Z: ClickHouse at {}/: Code: 469", rig.url),
+            &server_error,
         ],
-        || {},
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds(
         "lag",
         &["\"object\":\"bad\"", "skewed: 20000 on", "never catches up"],
-        || {},
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds(
         "retention",
         &["\"warning\",\"object\":\"bad\"", "the topic keeps 10 s"],
-        || {},
     );
     wait_for_log(&mut host, "retention is overtaking the view");
-    rig.delete_records(100);
-    finds(
-        &rig,
-        &address,
-        "retention",
-        &["critical", "offsets 0 to 100", "view skip"],
-        || {},
-    );
-    assert!(
-        !report(&rig, &address)["findings"]
-            .to_string()
-            .contains("\"object\":\"good\"")
-    );
+
+    // Retention then removes messages that the view has not stored.
+    rig.delete_records_before(100);
+    doctor.finds("retention", &["critical", "offsets 0 to 100", "view skip"]);
+
+    let findings = report(&rig, &address)["findings"].to_string();
+    assert!(!findings.contains("\"object\":\"good\""), "{findings}");
+}
+
+/// Sends forty messages, slowly enough that each can get an insert of its own. Five are not JSON.
+fn send_trickle(producer: &Producer, topic: &str) {
+    for index in 0..40 {
+        let message = if index < 5 { "?" } else { r#"{"n":1}"# };
+        producer
+            .send(BaseRecord::to(topic).payload(message.as_bytes()))
+            .unwrap();
+        sleep(Duration::from_millis(40));
+    }
 }
 
 #[test]
 fn small_inserts_a_small_window_many_parts_and_dead_letters_are_found() {
+    // The table merges nothing, so its parts pile up.
     let rig = Rig::numbers(1, &["v"], "");
-    rig.edit_config("100ms", "10ms");
-    rig.query("ALTER TABLE v MODIFY SETTING non_replicated_deduplication_window = 50, parts_to_delay_insert = 100, max_bytes_to_merge_at_max_space_in_pool = 1");
-    let ((_host, address), producer) = (
-        rig.start_with_admin(),
-        rig.brokers.producer(&[("linger.ms", "0")]).unwrap(),
+    rig.set_flush("10ms");
+    rig.query(
+        "ALTER TABLE v MODIFY SETTING non_replicated_deduplication_window = 50, \
+         parts_to_delay_insert = 100, max_bytes_to_merge_at_max_space_in_pool = 1",
     );
-    let trickle = || {
-        for at in 0..40 {
-            producer
-                .send(
-                    rdkafka::producer::BaseRecord::to(&rig.name)
-                        .payload([&b"{\"n\":1}"[..], b"?"][usize::from(at < 5)]),
-                )
-                .unwrap();
-            std::thread::sleep(std::time::Duration::from_millis(40));
-        }
-    };
-    finds(
-        &rig,
-        &address,
+    let (_host, address) = rig.start_with_admin();
+    let doctor = Doctor::new(&rig, &address);
+    let producer = rig.brokers.producer(&[("linger.ms", "0")]).unwrap();
+    let trickle = || send_trickle(&producer, &rig.name);
+
+    doctor.finds_during(
+        trickle,
         "small_inserts",
         &["\"object\":\"v\"", "messages a commit", "`flush`"],
-        trickle,
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds_during(
+        trickle,
         "targets",
         &[
             "the window of 50",
             "MODIFY SETTING non_replicated_deduplication_window",
         ],
-        trickle,
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds_during(
+        trickle,
         "targets",
         &["parts in one partition", "slows inserts at 100"],
-        trickle,
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds_during(
+        trickle,
         "dead_letters",
         &["warning", "dead letters in 300 s"],
-        trickle,
     );
+
     rig.query("ALTER TABLE v MODIFY SETTING non_replicated_deduplication_window = 0");
-    finds(
-        &rig,
-        &address,
+    doctor.finds(
         "targets",
         &["\"critical\",\"object\":\"v\"", "no deduplication window"],
-        || {},
     );
 }
 
 #[test]
 fn a_slow_insert_and_a_slow_plugin_are_told_apart() {
     let mut rig = Rig::new(1);
-    rig.table("plain", "n UInt64");
-    rig.table("spins", "id UInt64, pad String, said String");
+    rig.create_table("plain", "n UInt64");
+    rig.create_table("spins", hostile::TABLE_COLUMNS);
     let views = format!(
         "view = [{{ name = 'plain' }}, {{ name = 'spins', plugin = {:?}, max_cpu = '60s' }}]",
         plugin("hostile")
     );
-    rig.stream(&format!(
-        "columns = 'id UInt64, pad String, act String, n UInt64'\n{views}"
-    ));
+    rig.configure_stream(&format!("{}\n{views}", hostile::STREAM_COLUMNS));
     rig.proxy(|insert| {
-        (
-            std::thread::sleep(std::time::Duration::from_secs(
-                2 * u64::from(insert.is_of("plain")),
-            )),
-            insert.pass(),
-        )
-            .1
+        if insert.is_of("plain") {
+            sleep(Duration::from_secs(2));
+        }
+        insert.pass()
     });
     let (_host, address) = rig.start_with_admin();
+    let doctor = Doctor::new(&rig, &address);
     let traffic = || rig.produce([r#"{"act":"spin","n":300000000}"#]);
-    finds(
-        &rig,
-        &address,
+
+    doctor.finds_during(
+        traffic,
         "slow_views",
         &["\"object\":\"spins\"", "the slow stage is plugin"],
-        traffic,
     );
-    finds(
-        &rig,
-        &address,
+    doctor.finds_during(
+        traffic,
         "slow_views",
         &["\"object\":\"plain\"", "the slow stage is insert"],
-        traffic,
     );
 }
 
 #[test]
 fn a_host_too_many_and_hosts_that_keep_restarting_are_found() {
-    let rig = Rig::numbers(
-        1,
-        &["v"],
-        &format!("{SHORT_SESSION}partition.assignment.strategy = 'range'"),
-    );
-    let ((_host, address), second) = (rig.start_with_admin(), rig.start());
-    finds(
-        &rig,
-        &address,
+    // With eager rebalances, each host that joins or leaves makes the first give up its partition.
+    let eager = format!("{SHORT_SESSION}partition.assignment.strategy = 'range'");
+    let rig = Rig::numbers(1, &["v"], &eager);
+    let (_host, address) = rig.start_with_admin();
+    let doctor = Doctor::new(&rig, &address);
+
+    let second_host = rig.start();
+    doctor.finds(
         "rebalances",
         &["2 hosts hold", "more hosts than partitions"],
-        || {},
     );
-    assert_has(
-        &report(&rig, &address)["skipped"].to_string(),
-        &["only 1 of 2 hosts were reached"],
-    );
-    drop(second);
-    finds(
-        &rig,
-        &address,
-        "rebalances",
-        &["assignments and revokes"],
-        || {
-            let mut host = rig.start();
-            wait_for_log(&mut host, " assigned ");
-            host.terminate().unwrap();
-        },
-    );
+    let skipped = report(&rig, &address)["skipped"].to_string();
+    assert_has(&skipped, &["only 1 of 2 hosts were reached"]);
+    drop(second_host);
+
+    let join_and_leave = || {
+        let mut host = rig.start();
+        wait_for_log(&mut host, " assigned ");
+        host.terminate().unwrap();
+    };
+    doctor.finds_during(join_and_leave, "rebalances", &["assignments and revokes"]);
 }
 
 #[test]
 fn a_broker_that_is_down_is_found() {
     let mut kafka = Kafka::start().unwrap();
-    let rig = Rig::on(Some(kafka.brokers()), None, 1, &[]);
-    rig.table("v", "n UInt64");
-    rig.stream("view = [{ name = 'v' }]\n[kafka.properties]\nstatistics.interval.ms = 500");
+    let rig = Rig::on_kafka(kafka.brokers(), 1);
+    rig.create_table("v", "n UInt64");
+    rig.configure_stream(
+        "view = [{ name = 'v' }]\n[kafka.properties]\nstatistics.interval.ms = 500",
+    );
     let (_host, address) = rig.start_with_admin();
     wait_for("a healthy connection", || {
-        checks(&report(&rig, &address), "ok").contains("brokers")
+        checks(&report(&rig, &address), "ok").contains(&"brokers")
     });
+
     kafka.process.signal(libc::SIGKILL);
-    finds(
-        &rig,
-        &address,
-        "brokers",
-        &["broker 1 at 127.0.0.1:", "disconnects"],
-        || {},
-    );
-    finds(
-        &rig,
-        &address,
-        "kafka_errors",
-        &["warning", "refused"],
-        || {},
-    );
+
+    let doctor = Doctor::new(&rig, &address);
+    doctor.finds("brokers", &["broker 1 at 127.0.0.1:", "disconnects"]);
+    doctor.finds("kafka_errors", &["warning", "refused"]);
 }

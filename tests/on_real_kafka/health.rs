@@ -6,70 +6,43 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use serde_json::{Value, json};
 use xtask::kafka::Kafka;
 
-use super::admin::{get, metric};
-use super::views::hostile;
-use crate::rig::*;
+use super::admin::{get, metric, scrape, view_status, view_trouble};
+use crate::rig::{Flag, Rig, SHORT_SESSION, admin_address, hostile, wait_for, wait_for_log};
 
-/// Null if the host has no such view.
-pub fn view_status(address: &str, name: &str) -> Value {
-    let status: Value = serde_json::from_str(&get(address, "/status").1).unwrap();
-    let mut views = status["streams"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .flat_map(|stream| stream["views"].as_array().unwrap());
-    views
-        .find(|view| view["name"] == name)
-        .cloned()
-        .unwrap_or_default()
-}
-
+/// Waits until the view `v` runs with no lag, and asserts that the host is then ready.
 fn wait_until_healthy(address: &str) {
     wait_for("a running view with no lag", || {
         let view = view_status(address, "v");
         view["state"] == "running" && view["lag_unknown"] == false && view["lag"] == 0
     });
-    assert_eq!(get(address, "/readyz").0, 200);
+    assert_eq!(get(address, "/readyz").status, 200);
 }
 
-fn wait_until_waiting_for(address: &str, reason: &str) {
-    wait_for(reason, || {
-        view_status(address, "v")["trouble"]
-            .to_string()
-            .contains(reason)
-    });
-    assert_eq!(
-        metric(
-            &get(address, "/metrics").1,
-            "view_state",
-            r#"state="waiting""#
-        ),
-        1.0
-    );
+/// Waits until the status of the view `v` gives this reason, and asserts that the metrics agree.
+fn wait_until_view_waits(address: &str, reason: &str) {
+    wait_for(reason, || view_trouble(address, "v").contains(reason));
+    let waiting_views = metric(&scrape(address), "view_state", r#"state="waiting""#);
+    assert_eq!(waiting_views, 1.0);
 }
 
 #[test]
 fn under_a_frozen_broker_a_host_is_not_ready_and_its_lag_metrics_stay_as_unknown() {
     let mut kafka = Kafka::start().unwrap();
-    let rig = Rig::on(Some(kafka.brokers()), None, 2, &[]);
-    rig.table("v", "n UInt64");
-    rig.stream(&format!(
-        "view = [{{ name = 'v' }}]\n{}",
-        super::inserts::SHORT_SESSION
-    ));
+    let rig = Rig::on_kafka(kafka.brokers(), 2);
+    rig.create_table("v", "n UInt64");
+    rig.configure_stream(&format!("view = [{{ name = 'v' }}]\n{SHORT_SESSION}"));
     let (mut host, address) = rig.start_with_admin();
     wait_until_healthy(&address);
 
     kafka.process.signal(libc::SIGSTOP);
     wait_for_log(&mut host, "lost=true");
-    wait_until_waiting_for(&address, "Kafka has not answered");
-    assert_eq!(get(&address, "/readyz").0, 503);
-    let metrics = get(&address, "/metrics").1;
-    assert_eq!(
-        metrics.matches("\nweirhouse_lag_messages{").count(),
-        2,
-        "{metrics}"
-    );
+    wait_until_view_waits(&address, "Kafka has not answered");
+
+    // Each partition keeps its series. One that vanished, or read 0, would silence an alert.
+    assert_eq!(get(&address, "/readyz").status, 503);
+    let metrics = scrape(&address);
+    let lag_series = metrics.matches("\nweirhouse_lag_messages{").count();
+    assert_eq!(lag_series, 2, "{metrics}");
     assert!(metric(&metrics, "lag_messages", "").is_nan());
     assert_eq!(metric(&metrics, "lag_unknown", ""), 1.0);
 
@@ -81,25 +54,25 @@ fn under_a_frozen_broker_a_host_is_not_ready_and_its_lag_metrics_stay_as_unknown
 
 #[test]
 fn a_host_that_cannot_join_its_group_is_not_ready() {
+    // The group has a member whose assignment strategy the host does not offer.
     let rig = Rig::numbers(1, &["v"], "");
     let mut config = rig.brokers.config();
-    let other: BaseConsumer = config
-        .set("group.id", &rig.name)
-        .set("partition.assignment.strategy", "range")
-        .create()
-        .unwrap();
-    other.subscribe(&[&rig.name]).unwrap();
+    config.set("group.id", &rig.name);
+    config.set("partition.assignment.strategy", "range");
+    let other_consumer: BaseConsumer = config.create().unwrap();
+    other_consumer.subscribe(&[&rig.name]).unwrap();
     wait_for("the other consumer to join", || {
-        other.poll(Duration::from_millis(50));
-        other.assignment().unwrap().count() == 1
+        other_consumer.poll(Duration::from_millis(50));
+        other_consumer.assignment().unwrap().count() == 1
     });
+
     let mut host = rig.start();
     let address = admin_address(&mut host);
-    wait_until_waiting_for(&address, "another kind of consumer");
-    assert_eq!(get(&address, "/readyz").0, 503);
-    assert_eq!(metric(&get(&address, "/metrics").1, "lag_unknown", ""), 1.0);
+    wait_until_view_waits(&address, "another kind of consumer");
+    assert_eq!(get(&address, "/readyz").status, 503);
+    assert_eq!(metric(&scrape(&address), "lag_unknown", ""), 1.0);
 
-    drop(other);
+    drop(other_consumer);
     wait_until_healthy(&address);
 }
 
@@ -110,11 +83,15 @@ fn a_standby_host_with_no_partition_is_ready() {
             format!("[kafka.properties]\ngroup.protocol = '{protocol}'\ndebug = 'admin'");
         let rig = Rig::numbers(1, &["v"], &properties);
         let (_active, _) = rig.start_with_admin();
+
         let mut standby = rig.spawn(rig.command("run").env("WEIRHOUSE_LOG", "info,kafka=debug"));
         wait_until_healthy(&admin_address(&mut standby));
-        // librdkafka can abort on a request to describe a group, if the broker restarts under it.
+
+        // It must get there without describing the group, since librdkafka can abort on that request
+        // if the broker restarts under it. The first assertion shows that requests are logged.
         let log = standby.log();
-        assert!(log.contains("DESCRIBETOPICS") && !log.contains("DESCRIBECONSUMERGROUPS"));
+        assert!(log.contains("DESCRIBETOPICS"));
+        assert!(!log.contains("DESCRIBECONSUMERGROUPS"));
     }
 }
 
@@ -122,30 +99,43 @@ fn a_standby_host_with_no_partition_is_ready() {
 fn a_view_whose_insert_hangs_is_waiting() {
     let mut rig = Rig::numbers(1, &["v"], "");
     let is_released = Flag::default();
-    let gate = is_released.clone();
-    rig.proxy(move |insert| {
-        gate.wait();
-        insert.pass()
+    rig.proxy({
+        let is_released = is_released.clone();
+        move |insert| {
+            is_released.wait_until_set();
+            insert.pass()
+        }
     });
     rig.produce_numbers(0..10);
+
     let (_host, address) = rig.start_with_admin();
-    wait_until_waiting_for(&address, "its insert has had no reply");
-    is_released.set(true);
+    wait_until_view_waits(&address, "its insert has had no reply");
+
+    is_released.set();
     wait_until_healthy(&address);
 }
 
 #[test]
 fn a_plugins_log_line_names_its_stream_view_partition_and_offsets() {
-    let rig = hostile(1, "");
+    let rig = hostile::rig(1, "");
     rig.produce([
         r#"{"act":"fine"}"#,
         r#"{"act":"log","n":1}"#,
         r#"{"act":"fine"}"#,
     ]);
-    let log = rig.run("--log-format json run --until-caught-up", true);
-    let line: Value =
-        serde_json::from_str(log.lines().find(|line| line.contains("flood")).unwrap()).unwrap();
-    assert_eq!(line["view"], "v");
-    let expected = json!({ "name": "batch", "stream": "s", "topic": rig.name, "partition": 0, "first_offset": 0, "last_offset": 2 });
-    assert_eq!(line["span"], expected);
+
+    let log = rig.run("--log-format json run --until-caught-up");
+
+    let line = log.lines().find(|line| line.contains("flood")).unwrap();
+    let entry: Value = serde_json::from_str(line).unwrap();
+    assert_eq!(entry["view"], "v");
+    let expected_span = json!({
+        "name": "batch",
+        "stream": "s",
+        "topic": rig.name,
+        "partition": 0,
+        "first_offset": 0,
+        "last_offset": 2,
+    });
+    assert_eq!(entry["span"], expected_span);
 }

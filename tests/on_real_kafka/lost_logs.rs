@@ -4,123 +4,131 @@ use std::fs::File;
 
 use xtask::kafka::Kafka;
 
-use super::inserts::SHORT_SESSION;
-use crate::rig::*;
+use crate::rig::faults::{Rows, leave_block_open};
+use crate::rig::{Rig, SHORT_SESSION, assert_has, wait_for_log};
 
-/// A broker of the test's own, on which the numbers below 50 are safe and later ones can be lost.
-struct Fragile {
+/// A broker of the test's own, which can lose all but the first 50 messages of the rig's topic.
+struct FragileBroker {
     kafka: Kafka,
-    rig: Rig,
-    safe_bytes: u64,
+    topic: String,
+    /// The size of the log when it had only those messages.
+    flushed_bytes: u64,
 }
 
-impl Fragile {
-    fn new() -> Self {
-        let kafka = Kafka::with(
-            &[],
-            "broker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=300\n",
-            &[],
-        )
-        .unwrap();
-        let rig = Rig::on(Some(kafka.brokers()), None, 1, &[]);
-        rig.table("v", "n UInt64");
-        rig.stream(&format!("view = [{{ name = 'v' }}]\n{SHORT_SESSION}"));
+impl FragileBroker {
+    /// Also returns a rig on it, whose topic has the numbers below 50.
+    fn start() -> (Self, Rig) {
+        // A killed broker can register again only once its old session has expired.
+        let properties = "broker.session.timeout.ms=3000\nbroker.heartbeat.interval.ms=300\n";
+        let kafka = Kafka::with(&[], properties, &[]).unwrap();
+        let rig = Rig::on_kafka(kafka.brokers(), 1);
+        rig.create_table("v", "n UInt64");
+        rig.configure_stream(&format!("view = [{{ name = 'v' }}]\n{SHORT_SESSION}"));
         rig.produce_numbers(0..50);
-        let safe_bytes = kafka.first_segment(&rig.name, 0).metadata().unwrap().len();
-        Self {
-            kafka,
+
+        let topic = rig.name.clone();
+        let flushed_bytes = kafka.first_segment(&topic, 0).metadata().unwrap().len();
+        (
+            Self {
+                kafka,
+                topic,
+                flushed_bytes,
+            },
             rig,
-            safe_bytes,
-        }
+        )
     }
 
-    /// Does what a power cut does to a log that was not flushed.
+    /// Does what a power cut does to a log that was not flushed. The next message gets offset 50.
     fn cut_power(&mut self) {
         self.kafka.process.signal(libc::SIGKILL);
         self.kafka.process.wait().unwrap();
-        let segment = File::options()
-            .write(true)
-            .open(self.kafka.first_segment(&self.rig.name, 0));
-        segment.unwrap().set_len(self.safe_bytes).unwrap();
+
+        let segment = self.kafka.first_segment(&self.topic, 0);
+        let segment = File::options().write(true).open(segment).unwrap();
+        segment.set_len(self.flushed_bytes).unwrap();
+        drop(segment);
+
         self.kafka.restart().unwrap();
     }
 }
 
 #[test]
 fn a_lost_tail_is_found_by_a_running_host_and_by_one_that_was_down() {
-    let mut fragile = Fragile::new();
-    fragile.rig.produce_numbers(50..150);
-    let mut host = fragile.rig.start();
-    wait_for("the commit", || fragile.rig.committed() == 150);
-    fragile.cut_power();
+    let (mut broker, rig) = FragileBroker::start();
+    rig.produce_numbers(50..150);
+    let mut host = rig.start();
+    rig.wait_for_commit(150);
+
+    // Under a running host. The new numbers take the offsets 50 to 199.
+    broker.cut_power();
     wait_for_log(
         &mut host,
         "offsets 50 to 149 were stored, and no longer exist",
     );
-    fragile.rig.produce_numbers(150..300);
-    wait_for("the commit", || fragile.rig.committed() == 200);
-    fragile.rig.assert_numbers("v", 300);
+    rig.produce_numbers(150..300);
+    rig.wait_for_commit(200);
+    rig.assert_numbers("v", 300);
     assert!(host.terminate().unwrap().success());
 
-    fragile.cut_power();
-    fragile.rig.produce_numbers(300..600);
+    // With no host. By the next start, the log has grown past the cursor again.
+    broker.cut_power();
+    rig.produce_numbers(300..600);
     assert_has(
-        &fragile.rig.catch_up(),
+        &rig.catch_up(),
         &["offsets 50 to 199 were stored, and no longer exist"],
     );
-    fragile.rig.assert_numbers("v", 600);
+    rig.assert_numbers("v", 600);
 }
 
 #[test]
 fn an_open_block_is_replayed_without_the_messages_that_took_its_offsets() {
-    let mut fragile = Fragile::new();
-    fragile.rig.produce_numbers(50..150);
-    fragile.rig.edit_config("100ms", "1s");
-    super::topics::leave_open(&mut fragile.rig, false);
-    fragile.cut_power();
-    // The first numbers from 50 on were lost before any view stored them.
-    fragile.rig.produce_numbers(50..400);
-    fragile.rig.catch_up();
-    fragile.rig.assert_numbers("v", 400);
+    let (mut broker, mut rig) = FragileBroker::start();
+    rig.produce_numbers(50..150);
+    rig.set_flush("1s");
+    leave_block_open(&mut rig, Rows::Lost);
+
+    // The numbers from 50 on are lost before any view has stored them, so they are sent again.
+    broker.cut_power();
+    rig.produce_numbers(50..400);
+    rig.catch_up();
+
+    rig.assert_numbers("v", 400);
 }
 
 #[test]
 fn messages_that_took_a_stored_open_blocks_offsets_are_not_dropped_under_its_token() {
-    let mut fragile = Fragile::new();
-    fragile.rig.produce_numbers(50..150);
-    fragile
-        .rig
-        .edit_config("'100ms'", "'1h'\nblock_messages = 150");
-    super::topics::leave_open(&mut fragile.rig, true);
-    assert_eq!(fragile.rig.count("v"), 150);
-    fragile.cut_power();
-    fragile.rig.produce_numbers(150..400);
-    fragile.rig.catch_up();
-    fragile.rig.assert_numbers("v", 400);
+    let (mut broker, mut rig) = FragileBroker::start();
+    rig.produce_numbers(50..150);
+    rig.edit_config("'100ms'", "'1h'\nblock_messages = 150");
+    leave_block_open(&mut rig, Rows::Stored);
+    assert_eq!(rig.count("v"), 150);
+
+    broker.cut_power();
+    rig.produce_numbers(150..400);
+    rig.catch_up();
+
+    rig.assert_numbers("v", 400);
 }
 
 #[test]
 fn where_the_point_cannot_be_found_the_hold_stays_until_an_operator_chooses() {
-    let mut fragile = Fragile::new();
-    fragile.rig.produce_numbers(50..150);
-    fragile.rig.catch_up();
-    fragile.cut_power();
-    let rig = &fragile.rig;
+    const HOLD: &str = "nothing shows where the new messages begin";
+    let (mut broker, rig) = FragileBroker::start();
+    rig.produce_numbers(50..150);
+    rig.catch_up();
+
+    // Retention takes all that could show where the new messages begin, and ten of those too.
+    broker.cut_power();
     rig.produce_numbers(150..200);
-    // Retention takes all that could show where the new messages begin.
-    rig.delete_records(60);
-    assert_has(
-        &rig.catch_up_or_fail(false),
-        &["nothing shows where the new messages begin"],
-    );
+    rig.delete_records_before(60);
+    assert_has(&rig.fail_to_catch_up(), &[HOLD]);
+
+    // The hold stays when the log grows past the cursor.
     rig.produce_numbers(200..400);
-    assert_has(
-        &rig.catch_up_or_fail(false),
-        &["nothing shows where the new messages begin"],
-    );
+    assert_has(&rig.fail_to_catch_up(), &[HOLD]);
     assert_eq!(rig.count("v"), 150);
 
-    rig.run("view rewind v --to earliest --yes", true);
+    rig.run("view rewind v --to earliest --yes");
     rig.catch_up();
     assert_eq!(rig.query("SELECT count(), uniqExact(n) FROM v"), "390\t390");
 }

@@ -1,61 +1,44 @@
 //! Reloads that add and remove streams, that come at a bad time, or that are refused.
 
-use serde_json::Value;
+use xtask::process::Process;
 
-use super::admin::get;
-use crate::rig::*;
-
-fn host_status(address: &str) -> Value {
-    serde_json::from_str(&get(address, "/status").1).unwrap()
-}
-
-/// Puts a door between the host and ClickHouse, which hangs up while the flag is set.
-fn outage_switch(rig: &mut Rig) -> (Flag, xtask::http::Server) {
-    let is_down = Flag::default();
-    let flag = is_down.clone();
-    let real = rig.sql.url.clone();
-    let door = xtask::http::Server::start(move |request| {
-        if flag.is_set() {
-            Vec::new()
-        } else {
-            xtask::proxy::pass(&request, &real)
-        }
-    });
-    let door = door.unwrap();
-    rig.url = door.url();
-    (is_down, door)
-}
+use super::admin::{host_status, scrape};
+use crate::rig::faults::Outage;
+use crate::rig::{Rig, admin_address, assert_has, wait_for, wait_for_log};
 
 #[test]
 fn a_reload_adds_a_stream_gives_it_another_topic_and_removes_it() {
     let rig = Rig::numbers(1, &["v"], "");
-    let alone = std::fs::read(rig.folder.0.path().join("weirhouse.toml")).unwrap();
+    let first_config = rig.folder.read_config();
     let (mut host, address) = rig.start_with_admin();
 
+    // Add a stream.
     let topic = rig.add_number_stream("added");
     rig.produce_numbers_to(&topic, 0..10);
     host.signal(libc::SIGHUP);
     rig.wait_for_rows("added", 10);
 
-    let second = format!("{topic}-2");
-    rig.brokers.create_topic(&second, 1, &[]).unwrap();
-    rig.produce_numbers_to(&second, 10..20);
+    // Give it a second topic, for which it stops and starts again.
+    let second_topic = format!("{topic}-2");
+    rig.brokers.create_topic(&second_topic, 1, &[]).unwrap();
+    rig.produce_numbers_to(&second_topic, 10..20);
     rig.edit_config(
         &format!("topics = '{topic}'"),
-        &format!("topics = ['{topic}', '{second}']"),
+        &format!("topics = ['{topic}', '{second_topic}']"),
     );
     host.signal(libc::SIGHUP);
     rig.wait_for_rows("added", 20);
 
-    rig.folder.write("weirhouse.toml", alone);
+    // Remove it.
+    rig.folder.write_config(&first_config);
     host.signal(libc::SIGHUP);
     wait_for("the stream to stop twice", || {
         host.log().matches(" stopped ").count() == 2
     });
-    assert_eq!(
-        host_status(&address)["streams"].as_array().unwrap().len(),
-        1
-    );
+    let status = host_status(&address);
+    assert_eq!(status["streams"].as_array().unwrap().len(), 1);
+
+    // It stores no more. The first stream still runs, and has had only its first assignment.
     rig.produce_numbers_to(&topic, 20..30);
     rig.produce_numbers(0..10);
     rig.wait_for_rows("v", 10);
@@ -64,63 +47,64 @@ fn a_reload_adds_a_stream_gives_it_another_topic_and_removes_it() {
     assert!(host.terminate().unwrap().success());
 }
 
-#[test]
-fn a_reload_during_start_up_or_an_outage_is_applied_afterwards() {
-    for is_running in [false, true] {
-        let mut rig = Rig::numbers(1, &["v"], "");
-        let (is_down, _door) = outage_switch(&mut rig);
-        is_down.set(!is_running);
-        let mut host = rig.start();
-        let address = admin_address(&mut host);
-        wait_for_log(
-            &mut host,
-            if is_running {
-                " assigned "
-            } else {
-                "cannot start yet"
-            },
-        );
-        is_down.set(true);
+/// Adds a stream during an outage, and asserts that the reload waits until the outage ends.
+fn assert_reload_outlasts(outage: &Outage, rig: &Rig, host: &mut Process, address: &str) {
+    let topic = rig.add_number_stream("added");
+    rig.produce_numbers_to(&topic, 0..10);
+    host.signal(libc::SIGHUP);
+    wait_for("the reload to wait", || {
+        scrape(address).contains("weirhouse_reload_waiting 1")
+    });
 
-        let topic = rig.add_number_stream("added");
-        rig.produce_numbers_to(&topic, 0..10);
-        host.signal(libc::SIGHUP);
-        wait_for("the reload to wait", || {
-            get(&address, "/metrics")
-                .1
-                .contains("weirhouse_reload_waiting 1")
-        });
-        is_down.set(false);
-        rig.wait_for_rows("added", 10);
-        assert!(host_status(&address)["reload_waiting"].is_null());
-    }
+    outage.end();
+
+    rig.wait_for_rows("added", 10);
+    assert!(host_status(address)["reload_waiting"].is_null());
+}
+
+#[test]
+fn a_reload_during_start_up_is_applied_afterwards() {
+    let mut rig = Rig::numbers(1, &["v"], "");
+    let outage = Outage::install(&mut rig);
+
+    outage.begin();
+    let mut host = rig.start();
+    let address = admin_address(&mut host);
+    wait_for_log(&mut host, "cannot start yet");
+
+    assert_reload_outlasts(&outage, &rig, &mut host, &address);
+}
+
+#[test]
+fn a_reload_during_an_outage_is_applied_afterwards() {
+    let mut rig = Rig::numbers(1, &["v"], "");
+    let outage = Outage::install(&mut rig);
+
+    let (mut host, address) = rig.start_with_admin();
+    outage.begin();
+
+    assert_reload_outlasts(&outage, &rig, &mut host, &address);
 }
 
 #[test]
 fn a_refused_reload_shows_in_status_doctor_and_a_metric_until_one_is_applied() {
     let rig = Rig::numbers(1, &["v"], "");
     let (mut host, address) = rig.start_with_admin();
+
+    // The new view has no table.
     rig.extend_config("[[stream.view]]\nname = 'new'");
     host.signal(libc::SIGHUP);
     wait_for_log(&mut host, "the new config is refused");
-    assert_has(
-        &get(&address, "/metrics").1,
-        &["weirhouse_reload_refused 1"],
-    );
-    assert_has(
-        &rig.run(&format!("status --host {address}"), true),
-        &["refused a reload", "there is no table \"new\""],
-    );
-    assert_has(
-        &rig.run(&format!("doctor --host {address}"), false),
-        &["WARNING  reload", "runs its old config"],
-    );
 
-    rig.table("new", "n UInt64");
+    assert_has(&scrape(&address), &["weirhouse_reload_refused 1"]);
+    let status = rig.run(&format!("status --host {address}"));
+    assert_has(&status, &["refused a reload", "there is no table \"new\""]);
+    let diagnosis = rig.run_failing(&format!("doctor --host {address}"));
+    assert_has(&diagnosis, &["WARNING  reload", "runs its old config"]);
+
+    rig.create_table("new", "n UInt64");
     host.signal(libc::SIGHUP);
     wait_for("the metric to clear", || {
-        get(&address, "/metrics")
-            .1
-            .contains("weirhouse_reload_refused 0")
+        scrape(&address).contains("weirhouse_reload_refused 0")
     });
 }

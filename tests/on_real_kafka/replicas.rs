@@ -2,44 +2,44 @@
 
 use xtask::cluster::Cluster;
 
-use crate::cluster_rig::*;
-use crate::rig::*;
+use crate::rig::faults::{Rows, drop_replies};
+use crate::rig::{ClusterRig, REPLICATED, Rig, assert_has, wait_for, wait_for_log};
 
-/// Sends a hundred more numbers, and waits until they are committed.
-fn load_more(rig: &Rig) {
-    let before = rig.committed() as u64;
-    rig.produce_numbers(before..before + 100);
-    wait_for("the commit", || rig.committed() as u64 == before + 100);
+/// Sends the next hundred numbers, and waits until they are committed.
+fn load_hundred(rig: &Rig) {
+    let start = rig.committed() as u64;
+    let end = start + 100;
+    rig.produce_numbers(start..end);
+    rig.wait_for_commit(end as i64);
 }
 
 #[test]
 fn a_replica_that_lacks_the_table_or_hangs_is_left_and_named() {
-    let mut servers = Cluster::start(1, 2).unwrap();
-    let cluster = ClusterRig::on(&servers);
+    let mut running = Cluster::start(1, 2).unwrap();
+    let cluster = ClusterRig::on(&running);
     let rig = &cluster.rig;
-    cluster.create("v", REPLICATED);
-    // Only leaving the server that hangs can end the wait.
-    cluster.set("insert_timeout = '24h'");
+    let first_url = &cluster.servers[0].url;
+    let second_url = &cluster.servers[1].url;
+    cluster.create_table("v", REPLICATED);
+    // No insert times out, so only leaving the server that hangs can end a wait for it.
+    cluster.set_clickhouse_key("insert_timeout = '24h'");
     let mut host = rig.start();
-    load_more(rig);
+    load_hundred(rig);
 
+    // The first replica loses its table, and the host moves to the second.
     cluster.run_on(0, "DETACH TABLE v");
-    load_more(rig);
-    wait_for_log(
-        &mut host,
-        &format!("{}/ has no table", cluster.servers[0].url),
-    );
+    load_hundred(rig);
+    wait_for_log(&mut host, &format!("{first_url}/ has no table"));
     cluster.run_on(0, "ATTACH TABLE v");
     cluster.sync("v");
 
-    servers.servers[1].process.signal(libc::SIGSTOP);
-    load_more(rig);
+    // The second freezes, and the host moves back.
+    running.servers[1].process.signal(libc::SIGSTOP);
+    load_hundred(rig);
     wait_for_log(&mut host, "it has not answered in time");
-    assert_has(
-        &rig.run("check", true),
-        &["cannot be used for now", &cluster.servers[1].url],
-    );
-    servers.servers[1].process.signal(libc::SIGCONT);
+    assert_has(&rig.run("check"), &["cannot be used for now", second_url]);
+    running.servers[1].process.signal(libc::SIGCONT);
+
     cluster.sync("v");
     rig.assert_numbers("v", 300);
     assert!(!host.log().contains("is held"));
@@ -47,15 +47,17 @@ fn a_replica_that_lacks_the_table_or_hangs_is_left_and_named() {
 
 #[test]
 fn without_zookeeper_the_view_waits_and_doctor_names_the_read_only_replicas() {
-    let mut servers = Cluster::start(1, 2).unwrap();
-    let cluster = ClusterRig::on(&servers);
+    let mut running = Cluster::start(1, 2).unwrap();
+    let cluster = ClusterRig::on(&running);
     let rig = &cluster.rig;
-    cluster.create("v", REPLICATED);
+    cluster.create_table("v", REPLICATED);
     let mut host = rig.start();
-    load_more(rig);
+    load_hundred(rig);
 
-    servers.zookeeper.process.terminate().unwrap();
+    running.zookeeper.process.terminate().unwrap();
     rig.produce_numbers(100..200);
+
+    // The host tries each replica, and each refuses.
     wait_for_log(&mut host, "the view is waiting");
     for server in &cluster.servers {
         wait_for("a read-only replica", || {
@@ -64,36 +66,35 @@ fn without_zookeeper_the_view_waits_and_doctor_names_the_read_only_replicas() {
         wait_for_log(&mut host, &format!("ClickHouse at {}/: Code: ", server.url));
     }
     let finding = format!("CRITICAL  replicas  {}", cluster.servers[1].url);
-    assert_has(&rig.run("doctor", false), &[&finding, "is read-only"]);
+    assert_has(&rig.run_failing("doctor"), &[&finding, "is read-only"]);
 
-    servers.zookeeper.restart().unwrap();
-    wait_for("the commit", || rig.committed() == 200);
+    running.zookeeper.restart().unwrap();
+    rig.wait_for_commit(200);
     cluster.sync("v");
     rig.assert_numbers("v", 200);
 }
 
 #[test]
 fn with_a_quorum_a_retry_on_another_replica_counts_only_once_that_has_the_rows() {
+    // The first replica stores the block and does not reply. The second does not fetch it.
     let mut cluster = ClusterRig::shared();
-    cluster.create("v", REPLICATED);
-    cluster.set("quorum = 2");
-    cluster.set("insert_timeout = '4s'");
+    let second_url = cluster.servers[1].url.clone();
+    cluster.create_table("v", REPLICATED);
+    cluster.set_clickhouse_key("quorum = 2");
+    cluster.set_clickhouse_key("insert_timeout = '4s'");
     cluster.run_on(1, "SYSTEM STOP FETCHES v");
-    cluster.rig.proxy(|insert| {
-        insert.pass();
-        Vec::new()
-    });
-    cluster.rig.url += &format!(",{}", cluster.servers[1].url);
-    cluster.rig.produce_numbers(0..100);
-    let mut host = cluster.rig.start();
-    wait_for_log(
-        &mut host,
-        &format!("ClickHouse at {}/: Code: ", cluster.servers[1].url),
-    );
-    assert_eq!(cluster.rig.committed(), 0);
+    drop_replies(&mut cluster.rig, Rows::Stored);
+    cluster.rig.url += &format!(",{second_url}");
+    let rig = &cluster.rig;
+    rig.produce_numbers(0..100);
+
+    // The retry on the second replica is a duplicate, and yet must not pass for stored.
+    let mut host = rig.start();
+    wait_for_log(&mut host, &format!("ClickHouse at {second_url}/: Code: "));
+    assert_eq!(rig.committed(), 0);
 
     cluster.run_on(1, "SYSTEM START FETCHES v");
-    wait_for("the commit", || cluster.rig.committed() == 100);
+    rig.wait_for_commit(100);
     assert_eq!(cluster.servers[1].count("v").unwrap(), 100);
-    cluster.rig.assert_numbers("v", 100);
+    rig.assert_numbers("v", 100);
 }

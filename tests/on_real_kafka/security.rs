@@ -1,165 +1,240 @@
 //! Each way to secure Kafka and ClickHouse, with the least rights that `docs/operations.md` lists.
 
-use std::process::Command;
+use std::time::UNIX_EPOCH;
 
 use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use xtask::clickhouse::ClickHouse;
-use xtask::http::{Server, response};
+use xtask::http::{Request, Server, response};
 use xtask::kafka::{Kafka, Listener};
 use xtask::process::free_ports;
 
-use crate::rig::*;
+use super::doctor::Doctor;
+use crate::rig::{Folder, Rig, assert_has, expect_success, python_script};
 
+/// Every user's password, which no log or report may show.
 const SECRET: &str = "hunter2";
 
+/// `ann:hunter2` as an HTTP header.
+const AUTHORIZATION: &str = "Basic YW5uOmh1bnRlcjI=";
+
 /// An identity provider for the client-credentials flow. The broker takes its unsigned tokens.
-fn token_endpoint() -> Server {
-    let answer = |request: xtask::http::Request| {
-        let encode = |text: String| base64::engine::general_purpose::URL_SAFE_NO_PAD.encode(text);
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
-        let claims = encode(format!(
-            r#"{{"sub":"ann","iat":{now},"exp":{}}}"#,
-            now + 3600
-        ));
-        let token = format!(
-            r#"{{"access_token":"{}.{claims}."}}"#,
-            encode(r#"{"alg":"none"}"#.into())
-        );
-        if request.header("authorization") == Some("Basic YW5uOmh1bnRlcjI=") {
-            response(200, &token)
-        } else {
-            response(401, "{}")
+fn start_token_endpoint() -> Server {
+    let answer = |request: Request| {
+        if request.header("authorization") != Some(AUTHORIZATION) {
+            return response(401, "{}");
         }
+        let now = UNIX_EPOCH.elapsed().unwrap().as_secs();
+        let expiry = now + 3600;
+        let header = URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#);
+        let claims =
+            URL_SAFE_NO_PAD.encode(format!(r#"{{"sub":"ann","iat":{now},"exp":{expiry}}}"#));
+        response(200, &format!(r#"{{"access_token":"{header}.{claims}."}}"#))
     };
     Server::start(answer).unwrap()
 }
 
-#[test]
-fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
-    let (keys, [tls, mutual, sasl]) = (Folder::new(""), [(); 3].map(|()| free_ports().unwrap()));
-    let path = keys.0.path().display();
-    xtask::proxy::certificate(keys.0.path()).unwrap();
-    keys.write(
-        "both.pem",
-        ["key.pem", "certificate.pem"]
-            .map(|name| std::fs::read(keys.0.path().join(name)).unwrap())
-            .concat(),
-    );
-    let module = "org.apache.kafka.common.security";
-    let properties = format!(
-        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,SASL:SASL_SSL\n\
-         ssl.keystore.type=PEM\nssl.keystore.location={path}/both.pem\nssl.truststore.type=PEM\nssl.truststore.location={path}/certificate.pem\n\
-         listener.name.mutual.ssl.client.auth=required\nssl.principal.mapping.rules=RULE:^CN=localhost$/ann/\n\
-         sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER\n\
-         listener.name.sasl.plain.sasl.jaas.config={module}.plain.PlainLoginModule required user_ann=\"{SECRET}\" user_bob=\"{SECRET}\";\n\
-         listener.name.sasl.scram-sha-256.sasl.jaas.config={module}.scram.ScramLoginModule required;\n\
-         listener.name.sasl.scram-sha-512.sasl.jaas.config={module}.scram.ScramLoginModule required;\n\
-         listener.name.sasl.oauthbearer.sasl.jaas.config={module}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";\n\
-         authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\nsuper.users=User:ANONYMOUS\n"
-    );
-    let scram = ["256", "512"]
-        .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=ann,password={SECRET}]"));
-    let kafka = Kafka::with(
-        &[
-            Listener::direct("TLS", tls),
-            Listener::direct("MUTUAL", mutual),
-            Listener::direct("SASL", sasl),
-        ],
-        &properties,
-        &scram,
-    )
-    .unwrap();
-    let (rig, provider) = (
-        Rig::on(Some(kafka.brokers()), None, 1, &[]),
-        token_endpoint(),
-    );
-    let mut acls = Command::new(xtask::tools::python_tools().unwrap().join("python"));
-    output(
-        acls.arg(xtask::tools::root().join("tests/acls.py"))
-            .args([&rig.brokers.address, &rig.name]),
-        true,
-    );
-    rig.table("v", "n UInt64");
-    rig.folder.write("secret", format!("{SECRET}\n"));
-    let configure = |port: u16, properties: &str| {
-        rig.stream(&format!(
-            "view = [{{ name = 'v' }}]\n[kafka.properties]\nssl.ca.location = '{path}/certificate.pem'\n{properties}"
+/// A broker with ACLs and three secured listeners. It knows the users `ann` and `bob`.
+struct SecuredKafka {
+    kafka: Kafka,
+    /// Holds the one certificate, which serves as the broker's, the client's and the authority's.
+    keys: Folder,
+    tls_port: u16,
+    mutual_tls_port: u16,
+    sasl_port: u16,
+}
+
+/// A port of [`SecuredKafka`], and the config's `[kafka.properties]` for it.
+struct Login {
+    port: u16,
+    properties: String,
+}
+
+impl SecuredKafka {
+    fn start() -> Self {
+        let keys = Folder::new();
+        let tls_port = free_ports().unwrap();
+        let mutual_tls_port = free_ports().unwrap();
+        let sasl_port = free_ports().unwrap();
+        xtask::proxy::certificate(keys.path()).unwrap();
+        keys.write(
+            "both.pem",
+            keys.read("key.pem") + &keys.read("certificate.pem"),
+        );
+
+        let listeners = [
+            Listener::direct("TLS", tls_port),
+            Listener::direct("MUTUAL", mutual_tls_port),
+            Listener::direct("SASL", sasl_port),
+        ];
+        let scram_users = ["256", "512"]
+            .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name=ann,password={SECRET}]"));
+        let kafka = Kafka::with(&listeners, &Self::broker_properties(&keys), &scram_users).unwrap();
+        Self {
+            kafka,
+            keys,
+            tls_port,
+            mutual_tls_port,
+            sasl_port,
+        }
+    }
+
+    /// The rig's own clients are anonymous, and may do anything. A client certificate is `ann`.
+    fn broker_properties(keys: &Folder) -> String {
+        let path = keys.path().display();
+        let module = "org.apache.kafka.common.security";
+        format!(
+            "listener.security.protocol.map=\
+                 PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,SASL:SASL_SSL\n\
+             ssl.keystore.type=PEM\n\
+             ssl.keystore.location={path}/both.pem\n\
+             ssl.truststore.type=PEM\n\
+             ssl.truststore.location={path}/certificate.pem\n\
+             listener.name.mutual.ssl.client.auth=required\n\
+             ssl.principal.mapping.rules=RULE:^CN=localhost$/ann/\n\
+             sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER\n\
+             listener.name.sasl.plain.sasl.jaas.config=\
+                 {module}.plain.PlainLoginModule required \
+                 user_ann=\"{SECRET}\" user_bob=\"{SECRET}\";\n\
+             listener.name.sasl.scram-sha-256.sasl.jaas.config=\
+                 {module}.scram.ScramLoginModule required;\n\
+             listener.name.sasl.scram-sha-512.sasl.jaas.config=\
+                 {module}.scram.ScramLoginModule required;\n\
+             listener.name.sasl.oauthbearer.sasl.jaas.config=\
+                 {module}.oauthbearer.OAuthBearerLoginModule required \
+                 unsecuredLoginStringClaim_sub=\"broker\";\n\
+             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer\n\
+             super.users=User:ANONYMOUS\n"
+        )
+    }
+
+    fn tls(&self) -> Login {
+        Login {
+            port: self.tls_port,
+            properties: "security.protocol = 'SSL'".into(),
+        }
+    }
+
+    fn mutual_tls(&self) -> Login {
+        let path = self.keys.path().display();
+        let properties = format!(
+            "security.protocol = 'SSL'\n\
+             ssl.certificate.location = '{path}/certificate.pem'\n\
+             ssl.key.location = '{path}/key.pem'"
+        );
+        Login {
+            port: self.mutual_tls_port,
+            properties,
+        }
+    }
+
+    /// As `ann`, with the password from the rig's file `secret`.
+    fn sasl(&self, mechanism: &str) -> Login {
+        let properties = format!(
+            "security.protocol = 'SASL_SSL'\nsasl.mechanism = '{mechanism}'\n\
+             sasl.username = 'ann'\nsasl.password = '${{file:secret}}'"
+        );
+        Login {
+            port: self.sasl_port,
+            properties,
+        }
+    }
+
+    fn oauth(&self, token_endpoint: &Server) -> Login {
+        let mut login = self.sasl("OAUTHBEARER");
+        login.properties += &format!(
+            "\n[kafka.properties.sasl.oauthbearer]\nmethod = 'oidc'\n\
+             client.id = 'ann'\nclient.secret = '${{file:secret}}'\ntoken.endpoint.url = '{}'",
+            token_endpoint.url()
+        );
+        login
+    }
+
+    /// Writes a config by which the rig's hosts log in like this.
+    fn configure(&self, rig: &Rig, login: &Login) {
+        let Login { port, properties } = login;
+        let path = self.keys.path().display();
+        rig.configure_stream(&format!(
+            "view = [{{ name = 'v' }}]\n\
+             [kafka.properties]\nssl.ca.location = '{path}/certificate.pem'\n{properties}"
         ));
         rig.edit_config("${KAFKA_BROKERS}", &format!("localhost:{port}"));
-    };
-    let login = |mechanism: &str| {
-        format!(
-            "security.protocol = 'SASL_SSL'\nsasl.mechanism = '{mechanism}'\nsasl.username = 'ann'\nsasl.password = '${{file:secret}}'"
-        )
-    };
-    let oauth = format!(
-        "{}\n[kafka.properties.sasl.oauthbearer]\nmethod = 'oidc'\nclient.id = 'ann'\nclient.secret = '${{file:secret}}'\ntoken.endpoint.url = '{}'",
-        login("OAUTHBEARER"),
-        provider.url()
-    );
-    let own = format!(
-        "security.protocol = 'SSL'\nssl.certificate.location = '{path}/certificate.pem'\nssl.key.location = '{path}/key.pem'"
-    );
-    let ways = [
-        (tls, "security.protocol = 'SSL'".into()),
-        (mutual, own),
-        (sasl, login("PLAIN")),
-        (sasl, login("SCRAM-SHA-256")),
-        (sasl, login("SCRAM-SHA-512")),
-        (sasl, oauth),
+    }
+
+    /// Asserts that the refusal ends `run`, which would wait for ever for a broker that is only
+    /// away, and that both it and `doctor` give the cure.
+    #[track_caller]
+    fn assert_refuses(&self, rig: &Rig, login: &Login, cure: &str) {
+        self.configure(rig, login);
+
+        let log = rig.fail_to_catch_up();
+        assert_has(&log, &[cure]);
+        assert!(!log.contains(SECRET), "{log}");
+
+        let no_host = "127.0.0.1:0";
+        Doctor::new(rig, no_host).finds("kafka_errors", &["critical", cure]);
+    }
+}
+
+impl Login {
+    fn with_wrong_password(self) -> Self {
+        let properties = self.properties.replace("${file:secret}", "x${file:secret}");
+        Self { properties, ..self }
+    }
+
+    /// As `bob`, who has no ACLs.
+    fn without_rights(self) -> Self {
+        let properties = self.properties.replace("'ann'", "'bob'");
+        Self { properties, ..self }
+    }
+}
+
+#[test]
+fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
+    let broker = SecuredKafka::start();
+    let rig = Rig::on_kafka(broker.kafka.brokers(), 1);
+    let token_endpoint = start_token_endpoint();
+    expect_success(python_script("acls.py").args([&rig.brokers.address, &rig.name]));
+    rig.create_table("v", "n UInt64");
+    rig.folder.write("secret", format!("{SECRET}\n"));
+
+    // Each way to log in loads one more number.
+    let logins = [
+        broker.tls(),
+        broker.mutual_tls(),
+        broker.sasl("PLAIN"),
+        broker.sasl("SCRAM-SHA-256"),
+        broker.sasl("SCRAM-SHA-512"),
+        broker.oauth(&token_endpoint),
     ];
-    for ((port, properties), n) in ways.iter().zip(0..) {
-        configure(*port, properties);
+    for (login, n) in logins.iter().zip(0..) {
+        broker.configure(&rig, login);
         rig.produce_numbers(n..n + 1);
-        let mut host = rig.spawn(
-            rig.command("run --until-caught-up")
-                .env("WEIRHOUSE_LOG", "debug")
-                .env("no_proxy", "*"),
-        );
-        assert!(
-            host.wait().unwrap().success() && !host.log().contains(SECRET),
-            "{properties}"
-        );
+        let mut command = rig.command("run --until-caught-up");
+        command.env("WEIRHOUSE_LOG", "debug").env("no_proxy", "*");
+        let mut host = rig.spawn(&mut command);
+
+        assert!(host.wait().unwrap().success(), "{}", login.properties);
+        assert!(!host.log().contains(SECRET), "{}", login.properties);
         rig.assert_numbers("v", n + 1);
     }
-    configure(sasl, &login("PLAIN"));
-    rig.run("view backfill v --to latest --yes", true);
-    assert!(!rig.run("status --json", true).contains(SECRET));
 
-    // Each refusal ends `run`, which would wait for ever for a server that is only away.
-    for (port, properties, cause) in [
-        (
-            sasl,
-            login("PLAIN").replace("${file:secret}", "x${file:secret}"),
-            "check the sasl.* properties",
-        ),
-        (
-            sasl,
-            login("SCRAM-SHA-512").replace("${file:secret}", "x${file:secret}"),
-            "check the sasl.* properties",
-        ),
-        (
-            sasl,
-            login("PLAIN").replace("'ann'", "'bob'"),
-            "grant this user Read on the topic",
-        ),
-        (
-            mutual,
-            "security.protocol = 'SSL'".into(),
-            "the ssl.* properties",
-        ),
-    ] {
-        configure(port, &properties);
-        let log = rig.catch_up_or_fail(false);
-        assert!(log.contains(cause) && !log.contains(SECRET), "{log}");
-        super::doctor::finds(
-            &rig,
-            "127.0.0.1:0",
-            "kafka_errors",
-            &["critical", cause],
-            || {},
-        );
+    // The same ACLs are enough for a backfill and for `status`.
+    broker.configure(&rig, &broker.sasl("PLAIN"));
+    rig.run("view backfill v --to latest --yes");
+    assert!(!rig.run("status --json").contains(SECRET));
+
+    for mechanism in ["PLAIN", "SCRAM-SHA-512"] {
+        let login = broker.sasl(mechanism).with_wrong_password();
+        broker.assert_refuses(&rig, &login, "check the sasl.* properties");
     }
+    let without_rights = broker.sasl("PLAIN").without_rights();
+    broker.assert_refuses(&rig, &without_rights, "grant this user Read on the topic");
+    let without_certificate = Login {
+        port: broker.mutual_tls_port,
+        ..broker.tls()
+    };
+    broker.assert_refuses(&rig, &without_certificate, "the ssl.* properties");
 }
 
 #[test]
@@ -182,16 +257,18 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
         "<loader><password>{SECRET}</password><grants>{grants}</grants></loader>"
     ))
     .unwrap();
-    let mut rig = Rig::on(None, Some(server.sql()), 1, &[]);
+    let mut rig = Rig::on_clickhouse(&server.sql(), 1);
     rig.sql = server.sql().create_database("secured").unwrap();
-    rig.table("v", "n UInt8");
+    rig.create_table("v", "n UInt8");
     let (_proxy, port) = xtask::proxy::tls(
-        rig.folder.0.path(),
+        rig.folder.path(),
         rig.url.rsplit(':').next().unwrap().parse().unwrap(),
     )
     .unwrap();
     rig.url = format!("https://localhost:{port}");
-    rig.stream("columns = 'n UInt64'\nview = [{ name = 'v' }]\n[dead_letters]\nttl = '1d'");
+    rig.configure_stream(
+        "columns = 'n UInt64'\nview = [{ name = 'v' }]\n[dead_letters]\nttl = '1d'",
+    );
     rig.edit_config(
         "clickhouse.url",
         &format!(
@@ -199,9 +276,9 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
         ),
     );
     rig.produce_numbers(0..260);
-    assert_has(&rig.catch_up_or_fail(false), &["certificate", "`ca_file`"]);
+    assert_has(&rig.fail_to_catch_up(), &["certificate", "`ca_file`"]);
     rig.edit_config("#ca", "clickhouse.ca_file = 'certificate.pem'");
-    let refused = rig.catch_up_or_fail(false);
+    let refused = rig.fail_to_catch_up();
     assert!(
         refused.contains("`clickhouse.password`") && !refused.contains(SECRET),
         "{refused}"
@@ -213,7 +290,7 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
     );
     assert!(host.wait().unwrap().success() && !host.log().contains(SECRET));
     rig.query("ALTER TABLE v MODIFY COLUMN n UInt64");
-    assert_has(&rig.run("dead-letters replay", true), &["4 rows stored"]);
+    assert_has(&rig.run("dead-letters replay"), &["4 rows stored"]);
     rig.assert_numbers("v", 260);
     let report = super::doctor::report(&rig, "127.0.0.1:0");
     assert!(

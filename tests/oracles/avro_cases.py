@@ -25,7 +25,9 @@ LOGICAL = [
     {"type": "string", "logicalType": "uuid"},
     {"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
 ]
+# The types that a reader may have in place of a writer's.
 PROMOTIONS = {"int": ["long", "double"], "float": ["double"], "string": ["bytes"], "bytes": ["string"]}
+# The types and defaults of the fields that only a reader has.
 DEFAULTS = [
     ("int", 5),
     ("string", "EUR"),
@@ -33,6 +35,7 @@ DEFAULTS = [
     ({"type": "array", "items": "int"}, [1, 2]),
     ({"type": "map", "values": "string"}, {"k": "v"}),
 ]
+# What a column holds where it has no value and cannot be NULL. Numbers hold 0.
 BLANKS = {
     "boolean": False,
     "string": "",
@@ -44,9 +47,17 @@ BLANKS = {
     "timestamp-millis": "1970-01-01T00:00:00.000Z",
     "uuid": str(uuid.UUID(int=0)),
 }
+# What new_type draws from, with equal odds. From MAX_DEPTH on, it draws only leaves.
+LEAF_SHAPES = ["plain", "plain", "logical", "enum"]
+SHAPES = [*LEAF_SHAPES, "array", "map", "record", "nullable", "union of records"]
+MAX_DEPTH = 3
+# A zero byte and a schema id, which Confluent's serializer puts before a message unless the id is in a header.
+PREFIX_BYTES = 5
+SINGLE_OBJECT_MARKER = "c301"
 
 
 def kind_of(schema):
+    """A schema's logical type if it has one, and otherwise its type."""
     if isinstance(schema, list):
         return "union"
     if isinstance(schema, str):
@@ -54,8 +65,8 @@ def kind_of(schema):
     return schema.get("logicalType", schema["type"])
 
 
-def new_name(rng, start):
-    return f"{start}{rng.randrange(10**9)}"
+def new_name(rng, prefix):
+    return f"{prefix}{rng.randrange(10**9)}"
 
 
 def new_record(rng, depth):
@@ -64,30 +75,36 @@ def new_record(rng, depth):
 
 
 def new_type(rng, depth, may_be_union=True):
-    choice = rng.randrange(9 if depth < 3 else 4)
-    if choice == 2:
+    """A random type. Avro allows no union directly inside another."""
+    shape = rng.choice(SHAPES if depth < MAX_DEPTH else LEAF_SHAPES)
+    if shape == "logical":
         return rng.choice(LOGICAL)
-    if choice == 3:
+    if shape == "enum":
         return {"type": "enum", "name": new_name(rng, "E"), "symbols": ["A", "B", "C"]}
-    if choice == 4:
+    if shape == "array":
         return {"type": "array", "items": new_type(rng, depth + 1)}
-    if choice == 5:
+    if shape == "map":
         return {"type": "map", "values": new_type(rng, depth + 1)}
-    if choice == 6:
+    if shape == "record":
         return new_record(rng, depth)
-    if choice == 7 and may_be_union:
-        return rng.sample(["null", new_type(rng, depth + 1, may_be_union=False)], 2)
-    if choice == 8 and may_be_union:
-        return [new_record(rng, 3), new_record(rng, 3)]
+    if shape == "nullable" and may_be_union:
+        branches = ["null", new_type(rng, depth + 1, may_be_union=False)]
+        return rng.sample(branches, 2)
+    if shape == "union of records" and may_be_union:
+        return [new_record(rng, MAX_DEPTH), new_record(rng, MAX_DEPTH)]
     return rng.choice(PLAIN)
 
 
 def new_value(rng, schema):
+    """A random value of a writer's schema, as fastavro takes it."""
     kind = kind_of(schema)
     if kind == "union":
         branch = rng.choice(schema)
         value = new_value(rng, branch)
-        return (f"old.{branch['name']}", value) if kind_of(branch) == "record" else value
+        if kind_of(branch) == "record":
+            # This is how fastavro is told which branch to write.
+            return (f"old.{branch['name']}", value)
+        return value
     if kind == "record":
         return {field["name"]: new_value(rng, field["type"]) for field in schema["fields"]}
     if kind == "array":
@@ -112,10 +129,13 @@ def new_value(rng, schema):
 
 
 def evolved_record(rng, record):
+    """A reader's version of a writer's record."""
     record = {**record, "namespace": rng.choice(["old", "new"])}
     if rng.random() < 0.3:
         record["aliases"] = [f"old.{record['name']}"]
         record["name"] = new_name(rng, "R")
+
+    # Some of the writer's fields, in another order, and some of them renamed.
     fields = []
     for field in rng.sample(record["fields"], rng.randint(1, len(record["fields"]))):
         field = {**field, "type": evolved(rng, field["type"])}
@@ -123,6 +143,8 @@ def evolved_record(rng, record):
             field["aliases"] = [field["name"]]
             field["name"] = new_name(rng, "f")
         fields.append(field)
+
+    # New fields. One that has no default makes every message a reject.
     for schema, default in rng.sample(DEFAULTS, rng.randrange(3)):
         fields.insert(0, {"name": new_name(rng, "f"), "type": schema, "default": default})
     if rng.random() < 0.05:
@@ -131,6 +153,7 @@ def evolved_record(rng, record):
 
 
 def evolved(rng, schema, may_be_union=True):
+    """A reader's version of a writer's type, which resolves for most values but not for all."""
     kind = kind_of(schema)
     if kind == "union":
         branches = [evolved(rng, branch, may_be_union=False) for branch in rng.sample(schema, 2)]
@@ -164,6 +187,7 @@ def blank(schema):
 
 
 def in_column(schema, value):
+    """A value that fastavro has read, as the JSON of the column that Weirhouse makes for its schema."""
     kind = kind_of(schema)
     if kind == "union" and "null" in schema:
         [branch] = [branch for branch in schema if branch != "null"]
@@ -189,6 +213,7 @@ def in_column(schema, value):
 
 
 def fastavros_row(writer, reader, body):
+    """What fastavro reads from a message's body, or None if the schemas do not resolve for it."""
     try:
         row = fastavro.schemaless_reader(io.BytesIO(body), copy.deepcopy(writer), copy.deepcopy(reader))
     except fastavro.read.SchemaResolutionError:
@@ -196,17 +221,22 @@ def fastavros_row(writer, reader, body):
     return in_column(reader, row)
 
 
-def case(seed):
+def registry_case(seed):
+    """Five messages as Confluent's serializer writes them, for a stream whose schema has evolved."""
     rng = random.Random(seed)
     writer = new_record(rng, 0)
     reader = evolved_record(rng, writer)
-    config = {"schema.id.serializer": header_schema_id_serializer} if seed % 2 else {}
-    serialize = AvroSerializer(SchemaRegistryClient.new_client({"url": "mock://"}), json.dumps(writer), conf=config)
+    is_id_in_header = seed % 2 == 1
+    config = {"schema.id.serializer": header_schema_id_serializer} if is_id_in_header else {}
+    client = SchemaRegistryClient.new_client({"url": "mock://"})
+    serialize = AvroSerializer(client, json.dumps(writer), conf=config)
+
     messages = []
     for _ in range(5):
         context = SerializationContext("t", MessageField.VALUE, [])
         value = serialize(new_value(rng, writer), context)
-        row = fastavros_row(writer, reader, value if config else value[5:])
+        body = value if is_id_in_header else value[PREFIX_BYTES:]
+        row = fastavros_row(writer, reader, body)
         messages.append({
             "value": value.hex(),
             "headers": {name: bytes(content).hex() for name, content in context.headers},
@@ -216,20 +246,31 @@ def case(seed):
 
 
 def single_object_case(seed):
+    """One value in the single-object encoding, and twice in a container file."""
     rng = random.Random(seed)
     schema = new_record(rng, 0)
-    fingerprint = fastavro.schema.fingerprint(fastavro.schema.to_parsing_canonical_form(schema), "CRC-64-AVRO")
-    datum, container = io.BytesIO(), io.BytesIO()
+    canonical_form = fastavro.schema.to_parsing_canonical_form(schema)
+    fingerprint = fastavro.schema.fingerprint(canonical_form, "CRC-64-AVRO")
     value = new_value(rng, schema)
+
+    datum = io.BytesIO()
     fastavro.schemaless_writer(datum, schema, value)
+    container = io.BytesIO()
     fastavro.writer(container, schema, [value, value], codec="deflate")
+
     row = fastavros_row(schema, schema, datum.getvalue())
     messages = [
-        {"value": f"c301{fingerprint}{datum.getvalue().hex()}", "rows": [row]},
+        {"value": f"{SINGLE_OBJECT_MARKER}{fingerprint}{datum.getvalue().hex()}", "rows": [row]},
         {"value": container.getvalue().hex(), "rows": [row, row]},
     ]
     return {"seed": seed, "schema": json.dumps(schema), "messages": messages}
 
 
-for number in range(int(sys.argv[1])):
-    print(json.dumps(single_object_case(number) if number % 5 == 4 else case(number)))
+def main(count):
+    for seed in range(count):
+        case = single_object_case(seed) if seed % 5 == 4 else registry_case(seed)
+        print(json.dumps(case))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
