@@ -1,19 +1,51 @@
-//! The batch style with Arrow's arrays.
+//! Converts between the contract's columns and Arrow's arrays.
+//!
+//! The buffers are laid out alike. What differs is the shape: a schema here is a flat list, depth
+//! first, where Arrow has a tree.
 
+use std::ops::Range;
+use std::slice::Iter;
 use std::sync::Arc;
 
 use arrow_array::{Array, BooleanArray, RecordBatch, RecordBatchOptions, make_array};
-use arrow_buffer::Buffer;
+use arrow_buffer::{Buffer, bit_util};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType, Schema, TimeUnit};
 
+use crate::error::Error;
 use crate::raw::{self, Column, Field, Kind};
-use crate::{Batch, Data, Error, In, Out, Record, Rows};
 
-/// Takes a field and its children. A map is a list of structs, and what Arrow lacks is fixed-size binary.
-fn arrow_field(fields: &mut std::slice::Iter<'_, Field>) -> Option<arrow_schema::Field> {
+/// Copies a batch into Arrow. `columns` has one column for each field of `schema`.
+pub(crate) fn to_record_batch(
+    schema: &[Field],
+    columns: &[Column],
+    row_count: usize,
+) -> Result<RecordBatch, Error> {
+    let fields = to_arrow_fields(schema);
+
+    let mut columns = columns.iter();
+    let mut arrays = Vec::new();
+    for field in &fields {
+        let data = take_array(field.data_type(), &mut columns)?;
+        arrays.push(make_array(data));
+    }
+
+    // Arrow cannot tell the length of a batch that has no columns.
+    let options = RecordBatchOptions::new().with_row_count(Some(row_count));
+    let schema = Arc::new(Schema::new(fields));
+    Ok(RecordBatch::try_new_with_options(schema, arrays, &options)?)
+}
+
+/// Arrow's field for each top-level field of a schema.
+fn to_arrow_fields(schema: &[Field]) -> Vec<arrow_schema::Field> {
+    let mut remaining = schema.iter();
+    std::iter::from_fn(|| take_field(&mut remaining)).collect()
+}
+
+/// Takes the next field and its descendants from `fields`, and converts them.
+fn take_field(fields: &mut Iter<'_, Field>) -> Option<arrow_schema::Field> {
     let field = fields.next()?;
-    let ty = match field.kind {
+    let data_type = match field.kind {
         Kind::Boolean => DataType::Boolean,
         Kind::Int(8) => DataType::Int8,
         Kind::Int(16) => DataType::Int16,
@@ -34,177 +66,214 @@ fn arrow_field(fields: &mut std::slice::Iter<'_, Field>) -> Option<arrow_schema:
         Kind::Timestamp(_) => DataType::Int64,
         Kind::Text => DataType::Utf8,
         Kind::Bytes => DataType::Binary,
-        Kind::Array | Kind::Map => DataType::List(Arc::new(arrow_field(fields)?.with_name("item"))),
-        Kind::Struct(members) => DataType::Struct(
-            (0..members)
-                .map(|_| arrow_field(fields))
-                .collect::<Option<_>>()?,
-        ),
+        Kind::Array | Kind::Map => {
+            let item = take_field(fields)?.with_name("item");
+            DataType::List(Arc::new(item))
+        }
+        Kind::Struct(member_count) => {
+            let mut members = Vec::new();
+            for _ in 0..member_count {
+                members.push(take_field(fields)?);
+            }
+            DataType::Struct(members.into())
+        }
         other => DataType::FixedSizeBinary(other.width()? as i32),
     };
-    Some(arrow_schema::Field::new(&field.name, ty, field.nullable))
+    Some(arrow_schema::Field::new(
+        &field.name,
+        data_type,
+        field.nullable,
+    ))
 }
 
-fn arrow_fields(fields: &[Field]) -> Vec<arrow_schema::Field> {
-    let mut rest = fields.iter();
-    std::iter::from_fn(|| arrow_field(&mut rest)).collect()
+/// Takes the next column and those of its descendants from `columns`, and copies them into an array.
+///
+/// The copy also aligns the buffers, which Arrow needs and the contract does not promise.
+fn take_array(data_type: &DataType, columns: &mut Iter<'_, Column>) -> Result<ArrayData, Error> {
+    let column = columns.next().ok_or("a column is missing")?;
+
+    let mut children = Vec::new();
+    for child_type in child_types(data_type) {
+        children.push(take_array(child_type, columns)?);
+    }
+
+    let mut buffers = Vec::new();
+    if let DataType::Utf8 | DataType::Binary | DataType::List(_) = data_type {
+        buffers.push(Buffer::from_slice_ref(&column.offsets));
+    }
+    if children.is_empty() {
+        buffers.push(Buffer::from_slice_ref(&column.values));
+    }
+
+    let validity = if column.validity.is_empty() {
+        None
+    } else {
+        Some(Buffer::from_slice_ref(&column.validity))
+    };
+
+    let len = column.len as usize;
+    let array = ArrayData::try_new(data_type.clone(), len, validity, 0, buffers, children)?;
+    Ok(array)
 }
 
-fn child_types(ty: &DataType) -> Vec<&DataType> {
-    match ty {
+fn child_types(data_type: &DataType) -> Vec<&DataType> {
+    match data_type {
         DataType::List(item) => vec![item.data_type()],
         DataType::Struct(members) => members.iter().map(|member| member.data_type()).collect(),
         _ => Vec::new(),
     }
 }
 
-fn to_array(ty: &DataType, columns: &mut std::slice::Iter<'_, Column>) -> Result<ArrayData, Error> {
-    let column = columns.next().ok_or("a column is missing")?;
-    let children = child_types(ty)
-        .into_iter()
-        .map(|child| to_array(child, columns))
-        .collect::<Result<Vec<_>, _>>()?;
-    let offsets = matches!(ty, DataType::Utf8 | DataType::Binary | DataType::List(_))
-        .then_some(&column.offsets);
-    // The copy also aligns them, which a `list<u8>` does not promise.
-    let buffers = offsets
-        .into_iter()
-        .chain(children.is_empty().then_some(&column.values))
-        .map(Buffer::from_slice_ref);
-    let validity = (!column.validity.is_empty()).then(|| Buffer::from_slice_ref(&column.validity));
-    Ok(ArrayData::try_new(
-        ty.clone(),
-        column.len as usize,
-        validity,
-        0,
-        buffers.collect(),
-        children,
-    )?)
+/// Checks that there is an array for each top-level field of `schema`, of its type and this length.
+pub(crate) fn check_arrays(
+    schema: &[Field],
+    arrays: &[&dyn Array],
+    row_count: usize,
+) -> Result<(), Error> {
+    let fields = to_arrow_fields(schema);
+    if arrays.len() != fields.len() {
+        return Err(Error(format!(
+            "the output has {} fields, and {} arrays were given",
+            fields.len(),
+            arrays.len()
+        )));
+    }
+
+    for (field, array) in fields.iter().zip(arrays) {
+        let has_field_type = array.data_type().equals_datatype(field.data_type());
+        if !has_field_type || array.len() != row_count {
+            return Err(Error(format!(
+                "{} takes {row_count} rows of {}, not {} of {}",
+                field.name(),
+                field.data_type(),
+                array.len(),
+                array.data_type()
+            )));
+        }
+    }
+    Ok(())
 }
 
-/// Appends one row of an array to the columns at the start of `into`.
-fn push_row(data: &ArrayData, row: usize, fields: &[Field], into: &mut [Column]) {
-    let at = data.offset() + row;
-    let span = || data.buffer::<i32>(0)[row] as usize..data.buffer::<i32>(0)[row + 1] as usize;
+/// The numbers of the rows that are true, and not null.
+pub(crate) fn true_rows(flags: &BooleanArray) -> impl Iterator<Item = usize> + Clone {
+    (0..flags.len()).filter(|row| flags.is_valid(*row) && flags.value(*row))
+}
+
+/// Appends one row of an array that [`check_arrays`] has passed. `fields` and `into` start at the
+/// array's own field.
+pub(crate) fn copy_row(fields: &[Field], array: &ArrayData, row: usize, into: &mut [Column]) {
+    // An array may be a slice of its buffers and, if it is a struct, of its members.
+    let unsliced_row = array.offset() + row;
+
     match fields[0].kind {
         Kind::Boolean => {
-            into[0].push_boolean(arrow_buffer::bit_util::get_bit(&data.buffers()[0], at))
+            let bits = &array.buffers()[0];
+            into[0].push_boolean(bit_util::get_bit(bits, unsliced_row));
         }
-        Kind::Text | Kind::Bytes => into[0].push_bytes(&data.buffers()[1][span()]),
+        Kind::Text | Kind::Bytes => {
+            let values = &array.buffers()[1];
+            into[0].push_bytes(&values[span(array, row)]);
+        }
         Kind::Array | Kind::Map => {
-            span().for_each(|item| {
-                push_row(&data.child_data()[0], item, &fields[1..], &mut into[1..])
-            });
-            let end = into[1].len;
-            into[0].push_end(end);
+            let items = &array.child_data()[0];
+            for item in span(array, row) {
+                copy_row(&fields[1..], items, item, &mut into[1..]);
+            }
+            let item_count = into[1].len;
+            into[0].push_end(item_count);
         }
         Kind::Struct(_) => {
             into[0].push_fixed(&[]);
-            for (child, place) in data.child_data().iter().zip(raw::children(fields)) {
-                push_row(child, at, &fields[place..], &mut into[place..]);
+            for (member, index) in array.child_data().iter().zip(raw::children(fields)) {
+                copy_row(&fields[index..], member, unsliced_row, &mut into[index..]);
             }
         }
         other => {
             let width = other.width().unwrap_or(0);
-            into[0].push_fixed(&data.buffers()[0][at * width..][..width]);
+            let start = unsliced_row * width;
+            into[0].push_fixed(&array.buffers()[0][start..start + width]);
         }
     }
-    if data.is_null(row) {
+
+    if array.is_null(row) {
         into[0].make_last_null();
     }
 }
 
-impl<T> Batch<'_, T> {
-    /// Copies the batch into Arrow, with a column for each field of `T`.
-    ///
-    /// ```
-    /// use arrow_array::{BooleanArray, Float64Array, cast::AsArray, types::UInt32Type};
-    /// use weirhouse_sdk::prelude::*;
-    ///
-    /// #[derive(Clone, Input)]
-    /// struct Request { millis: u32 }
-    /// #[derive(Output)]
-    /// #[output(copy(ts, url))]
-    /// struct Slow { seconds: f64 }
-    ///
-    /// #[view]
-    /// fn view(requests: Batch<Request>, slow: &mut Rows<Slow>) -> Result<(), Error> {
-    ///     let batch = requests.to_arrow()?;
-    ///     let millis = batch["millis"].as_primitive::<UInt32Type>();
-    ///     let keep = BooleanArray::from_unary(millis, |millis| millis > 1000);
-    ///     let seconds: Float64Array = millis.unary(|millis| f64::from(millis) / 1e3);
-    ///     slow.push_where(&keep, &[&seconds])
-    /// }
-    ///
-    /// # fn main() {
-    /// let mut slow = Rows::new();
-    /// view(Batch::new(&[Request { millis: 20 }, Request { millis: 1500 }]), &mut slow).unwrap();
-    /// assert_eq!(slow.iter().map(|row| row.seconds).collect::<Vec<_>>(), [1.5]);
-    /// # }
-    /// ```
-    pub fn to_arrow<'row>(&self) -> Result<RecordBatch, Error>
-    where
-        T: Data<'row, In>,
-    {
-        let mut of_test = vec![Column::default(); T::COLUMNS];
-        if self.columns.is_none() {
-            self.iter().for_each(|row| row.write(&mut of_test));
-            of_test.iter_mut().for_each(Column::complete);
-        }
-        let (fields, mut columns) = (
-            arrow_fields(&raw::members::<T, In>()),
-            self.columns.unwrap_or(&of_test)[1..].iter(),
-        );
-        let arrays = fields
-            .iter()
-            .map(|field| to_array(field.data_type(), &mut columns).map(make_array))
-            .collect::<Result<_, _>>()?;
-        let options = RecordBatchOptions::new().with_row_count(Some(self.len()));
-        Ok(RecordBatch::try_new_with_options(
-            Arc::new(Schema::new(fields)),
-            arrays,
-            &options,
-        )?)
-    }
+/// Where a row lies in the values or the items of an array that has offsets.
+fn span(array: &ArrayData, row: usize) -> Range<usize> {
+    let offsets = array.buffer::<i32>(0);
+    offsets[row] as usize..offsets[row + 1] as usize
 }
 
-impl<T: Record> Rows<T> {
-    /// Adds a row for each row of the batch where `keep` is true. `arrays` are the fields of `T` in
-    /// order, each as long as the batch. [`Batch::to_arrow`] has an example.
-    pub fn push_where(&mut self, keep: &BooleanArray, arrays: &[&dyn Array]) -> Result<(), Error> {
-        let mut fields = Vec::new();
-        <T::Row<'_> as Data<Out>>::describe("", &mut fields);
-        let wanted = arrow_fields(&fields[1..]);
-        if arrays.len() != wanted.len() {
-            return Err(format!(
-                "the output has {} fields, and {} arrays were given",
-                wanted.len(),
-                arrays.len()
-            )
-            .into());
+#[cfg(test)]
+mod tests {
+    use arrow_array::{UInt8Array, UInt16Array};
+
+    use super::*;
+    use crate::{Batch, Input, Map, Output, Rows, Uuid};
+
+    #[derive(Clone, Debug, PartialEq, Input, Output)]
+    struct Event {
+        is_paid: bool,
+        coupon: Option<String>,
+        id: Uuid,
+        sizes: Vec<Option<i16>>,
+        labels: Map<String, u8>,
+    }
+
+    fn event(number: u8) -> Event {
+        let coupon = match number {
+            1 | 3 => Some(number.to_string()),
+            _ => None,
+        };
+        Event {
+            is_paid: number > 1,
+            coupon,
+            id: Uuid([number; 16]),
+            sizes: vec![Some(number.into()), None],
+            labels: Map(vec![("n".into(), number)]),
         }
-        for (field, array) in wanted.iter().zip(arrays) {
-            if !array.data_type().equals_datatype(field.data_type()) || array.len() != keep.len() {
-                let (name, ty, len) = (field.name(), field.data_type(), keep.len());
-                return Err(format!(
-                    "{name} takes {len} rows of {ty}, not {} of {}",
-                    array.len(),
-                    array.data_type()
-                )
-                .into());
-            }
-        }
-        let kept = || (0..keep.len()).filter(|row| keep.is_valid(*row) && keep.value(*row));
-        for (data, place) in arrays
-            .iter()
-            .map(|array| array.to_data())
-            .zip(raw::children(&fields))
-        {
-            kept()
-                .for_each(|row| push_row(&data, row, &fields[place..], &mut self.columns[place..]));
-        }
-        self.origins.extend(kept().map(|row| row as u32));
-        self.columns[0].len += kept().count() as u32;
-        Ok(())
+    }
+
+    #[derive(Output)]
+    struct Count {
+        count: u8,
+    }
+
+    #[test]
+    fn the_kept_rows_of_sliced_arrays_come_back_unchanged() {
+        let events = [0, 1, 2, 3, 4].map(event);
+        let batch = Batch::new(&events).to_arrow().unwrap().slice(1, 4);
+        let arrays = Vec::from_iter(batch.columns().iter().map(AsRef::as_ref));
+        let keep = BooleanArray::from(vec![Some(true), Some(true), None, Some(false)]);
+        let mut rows = Rows::<Event>::new();
+
+        rows.push_where(&keep, &arrays).unwrap();
+
+        assert_eq!(Vec::from_iter(rows.iter()), [event(1), event(2)]);
+        assert_eq!(rows.finish().unwrap().origins, Some(vec![0, 1]));
+    }
+
+    #[test]
+    fn arrays_that_do_not_fit_the_output_add_nothing() {
+        let keep = BooleanArray::from(vec![true]);
+        let too_wide = UInt16Array::from(vec![1]);
+        let too_long = UInt8Array::from(vec![1, 2]);
+        let mut rows = Rows::<Count>::new();
+
+        let outcomes = [
+            rows.push_where(&keep, &[]),
+            rows.push_where(&keep, &[&too_wide]),
+            rows.push_where(&keep, &[&too_long]),
+        ];
+
+        let reasons = [
+            "the output has 1 fields, and 0 arrays were given",
+            "count takes 1 rows of UInt8, not 1 of UInt16",
+            "count takes 1 rows of UInt8, not 2 of UInt8",
+        ];
+        assert_eq!(outcomes, reasons.map(|reason| Err(Error::from(reason))));
+        assert!(rows.is_empty());
     }
 }

@@ -1,18 +1,28 @@
 //! Write Weirhouse plugins in Rust.
 //!
-//! A plugin is one function. Its signature is the whole declaration: the parameter taken by value
-//! is the input, and its fields are the columns that enter the sandbox. Each `&mut Rows<T>` is an
-//! output, named after the parameter. An optional `&T` is the config.
+//! Weirhouse decodes Kafka messages into rows, and inserts rows into ClickHouse. A plugin sits
+//! between the two: it runs in a WebAssembly sandbox, and turns each input row into any number of
+//! output rows. The process that runs it is called the *host*.
+//!
+//! # A first plugin
+//!
+//! A plugin is one function, marked [`#[view]`](view). Its signature is the whole declaration.
 //!
 //! ```
 //! use weirhouse_sdk::prelude::*;
 //!
+//! /// The columns that the plugin reads. No other column enters the sandbox.
 //! #[derive(Input)]
-//! struct Hit<'a> { url: &'a str }
+//! struct Hit<'a> {
+//!     url: &'a str,
+//! }
 //!
+//! /// The columns that it computes. The host adds `ts` and `user_id` from the input row.
 //! #[derive(Output)]
-//! #[output(copy(ts, user_id))] // gathered by the host; these never enter the sandbox
-//! struct Visit<'a> { host: &'a str }
+//! #[output(copy(ts, user_id))]
+//! struct Visit<'a> {
+//!     host: &'a str,
+//! }
 //!
 //! #[view]
 //! fn view(hit: Hit, visits: &mut Rows<Visit>) -> Result<(), Reject> {
@@ -21,7 +31,7 @@
 //!     Ok(())
 //! }
 //!
-//! // A unit test is a plain call.
+//! // The function stays an ordinary one, so a unit test just calls it.
 //! # fn main() {
 //! let mut visits = Rows::new();
 //! view(Hit { url: "https://shop.example/p/1" }, &mut visits).unwrap();
@@ -30,15 +40,35 @@
 //! # }
 //! ```
 //!
-//! - [`Data`] lists the types that a field can have.
-//! - Take a [`Batch`] in place of a row to aggregate, or to use Arrow's kernels.
-//! - [`json::pick`] reads JSON that a column holds as text.
-//! - Implement [`raw::View`] where the columns depend on the config.
+//! `weirhouse plugin new NAME` makes a project with this plugin in it, and `weirhouse plugin build`
+//! compiles it.
+//!
+//! # Where to go next
+//!
+//! | To | See |
+//! |---|---|
+//! | Choose the type of a field | [`Data`] |
+//! | Take a config, or fill several tables | [`#[view]`](view) |
+//! | Send a bad row to the dead-letter table | [`Reject`] |
+//! | Aggregate many rows into one | [`Batch`] |
+//! | Read JSON that a column holds as text | [`json::pick`] |
+//! | Let the config decide the columns | [`raw::View`] |
+//! | Write to the host's log | [`log!`] |
+//!
+//! # Output must be repeatable
 //!
 //! Output must depend only on the config and the input. After a crash the same rows come again, in
-//! other batches and on another instance, and must give the same result.
+//! other batches and on another instance, and must give the same result. So keep nothing from one
+//! call to the next that could change the output. A cache is fine, and a counter is not.
+//!
+//! # Cargo features
+//!
+//! `arrow`, which is off by default, adds `Batch::to_arrow` and `Rows::push_where`, for plugins that
+//! use Arrow's kernels.
 
-#![deny(missing_docs)]
+// The macros write paths that start with this crate's name, and its own tests use them.
+#[cfg(test)]
+extern crate self as weirhouse_sdk;
 
 #[cfg(feature = "arrow")]
 mod arrow;
@@ -58,24 +88,66 @@ pub use error::{Error, Reject};
 pub use list::{List, ListIter};
 pub use rows::Rows;
 pub use values::{Date, Decimal, Int256, Map, Timestamp, UInt256, Uuid};
-/// Makes a struct an input row, or a tuple inside one. `#[input(rename = "_headers.name")]` on a
-/// field reads a column whose name is no Rust name.
-pub use weirhouse_sdk_macros::Input;
-/// Makes a struct an output row, or a tuple inside one. `#[output(copy(a, "b.c"))]` on the struct
-/// has the host add these columns of the input row, and `#[output(rename = "…")]` renames a field.
+
+/// Makes a struct an input row, or a tuple inside one.
 ///
-/// Where each row comes from one item of an array of tuples, the host can add that item's members too. Give the
-/// struct a `u32` with the array's name, which holds the item's index, and name the members in `copy_item`. The index is
-/// not stored, and the members never enter the sandbox.
+/// Each field reads the stream's column of the same name, and [`Data`] lists the types that it can
+/// have. The struct may have one lifetime, to borrow text from the batch, and no type parameters.
+///
+/// # Attributes
+///
+/// `#[input(rename = "…")]` on a field reads a column whose name is not a Rust identifier.
+///
+/// # Examples
 ///
 /// ```
 /// use weirhouse_sdk::prelude::*;
 ///
 /// #[derive(Input)]
-/// struct Order<'a> { items: List<'a, Item> }
-/// #[derive(Clone, Input)]
-/// struct Item { cents: u64 }
+/// struct Request<'a> {
+///     status: u16,
+///     #[input(rename = "_headers.trace")]
+///     trace: Option<&'a str>,
+/// }
+/// ```
 ///
+pub use weirhouse_sdk_macros::Input;
+
+/// Makes a struct an output row, or a tuple inside one.
+///
+/// Each field fills the table's column of the same name, and [`Data`] lists the types that it can
+/// have. The struct may have one lifetime and no type parameters. It may have no fields at all, if
+/// every column is copied.
+///
+/// # Attributes
+///
+/// | Attribute | On | Effect |
+/// |---|---|---|
+/// | `#[output(copy(a, "b.c"))]` | The struct | The host adds these columns of the input row. |
+/// | `#[output(rename = "…")]` | A field | The field fills the column of this name. |
+/// | `#[output(copy_item(a, b))]` | A `u32` field | The host adds these members of an array's item. |
+///
+/// What the host copies need not enter the sandbox, so copying is cheaper than passing a value through.
+///
+/// # Examples
+///
+/// `copy_item` is for rows that each come from one item of an array of tuples. The field has the
+/// array's name, and holds the item's index. The index itself is not stored.
+///
+/// ```
+/// use weirhouse_sdk::prelude::*;
+///
+/// #[derive(Input)]
+/// struct Order<'a> {
+///     items: List<'a, Item>,
+/// }
+///
+/// #[derive(Clone, Input)]
+/// struct Item {
+///     cents: u64,
+/// }
+///
+/// /// Fills the columns `order_id`, `sku` and `cents`.
 /// #[derive(Output)]
 /// #[output(copy(order_id))]
 /// struct PaidLine {
@@ -94,41 +166,91 @@ pub use weirhouse_sdk_macros::Input;
 /// }
 ///
 /// # fn main() {
+/// let items = [Item { cents: 0 }, Item { cents: 5 }];
 /// let mut lines = Rows::new();
-/// view(Order { items: List::from(&[Item { cents: 0 }, Item { cents: 5 }]) }, &mut lines).unwrap();
-/// assert_eq!(lines.iter().map(|line| line.items).collect::<Vec<_>>(), [1]);
+///
+/// view(Order { items: List::from(&items) }, &mut lines).unwrap();
+///
+/// let indexes: Vec<u32> = lines.iter().map(|line| line.items).collect();
+/// assert_eq!(indexes, [1]);
 /// # }
 /// ```
+///
 pub use weirhouse_sdk_macros::Output;
-/// Exports a function as the plugin. The [crate's docs](crate) explain its signature.
+
+/// Exports a function as the plugin. A crate can have only one.
+///
+/// # The signature
+///
+/// The parameters may come in any order.
+///
+/// | Parameter | How many | Meaning |
+/// |---|---|---|
+/// | `T`, which derives [`Input`], or a [`Batch<T>`](Batch) | One | The input. |
+/// | `&mut Rows<T>`, where `T` derives [`Output`] | One or more | An output, named after the parameter. |
+/// | `&T`, where `T: Deserialize` | At most one | The view's `config`, parsed once for each instance. |
+///
+/// A function that takes a row is called for each row, and returns `Result<(), Reject>`. One that
+/// takes a [`Batch`] is called for each batch, and returns `Result<(), Error>`.
+///
+/// Prepared state, such as a compiled regex, comes from `#[serde(try_from)]` on the config. The
+/// config cannot be `&mut`, since output that depends on earlier rows would change on a replay.
+///
+/// # Examples
+///
+/// A view with a config and two outputs:
 ///
 /// ```
 /// use weirhouse_sdk::prelude::*;
 ///
 /// #[derive(serde::Deserialize)]
 /// #[serde(deny_unknown_fields)]
-/// struct Config { large_cents: u64 }
+/// struct Config {
+///     large_cents: u64,
+/// }
 ///
 /// #[derive(Input)]
-/// struct Order<'a> { coupon: Option<&'a str>, items: List<'a, Item<'a>> }
+/// struct Order<'a> {
+///     coupon: Option<&'a str>,
+///     items: List<'a, Item<'a>>,
+/// }
+///
 /// #[derive(Clone, Input)]
-/// struct Item<'a> { sku: &'a str, cents: u64 }
+/// struct Item<'a> {
+///     sku: &'a str,
+///     cents: u64,
+/// }
 ///
 /// #[derive(Output)]
 /// #[output(copy(order_id))]
-/// struct Line<'a> { sku: &'a str, cents: u64, discounted: bool }
+/// struct Line<'a> {
+///     sku: &'a str,
+///     cents: u64,
+///     discounted: bool,
+/// }
+///
+/// /// A pure filter: only row numbers leave the sandbox.
 /// #[derive(Output)]
 /// #[output(copy(order_id, customer))]
-/// struct Large; // a pure filter: only row numbers come back
+/// struct Large;
 ///
 /// #[view]
-/// fn view(config: &Config, order: Order, lines: &mut Rows<Line>, large: &mut Rows<Large>) -> Result<(), Reject> {
+/// fn view(
+///     config: &Config,
+///     order: Order,
+///     lines: &mut Rows<Line>,
+///     large: &mut Rows<Large>,
+/// ) -> Result<(), Reject> {
 ///     let mut total = 0u64;
 ///     for item in order.items {
 ///         total = total.checked_add(item.cents).ok_or("total overflows")?;
-///         let sku = item.sku.to_uppercase();
-///         lines.push(Line { sku: &sku, cents: item.cents, discounted: order.coupon.is_some() });
+///         lines.push(Line {
+///             sku: &item.sku.to_uppercase(),
+///             cents: item.cents,
+///             discounted: order.coupon.is_some(),
+///         });
 ///     }
+///
 ///     if total >= config.large_cents {
 ///         large.push(Large);
 ///     }
@@ -137,18 +259,21 @@ pub use weirhouse_sdk_macros::Output;
 ///
 /// # fn main() {
 /// let items = [Item { sku: "a", cents: 60 }, Item { sku: "b", cents: 50 }];
-/// let (mut lines, mut large) = (Rows::new(), Rows::new());
-/// view(&Config { large_cents: 100 }, Order { coupon: None, items: List::from(&items) }, &mut lines, &mut large).unwrap();
-/// assert_eq!(lines.iter().map(|line| line.sku).collect::<Vec<_>>(), ["A", "B"]);
+/// let order = Order { coupon: None, items: List::from(&items) };
+/// let mut lines = Rows::new();
+/// let mut large = Rows::new();
+///
+/// view(&Config { large_cents: 100 }, order, &mut lines, &mut large).unwrap();
+///
+/// let skus: Vec<&str> = lines.iter().map(|line| line.sku).collect();
+/// assert_eq!(skus, ["A", "B"]);
 /// assert_eq!(large.len(), 1);
 /// # }
 /// ```
 ///
-/// Prepared state, such as a compiled regex, comes from `#[serde(try_from)]` on the config. The
-/// config cannot be `&mut`, since output that depends on earlier rows would change on a replay.
 pub use weirhouse_sdk_macros::view;
 
-/// All that most plugins need.
+/// All that most plugins need, for `use weirhouse_sdk::prelude::*`.
 pub mod prelude {
     pub use serde::Deserialize;
 
@@ -158,7 +283,12 @@ pub mod prelude {
     };
 }
 
-/// Writes a line to the host's log, at `debug`, `info`, `warn` or `error`. In a native test it goes to stderr.
+/// Writes a line to the host's log, at `debug`, `info`, `warn` or `error`.
+///
+/// The arguments after the level are those of [`format!`]. The host cuts long lines, and drops
+/// those past the view's `max_log_lines` in one second. In a native test the line goes to stderr.
+///
+/// # Examples
 ///
 /// ```
 /// let bots = 3;
@@ -166,8 +296,16 @@ pub mod prelude {
 /// ```
 #[macro_export]
 macro_rules! log {
-    (debug, $($text:tt)+) => { $crate::raw::log($crate::raw::Level::Debug, &::std::format!($($text)+)) };
-    (info, $($text:tt)+) => { $crate::raw::log($crate::raw::Level::Info, &::std::format!($($text)+)) };
-    (warn, $($text:tt)+) => { $crate::raw::log($crate::raw::Level::Warn, &::std::format!($($text)+)) };
-    (error, $($text:tt)+) => { $crate::raw::log($crate::raw::Level::Error, &::std::format!($($text)+)) };
+    (debug, $($text:tt)+) => {
+        $crate::raw::log($crate::raw::Level::Debug, &::std::format!($($text)+))
+    };
+    (info, $($text:tt)+) => {
+        $crate::raw::log($crate::raw::Level::Info, &::std::format!($($text)+))
+    };
+    (warn, $($text:tt)+) => {
+        $crate::raw::log($crate::raw::Level::Warn, &::std::format!($($text)+))
+    };
+    (error, $($text:tt)+) => {
+        $crate::raw::log($crate::raw::Level::Error, &::std::format!($($text)+))
+    };
 }
