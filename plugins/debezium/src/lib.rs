@@ -1,16 +1,34 @@
-//! Debezium's change events and tombstones, as rows for a `ReplacingMergeTree(version, is_deleted)`.
+//! Turns Debezium's change events and tombstones into rows for a `ReplacingMergeTree(version, is_deleted)`.
 //!
-//! The output has the members of the stream's `after` tuple. A delete takes them from `before`, and a
-//! tombstone from the stream's key columns of the same names.
+//! The output has the members of the stream's `after` tuple, then `version` and `is_deleted`. A delete
+//! takes the members from `before`, and a tombstone from the stream's key columns of the same names.
+//!
+//! An event is rejected if its row would not do to the table what the event did to the source.
 
+mod error;
+mod layout;
 mod placeholder;
 
-use placeholder::Placeholder;
 use serde::Deserialize;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{
     self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View,
 };
+
+use crate::error::EventError;
+use crate::layout::{Layout, Member, OP, TOMBSTONE, VERSION};
+use crate::placeholder::Placeholder;
+
+/// Every message has an offset, and it grows with each change as long as a key stays in one partition.
+const DEFAULT_VERSION: &str = "_offset";
+
+// The values of Debezium's `op`.
+const OP_CREATE: &str = "c";
+const OP_UPDATE: &str = "u";
+const OP_DELETE: &str = "d";
+const OP_SNAPSHOT_READ: &str = "r";
+const OP_TRUNCATE: &str = "t";
+const OP_MESSAGE: &str = "m";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -21,259 +39,257 @@ struct Config {
     placeholder: Option<String>,
 }
 
-const OP: usize = 0;
-const TOMBSTONE: usize = 1;
-const VERSION: usize = 2;
-
-/// A column of the table: its place in the output, and the places in the input that can fill it.
-struct Member {
-    output: usize,
-    after: usize,
-    before: Option<usize>,
-    key: Option<usize>,
+/// What an event does to the row of its key.
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Upsert,
+    Delete,
+    Tombstone,
 }
 
-struct Changes {
+struct Debezium {
     members: Vec<Member>,
+    /// The output's schema: the members, then `version` and `is_deleted`.
     computed: Vec<Field>,
-    /// The column, if the config names one.
-    version: Option<String>,
+    /// The name of the version's column, unless that is the default, which no message lacks.
+    version_column: Option<String>,
     placeholder: Placeholder,
 }
 
-impl Changes {
-    /// Why a row would not do to the table what its event did to the source, if so.
-    fn fault(&self, given: &[Column], row: usize, is_deleted: bool) -> Option<String> {
-        let is_tombstone = given[TOMBSTONE].boolean(row);
-        if let Some(version) = &self.version {
-            // A tombstone has no value, so a column that comes from the value is zero.
-            let is_zero = given[VERSION].fixed::<8>(row) == [0; 8];
-            if is_tombstone && (is_zero || given[VERSION].is_null(row)) {
-                return Some(format!(
-                    "a tombstone has no {version:?}, so it cannot replace its key's row; remove `version`, \
-                     or set tombstones = false, since the delete event before it does the work"
-                ));
-            }
-            // A snapshot's row is older than any change, so zero serves it.
-            if given[VERSION].is_null(row) && given[OP].text(row) != "r" {
-                return Some(format!(
-                    "its {version:?} is null, so it cannot replace its key's row; check the column's `path`"
-                ));
-            }
-        }
-        if is_deleted {
-            return None;
-        }
-        let is_unavailable = |member: &&Member| {
-            self.placeholder
-                .is_in(&self.computed[member.output..], &given[member.after..], row)
-        };
-        let member = self.members.iter().find(is_unavailable)?;
-        Some(format!(
-            "after.{} is Debezium's placeholder for a large value that did not change; \
-             set REPLICA IDENTITY FULL on the source table, or leave the member out",
-            self.computed[member.output].name
-        ))
-    }
-}
-
-/// Appends fields to a schema, and returns their place.
-fn append(schema: &mut Vec<Field>, fields: &[Field]) -> usize {
-    schema.extend_from_slice(fields);
-    schema.len() - fields.len()
-}
-
-impl View for Changes {
+impl View for Debezium {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config {
-            version,
-            placeholder,
-        } = raw::config(config)?;
-        let tuple = |name: &str| {
-            let found = raw::find(source, name)
-                .ok()
-                .filter(|fields| matches!(fields[0].kind, Kind::Struct(_)));
-            found.ok_or_else(|| {
-                format!("declare the column `{name} Tuple(id UInt64, …)`, with the row's columns")
-            })
-        };
-        let (after, before) = (raw::as_bytes(tuple("after")?), tuple("before")?);
-        let mut reads = vec![
-            Field::new("op", Kind::Text),
-            Field::new("_tombstone", Kind::Boolean),
-            Field {
-                nullable: true,
-                ..Field::new(version.as_deref().unwrap_or("_offset"), Kind::Uint(64))
-            },
-        ];
-        let first = append(&mut reads, &after);
-        let mut members = Vec::new();
-        for at in raw::children(&after) {
-            let fields = raw::subtree(&after[at..]);
-            let name = &fields[0].name;
-            let in_before = raw::children(before)
-                .any(|at| before[at].name == *name)
-                .then(|| {
-                    reads.push(Field::new("before", Kind::Struct(1)));
-                    append(&mut reads, fields)
-                });
-            let key = raw::find(source, name)
-                .is_ok()
-                .then(|| append(&mut reads, fields));
-            members.push(Member {
-                output: at - 1,
-                after: first + at,
-                before: in_before,
-                key,
-            });
-        }
-        if members.iter().all(|member| member.before.is_none()) {
-            return Err("`before` needs the members of `after` that make the table's key".into());
-        }
-        let added = [
-            Field::new("version", Kind::Uint(64)),
-            Field::new("is_deleted", Kind::Uint(8)),
-        ];
-        let computed = [&after[1..], &added].concat();
-        let outputs = vec![Output {
+        let config: Config = raw::config(config)?;
+        let version_column = config.version.as_deref().unwrap_or(DEFAULT_VERSION);
+        let layout = Layout::new(source, version_column)?;
+
+        let mut computed = layout.member_fields;
+        computed.push(Field::new("version", Kind::Uint(64)));
+        computed.push(Field::new("is_deleted", Kind::Uint(8)));
+
+        let output = Output {
             name: "changes".into(),
             computed: computed.clone(),
             copied: Vec::new(),
-        }];
-        let view = Self {
-            members,
-            computed,
-            version: version.filter(|name| name != "_offset"),
-            placeholder: Placeholder::new(placeholder),
         };
-        Ok((view, Plan { reads, outputs }))
+        let plan = Plan {
+            reads: layout.reads,
+            outputs: vec![output],
+        };
+        let view = Self {
+            members: layout.members,
+            computed,
+            version_column: config.version.filter(|name| name != DEFAULT_VERSION),
+            placeholder: Placeholder::new(config.placeholder),
+        };
+        Ok((view, plan))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
-        let mut columns = vec![Column::default(); self.computed.len()];
-        let (mut origins, mut rejects, given) = (Vec::new(), Vec::new(), &input.columns);
-        for row in 0..input.len as usize {
-            let (place, deleted): (fn(&Member) -> Option<usize>, _) = match given[OP].text(row) {
-                // Without key columns it names no row, and the delete event before it has done the work.
-                _ if given[TOMBSTONE].boolean(row)
-                    && self.members.iter().all(|each| each.key.is_none()) =>
-                {
-                    continue;
+        let mut output = vec![Column::default(); self.computed.len()];
+        let mut origins = Vec::new();
+        let mut rejects = Vec::new();
+
+        for row in 0..input.len {
+            match self.checked_change(&input.columns, row as usize) {
+                Ok(Some(change)) => {
+                    self.write_change(change, &input.columns, row as usize, &mut output);
+                    origins.push(row);
                 }
-                _ if given[TOMBSTONE].boolean(row) => (|member| member.key, true),
-                "c" | "r" | "u" => (|member| Some(member.after), false),
-                "d" => (|member| member.before, true),
-                "m" => continue,
-                other => {
-                    let cure = if other == "t" {
-                        "truncate the table yourself"
-                    } else {
-                        "check the column's `path`"
-                    };
-                    rejects.push(Reject {
-                        row: row as u32,
-                        reason: format!("op {other:?} changes no row; {cure}"),
-                    });
-                    continue;
-                }
-            };
-            if let Some(reason) = self.fault(given, row, deleted) {
-                rejects.push(Reject {
-                    row: row as u32,
-                    reason,
-                });
-                continue;
-            }
-            for member in &self.members {
-                // In a delete, `after` is null and so holds the defaults.
-                let (from, to) = (place(member).unwrap_or(member.after), member.output);
-                raw::copy_row(
-                    &self.computed[to..],
-                    &given[from..],
+                Ok(None) => {}
+                Err(error) => rejects.push(Reject {
                     row,
-                    &mut columns[to..],
-                );
+                    reason: error.to_string(),
+                }),
             }
-            let [.., version, is_deleted] = &mut columns[..] else {
-                unreachable!()
-            };
-            version.push_fixed(&given[VERSION].fixed::<8>(row));
-            is_deleted.push_fixed(&[deleted.into()]);
-            origins.push(row as u32);
         }
+
+        let rows = Rows::new(origins.len(), output, Some(origins));
         Ok(Outcome {
-            outputs: vec![Rows::new(origins.len(), columns, Some(origins))],
+            outputs: vec![rows],
             rejects,
         })
     }
 }
 
-weirhouse_sdk::export!(Changes);
+impl Debezium {
+    /// The change that an event makes, or `None` if it rightly makes none.
+    fn checked_change(&self, input: &[Column], row: usize) -> Result<Option<Change>, EventError> {
+        let Some(change) = self.classify(input, row)? else {
+            return Ok(None);
+        };
+        self.check_version(change, input, row)?;
+        if change == Change::Upsert {
+            self.check_values_are_available(input, row)?;
+        }
+        Ok(Some(change))
+    }
+
+    fn classify(&self, input: &[Column], row: usize) -> Result<Option<Change>, EventError> {
+        if input[TOMBSTONE].boolean(row) {
+            // Without key columns it names no row, and the delete event before it has done the work.
+            if self.members.iter().all(|member| member.key.is_none()) {
+                return Ok(None);
+            }
+            return Ok(Some(Change::Tombstone));
+        }
+
+        match input[OP].text(row) {
+            OP_CREATE | OP_UPDATE | OP_SNAPSHOT_READ => Ok(Some(Change::Upsert)),
+            OP_DELETE => Ok(Some(Change::Delete)),
+            OP_MESSAGE => Ok(None),
+            OP_TRUNCATE => Err(EventError::Truncate),
+            other => Err(EventError::UnknownOp { op: other.into() }),
+        }
+    }
+
+    /// A change without its version would lose to the row that it should replace.
+    fn check_version(
+        &self,
+        change: Change,
+        input: &[Column],
+        row: usize,
+    ) -> Result<(), EventError> {
+        let Some(column) = &self.version_column else {
+            return Ok(());
+        };
+        let is_null = input[VERSION].is_null(row);
+        let is_zero = u64::from_le_bytes(input[VERSION].fixed(row)) == 0;
+
+        // A tombstone has no value, so a column that comes from the value is null or zero.
+        if change == Change::Tombstone && (is_null || is_zero) {
+            let column = column.clone();
+            return Err(EventError::TombstoneWithoutVersion { column });
+        }
+        // A snapshot's row is older than any change, so the zero under a null serves it.
+        if is_null && input[OP].text(row) != OP_SNAPSHOT_READ {
+            let column = column.clone();
+            return Err(EventError::NullVersion { column });
+        }
+        Ok(())
+    }
+
+    /// A row with a placeholder would overwrite the real value, which only the older row has.
+    fn check_values_are_available(&self, input: &[Column], row: usize) -> Result<(), EventError> {
+        for member in &self.members {
+            let fields = &self.computed[member.output..];
+            if self.placeholder.is_in(fields, &input[member.after..], row) {
+                let member = fields[0].name.clone();
+                return Err(EventError::UnavailableValue { member });
+            }
+        }
+        Ok(())
+    }
+
+    fn write_change(&self, change: Change, input: &[Column], row: usize, output: &mut [Column]) {
+        for member in &self.members {
+            // A deletion's `after` is null, and so holds defaults for the members that it lacks.
+            let from = match change {
+                Change::Upsert => member.after,
+                Change::Delete => member.before.unwrap_or(member.after),
+                Change::Tombstone => member.key.unwrap_or(member.after),
+            };
+            let to = member.output;
+            raw::copy_row(&self.computed[to..], &input[from..], row, &mut output[to..]);
+        }
+
+        let [.., version, is_deleted] = output else {
+            unreachable!("`configure` ends the output with these two columns");
+        };
+        version.push_fixed(&input[VERSION].fixed::<8>(row));
+        is_deleted.push_fixed(&[u8::from(change != Change::Upsert)]);
+    }
+}
+
+weirhouse_sdk::export!(Debezium);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// What comes of a tombstone with the key 7.
-    fn tombstone(config: &str, version: u64) -> Outcome {
-        let id = Field::new("id", Kind::Uint(8));
-        let tuple = |name| Field::new(name, Kind::Struct(1));
-        let source = [tuple("before"), id.clone(), tuple("after"), id.clone(), id];
-        let (view, plan) = Changes::configure(config, &source).unwrap();
+    /// A stream whose rows have only an `id`.
+    fn source() -> Vec<Field> {
+        vec![
+            Field::new("before", Kind::Struct(1)),
+            Field::new("id", Kind::Uint(8)),
+            Field::new("after", Kind::Struct(1)),
+            Field::new("id", Kind::Uint(8)),
+        ]
+    }
+
+    /// What comes of a tombstone with the key 7, in a stream that has `id` as a key column too.
+    fn transform_tombstone(config: &str, version: u64) -> Outcome {
+        let mut source = source();
+        source.push(Field::new("id", Kind::Uint(8)));
+        let (view, plan) = Debezium::configure(config, &source).unwrap();
+
         let mut columns = vec![Column::default(); plan.reads.len()];
         columns[OP].push_bytes(b"");
         columns[TOMBSTONE].push_boolean(true);
         columns[VERSION].push_fixed(&version.to_le_bytes());
-        columns.last_mut().unwrap().push_fixed(&[7]);
+        columns[view.members[0].key.unwrap()].push_fixed(&[7]);
         view.transform(Batch { len: 1, columns }).unwrap()
     }
 
-    #[test]
-    fn a_tombstone_deletes_the_row_of_its_key() {
-        let outcome = tombstone("{}", 9);
-        let row: Vec<u8> = outcome.outputs[0]
-            .computed
-            .columns
-            .iter()
-            .map(|column| column.values[0])
-            .collect();
-        assert_eq!(row, [7, 9, 1]);
-    }
+    /// What comes of an event for each op, all with a null version.
+    fn transform_ops(config: &str, ops: &[&str]) -> Outcome {
+        let (view, plan) = Debezium::configure(config, &source()).unwrap();
 
-    #[test]
-    fn only_a_snapshots_row_may_have_a_null_version() {
-        let id = Field::new("id", Kind::Uint(8));
-        let tuple = |name| Field::new(name, Kind::Struct(1));
-        let source = [tuple("before"), id.clone(), tuple("after"), id];
-        let (view, plan) = Changes::configure(r#"{"version":"lsn"}"#, &source).unwrap();
         let mut columns = vec![Column::default(); plan.reads.len()];
-        for op in [b"r", b"d"] {
-            columns[OP].push_bytes(op);
+        for op in ops {
+            columns[OP].push_bytes(op.as_bytes());
             columns[TOMBSTONE].push_boolean(false);
             columns[VERSION].push_fixed(&[0; 8]);
             columns[VERSION].make_last_null();
             columns[view.members[0].after].push_fixed(&[7]);
         }
-        let outcome = view.transform(Batch { len: 2, columns }).unwrap();
-        assert_eq!(
-            Vec::from_iter(outcome.rejects.iter().map(|reject| reject.row)),
-            [1]
-        );
+        let len = ops.len() as u32;
+        view.transform(Batch { len, columns }).unwrap()
+    }
+
+    #[test]
+    fn a_tombstone_deletes_the_row_of_its_key() {
+        let outcome = transform_tombstone("{}", 9);
+
+        let columns = &outcome.outputs[0].computed.columns;
+        let row = Vec::from_iter(columns.iter().map(|column| column.values[0]));
+        assert_eq!(row, [7, 9, 1]);
     }
 
     #[test]
     fn a_tombstone_that_lacks_the_version_is_rejected() {
-        let outcome = tombstone(r#"{"version":"lsn"}"#, 0);
-        assert!(
-            outcome.rejects[0]
-                .reason
-                .contains("a tombstone has no \"lsn\"")
-        );
-        assert!(
-            tombstone(r#"{"version":"_timestamp_ms"}"#, 5)
-                .rejects
-                .is_empty()
-        );
-        assert!(tombstone("{}", 0).rejects.is_empty());
+        let outcome = transform_tombstone(r#"{"version":"lsn"}"#, 0);
+
+        let reason = &outcome.rejects[0].reason;
+        assert!(reason.contains("a tombstone has no \"lsn\""), "{reason}");
+    }
+
+    #[test]
+    fn a_tombstone_can_take_its_version_from_kafka() {
+        let by_timestamp = transform_tombstone(r#"{"version":"_timestamp_ms"}"#, 5);
+        let at_offset_zero = transform_tombstone("{}", 0);
+
+        assert!(by_timestamp.rejects.is_empty());
+        assert!(at_offset_zero.rejects.is_empty());
+    }
+
+    #[test]
+    fn only_a_snapshots_row_may_have_a_null_version() {
+        let outcome = transform_ops(r#"{"version":"lsn"}"#, &[OP_SNAPSHOT_READ, OP_DELETE]);
+
+        let rejected = Vec::from_iter(outcome.rejects.iter().map(|reject| reject.row));
+        assert_eq!(rejected, [1]);
+    }
+
+    #[test]
+    fn a_message_is_skipped_and_other_ops_that_change_no_row_are_rejected() {
+        let outcome = transform_ops("{}", &[OP_MESSAGE, OP_TRUNCATE, ""]);
+
+        let reasons = Vec::from_iter(outcome.rejects.iter().map(|reject| &reject.reason));
+        let expected = [
+            r#"op "t" changes no row; truncate the table yourself"#,
+            r#"op "" changes no row; check the column's `path`"#,
+        ];
+        assert_eq!(reasons, expected);
+        assert_eq!(outcome.outputs[0].computed.len, 0);
     }
 }

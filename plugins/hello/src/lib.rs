@@ -20,8 +20,18 @@ mod tests {
     #[test]
     fn a_url_gives_its_host() {
         let mut visits = Rows::new();
+
         view(Hit { url: "https://shop.example/p/1" }, &mut visits).unwrap();
+
         assert_eq!(visits.iter().next().unwrap().host, "shop.example");
-        assert!(view(Hit { url: "nonsense" }, &mut visits).is_err());
+    }
+
+    #[test]
+    fn a_url_without_a_host_is_rejected() {
+        let mut visits = Rows::new();
+
+        let outcome = view(Hit { url: "nonsense" }, &mut visits);
+
+        assert!(outcome.is_err());
     }
 }

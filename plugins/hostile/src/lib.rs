@@ -1,4 +1,15 @@
-//! For the sandbox's tests. It echoes each row's `act` as `said`, after doing what the act says.
+//! A plugin for the sandbox's tests, which misbehaves on request.
+//!
+//! Each row names an `act`, and gives it a number `n`. The plugin performs the act, and by default
+//! echoes its name in the output column `said`. An act that it does not know is only echoed.
+//!
+//! | Acts | What they test |
+//! |---|---|
+//! | `panic`, `error`, `reject` | The three ways to fail |
+//! | `spin`, `grow`, `leak`, `recurse`, `log`, `say`, `repeat` | The limits, with `n` as the amount |
+//! | `directories`, `environment`, `clock`, `random`, `connect` | What WASI gives a guest |
+//! | `remember` | State that is kept between calls |
+//! | `bad-…`, `no-origins` | The host's checks of an outcome |
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,6 +21,7 @@ use weirhouse_sdk::{Error, log};
 wit_bindgen::generate!({
     inline: "
         package test:hostile;
+
         world reach {
             import wasi:filesystem/preopens@0.2.0;
             import wasi:sockets/tcp-create-socket@0.2.0;
@@ -17,130 +29,201 @@ wit_bindgen::generate!({
             import wasi:clocks/wall-clock@0.2.0;
             import wasi:random/random@0.2.0;
         }
+
         package wasi:filesystem@0.2.0 {
-            interface types { resource descriptor; }
-            interface preopens { use types.{descriptor}; get-directories: func() -> list<tuple<descriptor, string>>; }
+            interface types {
+                resource descriptor;
+            }
+            interface preopens {
+                use types.{descriptor};
+                get-directories: func() -> list<tuple<descriptor, string>>;
+            }
         }
+
         package wasi:sockets@0.2.0 {
-            interface tcp { resource tcp-socket { start-connect: func(port: u16); } }
-            interface tcp-create-socket { use tcp.{tcp-socket}; create-tcp-socket: func() -> tcp-socket; }
+            interface tcp {
+                resource tcp-socket { start-connect: func(port: u16); }
+            }
+            interface tcp-create-socket {
+                use tcp.{tcp-socket};
+                create-tcp-socket: func() -> tcp-socket;
+            }
         }
-        package wasi:cli@0.2.0 { interface environment { get-environment: func() -> list<tuple<string, string>>; } }
-        package wasi:clocks@0.2.0 { interface wall-clock { record datetime { seconds: u64, nanoseconds: u32 } now: func() -> datetime; } }
-        package wasi:random@0.2.0 { interface random { get-random-u64: func() -> u64; } }
+
+        package wasi:cli@0.2.0 {
+            interface environment {
+                get-environment: func() -> list<tuple<string, string>>;
+            }
+        }
+
+        package wasi:clocks@0.2.0 {
+            interface wall-clock {
+                record datetime { seconds: u64, nanoseconds: u32 }
+                now: func() -> datetime;
+            }
+        }
+
+        package wasi:random@0.2.0 {
+            interface random {
+                get-random-u64: func() -> u64;
+            }
+        }
     ",
     generate_all,
 });
 
+// The indexes of the input columns.
+const ACT: usize = 0;
+const NUMBER: usize = 1;
+
+/// How many times this instance has performed `remember`.
+static TIMES_REMEMBERED: AtomicU64 = AtomicU64::new(0);
+
 struct Hostile {
-    /// With `config = { broken = true }` it panics on every row.
-    broken: bool,
-}
-
-static CALLS: AtomicU64 = AtomicU64::new(0);
-
-fn recurse(depth: u64) -> u64 {
-    if depth == 0 {
-        0
-    } else {
-        black_box(recurse(black_box(depth - 1))) + 1
-    }
-}
-
-/// Does the act, and returns what to say.
-fn perform(act: &str, number: u64) -> String {
-    match act {
-        "panic" => panic!("told to panic"),
-        "spin" => drop((0..number).map(black_box).max()),
-        "grow" => drop(black_box(Vec::<u8>::with_capacity(number as usize))),
-        "leak" => std::mem::forget(black_box(Vec::<u8>::with_capacity(number as usize))),
-        "recurse" => _ = recurse(number),
-        "log" => (0..number).for_each(|line| log!(info, "flood {line}\n\x1b[2J")),
-        "say" => return "x".repeat(number as usize),
-        "remember" => return CALLS.fetch_add(1, Ordering::Relaxed).to_string(),
-        "directories" => {
-            return wasi::filesystem::preopens::get_directories()
-                .len()
-                .to_string();
-        }
-        "environment" => return wasi::cli::environment::get_environment().len().to_string(),
-        "clock" => return wasi::clocks::wall_clock::now().seconds.to_string(),
-        "random" => return wasi::random::random::get_random_u64().to_string(),
-        "connect" => {
-            wasi::sockets::tcp_create_socket::create_tcp_socket().start_connect(number as u16)
-        }
-        _ => {}
-    }
-    act.into()
+    /// With `config = { broken = true }` it panics on every batch.
+    is_broken: bool,
 }
 
 impl View for Hostile {
-    fn configure(config: &str, _: &[Field]) -> Result<(Self, Plan), Error> {
+    fn configure(config: &str, _source: &[Field]) -> Result<(Self, Plan), Error> {
+        let view = Self {
+            is_broken: config.contains("\"broken\":true"),
+        };
         let output = Output {
             name: "out".into(),
             computed: vec![Field::new("said", Kind::Text)],
             copied: vec!["id".into(), "pad".into()],
         };
-        let reads = vec![
-            Field::new("act", Kind::Text),
-            Field::new("n", Kind::Uint(64)),
-        ];
-        Ok((
-            Self {
-                broken: config.contains("\"broken\":true"),
-            },
-            Plan {
-                reads,
-                outputs: vec![output],
-            },
-        ))
+        let plan = Plan {
+            reads: vec![
+                Field::new("act", Kind::Text),
+                Field::new("n", Kind::Uint(64)),
+            ],
+            outputs: vec![output],
+        };
+        Ok((view, plan))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
-        assert!(!self.broken, "this plugin is broken");
-        let (mut said, mut origins, mut rejects) = (Column::default(), Vec::new(), Vec::new());
-        let acts: Vec<&str> = (0..input.len as usize)
-            .map(|row| input.columns[0].text(row))
-            .collect();
-        for (row, act) in (0..).zip(&acts) {
-            let number = u64::from_le_bytes(input.columns[1].fixed(row as usize));
-            let text = perform(act, number);
-            for _ in 0..if *act == "repeat" { number } else { 1 } {
-                said.push_bytes(if *act == "bad-utf8" {
-                    b"\xff"
-                } else {
-                    text.as_bytes()
-                });
-                origins.push(if *act == "bad-origin" { input.len } else { row });
+        assert!(!self.is_broken, "this plugin is broken");
+        let row_past_end = input.len;
+        let mut said = Column::default();
+        let mut origins = Vec::new();
+        let mut rejects = Vec::new();
+
+        for row in 0..input.len {
+            let act = input.columns[ACT].text(row as usize);
+            let number = u64::from_le_bytes(input.columns[NUMBER].fixed(row as usize));
+            let answer = perform(act, number);
+
+            let copies = if act == "repeat" { number } else { 1 };
+            let origin = match act {
+                "bad-origin" => row_past_end,
+                _ => row,
+            };
+            for _ in 0..copies {
+                said.push_bytes(&answer);
+                origins.push(origin);
             }
-            match *act {
+
+            match act {
                 "reject" => rejects.push(Reject {
                     row,
                     reason: "told to reject".into(),
                 }),
                 "bad-reject" => rejects.push(Reject {
-                    row: input.len,
+                    row: row_past_end,
                     reason: String::new(),
                 }),
                 "error" => return Err("told to fail".into()),
                 _ => {}
             }
         }
+
         let mut rows = Rows::new(origins.len(), vec![said], Some(origins));
-        for act in acts {
-            let said = &mut rows.computed.columns[0];
-            match act {
-                "bad-length" => said.len += 1,
-                "bad-offsets" => said.offsets[4..8].copy_from_slice(&i32::MAX.to_le_bytes()),
-                "bad-null" => said.validity = vec![0; said.len.div_ceil(8) as usize],
-                "no-origins" => rows.origins = None,
-                _ => {}
-            }
+        for row in 0..input.len as usize {
+            damage(&mut rows, input.columns[ACT].text(row));
         }
         Ok(Outcome {
             outputs: vec![rows],
             rejects,
         })
+    }
+}
+
+/// Performs an act, and returns what to say.
+fn perform(act: &str, number: u64) -> Vec<u8> {
+    match act {
+        "panic" => panic!("told to panic"),
+        "spin" => spin(number),
+        "grow" => drop(allocate(number)),
+        "leak" => std::mem::forget(allocate(number)),
+        "recurse" => _ = recurse(number),
+        "log" => flood_log(number),
+        "connect" => {
+            let socket = wasi::sockets::tcp_create_socket::create_tcp_socket();
+            socket.start_connect(number as u16);
+        }
+        "say" => return vec![b'x'; number as usize],
+        "bad-utf8" => return vec![0xff],
+        _ => {}
+    }
+
+    match observe(act) {
+        Some(observed) => observed.to_string().into_bytes(),
+        None => act.into(),
+    }
+}
+
+/// The number that an act reports, if it is one that looks at its surroundings.
+fn observe(act: &str) -> Option<u64> {
+    match act {
+        "remember" => Some(TIMES_REMEMBERED.fetch_add(1, Ordering::Relaxed)),
+        "directories" => Some(wasi::filesystem::preopens::get_directories().len() as u64),
+        "environment" => Some(wasi::cli::environment::get_environment().len() as u64),
+        "clock" => Some(wasi::clocks::wall_clock::now().seconds),
+        "random" => Some(wasi::random::random::get_random_u64()),
+        _ => None,
+    }
+}
+
+/// Makes finished rows break the contract, if the act says to.
+fn damage(rows: &mut Rows, act: &str) {
+    let said = &mut rows.computed.columns[0];
+    match act {
+        "bad-length" => said.len += 1,
+        "bad-offsets" => {
+            let end_of_first_row = &mut said.offsets[4..8];
+            end_of_first_row.copy_from_slice(&i32::MAX.to_le_bytes());
+        }
+        "bad-null" => said.validity = vec![0; said.len.div_ceil(8) as usize],
+        "no-origins" => rows.origins = None,
+        _ => {}
+    }
+}
+
+// In these three, `black_box` keeps the compiler from removing work whose result is not used.
+
+fn spin(steps: u64) {
+    let _ = (0..steps).map(black_box).max();
+}
+
+fn allocate(bytes: u64) -> Vec<u8> {
+    black_box(Vec::with_capacity(bytes as usize))
+}
+
+fn recurse(depth: u64) -> u64 {
+    if depth == 0 {
+        return 0;
+    }
+    let below = recurse(black_box(depth - 1));
+    black_box(below) + 1
+}
+
+/// Each line has a line break and a terminal escape, which the host must not pass on as they are.
+fn flood_log(line_count: u64) {
+    for line in 0..line_count {
+        log!(info, "flood {line}\n\x1b[2J");
     }
 }
 

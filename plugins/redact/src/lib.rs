@@ -1,5 +1,7 @@
 //! Drops, masks or hashes columns. Every other declared column is copied.
 
+use std::borrow::Cow;
+
 use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
@@ -9,147 +11,197 @@ use weirhouse_sdk::raw::{self, Batch, Column, Field, Kind, Outcome, Output, Plan
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
+    /// Columns to leave out.
     drop: Vec<String>,
-    /// Each character becomes `*`, but for the last `keep_last` of a value over twice that long.
+    /// Columns in which each character becomes `*`.
     mask: Vec<String>,
+    /// How many characters a mask leaves at the end, if the value is over twice that long.
     keep_last: usize,
-    /// Each value becomes its HMAC-SHA-256 under `key`, in hex, so that it can still be joined and counted.
+    /// Columns in which each value becomes its HMAC-SHA-256 in hex, so that it can still be joined and counted.
     hash: Vec<String>,
+    /// The secret for `hash`.
     key: Option<Key>,
 }
 
-/// Untagged, so that no error quotes it.
+/// An untagged enum, because serde's error for a plain `String` would quote a secret of the wrong type.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "`key` is a string")]
 enum Key {
     Text(String),
 }
 
-struct Redact {
-    /// The masked columns come first, and then the hashed ones.
-    masked: usize,
-    keep_last: usize,
-    mac: Hmac<Sha256>,
-    reads: Vec<Field>,
+impl Config {
+    /// The secret, which may be empty only if nothing is hashed.
+    fn checked_key(&self) -> Result<&str, Error> {
+        let key = match &self.key {
+            Some(Key::Text(key)) => key.as_str(),
+            None => "",
+        };
+        if key.is_empty() && !self.hash.is_empty() {
+            return Err(Error::from(
+                "`hash` needs a secret `key`, or anyone could hash guesses until one matches",
+            ));
+        }
+        Ok(key)
+    }
+
+    /// The columns that must not be stored as they are.
+    fn sensitive_columns(&self) -> impl Iterator<Item = &String> {
+        self.drop.iter().chain(&self.mask).chain(&self.hash)
+    }
+
+    /// The declared columns that are not sensitive. A misspelt name is an error, since it would let
+    /// its column through.
+    fn copied_columns(&self, source: &[Field]) -> Result<Vec<String>, Error> {
+        let declared = Vec::from_iter(raw::declared(source).map(String::from));
+        for name in self.sensitive_columns() {
+            if !declared.contains(name) {
+                return Err(format!("{name:?} is not one of the stream's `columns`").into());
+            }
+        }
+
+        let is_harmless = |column: &String| self.sensitive_columns().all(|name| name != column);
+        Ok(declared.into_iter().filter(is_harmless).collect())
+    }
 }
 
-impl Redact {
-    fn mask(&self, text: &str) -> String {
-        let len = text.chars().count();
-        let hidden = if len > 2 * self.keep_last {
-            len - self.keep_last
+#[derive(Clone, Copy)]
+enum Method {
+    Mask,
+    Hash,
+}
+
+/// How to redact one column.
+struct Rule {
+    method: Method,
+    /// An integer is read as an `i128`, and redacted as its digits. Anything else is read as bytes.
+    is_integer: bool,
+}
+
+impl Rule {
+    fn read_kind(&self) -> Kind {
+        if self.is_integer {
+            Kind::Int(128)
         } else {
-            len
-        };
-        text.chars()
-            .enumerate()
-            .map(|(at, char)| if at < hidden { '*' } else { char })
-            .collect()
+            Kind::Bytes
+        }
     }
 
-    fn hash(&self, bytes: &[u8]) -> String {
-        format!(
-            "{:x}",
-            self.mac.clone().chain_update(bytes).finalize().into_bytes()
-        )
+    fn read<'a>(&self, column: &'a Column, row: usize) -> Cow<'a, [u8]> {
+        if self.is_integer {
+            let number = i128::from_le_bytes(column.fixed(row));
+            Cow::Owned(number.to_string().into_bytes())
+        } else {
+            Cow::Borrowed(column.bytes(row))
+        }
     }
+}
+
+struct Redact {
+    /// One for each input column, which gives the output column at the same index.
+    rules: Vec<Rule>,
+    keep_last: usize,
+    /// It has been given the key and no data, and is cloned for each value.
+    keyed_mac: Hmac<Sha256>,
 }
 
 impl View for Redact {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config {
-            drop,
-            mask,
-            keep_last,
-            hash,
-            key,
-        } = raw::config(config)?;
-        let key = key.map_or(String::new(), |Key::Text(key)| key);
-        if key.is_empty() && !hash.is_empty() {
-            return Err(
-                "`hash` needs a secret `key`, or anyone could hash guesses until one matches"
-                    .into(),
-            );
+        let config: Config = raw::config(config)?;
+        let key = config.checked_key()?;
+
+        let mut rules = Vec::new();
+        let mut reads = Vec::new();
+        let mut computed = Vec::new();
+        for (method, names) in [(Method::Mask, &config.mask), (Method::Hash, &config.hash)] {
+            for name in names {
+                let field = &raw::find(source, name)?[0];
+                let rule = Rule {
+                    method,
+                    is_integer: matches!(field.kind, Kind::Int(_) | Kind::Uint(_)),
+                };
+                reads.push(with_kind(field, rule.read_kind()));
+                computed.push(with_kind(field, Kind::Text));
+                rules.push(rule);
+            }
         }
-        let (mut reads, mut computed) = (Vec::new(), Vec::new());
-        for name in mask.iter().chain(&hash) {
-            let given = &raw::find(source, name)?[0];
-            let kind = if matches!(given.kind, Kind::Int(_) | Kind::Uint(_)) {
-                Kind::Int(128)
-            } else {
-                Kind::Bytes
-            };
-            reads.push(Field {
-                kind,
-                ..given.clone()
-            });
-            computed.push(Field {
-                kind: Kind::Text,
-                ..given.clone()
-            });
-        }
-        // A misspelt name must not let a column through.
-        if let Some(name) = drop
-            .iter()
-            .chain(&mask)
-            .chain(&hash)
-            .find(|name| raw::declared(source).all(|own| own != *name))
-        {
-            return Err(format!("{name:?} is not one of the stream's `columns`").into());
-        }
-        let untouched = |name: &String| {
-            [&drop, &mask, &hash]
-                .iter()
-                .all(|names| !names.contains(name))
+
+        let output = Output {
+            name: "rows".into(),
+            computed,
+            copied: config.copied_columns(source)?,
         };
-        let copied = raw::declared(source)
-            .map(String::from)
-            .filter(untouched)
-            .collect();
+        let plan = Plan {
+            reads,
+            outputs: vec![output],
+        };
         let view = Self {
-            masked: mask.len(),
-            keep_last,
-            mac: Hmac::new_from_slice(key.as_bytes())?,
-            reads: reads.clone(),
+            rules,
+            keep_last: config.keep_last,
+            keyed_mac: Hmac::new_from_slice(key.as_bytes())?,
         };
-        Ok((
-            view,
-            Plan {
-                reads,
-                outputs: vec![Output {
-                    name: "rows".into(),
-                    computed,
-                    copied,
-                }],
-            },
-        ))
+        Ok((view, plan))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
-        let mut columns = vec![Column::default(); input.columns.len()];
-        for (at, (given, column)) in input.columns.iter().zip(&mut columns).enumerate() {
-            for row in 0..input.len as usize {
-                let number = (self.reads[at].kind != Kind::Bytes)
-                    .then(|| i128::from_le_bytes(given.fixed(row)).to_string());
-                let bytes = number
-                    .as_ref()
-                    .map_or_else(|| given.bytes(row), String::as_bytes);
-                let text = if at < self.masked {
-                    self.mask(&String::from_utf8_lossy(bytes))
-                } else {
-                    self.hash(bytes)
-                };
-                column.push_bytes(text.as_bytes());
-                if given.is_null(row) {
-                    column.make_last_null();
-                }
-            }
+        let mut columns = Vec::new();
+        for (rule, column) in self.rules.iter().zip(&input.columns) {
+            columns.push(self.redact_column(rule, column));
         }
-        let rows = Rows::new(input.len as usize, columns, Some((0..input.len).collect()));
+
+        let origins = Vec::from_iter(0..input.len);
+        let rows = Rows::new(origins.len(), columns, Some(origins));
         Ok(Outcome {
             outputs: vec![rows],
             rejects: Vec::new(),
         })
+    }
+}
+
+impl Redact {
+    fn redact_column(&self, rule: &Rule, column: &Column) -> Column {
+        let mut redacted = Column::default();
+        for row in 0..column.len as usize {
+            let value = rule.read(column, row);
+            let text = match rule.method {
+                Method::Mask => self.mask(&String::from_utf8_lossy(&value)),
+                Method::Hash => self.hash(&value),
+            };
+
+            redacted.push_bytes(text.as_bytes());
+            if column.is_null(row) {
+                redacted.make_last_null();
+            }
+        }
+        redacted
+    }
+
+    /// A short value is hidden whole, since its end would give half of it away.
+    fn mask(&self, text: &str) -> String {
+        let char_count = text.chars().count();
+        let hidden_count = if char_count > self.keep_last.saturating_mul(2) {
+            char_count - self.keep_last
+        } else {
+            char_count
+        };
+
+        let mut masked = "*".repeat(hidden_count);
+        masked.extend(text.chars().skip(hidden_count));
+        masked
+    }
+
+    fn hash(&self, value: &[u8]) -> String {
+        let mut mac = self.keyed_mac.clone();
+        mac.update(value);
+        let digest = mac.finalize().into_bytes();
+        format!("{digest:x}")
+    }
+}
+
+fn with_kind(field: &Field, kind: Kind) -> Field {
+    Field {
+        kind,
+        ..field.clone()
     }
 }
 
@@ -159,12 +211,50 @@ weirhouse_sdk::export!(Redact);
 mod tests {
     use super::*;
 
+    fn configure(config: &str) -> Result<(Redact, Plan), Error> {
+        let source = [
+            Field::new("id", Kind::Uint(64)),
+            Field::new("card", Kind::Text),
+        ];
+        Redact::configure(config, &source)
+    }
+
     #[test]
-    fn short_values_show_nothing_and_misspelt_columns_are_refused() {
-        let source = [Field::new("card", Kind::Text)];
-        let (view, _) = Redact::configure(r#"{"mask":["card"],"keep_last":2}"#, &source).unwrap();
-        assert_eq!([view.mask("é2345"), view.mask("1234")], ["***45", "****"]);
-        assert!(Redact::configure(r#"{"drop":["crad"]}"#, &source).is_err());
-        assert!(Redact::configure(r#"{"hash":["card"]}"#, &source).is_err());
+    fn a_mask_shows_the_end_of_a_long_value_and_nothing_of_a_short_one() {
+        let (view, _) = configure(r#"{"mask":["card"],"keep_last":2}"#).unwrap();
+
+        assert_eq!(view.mask("é2345"), "***45");
+        assert_eq!(view.mask("1234"), "****");
+    }
+
+    #[test]
+    fn an_integer_is_masked_as_its_digits_and_a_null_stays_null() {
+        let (view, _) = configure(r#"{"mask":["id"],"keep_last":1}"#).unwrap();
+        let mut ids = Column::default();
+        ids.push_fixed(&1234i128.to_le_bytes());
+        ids.push_fixed(&0i128.to_le_bytes());
+        ids.make_last_null();
+
+        let masked = view.redact_column(&view.rules[0], &ids);
+
+        assert_eq!(masked.text(0), "***4");
+        assert!(masked.is_null(1));
+    }
+
+    #[test]
+    fn only_the_columns_that_the_config_does_not_name_are_copied() {
+        let (_, plan) = configure(r#"{"drop":["card"]}"#).unwrap();
+
+        assert_eq!(plan.outputs[0].copied, ["id"]);
+    }
+
+    #[test]
+    fn a_misspelt_column_is_refused() {
+        assert!(configure(r#"{"drop":["crad"]}"#).is_err());
+    }
+
+    #[test]
+    fn a_hash_without_a_key_is_refused() {
+        assert!(configure(r#"{"hash":["card"]}"#).is_err());
     }
 }

@@ -1,6 +1,6 @@
-//! Named groups become columns. A line that does not match is a reject.
+//! Makes a text column of each named group of a regex. A line that does not match is a reject.
 
-use regex::Regex;
+use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{
@@ -10,7 +10,9 @@ use weirhouse_sdk::raw::{
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Config {
+    /// The column that holds the lines.
     column: String,
+    /// A regex with a `(?<name>…)` for each column to make. It may match anywhere in the line.
     pattern: String,
     /// Columns to copy beside the groups.
     #[serde(default)]
@@ -19,68 +21,75 @@ struct Config {
 
 struct Matcher {
     regex: Regex,
-    /// The numbers of the named groups.
+    /// The number of the group behind each output column.
     groups: Vec<usize>,
 }
 
 impl View for Matcher {
-    fn configure(config: &str, _: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config {
-            column,
-            pattern,
-            keep,
-        } = raw::config(config)?;
-        let regex = Regex::new(&pattern)?;
-        let named = regex.capture_names().enumerate();
-        let (groups, computed): (Vec<_>, Vec<_>) = named
-            .filter_map(|(at, name)| Some((at, Field::new(name?, Kind::Text))))
-            .unzip();
+    fn configure(config: &str, _source: &[Field]) -> Result<(Self, Plan), Error> {
+        let config: Config = raw::config(config)?;
+        let regex = Regex::new(&config.pattern)?;
+
+        let mut groups = Vec::new();
+        let mut computed = Vec::new();
+        for (group, name) in regex.capture_names().enumerate() {
+            if let Some(name) = name {
+                groups.push(group);
+                computed.push(Field::new(name, Kind::Text));
+            }
+        }
         if groups.is_empty() {
             return Err("the pattern has no named group; write (?<name>…) for each column".into());
         }
-        let outputs = vec![Output {
+
+        let output = Output {
             name: "matches".into(),
             computed,
-            copied: keep,
-        }];
-        Ok((
-            Self { regex, groups },
-            Plan {
-                reads: vec![Field::new(&column, Kind::Text)],
-                outputs,
-            },
-        ))
+            copied: config.keep,
+        };
+        let plan = Plan {
+            reads: vec![Field::new(&config.column, Kind::Text)],
+            outputs: vec![output],
+        };
+        Ok((Self { regex, groups }, plan))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
-        let (mut columns, mut found) = (
-            vec![Column::default(); self.groups.len()],
-            self.regex.capture_locations(),
-        );
-        let (mut origins, mut rejects) = (Vec::new(), Vec::new());
+        let mut columns = vec![Column::default(); self.groups.len()];
+        let mut origins = Vec::new();
+        let mut rejects = Vec::new();
+
+        // Reused for every line, where `Regex::captures` would allocate for each.
+        let mut locations = self.regex.capture_locations();
         for row in 0..input.len {
             let line = input.columns[0].text(row as usize);
-            if self.regex.captures_read(&mut found, line).is_none() {
-                rejects.push(Reject {
-                    row,
-                    reason: "it does not match the pattern".into(),
-                });
-                continue;
+            if self.regex.captures_read(&mut locations, line).is_some() {
+                self.push_groups(line, &locations, &mut columns);
+                origins.push(row);
+            } else {
+                let reason = "it does not match the pattern".into();
+                rejects.push(Reject { row, reason });
             }
-            for (column, group) in columns.iter_mut().zip(&self.groups) {
-                column.push_bytes(
-                    found
-                        .get(*group)
-                        .map_or("", |(start, end)| &line[start..end])
-                        .as_bytes(),
-                );
-            }
-            origins.push(row);
         }
+
+        let rows = Rows::new(origins.len(), columns, Some(origins));
         Ok(Outcome {
-            outputs: vec![Rows::new(origins.len(), columns, Some(origins))],
+            outputs: vec![rows],
             rejects,
         })
+    }
+}
+
+impl Matcher {
+    /// Appends the output row for a line that matched. A group that took no part gives empty text.
+    fn push_groups(&self, line: &str, locations: &CaptureLocations, columns: &mut [Column]) {
+        for (group, column) in self.groups.iter().zip(columns) {
+            let text = match locations.get(*group) {
+                Some((start, end)) => &line[start..end],
+                None => "",
+            };
+            column.push_bytes(text.as_bytes());
+        }
     }
 }
 
@@ -90,28 +99,34 @@ weirhouse_sdk::export!(Matcher);
 mod tests {
     use super::*;
 
+    fn batch_of(lines: &[&str]) -> Batch {
+        let mut column = Column::default();
+        for line in lines {
+            column.push_bytes(line.as_bytes());
+        }
+        Batch {
+            len: column.len,
+            columns: vec![column],
+        }
+    }
+
     #[test]
     fn groups_are_columns_and_other_lines_are_rejects() {
-        let (view, _) = Matcher::configure(
-            r#"{"column":"line","pattern":"(a)(?<n>\\d+)(?<unit>ms)?"}"#,
-            &[],
-        )
-        .unwrap();
-        let mut lines = Column::default();
-        ["a12ms", "b", "a7"]
-            .iter()
-            .for_each(|line| lines.push_bytes(line.as_bytes()));
-        let outcome = view
-            .transform(Batch {
-                len: 3,
-                columns: vec![lines],
-            })
-            .unwrap();
+        let config = r#"{"column":"line","pattern":"(a)(?<n>\\d+)(?<unit>ms)?"}"#;
+        let (view, _) = Matcher::configure(config, &[]).unwrap();
+
+        let outcome = view.transform(batch_of(&["a12ms", "b", "a7"])).unwrap();
+
         let columns = &outcome.outputs[0].computed.columns;
-        assert_eq!(
-            [0, 1].map(|row| (columns[0].text(row), columns[1].text(row))),
-            [("12", "ms"), ("7", "")]
-        );
+        assert_eq!([columns[0].text(0), columns[1].text(0)], ["12", "ms"]);
+        assert_eq!([columns[0].text(1), columns[1].text(1)], ["7", ""]);
         assert_eq!(outcome.rejects[0].row, 1);
+    }
+
+    #[test]
+    fn a_pattern_without_a_named_group_is_refused() {
+        let config = r#"{"column":"line","pattern":"(a)"}"#;
+
+        assert!(Matcher::configure(config, &[]).is_err());
     }
 }

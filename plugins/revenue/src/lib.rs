@@ -1,14 +1,19 @@
-//! Aggregate: sums a batch's purchases by minute and country. A SummingMergeTree adds up the batches.
+//! An example of aggregating: sums a batch's purchases by minute and country.
+//!
+//! Each batch gives partial sums, which a SummingMergeTree adds up.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use weirhouse_sdk::prelude::*;
 
+const SECONDS_PER_MINUTE: u32 = 60;
+
 #[derive(Clone, Input)]
 struct Click<'a> {
     timestamp: Timestamp,
     event_type: &'a [u8],
+    /// A JSON object.
     payload: &'a str,
 }
 
@@ -20,35 +25,52 @@ struct Revenue<'a> {
     cents: u64,
 }
 
-fn purchase(payload: &str) -> Result<(Cow<'_, str>, u32), String> {
-    let [country, cents] = json::pick(payload, ["country", "cents"])?;
-    Ok((country.text()?, cents.parse()?))
+/// What a purchase's payload says.
+struct Purchase<'a> {
+    country: Cow<'a, str>,
+    cents: u32,
+}
+
+impl<'a> Purchase<'a> {
+    fn parse(payload: &'a str) -> Result<Self, Reject> {
+        let [country, cents] = json::pick(payload, ["country", "cents"])?;
+        Ok(Self {
+            country: country.text()?,
+            cents: cents.parse()?,
+        })
+    }
+}
+
+#[derive(Default)]
+struct Total {
+    orders: u64,
+    cents: u64,
 }
 
 #[view]
 fn view(clicks: Batch<Click>, revenue: &mut Rows<Revenue>) -> Result<(), Error> {
-    let mut sums = BTreeMap::<_, (u64, u64)>::new();
-    for (row, click) in clicks
-        .iter()
-        .enumerate()
-        .filter(|(_, click)| click.event_type == b"purchase")
-    {
-        match purchase(click.payload) {
-            Ok((country, cents)) => {
-                let sum = sums
-                    .entry((click.timestamp.bucket(60), country))
-                    .or_default();
-                *sum = (sum.0 + 1, sum.1 + u64::from(cents));
+    let mut totals: BTreeMap<_, Total> = BTreeMap::new();
+    for (row, click) in clicks.iter().enumerate() {
+        if click.event_type != b"purchase" {
+            continue;
+        }
+        match Purchase::parse(click.payload) {
+            Ok(purchase) => {
+                let minute = click.timestamp.bucket(SECONDS_PER_MINUTE);
+                let total = totals.entry((minute, purchase.country)).or_default();
+                total.orders += 1;
+                total.cents += u64::from(purchase.cents);
             }
-            Err(error) => clicks.reject(row, format!("payload: {error}")),
+            Err(Reject(reason)) => clicks.reject(row, format!("payload: {reason}")),
         }
     }
-    for ((minute, country), (orders, cents)) in sums {
+
+    for ((minute, country), total) in totals {
         revenue.push_summary(Revenue {
             minute,
             country: &country,
-            orders,
-            cents,
+            orders: total.orders,
+            cents: total.cents,
         });
     }
     Ok(())
@@ -58,38 +80,36 @@ fn view(clicks: Batch<Click>, revenue: &mut Rows<Revenue>) -> Result<(), Error> 
 mod tests {
     use super::*;
 
-    #[test]
-    fn purchases_in_one_minute_are_summed() {
-        let click = |millis, event_type, payload| Click {
+    fn click<'a>(millis: i64, event_type: &'a str, payload: &'a str) -> Click<'a> {
+        Click {
             timestamp: Timestamp(millis),
-            event_type,
+            event_type: event_type.as_bytes(),
             payload,
-        };
+        }
+    }
+
+    #[test]
+    fn purchases_in_one_minute_are_summed_and_a_bad_one_is_rejected() {
         let paid = r#"{"country":"DE","cents":250}"#;
         let rows = [
-            click(61_000, &b"purchase"[..], paid),
-            click(62_000, b"click", paid),
-            click(0, b"purchase", "?"),
-            click(119_999, b"purchase", paid),
+            click(61_000, "purchase", paid),
+            click(62_000, "click", paid),
+            click(0, "purchase", "?"),
+            click(119_999, "purchase", paid),
         ];
-        let (clicks, mut revenue) = (Batch::new(&rows), Rows::new());
+        let clicks = Batch::new(&rows);
+        let mut revenue = Rows::new();
+
         view(clicks.clone(), &mut revenue).unwrap();
-        assert_eq!(
-            revenue.iter().collect::<Vec<_>>(),
-            [Revenue {
-                minute: Timestamp(60),
-                country: "DE",
-                orders: 2,
-                cents: 500
-            }]
-        );
-        assert_eq!(
-            clicks
-                .rejects()
-                .iter()
-                .map(|reject| reject.row)
-                .collect::<Vec<_>>(),
-            [2]
-        );
+
+        let expected = Revenue {
+            minute: Timestamp(60),
+            country: "DE",
+            orders: 2,
+            cents: 500,
+        };
+        let rejected = Vec::from_iter(clicks.rejects().iter().map(|reject| reject.row));
+        assert_eq!(Vec::from_iter(revenue.iter()), [expected]);
+        assert_eq!(rejected, [2]);
     }
 }

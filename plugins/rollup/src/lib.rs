@@ -1,216 +1,112 @@
-//! Count, sum, min and max by keys and a time bucket. Each batch gives partial rows, which the table combines.
+//! Gives a count, sums, minimums and maximums for each group of rows with the same keys and time bucket.
+//!
+//! Each batch is rolled up on its own, so one group can give many partial rows. The table must combine
+//! them, as the one in `weirhouse.toml` does.
+
+mod column;
+mod role;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
 
 use serde::Deserialize;
+use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{self, Batch, Column, Field, Kind, Outcome, Output, Plan, Rows, View};
-use weirhouse_sdk::{Error, Timestamp};
+
+use crate::column::{KeyPart, RollupColumn};
+use crate::role::Role;
+
+const DEFAULT_BUCKET_SECONDS: u32 = 60;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
+    /// The columns to group by.
     keys: Vec<String>,
-    /// A date or time column, which is cut to the start of its bucket.
+    /// A date or time column to group by too, which is cut to the start of its bucket.
     time: Option<String>,
-    /// The default is a minute.
+    /// The length of a bucket. The default is a minute.
     bucket_seconds: Option<NonZeroU32>,
+    /// Each of these gives the column `sum_NAME`.
     sum: Vec<String>,
+    /// Each of these gives the column `min_NAME`.
     min: Vec<String>,
+    /// Each of these gives the column `max_NAME`.
     max: Vec<String>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Time,
-    Key,
-    Sum,
-    Min,
-    Max,
-}
-
 struct Rollup {
-    /// Each input column gives the output column at the same place. `count` comes last.
-    columns: Vec<(Role, Field)>,
-    bucket: u32,
-}
-
-fn fixed(column: &Column, row: usize, kind: Kind) -> &[u8] {
-    let width = kind.width().unwrap_or(0);
-    &column.values[row * width..][..width]
-}
-
-/// A row of any kind of up to 128 bits that is stored as an integer.
-fn integer(column: &Column, row: usize, kind: Kind) -> i128 {
-    let (bytes, signed) = (fixed(column, row, kind), !matches!(kind, Kind::Uint(_)));
-    let sign = -i128::from(signed && bytes[bytes.len() - 1] >= 0x80);
-    bytes
-        .iter()
-        .rev()
-        .fold(sign, |number, byte| number << 8 | i128::from(*byte))
-}
-
-fn float(column: &Column, row: usize) -> f64 {
-    f64::from_le_bytes(column.fixed(row))
+    /// One for each input column, which gives the output column at the same index. `count` follows them.
+    columns: Vec<RollupColumn>,
 }
 
 impl View for Rollup {
     fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
-        let Config {
-            keys,
-            time,
-            bucket_seconds,
-            sum,
-            min,
-            max,
-        } = raw::config(config)?;
-        let (mut columns, mut computed) = (Vec::new(), Vec::new());
-        let time = Vec::from_iter(time);
-        let roles = [
-            (Role::Time, "", time),
-            (Role::Key, "", keys),
-            (Role::Sum, "sum_", sum),
+        let config: Config = raw::config(config)?;
+        let bucket_seconds = config
+            .bucket_seconds
+            .map_or(DEFAULT_BUCKET_SECONDS, NonZeroU32::get);
+
+        let names_by_role = [
+            (Role::Time { bucket_seconds }, config.time.as_slice()),
+            (Role::Key, config.keys.as_slice()),
+            (Role::Sum, config.sum.as_slice()),
+            (Role::Min, config.min.as_slice()),
+            (Role::Max, config.max.as_slice()),
         ];
-        for (role, prefix, names) in roles
-            .into_iter()
-            .chain([(Role::Min, "min_", min), (Role::Max, "max_", max)])
-        {
+        let mut columns = Vec::new();
+        for (role, names) in names_by_role {
             for name in names {
-                let given = raw::as_bytes(raw::find(source, &name)?).remove(0);
-                let kind = match (role, given.kind) {
-                    (Role::Time, _) => Kind::Timestamp(0),
-                    (Role::Key, kind)
-                        if !matches!(kind, Kind::Array | Kind::Map | Kind::Struct(_)) =>
-                    {
-                        kind
-                    }
-                    (_, Kind::Float(_)) => Kind::Float(64),
-                    (Role::Sum, Kind::Int(..=32) | Kind::Uint(..=32) | Kind::Boolean) => {
-                        Kind::Int(64)
-                    }
-                    (Role::Sum, Kind::Int(_) | Kind::Uint(_)) => Kind::Int(128),
-                    (Role::Sum, Kind::Decimal((_, scale))) => Kind::Decimal((38, scale)),
-                    (
-                        Role::Min | Role::Max,
-                        kind @ (Kind::Int(..=128) | Kind::Uint(..=64) | Kind::Date),
-                    ) => kind,
-                    (
-                        Role::Min | Role::Max,
-                        kind @ (Kind::Decimal((..=38, _)) | Kind::Timestamp(_)),
-                    ) => kind,
-                    _ => {
-                        return Err(format!(
-                            "{name:?} cannot be used so: keys are scalars, and the rest numbers"
-                        )
-                        .into());
-                    }
-                };
-                // A row with no time is rejected, and a sum of nothing is zero.
-                let read = Field {
-                    kind,
-                    nullable: given.nullable && role != Role::Time,
-                    ..given
-                };
-                computed.push(Field {
-                    name: format!("{prefix}{name}"),
-                    kind,
-                    nullable: read.nullable && role != Role::Sum,
-                });
-                columns.push((role, read));
+                let field = &raw::find(source, name)?[0];
+                columns.push(RollupColumn::new(role, field)?);
             }
         }
+
+        let mut computed = Vec::from_iter(columns.iter().map(RollupColumn::output_field));
         computed.push(Field::new("count", Kind::Uint(64)));
-        let reads = columns.iter().map(|column| column.1.clone()).collect();
-        let outputs = vec![Output {
+        let output = Output {
             name: "totals".into(),
             computed,
             copied: Vec::new(),
-        }];
-        Ok((
-            Self {
-                columns,
-                bucket: bucket_seconds.map_or(60, u32::from),
-            },
-            Plan { reads, outputs },
-        ))
+        };
+        let plan = Plan {
+            reads: columns.iter().map(RollupColumn::input_field).collect(),
+            outputs: vec![output],
+        };
+        Ok((Self { columns }, plan))
     }
 
     fn transform(&self, input: Batch) -> Result<Outcome, Error> {
-        let bucket = |column: &Column, row| {
-            Timestamp::<0>(i64::from_le_bytes(column.fixed(row)))
-                .bucket(self.bucket)
-                .0
-        };
-        let mut groups = BTreeMap::<_, Vec<usize>>::new();
-        for row in 0..input.len as usize {
-            let parts =
-                self.columns
-                    .iter()
-                    .zip(&input.columns)
-                    .map_while(|((role, field), column)| {
-                        Some(match (role, field.kind) {
-                            (Role::Time, _) => (bucket(column, row), &[][..]),
-                            (Role::Key, _) if column.is_null(row) => (-1, &[][..]),
-                            (Role::Key, Kind::Boolean) => (column.boolean(row).into(), &[][..]),
-                            (Role::Key, Kind::Bytes) => (0, column.bytes(row)),
-                            (Role::Key, kind) => (0, fixed(column, row, kind)),
-                            _ => return None,
-                        })
-                    });
-            groups
-                .entry(parts.collect::<Vec<_>>())
-                .or_default()
-                .push(row);
-        }
-        let mut output = vec![Column::default(); self.columns.len() + 1];
+        let groups = self.group_rows(&input);
+
+        let mut output = vec![Column::default(); self.columns.len()];
+        let mut counts = Column::default();
         for rows in groups.values() {
-            for (at, ((role, field), column)) in self.columns.iter().zip(&input.columns).enumerate()
-            {
-                let (mut present, kind) = (
-                    rows.iter().copied().filter(|row| !column.is_null(*row)),
-                    field.kind,
-                );
-                let order = |a: &usize, b: &usize| match kind {
-                    Kind::Float(_) => float(column, *a).total_cmp(&float(column, *b)),
-                    _ => integer(column, *a, kind).cmp(&integer(column, *b, kind)),
-                };
-                match (role, kind) {
-                    (Role::Time, _) => {
-                        output[at].push_fixed(&bucket(column, rows[0]).to_le_bytes())
-                    }
-                    (Role::Sum, Kind::Float(_)) => {
-                        output[at].push_fixed(
-                            &present
-                                .fold(0.0, |sum, row| sum + float(column, row))
-                                .to_le_bytes(),
-                        );
-                    }
-                    (Role::Sum, _) => {
-                        let sum = present.try_fold(0i128, |sum, row| {
-                            sum.checked_add(integer(column, row, kind))
-                        });
-                        output[at].push_fixed(
-                            &sum.ok_or("a sum overflows")?.to_le_bytes()
-                                [..kind.width().unwrap_or(0)],
-                        );
-                    }
-                    _ => {
-                        let best = match role {
-                            Role::Min => present.min_by(order),
-                            Role::Max => present.max_by(order),
-                            _ => None,
-                        };
-                        let (fields, row) = (std::slice::from_ref(field), best.unwrap_or(rows[0]));
-                        raw::copy_row(fields, &input.columns[at..], row, &mut output[at..]);
-                    }
-                }
+            for (index, column) in self.columns.iter().enumerate() {
+                column.summarize(&input.columns[index], rows, &mut output[index])?;
             }
-            output[self.columns.len()].push_fixed(&(rows.len() as u64).to_le_bytes());
+            let count = rows.len() as u64;
+            counts.push_fixed(&count.to_le_bytes());
         }
+        output.push(counts);
+
         Ok(Outcome {
             outputs: vec![Rows::new(groups.len(), output, None)],
             rejects: Vec::new(),
         })
+    }
+}
+
+impl Rollup {
+    /// The numbers of the rows in each group. The map is ordered, so that output is repeatable.
+    fn group_rows<'a>(&self, input: &'a Batch) -> BTreeMap<Vec<KeyPart<'a>>, Vec<usize>> {
+        let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for row in 0..input.len as usize {
+            let columns = self.columns.iter().zip(&input.columns);
+            let key = columns.filter_map(|(column, values)| column.key_part(values, row));
+            groups.entry(key.collect()).or_default().push(row);
+        }
+        groups
     }
 }
 
@@ -220,26 +116,67 @@ weirhouse_sdk::export!(Rollup);
 mod tests {
     use super::*;
 
+    fn integers(numbers: &[i128]) -> Column {
+        let mut column = Column::default();
+        for number in numbers {
+            column.push_fixed(&number.to_le_bytes());
+        }
+        column
+    }
+
+    /// Rolls up a stream whose columns are `key` and `n`. `columns` are those that the config reads.
+    fn roll_up(config: &str, columns: Vec<Column>) -> Result<Vec<Column>, Error> {
+        let source = ["key", "n"].map(|name| Field::new(name, Kind::Int(128)));
+        let (view, _) = Rollup::configure(config, &source)?;
+        let len = columns[0].len;
+        let mut outcome = view.transform(Batch { len, columns })?;
+        Ok(outcome.outputs.remove(0).computed.columns)
+    }
+
     #[test]
     fn negative_numbers_are_summed_and_compared() {
         let config = r#"{"sum":["n"],"min":["n"],"max":["n"]}"#;
-        let (view, _) = Rollup::configure(config, &[Field::new("n", Kind::Int(128))]).unwrap();
-        let mut column = Column::default();
-        [3i128, -9, 4]
-            .iter()
-            .for_each(|number| column.push_fixed(&number.to_le_bytes()));
-        let outcome = view
-            .transform(Batch {
-                len: 3,
-                columns: vec![column; 3],
-            })
-            .unwrap();
-        let row: Vec<i8> = outcome.outputs[0]
-            .computed
-            .columns
-            .iter()
-            .map(|column| column.values[0] as i8)
-            .collect();
-        assert_eq!(row, [-2, -9, 4, 3]);
+        let numbers = integers(&[3, -9, 4]);
+
+        let output = roll_up(config, vec![numbers; 3]).unwrap();
+
+        let [sum, min, max, count] = &output[..] else {
+            panic!("there are {} columns", output.len());
+        };
+        assert_eq!(*sum, integers(&[-2]));
+        assert_eq!(*min, integers(&[-9]));
+        assert_eq!(*max, integers(&[4]));
+        assert_eq!(count.values, 3u64.to_le_bytes());
+    }
+
+    #[test]
+    fn a_null_key_makes_a_group_of_its_own() {
+        let mut keys = integers(&[0, 0, 0]);
+        keys.make_last_null();
+        let numbers = integers(&[1, 2, 4]);
+
+        let output = roll_up(r#"{"keys":["key"],"sum":["n"]}"#, vec![keys, numbers]).unwrap();
+
+        assert!(output[0].is_null(0));
+        assert_eq!(output[1], integers(&[4, 3]));
+    }
+
+    #[test]
+    fn a_sum_that_overflows_fails_the_batch() {
+        let numbers = integers(&[i128::MAX, 1]);
+
+        let output = roll_up(r#"{"sum":["n"]}"#, vec![numbers]);
+
+        assert_eq!(output, Err("a sum overflows".into()));
+    }
+
+    #[test]
+    fn text_cannot_be_summed() {
+        let source = [Field::new("route", Kind::Text)];
+
+        let configured = Rollup::configure(r#"{"sum":["route"]}"#, &source);
+
+        let Error(reason) = configured.err().unwrap();
+        assert!(reason.contains("\"route\" has the wrong type"), "{reason}");
     }
 }

@@ -7,18 +7,22 @@ use serde_json::Value;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{self, Column, Field, Kind};
 
+const MILLIS_PER_SECOND: f64 = 1000.0;
+
+/// An entry as the config has it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Condition {
+pub(crate) struct Condition {
     column: String,
     #[serde(default)]
-    op: Op,
+    op: Operator,
+    /// One value, or a list of which any may match. So `=` is also `in`, and `!=` is `not in`.
     #[serde(default)]
     value: Value,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-enum Op {
+enum Operator {
     #[default]
     #[serde(rename = "=", alias = "==", alias = "in")]
     Equal,
@@ -42,97 +46,207 @@ enum Op {
     IsNotNull,
 }
 
-pub struct Test {
-    /// How the column is read.
-    kind: Kind,
-    op: Op,
+/// What a column is compared as. The host converts it, so a few types serve for all of ClickHouse's.
+#[derive(Clone, Copy, PartialEq)]
+enum ComparedType {
+    Boolean,
+    Integer,
+    Float,
+    /// The column is read in milliseconds, and the config gives seconds.
+    Time,
+    Text,
+}
+
+impl ComparedType {
+    /// `None` for a kind that is not a scalar.
+    fn of(declared: Kind) -> Option<Self> {
+        match declared {
+            Kind::Array | Kind::Map | Kind::Struct(_) => None,
+            Kind::Boolean => Some(Self::Boolean),
+            Kind::Int(_) | Kind::Uint(_) => Some(Self::Integer),
+            Kind::Float(_) | Kind::Decimal(_) => Some(Self::Float),
+            Kind::Timestamp(_) | Kind::Date => Some(Self::Time),
+            _ => Some(Self::Text),
+        }
+    }
+
+    fn read_kind(self) -> Kind {
+        match self {
+            Self::Boolean => Kind::Boolean,
+            Self::Integer => Kind::Int(128),
+            Self::Float => Kind::Float(64),
+            Self::Time => Kind::Timestamp(3),
+            Self::Text => Kind::Bytes,
+        }
+    }
+
+    fn accepts(self, value: &Value) -> bool {
+        match self {
+            Self::Boolean => value.is_boolean(),
+            Self::Integer | Self::Float | Self::Time => value.is_number(),
+            Self::Text => value.is_string(),
+        }
+    }
+
+    /// How a row stands to a value from the config, or `None` if they have no order, as with NaN.
+    fn compare(self, column: &Column, row: usize, value: &Value) -> Option<Ordering> {
+        match self {
+            Self::Boolean => column.boolean(row).partial_cmp(&value.as_bool()?),
+            Self::Text => column.bytes(row).partial_cmp(value.as_str()?.as_bytes()),
+            Self::Integer => {
+                let number = i128::from_le_bytes(column.fixed(row));
+                // Two integers are compared exactly, since a float would round large ones.
+                match value.as_number()?.as_i128() {
+                    Some(integer) => number.partial_cmp(&integer),
+                    None => (number as f64).partial_cmp(&value.as_f64()?),
+                }
+            }
+            Self::Float => {
+                let number = f64::from_le_bytes(column.fixed(row));
+                number.partial_cmp(&value.as_f64()?)
+            }
+            Self::Time => {
+                let millis = i64::from_le_bytes(column.fixed(row));
+                let seconds = millis as f64 / MILLIS_PER_SECOND;
+                seconds.partial_cmp(&value.as_f64()?)
+            }
+        }
+    }
+}
+
+/// A condition that has been checked against the type of its column.
+pub(crate) struct Filter {
+    column_name: String,
+    compared_type: ComparedType,
+    operator: Operator,
     values: Vec<Value>,
 }
 
-impl Condition {
-    /// Also gives the field to read.
-    pub fn compile(self, source: &[Field]) -> Result<(Test, Field), Error> {
-        let Self { column, op, value } = self;
-        let (kind, fits): (_, fn(&Value) -> bool) = match raw::find(source, &column)?[0].kind {
-            Kind::Boolean => (Kind::Boolean, Value::is_boolean),
-            Kind::Int(_) | Kind::Uint(_) => (Kind::Int(128), Value::is_number),
-            Kind::Float(_) | Kind::Decimal(_) => (Kind::Float(64), Value::is_number),
-            Kind::Timestamp(_) | Kind::Date => (Kind::Timestamp(3), Value::is_number),
-            Kind::Array | Kind::Map | Kind::Struct(_) => {
-                return Err(format!(
-                    "{column:?} is not a scalar; declare a column with a `path` into it"
-                )
-                .into());
+impl Filter {
+    pub(crate) fn new(condition: Condition, source: &[Field]) -> Result<Self, Error> {
+        let name = &condition.column;
+        let declared = &raw::find(source, name)?[0];
+        let Some(compared_type) = ComparedType::of(declared.kind) else {
+            return Err(Error(format!(
+                "{name:?} is not a scalar; declare a column with a `path` into it"
+            )));
+        };
+        let values = match condition.value {
+            Value::Array(values) => values,
+            value => vec![value],
+        };
+
+        let values_fit = values.iter().all(|value| compared_type.accepts(value));
+        let fits = match condition.op {
+            Operator::IsNull | Operator::IsNotNull => true,
+            Operator::Contains | Operator::StartsWith => {
+                values_fit && compared_type == ComparedType::Text
             }
-            _ => (Kind::Bytes, Value::is_string),
+            _ => values_fit,
         };
-        let values = if let Value::Array(values) = value {
-            values
-        } else {
-            vec![value]
-        };
-        let on_text = matches!(op, Op::Contains | Op::StartsWith);
-        if !matches!(op, Op::IsNull | Op::IsNotNull)
-            && (!values.iter().all(fits) || (on_text && kind != Kind::Bytes))
-        {
-            let cure = "give a string for text, a number for numbers, and epoch seconds for times";
-            return Err(
-                format!("the condition on {column:?} does not fit its type; {cure}").into(),
-            );
+        if !fits {
+            return Err(Error(format!(
+                "the condition on {name:?} does not fit its type; \
+                 give a string for text, a number for numbers, and epoch seconds for times"
+            )));
         }
-        Ok((
-            Test { kind, op, values },
-            Field {
-                name: column,
-                kind,
-                nullable: true,
-            },
-        ))
+
+        Ok(Self {
+            column_name: condition.column,
+            compared_type,
+            operator: condition.op,
+            values,
+        })
+    }
+
+    /// How to read the column that [`Filter::passes`] is given.
+    pub(crate) fn input_field(&self) -> Field {
+        Field {
+            name: self.column_name.clone(),
+            kind: self.compared_type.read_kind(),
+            nullable: true,
+        }
+    }
+
+    pub(crate) fn passes(&self, column: &Column, row: usize) -> bool {
+        if column.is_null(row) {
+            return self.operator == Operator::IsNull;
+        }
+        match self.operator {
+            Operator::IsNull => false,
+            Operator::IsNotNull => true,
+            Operator::Equal => self.any_comparison(column, row, Ordering::is_eq),
+            Operator::Unequal => !self.any_comparison(column, row, Ordering::is_eq),
+            Operator::Less => self.any_comparison(column, row, Ordering::is_lt),
+            Operator::AtMost => self.any_comparison(column, row, Ordering::is_le),
+            Operator::Greater => self.any_comparison(column, row, Ordering::is_gt),
+            Operator::AtLeast => self.any_comparison(column, row, Ordering::is_ge),
+            Operator::Contains => {
+                let text = String::from_utf8_lossy(column.bytes(row));
+                self.texts().any(|part| text.contains(part))
+            }
+            Operator::StartsWith => {
+                let bytes = column.bytes(row);
+                self.texts()
+                    .any(|prefix| bytes.starts_with(prefix.as_bytes()))
+            }
+        }
+    }
+
+    /// Whether the row stands in the wanted order to any of the values.
+    fn any_comparison(&self, column: &Column, row: usize, is_wanted: fn(Ordering) -> bool) -> bool {
+        self.values
+            .iter()
+            .filter_map(|value| self.compared_type.compare(column, row, value))
+            .any(is_wanted)
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.values.iter().filter_map(Value::as_str)
     }
 }
 
-impl Test {
-    fn compare(&self, column: &Column, row: usize, value: &Value) -> Option<Ordering> {
-        match (
-            self.kind,
-            value.as_number().and_then(|number| number.as_i128()),
-        ) {
-            (Kind::Boolean, _) => column.boolean(row).partial_cmp(&value.as_bool()?),
-            (Kind::Bytes, _) => column.bytes(row).partial_cmp(value.as_str()?.as_bytes()),
-            (Kind::Int(_), Some(whole)) => {
-                i128::from_le_bytes(column.fixed(row)).partial_cmp(&whole)
-            }
-            (Kind::Int(_), None) => {
-                (i128::from_le_bytes(column.fixed(row)) as f64).partial_cmp(&value.as_f64()?)
-            }
-            (Kind::Timestamp(_), _) => {
-                (i64::from_le_bytes(column.fixed(row)) as f64 / 1e3).partial_cmp(&value.as_f64()?)
-            }
-            _ => f64::from_le_bytes(column.fixed(row)).partial_cmp(&value.as_f64()?),
-        }
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn filter(declared: Kind, op: &str, value: Value) -> Filter {
+        let condition = json!({ "column": "tested", "op": op, "value": value });
+        let condition = serde_json::from_value(condition).unwrap();
+        Filter::new(condition, &[Field::new("tested", declared)]).unwrap()
     }
 
-    pub fn holds(&self, column: &Column, row: usize) -> bool {
-        let any = |wanted: fn(Ordering) -> bool| {
-            self.values
-                .iter()
-                .any(|value| self.compare(column, row, value).is_some_and(wanted))
-        };
-        let mut texts = self.values.iter().filter_map(Value::as_str);
-        match self.op {
-            op if column.is_null(row) => op == Op::IsNull,
-            Op::IsNull => false,
-            Op::IsNotNull => true,
-            Op::Equal => any(Ordering::is_eq),
-            Op::Unequal => !any(Ordering::is_eq),
-            Op::Less => any(Ordering::is_lt),
-            Op::AtMost => any(Ordering::is_le),
-            Op::Greater => any(Ordering::is_gt),
-            Op::AtLeast => any(Ordering::is_ge),
-            Op::Contains => {
-                texts.any(|part| String::from_utf8_lossy(column.bytes(row)).contains(part))
-            }
-            Op::StartsWith => texts.any(|start| column.bytes(row).starts_with(start.as_bytes())),
-        }
+    #[test]
+    fn text_is_searched_for_any_of_the_values() {
+        let mut urls = Column::default();
+        urls.push_bytes(b"/shop/cart");
+
+        let contains = filter(Kind::Text, "contains", json!(["pay", "cart"]));
+        let starts_with = filter(Kind::Text, "starts with", json!(["pay", "cart"]));
+
+        assert!(contains.passes(&urls, 0));
+        assert!(!starts_with.passes(&urls, 0));
+    }
+
+    #[test]
+    fn a_time_is_compared_with_epoch_seconds() {
+        let mut millis = Column::default();
+        millis.push_fixed(&1500i64.to_le_bytes());
+
+        let equal = filter(Kind::Timestamp(6), "=", json!(1.5));
+
+        assert!(equal.passes(&millis, 0));
+    }
+
+    #[test]
+    fn large_integers_are_compared_exactly() {
+        let mut ids = Column::default();
+        ids.push_fixed(&i128::from(u64::MAX).to_le_bytes());
+
+        let equal = filter(Kind::Uint(64), "=", json!(u64::MAX - 1));
+
+        assert!(!equal.passes(&ids, 0));
     }
 }

@@ -1,56 +1,89 @@
-//! Filter and reshape: drops bots, and splits a click's URL into its path and its campaign source.
+//! An example of filtering and reshaping: drops bots, and splits a click's URL into its path and its
+//! campaign source.
+//!
+//! It searches with `memchr`, which uses SIMD. In the sandbox, a loop over single bytes also pays for
+//! the CPU limit's check at each step.
 
 use memchr::memmem::Finder;
 use weirhouse_sdk::prelude::*;
 
 #[derive(Input)]
-pub struct Click<'a> {
+pub(crate) struct Click<'a> {
+    /// A JSON object.
     payload: &'a str,
 }
 
 #[derive(Debug, PartialEq, Output)]
 #[output(copy(timestamp, user_id))]
-pub struct Visit<'a> {
+pub(crate) struct Visit<'a> {
     path: &'a str,
     source: &'a str,
     country: &'a str,
     ms: u32,
 }
 
-// `memchr` searches with SIMD. In the sandbox, a loop over single bytes also pays for the CPU limit's check.
-thread_local!(static BOT: Finder<'static> = Finder::new("bot"));
+thread_local! {
+    /// Preparing a search costs more than running it, so it is done once.
+    static BOT_FINDER: Finder<'static> = Finder::new("bot");
+}
 
 #[view]
-pub fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
-    let [url, country, ua, ms] = json::pick(click.payload, ["url", "country", "ua", "ms"])
+pub(crate) fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject> {
+    let [url, country, user_agent, ms] = json::pick(click.payload, ["url", "country", "ua", "ms"])
         .map_err(|error| format!("payload: {error}"))?;
-    if BOT.with(|bot| ua.text().map(|ua| bot.find(ua.as_bytes()).is_none()))? {
-        let (url, country, ms) = (url.text()?, country.text()?, ms.parse()?);
-        let (address, query) = cut(cut(&url, b'#').0, b'?');
-        // The path begins at the first slash after the two that follow the scheme.
-        let host_and_path = cut(cut(address, b'/').1, b'/').1;
-        let path = &host_and_path[cut(host_and_path, b'/').0.len()..];
-        let source = parameter(query, "utm_source=");
-        visits.push(Visit {
-            path,
-            source,
-            country: &country,
-            ms,
-        });
+    if is_bot(&user_agent.text()?) {
+        return Ok(());
     }
+
+    let url = url.text()?;
+    let country = country.text()?;
+    let ms = ms.parse()?;
+
+    let (without_fragment, _) = split_at_first(&url, b'#');
+    let (address, query) = split_at_first(without_fragment, b'?');
+    visits.push(Visit {
+        path: path_of(address),
+        source: query_value(query, "utm_source="),
+        country: &country,
+        ms,
+    });
     Ok(())
 }
 
-fn parameter<'a>(mut query: &'a str, name: &str) -> &'a str {
-    while !query.is_empty() && !query.starts_with(name) {
-        query = cut(query, b'&').1;
-    }
-    cut(query.get(name.len()..).unwrap_or_default(), b'&').0
+#[inline]
+fn is_bot(user_agent: &str) -> bool {
+    BOT_FINDER.with(|finder| finder.find(user_agent.as_bytes()).is_some())
 }
 
-/// The text before and after the first `mark`.
-fn cut(text: &str, mark: u8) -> (&str, &str) {
-    memchr::memchr(mark, text.as_bytes()).map_or((text, ""), |at| (&text[..at], &text[at + 1..]))
+/// The `/path` of `scheme://host/path`, or nothing if it has none.
+#[inline]
+fn path_of(address: &str) -> &str {
+    let (_scheme, after_first_slash) = split_at_first(address, b'/');
+    let (_, host_and_path) = split_at_first(after_first_slash, b'/');
+    let (host, _) = split_at_first(host_and_path, b'/');
+    &host_and_path[host.len()..]
+}
+
+/// The value of the first parameter that starts with `prefix`, which is a name and its `=`. It is
+/// empty if there is none.
+fn query_value<'a>(query: &'a str, prefix: &str) -> &'a str {
+    let mut remaining = query;
+    while !remaining.is_empty() && !remaining.starts_with(prefix) {
+        let (_skipped, rest) = split_at_first(remaining, b'&');
+        remaining = rest;
+    }
+
+    let after_prefix = remaining.get(prefix.len()..).unwrap_or_default();
+    let (value, _) = split_at_first(after_prefix, b'&');
+    value
+}
+
+/// The text before and after the first `separator`, which is ASCII. Without one, all of it is before.
+fn split_at_first(text: &str, separator: u8) -> (&str, &str) {
+    match memchr::memchr(separator, text.as_bytes()) {
+        Some(index) => (&text[..index], &text[index + 1..]),
+        None => (text, ""),
+    }
 }
 
 #[cfg(test)]
@@ -59,27 +92,35 @@ mod tests {
 
     #[test]
     fn people_are_kept_and_bots_are_not() {
+        let url = "https://shop.example/p/1?a=b&utm_source=mail#top";
         let mut visits = Rows::new();
-        for ua in ["Safari", "Googlebot/2.1"] {
-            let payload = format!(
-                r#"{{"url":"https://shop.example/p/1?a=b&utm_source=mail#top","country":"DE","ua":"{ua}","ms":7}}"#
-            );
+
+        for user_agent in ["Safari", "Googlebot/2.1"] {
+            let payload = format!(r#"{{"url":"{url}","country":"DE","ua":"{user_agent}","ms":7}}"#);
             view(Click { payload: &payload }, &mut visits).unwrap();
         }
-        assert_eq!(
-            visits.iter().collect::<Vec<_>>(),
-            [Visit {
-                path: "/p/1",
-                source: "mail",
-                country: "DE",
-                ms: 7
-            }]
-        );
-        assert!(
-            view(Click { payload: "{" }, &mut visits)
-                .unwrap_err()
-                .0
-                .starts_with("payload: it is not")
-        );
+
+        let expected = Visit {
+            path: "/p/1",
+            source: "mail",
+            country: "DE",
+            ms: 7,
+        };
+        assert_eq!(Vec::from_iter(visits.iter()), [expected]);
+    }
+
+    #[test]
+    fn a_payload_that_is_not_json_is_rejected() {
+        let mut visits = Rows::new();
+
+        let Reject(reason) = view(Click { payload: "{" }, &mut visits).unwrap_err();
+
+        assert!(reason.starts_with("payload: it is not"), "{reason}");
+    }
+
+    #[test]
+    fn a_missing_path_or_parameter_is_empty() {
+        assert_eq!(path_of("https://shop.example"), "");
+        assert_eq!(query_value("a=b&not_utm_source=c", "utm_source="), "");
     }
 }
