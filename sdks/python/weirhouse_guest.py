@@ -1,92 +1,144 @@
-"""Exports the function in plugin.py as the contract's `view`. `weirhouse plugin build` compiles this module."""
+"""Exports the function in plugin.py as the contract's `view`.
 
-import dataclasses
+`weirhouse plugin build` compiles this module. It runs the top level once, and saves the interpreter's memory as the
+plugin. So that code can read files, and its errors fail the build. Only the methods of `View` run in the sandbox.
+"""
+
 import importlib
 import json
 import sys
 import traceback
 import typing
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from componentize_py_types import Err
 from wit_world.exports import view as wit
 
-from weirhouse import Reject, views
+from weirhouse import Kind, Reject, views
 from weirhouse.columns import Column, Field
+from weirhouse.signature import Signature
 
-FOLDER = str(Path(importlib.import_module("plugin").__file__ or "").parent)
-if len(views) != 1:
-    raise TypeError(f"plugin.py needs exactly one function marked @view, and has {len(views)}")
 
-# The sandbox has no files, so the lines for a traceback are read now, while the plugin is being built.
-FILES = [str(getattr(module, "__file__", "")) for module in list(sys.modules.values())]
-SOURCES = {file: Path(file).read_text().splitlines() for file in FILES if str(Path(file).parent) == FOLDER}
-SOURCES.pop(__file__, None)
+def only_view() -> Callable[..., None]:
+    """Find the function that plugin.py has marked."""
+    if len(views) != 1:
+        raise TypeError(f"plugin.py needs exactly one function marked @view, and has {len(views)}")
+    return views[0]
 
-HINTS = typing.get_type_hints(views[0])
-HINTS.pop("return", None)
-CONFIG = HINTS.pop("config", None)
-OUTPUTS = {name: Field.of("", typing.get_args(hint)[0]) for name, hint in HINTS.items() if typing.get_origin(hint) is list}
-INPUTS = {name: Field.of("", hint) for name, hint in HINTS.items() if name not in OUTPUTS}
-if len(INPUTS) != 1 or not OUTPUTS or not all(field.cls for field in [*INPUTS.values(), *OUTPUTS.values()]):
-    raise TypeError("annotate the view's parameters: one dataclass for the row, and a list[Output] for each output")
-[(ROW, INPUT)] = INPUTS.items()
+
+def read_sources(folder: Path) -> dict[str, list[str]]:
+    """Read the lines of each of the author's modules, by its path. The sandbox has no files to quote them from."""
+    sources = {}
+    for module in list(sys.modules.values()):
+        file = str(getattr(module, "__file__", ""))
+        if Path(file).parent == folder and file != __file__:
+            sources[file] = Path(file).read_text().splitlines()
+    return sources
+
+
+PLUGIN_MODULE = importlib.import_module("plugin")
+FUNCTION = only_view()
+SOURCES = read_sources(Path(PLUGIN_MODULE.__file__ or "").parent)
+SIGNATURE = Signature.of(FUNCTION)
 
 
 def explain(error: Exception) -> str:
+    """Give an exception's text, and the lines of the author's code that led to it, innermost first."""
     lines = [f"{type(error).__name__}: {error}"]
-    for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
+    frames = list(traceback.walk_tb(error.__traceback__))
+    for frame, line_number in reversed(frames):
         file = frame.f_code.co_filename
         if file in SOURCES:
-            lines.append(f"  in {frame.f_code.co_name} at {Path(file).name}:{number}: {SOURCES[file][number - 1].strip()}")
+            source_line = SOURCES[file][line_number - 1].strip()
+            lines.append(f"  in {frame.f_code.co_name} at {Path(file).name}:{line_number}: {source_line}")
     return "\n".join(lines)
 
 
-def schema(row: Field) -> list[Any]:
-    def kind(name: str, value: Any) -> Any:
-        case = getattr(wit, f"Kind_{name.capitalize()}")
-        return case() if value is None else case(value)
+def to_wit_kind(kind: Kind) -> Any:
+    """The bindings have a class for each case of the variant, such as `Kind_Uint`."""
+    case_class = getattr(wit, f"Kind_{kind.name.capitalize()}")
+    if kind.value is None:
+        return case_class()
+    return case_class(kind.value)
 
-    return [wit.Field(field.name, kind(*field.kind), field.nullable) for field in row.flatten()[1:]]
+
+def to_wit_schema(row: Field) -> list[Any]:
+    """A schema has the fields of a row's members, and none for the row's own struct."""
+    members = row.flatten()[1:]
+    return [wit.Field(field.name, to_wit_kind(field.kind), field.nullable) for field in members]
+
+
+def read_rows(batch: Any) -> list[Any]:
+    """Make an instance of the input's dataclass for each row of a batch."""
+    columns = [Column(batch.len), *batch.columns]
+    return SIGNATURE.input_row.read(iter(columns))
+
+
+class PendingOutput:
+    """What one output has been given during a batch."""
+
+    def __init__(self, row: Field) -> None:
+        self._row = row
+        #: The list that the view appends to.
+        self.rows: list[Any] = []
+        #: The input row behind each of `rows`.
+        self.origins: list[int] = []
+
+    def to_wit_rows(self) -> Any:
+        member_columns = self._row.write(self.rows)[1:]
+        batch = wit.Batch(len(self.rows), [wit.Column(*column) for column in member_columns])
+        return wit.Rows(batch, self.origins)
 
 
 class View:
-    arguments: typing.ClassVar[dict[str, Any]] = {}
+    """The contract's `view`, which componentize-py finds by this name. Raising `Err` returns the call's error."""
+
+    #: On the class, so that it lasts from `configure` to `transform` whichever objects they are called on.
+    config_arguments: typing.ClassVar[dict[str, Any]] = {}
 
     def configure(self, config: str, source: list[Any]) -> Any:
-        given = json.loads(config)
+        settings = json.loads(config)
         try:
-            if CONFIG is not None:
-                self.arguments["config"] = typing.cast(Any, CONFIG)(**given) if dataclasses.is_dataclass(CONFIG) else given
-            elif given:
-                raise TypeError("the view has no parameter named config; add one, or remove the key")
+            View.config_arguments = SIGNATURE.config_arguments(settings)
         except Exception as error:
             raise Err(f"its `config` is wrong: {explain(error)}") from error
-        outputs = [wit.Output(name, schema(row), getattr(row.cls, "__copied__", [])) for name, row in OUTPUTS.items()]
-        return wit.Plan(schema(INPUT), outputs)
+
+        outputs = []
+        for name, row in SIGNATURE.output_rows.items():
+            copied = getattr(row.cls, "__copied__", [])
+            outputs.append(wit.Output(name, to_wit_schema(row), copied))
+        return wit.Plan(to_wit_schema(SIGNATURE.input_row), outputs)
 
     def transform(self, input: Any) -> Any:
         try:
-            return self.run(input)
+            return self._call_for_each_row(input)
         except Exception as error:
             raise Err(explain(error)) from error
         finally:
+            # What the view printed reaches the host's log only when it leaves the buffer.
             sys.stdout.flush()
 
-    def run(self, batch: Any) -> Any:
-        outputs: dict[str, list[Any]] = {name: [] for name in OUTPUTS}
-        tracked: list[tuple[list[Any], list[int]]] = [(rows, []) for rows in outputs.values()]
-        function, arguments, rejects = views[0], {**self.arguments, **outputs}, []
-        for at, arguments[ROW] in enumerate(INPUT.read(iter([Column(batch.len, b"", b"", b""), *batch.columns]))):
+    def _call_for_each_row(self, batch: Any) -> Any:
+        arguments = dict(View.config_arguments)
+        outputs = []
+        for name, row in SIGNATURE.output_rows.items():
+            output = PendingOutput(row)
+            arguments[name] = output.rows
+            outputs.append(output)
+
+        rejects = []
+        for row_number, input_row in enumerate(read_rows(batch)):
+            arguments[SIGNATURE.input_name] = input_row
             try:
-                function(**arguments)
+                FUNCTION(**arguments)
             except Reject as reject:
-                rejects.append(wit.Reject(at, str(reject)))
-            for rows, origins in tracked:
-                origins += [at] * (len(rows) - len(origins))
-        results = []
-        for field, (rows, origins) in zip(OUTPUTS.values(), tracked):
-            columns = [wit.Column(*column) for column in field.write(rows)[1:]]
-            results.append(wit.Rows(wit.Batch(len(rows), columns), origins))
-        return wit.Outcome(results, rejects)
+                rejects.append(wit.Reject(row_number, str(reject)))
+
+            # A rejected row's output gets its origin too, by which the host then drops it.
+            for output in outputs:
+                appended_count = len(output.rows) - len(output.origins)
+                output.origins += [row_number] * appended_count
+
+        return wit.Outcome([output.to_wit_rows() for output in outputs], rejects)

@@ -1,72 +1,154 @@
 // Runs a plugin as the contract's `view`.
 
+import { makeColumn } from "./buffers.js";
 import { describe, flatten, read, write } from "./columns.js";
 import { Reject } from "./index.js";
 
 /** @typedef {import("./columns.js").Column} Column */
+/** @typedef {import("./columns.js").Field} Field */
+/** @typedef {{ len: number, columns: Column[] }} Batch */
 
 /**
- * The contract takes a thrown string as the call's error.
- * @template T
- * @param {() => T} work
+ * What `view` of index.js returns.
+ * @typedef {object} Plugin
+ * @property {object} input
+ * @property {import("./index.js").Outputs} outputs
+ * @property {(row: any, outputs: any, config: any) => void} each
  */
-function explained(work) {
-  try {
-    return work();
-  } catch (error) {
-    const frames = String(/** @type {Error} */ (error)?.stack ?? "").split("\n");
-    const places = /** @type {any} */ (globalThis).weirhousePlaces ?? [];
-    const lines = frames.flatMap((frame) => {
-      const [, name, line] = /^(.*?)@.*weirhouse_guest\.js:(\d+):/.exec(frame) ?? [];
-      const place = places[Number(line) - 1];
-      return place ? [`  in ${name || "a function"} at ${place}`] : [];
-    });
-    throw [String(error), ...lines].join("\n");
-  }
-}
 
-/** @param {{ input: object, outputs: import("./index.js").Outputs, each(row: any, outputs: any, config: any): void }} plugin */
+/**
+ * @typedef {object} Output
+ * @property {string} name
+ * @property {Field} row The struct of the columns that the plugin computes.
+ * @property {readonly string[]} copied The columns that the host adds.
+ */
+
+/** A line of a stack trace that is in the bundle, such as `each@/tmp/weirhouse_guest.js:12:5`. */
+const BUNDLE_FRAME = /^(?<functionName>.*?)@.*weirhouse_guest\.js:(?<lineNumber>\d+):/;
+
+/**
+ * The two functions of the contract's `view`, for a plugin.
+ * @param {Plugin} plugin
+ */
 export function guest(plugin) {
-  const input = describe("", plugin.input);
-  const outputs = Object.entries(plugin.outputs).map(([name, { columns = {}, copy = [] }]) => ({
-    name,
-    row: describe(name, columns),
-    copied: copy,
-  }));
+  const inputRow = describe("", plugin.input);
+  const outputs = describeOutputs(plugin);
   let config = {};
+
   return {
     /** @param {string} json */
     configure(json) {
       config = JSON.parse(json);
       return {
-        reads: flatten(input).slice(1),
-        outputs: outputs.map(({ name, row, copied }) => ({ name, computed: flatten(row).slice(1), copied })),
+        reads: schemaOf(inputRow),
+        outputs: outputs.map(({ name, row, copied }) => ({ name, computed: schemaOf(row), copied })),
       };
     },
 
-    /** @param {{ len: number, columns: Column[] }} batch */
-    transform: ({ len, columns }) =>
-      explained(() => {
-        const none = new Uint8Array(0);
-        /** @type {{ rows: unknown[], origins: number[] }[]} */
-        const made = outputs.map(() => ({ rows: [], origins: [] }));
-        const byName = Object.fromEntries(outputs.map(({ name }, at) => [name, made[at].rows]));
-        /** @type {{ row: number, reason: string }[]} */
-        const rejects = [];
-        read(input, [{ len, validity: none, offsets: none, values: none }, ...columns]).forEach((value, row) => {
-          try {
-            plugin.each(value, byName, config);
-          } catch (error) {
-            if (!(error instanceof Reject)) throw error;
-            rejects.push({ row, reason: error.message });
-          }
-          for (const { rows, origins } of made) while (origins.length < rows.length) origins.push(row);
-        });
-        const results = made.map(({ rows, origins }, at) => ({
-          computed: { len: rows.length, columns: write(outputs[at].row, rows).slice(1) },
-          origins: Uint32Array.from(origins),
-        }));
-        return { outputs: results, rejects };
-      }),
+    /** @param {Batch} batch */
+    transform(batch) {
+      try {
+        // The host sends the columns of the row's members. `read` expects the struct's own first.
+        const inputRows = read(inputRow, [makeColumn(batch.len), ...batch.columns]);
+        return callForEachRow(plugin, config, inputRows, outputs);
+      } catch (error) {
+        // jco returns a thrown string as the call's error.
+        throw explain(error);
+      }
+    },
   };
+}
+
+/**
+ * @param {Plugin} plugin
+ * @returns {Output[]}
+ */
+function describeOutputs(plugin) {
+  return Object.entries(plugin.outputs).map(([name, { columns = {}, copy = [] }]) => ({
+    name,
+    row: describe(name, columns),
+    copied: copy,
+  }));
+}
+
+/**
+ * A schema has the fields of a row's members, and none for the row's own struct.
+ * @param {Field} row
+ */
+function schemaOf(row) {
+  return flatten(row).slice(1);
+}
+
+/**
+ * Calls the plugin with each row, and returns the contract's `outcome`.
+ * @param {Plugin} plugin
+ * @param {any} config
+ * @param {any[]} inputRows
+ * @param {Output[]} outputs
+ */
+function callForEachRow(plugin, config, inputRows, outputs) {
+  const pendingOutputs = outputs.map((output) => new PendingOutput(output));
+  const arraysByName = Object.fromEntries(pendingOutputs.map((pending) => [pending.output.name, pending.rows]));
+
+  const rejects = [];
+  for (let row = 0; row < inputRows.length; row++) {
+    try {
+      plugin.each(inputRows[row], arraysByName, config);
+    } catch (error) {
+      if (!(error instanceof Reject)) {
+        throw error;
+      }
+      rejects.push({ row, reason: error.message });
+    }
+
+    // A rejected row's output gets its origin too, by which the host then drops it.
+    for (const { rows, origins } of pendingOutputs) {
+      while (origins.length < rows.length) {
+        origins.push(row);
+      }
+    }
+  }
+
+  return { outputs: pendingOutputs.map((pending) => pending.finish()), rejects };
+}
+
+/** What one output has been given during a batch. */
+class PendingOutput {
+  /** @param {Output} output */
+  constructor(output) {
+    this.output = output;
+    /** @type {unknown[]} The array that the plugin pushes to. */
+    this.rows = [];
+    /** @type {number[]} The input row behind each of `rows`. */
+    this.origins = [];
+  }
+
+  /** The contract's `rows`. */
+  finish() {
+    const memberColumns = write(this.output.row, this.rows).slice(1);
+    return {
+      computed: { len: this.rows.length, columns: memberColumns },
+      origins: Uint32Array.from(this.origins),
+    };
+  }
+}
+
+/**
+ * An error's text, and the lines of the author's code that led to it, innermost first.
+ * @param {any} error Whatever was thrown.
+ */
+function explain(error) {
+  /** @type {string[]} The author's line behind each line of the bundle. bundle.js adds this table. */
+  const sourceLines = /** @type {any} */ (globalThis).weirhousePlaces ?? [];
+  const stack = String(error?.stack ?? "");
+
+  const lines = [String(error)];
+  for (const frame of stack.split("\n")) {
+    const { functionName, lineNumber } = BUNDLE_FRAME.exec(frame)?.groups ?? {};
+    const sourceLine = sourceLines[Number(lineNumber) - 1];
+    if (sourceLine) {
+      lines.push(`  in ${functionName || "a function"} at ${sourceLine}`);
+    }
+  }
+  return lines.join("\n");
 }

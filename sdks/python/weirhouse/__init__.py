@@ -1,7 +1,33 @@
 """Write Weirhouse plugins in Python.
 
-A plugin is one function, and its annotations are the whole declaration: a dataclass is the input
-row, each `list[Output]` is an output, and a parameter named `config` takes the view's config.
+A plugin is one function, which turns each row of a Kafka stream into any number of rows for ClickHouse. Its
+annotations are the whole declaration:
+
+    @row
+    class Hit:
+        url: str
+
+    @output(copy=["ts", "user_id"])
+    class Visit:
+        host: str
+
+    @view
+    def visit(hit: Hit, visits: list[Visit]) -> None:
+        if "://" not in hit.url:
+            raise Reject("url has no host")
+        visits.append(Visit(host=hit.url.split("/")[2]))
+
+A field of a row can have these types:
+
+    bool, int, float                  Bool, integers and floats; see also `UInt64` and its like, below
+    str, bytes                        String, Enum
+    datetime, date                    DateTime in UTC, Date
+    Decimal                           Decimal, with 9 digits after the point unless a `Kind` says otherwise
+    UUID, IPv4Address, IPv6Address    UUID, IPv4, IPv6
+    T | None                          Nullable
+    list[T], dict[K, V]               Array, Map
+    a dataclass                       Tuple
+
 Output must depend only on the config and the row, since the same rows come again after a crash.
 """
 
@@ -9,11 +35,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
-from .columns import Kind
+from .kinds import Kind
 
 __all__ = ["Kind", "Reject", "output", "row", "view"]
 
-# A plain `int` is an Int64.
+# Numbers of other sizes than a plain `int`, which is an Int64, and a plain `float`, which is a Float64.
 Int8 = Annotated[int, Kind("int", 8)]
 Int16 = Annotated[int, Kind("int", 16)]
 Int32 = Annotated[int, Kind("int", 32)]
@@ -30,23 +56,36 @@ Float32 = Annotated[float, Kind("float", 32)]
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., None])
 
-#: The functions that `view` has marked.
+#: The functions that `view` has marked. A plugin builds only if there is exactly one.
 views: list[Callable[..., None]] = []
 
 
 class Reject(Exception):
-    """Raise it to make the row a dead letter. Whatever the row has appended is dropped."""
+    """Raise it to make the row a dead letter, with the exception's text as the reason.
+
+    Whatever the view has appended for the row is dropped, and the other rows go on. Any other exception fails the whole
+    batch, which the host then halves until it finds the row. That costs far more.
+    """
 
 
 @dataclass_transform()
 def row(cls: type[T]) -> type[T]:
-    """Make a class an input row, a tuple inside a row, or a config. Any dataclass does as well."""
+    """Make a class an input row, a tuple inside a row, or a config.
+
+    Each field of an input row reads the stream's column of the same name, and no other column enters the sandbox.
+    This is `dataclasses.dataclass` by another name, so any dataclass does as well.
+    """
     return dataclasses.dataclass(cls)
 
 
 @dataclass_transform()
 def output(copy: Sequence[str] = ()) -> Callable[[type[T]], type[T]]:
-    """Make a class an output row. The host adds the `copy` columns, which never enter the sandbox."""
+    """Make a class an output row, as a dataclass. Each field fills the table's column of the same name.
+
+    The host adds the `copy` columns from the input row. They need not enter the sandbox, so that is cheaper than
+    passing their values through.
+    """
+    # `copy` is the class itself after a bare `@output`, and a string would be taken as a list of its letters.
     if isinstance(copy, str | type):
         raise TypeError('write @output() or @output(copy=["column"])')
 
@@ -58,6 +97,14 @@ def output(copy: Sequence[str] = ()) -> Callable[[type[T]], type[T]]:
 
 
 def view(function: F) -> F:
-    """Mark the plugin's function. It stays a plain function, so a test can call it."""
+    """Mark the plugin's function, which is called once for each row. It stays a plain function, so a test can call it.
+
+    Its parameters may come in any order:
+
+    - One annotated with a dataclass is the input row.
+    - Each `list[Output]` is an output, named after the parameter. Only append to it, since it also holds what earlier
+      rows gave.
+    - One named `config`, if there is one, takes the view's config. Annotate it with a dataclass, or with `dict`.
+    """
     views.append(function)
     return function

@@ -1,99 +1,27 @@
-"""Python values to and from the contract's columns, a whole column at a time."""
+"""Converts Python values to and from the contract's columns.
+
+It works on a whole column at a time, so that a type is looked at once for each batch and not once for each value.
+"""
 
 import array
 import dataclasses
-import datetime as dt
 import decimal
-import ipaddress
-import itertools
 import types
 import typing
-import uuid
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
+from .buffers import Column, pack_bits, pack_offsets, unpack_bits, unpack_offsets
+from .integers import codec_for
+from .kinds import KINDS, Kind
 
-class Kind(NamedTuple):
-    """A `kind` of wit/plugin.wit, as in `Annotated[Decimal, Kind("decimal", (18, 2))]`."""
-
-    name: str
-    value: Any = None
-
-
-class Column(NamedTuple):
-    len: int
-    validity: bytes
-    offsets: bytes
-    values: bytes
-
-
-EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-MICROSECOND = dt.timedelta(microseconds=1)
-EXACT = decimal.Context(prec=100, traps=[decimal.Inexact, decimal.InvalidOperation])
-KINDS: dict[Any, Kind] = {
-    bool: Kind("boolean"),
-    int: Kind("int", 64),
-    float: Kind("float", 64),
-    str: Kind("text"),
-    bytes: Kind("bytes"),
-    dt.datetime: Kind("timestamp", 6),
-    dt.date: Kind("date"),
-    decimal.Decimal: Kind("decimal", (38, 9)),
-    uuid.UUID: Kind("uuid"),
-    ipaddress.IPv4Address: Kind("ipv4"),
-    ipaddress.IPv6Address: Kind("ipv6"),
-}
-Convert = Callable[[Any], Any]
-
-
-def as_number(kind: Kind) -> tuple[int, bool, Convert | None, Convert | None]:
-    """A kind that is stored as an integer: its bytes, whether it is signed, and the ways from and to that integer."""
-    match kind:
-        case ("decimal", (precision, scale)):
-            return (
-                16 if precision <= 38 else 32,
-                True,
-                lambda number: decimal.Decimal(number).scaleb(-scale, EXACT),
-                lambda value: int(EXACT.to_integral_exact(EXACT.scaleb(value, scale))),
-            )
-        case ("timestamp", _):
-            return (
-                8,
-                True,
-                lambda number: EPOCH + number * MICROSECOND,
-                lambda value: ((value if value.tzinfo else value.replace(tzinfo=dt.UTC)) - EPOCH) // MICROSECOND,
-            )
-        case ("date", _):
-            first = EPOCH.toordinal()
-            return 4, True, lambda number: dt.date.fromordinal(first + number), lambda value: value.toordinal() - first
-        case ("uuid", _):
-            return 16, False, lambda number: uuid.UUID(int=number), lambda value: value.int
-        case ("ipv4", _):
-            return 4, False, ipaddress.IPv4Address, int
-        case ("ipv6", _):
-            return 16, False, ipaddress.IPv6Address, int
-    return kind.value // 8, kind.name == "int", None, None
-
-
-def unpack(bits: bytes, count: int) -> list[bool]:
-    return [bits[row >> 3] >> (row & 7) & 1 == 1 for row in range(count)]
-
-
-def pack(flags: list[Any]) -> bytes:
-    bits = bytearray((len(flags) + 7) // 8)
-    for row, flag in enumerate(flags):
-        if flag not in (True, False):
-            raise TypeError(f"{flag!r} is not a bool")
-        bits[row >> 3] |= flag << (row & 7)
-    return bytes(bits)
-
-
-def offsets(items: list[Any]) -> bytes:
-    return array.array("I", itertools.accumulate(map(len, items), initial=0)).tobytes()
+__all__ = ["Column", "Field", "Kind"]
 
 
 @dataclasses.dataclass
 class Field:
+    """A `field` of wit/plugin.wit, with its children. It takes one column, and those of its children follow."""
+
     name: str
     kind: Kind
     nullable: bool = False
@@ -103,98 +31,158 @@ class Field:
 
     @staticmethod
     def of(name: str, hint: Any) -> "Field":
-        origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+        """Make the field for a type annotation. One that no column can hold raises TypeError."""
+        origin = typing.get_origin(hint)
+        arguments = typing.get_args(hint)
+
         if origin is typing.Annotated and isinstance(arguments[1], Kind):
             return Field(name, arguments[1])
+
         if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and types.NoneType in arguments:
-            inner = arguments[arguments[0] is types.NoneType]
+            [inner] = [argument for argument in arguments if argument is not types.NoneType]
             return dataclasses.replace(Field.of(name, inner), nullable=True)
+
         if origin is list:
-            return Field(name, Kind("array"), children=[Field.of("", arguments[0])])
+            item = Field.of("", arguments[0])
+            return Field(name, Kind("array"), children=[item])
+
         if origin is dict:
-            entry = Field("", Kind("struct", 2), children=[Field.of("", part) for part in arguments])
+            key_and_value = [Field.of("", argument) for argument in arguments]
+            entry = Field("", Kind("struct", 2), children=key_and_value)
             return Field(name, Kind("map"), children=[entry])
+
         if isinstance(hint, type) and dataclasses.is_dataclass(hint):
             hints = typing.get_type_hints(hint, include_extras=True)
             members = [Field.of(member.name, hints[member.name]) for member in dataclasses.fields(hint)]
             return Field(name, Kind("struct", len(members)), children=members, cls=hint)
+
         if hint not in KINDS:
-            names = ", ".join(known.__name__ for known in KINDS)
-            raise TypeError(f"{name}: {hint} cannot be a column; use {names}, list[T], dict[K, V] or a dataclass")
+            scalars = ", ".join(scalar.__name__ for scalar in KINDS)
+            raise TypeError(f"{name}: {hint} cannot be a column; use {scalars}, list[T], dict[K, V] or a dataclass")
         return Field(name, KINDS[hint])
 
     def flatten(self) -> list["Field"]:
-        return [self, *(field for child in self.children for field in child.flatten())]
+        """List this field and its descendants, depth first, as a schema has them."""
+        fields = [self]
+        for child in self.children:
+            fields += child.flatten()
+        return fields
 
     def read(self, columns: Iterator[Any]) -> list[Any]:
-        """Take this field's columns, and return its rows."""
+        """Take this field's columns from the iterator, and return its rows."""
         column = next(columns)
-        values = self._read_values(column, [child.read(columns) for child in self.children])
+        rows_by_child = [child.read(columns) for child in self.children]
+        rows = self._read_ignoring_nulls(column, rows_by_child)
         if not column.validity:
-            return values
-        return [value if valid else None for value, valid in zip(values, unpack(column.validity, column.len))]
+            return rows
 
-    def _read_values(self, column: Any, children: list[list[Any]]) -> list[Any]:
-        data, spans = column.values, itertools.pairwise(memoryview(column.offsets).cast("I"))
+        validity = unpack_bits(column.validity, column.len)
+        return [value if is_valid else None for value, is_valid in zip(rows, validity)]
+
+    def _read_ignoring_nulls(self, column: Column, rows_by_child: list[list[Any]]) -> list[Any]:
+        data = column.values
+        spans = unpack_offsets(column.offsets)
         match self.kind.name:
             case "boolean":
-                return unpack(data, column.len)
+                return unpack_bits(data, column.len)
             case "float":
-                return array.array("f" if self.kind.value == 32 else "d", data).tolist()
+                return array.array(self._float_type_code(), data).tolist()
             case "text":
                 return [data[start:end].decode() for start, end in spans]
             case "bytes":
                 return [data[start:end] for start, end in spans]
             case "array":
-                return [children[0][start:end] for start, end in spans]
+                [items] = rows_by_child
+                return [items[start:end] for start, end in spans]
             case "map":
-                return [dict(children[0][start:end]) for start, end in spans]
-            case "struct" if not children:
+                [entries] = rows_by_child
+                return [dict(entries[start:end]) for start, end in spans]
+            case "struct" if not rows_by_child:
                 return [self.cls() for _ in range(column.len)]
+            case "struct" if self.cls:
+                return list(map(self.cls, *rows_by_child))
             case "struct":
-                return list(map(self.cls, *children) if self.cls else zip(*children))
-        width, signed, from_number, _ = as_number(self.kind)
-        order: Any = "big" if self.kind.name in ("uuid", "ipv6") else "little"
-        numbers = [int.from_bytes(data[at : at + width], order, signed=signed) for at in range(0, len(data), width)]
-        return list(map(from_number, numbers)) if from_number else numbers
+                return list(zip(*rows_by_child))
+            case _:
+                return codec_for(self.kind).decode(data)
 
     def write(self, values: list[Any], under_null: frozenset[int] = frozenset()) -> list[Column]:
-        """The columns for these rows. `under_null` are those in a struct that is None."""
-        nulls = frozenset(row for row, value in enumerate(values) if value is None) if None in values else under_null
-        try:
-            if not self.nullable and nulls - under_null:
-                raise TypeError("None is not allowed; annotate it as `… | None`")
-            ends, data, children = self._write_values(values, nulls)
-        except (TypeError, AttributeError, ArithmeticError, ValueError) as error:
-            cause = "it has more digits than its scale" if isinstance(error, decimal.Inexact) else error
-            if isinstance(error, AttributeError):
-                cause = f"it cannot take {type(error.obj).__name__} {error.obj!r:.40}; mend the value or the annotation"
-            raise TypeError(f"{self.name} ({self.kind.name}): {cause}" if self.name else cause) from None
-        validity = pack([value is not None for value in values]) if self.nullable and nulls else b""
-        return [Column(len(values), validity, ends, data), *children]
+        """Make this field's columns from its rows. A value that does not fit raises TypeError.
 
-    def _write_values(self, values: list[Any], nulls: frozenset[int]) -> tuple[bytes, bytes, list[Column]]:
+        `under_null` are the rows in which the enclosing struct is None. A member is None there too, even if it is not
+        nullable.
+        """
+        null_rows: frozenset[int] = frozenset()
+        if None in values:
+            null_rows = frozenset(row for row, value in enumerate(values) if value is None)
+
+        try:
+            if not self.nullable and null_rows - under_null:
+                raise TypeError("None is not allowed; annotate it as `… | None`")
+            columns = self._write_ignoring_nulls(values, null_rows)
+        except (TypeError, AttributeError, ArithmeticError, ValueError) as error:
+            raise self._explain(error) from None
+
+        if self.nullable and null_rows:
+            validity = pack_bits([value is not None for value in values])
+            columns[0] = columns[0]._replace(validity=validity)
+        return columns
+
+    def _write_ignoring_nulls(self, values: list[Any], null_rows: frozenset[int]) -> list[Column]:
+        """A None still takes its place in the buffers, as a zero or as nothing."""
         match self.kind.name:
             case "boolean":
-                return b"", pack([value is not None and value for value in values]), []
+                flags = [False if value is None else value for value in values]
+                return [Column(len(values), values=pack_bits(flags))]
             case "float":
-                code = "f" if self.kind.value == 32 else "d"
-                return b"", array.array(code, [0.0 if value is None else value for value in values]).tobytes(), []
-            case "text" | "bytes":
-                text = self.kind.name == "text"
-                parts = [b"" if value is None else value.encode() if text else value for value in values]
-                return offsets(parts), b"".join(parts), []
-            case "array" | "map":
-                pairs = self.kind.name == "map"
-                parts = [() if value is None else value.items() if pairs else value for value in values]
-                return offsets(parts), b"", self.children[0].write([item for part in parts for item in part])
+                numbers = [0.0 if value is None else value for value in values]
+                return [Column(len(values), values=array.array(self._float_type_code(), numbers).tobytes())]
+            case "text":
+                return [_join([b"" if value is None else value.encode() for value in values])]
+            case "bytes":
+                return [_join([b"" if value is None else value for value in values])]
+            case "array":
+                return self._write_collections([() if value is None else value for value in values])
+            case "map":
+                return self._write_collections([() if value is None else value.items() for value in values])
             case "struct":
-                columns = []
-                for at, child in enumerate(self.children):
-                    rows = [None if it is None else getattr(it, child.name) if self.cls else it[at] for it in values]
-                    columns += child.write(rows, nulls)
-                return b"", b"", columns
-        width, signed, _, to_number = as_number(self.kind)
-        order: Any = "big" if self.kind.name in ("uuid", "ipv6") else "little"
-        numbers = (0 if value is None else to_number(value) if to_number else value for value in values)
-        return b"", b"".join([int.to_bytes(number, width, order, signed=signed) for number in numbers]), []
+                return self._write_structs(values, null_rows)
+            case _:
+                return [Column(len(values), values=codec_for(self.kind).encode(values))]
+
+    def _write_collections(self, collections: list[Any]) -> list[Column]:
+        column = Column(len(collections), offsets=pack_offsets(collections))
+        items = [item for collection in collections for item in collection]
+        return [column, *self.children[0].write(items)]
+
+    def _write_structs(self, structs: list[Any], null_rows: frozenset[int]) -> list[Column]:
+        columns = [Column(len(structs))]
+        for index, member in enumerate(self.children):
+            if self.cls:
+                values = [None if struct is None else getattr(struct, member.name) for struct in structs]
+            else:
+                values = [None if pair is None else pair[index] for pair in structs]
+            columns += member.write(values, null_rows)
+        return columns
+
+    def _float_type_code(self) -> str:
+        return "f" if self.kind.value == 32 else "d"
+
+    def _explain(self, error: Exception) -> TypeError:
+        """Put an error in this field's terms. Each enclosing field does so in turn, which spells out the path."""
+        if isinstance(error, decimal.Inexact):
+            cause = "it has more digits than its scale"
+        elif isinstance(error, AttributeError):
+            # The value lacks a method or a member that the annotated type has.
+            cause = f"it cannot take {type(error.obj).__name__} {error.obj!r:.40}; fix the value or the annotation"
+        else:
+            cause = str(error)
+
+        if not self.name:
+            return TypeError(cause)
+        return TypeError(f"{self.name} ({self.kind.name}): {cause}")
+
+
+def _join(rows: list[bytes]) -> Column:
+    """Make a column of text or bytes."""
+    return Column(len(rows), offsets=pack_offsets(rows), values=b"".join(rows))
