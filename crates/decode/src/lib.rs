@@ -1,45 +1,66 @@
 //! Kafka messages to Arrow, a module per format. No I/O.
 //!
-//! A [`Decoder`] is made from a [`Spec`]. Each format offers its values through `Source`, and `fill`
-//! leads them along the columns' routes into builders, which apply the value rules. Avro and Protobuf
-//! also have a quicker way for usual messages, which `direct` explains.
+//! A [`Spec`] gives a stream's format and columns. A [`Decoder`] is made from it once, and then
+//! turns batches of messages into Arrow columns. A message gives all of its rows or none: a bad one
+//! becomes a [`RejectedMessage`], and the rest of its batch goes on.
+//!
+//! # Layers
+//!
+//! A module uses only those above it in this table.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `spec`, `reject`, `plain` | The settings and their errors, the reasons that formats share, and a test switch. |
+//! | `document` | Reads values in order, from JSON text or from a list of tokens. It knows no columns. |
+//! | `plan` | Works out, once for each stream, where in a document each column's value is. |
+//! | `fill` | Follows the plan through a document and into the column builders, within a memory limit. |
+//! | `formats` | JSON, CSV, raw, Avro and Protobuf. Each cuts a message into rows, and offers their values. |
+//! | `decoder` | Runs a format over a batch, adds the columns that come from Kafka, and takes bad messages back. |
+//!
+//! Whether a value fits a column's type is decided outside this crate, by
+//! [`weirhouse_types::Builder`], and so in the same way for every format.
+//!
+//! # Adding a format
+//!
+//! 1. Add a variant to [`Format`], and any settings to [`Layout`]. A spec is part of a stored
+//!    fingerprint, so a new setting must be left out of its JSON while it is not set.
+//! 2. Add a module under `formats`, with a function that takes a message's bytes and a `Rows`.
+//! 3. Offer it each row. A format with nested values writes them onto a `Tape`, or implements
+//!    `Source`, and calls `Rows::add_document`. Paths, Tuples and Maps then work with no more code.
+//!    A flat format calls `Rows::add`, and pushes to the builders itself, as `formats::raw` does.
+//! 4. Add a variant to `FormatReader`, in `formats/mod.rs`. Say in `check_settings`, beside it,
+//!    which settings the format takes, and in `Layout::is_positional` whether it lacks keys.
+//! 5. If it has schemas, implement `SchemaOutline`, so that a misspelt column is found at the start.
+//!    Keep those that come from a registry in a `SchemaCache`.
+//! 6. Add tests under `tests/decode`, and a target to `crates/fuzz`. No input may panic, or take
+//!    memory or time out of proportion to its size.
+//!
+//! Avro and Protobuf also have a quicker way to read usual messages, which `fill::direct` explains.
+//! A new format needs none.
 
-mod avro;
-mod bare;
-mod budget;
-mod columns;
-mod csv;
 mod decoder;
-mod direct;
+mod document;
 mod fill;
-mod foreign;
-mod format;
-mod json;
-mod nested;
-mod options;
-mod outline;
-mod path;
+mod formats;
+mod plain;
 mod plan;
-mod protobuf;
-mod raw;
-mod registry;
-mod route;
-mod source;
+mod reject;
 mod spec;
-mod split;
-mod tape;
-mod virtuals;
 
-pub use budget::MemoryLimit;
-pub use decoder::{Decoded, Decoder, Failure, Origin};
-pub use direct::plain_decoding;
-pub use protobuf::proto_imports;
-pub use registry::{
-    CompileError, LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,
+// SHIM: write `RejectedMessage`.
+pub use decoder::RejectedMessage as Failure;
+pub use decoder::kafka_columns::is_virtual;
+pub use decoder::record::Origin;
+pub use decoder::{Decoded, Decoder, RejectedMessage};
+pub use fill::budget::MemoryLimit;
+pub use formats::protobuf::compile::proto_imports;
+pub use formats::registry::lookup::{
+    LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,
 };
+pub use formats::split::split_text;
+pub use plain::plain_decoding;
+pub use spec::compile_error::CompileError;
+pub use spec::error::SpecError;
 pub use spec::{
     ColumnOptions, CsvOptions, Encoding, Format, Framing, Layout, Limits, Path, SchemaFile, Spec,
-    SpecError,
 };
-pub use split::split_text;
-pub use virtuals::is_virtual;

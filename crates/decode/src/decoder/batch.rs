@@ -1,194 +1,245 @@
 //! Builds the columns of one batch, a message at a time.
 
-use std::ops::Range;
-
 use weirhouse_model::Messages;
 use weirhouse_types::{Batch, Builder, Column, Refusal};
 
-use super::{Decoder, Origin};
-use crate::budget::DecodeBudget;
-use crate::columns::Part;
-use crate::fill::fill_absent;
-use crate::foreign;
-use crate::format::Rows;
-use crate::registry::{Envelope, Stop};
-use crate::virtuals::{Record, Virtual};
+use super::columns::StreamColumns;
+use super::kafka_columns::KafkaValue;
+use super::record::{Origin, Record};
+use crate::fill::budget::DecodeBudget;
+use crate::fill::rows::Rows;
+use crate::fill::untyped::RegistryHeader;
+use crate::fill::walk::fill_absent;
+use crate::formats::error::MessageError;
+use crate::reject::Outcome;
+use crate::spec::Limits;
 
 /// The columns of a message larger than this are counted exactly, before the next message is decoded.
 const LARGE_MESSAGE_BYTES: usize = 16 << 10;
 
-/// The columns of one batch while it is decoded.
+/// The settings that concern a message as a whole.
+#[derive(Clone, Copy)]
+pub(super) struct MessageSettings {
+    pub limits: Limits,
+    /// Whether a message with no value gives a row.
+    pub keeps_tombstones: bool,
+}
+
+/// The columns of one batch while it is decoded. Between messages, each builder holds `row_count` rows.
 pub(super) struct BatchBuilder<'a> {
-    decoder: &'a Decoder,
+    columns: &'a StreamColumns,
+    settings: MessageSettings,
     origin: Origin<'a>,
-    /// The ordinary columns, and then those of `virtuals`.
+    /// One for each decoded column, and then one for each of `kafka_values`.
     builders: Vec<Builder>,
-    first_virtual: usize,
-    /// The virtual columns that are built, each with its field's index.
-    virtuals: Vec<(usize, &'a Virtual)>,
+    /// The field that each builder fills.
+    field_of_builder: Vec<usize>,
+    first_kafka_builder: usize,
+    /// What the columns from Kafka hold, of those that are read or declared.
+    kafka_values: Vec<&'a KafkaValue>,
     /// Whether a message's key or headers are copied into each of its rows.
-    repeats_bytes: bool,
+    copies_key_or_headers: bool,
+    row_count: usize,
     budget: DecodeBudget,
 }
 
 impl<'a> BatchBuilder<'a> {
-    pub fn new(decoder: &'a Decoder, origin: Origin<'a>, max_bytes: usize) -> Self {
-        let mut builders: Vec<Builder> = decoder
-            .ordinary()
-            .map(|column| Builder::new(&column.field.ty, &column.rules))
+    pub(super) fn new(
+        columns: &'a StreamColumns,
+        settings: MessageSettings,
+        origin: Origin<'a>,
+        max_bytes: usize,
+    ) -> Self {
+        let mut builders: Vec<Builder> = columns
+            .decoded()
+            .map(|column| Builder::new(&column.field().ty, column.rules()))
             .collect();
-        let first_virtual = builders.len();
-        let mut virtuals = Vec::new();
-        for (field, column) in (first_virtual..).zip(&decoder.from_kafka) {
-            if column.is_declared || decoder.read[field] {
-                virtuals.push((field, &column.source));
+        let first_kafka_builder = builders.len();
+        let mut field_of_builder: Vec<usize> = (0..first_kafka_builder).collect();
+
+        let mut kafka_values = Vec::new();
+        let mut copies_key_or_headers = columns.key().is_some();
+        for (field, column) in columns.kafka_columns() {
+            if column.is_declared || columns.is_read(field) {
                 builders.push(Builder::new(&column.field.ty, &column.rules));
+                field_of_builder.push(field);
+                kafka_values.push(&column.content);
+                copies_key_or_headers |= column.content.copies_key_or_headers();
             }
         }
-        let decodes_key = decoder.parts.len() > 1;
+
         Self {
-            decoder,
+            columns,
+            settings,
             origin,
-            first_virtual,
-            repeats_bytes: decodes_key || virtuals.iter().any(|(_, which)| which.repeats_bytes()),
-            virtuals,
             budget: DecodeBudget::new(max_bytes, &mut builders),
             builders,
+            field_of_builder,
+            first_kafka_builder,
+            kafka_values,
+            copies_key_or_headers,
+            row_count: 0,
         }
     }
 
-    /// Adds one message to builders that hold `rows_before` rows, and returns how many rows it has.
     #[inline]
-    pub fn add_message(
+    pub(super) fn row_count(&self) -> usize {
+        self.row_count
+    }
+
+    /// Whether the last message was refused for want of memory.
+    pub(super) fn is_full(&self) -> bool {
+        self.budget.allowance().is_exceeded()
+    }
+
+    /// Adds all the rows of one message, or else none.
+    #[inline]
+    pub(super) fn add_message(
         &mut self,
         messages: &Messages,
         index: usize,
-        rows_before: usize,
-    ) -> Result<usize, Stop> {
+    ) -> Result<(), MessageError> {
+        match self.fill_rows(messages, index) {
+            Ok(added) => {
+                self.row_count += added;
+                Ok(())
+            }
+            Err(error) => {
+                for builder in &mut self.builders {
+                    builder.truncate(self.row_count);
+                }
+                Err(error)
+            }
+        }
+    }
+
+    /// Returns how many rows the message has. Its value decides that, and the other columns follow.
+    #[inline]
+    fn fill_rows(&mut self, messages: &Messages, index: usize) -> Result<usize, MessageError> {
         if let Some(reason) = messages.unread_reason(index) {
             return Err(Refusal::new(reason).into());
         }
         let message = messages.get(index);
+        let key_bytes = message.key.map_or(0, <[u8]>::len);
         let value_bytes = message.value.map_or(0, <[u8]>::len);
-        let size = message.key.map_or(0, <[u8]>::len) + value_bytes;
-        let limit = self.decoder.limits.message_bytes;
-        if size > limit {
-            let cause = format!(
-                "it has {size} bytes, and the limit is {limit}; split it, or raise `max_message_bytes`"
-            );
-            return Err(Refusal::new(cause).into());
+        let size = key_bytes + value_bytes;
+        let max_size = self.settings.limits.message_bytes;
+        if size > max_size {
+            return Err(too_large(size, max_size).into());
         }
-        self.budget.allowance().take(value_bytes)?;
+
+        let registry_header = if self.columns.value().is_framed() {
+            RegistryHeader::Possible
+        } else {
+            RegistryHeader::Impossible
+        };
         let record = Record {
             origin: self.origin,
             messages,
             index,
-            has_registry: self.decoder.parts[0].is_framed,
+            registry_header,
         };
-        let rows = self.add_value(message.value, record, rows_before)?;
 
-        let mut repeated_bytes = 0;
-        if self.repeats_bytes {
-            // It is exact, since a message's fate must not depend on whether it was borrowed or copied.
-            let of_headers = record
-                .headers()
-                .map(|(name, value)| name.len() + value.len());
-            repeated_bytes += size - value_bytes + of_headers.sum::<usize>();
-        }
-        if rows > 1 && !self.virtuals.is_empty() {
-            repeated_bytes += self.origin.topic.len() + self.origin.stream.len();
-        }
-        self.budget
-            .allowance()
-            .take(repeated_bytes.saturating_mul(rows))?;
-        self.add_key(message.key, record, rows_before..rows_before + rows)?;
+        self.budget.allowance().take(value_bytes)?;
+        let added = self.fill_value_columns(message.value, record)?;
 
-        let virtual_builders = &mut self.builders[self.first_virtual..];
-        for (builder, (field, which)) in virtual_builders.iter_mut().zip(&self.virtuals) {
-            for row in 0..rows {
-                let pushed = which.push(builder, record, row);
-                pushed.map_err(|refusal| refusal.within(&self.decoder.fields[*field].name))?;
-            }
-        }
+        let copied_bytes = self.bytes_copied_into_rows(key_bytes, record, added);
+        self.budget.allowance().take(copied_bytes)?;
+        self.fill_key_columns(message.key, record, added)
+            .map_err(in_key)?;
+        self.fill_kafka_columns(record, added)?;
+
         if size > LARGE_MESSAGE_BYTES {
             self.budget.correct(&self.builders)?;
         }
-        Ok(rows)
+        Ok(added)
     }
 
+    /// Returns how many rows the value has.
     #[inline]
-    fn add_value(
+    fn fill_value_columns(
         &mut self,
         value: Option<&[u8]>,
         record: Record<'_>,
-        rows_before: usize,
-    ) -> Result<usize, Stop> {
-        let part = &self.decoder.parts[0];
-        let mut rows = Rows {
-            plan: &part.plan,
-            builders: &mut self.builders[..part.columns.len()],
-            len: rows_before,
-            room: self.decoder.limits.message_rows,
-            budget: &self.budget,
-            envelope: envelope(part, record, false),
-        };
+    ) -> Result<usize, MessageError> {
+        let part = self.columns.value();
+        let mut rows = Rows::new(
+            part.plan(),
+            &mut self.builders[..part.columns().len()],
+            self.row_count,
+            self.settings.limits.message_rows,
+            &self.budget,
+        );
         match value {
-            Some(bytes) => decode(part, bytes, record, &mut rows)?,
-            None if self.decoder.tombstones => rows.add_blank()?,
+            Some(bytes) => part.decode(bytes, record, &mut rows)?,
+            None if self.settings.keeps_tombstones => rows.add_tombstone()?,
             None => {}
         }
-        Ok(rows.len - rows_before)
+        Ok(rows.count() - self.row_count)
     }
 
-    /// Decodes the key into each of these rows, if the stream has columns for it.
+    /// The text that a message's `rows` rows repeat, which can be far more than the message itself.
     #[inline]
-    fn add_key(
+    fn bytes_copied_into_rows(&self, key_bytes: usize, record: Record<'_>, rows: usize) -> usize {
+        let mut bytes_in_row = 0;
+        if self.copies_key_or_headers {
+            // It is exact, since a message's fate must not depend on whether it was borrowed or copied.
+            bytes_in_row += key_bytes;
+            for (name, value) in record.headers() {
+                bytes_in_row += name.len() + value.len();
+            }
+        }
+        if rows > 1 && !self.kafka_values.is_empty() {
+            bytes_in_row += self.origin.topic.len() + self.origin.stream.len();
+        }
+        bytes_in_row.saturating_mul(rows)
+    }
+
+    /// Decodes the key once for each of the message's rows, if the stream has columns for it.
+    #[inline]
+    fn fill_key_columns(
         &mut self,
         key: Option<&[u8]>,
         record: Record<'_>,
-        rows: Range<usize>,
-    ) -> Result<(), Stop> {
-        let Some(part) = self.decoder.parts.get(1) else {
+        rows: usize,
+    ) -> Result<(), MessageError> {
+        let Some(part) = self.columns.key() else {
             return Ok(());
         };
-        let first = self.first_virtual - part.columns.len();
-        let builders = &mut self.builders[first..self.first_virtual];
-        let in_key = |stop: Stop| match stop {
-            Stop::Bad(refusal) => Refusal::new(format!("in its key: {refusal}")).into(),
-            other => other,
-        };
-        for row in rows {
+        let plan = part.plan();
+        let first_key_builder = self.columns.value().columns().len();
+        let builders = &mut self.builders[first_key_builder..self.first_kafka_builder];
+
+        for row in self.row_count..self.row_count + rows {
             if let Some(bytes) = key {
-                let mut one_row = Rows {
-                    plan: &part.plan,
-                    builders,
-                    len: row,
-                    room: 1,
-                    budget: &self.budget,
-                    envelope: envelope(part, record, true),
-                };
-                decode(part, bytes, record, &mut one_row).map_err(in_key)?;
+                let mut one_row = Rows::new(plan, builders, row, 1, &self.budget);
+                part.decode(bytes, record, &mut one_row)?;
             }
-            let filled = fill_absent(builders, row, |column| &part.plan.fields[column].name);
-            filled.map_err(|refusal| in_key(refusal.into()))?;
+            // A key that is null or empty has added no row.
+            fill_absent(builders, row, |column| plan.name(column))?;
         }
         Ok(())
     }
 
-    /// Whether the last message was refused for want of memory.
-    pub fn is_full(&self) -> bool {
-        self.budget.allowance().is_exceeded()
-    }
-
-    pub fn truncate(&mut self, rows: usize) {
-        for builder in &mut self.builders {
-            builder.truncate(rows);
+    #[inline]
+    fn fill_kafka_columns(&mut self, record: Record<'_>, rows: usize) -> Outcome {
+        for (index, content) in (self.first_kafka_builder..).zip(&self.kafka_values) {
+            let builder = &mut self.builders[index];
+            for row in 0..rows {
+                if let Err(refusal) = content.push(builder, record, row) {
+                    let field = self.field_of_builder[index];
+                    return Err(refusal.within(&self.columns.fields()[field].name));
+                }
+            }
         }
+        Ok(())
     }
 
-    pub fn expect_growth(&mut self, times: usize, max_bytes: usize) {
-        let so_far: usize = self.builders.iter().map(Builder::bytes).sum();
-        if so_far.saturating_mul(times) > self.budget.allowance().left() {
+    /// Makes room for the columns to grow `times` as large, if the memory allows. No one buffer is
+    /// given room for more than `max_bytes`.
+    pub(super) fn expect_growth(&mut self, times: usize, max_bytes: usize) {
+        let bytes_so_far: usize = self.builders.iter().map(Builder::bytes).sum();
+        if bytes_so_far.saturating_mul(times) > self.budget.allowance().left() {
             return;
         }
         for builder in &mut self.builders {
@@ -196,58 +247,45 @@ impl<'a> BatchBuilder<'a> {
         }
     }
 
-    /// For each of the decoder's fields, whether any message gave it a value.
-    pub fn has_values(&self) -> Vec<bool> {
-        let mut has_values = vec![false; self.decoder.fields.len()];
-        let fields = (0..self.first_virtual).chain(self.virtuals.iter().map(|(field, _)| *field));
-        for (field, builder) in fields.zip(&self.builders) {
+    /// For each of the stream's fields, whether any message gave it a value.
+    pub(super) fn has_values(&self) -> Vec<bool> {
+        let mut has_values = vec![false; self.columns.fields().len()];
+        for (&field, builder) in self.field_of_builder.iter().zip(&self.builders) {
             has_values[field] = builder.has_values();
         }
         has_values
     }
 
-    pub fn finish(self, len: usize) -> Batch {
-        let decoder = self.decoder;
-        let mut columns: Vec<Option<Column>> =
-            vec![None; decoder.fields.len() - decoder.members.len()];
-        let fields = (0..self.first_virtual).chain(self.virtuals.iter().map(|(field, _)| *field));
-        for (field, builder) in fields.zip(self.builders) {
-            if decoder.read[field] {
+    pub(super) fn finish(self) -> Batch {
+        let mut columns: Vec<Option<Column>> = vec![None; self.columns.fields().len()];
+        for (&field, builder) in self.field_of_builder.iter().zip(self.builders) {
+            if self.columns.is_read(field) {
                 columns[field] = Some(builder.finish());
             }
         }
-        for (nested, member) in &decoder.members {
-            columns.push(
-                columns[*nested]
-                    .as_ref()
-                    .and_then(|column| column.member(*member)),
-            );
+        for member in self.columns.nested_members() {
+            if let Some(nested) = &columns[member.nested_field] {
+                columns[member.field] = nested.member(member.position);
+            }
         }
-        Batch { len, columns }
+        Batch {
+            len: self.row_count,
+            columns,
+        }
     }
 }
 
-#[inline]
-fn envelope<'a>(part: &Part, record: Record<'a>, is_key: bool) -> Envelope<'a> {
-    let mut schema_header = None;
-    if part.is_framed {
-        schema_header = record.last_header(Envelope::schema_header_name(is_key));
-    }
-    Envelope {
-        topic: record.origin.topic,
-        is_key,
-        has_registry: record.has_registry,
-        schema_header,
-    }
+#[cold]
+fn too_large(size: usize, limit: usize) -> Refusal {
+    Refusal::new(format!(
+        "it has {size} bytes, and the limit is {limit}; split it, or raise `max_message_bytes`"
+    ))
 }
 
-#[inline]
-fn decode(part: &Part, bytes: &[u8], record: Record<'_>, rows: &mut Rows<'_>) -> Result<(), Stop> {
-    match part.reader.decode(bytes, rows) {
-        Err(Stop::Bad(refusal)) => {
-            let header_names = record.headers().map(|(name, _)| name);
-            Err(foreign::explain(refusal, bytes, header_names).into())
-        }
-        other => other,
+#[cold]
+fn in_key(error: MessageError) -> MessageError {
+    match error {
+        MessageError::Refused(refusal) => Refusal::new(format!("in its key: {refusal}")).into(),
+        MessageError::Schema(_) => error,
     }
 }

@@ -1,173 +1,131 @@
 //! Decodes a batch of messages, each whole or not at all.
+//!
+//! `columns` holds a stream's columns: those of each `part` of a message, and the `kafka_columns`.
+//! `batch` builds them for one batch.
 
 mod batch;
+mod columns;
+#[cfg(test)]
+mod direct_plan_tests;
+pub(crate) mod kafka_columns;
+mod part;
+pub(crate) mod record;
 
 use std::ops::Range;
 
-use batch::BatchBuilder;
 use weirhouse_model::Messages;
-use weirhouse_types::{Batch, ColumnDefault, Field, Rules, Type};
+use weirhouse_types::{Batch, ColumnDefault, Field, Rules};
 
-use crate::budget::MemoryLimit;
-use crate::columns::{Part, PartColumn, stream_rules};
-use crate::options::Options;
-use crate::registry::Stop;
-use crate::virtuals::{self, KafkaColumn};
-use crate::{Limits, SchemaError, SchemaLookup, Spec, SpecError};
+use self::batch::{BatchBuilder, MessageSettings};
+use self::columns::StreamColumns;
+use self::record::Origin;
+use crate::fill::budget::MemoryLimit;
+use crate::formats::error::MessageError;
+use crate::formats::registry::lookup::{SchemaError, SchemaLookup};
+use crate::spec::Spec;
+use crate::spec::error::SpecError;
 
-/// Where a batch comes from.
-#[derive(Clone, Copy)]
-pub struct Origin<'a> {
-    pub stream: &'a str,
-    pub topic: &'a str,
-    pub partition: i32,
-}
+/// This many messages tell how large a batch's columns will be, which saves growing them step by step.
+const SAMPLE_MESSAGES: usize = 32;
 
+/// The rows of some consecutive messages.
 pub struct Decoded {
-    /// In the order of [`Decoder::fields`].
+    /// The columns, in the order of [`Decoder::fields`]. One that is not built is `None`.
     pub batch: Batch,
     /// For each of [`Decoder::fields`], whether any message gave it a value.
     pub has_values: Vec<bool>,
-    /// The message behind each row, as its place in the input.
+    /// The message behind each row, as its index in the input.
     pub message_of_row: Vec<u32>,
-    pub failures: Vec<Failure>,
-    /// The index after the last message that was decoded.
+    /// The bad messages, in order.
+    pub rejects: Vec<RejectedMessage>,
+    // SHIM: write `rejects`, and delete this field.
+    /// A copy of [`Decoded::rejects`].
+    pub failures: Vec<RejectedMessage>,
+    /// The index after the last message that was decoded or rejected. The next decode starts there.
     pub end: usize,
 }
 
 /// A message that gave no rows because it is bad.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct RejectedMessage {
+    /// Its index in the input.
     pub message: usize,
+    /// The cause and the cure, for its dead letter.
     pub reason: String,
 }
 
+/// Turns the messages of one stream into columns. Many threads may decode with it at once.
+///
+/// A column goes by its index in [`Decoder::fields`].
 pub struct Decoder {
-    /// The value's columns, the key's, those from Kafka, and the members of Nested columns.
-    fields: Vec<Field>,
-    read: Vec<bool>,
-    /// The value, then the key if it is decoded.
-    parts: Vec<Part>,
-    from_kafka: Vec<KafkaColumn>,
-    /// A Nested column's place, and its member's.
-    members: Vec<(usize, usize)>,
-    rules: Rules,
-    tombstones: bool,
-    limits: Limits,
+    columns: StreamColumns,
+    settings: MessageSettings,
 }
 
 impl Decoder {
     /// A decoder that builds every column. `lookup` serves the layouts that are framed.
     pub fn new(spec: &Spec, lookup: Option<SchemaLookup>) -> Result<Self, SpecError> {
-        let mut options = Options::new(spec);
-        let (value, mut declared) = Part::new(&spec.value, spec, &mut options, lookup.clone())?;
-        let mut parts = vec![value];
-        if let Some(layout) = &spec.key {
-            let (key, more) =
-                Part::new(layout, spec, &mut options, lookup).map_err(SpecError::in_key)?;
-            parts.push(key);
-            declared.extend(more);
-        }
-        options.ensure_all_are_used()?;
-        let ordinary = Vec::from_iter(parts.iter().flat_map(|part| &part.columns));
-        let mut fields = Vec::from_iter(ordinary.iter().map(|column| column.field.clone()));
-        let rules = stream_rules(spec)?;
-        let from_kafka = virtuals::all(declared, &fields, &rules);
-        fields.extend(from_kafka.iter().map(|column| column.field.clone()));
-        let mut members = Vec::new();
-        for (index, column) in ordinary
-            .iter()
-            .enumerate()
-            .filter(|(_, column)| column.nested)
-        {
-            for (member, field) in column
-                .field
-                .ty
-                .nested_members()
-                .unwrap_or_default()
-                .iter()
-                .enumerate()
-            {
-                members.push((index, member));
-                let name = format!("{}.{}", column.field.name, field.name);
-                fields.push(Field::new(name, Type::array(field.ty.clone())));
-            }
-        }
-        let mut names = std::collections::HashSet::new();
-        if let Some(Field { name, .. }) = fields.iter().find(|field| !names.insert(&field.name)) {
-            let cause =
-                format!("there are two columns named {name:?}; rename one, and give it a `path`");
-            return Err(SpecError::new(&["columns"], cause));
-        }
         Ok(Self {
-            read: vec![true; fields.len()],
-            fields,
-            parts,
-            from_kafka,
-            members,
-            rules,
-            tombstones: spec.tombstones,
-            limits: spec.limits,
+            columns: StreamColumns::new(spec, lookup)?,
+            settings: MessageSettings {
+                keeps_tombstones: spec.tombstones,
+                limits: spec.limits,
+            },
         })
     }
 
-    /// The columns of the value and of the key, which are the first of [`Decoder::fields`].
-    fn ordinary(&self) -> impl Iterator<Item = &PartColumn> {
-        self.parts.iter().flat_map(|part| &part.columns)
-    }
-
-    /// The `DEFAULT` that `columns` gives this field.
-    pub fn default_of(&self, field: usize) -> Option<&ColumnDefault> {
-        self.ordinary().nth(field)?.default.as_ref()
-    }
-
-    /// Every column that a view can read.
+    /// Every column that a view can read: the value's, the key's, those from Kafka, and then each
+    /// member of a Nested column as an array of its own.
     pub fn fields(&self) -> &[Field] {
-        &self.fields
+        self.columns.fields()
     }
 
-    /// The places of the columns that the config or the schema names.
+    /// The columns that the config or the schema names.
     pub fn declared(&self) -> impl Iterator<Item = usize> {
-        let first_from_kafka = self.ordinary().count();
-        let from_kafka = (first_from_kafka..).zip(&self.from_kafka);
-        let declared = from_kafka.filter(|(_, column)| column.is_declared);
-        (0..first_from_kafka).chain(declared.map(|(field, _)| field))
+        self.columns.declared()
+    }
+
+    /// The `DEFAULT` that `columns` gives a column of the value or the key.
+    pub fn default_of(&self, field: usize) -> Option<&ColumnDefault> {
+        self.columns.decoded().nth(field)?.declared_default()
     }
 
     /// The rules that hold for the whole stream, and so for what its views give.
     pub fn rules(&self) -> &Rules {
-        &self.rules
+        self.columns.stream_rules()
     }
 
-    /// Whether this field is built.
+    /// Whether this column is built.
     pub fn reads(&self, field: usize) -> bool {
-        self.read[field]
+        self.columns.is_read(field)
     }
 
-    /// Builds only these fields from now on. The other declared columns are still checked.
+    /// Builds only these columns from now on. The other declared columns are still checked, so that
+    /// a bad value rejects its message whichever views there are.
+    pub fn set_fields_to_read(
+        &mut self,
+        fields: impl IntoIterator<Item = usize>,
+    ) -> Result<(), SpecError> {
+        self.columns.set_fields_to_read(fields)
+    }
+
+    // SHIM: call `set_fields_to_read`.
+    /// The same as [`Decoder::set_fields_to_read`].
     pub fn read_only(&mut self, fields: impl IntoIterator<Item = usize>) -> Result<(), SpecError> {
-        self.read.fill(false);
-        fields.into_iter().for_each(|at| self.read[at] = true);
-        let first_member = self.fields.len() - self.members.len();
-        for (at, (column, _)) in self.members.iter().enumerate() {
-            self.read[*column] |= self.read[first_member + at];
-        }
-        let mut first = 0;
-        for part in &mut self.parts {
-            part.read_only(&self.read[first..])?;
-            first += part.columns.len();
-        }
-        Ok(())
+        self.set_fields_to_read(fields)
     }
 
-    /// Decodes all the messages, whatever memory that takes.
+    /// As [`Decoder::decode_within`], for all the messages, and whatever memory that takes.
     pub fn decode(&self, messages: &Messages, origin: Origin<'_>) -> Result<Decoded, SchemaError> {
         self.decode_within(messages, 0..messages.len(), origin, MemoryLimit::NONE)
     }
 
-    /// Decodes the messages with these indexes, and stops before the first that does not fit the limit.
+    /// Decodes the messages with these indexes, as far as it can. [`Decoded::end`] says how far that was.
     ///
-    /// [`Decoded::end`] says how far it came. Under a final limit that is at least one message.
+    /// It stops before a message that does not fit the limit. If that is the first, and the limit is
+    /// final, it is rejected, so that every decode under a final limit gets on.
+    ///
+    /// It also stops before a message whose schema is not at hand, and fails if that is the first.
     pub fn decode_within(
         &self,
         messages: &Messages,
@@ -175,50 +133,44 @@ impl Decoder {
         origin: Origin<'_>,
         limit: MemoryLimit,
     ) -> Result<Decoded, SchemaError> {
-        let mut batch = BatchBuilder::new(self, origin, limit.bytes);
+        let mut batch = BatchBuilder::new(&self.columns, self.settings, origin, limit.bytes);
         let mut message_of_row = Vec::with_capacity(indexes.len());
-        let mut failures = Vec::new();
+        let mut rejects = Vec::new();
         let mut end = indexes.start;
-        for index in indexes.clone() {
-            let rows_before = message_of_row.len();
-            match batch.add_message(messages, index, rows_before) {
-                Ok(rows) => message_of_row.resize(rows_before + rows, index as u32),
-                Err(stop) => {
-                    batch.truncate(rows_before);
-                    let is_first = index == indexes.start;
-                    match stop {
-                        Stop::Schema(error) if is_first => return Err(*error),
-                        Stop::Schema(_) => break,
-                        Stop::Bad(_) if batch.is_full() => {
-                            if is_first && limit.is_final {
-                                failures.push(Failure {
-                                    message: index,
-                                    reason: limit.rejection(),
-                                });
-                                end = index + 1;
-                            }
-                            break;
-                        }
-                        Stop::Bad(refusal) => {
-                            failures.push(Failure {
-                                message: index,
-                                reason: refusal.to_string(),
-                            });
-                        }
+
+        for message in indexes.clone() {
+            let is_first = message == indexes.start;
+            match batch.add_message(messages, message) {
+                Ok(()) => message_of_row.resize(batch.row_count(), message as u32),
+                Err(MessageError::Schema(error)) if is_first => return Err(*error),
+                Err(MessageError::Schema(_)) => break,
+                Err(MessageError::Refused(_)) if batch.is_full() => {
+                    if is_first && limit.is_final {
+                        let reason = limit.rejection();
+                        rejects.push(RejectedMessage { message, reason });
+                        end = message + 1;
                     }
+                    break;
+                }
+                Err(MessageError::Refused(refusal)) => {
+                    let reason = refusal.to_string();
+                    rejects.push(RejectedMessage { message, reason });
                 }
             }
-            end = index + 1;
-            // The first messages tell how large the columns will be, which saves growing them step by step.
-            if end - indexes.start == 32 {
-                batch.expect_growth(indexes.len() / 32, messages.bytes_of(indexes.clone()));
+
+            end = message + 1;
+            if end - indexes.start == SAMPLE_MESSAGES {
+                let input_bytes = messages.bytes_of(indexes.clone());
+                batch.expect_growth(indexes.len() / SAMPLE_MESSAGES, input_bytes);
             }
         }
+
         Ok(Decoded {
             has_values: batch.has_values(),
-            batch: batch.finish(message_of_row.len()),
+            batch: batch.finish(),
             message_of_row,
-            failures,
+            failures: rejects.clone(),
+            rejects,
             end,
         })
     }

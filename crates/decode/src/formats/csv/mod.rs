@@ -1,0 +1,173 @@
+//! CSV and TSV: a row on each line, with fields in the order of the columns or of a header.
+//!
+//! `dialect` cuts lines into cells, `header` matches names to columns, and `convert` gives a cell to
+//! its column.
+//!
+//! The cutting is our own, because `csv-core` cannot keep what this format promises:
+//!
+//! - It never fails. It reads `"a"b` as `ab`, and lets an unclosed quote swallow the rest of the
+//!   message. Both are rejects here, with their place.
+//! - It does not say whether a field was quoted, and `\N` is NULL where `"\N"` is text.
+//! - Its delimiter is one byte, and ours may be `||` or `§`.
+//! - Its escape works only inside quotes, and only drops the backslash. So it leaves TSV's `\t` as
+//!   two characters, and cuts a field at an escaped delimiter.
+//! - It takes a quote after a space, as in `1, "a,b"`, for ordinary text.
+
+mod convert;
+pub(super) mod dialect;
+mod escapes;
+mod header;
+
+use weirhouse_types::{Builder, Refusal, excerpt};
+
+use self::convert::CellConverter;
+use self::dialect::{Cell, Dialect, LOOKS_QUOTED};
+use self::header::Header;
+use super::misdirected::ensure_uncompressed;
+use crate::document::bytes::strip_bom;
+use crate::fill::rows::Rows;
+use crate::plan::routing::Plan;
+use crate::reject::{Outcome, duplicate_key};
+use crate::spec::Layout;
+use crate::spec::error::SpecError;
+
+pub(crate) struct Csv {
+    dialect: Dialect,
+    converter: CellConverter,
+    /// Whether each message starts with a line of column names.
+    has_header: bool,
+}
+
+/// A line as it is written, and as it has been cut.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    text: &'a [u8],
+    cells: &'a [Cell<'a>],
+}
+
+impl Csv {
+    pub(super) fn new(layout: &Layout) -> Result<Self, SpecError> {
+        let dialect = Dialect::new(layout)?;
+        Ok(Self {
+            converter: CellConverter::new(&layout.csv.null, &dialect),
+            dialect,
+            has_header: layout.csv.header,
+        })
+    }
+
+    pub(super) fn decode(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
+        // Any bytes make a line of one String, so a compressed message would not fail by itself.
+        ensure_uncompressed(bytes)?;
+
+        let plan = rows.plan();
+        let mut rest = strip_bom(bytes)?;
+        let mut cells = Vec::with_capacity(plan.fields().len());
+        let mut header: Option<Header> = None;
+        let mut width = plan.fields().len();
+        while !rest.is_empty() {
+            let from_line = rest;
+            self.dialect.take_line(&mut rest, &mut cells)?;
+            let line = Line {
+                text: &from_line[..from_line.len() - rest.len()],
+                cells: &cells,
+            };
+            if is_blank(line, width) {
+                continue;
+            }
+
+            if self.has_header && header.is_none() {
+                header = Some(self.read_header(line, plan)?);
+                width = line.cells.len();
+                continue;
+            }
+            self.ensure_width(line, width)?;
+            let cells = &line.cells[..width];
+            rows.add(|builders, row| self.fill_row(cells, header.as_ref(), plan, builders, row))
+                .map_err(|refusal| self.explain(refusal, line, plan))?;
+        }
+        Ok(())
+    }
+
+    fn read_header(&self, line: Line<'_>, plan: &Plan) -> Outcome<Header> {
+        let cells = line.cells.iter();
+        let names: Vec<&[u8]> = cells.map(|cell| cell.text().trim_ascii()).collect();
+        Header::new(&names, plan).map_err(|error| {
+            let hint = self.dialect.hint(line.text, line.cells);
+            let cure = hint.as_deref().unwrap_or(error.cure());
+            let text = excerpt(line.text.trim_ascii());
+            Refusal::new(format!("its header {text} {error}; {cure}"))
+        })
+    }
+
+    /// A line has `width` fields. It may have more if they are empty, since spreadsheets pad lines.
+    fn ensure_width(&self, line: Line<'_>, width: usize) -> Outcome {
+        if let Some(surplus) = line.cells.get(width..)
+            && surplus.iter().all(|cell| cell.text().is_empty())
+        {
+            return Ok(());
+        }
+
+        let hint = self.dialect.hint(line.text, line.cells);
+        let cure = hint
+            .as_deref()
+            .unwrap_or("send every column, and quote a field that holds the delimiter");
+        let text = excerpt(line.text.trim_ascii());
+        let found = line.cells.len();
+        Err(Refusal::new(format!(
+            "the line {text} has {found} fields, not {width}; {cure}"
+        )))
+    }
+
+    #[inline]
+    fn fill_row(
+        &self,
+        cells: &[Cell<'_>],
+        header: Option<&Header>,
+        plan: &Plan,
+        builders: &mut [Builder],
+        row: usize,
+    ) -> Outcome {
+        for (position, cell) in cells.iter().enumerate() {
+            let columns = match header {
+                Some(header) => header.columns_at(position),
+                None => std::slice::from_ref(&position),
+            };
+            for &column in columns {
+                let builder = &mut builders[column];
+                if builder.len() > row {
+                    return Err(duplicate_key().within(plan.name(column)));
+                }
+                self.converter
+                    .push(cell, plan.nesting(column), builder)
+                    .map_err(|refusal| refusal.within(plan.name(column)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Names the likely cause, where a line's values were refused because a setting is wrong.
+    #[cold]
+    fn explain(&self, refusal: Refusal, line: Line<'_>, plan: &Plan) -> Refusal {
+        let mut cells_and_fields = line.cells.iter().zip(plan.fields());
+        let has_column_names = cells_and_fields
+            .all(|(cell, field)| cell.text().eq_ignore_ascii_case(field.name.as_bytes()));
+        if has_column_names && !self.has_header {
+            return Refusal::new(
+                "it starts with a header; set header = true under [stream.csv], or send none",
+            );
+        }
+        if self.dialect.has_unexpected_quotes(line.cells) {
+            return Refusal::new(format!("{refusal}. Besides, {LOOKS_QUOTED}"));
+        }
+        refusal
+    }
+}
+
+/// Whether a line is no row. Where a row has one field, a line of spaces is that field's value.
+fn is_blank(line: Line<'_>, width: usize) -> bool {
+    match line.cells {
+        [only] if only.is_plain() && width > 1 => only.text().trim_ascii().is_empty(),
+        [only] if only.is_plain() => only.text().is_empty(),
+        _ => false,
+    }
+}

@@ -1,0 +1,210 @@
+//! Everything that decides how a stream's messages become rows.
+//!
+//! The JSON of these types is part of stored fingerprints, so their fields and variants keep their
+//! names and their order. The docs of those that derive `JsonSchema` are also the config's reference.
+
+pub(crate) mod compile_error;
+pub(crate) mod error;
+pub(crate) mod path;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weirhouse_types::{DateOrder, Epoch};
+
+/// The deepest that arrays, objects and records may nest in a message.
+pub(crate) const MAX_DEPTH: usize = 128;
+
+/// How a stream's messages become rows.
+///
+/// It holds schemas as text, not paths, so that a stored copy decodes as the original did.
+///
+/// Its JSON is part of a view's fingerprint. So a field that the first release lacked is left out
+/// while it is not set.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Spec {
+    /// The format and columns of each message's value.
+    pub value: Layout,
+    /// The format and columns of each message's key. With none, the key is only the column `_key`.
+    pub key: Option<Layout>,
+    /// Options by the name of a column, or of a Tuple's member, as in `address.city`.
+    pub column: BTreeMap<String, ColumnOptions>,
+    /// The IANA zone of a time that names none, unless its column's type has one. `None` is UTC.
+    pub timezone: Option<String>,
+    /// Whether a message with no value gives a row of defaults. Otherwise it gives no row.
+    pub tombstones: bool,
+    /// How large one message may be.
+    pub limits: Limits,
+    /// Whether a message of another shape gives defaults, where it would be rejected.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lenient: bool,
+}
+
+/// The format and columns of a message's value, or of its key.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    /// How the bytes are encoded.
+    pub format: Format,
+    /// The columns, in ClickHouse's syntax. With none, they come from the schema.
+    pub columns: Option<String>,
+    /// The Avro or Protobuf schema, then the files that it imports.
+    pub schema: Vec<SchemaFile>,
+    /// The name of the Protobuf message or of the Avro record.
+    pub message: Option<String>,
+    /// Whether messages start with a schema registry's header.
+    pub framed: bool,
+    /// The dialect of CSV or TSV. Every other format needs it left at its default.
+    pub csv: CsvOptions,
+    /// How a raw or Protobuf message holds several rows. With none, it holds one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub framing: Option<Framing>,
+}
+
+impl Layout {
+    /// Whether the format gives its values in order, with no keys of their own.
+    pub(crate) fn is_positional(&self) -> bool {
+        matches!(self.format, Format::Csv | Format::Tsv | Format::Raw)
+    }
+}
+
+/// How a message's bytes are encoded.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    /// One JSON object, several in a row, or an array of them.
+    #[default]
+    Json,
+    /// Any bytes, as the value of one column.
+    Raw,
+    /// A row on each line, with commas between its fields.
+    Csv,
+    /// A row on each line, with tabs between its fields.
+    Tsv,
+    /// Avro's binary encoding: bare, behind a schema's id, or in a container file.
+    Avro,
+    /// Protobuf's binary encoding: bare, or behind a schema's id.
+    Protobuf,
+}
+
+/// How one Kafka message holds several values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Framing {
+    /// For Protobuf without a registry: each value follows its length.
+    LengthDelimited,
+    /// For the raw format: each line is a row.
+    Lines,
+    /// For the raw format: each JSON value is a row.
+    JsonValues,
+}
+
+/// One file of an Avro or Protobuf schema.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaFile {
+    /// The name by which other files import it, and by which errors call it.
+    pub name: String,
+    /// Its source. A Protobuf file may instead be a compiled descriptor in base64.
+    pub text: String,
+}
+
+impl SchemaFile {
+    /// The name of a schema that came from a registry.
+    pub const REGISTERED: &str = "registered-schema";
+
+    pub(crate) fn is_registered(&self) -> bool {
+        self.name == Self::REGISTERED
+    }
+
+    pub(crate) fn text_without_bom(&self) -> &str {
+        self.text.trim_start_matches('\u{feff}')
+    }
+}
+
+/// Where one column's value is, and how it is read.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ColumnOptions {
+    /// Where the value is, such as `"user.id"` or `"items[*].sku"`, or a list of keys. Default: the column's name.
+    pub path: Option<Path>,
+    /// The unit of epoch numbers: `"s"`, `"ms"`, `"us"`, `"ns"`, `"days"`, `"spreadsheet"` or .NET's `"ticks"`.
+    /// Default: the only plausible one.
+    pub epoch: Option<Epoch>,
+    /// `"dmy"` or `"mdy"`, for dates that could be either, or `"ymd"` for digits such as 20240302.
+    /// Default: they are rejected.
+    pub date_order: Option<DateOrder>,
+    /// Round a number that has too many decimal places. Default: it is rejected.
+    pub round: bool,
+    /// `"base64"`, for bytes, or for a number as Debezium sends it. `"big-endian"`, for a binary number in a key,
+    /// a header or a raw message.
+    pub encoding: Option<Encoding>,
+    /// The decimal places of a number sent in base64. The default is the column's own scale.
+    pub scale: Option<u8>,
+    /// `true` rejects a message that lacks the value. `false` is `lenient` for this column alone.
+    /// Default: a missing key gives a default, and a message of another shape is rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub required: Option<bool>,
+    /// Fill the column from the last Kafka header of this name, and not from the message's value.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub header: Option<String>,
+}
+
+/// The way from the top of a message to a column's value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(untagged, expecting = "a path such as \"user.id\", or a list of keys")]
+pub enum Path {
+    /// Keys and indexes in one string, such as `user.id`, `items[0].sku` or `items[*].sku`.
+    Dotted(String),
+    /// One key for each level, each taken as it is written, dots and all.
+    Keys(Vec<String>),
+}
+
+/// How a value is encoded, where the format does not say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Encoding {
+    /// Text that stands for bytes, or for a number as Debezium sends it.
+    Base64,
+    /// A binary number, as Kafka's own serializers write it.
+    BigEndian,
+}
+
+/// The dialect of CSV or TSV.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CsvOptions {
+    /// What separates fields: one character or several. Defaults to a comma in CSV and a tab in TSV.
+    pub delimiter: Option<String>,
+    /// The character around a quoted field. Defaults to `"` in CSV and to none in TSV. An empty string is none.
+    pub quote: Option<String>,
+    /// Whether `\t`, `\n` and the like are escapes. By default they are only in TSV without quoting.
+    pub backslash: Option<bool>,
+    /// Whether each message starts with a line of column names.
+    pub header: bool,
+    /// Unquoted spellings of NULL, besides `\N`.
+    pub null: Vec<String>,
+    /// Whether `1,5` is one and a half.
+    pub decimal_comma: bool,
+}
+
+/// How large one message may be. A message past one of these is a dead letter.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Limits {
+    /// The most bytes in a key and its value together. The default is 64 MiB.
+    pub message_bytes: usize,
+    /// The most rows that one message may give. The default is a million.
+    pub message_rows: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 64 << 20,
+            message_rows: 1_000_000,
+        }
+    }
+}
