@@ -1,4 +1,7 @@
-//! One view over a stated range. It is a stream in a group of its own, whose metadata also holds the range's end.
+//! Stores a range of history for one view, beside the running hosts.
+//!
+//! A backfill is an ordinary stream with one view, in a consumer group of its own, so it is exactly-once and can be
+//! resumed. Beside the view's cursor, each partition's commit metadata has one named [`END`], where the job stops.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,107 +14,66 @@ use weirhouse_runtime::telemetry::StreamTelemetry;
 use weirhouse_runtime::{HostConfig, RunOptions, StreamConfig, StreamError, Until};
 use weirhouse_transform::ViewConfig;
 
-use crate::Connections;
-use crate::cursors::Move;
+use crate::connections::Connections;
+use crate::error::OperationError;
 use crate::group::Group;
+use crate::moves::Move;
 
+/// A backfill that has been planned. Nothing is written until it is started.
 pub struct Backfill {
-    /// The job's own stream.
-    pub stream: StreamConfig,
-    /// What is left to do.
-    pub moves: Vec<Move>,
-    /// The partitions that the job's group has yet to be given.
+    /// The job's stream, whose only view is the one to fill.
+    stream: StreamConfig,
+    moves: Vec<Move>,
+    /// The first metadata of the partitions to which the job has yet to commit.
     new_partitions: BTreeMap<TopicPartition, Metadata>,
     ends: BTreeMap<TopicPartition, i64>,
 }
 
 /// A backfill that is ready to run.
-pub struct Started {
+pub struct RunnableBackfill {
+    /// Does the work, once it is run.
     pub task: StreamTask,
+    /// Stops the task early. What it has stored stays committed.
     pub handle: StreamHandle,
+    /// Says how far the task has come.
     pub progress: Progress,
 }
 
+/// How far a running backfill has come. It counts offsets, which may be more than the messages.
 pub struct Progress {
     telemetry: Arc<StreamTelemetry>,
     moves: Vec<Move>,
 }
 
-/// As a static member, a job that was killed can start again at once, and a second one puts an end to the first.
+/// Changes a host's config into that of a backfill, which is a static member of its group.
+///
+/// So a job that was killed can start again at once, and a second copy of a job fences the first.
 pub fn host_config(mut config: HostConfig) -> HostConfig {
+    let properties = &mut config.kafka.properties;
+    properties.retain(|name, _| !name.starts_with("group."));
+    properties.insert("group.instance.id".into(), "job".into());
     config
-        .kafka
-        .properties
-        .retain(|name, _| !name.starts_with("group."));
-    config
-        .kafka
-        .properties
-        .insert("group.instance.id".into(), "job".into());
-    config
-}
-
-/// Jobs that were started under a release go on under its names, which therefore never change.
-fn group_name(live: &StreamConfig, view: &ViewConfig, from: Start, to: Option<Start>) -> String {
-    let name = |start| match start {
-        Some(Start::Earliest) => "earliest".to_owned(),
-        Some(Start::Latest) => "latest".to_owned(),
-        Some(Start::Time(millis)) => millis.to_string(),
-        None => "began".to_owned(),
-    };
-    format!(
-        "{}.backfill.{}.{}.{}",
-        live.group,
-        view.name,
-        name(Some(from)),
-        name(to)
-    )
-}
-
-/// How many partitions the topic had when the job was first started. Later ones are no part of it.
-fn first_partitions(group: &Group, topic: TopicName) -> u32 {
-    let of_topic = group
-        .cursors
-        .partitions
-        .iter()
-        .filter(|(partition, _)| partition.topic == topic);
-    let recorded = of_topic
-        .map(|(_, metadata)| metadata.first_partitions)
-        .min();
-    recorded.unwrap_or_else(|| {
-        group
-            .partitions()
-            .iter()
-            .filter(|partition| partition.topic == topic)
-            .count() as u32
-    })
 }
 
 impl Backfill {
-    /// The range ends by default where the view began, so that it meets what the hosts have stored.
-    /// The same view and range always name the same job.
+    /// Works out what is left to store. The same view and range always name the same job, so this also resumes one.
+    ///
+    /// Without `to`, the range ends where the view began on the hosts, so that it meets what they have stored.
     pub fn plan(
         connections: &Connections,
-        live: &StreamConfig,
+        live_stream: &StreamConfig,
         view: &ViewConfig,
         from: Start,
         to: Option<Start>,
     ) -> Result<Self, StreamError> {
-        let stream = StreamConfig {
-            group: group_name(live, view, from, to),
-            views: vec![ViewConfig {
-                paused: false,
-                start: None,
-                ..view.clone()
-            }],
-            ..live.clone()
-        };
-        let group = Group::read(connections, &stream)?;
-        let live_cursors = Group::read(connections, live)?.cursors;
-        let stated_ends = to.map(|to| group.offsets_of(to)).transpose()?;
-        let topic_ids = group.topic_ids();
+        let stream = job_stream(live_stream, view, from, to);
+        let job_group = Group::read(connections, &stream)?;
+        let live_group = Group::read(connections, live_stream)?;
+        let stated_ends = to.map(|to| job_group.offsets_of(to)).transpose()?;
+        let topic_ids = job_group.topic_ids();
         let partition_counts: BTreeMap<TopicName, u32> = topic_ids
             .keys()
-            .map(|topic| (*topic, first_partitions(&group, *topic)))
+            .map(|&topic| (topic, first_partition_count(&job_group, topic)))
             .collect();
 
         let mut job = Self {
@@ -120,25 +82,21 @@ impl Backfill {
             new_partitions: BTreeMap::new(),
             ends: BTreeMap::new(),
         };
-        for (partition, start) in group.offsets_of(from)? {
+        for (partition, start) in job_group.offsets_of(from)? {
             let first_partitions = partition_counts[&partition.topic];
             if partition.index as u32 >= first_partitions {
                 continue;
             }
-            let began = live_cursors
-                .partitions
-                .get(&partition)
-                .and_then(|metadata| Some(metadata.cursors.get(&*view.name)?.began));
-            let Some(end) = stated_ends.as_ref().map(|ends| ends[&partition]).or(began) else {
-                let cure = "let a host run it first, so that the two meet exactly, or give --to";
-                let cause = format!(
-                    "the view has not begun on partition {} of {}; {cure}",
-                    partition.index, partition.topic
-                );
-                return Err(StreamError::config(&[], cause));
+
+            let live_cursor = live_group.cursor(partition, &view.name);
+            let live_start = live_cursor.map(|cursor| cursor.began);
+            let end = match &stated_ends {
+                Some(ends) => ends[&partition],
+                None => live_start.ok_or(OperationError::ViewHasNotBegun(partition))?,
             };
-            if let Some(metadata) = group.cursors.partitions.get(&partition) {
-                job.add_partition(partition, metadata, began);
+
+            if let Some(metadata) = job_group.cursors().partitions.get(&partition) {
+                job.add_partition(partition, metadata, live_start);
                 continue;
             }
             let cursors = [
@@ -151,18 +109,18 @@ impl Backfill {
                 cursors: cursors.into(),
                 ..Metadata::default()
             };
-            job.add_partition(partition, &metadata, began);
+            job.add_partition(partition, &metadata, live_start);
             job.new_partitions.insert(partition, metadata);
         }
         Ok(job)
     }
 
-    /// `began` is where the running hosts' view began.
+    /// `live_start` is the offset at which the view began on the hosts.
     fn add_partition(
         &mut self,
         partition: TopicPartition,
         metadata: &Metadata,
-        began: Option<i64>,
+        live_start: Option<i64>,
     ) {
         let offset_of = |name: &str| metadata.cursors.get(name).map_or(0, |cursor| cursor.offset);
         let from = offset_of(&self.stream.views[0].name);
@@ -171,26 +129,38 @@ impl Backfill {
         if from >= end {
             return;
         }
-        let effect = match began {
-            Some(began) if began < end => {
-                "to be stored, a SECOND time where the hosts read the same offsets"
-            }
-            _ => "to be stored",
+
+        let overlaps_hosts = live_start.is_some_and(|live_start| live_start < end);
+        let effect = if overlaps_hosts {
+            "to be stored, a SECOND time where the hosts read the same offsets"
+        } else {
+            "to be stored"
         };
         self.moves
             .push(Move::new(partition, from, Some(end), effect));
     }
 
-    /// `rate` is in messages a second.
+    /// The consumer group that keeps the job's progress.
+    pub fn group(&self) -> &str {
+        &self.stream.group
+    }
+
+    /// The ranges that are left to store. It is empty if the job has finished.
+    pub fn moves(&self) -> &[Move] {
+        &self.moves
+    }
+
+    /// Checks the view against its tables, and commits the job's range. `rate` limits it, in messages a second.
     pub fn start(
         self,
         connections: &Connections,
         rate: Option<u32>,
-    ) -> Result<Started, Vec<StreamError>> {
+    ) -> Result<RunnableBackfill, Vec<StreamError>> {
         let prepared = connections.check(&self.stream, Losses::Hold)?;
         self.commit_new_partitions(connections)
             .map_err(|error| vec![error])?;
-        let host = connections.host.clone();
+
+        let host = connections.host().clone();
         let telemetry = StreamTelemetry::new(&self.stream, host.clock());
         let options = RunOptions {
             until: Until::Ends(self.ends),
@@ -198,54 +168,119 @@ impl Backfill {
         };
         let (task, handle) =
             StreamTask::new(host, Plan::Prepared(prepared), options, telemetry.clone());
-        Ok(Started {
+        let progress = Progress {
+            telemetry,
+            moves: self.moves,
+        };
+        Ok(RunnableBackfill {
             task,
             handle,
-            progress: Progress {
-                telemetry,
-                moves: self.moves,
-            },
+            progress,
         })
     }
 
     fn commit_new_partitions(&self, connections: &Connections) -> Result<(), StreamError> {
         let group = Group::read(connections, &self.stream)?;
+        let metadata_limit = connections.config().metadata_limit;
+
         let mut commits = Vec::new();
         for (&partition, metadata) in &self.new_partitions {
             // The same job may have been started elsewhere since the plan was made.
-            if !group.cursors.partitions.contains_key(&partition) {
-                let offset = metadata.offset(|_| true).unwrap_or(0);
-                commits.push(Commit {
-                    partition,
-                    offset,
-                    metadata: metadata
-                        .encode(partition.topic, connections.host.config.metadata_limit),
-                });
+            if group.cursors().partitions.contains_key(&partition) {
+                continue;
             }
+            commits.push(Commit {
+                partition,
+                offset: metadata.offset(|_| true).unwrap_or(0),
+                metadata: metadata.encode(partition.topic, metadata_limit),
+            });
         }
-        Ok(group.cluster.commit(&commits)?)
+        Ok(group.cluster().commit(&commits)?)
     }
 }
 
 impl Progress {
-    /// The offsets that there were to store when it started.
+    /// The offsets that were left to store when this run started.
     pub fn total(&self) -> u64 {
-        self.moves
-            .iter()
-            .map(|planned| planned.to.unwrap_or(planned.from) - planned.from)
-            .sum::<i64>() as u64
+        let length = |planned: &Move| planned.to.map_or(0, |end| end - planned.from);
+        self.moves.iter().map(length).sum::<i64>() as u64
     }
 
+    /// The offsets that this run has stored.
     pub fn done(&self) -> u64 {
+        let views = self.telemetry.views();
         let mut done = 0;
-        for cursor in self.telemetry.views().iter().flat_map(|view| &view.cursors) {
-            let is_here = |planned: &&Move| {
+        for cursor in views.iter().flat_map(|view| &view.cursors) {
+            let planned = self.moves.iter().find(|planned| {
                 planned.partition == cursor.partition && planned.topic == cursor.topic
-            };
-            if let Some(planned) = self.moves.iter().find(is_here) {
+            });
+            if let Some(planned) = planned {
                 done += cursor.offset - planned.from;
             }
         }
         done as u64
+    }
+}
+
+/// The live stream, in the job's group and with only the view to fill.
+fn job_stream(
+    live_stream: &StreamConfig,
+    view: &ViewConfig,
+    from: Start,
+    to: Option<Start>,
+) -> StreamConfig {
+    let job_view = ViewConfig {
+        paused: false,
+        start: None,
+        ..view.clone()
+    };
+    StreamConfig {
+        group: group_name(&live_stream.group, &view.name, from, to),
+        views: vec![job_view],
+        ..live_stream.clone()
+    }
+}
+
+/// A job that an earlier release started is found again by this name, so its form never changes.
+fn group_name(live_group: &str, view: &str, from: Start, to: Option<Start>) -> String {
+    let name_of = |position| match position {
+        Start::Earliest => "earliest".to_owned(),
+        Start::Latest => "latest".to_owned(),
+        Start::Time(millis) => millis.to_string(),
+    };
+    let from = name_of(from);
+    let to = to.map_or("began".to_owned(), name_of);
+    format!("{live_group}.backfill.{view}.{from}.{to}")
+}
+
+/// How many partitions the topic had when the job was first started. Later ones are no part of the job.
+fn first_partition_count(job_group: &Group, topic: TopicName) -> u32 {
+    let recorded = job_group
+        .cursors()
+        .partitions
+        .iter()
+        .filter(|(partition, _)| partition.topic == topic)
+        .map(|(_, metadata)| metadata.first_partitions)
+        .min();
+    if let Some(count) = recorded {
+        return count;
+    }
+
+    let mut partitions = job_group.partitions();
+    partitions.retain(|partition| partition.topic == topic);
+    partitions.len() as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_jobs_group_keeps_its_released_name() {
+        let open_ended = group_name("live", "clicks", Start::Earliest, None);
+        let bounded = group_name("live", "clicks", Start::Time(1500), Some(Start::Latest));
+
+        assert_eq!(open_ended, "live.backfill.clicks.earliest.began");
+        assert_eq!(bounded, "live.backfill.clicks.1500.latest");
     }
 }

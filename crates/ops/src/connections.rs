@@ -1,4 +1,4 @@
-//! A host with real servers behind it, for a thread that may block.
+//! The runtime's async clients of Kafka and ClickHouse, for a thread that may block.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,84 +10,110 @@ use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
 
 /// How long a thread for blocking calls waits for the next, so that a burst of them leaves no threads behind.
-const IDLE_THREAD_KEPT: Duration = Duration::from_millis(250);
+const IDLE_THREAD_TIMEOUT: Duration = Duration::from_millis(250);
 /// Requests to Kafka that may wait for their reply at once. Further ones queue.
-const MOST_BLOCKING_CALLS: usize = 256;
+const MAX_BLOCKING_CALLS: usize = 256;
 
+/// Why the clients could not be set up.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
+    /// The settings under `[clickhouse]` cannot be used.
     #[error(transparent)]
     ClickHouseSettings(#[from] SettingsError),
+    /// The host's threads or its sandbox could not be made.
     #[error(transparent)]
     Host(#[from] HostError),
 }
 
+/// A [`Host`] with real servers behind it, and the tokio runtime that drives its futures.
 pub struct Connections {
-    pub host: Arc<Host>,
-    pub server: Arc<Server>,
-    /// Until it is dropped.
+    host: Arc<Host>,
+    clickhouse: Arc<Server>,
+    /// It is `Some` until `drop` takes it.
     runtime: Option<Runtime>,
 }
 
 impl Connections {
-    /// Connects to nothing yet.
+    /// Sets up the clients. No server is contacted until one is used.
     pub fn new(config: HostConfig) -> Result<Self, ConnectError> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(config.io_threads())
             .thread_name("io")
             // Plugins are started on its threads for blocking calls.
             .thread_stack_size(STACK_BYTES)
-            .max_blocking_threads(MOST_BLOCKING_CALLS)
-            .thread_keep_alive(IDLE_THREAD_KEPT)
+            .max_blocking_threads(MAX_BLOCKING_CALLS)
+            .thread_keep_alive(IDLE_THREAD_TIMEOUT)
             .enable_all()
             .build()
             .map_err(HostError::from)?;
-        let server = Arc::new(Server::new(&config.clickhouse)?);
-        let services = Services::real(&config, server.clone())?;
+
+        let clickhouse = Arc::new(Server::new(&config.clickhouse)?);
+        let services = Services::real(&config, clickhouse.clone())?;
         Ok(Self {
             host: Host::new(config, services)?,
-            server,
+            clickhouse,
             runtime: Some(runtime),
         })
     }
 
-    pub fn wait<T>(&self, future: impl Future<Output = T>) -> T {
-        self.runtime
-            .as_ref()
-            .expect("it is taken only by `drop`")
-            .block_on(future)
+    /// What all streams share: the sandbox, the memory budget, the workers and the clock.
+    pub fn host(&self) -> &Arc<Host> {
+        &self.host
+    }
+
+    pub(crate) fn config(&self) -> &HostConfig {
+        &self.host.config
+    }
+
+    pub(crate) fn clickhouse(&self) -> &Arc<Server> {
+        &self.clickhouse
+    }
+
+    /// The time, in seconds from the Unix epoch.
+    pub fn now(&self) -> f64 {
+        self.host.clock().time_of_day()
+    }
+
+    /// Runs a future to its end, on the calling thread.
+    ///
+    /// # Panics
+    ///
+    /// If it is called from an async task.
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        let runtime = self.runtime.as_ref().expect("only `drop` takes it");
+        runtime.block_on(future)
     }
 
     /// `None` if no host has created it yet.
     pub(crate) fn find_dead_letter_table(
         &self,
     ) -> Result<Option<TableName>, weirhouse_clickhouse::Error> {
-        match self.wait(self.server.table(&self.host.config.dead_letter_table)) {
+        let name = &self.config().dead_letter_table;
+        match self.block_on(self.clickhouse.table(name)) {
             Ok(table) => Ok(Some(table.name)),
             Err(error) if error.is_missing_table() => Ok(None),
             Err(error) => Err(error),
         }
     }
 
-    /// Prepares a stream, and refuses it for any fault.
+    /// Checks a stream against Kafka and ClickHouse. Unlike a host, it fails even if only one view is at fault.
     pub fn check(
         &self,
         stream: &StreamConfig,
         losses: Losses,
     ) -> Result<Arc<Prepared>, Vec<StreamError>> {
-        let prepared = self.wait(self.host.prepare(stream.clone(), losses))?;
+        let prepared = self.block_on(self.host.prepare(stream.clone(), losses))?;
         let errors = prepared.errors();
-        if errors.is_empty() {
-            Ok(Arc::new(prepared))
-        } else {
-            Err(errors)
+        if !errors.is_empty() {
+            return Err(errors);
         }
+        Ok(Arc::new(prepared))
     }
 }
 
 impl Drop for Connections {
-    /// A request to a broker that is away must not keep the process from ending.
     fn drop(&mut self) {
+        // Dropping a runtime waits for its blocking calls, and one to a broker that is down would delay the exit.
         if let Some(runtime) = self.runtime.take() {
             runtime.shutdown_background();
         }

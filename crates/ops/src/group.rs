@@ -1,57 +1,70 @@
-//! What a stream's group has committed, read without joining it.
+//! Reads and edits what a stream's consumer group has committed, without joining the group.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weirhouse_kafka::Cluster;
-use weirhouse_ledger::{Cursors, GroupOffsets, TopicOffsets};
+use weirhouse_ledger::{Cursor, Cursors, GroupOffsets, TopicOffsets};
 use weirhouse_model::{Commit, Committed, Start, TopicId, TopicName, TopicPartition, ViewName};
 use weirhouse_runtime::group::read_group_offsets;
 use weirhouse_runtime::{StreamConfig, StreamError};
 
-use crate::Connections;
+use crate::connections::Connections;
+use crate::error::OperationError;
 
+/// A consumer group's commits at one moment, with the client that read them.
 pub(crate) struct Group {
-    pub cluster: Arc<Cluster>,
-    pub offsets: GroupOffsets,
-    pub cursors: Cursors,
+    cluster: Arc<Cluster>,
+    offsets: GroupOffsets,
+    /// Parsed from the metadata of `offsets`.
+    cursors: Cursors,
 }
 
 impl Group {
-    /// It fails if one of the stream's topics cannot be read.
-    pub fn read(connections: &Connections, stream: &StreamConfig) -> Result<Self, StreamError> {
+    /// Reads the group, and fails if one of the stream's topics is missing or may not be read.
+    pub(crate) fn read(
+        connections: &Connections,
+        stream: &StreamConfig,
+    ) -> Result<Self, StreamError> {
         let group = Self::read_present_topics(connections, stream)?;
         if group.topic_ids().len() < stream.topics.len() {
-            for topic in group.cluster.describe_topics(&stream.topics)?.into_values() {
-                topic?;
+            // The offsets do not say what is wrong with a topic, and its description does.
+            let descriptions = group.cluster.describe_topics(&stream.topics)?;
+            for description in descriptions.into_values() {
+                description?;
             }
         }
         Ok(group)
     }
 
-    /// A topic that cannot be read has no partitions in it.
-    pub fn read_present_topics(
+    /// Reads the group, and leaves out the partitions of a topic that is missing or may not be read.
+    pub(crate) fn read_present_topics(
         connections: &Connections,
         stream: &StreamConfig,
     ) -> Result<Self, StreamError> {
         Self::read_for_views(connections, stream, &stream.view_names())
     }
 
-    /// `views` has the names that the metadata may hold only as ids.
-    pub fn read_for_views(
+    /// As [`Self::read_present_topics`]. The metadata's short form has only a hash of each view's name, so `views`
+    /// gives the names to recognise.
+    pub(crate) fn read_for_views(
         connections: &Connections,
         stream: &StreamConfig,
         views: &[ViewName],
     ) -> Result<Self, StreamError> {
-        let cluster = Arc::new(Cluster::connect(
-            &connections.host.config.kafka,
-            Some(&stream.group),
-        )?);
-        // This fails soonest where Kafka is away.
+        let cluster = Cluster::connect(&connections.config().kafka, Some(&stream.group))?;
+        let cluster = Arc::new(cluster);
+        // Of all requests, this one fails soonest while Kafka is down.
         cluster.describe_topics(&stream.topics)?;
-        let read = || connections.wait(read_group_offsets(&cluster, stream.topics.clone()));
-        // A new group's coordinator takes a moment to be there.
-        let offsets = read().or_else(|_| read())?;
+
+        let read_offsets =
+            || connections.block_on(read_group_offsets(&cluster, stream.topics.clone()));
+        let offsets = match read_offsets() {
+            Ok(offsets) => offsets,
+            // A new group has no coordinator for a moment.
+            Err(_) => read_offsets()?,
+        };
+
         let cursors =
             Cursors::read(&offsets, views).map_err(|error| StreamError::config(&[], error))?;
         Ok(Self {
@@ -61,55 +74,65 @@ impl Group {
         })
     }
 
-    /// Only a member can commit to a live group, and its hosts would overwrite the change.
-    pub fn ensure_idle(&self, stream: &StreamConfig) -> Result<(), StreamError> {
+    pub(crate) fn cluster(&self) -> &Arc<Cluster> {
+        &self.cluster
+    }
+
+    pub(crate) fn cursors(&self) -> &Cursors {
+        &self.cursors
+    }
+
+    /// `None` if the view has not begun on the partition.
+    pub(crate) fn cursor(&self, partition: TopicPartition, view: &str) -> Option<&Cursor> {
+        self.cursors.partitions.get(&partition)?.cursors.get(view)
+    }
+
+    /// Fails if the group has a member. Kafka then takes commits only from members, and they would undo an edit.
+    pub(crate) fn ensure_idle(&self, stream: &StreamConfig) -> Result<(), StreamError> {
         let members = self.cluster.group_members()?;
         if members.is_empty() {
             return Ok(());
         }
-        let hosts: Vec<String> = members.into_iter().map(|member| member.host).collect();
-        let cause = format!(
-            "the group {:?} has running hosts, at {}, and Kafka lets only them move its cursors. Stop them, run this again, \
-             and start them; one that was killed counts until its session times out",
-            stream.group,
-            hosts.join(", ")
-        );
-        Err(StreamError::config(&[], cause))
+        let error = OperationError::GroupIsActive {
+            group: stream.group.clone(),
+            hosts: members.into_iter().map(|member| member.host).collect(),
+        };
+        Err(error.into())
     }
 
-    /// Commits a changed copy of its cursors, if the group has no member and has not moved since it was read.
-    pub fn commit_edit(
+    /// Commits an edited copy of the cursors, if the group has no member and has not committed since it was read.
+    pub(crate) fn commit_edit(
         &self,
         connections: &Connections,
         stream: &StreamConfig,
         edited: &Cursors,
     ) -> Result<(), StreamError> {
-        let now = Self::read_present_topics(connections, stream)?;
-        now.ensure_idle(stream)?;
-        if now.offsets != self.offsets {
-            return Err(StreamError::config(
-                &[],
-                "a host has moved the cursors since the plan was made; run this again",
-            ));
+        let current = Self::read_present_topics(connections, stream)?;
+        current.ensure_idle(stream)?;
+        if current.offsets != self.offsets {
+            return Err(OperationError::PlanIsStale.into());
         }
+
+        let metadata_limit = connections.config().metadata_limit;
         let committed = self.committed();
         let mut commits = Vec::new();
         for (partition, metadata) in edited.changed() {
-            let slowest = metadata.offset(|name| stream.view(name).is_some());
-            if let Some(offset) = slowest.or(committed[&partition].offset) {
-                let metadata =
-                    metadata.encode(partition.topic, connections.host.config.metadata_limit);
-                commits.push(Commit {
-                    partition,
-                    offset,
-                    metadata,
-                });
-            }
+            // The group's offset is that of the slowest view in the config.
+            let slowest = metadata.offset(|view| stream.view(view).is_some());
+            let Some(offset) = slowest.or(committed[&partition].offset) else {
+                continue;
+            };
+            commits.push(Commit {
+                partition,
+                offset,
+                metadata: metadata.encode(partition.topic, metadata_limit),
+            });
         }
-        Ok(now.cluster.commit(&commits)?)
+        Ok(current.cluster.commit(&commits)?)
     }
 
-    pub fn topic_ids(&self) -> BTreeMap<TopicName, TopicId> {
+    /// The id of each topic that could be read.
+    pub(crate) fn topic_ids(&self) -> BTreeMap<TopicName, TopicId> {
         let mut ids = BTreeMap::new();
         for (topic, offsets) in &self.offsets {
             if let TopicOffsets::Present { id, .. } = offsets {
@@ -119,27 +142,29 @@ impl Group {
         ids
     }
 
-    /// Every partition of the stream's topics.
-    pub fn committed(&self) -> BTreeMap<TopicPartition, &Committed> {
-        let mut committed = BTreeMap::new();
+    /// An entry for every partition, even one to which the group has never committed.
+    pub(crate) fn committed(&self) -> BTreeMap<TopicPartition, &Committed> {
+        let mut by_partition = BTreeMap::new();
         for (topic, offsets) in &self.offsets {
-            if let TopicOffsets::Present { partitions, .. } = offsets {
-                committed.extend(
-                    partitions
-                        .iter()
-                        .map(|(index, committed)| (topic.partition(*index), committed)),
-                );
+            let TopicOffsets::Present { partitions, .. } = offsets else {
+                continue;
+            };
+            for (index, committed) in partitions {
+                by_partition.insert(topic.partition(*index), committed);
             }
         }
-        committed
+        by_partition
     }
 
-    pub fn partitions(&self) -> Vec<TopicPartition> {
+    pub(crate) fn partitions(&self) -> Vec<TopicPartition> {
         self.committed().into_keys().collect()
     }
 
-    /// The offset of `start` in every partition.
-    pub fn offsets_of(&self, start: Start) -> Result<BTreeMap<TopicPartition, i64>, StreamError> {
-        Ok(self.cluster.offsets(&self.partitions(), start)?)
+    /// Asks Kafka for the offset of `position` in every partition.
+    pub(crate) fn offsets_of(
+        &self,
+        position: Start,
+    ) -> Result<BTreeMap<TopicPartition, i64>, StreamError> {
+        Ok(self.cluster.offsets(&self.partitions(), position)?)
     }
 }

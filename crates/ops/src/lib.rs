@@ -1,4 +1,21 @@
-//! What an operator runs, outside the running hosts. Every call here blocks until it is done.
+//! The work behind the commands that an operator runs beside the hosts.
+//!
+//! Nothing here parses arguments or prints: the `weirhouse` crate does that. Every call blocks until it is done, so
+//! none may be made from an async task. Most begin with [`Connections`].
+//!
+//! | Module | Command | What it changes |
+//! |---|---|---|
+//! | [`status`], [`doctor`], [`hosts`] | `status`, `doctor` | Nothing |
+//! | [`limits`], [`sample`] | `check` | Nothing |
+//! | [`trial`] | `try` | Nothing |
+//! | [`import`] | `import` | Nothing |
+//! | [`ddl`] | `ddl` | Creates tables |
+//! | [`cursors`], [`accept`] | `view rewind`, `view skip`, `view forget`, `accept-offsets` | A group's commits |
+//! | [`backfill`] | `view backfill` | Inserts rows, and commits to a group of its own |
+//! | [`dead_letters`] | `dead-letters` | Inserts rows, and deletes their dead letters |
+//!
+//! An operation that moves cursors has two steps. The first only reads, and gives a [`Move`] for each partition, which
+//! the operator can review. The second carries them out.
 
 pub mod accept;
 pub mod backfill;
@@ -8,13 +25,17 @@ pub mod cursors;
 pub mod ddl;
 pub mod dead_letters;
 pub mod doctor;
+mod error;
 mod group;
 pub mod hosts;
 pub mod import;
 pub mod limits;
+mod moves;
 pub mod sample;
 pub mod status;
 pub mod text;
 pub mod trial;
 
+pub use batches::BatchError;
 pub use connections::{ConnectError, Connections};
+pub use moves::Move;

@@ -1,44 +1,76 @@
-//! Compares the brokers' limits with ours, for `check`. A limit that this user may not read is left out.
+//! Compares the brokers' size limits with the host's.
 
 use weirhouse_kafka::Cluster;
+use weirhouse_model::TopicName;
 use weirhouse_runtime::{StreamConfig, StreamError};
 
-use crate::Connections;
+use crate::connections::Connections;
 
-/// What would hold a view once a message, or the metadata, grew large enough.
+/// A broker's limit that would hold a view once a message, or the commit metadata, grew large enough.
+pub struct LimitConflict {
+    /// The index of the stream that it affects. One that affects all streams is given to the first.
+    pub stream: usize,
+    /// Which limits conflict, and how to fix that.
+    pub error: StreamError,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum LimitError {
+    #[error(
+        "the brokers' offset.metadata.max.bytes is {allowed}, so they would refuse a commit; \
+         set `commit_metadata_bytes = {allowed}` under [kafka]"
+    )]
+    CommitMetadata { allowed: usize },
+
+    #[error(
+        "the topic {topic:?} takes record batches of {allowed} bytes, by its max.message.bytes or the brokers' \
+         message.max.bytes, and one above {receivable} could never be fetched; lower that, or raise \
+         `host.memory` or the property receive.message.max.bytes"
+    )]
+    RecordBatch {
+        topic: TopicName,
+        allowed: usize,
+        receivable: usize,
+    },
+}
+
+/// Finds the limits that conflict. One that cannot be read, as for lack of an ACL, is passed over.
 pub fn check_broker_limits(
     connections: &Connections,
     streams: &[StreamConfig],
-) -> Vec<(usize, StreamError)> {
-    let config = &connections.host.config;
+) -> Vec<LimitConflict> {
+    let config = connections.config();
     let Ok(cluster) = Cluster::connect(&config.kafka, None) else {
         return Vec::new();
     };
-    let mut errors = Vec::new();
-    let ours = config.metadata_limit.0;
-    if let Ok(Some(theirs)) = cluster.most_metadata_bytes()
-        && theirs < ours
+
+    let mut conflicts = Vec::new();
+    if let Ok(Some(allowed)) = cluster.most_metadata_bytes()
+        && allowed < config.metadata_limit.0
     {
-        let cause = format!(
-            "the brokers' offset.metadata.max.bytes is {theirs}, so they would refuse a commit; \
-             set `commit_metadata_bytes = {theirs}` under [kafka]"
-        );
-        errors.push((0, StreamError::config(&[], cause)));
+        conflicts.push(LimitConflict {
+            stream: 0,
+            error: StreamError::config(&[], LimitError::CommitMetadata { allowed }),
+        });
     }
+
     let receivable = config.kafka.largest_record_batch(config.message_limit());
     for (index, stream) in streams.iter().enumerate() {
         for &topic in &stream.topics {
             if let Ok(Some(allowed)) = cluster.most_message_bytes(topic)
                 && allowed > receivable
             {
-                let cause = format!(
-                    "the topic {topic:?} takes record batches of {allowed} bytes, by its max.message.bytes or the brokers' \
-                     message.max.bytes, and one above {receivable} could never be fetched; lower that, or raise \
-                     `host.memory` or the property receive.message.max.bytes"
-                );
-                errors.push((index, StreamError::config(&["topics"], cause)));
+                let error = LimitError::RecordBatch {
+                    topic,
+                    allowed,
+                    receivable,
+                };
+                conflicts.push(LimitConflict {
+                    stream: index,
+                    error: StreamError::config(&["topics"], error),
+                });
             }
         }
     }
-    errors
+    conflicts
 }

@@ -1,205 +1,230 @@
-//! A dry run of recent messages, through to the tables' types. It inserts and commits nothing.
+//! A dry run of a stream's recent messages, through to the tables' types. It inserts and commits nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use serde::Serialize;
 use weirhouse_decode::{Decoder, is_virtual};
 use weirhouse_model::{Range, Start};
+use weirhouse_runtime::fetcher::Chunk;
 use weirhouse_runtime::prepare::{Offline, Prepared};
 use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_sandbox::Patience;
 use weirhouse_transform::{Batch, Letter, Output, View, ViewConfig};
 
-use crate::Connections;
 use crate::batches::{BatchRunner, read_ranges};
+use crate::connections::Connections;
 use crate::group::Group;
 
+/// What a dry run found. Its JSON is public.
 #[derive(Default, Serialize)]
-pub struct Sampled {
+pub struct Sample {
+    /// How many messages were read, over all topics.
     pub messages: usize,
+    /// What would become dead letters, by topic, partition and offset.
     pub rejects: Vec<SampledReject>,
     /// The declared columns that were missing or null in every message, as a misspelt one is.
     pub blank_columns: Vec<String>,
 }
 
+/// A message, or one of its rows, that would become a dead letter.
 #[derive(Serialize)]
 pub struct SampledReject {
+    /// The message's topic.
     pub topic: String,
+    /// The message's partition.
     pub partition: i32,
+    /// The message's offset.
     pub offset: i64,
-    /// `None` if it does not decode.
+    /// The view that rejects it. `None` if it does not decode, and so is missed by every view.
     pub view: Option<String>,
+    /// What its dead letter would say.
     pub reason: String,
 }
 
-impl Sampled {
-    /// Each view that would miss over half of the messages, with how many. `None` stands for the decoder alone.
+impl Sample {
+    /// Runs about `count` of the last messages of each topic. Without a `prepared` stream they are only decoded.
+    pub fn take(
+        connections: &Connections,
+        stream: &StreamConfig,
+        prepared: Option<&Prepared>,
+        count: u32,
+    ) -> Result<Self, StreamError> {
+        let config = prepared.map_or(stream, |prepared| &prepared.config);
+        let decoder = decoder_of_all_columns(connections, config)?;
+        let views = prepared.map(|prepared| running_views(connections, prepared));
+        let group = Group::read(connections, stream)?;
+        let ranges = recent_ranges(&group, count)?;
+
+        let mut sample = Self::default();
+        let mut blank_columns = BlankColumns::new(&decoder.program().decoder);
+        read_ranges(connections, &ranges, |chunk| {
+            sample.messages += chunk.messages.len();
+            decoder.run(batch_of(&chunk), |output| {
+                blank_columns.observe(&output);
+                sample.add_rejects(None, output.letters);
+            })?;
+            if let Some(views) = &views {
+                views.run(batch_of(&chunk), |output| {
+                    for (view, output) in views.program().views.iter().zip(output.views) {
+                        sample.add_rejects(Some(view), output.letters);
+                    }
+                })?;
+            }
+            Ok(())
+        })?;
+
+        sample.blank_columns = blank_columns.into_names();
+        sample
+            .rejects
+            .sort_by_key(|reject| (reject.topic.clone(), reject.partition, reject.offset));
+        Ok(sample)
+    }
+
+    /// Each view that would miss over half of the messages, with how many it would miss.
+    ///
+    /// If over half do not even decode, the only key is `None`, which stands for the decoder.
     pub fn mostly_rejected(&self) -> BTreeMap<Option<&str>, usize> {
-        let mut rejected = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut rejected_messages = BTreeMap::<_, BTreeSet<_>>::new();
         for reject in &self.rejects {
-            let of_view = rejected.entry(reject.view.as_deref()).or_default();
+            let of_view = rejected_messages.entry(reject.view.as_deref()).or_default();
             of_view.insert((&reject.topic, reject.partition, reject.offset));
         }
-        let undecoded = rejected.remove(&None).map_or(0, |messages| messages.len());
-        if undecoded * 2 > self.messages {
+
+        let is_over_half = |count: usize| count * 2 > self.messages;
+        let undecoded = rejected_messages.remove(&None).unwrap_or_default().len();
+        if is_over_half(undecoded) {
             return BTreeMap::from([(None, undecoded)]);
         }
-        let missed = rejected
+        rejected_messages
             .into_iter()
-            .map(|(view, messages)| (view, undecoded + messages.len()));
-        missed
-            .filter(|(_, count)| count * 2 > self.messages)
+            .map(|(view, messages)| (view, undecoded + messages.len()))
+            .filter(|(_, missed)| is_over_half(*missed))
             .collect()
     }
 
     fn add_rejects(&mut self, view: Option<&View>, letters: Vec<Letter>) {
-        self.rejects
-            .extend(letters.into_iter().map(|letter| SampledReject {
+        for letter in letters {
+            self.rejects.push(SampledReject {
                 topic: letter.partition.topic.to_string(),
                 partition: letter.partition.index,
                 offset: letter.offset,
                 view: view.map(|view| view.name.to_string()),
                 reason: letter.reject.reason,
-            }));
-    }
-}
-
-/// Finds the declared columns that never have a value.
-struct BlankColumns {
-    /// Each with its index among the decoder's fields.
-    names: Vec<(usize, String)>,
-    has_rows: bool,
-}
-
-impl BlankColumns {
-    fn new(decoder: &Decoder) -> Self {
-        let declared = decoder
-            .declared()
-            .map(|index| (index, decoder.fields()[index].name.clone()));
-        Self {
-            names: declared.filter(|(_, name)| !is_virtual(name)).collect(),
-            has_rows: false,
+            });
         }
     }
+}
 
-    fn add(&mut self, output: &Output) {
-        self.has_rows |= output.views.iter().any(|view| view.counts.rows_in > 0);
-        self.names.retain(|(index, _)| !output.has_values[*index]);
-    }
+/// A stream's own decoder builds only the columns that its views read. So this one has a view that copies them all.
+fn decoder_of_all_columns(
+    connections: &Connections,
+    stream: &StreamConfig,
+) -> Result<BatchRunner, StreamError> {
+    let copy_all = ViewConfig {
+        tables: BTreeMap::from([(String::new(), String::new())]),
+        ..ViewConfig::default()
+    };
+    let config = StreamConfig {
+        views: vec![copy_all],
+        ..stream.clone()
+    };
+    let offline = Offline::new(config, &connections.host().sandbox)?;
+    let message_limit = connections.config().message_limit();
+    Ok(BatchRunner::new(
+        offline.program,
+        offline.registry,
+        message_limit,
+    ))
+}
 
-    fn names(self) -> Vec<String> {
-        if !self.has_rows {
-            return Vec::new();
-        }
-        self.names.into_iter().map(|(_, name)| name).collect()
+/// The stream with only the views that a host would run.
+fn running_views(connections: &Connections, prepared: &Prepared) -> BatchRunner {
+    let mut views = prepared.program.views.to_vec();
+    views.retain(|view| prepared.runs(view));
+    let program = prepared.program.with_views(views);
+    let message_limit = connections.config().message_limit();
+    BatchRunner::new(program, prepared.registry.clone(), message_limit)
+}
+
+fn batch_of(chunk: &Chunk) -> Batch {
+    Batch {
+        partition: chunk.partition,
+        messages: chunk.messages.clone(),
+        patience: Patience::UntilBroken,
+        wanted_rows: None,
     }
 }
 
-/// About `count` messages from the ends of these ranges. Short ones leave their share to the long ones.
-fn last_messages(mut ranges: Vec<Range>, count: u32) -> Vec<Range> {
+/// The last `count` offsets of each topic.
+fn recent_ranges(group: &Group, count: u32) -> Result<Vec<Range>, StreamError> {
+    let earliest = group.offsets_of(Start::Earliest)?;
+    let ends = group.offsets_of(Start::Latest)?;
+
+    let mut recent = Vec::new();
+    for topic in group.topic_ids().into_keys() {
+        let whole_partitions = ends
+            .iter()
+            .filter(|(partition, _)| partition.topic == topic)
+            .map(|(&partition, &end)| Range {
+                partition,
+                start: earliest[&partition].min(end),
+                end,
+            })
+            .collect();
+        recent.extend(last_offsets(whole_partitions, count));
+    }
+    Ok(recent)
+}
+
+/// Cuts the ranges down to their last offsets, `count` in all and in equal shares.
+///
+/// It goes from the shortest range to the longest, so that what a short one cannot use is shared among the rest.
+fn last_offsets(mut ranges: Vec<Range>, count: u32) -> Vec<Range> {
     ranges.sort_by_key(|range| range.end - range.start);
-    let mut wanted = u64::from(count);
+    let mut offsets_left = u64::from(count);
     let mut ranges_left = ranges.len() as u64;
     for range in &mut ranges {
-        let share = wanted.div_ceil(ranges_left);
+        let share = offsets_left.div_ceil(ranges_left);
         range.start = range.start.max(range.end - share as i64);
-        wanted -= (range.end - range.start) as u64;
+        offsets_left -= (range.end - range.start) as u64;
         ranges_left -= 1;
     }
     ranges
 }
 
-fn recent_ranges(group: &Group, count: u32) -> Result<Vec<Range>, StreamError> {
-    let earliest = group.offsets_of(Start::Earliest)?;
-    let ends = group.offsets_of(Start::Latest)?;
-    let mut recent = Vec::new();
-    for topic in group.topic_ids().into_keys() {
-        let of_topic = ends
-            .iter()
-            .filter(|(partition, _)| partition.topic == topic);
-        let whole = of_topic.map(|(&partition, &end)| Range {
-            partition,
-            start: earliest[&partition].min(end),
-            end,
-        });
-        recent.extend(last_messages(whole.collect(), count));
-    }
-    Ok(recent)
+/// Finds the declared columns that never have a value.
+struct BlankColumns {
+    /// The names of those that have had none so far, each with its index among the decoder's fields.
+    candidates: Vec<(usize, String)>,
+    has_seen_rows: bool,
 }
 
-/// Takes about `count` messages from the ends of each topic's partitions.
-///
-/// Without a `prepared` stream they are only decoded.
-pub fn sample(
-    connections: &Connections,
-    stream: &StreamConfig,
-    prepared: Option<&Prepared>,
-    count: u32,
-) -> Result<Sampled, StreamError> {
-    let host = &connections.host;
-    let message_limit = host.config.message_limit();
-    // The stream's own decoder builds only the columns that its views read.
-    let all_columns = ViewConfig {
-        tables: [Default::default()].into(),
-        ..ViewConfig::default()
-    };
-    let config = StreamConfig {
-        views: vec![all_columns],
-        ..prepared.map_or(stream, |prepared| &prepared.config).clone()
-    };
-    let Offline {
-        program, registry, ..
-    } = Offline::new(config, &host.sandbox)?;
-    let mut blank = BlankColumns::new(&program.decoder);
-    let decoding = BatchRunner {
-        program: Arc::new(program),
-        registry,
-        message_limit,
-    };
-
-    let running = prepared.map(|prepared| {
-        let views = prepared
-            .program
-            .views
-            .iter()
-            .filter(|view| prepared.runs(view))
-            .cloned();
-        let program = Arc::new(prepared.program.with_views(views.collect()));
-        BatchRunner {
-            program,
-            registry: prepared.registry.clone(),
-            message_limit,
+impl BlankColumns {
+    fn new(decoder: &Decoder) -> Self {
+        let candidates = decoder
+            .declared()
+            .map(|index| (index, decoder.fields()[index].name.clone()))
+            .filter(|(_, name)| !is_virtual(name))
+            .collect();
+        Self {
+            candidates,
+            has_seen_rows: false,
         }
-    });
-    let mut sampled = Sampled::default();
-    let ranges = recent_ranges(&Group::read(connections, stream)?, count)?;
-    read_ranges(connections, &ranges, |chunk| {
-        sampled.messages += chunk.messages.len();
-        let batch = Batch {
-            partition: chunk.partition,
-            messages: chunk.messages,
-            patience: Patience::UntilBroken,
-            wanted_rows: None,
-        };
-        decoding.run(batch.clone(), |output| {
-            blank.add(&output);
-            sampled.add_rejects(None, output.letters);
-        })?;
-        let Some(running) = &running else {
-            return Ok(());
-        };
-        Ok(running.run(batch, |output| {
-            for (view, output) in running.program.views.iter().zip(output.views) {
-                sampled.add_rejects(Some(view), output.letters);
-            }
-        })?)
-    })?;
-    sampled.blank_columns = blank.names();
-    sampled
-        .rejects
-        .sort_by_key(|reject| (reject.topic.clone(), reject.partition, reject.offset));
-    Ok(sampled)
+    }
+
+    fn observe(&mut self, output: &Output) {
+        self.has_seen_rows |= output.views.iter().any(|view| view.counts.rows_in > 0);
+        self.candidates
+            .retain(|(index, _)| !output.has_values[*index]);
+    }
+
+    /// With no rows there is no evidence against any column.
+    fn into_names(self) -> Vec<String> {
+        if !self.has_seen_rows {
+            return Vec::new();
+        }
+        self.candidates.into_iter().map(|(_, name)| name).collect()
+    }
 }
 
 #[cfg(test)]
@@ -208,28 +233,33 @@ mod tests {
 
     use super::*;
 
-    #[test]
-    fn a_view_misses_what_it_rejects_and_what_does_not_decode_and_each_message_counts_once() {
-        let reject = |offset, view: Option<&str>| SampledReject {
+    fn reject(offset: i64, view: Option<&str>) -> SampledReject {
+        SampledReject {
             topic: "t".into(),
             partition: 0,
             offset,
             view: view.map(String::from),
             reason: String::new(),
-        };
-        let rejects = [
-            (0, None),
-            (1, Some("a")),
-            (1, Some("a")),
-            (1, Some("b")),
-            (2, Some("b")),
-        ];
-        let sampled = Sampled {
+        }
+    }
+
+    #[test]
+    fn a_view_misses_what_it_rejects_and_what_does_not_decode_and_each_message_counts_once() {
+        let sample = Sample {
             messages: 4,
-            rejects: rejects.map(|(offset, view)| reject(offset, view)).into(),
+            rejects: vec![
+                reject(0, None),
+                reject(1, Some("a")),
+                reject(1, Some("a")),
+                reject(1, Some("b")),
+                reject(2, Some("b")),
+            ],
             blank_columns: Vec::new(),
         };
-        assert_eq!(sampled.mostly_rejected(), [(Some("b"), 3)].into());
+
+        let mostly_rejected = sample.mostly_rejected();
+
+        assert_eq!(mostly_rejected, [(Some("b"), 3)].into());
     }
 
     #[test]
@@ -239,7 +269,10 @@ mod tests {
             start: 0,
             end,
         };
-        let ranges = last_messages(vec![range(0, 1000), range(1, 10), range(2, 0)], 100);
+        let partitions = vec![range(0, 1000), range(1, 10), range(2, 0)];
+
+        let ranges = last_offsets(partitions, 100);
+
         let sizes: Vec<i64> = ranges.iter().map(|range| range.end - range.start).collect();
         assert_eq!(sizes, [0, 10, 90]);
     }

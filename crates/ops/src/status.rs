@@ -1,32 +1,81 @@
-//! A stream as Kafka has it, over all hosts, with what the running hosts add.
+//! A stream's cursors and lag as Kafka has them, with the states and counts that running hosts add.
 
 use serde::Serialize;
-use weirhouse_model::TopicPartition;
-use weirhouse_runtime::telemetry::{CursorStatus, State, StreamStatus, ViewStatus, Watermarks};
+use weirhouse_runtime::telemetry::{CursorStatus, State, ViewStatus, Watermarks};
 use weirhouse_runtime::{StreamConfig, StreamError};
 
-use crate::Connections;
+use crate::connections::Connections;
 use crate::group::Group;
+use crate::hosts::HostedStream;
 
+/// A member of a stream's consumer group. It is usually a host, but can be any consumer.
 #[derive(Clone, Debug, Serialize)]
 pub struct MemberStatus {
+    /// The address from which it connects, as the broker sees it.
     pub host: String,
+    /// Its Kafka `client.id`.
     pub client_id: String,
+    /// How many of the stream's partitions are assigned to it.
     pub partitions: usize,
 }
 
-/// Its JSON is public: a field may be added, and none may change.
+/// A stream, over all hosts. Its JSON is public: a field may be added, and none may change.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct GroupStatus {
+    /// The stream's name.
     pub name: String,
+    /// Its consumer group.
     pub group: String,
+    /// How many partitions its topics have, in all.
     pub partitions: usize,
-    /// `None` if Kafka does not describe the group.
+    /// `None` if Kafka does not describe the group, as for lack of an ACL.
     pub members: Option<Vec<MemberStatus>>,
-    /// Until hosts are merged in: only names, cursors and lag, with the states that need no host.
+    /// The views of the config, and then those that only have a cursor.
     pub views: Vec<ViewStatus>,
     /// Why some of the stream's topics cannot be read.
     pub topic_errors: Vec<String>,
+}
+
+impl GroupStatus {
+    /// Reads cursors and lag from Kafka, and adds what `hosts` report. With no host, a view's counts are zero, and its
+    /// state is paused, removed or unknown.
+    pub fn read(
+        connections: &Connections,
+        stream: &StreamConfig,
+        hosts: &[HostedStream<'_>],
+    ) -> Result<Self, StreamError> {
+        let group = Group::read_present_topics(connections, stream)?;
+        let partitions = group.partitions();
+        let topics = group.cluster().describe_topics(&stream.topics)?;
+        let topic_errors: Vec<String> = topics
+            .values()
+            .filter_map(|description| description.as_ref().err())
+            .map(ToString::to_string)
+            .collect();
+
+        let mut watermarks = Watermarks::default();
+        let now = connections.now();
+        connections.block_on(watermarks.read_bounds(group.cluster(), &topics, &partitions, now));
+
+        let mut views = list_views(stream, &group);
+        for view in &mut views {
+            view.lag_unknown = !topic_errors.is_empty();
+            add_cursors(view, &group, &watermarks);
+        }
+        measure_lag(connections, &mut watermarks, &mut views);
+        for view in &mut views {
+            add_host_reports(view, hosts);
+        }
+
+        Ok(Self {
+            name: stream.name.clone(),
+            group: stream.group.clone(),
+            partitions: partitions.len(),
+            members: list_members(stream, &group),
+            views,
+            topic_errors,
+        })
+    }
 }
 
 /// The views of the config, and then those that only have a cursor.
@@ -36,25 +85,22 @@ fn list_views(stream: &StreamConfig, group: &Group) -> Vec<ViewStatus> {
         state,
         ..ViewStatus::default()
     };
+
     let mut views = Vec::new();
     for view in &stream.views {
-        views.push(new_view(
-            &view.name,
-            if view.paused {
-                State::Paused
-            } else {
-                State::Unknown
-            },
-        ));
+        let state = if view.paused {
+            State::Paused
+        } else {
+            State::Unknown
+        };
+        views.push(new_view(&view.name, state));
     }
-    for name in group
-        .cursors
-        .partitions
-        .values()
-        .flat_map(|metadata| metadata.cursors.keys())
-    {
-        if views.iter().all(|view| view.name != **name) {
-            views.push(new_view(name, State::Removed));
+    for metadata in group.cursors().partitions.values() {
+        for name in metadata.cursors.keys() {
+            let is_listed = views.iter().any(|view| view.name == **name);
+            if !is_listed {
+                views.push(new_view(name, State::Removed));
+            }
         }
     }
     views
@@ -62,12 +108,7 @@ fn list_views(stream: &StreamConfig, group: &Group) -> Vec<ViewStatus> {
 
 fn add_cursors(view: &mut ViewStatus, group: &Group, watermarks: &Watermarks) {
     for (partition, committed) in group.committed() {
-        let cursor = group
-            .cursors
-            .partitions
-            .get(&partition)
-            .and_then(|metadata| metadata.cursors.get(&*view.name));
-        let offset = match cursor {
+        let offset = match group.cursor(partition, &view.name) {
             Some(cursor) => Some(cursor.offset),
             None if view.state == State::Removed => continue,
             // A view that has yet to run would most likely begin where the stream is.
@@ -80,13 +121,76 @@ fn add_cursors(view: &mut ViewStatus, group: &Group, watermarks: &Watermarks) {
     }
 }
 
+/// Measures twice. The lag in offsets shows which cursors are behind, and the timestamps of their next messages then
+/// give the lag in seconds.
+fn measure_lag(connections: &Connections, watermarks: &mut Watermarks, views: &mut [ViewStatus]) {
+    for view in &mut *views {
+        watermarks.measure(view, connections.now());
+    }
+
+    let next_messages = views
+        .iter()
+        .flat_map(|view| &view.cursors)
+        .filter(|cursor| cursor.lag > 0)
+        .map(|cursor| (cursor.topic_partition(), cursor.offset))
+        .collect();
+    connections.block_on(watermarks.read_timestamps(connections.host(), &next_messages));
+
+    for view in views {
+        watermarks.measure(view, connections.now());
+    }
+}
+
+/// Gives a view the worst state that any host reports, and the sum of their counts.
+fn add_host_reports(view: &mut ViewStatus, hosts: &[HostedStream<'_>]) {
+    let reports: Vec<&ViewStatus> = hosts
+        .iter()
+        .flat_map(|hosted| &hosted.stream.views)
+        .filter(|report| report.name == view.name)
+        .collect();
+    let Some(worst) = reports.iter().max_by_key(|report| rank(report.state)) else {
+        return;
+    };
+    view.state = worst.state;
+    view.trouble.clone_from(&worst.trouble);
+    view.version.clone_from(&worst.version);
+
+    for report in reports {
+        view.counts += report.counts;
+        view.delay_seconds += report.delay_seconds;
+        for (sum, count) in view.delays.iter_mut().zip(report.delays) {
+            *sum += count;
+        }
+        if report.last_stored_at > view.last_stored_at {
+            view.last_stored_at = report.last_stored_at;
+        }
+    }
+}
+
+/// The higher the worse. A view shows as paused only if every host has paused it.
+fn rank(state: State) -> u8 {
+    match state {
+        State::Paused => 0,
+        State::Running => 1,
+        State::CatchingUp => 2,
+        State::Waiting => 3,
+        State::Held => 4,
+        State::Removed => 5,
+        State::Unknown => 6,
+    }
+}
+
 fn list_members(stream: &StreamConfig, group: &Group) -> Option<Vec<MemberStatus>> {
     let mut members = Vec::new();
-    for member in group.cluster.group_members().ok()? {
-        let is_of_stream = |partition: &&TopicPartition| stream.topics.contains(&partition.topic);
-        let partitions = member.partitions.iter().filter(is_of_stream).count();
-        // Another stream may share the group.
-        if partitions > 0 || member.partitions.is_empty() {
+    for member in group.cluster().group_members().ok()? {
+        let partitions = member
+            .partitions
+            .iter()
+            .filter(|partition| stream.topics.contains(&partition.topic))
+            .count();
+        // Streams with different topics may share a group.
+        let is_of_another_stream = partitions == 0 && !member.partitions.is_empty();
+        if !is_of_another_stream {
             members.push(MemberStatus {
                 host: member.host,
                 client_id: member.client_id,
@@ -95,82 +199,4 @@ fn list_members(stream: &StreamConfig, group: &Group) -> Option<Vec<MemberStatus
         }
     }
     Some(members)
-}
-
-impl GroupStatus {
-    pub fn read(connections: &Connections, stream: &StreamConfig) -> Result<Self, StreamError> {
-        let clock = connections.host.clock();
-        let group = Group::read_present_topics(connections, stream)?;
-        let partitions = group.partitions();
-        let topics = group.cluster.describe_topics(&stream.topics)?;
-        let topic_errors: Vec<String> = topics
-            .values()
-            .filter_map(|topic| Some(topic.as_ref().err()?.to_string()))
-            .collect();
-        let mut watermarks = Watermarks::default();
-        connections.wait(watermarks.read_bounds(
-            &group.cluster,
-            &topics,
-            &partitions,
-            clock.time_of_day(),
-        ));
-
-        let mut views = list_views(stream, &group);
-        for view in &mut views {
-            view.lag_unknown = !topic_errors.is_empty();
-            add_cursors(view, &group, &watermarks);
-            watermarks.measure(view, clock.time_of_day());
-        }
-        let behind = views
-            .iter()
-            .flat_map(|view| &view.cursors)
-            .filter(|cursor| cursor.lag > 0);
-        let behind = behind
-            .map(|cursor| (cursor.topic_partition(), cursor.offset))
-            .collect();
-        connections.wait(watermarks.read_timestamps(&connections.host, &behind));
-        for view in &mut views {
-            watermarks.measure(view, clock.time_of_day());
-        }
-        Ok(Self {
-            name: stream.name.clone(),
-            group: stream.group.clone(),
-            partitions: partitions.len(),
-            members: list_members(stream, &group),
-            views,
-            topic_errors,
-        })
-    }
-
-    /// Gives each view the worst state that any host reports, and the sum of their counts.
-    pub fn merge(&mut self, hosts: &[&StreamStatus]) {
-        for view in &mut self.views {
-            let reports: Vec<&ViewStatus> = hosts
-                .iter()
-                .flat_map(|host| &host.views)
-                .filter(|report| report.name == view.name)
-                .collect();
-            let Some(worst) = reports
-                .iter()
-                .max_by_key(|report| (report.state != State::Paused, report.state as u8))
-            else {
-                continue;
-            };
-            view.state = worst.state;
-            view.trouble.clone_from(&worst.trouble);
-            view.version.clone_from(&worst.version);
-            for report in reports {
-                view.counts += report.counts;
-                view.delay_seconds += report.delay_seconds;
-                for (sum, count) in view.delays.iter_mut().zip(report.delays) {
-                    *sum += count;
-                }
-                view.last_stored_at = view
-                    .last_stored_at
-                    .into_iter()
-                    .chain(report.last_stored_at)
-                    .reduce(f64::max);
-            }
-        }
-    }
 }

@@ -1,4 +1,4 @@
-//! Runs messages through a stream's decoder and plugins, with no table behind them, and keeps what comes out.
+//! Runs given messages through a stream's decoder and plugins, with no Kafka or ClickHouse, and keeps what comes out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,50 +11,85 @@ use weirhouse_types::{Column, Field};
 
 use crate::batches::{BatchError, BatchRunner};
 
-/// Every message gets this Kafka timestamp, 2026-01-01, so that saved output stays true.
-const TIMESTAMP: i64 = 1_767_225_600_000;
+/// The Kafka timestamp of every message, 2026-01-01. It is fixed so that a saved output stays true.
+const TIMESTAMP_MILLIS: i64 = 1_767_225_600_000;
 
+/// The rows of one output of one view.
 #[derive(PartialEq)]
-pub struct Table {
+pub struct OutputTable {
+    /// The view's name.
     pub view: String,
+    /// The name that the view's plugin gives the output.
     pub output: String,
+    /// The columns, as the view makes them and before any conversion to a table's types.
     pub fields: Vec<Field>,
-    /// Each row's values as JSON.
+    /// Each row's values as JSON, in the order of `fields`.
     pub rows: Vec<Vec<String>>,
 }
 
+/// A message, or one of its rows, that would become a dead letter.
 #[derive(PartialEq)]
-pub struct Rejected {
+pub struct TrialReject {
     /// The message's index in the input.
     pub message: usize,
-    /// `None` if it did not decode.
+    /// The view that rejects it. `None` if it does not decode.
     pub view: Option<String>,
+    /// What its dead letter would say.
     pub reason: String,
 }
 
+/// All that came of the messages.
 pub struct Trial {
-    pub tables: Vec<Table>,
-    pub rejects: Vec<Rejected>,
+    /// One for each output of each view, even if it has no rows.
+    pub tables: Vec<OutputTable>,
+    /// In the order of their messages.
+    pub rejects: Vec<TrialReject>,
+    /// How many rows the decoder gave the views.
     pub rows_in: usize,
-    /// The CPU time of the decoder and the plugins.
-    pub time: Duration,
+    /// What the decoder and the plugins took.
+    pub cpu_time: Duration,
 }
 
+/// Why a trial stopped before its last message.
 #[derive(Debug, thiserror::Error)]
 pub enum TrialError {
-    /// `message` is the index of one that it failed on.
+    /// A view's plugin is broken, so that a host would hold the view.
     #[error("view {view:?} would be held: {cause}")]
     ViewHeld {
+        /// The view's name.
         view: String,
+        /// How the plugin failed.
         cause: String,
+        /// The index in the input of a message on which it failed.
         message: usize,
     },
+    /// The decoder or the schema registry failed.
     #[error(transparent)]
     Batch(BatchError),
 }
 
+impl TrialError {
+    /// `first_message` is the index in the input of the batch's first message.
+    fn of_batch(error: BatchError, first_message: usize) -> Self {
+        match error {
+            BatchError::Transform(TransformError::View {
+                view,
+                message,
+                cause,
+            }) => Self::ViewHeld {
+                view: view.to_string(),
+                cause,
+                message: first_message + message.unwrap_or(0),
+            },
+            other => Self::Batch(other),
+        }
+    }
+}
+
 impl Trial {
-    /// `values` are the messages. `message_limit` is the most that the rows of one may take.
+    /// Runs `values` through `views`, as messages with no key on partition 0 of the stream's first topic.
+    ///
+    /// `message_limit` is the most bytes that the rows of one message may take.
     pub fn run(
         stream: &Offline,
         views: &[Arc<View>],
@@ -62,43 +97,18 @@ impl Trial {
         patience: Patience,
         message_limit: usize,
     ) -> Result<Self, TrialError> {
-        let program = Arc::new(stream.program.with_views(views.to_vec()));
-        let runner = BatchRunner {
-            program: program.clone(),
-            registry: stream.registry.clone(),
-            message_limit,
-        };
-        let mut trial = Self::empty(&program);
+        let program = stream.program.with_views(views.to_vec());
+        let runner = BatchRunner::new(program, stream.registry.clone(), message_limit);
         let partition = stream.config.topics[0].partition(0);
-        for (number, values) in values.chunks(Batch::MAX_MESSAGES).enumerate() {
-            let first = number * Batch::MAX_MESSAGES;
-            let mut messages = Messages::default();
-            for (value, offset) in values.iter().zip(first as i64..) {
-                messages.push(Message {
-                    offset,
-                    timestamp: Some(TIMESTAMP),
-                    key: None,
-                    value: Some(value),
-                });
-            }
-            let mut resumed = cpu_time();
-            let result = runner.run(Batch::new(partition, messages, patience), |output| {
-                trial.time += cpu_time() - resumed;
-                trial.add(&program, output);
-                resumed = cpu_time();
-            });
-            result.map_err(|error| match error {
-                BatchError::Transform(TransformError::View {
-                    view,
-                    message,
-                    cause,
-                }) => TrialError::ViewHeld {
-                    view: view.to_string(),
-                    cause,
-                    message: first + message.unwrap_or(0),
-                },
-                other => TrialError::Batch(other),
-            })?;
+
+        let mut trial = Self::empty(runner.program());
+        for (batch_index, values) in values.chunks(Batch::MAX_MESSAGES).enumerate() {
+            let first_message = batch_index * Batch::MAX_MESSAGES;
+            let messages = to_messages(values, first_message as i64);
+            let batch = Batch::new(partition, messages, patience);
+            trial
+                .run_batch(&runner, batch)
+                .map_err(|error| TrialError::of_batch(error, first_message))?;
         }
         trial.rejects.sort_by_key(|reject| reject.message);
         Ok(trial)
@@ -108,7 +118,7 @@ impl Trial {
         let mut tables = Vec::new();
         for view in &program.views {
             for (output, fields) in view.outputs(&program.decoder) {
-                tables.push(Table {
+                tables.push(OutputTable {
                     view: view.name.to_string(),
                     output,
                     fields,
@@ -120,25 +130,36 @@ impl Trial {
             tables,
             rejects: Vec::new(),
             rows_in: 0,
-            time: Duration::ZERO,
+            cpu_time: Duration::ZERO,
         }
     }
 
-    fn add(&mut self, program: &Program, output: Output) {
-        self.rows_in += output
-            .views
-            .first()
-            .map_or(0, |view| view.counts.rows_in as usize);
+    fn run_batch(&mut self, runner: &BatchRunner, batch: Batch) -> Result<(), BatchError> {
+        let mut resumed_at = cpu_time();
+        runner.run(batch, |output| {
+            // A host does not write rows as JSON, so the time for that is left out.
+            self.cpu_time += cpu_time() - resumed_at;
+            self.add_output(runner.program(), output);
+            resumed_at = cpu_time();
+        })
+    }
+
+    fn add_output(&mut self, program: &Program, output: Output) {
+        // Every view is given the same rows.
+        if let Some(view_output) = output.views.first() {
+            self.rows_in += view_output.counts.rows_in as usize;
+        }
         self.add_rejects(None, output.letters);
-        for (view, output) in program.views.iter().zip(output.views) {
-            self.add_rejects(Some(&view.name), output.letters);
+
+        for (view, view_output) in program.views.iter().zip(output.views) {
+            self.add_rejects(Some(&view.name), view_output.letters);
             let tables = self
                 .tables
                 .iter_mut()
                 .filter(|table| table.view == *view.name);
-            for (table, pieces) in tables.zip(output.tables) {
+            for (table, pieces) in tables.zip(view_output.tables) {
                 for columns in pieces {
-                    table.add(&columns);
+                    table.add_rows(&columns);
                 }
             }
         }
@@ -146,7 +167,8 @@ impl Trial {
 
     fn add_rejects(&mut self, view: Option<&str>, letters: Vec<Letter>) {
         for letter in letters {
-            self.rejects.push(Rejected {
+            self.rejects.push(TrialReject {
+                // A message's offset is its index in the input.
                 message: letter.offset as usize,
                 view: view.map(String::from),
                 reason: letter.reject.reason,
@@ -155,18 +177,32 @@ impl Trial {
     }
 }
 
-fn as_json(column: &Column, row: usize) -> String {
+impl OutputTable {
+    fn add_rows(&mut self, columns: &[Column]) {
+        let row_count = columns.first().map_or(0, Column::len);
+        for row in 0..row_count {
+            let values = columns.iter().map(|column| value_as_json(column, row));
+            self.rows.push(values.collect());
+        }
+    }
+}
+
+fn to_messages(values: &[&[u8]], first_offset: i64) -> Messages {
+    let mut messages = Messages::default();
+    for (value, offset) in values.iter().zip(first_offset..) {
+        messages.push(Message {
+            offset,
+            timestamp: Some(TIMESTAMP_MILLIS),
+            key: None,
+            value: Some(value),
+        });
+    }
+    messages
+}
+
+fn value_as_json(column: &Column, row: usize) -> String {
     let mut json = Vec::new();
     column.cells().write_json(row, &mut json);
     // An object that was kept as it came may span lines.
     String::from_utf8_lossy(&json).replace(['\n', '\r'], " ")
-}
-
-impl Table {
-    fn add(&mut self, columns: &[Column]) {
-        for row in 0..columns.first().map_or(0, Column::len) {
-            self.rows
-                .push(columns.iter().map(|column| as_json(column, row)).collect());
-        }
-    }
 }

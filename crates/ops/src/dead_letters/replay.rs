@@ -1,78 +1,83 @@
-//! Sends dead letters through today's decoder and plugins, exactly once.
+//! Sends dead letters through the current decoder and plugins, exactly once.
 //!
-//! The table itself keeps the job's progress. Some letters are marked with a [`Claim`], their rows are
-//! inserted under tokens of its id, and then the letters are settled. A claim that is found at the start
-//! is finished first.
+//! The dead-letter table itself keeps the job's progress. Letters are taken some thousands at a time:
+//!
+//! 1. They are marked with a [`Claim`], which has a new id.
+//! 2. Their rows are inserted, under deduplication tokens that are made of that id.
+//! 3. They are settled, which also removes the mark.
+//!
+//! A run that stops between 1 and 3 leaves its claim in the table. The next run finishes that claim first, with the
+//! same letters and tokens, so ClickHouse drops whatever it already has.
 
-use std::collections::BTreeMap;
+use std::slice;
 use std::sync::Arc;
 
 use clickhouse::Row;
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::sql::text_list;
-use weirhouse_model::{BlockId, FailureKind, Messages, Range, TopicName, ViewName};
+use weirhouse_model::{BlockId, FailureKind, Range, TopicName, ViewName};
 use weirhouse_runtime::prepare::{Losses, Prepared};
-use weirhouse_runtime::scheduler::Flow;
-use weirhouse_runtime::sink::{BlockRows, LetterOwner, Payload, Rows, encode_block};
+use weirhouse_runtime::sink::Payload;
 use weirhouse_runtime::{StreamConfig, StreamError};
-use weirhouse_sandbox::Patience;
-use weirhouse_transform::{Batch, Letter, Reject, Stage};
+use weirhouse_transform::Counts;
 use weirhouse_types::quote_text;
 
 use super::claim::Claim;
-use super::missed::{self, LetterRow, Missed};
+use super::missed::{gather_messages, read_letters};
+use super::rebuild::RowBuilder;
 use super::skipped::{IS_OF_SKIPPED_BLOCK, SkippedTokens, leave_out_rejects};
-use super::store::{LetterStore, sql_array, within};
-use crate::Connections;
-use crate::batches::BatchRunner;
+use super::store::{LetterStore, is_within, sql_array};
+use crate::connections::Connections;
+use crate::error::OperationError;
 use crate::group::Group;
 
-const LETTERS_IN_CLAIM: usize = 50_000;
-const BYTES_IN_CLAIM: u64 = 32 << 20;
+/// A claim ends at this many letters or bytes of messages, since it is read into memory whole.
+const MAX_CLAIM_LETTERS: usize = 50_000;
+const MAX_CLAIM_BYTES: u64 = 32 << 20;
 
+/// What a replay has done so far.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Replayed {
+pub struct ReplayTotals {
+    /// The dead letters that were taken up.
     pub letters: u64,
+    /// The rows that were inserted, over all views.
     pub rows_stored: u64,
+    /// The messages and rows that were rejected again, and so have new letters.
     pub still_failing: u64,
 }
 
-#[derive(Clone, Copy, Row, Deserialize)]
+/// Where a letter's message is in its topic, and its size.
+#[derive(Row, Deserialize)]
 struct LetterSize {
     partition: u64,
     offset: u64,
     bytes: u64,
 }
 
-/// A message that still does not decode.
-struct Undecoded {
-    reason: String,
-    missed_by: Vec<ViewName>,
-}
-
-/// By the message's index among those of its claim.
-type UndecodedMessages = BTreeMap<usize, Undecoded>;
-
+/// The replay of one stream's letters.
 struct StreamReplay<'a> {
     connections: &'a Connections,
     prepared: &'a Prepared,
-    store: &'a LetterStore<'a>,
-    /// Selects the letters of the stream's topics.
-    of_stream: String,
-    /// Selects those that may be claimed. A host may yet store the rows of an open block, so its letters are left.
-    is_free: String,
-    totals: &'a mut Replayed,
+    store: LetterStore<'a>,
+    group: Group,
+    /// The views for which letters are claimed.
+    views: &'a [ViewName],
+    /// SQL that selects the letters of the stream's topics.
+    is_of_stream: String,
+    totals: ReplayTotals,
 }
 
-/// Replays what these views missed. `progress` is called after each claim.
+/// Replays what these views missed. `report_progress` is called after each claim of ordinary letters.
+///
+/// It is safe beside running hosts. After an error it can be run again, and no row is lost or repeated.
 pub fn replay(
     connections: &Connections,
     stream: &StreamConfig,
     views: &[ViewName],
-    mut progress: impl FnMut(&Replayed),
-) -> Result<Replayed, Vec<StreamError>> {
-    let prepared =
-        Arc::new(connections.wait(connections.host.prepare(stream.clone(), Losses::Hold))?);
+    mut report_progress: impl FnMut(&ReplayTotals),
+) -> Result<ReplayTotals, Vec<StreamError>> {
+    let preparing = connections.host().prepare(stream.clone(), Losses::Hold);
+    let prepared = Arc::new(connections.block_on(preparing)?);
     let holds: Vec<StreamError> = views
         .iter()
         .filter_map(|view| prepared.holds.get(view).cloned())
@@ -80,147 +85,166 @@ pub fn replay(
     if !holds.is_empty() {
         return Err(holds);
     }
-    let mut totals = Replayed::default();
-    let mut replay_stream = || {
-        connections.wait(connections.host.activate(&prepared))?;
+
+    let replay =
+        StreamReplay::new(connections, stream, &prepared, views).map_err(|error| vec![error])?;
+    replay
+        .run(&stream.topics, &mut report_progress)
+        .map_err(|error| vec![error])
+}
+
+impl<'a> StreamReplay<'a> {
+    fn new(
+        connections: &'a Connections,
+        stream: &StreamConfig,
+        prepared: &'a Arc<Prepared>,
+        views: &'a [ViewName],
+    ) -> Result<Self, StreamError> {
+        connections.block_on(connections.host().activate(prepared))?;
+
         let store = LetterStore::open(connections)?;
         if let Some(scattering) = &store.table().scattering
-            && connections.server.endpoints().len() > 1
+            && connections.clickhouse().endpoints().len() > 1
         {
-            let cause = format!(
-                "a message could be a letter on two servers, and so be stored twice: {scattering}"
-            );
-            return Err(StreamError::config(&[], cause));
+            let explanation = scattering.to_string();
+            return Err(OperationError::LettersAreScattered { explanation }.into());
         }
-        let group = Group::read_present_topics(connections, stream)?;
-        let of_stream = format!(
-            "stream = {} AND topic IN ({})",
-            quote_text(&stream.name),
-            text_list(stream.topics.iter().map(|topic| topic.as_str()))
-        );
-        let mut replay = StreamReplay {
+
+        let stream_name = quote_text(&stream.name);
+        let topics = text_list(stream.topics.iter().map(|topic| topic.as_str()));
+        Ok(Self {
             connections,
-            prepared: &prepared,
-            store: &store,
-            is_free: format!(
-                "{of_stream} AND replaying = '' AND NOT {}",
-                within(&open_ranges(&group, views))
-            ),
-            of_stream,
-            totals: &mut totals,
-        };
-        replay.finish_old_claims()?;
-        for view in views {
-            replay.replay_skipped_blocks(view, &group)?;
-        }
-        for &topic in &stream.topics {
-            replay.replay_topic(topic, views, &mut progress)?;
-        }
-        Ok(())
-    };
-    replay_stream().map_err(|error| vec![error])?;
-    Ok(totals)
-}
-
-fn open_ranges(group: &Group, views: &[ViewName]) -> Vec<Range> {
-    let mut ranges = Vec::new();
-    for (partition, metadata) in &group.cursors.partitions {
-        let blocks = views
-            .iter()
-            .filter_map(|view| metadata.cursors.get(view)?.open.as_ref());
-        ranges.extend(blocks.filter_map(|open| open.manifest.range(*partition)));
+            prepared,
+            store,
+            group: Group::read_present_topics(connections, stream)?,
+            views,
+            is_of_stream: format!("stream = {stream_name} AND topic IN ({topics})"),
+            totals: ReplayTotals::default(),
+        })
     }
-    ranges
-}
 
-impl StreamReplay<'_> {
+    fn run(
+        mut self,
+        topics: &[TopicName],
+        report_progress: &mut impl FnMut(&ReplayTotals),
+    ) -> Result<ReplayTotals, StreamError> {
+        self.finish_old_claims()?;
+        for view in self.views {
+            self.replay_skipped_blocks(view)?;
+        }
+        for &topic in topics {
+            self.replay_topic(topic, report_progress)?;
+        }
+        Ok(self.totals)
+    }
+
+    /// Finishes the claims that earlier runs left.
     fn finish_old_claims(&mut self) -> Result<(), StreamError> {
-        let claims: Vec<String> = self.store.select(
-            "DISTINCT replaying",
-            &format!("{} AND replaying != ''", self.of_stream),
-        )?;
+        let is_claimed = format!("{} AND replaying != ''", self.is_of_stream);
+        let claims: Vec<String> = self.store.select("DISTINCT replaying", &is_claimed)?;
         for json in claims {
-            // Mutations run in order, so after this one the claim is on all its letters or settled on all.
+            // The earlier run's last mutation may still be under way. Mutations run in order, so after this one
+            // the claim is on all of its letters, or on none.
             self.store.delete_settled()?;
-            self.finish(Claim::parse(&json)?, &json)?;
+            self.finish(Claim::from_json(&json)?, &json)?;
         }
         Ok(())
     }
 
-    /// Each block is one claim, since its tokens can be used only once.
-    fn replay_skipped_blocks(&mut self, view: &ViewName, group: &Group) -> Result<(), StreamError> {
-        let skipped = format!(
+    /// Replays each skipped block as one claim, however large it is, since its tokens can be used only once.
+    fn replay_skipped_blocks(&mut self, view: &ViewName) -> Result<(), StreamError> {
+        let is_skipped = format!(
             "{} AND replaying = '' AND {IS_OF_SKIPPED_BLOCK} AND has(missed_by, {})",
-            self.of_stream,
+            self.is_of_stream,
             quote_text(view)
         );
-        let program = self.prepared.program.only(std::slice::from_ref(view));
-        for reason in self.store.select::<String>(
-            "reason",
-            &format!("{skipped} GROUP BY reason ORDER BY min(failed_at)"),
-        )? {
-            let Some(tokens) = SkippedTokens::of_reason(&reason) else {
+        let program = self.prepared.program.only(slice::from_ref(view));
+
+        // The letters of one block have one reason, which names it.
+        let oldest_first = format!("{is_skipped} GROUP BY reason ORDER BY min(failed_at)");
+        let reasons: Vec<String> = self.store.select("reason", &oldest_first)?;
+        for reason in reasons {
+            let Some(tokens) = SkippedTokens::from_reason(&reason) else {
                 continue;
             };
-            let mut partitions = group.cursors.partitions.values();
-            if partitions.any(|metadata| metadata.open(tokens.block, view).is_some()) {
+            // A skip that stopped before its commit leaves the block open, and a host may yet store it.
+            if self.is_open(tokens.block, view) {
                 continue;
             }
-            let claim = Claim::of_skipped_block(&tokens, &program);
-            let json = claim.json();
-            self.mark(
-                &format!("{skipped} AND reason = {}", quote_text(&reason)),
-                &json,
-            )?;
-            self.finish(claim, &json)?;
+            let is_of_block = format!("{is_skipped} AND reason = {}", quote_text(&reason));
+            self.replay_letters(&is_of_block, Claim::of_skipped_block(&tokens, &program))?;
         }
         Ok(())
     }
 
+    /// Replays a topic's other letters, claim by claim, in the order of partitions and offsets.
     fn replay_topic(
         &mut self,
         topic: TopicName,
-        views: &[ViewName],
-        progress: &mut impl FnMut(&Replayed),
+        report_progress: &mut impl FnMut(&ReplayTotals),
     ) -> Result<(), StreamError> {
-        // A letter of the stages `lost` and `fetch` has no message in it.
-        let wanted = format!(
-            "{} AND topic = {} AND stage NOT IN ('lost', 'fetch') AND NOT {IS_OF_SKIPPED_BLOCK} AND hasAny(missed_by, {})",
-            self.is_free,
-            quote_text(topic.as_str()),
-            sql_array(views)
-        );
-        let mut left = wanted.clone();
-        while let Some(LetterSize {
-            partition, offset, ..
-        }) = self.last_of_next_claim(&left)?
-        {
-            let claim = Claim::new(
-                BlockId((self.connections.host.services.random)()),
-                &self.prepared.program.only(views),
-            );
-            let json = claim.json();
-            self.mark(
-                &format!("{left} AND (partition, offset) <= ({partition}, {offset})"),
-                &json,
-            )?;
-            self.finish(claim, &json)?;
-            progress(self.totals);
-            // Letters that fail again are stored anew, and must not be taken up a second time.
-            left = format!("{wanted} AND (partition, offset) > ({partition}, {offset})");
+        let is_replayable = self.is_replayable(topic);
+        let mut is_left = is_replayable.clone();
+        while let Some(last) = self.last_of_next_claim(&is_left)? {
+            let end = format!("({}, {})", last.partition, last.offset);
+            let id = BlockId((self.connections.host().services.random)());
+            let claim = Claim::new(id, &self.prepared.program.only(self.views));
+            let is_in_claim = format!("{is_left} AND (partition, offset) <= {end}");
+            self.replay_letters(&is_in_claim, claim)?;
+            report_progress(&self.totals);
+
+            // What fails again gets a new letter, which this run must not take up.
+            is_left = format!("{is_replayable} AND (partition, offset) > {end}");
         }
         Ok(())
     }
 
+    /// SQL that selects the ordinary letters of a topic that may be claimed.
+    ///
+    /// It leaves out those of an open block, whose rows a host may yet store, and those of the stages `lost` and
+    /// `fetch`, which hold no message.
+    fn is_replayable(&self, topic: TopicName) -> String {
+        let is_of_stream = &self.is_of_stream;
+        let is_in_open_block = is_within(&self.open_ranges());
+        let topic = quote_text(topic.as_str());
+        let views = sql_array(self.views);
+        format!(
+            "{is_of_stream} AND replaying = '' AND NOT {is_in_open_block} AND topic = {topic} \
+             AND stage NOT IN ('lost', 'fetch') AND NOT {IS_OF_SKIPPED_BLOCK} AND hasAny(missed_by, {views})"
+        )
+    }
+
+    /// The ranges of the blocks that the views have open.
+    fn open_ranges(&self) -> Vec<Range> {
+        let mut ranges = Vec::new();
+        for (&partition, metadata) in &self.group.cursors().partitions {
+            for view in self.views {
+                if let Some(cursor) = metadata.cursors.get(view)
+                    && let Some(open) = &cursor.open
+                    && let Some(range) = open.manifest.range(partition)
+                {
+                    ranges.push(range);
+                }
+            }
+        }
+        ranges
+    }
+
+    fn is_open(&self, block: BlockId, view: &ViewName) -> bool {
+        let mut partitions = self.group.cursors().partitions.values();
+        partitions.any(|metadata| metadata.open(block, view).is_some())
+    }
+
+    /// The last letter that fits in a claim, of those that `condition` selects. `None` if it selects none.
     fn last_of_next_claim(&self, condition: &str) -> Result<Option<LetterSize>, StreamError> {
-        let rest = format!("{condition} ORDER BY partition, offset LIMIT {LETTERS_IN_CLAIM}");
+        let columns = "partition, offset, length(key) + length(value) AS bytes";
+        let clauses = format!("{condition} ORDER BY partition, offset LIMIT {MAX_CLAIM_LETTERS}");
+        let letters: Vec<LetterSize> = self.store.select(columns, &clauses)?;
+
         let mut last = None;
         let mut bytes = 0;
-        for letter in self.store.select::<LetterSize>(
-            "partition, offset, length(key) + length(value) AS bytes",
-            &rest,
-        )? {
-            if bytes >= BYTES_IN_CLAIM {
+        for letter in letters {
+            if bytes >= MAX_CLAIM_BYTES {
                 break;
             }
             bytes += letter.bytes;
@@ -229,168 +253,59 @@ impl StreamReplay<'_> {
         Ok(last)
     }
 
-    fn mark(&self, condition: &str, claim_json: &str) -> Result<(), StreamError> {
-        let action = format!("UPDATE replaying = {}", quote_text(claim_json));
-        self.store.mutate(&action, condition)
+    /// Takes the letters that `condition` selects through all three steps.
+    fn replay_letters(&mut self, condition: &str, claim: Claim) -> Result<(), StreamError> {
+        let json = claim.to_json();
+        self.store.mark(condition, &json)?;
+        self.finish(claim, &json)
     }
 
-    /// `json` is the claim as its letters have it.
+    /// Inserts the rows of a claim's letters, and settles them. `json` is the exact text that marks them.
     fn finish(&mut self, mut claim: Claim, json: &str) -> Result<(), StreamError> {
-        let claimed = format!("{} AND replaying = {}", self.of_stream, quote_text(json));
-        let letters: Vec<LetterRow> = self.store.select(
-            &format!("{}, {}", missed::IS_WHOLE_MESSAGE, missed::COLUMNS),
-            &format!("{claimed} {}", missed::ORDER),
-        )?;
+        let is_claimed = format!("{} AND replaying = {}", self.is_of_stream, quote_text(json));
+        let letters = read_letters(&self.store, &is_claimed)?;
         self.totals.letters += letters.len() as u64;
-        let mut missed = missed::gather(letters);
-        let mut undecoded = UndecodedMessages::new();
+        let mut messages = gather_messages(letters);
+
+        let mut builder = RowBuilder::new(self.connections, self.prepared, &self.store);
         for view in claim.views() {
-            if claim.is_skipped_block {
-                leave_out_rejects(self.store, &self.of_stream, &view, &mut missed)?;
+            if claim.is_skipped_block() {
+                leave_out_rejects(&self.store, &self.is_of_stream, &view, &mut messages)?;
             }
-            let Some(payload) = self.make_rows(&claim, &view, &missed, &mut undecoded)? else {
-                continue;
-            };
-            match self.connections.wait(payload.send(
-                &*self.connections.host.services.sink,
-                &claim.generations(&view),
-            )) {
-                Ok(receipt) => {
-                    self.totals.rows_stored += receipt.counts.rows_out;
-                    self.totals.still_failing += receipt.counts.rows_rejected;
-                }
-                Err(error) => {
-                    if let FailureKind::TokenSpent { insert } = error.failure.kind {
-                        claim.raise_generation(&view, insert);
-                        self.mark(&claimed, &claim.json())?;
-                    }
-                    return Err(StreamError::config(
-                        &[],
-                        format!(
-                            "view {view:?}: {error}\n  Nothing is lost; run this again to go on"
-                        ),
-                    ));
-                }
+            if let Some(payload) = builder.build(&claim, &view, &messages)? {
+                let counts = self.insert(&payload, &mut claim, &view, &is_claimed)?;
+                self.totals.rows_stored += counts.rows_out;
+                self.totals.still_failing += counts.rows_rejected;
             }
         }
-        self.store_undecoded(claim.id(), &missed, undecoded)?;
-        self.store.settle(&claimed, &claim.views())
+        self.totals.still_failing += builder.store_undecoded(claim.id(), &messages)?;
+
+        self.store.settle(&is_claimed, &claim.views())
     }
 
-    /// `None` if the view missed none of the messages.
-    fn make_rows(
+    /// Makes one attempt at a view's inserts.
+    ///
+    /// After a storage error, ClickHouse may have recorded a token without storing its rows. The claim is then marked
+    /// anew with the next generation of that token, for the next run to use.
+    fn insert(
         &self,
-        claim: &Claim,
+        payload: &Payload,
+        claim: &mut Claim,
         view: &ViewName,
-        missed: &[Missed],
-        undecoded: &mut UndecodedMessages,
-    ) -> Result<Option<Payload>, StreamError> {
-        let indexes: Vec<usize> = (0..missed.len())
-            .filter(|index| missed[*index].rows.contains_key(view))
-            .collect();
-        if indexes.is_empty() {
-            return Ok(None);
-        }
-        let host = &self.connections.host;
-        let version = self.connections.wait(host.view_version(
-            self.prepared,
-            view,
-            claim.fingerprint(view),
-            "a replay of dead letters",
-        ))?;
-        let runner = BatchRunner {
-            program: Arc::new(version.program.clone()),
-            registry: version.registry,
-            message_limit: host.config.message_limit(),
+        is_claimed: &str,
+    ) -> Result<Counts, StreamError> {
+        let sink = &*self.connections.host().services.sink;
+        let generations = claim.generations(view);
+        let error = match self.connections.block_on(payload.send(sink, &generations)) {
+            Ok(receipt) => return Ok(receipt.counts),
+            Err(error) => error,
         };
-        let account = host.budget.open_account(Arc::default());
-        let mut slices = Vec::new();
-        let of_partitions =
-            indexes.chunk_by(|first, second| missed[*first].partition == missed[*second].partition);
-        for of_batch in of_partitions.flat_map(|indexes| indexes.chunks(Batch::MAX_MESSAGES)) {
-            runner.run(self.batch(view, missed, of_batch), |mut output| {
-                // These are stored once for all views, after the last.
-                for Letter { reject, .. } in std::mem::take(&mut output.letters) {
-                    let new = || Undecoded {
-                        reason: reject.reason,
-                        missed_by: Vec::new(),
-                    };
-                    undecoded
-                        .entry(of_batch[reject.message])
-                        .or_insert_with(new)
-                        .missed_by
-                        .push(view.clone());
-                }
-                slices.push(Rows {
-                    reservation: account.record_rows(output.bytes()),
-                    output,
-                });
-            })?;
-        }
-        let block = BlockRows {
-            id: claim.id(),
-            program: version.program,
-            missed_by: [view.clone()].into(),
-            is_read_alone: true,
-            slices,
-        };
-        let flow = Flow::new(host.services.workers.clone(), block.program.stream.clone());
-        let encoding = encode_block(host, self.store.table(), &flow, block).pop();
-        Ok(encoding
-            .map(|(_, payload)| self.connections.wait(payload))
-            .transpose()?)
-    }
 
-    /// The messages with these indexes, which are of one partition.
-    fn batch(&self, view: &ViewName, missed: &[Missed], indexes: &[usize]) -> Batch {
-        let mut messages = Messages::default();
-        for index in indexes {
-            messages.push_from(&missed[*index].message, 0);
+        if let FailureKind::TokenSpent { insert } = error.failure.kind {
+            claim.raise_generation(view, insert);
+            self.store.mark(is_claimed, &claim.to_json())?;
         }
-        let mut batch = Batch::new(missed[indexes[0]].partition, messages, Patience::Endless);
-        batch.wanted_rows = Some(
-            indexes
-                .iter()
-                .map(|index| missed[*index].rows[view].clone())
-                .collect(),
-        );
-        batch
-    }
-
-    fn store_undecoded(
-        &mut self,
-        claim: BlockId,
-        missed: &[Missed],
-        undecoded: UndecodedMessages,
-    ) -> Result<(), StreamError> {
-        let mut by_owner = BTreeMap::<(Vec<ViewName>, &str), Vec<Letter>>::new();
-        for (index, Undecoded { reason, missed_by }) in undecoded {
-            let missed = &missed[index];
-            let view = if missed_by.len() == 1 {
-                missed.view.as_str()
-            } else {
-                ""
-            };
-            let reject = Reject::of_message(0, Stage::Decode, reason);
-            let letters = Letter::for_rejects(&missed.message, missed.partition, vec![reject]);
-            by_owner
-                .entry((missed_by, view))
-                .or_default()
-                .extend(letters);
-            self.totals.still_failing += 1;
-        }
-        for ((missed_by, view), letters) in &by_owner {
-            let owner = LetterOwner {
-                stream: &self.prepared.config.name,
-                view,
-                missed_by,
-            };
-            self.store.insert(
-                letters,
-                &owner,
-                &format!("{claim}:{view}:{}", missed_by.join(":")),
-            )?;
-        }
-        Ok(())
+        let view = view.clone();
+        Err(OperationError::ReplayInsert { view, error }.into())
     }
 }

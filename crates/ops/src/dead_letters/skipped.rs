@@ -1,7 +1,8 @@
-//! The letters of a block that an operator skipped.
+//! The dead letters of a block that an operator skipped.
 //!
-//! Some of the tables behind the view may have stored the block before another refused it. So its letters are replayed
-//! together and under the block's own tokens, which those tables know. Their reason holds what that takes.
+//! Some of the view's tables may have stored the block before another refused it. So its letters are replayed
+//! together, and under the block's own deduplication tokens, which those tables know. The letters' reason carries the
+//! tokens from the skip to the replay.
 
 use std::collections::BTreeMap;
 
@@ -13,21 +14,24 @@ use weirhouse_runtime::StreamError;
 use weirhouse_transform::WantedRows;
 use weirhouse_types::quote_text;
 
-use super::missed::{IS_WHOLE_MESSAGE, Missed};
-use super::store::{LetterStore, within};
+use super::missed::{IS_WHOLE_MESSAGE, MissedMessage};
+use super::store::{LetterStore, is_within};
 
 const BEFORE_ID: &str = "an operator skipped block ";
 const BEFORE_GENERATIONS: &str = ", whose tokens had the generations ";
-/// Selects such letters. Those of the first release lack the generations, and are replayed as any others are.
+
+/// SQL that selects such letters. Those of the first release lack the generations, and are replayed as any others are.
 pub(super) const IS_OF_SKIPPED_BLOCK: &str =
     "(stage = 'skip' AND reason LIKE '%, whose tokens had the generations %')";
 
+/// What a skipped block's deduplication tokens were made of.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct SkippedTokens {
     pub block: BlockId,
     pub generations: Generations,
 }
 
+/// An ordinary dead letter, without its message.
 #[derive(Row, Deserialize)]
 struct RejectRow {
     is_whole_message: bool,
@@ -38,62 +42,55 @@ struct RejectRow {
 }
 
 impl SkippedTokens {
-    /// Users' tables keep it, so its form never changes.
-    pub fn reason(&self) -> String {
-        format!(
-            "{BEFORE_ID}{}{BEFORE_GENERATIONS}{:?}",
-            self.block,
-            self.generations.to_list()
-        )
+    /// The reason for the block's letters. It is a stored format, and never changes.
+    pub(crate) fn reason(&self) -> String {
+        let block = self.block;
+        let generations = self.generations.to_list();
+        format!("{BEFORE_ID}{block}{BEFORE_GENERATIONS}{generations:?}")
     }
 
-    pub(super) fn of_reason(reason: &str) -> Option<Self> {
-        let (id, generations) = reason
-            .strip_prefix(BEFORE_ID)?
-            .split_once(BEFORE_GENERATIONS)?;
+    /// `None` if [`Self::reason`] did not write it.
+    pub(super) fn from_reason(reason: &str) -> Option<Self> {
+        let rest = reason.strip_prefix(BEFORE_ID)?;
+        let (id, generations) = rest.split_once(BEFORE_GENERATIONS)?;
+        let id = u128::from_str_radix(id, 16).ok()?;
         let generations: Vec<u8> = serde_json::from_str(generations).ok()?;
         Some(Self {
-            block: BlockId(u128::from_str_radix(id, 16).ok()?),
+            block: BlockId(id),
             generations: Generations::of_list(&generations),
         })
     }
 }
 
-/// Leaves out the rows that were dead letters before the block was skipped.
+/// Takes out of a skipped block's `messages` the rows that were dead letters before it was skipped.
 ///
 /// They were no part of its insert, so a table that knows its token would drop them. Their own letters replay them.
 pub(super) fn leave_out_rejects(
     store: &LetterStore<'_>,
-    of_stream: &str,
+    is_of_stream: &str,
     view: &ViewName,
-    missed: &mut [Missed],
+    messages: &mut [MissedMessage],
 ) -> Result<(), StreamError> {
-    let mut ranges = Vec::new();
-    for of_partition in missed.chunk_by(|first, second| first.partition == second.partition) {
-        ranges.push(Range {
-            partition: of_partition[0].partition,
-            start: of_partition[0].offset(),
-            end: of_partition[of_partition.len() - 1].offset() + 1,
-        });
-    }
-    let rejects: Vec<RejectRow> = store.select(
-        &format!("{IS_WHOLE_MESSAGE}, topic, partition, offset, row"),
-        &format!(
-            "{of_stream} AND stage NOT IN ('skip', 'lost') AND has(missed_by, {}) AND {}",
-            quote_text(view),
-            within(&ranges)
-        ),
-    )?;
+    let columns = format!("{IS_WHOLE_MESSAGE}, topic, partition, offset, row");
+    let condition = format!(
+        "{is_of_stream} AND stage NOT IN ('skip', 'lost') AND has(missed_by, {}) AND {}",
+        quote_text(view),
+        is_within(&ranges_of(messages))
+    );
+    let rejects: Vec<RejectRow> = store.select(&columns, &condition)?;
+
     let mut by_message = BTreeMap::<(TopicPartition, i64), Vec<RejectRow>>::new();
     for reject in rejects {
         let partition = TopicName::new(&reject.topic).partition(reject.partition as i32);
+        let offset = reject.offset as i64;
         by_message
-            .entry((partition, reject.offset as i64))
+            .entry((partition, offset))
             .or_default()
             .push(reject);
     }
-    for message in missed {
-        let Some(rejects) = by_message.get(&(message.partition, message.offset())) else {
+
+    for message in messages {
+        let Some(rejects) = by_message.get(&(message.partition, message.offset)) else {
             continue;
         };
         if rejects.iter().any(|reject| reject.is_whole_message) {
@@ -106,18 +103,43 @@ pub(super) fn leave_out_rejects(
     Ok(())
 }
 
+/// For each partition, the range from its first message to its last. `messages` must be in order.
+fn ranges_of(messages: &[MissedMessage]) -> Vec<Range> {
+    let mut ranges: Vec<Range> = Vec::new();
+    for message in messages {
+        let end = message.offset + 1;
+        match ranges.last_mut() {
+            Some(range) if range.partition == message.partition => range.end = end,
+            _ => ranges.push(Range {
+                partition: message.partition,
+                start: message.offset,
+                end,
+            }),
+        }
+    }
+    ranges
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    const FIRST_RELEASES_REASON: &str =
+        "an operator skipped block 000000000000000000000000000000ff";
+
     #[test]
-    fn the_reason_keeps_its_form_and_the_first_releases_gives_no_tokens() {
-        let first = "an operator skipped block 000000000000000000000000000000ff";
-        let reason = format!("{first}, whose tokens had the generations [0, 0, 1]");
-        let tokens = SkippedTokens::of_reason(&reason).unwrap();
+    fn the_reason_keeps_its_released_form() {
+        let reason = format!("{FIRST_RELEASES_REASON}, whose tokens had the generations [0, 0, 1]");
+
+        let tokens = SkippedTokens::from_reason(&reason).unwrap();
+
         assert_eq!(tokens.block, BlockId(255));
         assert_eq!(tokens.generations.of(2), 1);
         assert_eq!(tokens.reason(), reason);
-        assert_eq!(SkippedTokens::of_reason(first), None);
+    }
+
+    #[test]
+    fn the_first_releases_reason_gives_no_tokens() {
+        assert_eq!(SkippedTokens::from_reason(FIRST_RELEASES_REASON), None);
     }
 }

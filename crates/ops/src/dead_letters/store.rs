@@ -3,113 +3,75 @@
 use std::sync::Arc;
 
 use clickhouse::{RowOwned, RowRead};
-use weirhouse_clickhouse::Mutation;
 use weirhouse_clickhouse::sql::text_list;
+use weirhouse_clickhouse::{Mutation, TableName};
 use weirhouse_model::{Range, ViewName};
 use weirhouse_runtime::StreamError;
 use weirhouse_runtime::sink::{DeadLetterTable, LetterOwner};
 use weirhouse_transform::Letter;
 use weirhouse_types::quote_text;
 
-use crate::Connections;
+use crate::connections::Connections;
 
-/// A condition for the letters in these ranges.
-pub(crate) fn within(ranges: &[Range]) -> String {
-    let tuples = ranges.iter().map(
-        |Range {
-             partition,
-             start,
-             end,
-         }| {
-            format!(
-                "({}, {}, {start}, {end})",
-                quote_text(partition.topic.as_str()),
-                partition.index
-            )
-        },
-    );
-    let array = format!(
-        "[{}]::Array(Tuple(String, UInt64, UInt64, UInt64))",
-        Vec::from_iter(tuples).join(", ")
-    );
-    format!(
-        "arrayExists(r -> topic = r.1 AND partition = r.2 AND offset >= r.3 AND offset < r.4, {array})"
-    )
-}
-
-pub(super) fn sql_array(views: &[ViewName]) -> String {
-    format!("[{}]", text_list(views))
-}
-
+/// The dead-letter table. Each `condition` that its methods take is SQL, as it would follow `WHERE`.
 pub(crate) struct LetterStore<'a> {
     connections: &'a Connections,
     table: Arc<DeadLetterTable>,
 }
 
 impl<'a> LetterStore<'a> {
-    /// It creates the table if that is missing.
-    pub fn open(connections: &'a Connections) -> Result<Self, StreamError> {
-        Ok(Self {
-            connections,
-            table: connections.wait(connections.host.dead_letters())?,
-        })
+    /// Finds the table, or creates it.
+    pub(crate) fn open(connections: &'a Connections) -> Result<Self, StreamError> {
+        let table = connections.block_on(connections.host().dead_letters())?;
+        Ok(Self { connections, table })
     }
 
     pub(super) fn table(&self) -> &Arc<DeadLetterTable> {
         &self.table
     }
 
-    /// `token` is completed with which rows they are.
-    pub fn insert(
+    fn table_name(&self) -> &TableName {
+        &self.table.target.binding.table
+    }
+
+    /// Inserts letters. The deduplication token is `token_prefix`, followed by which rows the letters stand for.
+    pub(crate) fn insert(
         &self,
         letters: &[Letter],
         owner: &LetterOwner<'_>,
-        token: &str,
+        token_prefix: &str,
     ) -> Result<(), StreamError> {
-        let Some(body) = self.table.encode(&self.connections.host, letters, owner)? else {
+        let Some(body) = self.table.encode(self.connections.host(), letters, owner)? else {
             return Ok(());
         };
-        let token = format!("{token}:dead-letters:{}", Letter::identity(letters));
-        Ok(self.connections.wait(self.connections.server.insert(
-            &body,
-            &token,
-            &self.table.target.checked,
-        ))?)
+        let token = format!("{token_prefix}:dead-letters:{}", Letter::identity(letters));
+        let clickhouse = self.connections.clickhouse();
+        let inserting = clickhouse.insert(&body, &token, &self.table.target.checked);
+        Ok(self.connections.block_on(inserting)?)
     }
 
-    /// `rest` goes on from WHERE.
+    /// `clauses` is all that follows `WHERE`.
     pub(super) fn select<Row: RowOwned + RowRead>(
         &self,
         columns: &str,
-        rest: &str,
+        clauses: &str,
     ) -> Result<Vec<Row>, StreamError> {
-        let sql = format!(
-            "SELECT {columns} FROM {} WHERE {rest}",
-            self.table.target.binding.table
-        );
-        Ok(self
-            .connections
-            .wait(self.connections.server.query_rows(&sql))?)
+        let table = self.table_name();
+        let query = format!("SELECT {columns} FROM {table} WHERE {clauses}");
+        let reading = self.connections.clickhouse().query_rows(&query);
+        Ok(self.connections.block_on(reading)?)
     }
 
-    /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all before it.
-    pub(super) fn mutate(&self, action: &str, condition: &str) -> Result<(), StreamError> {
-        let mutation = Mutation {
-            id: (self.connections.host.services.random)(),
-            action,
-            condition,
-        };
-        let table = &self.table.target.binding.table;
-        let mutating = self.connections.server.mutate(table, &mutation);
-        Ok(self.connections.wait(mutating)?)
+    /// Marks letters with a claim.
+    pub(super) fn mark(&self, condition: &str, claim_json: &str) -> Result<(), StreamError> {
+        let action = format!("UPDATE replaying = {}", quote_text(claim_json));
+        self.mutate(&action, condition)
     }
 
-    /// These views no longer miss the letters that `condition` selects.
-    pub fn settle(&self, condition: &str, views: &[ViewName]) -> Result<(), StreamError> {
-        let other_views = format!(
-            "arrayFilter(name -> NOT has({}, name), missed_by)",
-            sql_array(views)
-        );
+    /// Records that `views` no longer miss these letters, and removes any claim from them.
+    pub(crate) fn settle(&self, condition: &str, views: &[ViewName]) -> Result<(), StreamError> {
+        let views = sql_array(views);
+        let other_views = format!("arrayFilter(name -> NOT has({views}, name), missed_by)");
         let action = format!("UPDATE missed_by = {other_views}, replaying = ''");
         self.mutate(&action, condition)?;
         self.delete_settled()
@@ -119,4 +81,39 @@ impl<'a> LetterStore<'a> {
     pub(super) fn delete_settled(&self) -> Result<(), StreamError> {
         self.mutate("DELETE", "empty(missed_by)")
     }
+
+    /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all mutations before it.
+    fn mutate(&self, action: &str, condition: &str) -> Result<(), StreamError> {
+        let mutation = Mutation {
+            id: (self.connections.host().services.random)(),
+            action,
+            condition,
+        };
+        let clickhouse = self.connections.clickhouse();
+        let mutating = clickhouse.mutate(self.table_name(), &mutation);
+        Ok(self.connections.block_on(mutating)?)
+    }
+}
+
+/// SQL that selects the letters whose messages are in these ranges.
+pub(crate) fn is_within(ranges: &[Range]) -> String {
+    let tuples: Vec<String> = ranges.iter().map(sql_tuple).collect();
+    // An empty array needs its type spelt out.
+    let array = format!(
+        "[{}]::Array(Tuple(String, UInt64, UInt64, UInt64))",
+        tuples.join(", ")
+    );
+    format!(
+        "arrayExists(r -> topic = r.1 AND partition = r.2 AND offset >= r.3 AND offset < r.4, {array})"
+    )
+}
+
+fn sql_tuple(range: &Range) -> String {
+    let topic = quote_text(range.partition.topic.as_str());
+    let partition = range.partition.index;
+    format!("({topic}, {partition}, {}, {})", range.start, range.end)
+}
+
+pub(super) fn sql_array(views: &[ViewName]) -> String {
+    format!("[{}]", text_list(views))
 }

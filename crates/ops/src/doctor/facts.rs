@@ -1,218 +1,156 @@
-//! All that the checks go by, from Kafka, ClickHouse and the running hosts.
+//! All that the checks know about one stream.
 
 use clickhouse::Row;
 use serde::Deserialize;
 use weirhouse_clickhouse::Window;
-use weirhouse_runtime::StreamConfig;
-use weirhouse_runtime::prepare::Losses;
-use weirhouse_runtime::telemetry::{Change, HostStatus, StreamStatus};
-use weirhouse_types::quote_text;
+use weirhouse_runtime::telemetry::{Change, HostStatus};
 
-use super::RECENT;
-use super::replicas::{ServerReplicas, read_replicas};
-use crate::Connections;
-use crate::hosts::Hosts;
+use super::verdict::CheckError;
+use crate::hosts::HostedStream;
 use crate::status::GroupStatus;
 
+/// How much of a host's past rates are taken over, and for how long an error counts as recent.
+pub(super) const RECENT_SECONDS: f64 = 300.0;
+
 /// A fact, or why it could not be had.
-pub type Known<T> = Result<T, String>;
-pub type Reached<'a> = (&'a str, &'a HostStatus, &'a StreamStatus);
+pub(super) type Fact<T> = Result<T, CheckError>;
+
+pub(super) struct Facts<'a> {
+    /// In seconds from the Unix epoch, by this machine's clock. Each host's status has its own.
+    pub now: f64,
+    pub stream_name: String,
+    pub flush_seconds: f64,
+    /// The reached hosts that run the stream.
+    pub hosts: Vec<HostedStream<'a>>,
+    pub group: Fact<GroupStatus>,
+    /// The config's `client.rack`.
+    pub client_rack: Option<String>,
+    pub broker_racks: Fact<Vec<BrokerRack>>,
+    pub failed_checks: Vec<FailedCheck>,
+    pub targets: Fact<Vec<Target>>,
+    pub replicas: Fact<Vec<ServerReplicas>>,
+    pub dead_letters: Fact<Vec<LetterCount>>,
+}
+
+pub(super) struct BrokerRack {
+    pub broker: i32,
+    /// Empty if the broker has no `broker.rack`.
+    pub rack: String,
+}
+
+/// Something for which `weirhouse check` would fail.
+pub(super) struct FailedCheck {
+    /// The name of the view at fault, or else of the stream.
+    pub object: String,
+    pub cause: String,
+}
 
 /// A MergeTree that a view's rows reach.
-pub struct Target {
+pub(super) struct Target {
     pub view: String,
+    /// The table, and how many deduplication tokens it remembers.
     pub window: Window,
-    /// In its fullest table partition.
+    /// The active parts in its fullest partition.
     pub parts: u64,
+}
+
+/// One ClickHouse server's replicas of the targets.
+pub(super) struct ServerReplicas {
+    pub url: String,
+    pub replicas: Result<Vec<Replica>, weirhouse_clickhouse::Error>,
+}
+
+/// A row of `system.replicas`. These columns need no ZooKeeper, which may be what is wrong.
+#[derive(Row, Deserialize)]
+pub(super) struct Replica {
+    pub database: String,
+    pub table: String,
+    pub is_readonly: u8,
+    /// In seconds.
+    pub absolute_delay: u64,
+    pub queue_size: u32,
 }
 
 /// The dead letters that are recorded under one view's name.
 #[derive(Row, Deserialize)]
-pub struct LetterCount {
+pub(super) struct LetterCount {
+    /// Empty for messages that did not decode.
     pub view_name: String,
+    /// Those of the last [`RECENT_SECONDS`].
     pub recent: u64,
     pub total: u64,
 }
 
-pub struct Facts<'a> {
-    pub now: f64,
-    pub stream: String,
-    pub flush: f64,
-    pub hosts: Vec<Reached<'a>>,
-    pub group: Known<GroupStatus>,
-    pub client_rack: Option<String>,
-    pub racks: Known<Vec<(i32, String)>>,
-    /// What `check` refuses, each with its view.
-    pub refusals: Vec<(String, String)>,
-    pub targets: Known<Vec<Target>>,
-    pub replicas: Known<Vec<ServerReplicas>>,
-    pub letters: Known<Vec<LetterCount>>,
-}
-
-fn targets(
-    connections: &Connections,
-    stream: &StreamConfig,
-) -> Result<Vec<Target>, weirhouse_clickhouse::Error> {
-    let server = &connections.server;
-    let mut targets = Vec::new();
-    for (view, name) in stream
-        .views
-        .iter()
-        .flat_map(|view| view.tables.values().map(move |name| (view, name)))
-    {
-        let table = match connections.wait(server.table(name)) {
-            Err(error) if error.is_missing_table() => continue,
-            table => table?,
-        };
-        for window in connections
-            .wait(server.check_target(&table.name, &[]))?
-            .windows
-        {
-            let sql = format!(
-                "SELECT max(parts) FROM (SELECT count() AS parts FROM system.parts WHERE active AND {} GROUP BY partition)",
-                window.table.condition("table")
-            );
-            let parts: Vec<u64> = connections.wait(server.query(&sql))?;
-            targets.push(Target {
-                view: view.name.clone(),
-                window,
-                parts: parts.first().copied().unwrap_or(0),
-            });
-        }
-    }
-    Ok(targets)
-}
-
-fn letters(
-    connections: &Connections,
-    stream: &StreamConfig,
-) -> Result<Vec<LetterCount>, weirhouse_clickhouse::Error> {
-    let Some(table) = connections.find_dead_letter_table()? else {
-        return Ok(Vec::new());
-    };
-    let views = stream
-        .views
-        .iter()
-        .map(|view| quote_text(&view.name))
-        .collect::<Vec<_>>()
-        .join(", ");
-    // A replay for one view leaves a message's letter in two parts.
-    let (stream, place) = (quote_text(&stream.name), "topic, partition, offset, row");
-    connections.wait(connections.server.query(&format!(
-        "SELECT CAST(view AS String) AS view_name, uniqExactIf(({place}), failed_at > now() - {RECENT}) AS recent, \
-         uniqExact({place}) AS total FROM {table} \
-         WHERE stream = {stream} AND hasAny(missed_by, [{views}]) GROUP BY view_name ORDER BY view_name"
-    )))
-}
-
 impl<'a> Facts<'a> {
-    pub fn gather(connections: &Connections, hosts: &'a Hosts, stream: &StreamConfig) -> Self {
-        let hosts = hosts.of(stream);
-        let kafka = &connections.host.config.kafka;
-        let mut group = GroupStatus::read(connections, stream).map_err(|error| error.cause);
-        let mut racks = Err("Kafka does not answer".to_owned());
-        if let Ok(group) = &mut group {
-            group.merge(&Vec::from_iter(hosts.iter().map(|(_, _, stream)| *stream)));
-            let cluster = weirhouse_kafka::Cluster::connect(kafka, None);
-            racks = cluster
-                .and_then(|cluster| cluster.racks())
-                .map_err(|error| error.to_string());
+    /// The hosts, for a check that cannot be made without one.
+    pub(super) fn require_hosts(&self) -> Fact<&[HostedStream<'a>]> {
+        if self.hosts.is_empty() {
+            return Err(CheckError::NoHost);
         }
-        let mut refusals = Vec::new();
-        for error in connections
-            .check(stream, Losses::Hold)
-            .err()
-            .unwrap_or_default()
-        {
-            // Kafka's own faults have their check.
-            if !error.from_kafka {
-                let name = error
-                    .view
-                    .map_or(&stream.name, |index| &stream.views[index].name);
-                refusals.push((name.clone(), error.cause));
+        Ok(&self.hosts)
+    }
+
+    /// How a view's counts have changed lately on each host, with that host's status.
+    pub(super) fn recent_changes(&self, view: &str) -> Vec<(&'a HostStatus, Change)> {
+        let mut changes = Vec::new();
+        for hosted in &self.hosts {
+            if let Some(change) = hosted.stream.change(view, RECENT_SECONDS) {
+                changes.push((hosted.host, change));
             }
         }
-        let targets = targets(connections, stream).map_err(|error| error.to_string());
-        let replicas = match &targets {
-            Ok(targets) => Ok(read_replicas(connections, targets)),
-            Err(reason) => Err(reason.clone()),
-        };
-        Self {
-            now: connections.host.clock().time_of_day(),
-            stream: stream.name.clone(),
-            flush: stream.flush.as_secs_f64(),
-            hosts,
-            group,
-            client_rack: kafka.properties.get("client.rack").cloned(),
-            racks,
-            refusals,
-            targets,
-            replicas,
-            letters: letters(connections, stream).map_err(|error| error.to_string()),
+        changes
+    }
+
+    /// How fast some `amount` of a view's has grown lately, in a second and over all hosts.
+    pub(super) fn rate(&self, view: &str, amount: fn(&Change) -> f64) -> f64 {
+        let mut rate = 0.0;
+        for (_, change) in self.recent_changes(view) {
+            rate += amount(&change) / change.seconds;
         }
+        rate
     }
 
-    pub fn group(&self) -> Known<&GroupStatus> {
-        self.group.as_ref().map_err(String::clone)
-    }
-
-    /// The running hosts, for a check that only they can answer.
-    pub fn hosts(&self) -> Known<&[Reached<'a>]> {
-        let why = "no running host was reached; start one, or name its admin address with --host";
-        if self.hosts.is_empty() {
-            Err(why.into())
-        } else {
-            Ok(&self.hosts)
-        }
-    }
-
-    /// What changed lately for a view on each host, with that host.
-    pub fn changes<'s>(&'s self, view: &'s str) -> impl Iterator<Item = (&'s HostStatus, Change)> {
-        self.hosts
-            .iter()
-            .filter_map(move |(_, host, stream)| Some((*host, stream.change(view, RECENT)?)))
-    }
-
-    /// A view's recent rate of something, over all hosts.
-    pub fn rate(&self, view: &str, of: fn(&Change) -> f64) -> f64 {
-        self.changes(view)
-            .fold(0.0, |sum, (_, change)| sum + of(&change) / change.seconds)
-    }
-
-    /// The views that the hosts run, once they have run long enough to have rates.
-    pub fn measured_views(&self) -> Known<Vec<&str>> {
+    /// The names of the views that some host has run for long enough to have rates.
+    pub(super) fn measured_views(&self) -> Fact<Vec<&str>> {
         let mut names: Vec<&str> = self
-            .hosts()?
+            .require_hosts()?
             .iter()
-            .flat_map(|host| &host.2.views)
-            .map(|view| &*view.name)
+            .flat_map(|hosted| &hosted.stream.views)
+            .map(|view| view.name.as_str())
             .collect();
         names.sort_unstable();
         names.dedup();
-        names.retain(|name| self.changes(name).next().is_some());
-        if names.is_empty() {
-            Err("the host has only just started".into())
-        } else {
-            Ok(names)
-        }
-    }
-}
+        names.retain(|name| !self.recent_changes(name).is_empty());
 
-#[cfg(test)]
-impl<'a> Facts<'a> {
-    pub fn of_host(now: f64, host: &'a HostStatus, stream: &'a StreamStatus) -> Self {
+        if names.is_empty() {
+            return Err(CheckError::NoRates);
+        }
+        Ok(names)
+    }
+
+    /// Facts with one host, and with nothing in Kafka or ClickHouse.
+    #[cfg(test)]
+    pub(super) fn of_host(
+        host: &'a HostStatus,
+        stream: &'a weirhouse_runtime::telemetry::StreamStatus,
+    ) -> Self {
+        let hosted = HostedStream {
+            address: "host",
+            host,
+            stream,
+        };
         Self {
-            now,
-            stream: String::new(),
-            flush: 0.0,
-            hosts: vec![("host", host, stream)],
+            now: host.now,
+            stream_name: String::new(),
+            flush_seconds: 0.0,
+            hosts: vec![hosted],
             group: Ok(GroupStatus::default()),
             client_rack: None,
-            racks: Ok(Vec::new()),
-            refusals: Vec::new(),
+            broker_racks: Ok(Vec::new()),
+            failed_checks: Vec::new(),
             targets: Ok(Vec::new()),
             replicas: Ok(Vec::new()),
-            letters: Ok(Vec::new()),
+            dead_letters: Ok(Vec::new()),
         }
     }
 }

@@ -1,0 +1,177 @@
+//! Runs a claim's messages through the decoder and a view again, and encodes the rows that the view missed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weirhouse_model::{BlockId, Messages, ViewName};
+use weirhouse_runtime::StreamError;
+use weirhouse_runtime::prepare::Prepared;
+use weirhouse_runtime::scheduler::Flow;
+use weirhouse_runtime::sink::{BlockRows, LetterOwner, Payload, Rows, encode_block};
+use weirhouse_sandbox::Patience;
+use weirhouse_transform::{Batch, Letter, Reject, Stage};
+
+use super::claim::Claim;
+use super::missed::MissedMessage;
+use super::store::LetterStore;
+use crate::batches::BatchRunner;
+use crate::connections::Connections;
+
+/// A message that still does not decode.
+struct Undecoded {
+    reason: String,
+    missed_by: Vec<ViewName>,
+}
+
+/// Makes the rows of one claim, a view at a time.
+///
+/// A message that still does not decode fails in the same way for each view. It is kept back until all views have run,
+/// so that it becomes one new letter, and not one for each view.
+pub(super) struct RowBuilder<'a> {
+    connections: &'a Connections,
+    prepared: &'a Prepared,
+    store: &'a LetterStore<'a>,
+    /// By the message's index among those of the claim.
+    undecoded: BTreeMap<usize, Undecoded>,
+}
+
+impl<'a> RowBuilder<'a> {
+    pub(super) fn new(
+        connections: &'a Connections,
+        prepared: &'a Prepared,
+        store: &'a LetterStore<'a>,
+    ) -> Self {
+        Self {
+            connections,
+            prepared,
+            store,
+            undecoded: BTreeMap::new(),
+        }
+    }
+
+    /// The inserts that store what `view` missed of the claim's `messages`. `None` if it missed none of them.
+    pub(super) fn build(
+        &mut self,
+        claim: &Claim,
+        view: &ViewName,
+        messages: &[MissedMessage],
+    ) -> Result<Option<Payload>, StreamError> {
+        let missed: Vec<usize> = (0..messages.len())
+            .filter(|&index| messages[index].rows.contains_key(view))
+            .collect();
+        if missed.is_empty() {
+            return Ok(None);
+        }
+
+        // The version that made the claim finishes it, so that a token always stands for the same rows.
+        let host = self.connections.host();
+        let fingerprint = claim.fingerprint(view);
+        let version =
+            host.view_version(self.prepared, view, fingerprint, "a replay of dead letters");
+        let version = self.connections.block_on(version)?;
+        let message_limit = host.config.message_limit();
+        let runner = BatchRunner::new(version.program.clone(), version.registry, message_limit);
+
+        let account = host.budget.open_account(Arc::default());
+        let mut slices = Vec::new();
+        for indexes in split_into_batches(messages, &missed) {
+            runner.run(batch_of(view, messages, indexes), |mut output| {
+                for letter in std::mem::take(&mut output.letters) {
+                    let index = indexes[letter.reject.message];
+                    self.add_undecoded(index, view, letter.reject.reason);
+                }
+                slices.push(Rows {
+                    reservation: account.record_rows(output.bytes()),
+                    output,
+                });
+            })?;
+        }
+
+        self.encode(BlockRows {
+            id: claim.id(),
+            program: version.program,
+            missed_by: [view.clone()].into(),
+            is_read_alone: true,
+            slices,
+        })
+    }
+
+    fn add_undecoded(&mut self, index: usize, view: &ViewName, reason: String) {
+        let undecoded = self.undecoded.entry(index).or_insert(Undecoded {
+            reason,
+            missed_by: Vec::new(),
+        });
+        undecoded.missed_by.push(view.clone());
+    }
+
+    /// `block` has one view.
+    fn encode(&self, block: BlockRows) -> Result<Option<Payload>, StreamError> {
+        let host = self.connections.host();
+        let flow = Flow::new(host.services.workers.clone(), block.program.stream.clone());
+        let Some((_, encoding)) = encode_block(host, self.store.table(), &flow, block).pop() else {
+            return Ok(None);
+        };
+        Ok(Some(self.connections.block_on(encoding)?))
+    }
+
+    /// Stores a new letter for each message that still does not decode, and returns how many there are.
+    pub(super) fn store_undecoded(
+        self,
+        claim: BlockId,
+        messages: &[MissedMessage],
+    ) -> Result<u64, StreamError> {
+        let count = self.undecoded.len() as u64;
+
+        // All letters of one insert have the same `missed_by` and `view`.
+        let mut inserts = BTreeMap::<(Vec<ViewName>, &str), Vec<Letter>>::new();
+        for (index, Undecoded { reason, missed_by }) in self.undecoded {
+            let missed = &messages[index];
+            let view = match missed_by.len() {
+                1 => missed.rejected_by.as_str(),
+                _ => "",
+            };
+            let reject = Reject::of_message(0, Stage::Decode, reason);
+            let letters = Letter::for_rejects(&missed.message, missed.partition, vec![reject]);
+            inserts
+                .entry((missed_by, view))
+                .or_default()
+                .extend(letters);
+        }
+
+        for ((missed_by, view), letters) in &inserts {
+            let owner = LetterOwner {
+                stream: &self.prepared.config.name,
+                view,
+                missed_by,
+            };
+            let token = format!("{claim}:{view}:{}", missed_by.join(":"));
+            self.store.insert(letters, &owner, &token)?;
+        }
+        Ok(count)
+    }
+}
+
+/// Splits indexes into `messages` into runs that are of one partition, and fit in a batch.
+fn split_into_batches<'a>(messages: &[MissedMessage], indexes: &'a [usize]) -> Vec<&'a [usize]> {
+    indexes
+        .chunk_by(|&first, &second| messages[first].partition == messages[second].partition)
+        .flat_map(|of_partition| of_partition.chunks(Batch::MAX_MESSAGES))
+        .collect()
+}
+
+/// `indexes` is one of the runs of [`split_into_batches`], and so is not empty.
+fn batch_of(view: &ViewName, messages: &[MissedMessage], indexes: &[usize]) -> Batch {
+    let mut batch_messages = Messages::default();
+    for &index in indexes {
+        batch_messages.push_from(&messages[index].message, 0);
+    }
+    let wanted_rows = indexes
+        .iter()
+        .map(|&index| messages[index].rows[view].clone())
+        .collect();
+
+    let partition = messages[indexes[0]].partition;
+    let mut batch = Batch::new(partition, batch_messages, Patience::Endless);
+    batch.wanted_rows = Some(wanted_rows);
+    batch
+}

@@ -1,0 +1,36 @@
+//! What an operation would do to one partition, for the operator to review.
+
+use serde::Serialize;
+use weirhouse_model::TopicPartition;
+
+/// One line of a plan. Its JSON is public.
+#[derive(Clone, Debug, Serialize)]
+pub struct Move {
+    /// The name of the partition's topic.
+    pub topic: String,
+    /// The partition's index in its topic.
+    pub partition: i32,
+    /// The offset at which the cursor is now, or at which reading begins.
+    pub from: i64,
+    /// The offset at which the cursor ends up. `None` if it is dropped, or if reading has no end.
+    pub to: Option<i64>,
+    /// What becomes of the messages in between, in words.
+    pub effect: &'static str,
+}
+
+impl Move {
+    pub(crate) fn new(
+        partition: TopicPartition,
+        from: i64,
+        to: Option<i64>,
+        effect: &'static str,
+    ) -> Self {
+        Self {
+            topic: partition.topic.to_string(),
+            partition: partition.index,
+            from,
+            to,
+            effect,
+        }
+    }
+}
