@@ -1,9 +1,12 @@
 //! Lists the files that `weirhouse plugin new` copies, so that the binary needs no checkout.
+//!
+//! It writes `embedded.rs`, a slice of each file's path in the repository and its text.
 
-use std::fmt::Write;
+use std::error::Error;
 use std::path::Path;
+use std::{env, fs, io};
 
-const EMBEDDED: [&str; 10] = [
+const EMBEDDED_FOLDERS: [&str; 10] = [
     "crates/sdk",
     "crates/sdk-macros",
     "plugins/debezium",
@@ -16,32 +19,52 @@ const EMBEDDED: [&str; 10] = [
     "wit",
 ];
 
-fn list(root: &Path, name: &str, into: &mut String) -> std::io::Result<()> {
-    let path = root.join(name);
-    if !path.is_dir() {
-        let _ = writeln!(into, "({name:?}, include_str!({path:?})),");
-        return Ok(());
+const BUILD_FOLDERS: [&str; 3] = ["target", "__pycache__", "node_modules"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let repository = Path::new("../..").canonicalize()?;
+    let mut files = Vec::new();
+    for folder in EMBEDDED_FOLDERS {
+        println!("cargo::rerun-if-changed=../../{folder}");
+        list_files(&repository, folder, &mut files)?;
     }
-    let mut names = path
-        .read_dir()?
-        .map(|entry| Ok(entry?.file_name()))
-        .collect::<std::io::Result<Vec<_>>>()?;
-    names.sort();
-    let built = ["target", "__pycache__", "node_modules"];
-    let names = names.iter().filter_map(|name| name.to_str());
-    names
-        .filter(|name| !name.starts_with('.') && !name.ends_with(".wasm") && !built.contains(name))
-        .try_for_each(|inner| list(root, &format!("{name}/{inner}"), into))
+
+    let mut entries = String::new();
+    for file in files {
+        let absolute_path = repository.join(&file);
+        entries += &format!("({file:?}, include_str!({absolute_path:?})),\n");
+    }
+    let output = Path::new(&env::var("OUT_DIR")?).join("embedded.rs");
+    fs::write(output, format!("&[{entries}]"))?;
+    Ok(())
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let (root, mut files) = (Path::new("../..").canonicalize()?, String::new());
-    for name in EMBEDDED {
-        println!("cargo::rerun-if-changed=../../{name}");
-        list(&root, name, &mut files)?;
+/// Adds the source files at or under `relative_path`, in a fixed order.
+fn list_files(repository: &Path, relative_path: &str, files: &mut Vec<String>) -> io::Result<()> {
+    let path = repository.join(relative_path);
+    if !path.is_dir() {
+        files.push(relative_path.to_owned());
+        return Ok(());
     }
-    Ok(std::fs::write(
-        Path::new(&std::env::var("OUT_DIR")?).join("embedded.rs"),
-        format!("&[{files}]"),
-    )?)
+
+    let mut names = Vec::new();
+    for entry in path.read_dir()? {
+        if let Some(name) = entry?.file_name().to_str()
+            && is_source(name)
+        {
+            names.push(name.to_owned());
+        }
+    }
+    names.sort();
+
+    for name in names {
+        list_files(repository, &format!("{relative_path}/{name}"), files)?;
+    }
+    Ok(())
+}
+
+fn is_source(name: &str) -> bool {
+    let is_hidden = name.starts_with('.');
+    let is_built = name.ends_with(".wasm") || BUILD_FOLDERS.contains(&name);
+    !is_hidden && !is_built
 }

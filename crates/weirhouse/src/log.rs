@@ -1,127 +1,146 @@
 //! The log, on stderr.
 
-use std::io::{IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 
 use tracing_appender::non_blocking::{ErrorCounter, NonBlocking, NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::MakeWriter;
 
-use crate::commands::output::printable;
+use crate::output::error_line;
 
-/// Lines that may wait for stderr before further ones are dropped.
-const LINES_BUFFERED: usize = 4096;
+/// How many lines may wait for stderr before further ones are dropped.
+const MAX_QUEUED_LINES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum LogFormat {
+pub(crate) enum LogFormat {
+    /// For people
     Text,
+    /// An object on each line, for a log collector
     Json,
 }
 
-#[derive(Clone)]
-pub struct DroppedLines(Option<ErrorCounter>);
-
-impl DroppedLines {
-    pub fn count(&self) -> u64 {
-        self.0
-            .as_ref()
-            .map_or(0, |counter| counter.dropped_lines() as u64)
-    }
+/// Whether lines of text begin with the time. Lines of JSON always have it.
+enum Timestamps {
+    Shown,
+    Hidden,
 }
 
-struct Queue {
-    writer: NonBlocking,
-    /// Dropping it waits a moment for the last lines.
-    _flush: WorkerGuard,
-}
-
-pub struct Log {
+/// The process's log. Only one can be started.
+pub(crate) struct Log {
     format: LogFormat,
+    /// Only a host has one.
     queue: Option<Queue>,
 }
 
-fn install<Writer>(format: LogFormat, default_level: &str, with_time: bool, writer: Writer)
-where
-    Writer: for<'a> MakeWriter<'a> + Send + Sync + 'static,
-{
-    let filter = EnvFilter::try_from_env("WEIRHOUSE_LOG").unwrap_or_else(|_| default_level.into());
-    // It would report a failed write on stderr, and panic when that fails too.
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(writer)
-        .with_target(false)
-        .log_internal_errors(false);
-    match format {
-        LogFormat::Json => log.json().flatten_event(true).with_span_list(false).init(),
-        LogFormat::Text if with_time => log.with_ansi(std::io::stderr().is_terminal()).init(),
-        LogFormat::Text => log
-            .with_ansi(std::io::stderr().is_terminal())
-            .without_time()
-            .init(),
-    }
+/// Lines that wait for the thread that writes them.
+struct Queue {
+    writer: NonBlocking,
+    /// Dropping it waits a moment for the last lines.
+    _flush_guard: WorkerGuard,
 }
 
+/// Counts the lines that were dropped because stderr did not take them in time.
+#[derive(Clone)]
+pub(crate) struct DroppedLines(Option<ErrorCounter>);
+
 impl Log {
-    pub fn start_for_command(format: LogFormat, default_level: &str) -> Self {
-        install(format, default_level, false, std::io::stderr);
+    /// Writes each line at once. `default_filter` applies unless WEIRHOUSE_LOG gives another.
+    pub(crate) fn start_for_command(format: LogFormat, default_filter: &str) -> Self {
+        install(format, default_filter, Timestamps::Hidden, io::stderr);
         Self {
             format,
             queue: None,
         }
     }
 
-    /// Messages matter more than the log. So lines go through a thread of their own, and are dropped while
-    /// stderr is closed, full or blocked.
-    pub fn start_for_host(format: LogFormat) -> Self {
-        let builder = NonBlockingBuilder::default()
-            .buffered_lines_limit(LINES_BUFFERED)
+    /// Loading matters more than the log. So a host's lines go through a thread of their own, and are dropped while
+    /// stderr is closed, full or blocked. Panics are logged in the same way.
+    pub(crate) fn start_for_host(format: LogFormat) -> Self {
+        let (writer, flush_guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(MAX_QUEUED_LINES)
             .lossy(true)
-            .thread_name("log");
-        let (writer, flush) = builder.finish(Stderr);
-        install(format, "info", true, writer.clone());
-        std::panic::set_hook(Box::new(
-            |panic| tracing::error!(%panic, "an internal error; please report it"),
-        ));
+            .thread_name("log")
+            .finish(LossyStderr);
+        install(format, "info", Timestamps::Shown, writer.clone());
+        std::panic::set_hook(Box::new(|panic| {
+            tracing::error!(%panic, "an internal error; please report it");
+        }));
+
+        let queue = Queue {
+            writer,
+            _flush_guard: flush_guard,
+        };
         Self {
             format,
-            queue: Some(Queue {
-                writer,
-                _flush: flush,
-            }),
+            queue: Some(queue),
         }
     }
 
-    pub fn dropped_lines(&self) -> DroppedLines {
-        DroppedLines(
-            self.queue
-                .as_ref()
-                .map(|queue| queue.writer.error_counter()),
-        )
+    pub(crate) fn dropped_lines(&self) -> DroppedLines {
+        let queue = self.queue.as_ref();
+        DroppedLines(queue.map(|queue| queue.writer.error_counter()))
     }
 
-    /// Says why the command failed.
-    pub fn report_failure(self, error: &anyhow::Error) {
+    /// Says why the command failed, as the log's last line.
+    pub(crate) fn report_failure(self, error: &anyhow::Error) {
         if self.format == LogFormat::Json {
-            return tracing::error!("{error:#}");
+            tracing::error!("{error:#}");
+            return;
         }
-        let line = format!("error: {}\n", printable(&format!("{error:#}")));
+        let line = error_line(error);
         // If stderr fails, there is nowhere left to say so.
         let _ = match &self.queue {
             Some(queue) => queue.writer.clone().write_all(line.as_bytes()),
-            None => std::io::stderr().write_all(line.as_bytes()),
+            None => io::stderr().write_all(line.as_bytes()),
         };
     }
 }
 
-/// stderr, on which a failed write loses its line and nothing else.
-struct Stderr;
+impl DroppedLines {
+    pub(crate) fn count(&self) -> u64 {
+        match &self.0 {
+            Some(counter) => counter.dropped_lines() as u64,
+            None => 0,
+        }
+    }
+}
 
-impl Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let _ = std::io::stderr().write_all(line);
+fn install<Writer>(format: LogFormat, default_filter: &str, timestamps: Timestamps, writer: Writer)
+where
+    Writer: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    let filter = EnvFilter::try_from_env("WEIRHOUSE_LOG").unwrap_or_else(|_| default_filter.into());
+    let builder = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(writer)
+        .with_target(false)
+        // It would report a failed write on stderr, and panic when that fails too.
+        .log_internal_errors(false);
+
+    let has_colours = io::stderr().is_terminal();
+    match (format, timestamps) {
+        (LogFormat::Json, _) => builder
+            .json()
+            .flatten_event(true)
+            .with_span_list(false)
+            .init(),
+        (LogFormat::Text, Timestamps::Shown) => builder.with_ansi(has_colours).init(),
+        (LogFormat::Text, Timestamps::Hidden) => {
+            builder.with_ansi(has_colours).without_time().init()
+        }
+    }
+}
+
+/// stderr, on which a failed write loses its line and nothing else.
+struct LossyStderr;
+
+impl Write for LossyStderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let _ = io::stderr().write_all(line);
         Ok(line.len())
     }
 
-    fn flush(&mut self) -> std::io::Result<()> {
+    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -1,304 +1,284 @@
 //! A host's status as Prometheus metrics. Their names and labels are public; `docs/operations.md` lists them.
 
-use prometheus::TextEncoder;
-use prometheus::proto::{
-    Bucket, Counter, Gauge, Histogram, LabelPair, Metric, MetricFamily, MetricType,
+use prometheus::proto::{Bucket, Histogram};
+use weirhouse_runtime::telemetry::{
+    CursorStatus, DELAY_BUCKETS, HostStatus, State, StreamStatus, ViewStatus,
 };
-use weirhouse_runtime::telemetry::{DELAY_BUCKETS, HostStatus, State, ViewStatus};
+use weirhouse_transform::Counts;
 
-type Labels<'a> = &'a [(&'a str, &'a str)];
+use super::exposition::{Exposition, Label};
 
-#[derive(Default)]
-struct Families(Vec<MetricFamily>);
+/// The states that a host can give a view.
+const STATES: [State; 5] = [
+    State::Running,
+    State::CatchingUp,
+    State::Waiting,
+    State::Held,
+    State::Paused,
+];
 
-impl Families {
-    fn push(
-        &mut self,
-        name: &str,
-        help: &str,
-        kind: MetricType,
-        labels: Labels<'_>,
-        mut metric: Metric,
-    ) {
-        let name = format!("weirhouse_{name}");
-        let at = self
-            .0
-            .iter()
-            .position(|family| family.name() == name)
-            .unwrap_or_else(|| {
-                let mut family = MetricFamily::default();
-                family.set_name(name);
-                family.set_help(help.into());
-                family.set_field_type(kind);
-                self.0.push(family);
-                self.0.len() - 1
-            });
-        let pairs = labels.iter().map(|(name, value)| {
-            let mut pair = LabelPair::default();
-            pair.set_name((*name).into());
-            pair.set_value((*value).into());
-            pair
-        });
-        metric.set_label(pairs.collect());
-        self.0[at].mut_metric().push(metric);
-    }
-
-    /// A counter if its name ends in `_total`, and else a gauge.
-    fn add(&mut self, name: &str, help: &str, labels: Labels<'_>, value: f64) {
-        let (mut metric, mut counter, mut gauge) =
-            (Metric::default(), Counter::default(), Gauge::default());
-        counter.set_value(value);
-        gauge.set_value(value);
-        metric.set_counter(counter);
-        metric.set_gauge(gauge);
-        let kind = if name.ends_with("_total") {
-            MetricType::COUNTER
-        } else {
-            MetricType::GAUGE
-        };
-        self.push(name, help, kind, labels, metric);
-    }
-
-    fn add_view(&mut self, stream: &str, view: &ViewStatus) {
-        let (own, counts) = ([("stream", stream), ("view", &*view.name)], &view.counts);
-        for state in [
-            State::Running,
-            State::CatchingUp,
-            State::Waiting,
-            State::Held,
-            State::Paused,
-        ] {
-            let labels = [own[0], own[1], ("state", state.name())];
-            self.add(
-                "view_state",
-                "1 for the state that the view is in.",
-                &labels,
-                f64::from(view.state == state),
-            );
+pub(super) fn render(host: &HostStatus) -> String {
+    let mut metrics = Exposition::default();
+    add_host(&mut metrics, host);
+    for stream in &host.streams {
+        add_stream(&mut metrics, stream);
+        for view in &stream.views {
+            add_view(&mut metrics, &stream.name, view);
         }
-        for (name, help, count) in [
-            (
-                "messages_total",
-                "Messages in stored blocks: decoded, empty and rejected.",
-                counts.messages,
-            ),
-            (
-                "messages_decoded_total",
-                "Messages that gave rows.",
-                counts.messages_decoded,
-            ),
-            (
-                "messages_empty_total",
-                "Empty messages and tombstones that gave none.",
-                counts.messages_empty,
-            ),
-            (
-                "messages_rejected_total",
-                "Messages that did not decode.",
-                counts.messages_rejected,
-            ),
-            (
-                "rows_in_total",
-                "Rows given to the view: used, filtered and rejected.",
-                counts.rows_in,
-            ),
-            (
-                "rows_used_total",
-                "Input rows behind stored rows.",
-                counts.rows_used,
-            ),
-            (
-                "rows_filtered_total",
-                "Input rows for which the plugin gave nothing.",
-                counts.rows_filtered,
-            ),
-            (
-                "rows_rejected_total",
-                "Input rows that are dead letters.",
-                counts.rows_rejected,
-            ),
-            ("rows_out_total", "Rows stored.", counts.rows_out),
-            ("blocks_total", "Blocks stored.", counts.blocks),
-            (
-                "inserts_total",
-                "Acknowledged inserts of rows.",
-                counts.inserts,
-            ),
-        ] {
-            self.add(name, help, &own, count as f64);
-        }
-        self.add(
-            "plugin_seconds_total",
-            "CPU time in the plugin and in checking its output.",
-            &own,
-            counts.plugin_seconds,
-        );
-        self.add(
-            "encode_seconds_total",
-            "CPU time in making Native blocks.",
-            &own,
-            counts.encode_seconds,
-        );
-        self.add(
-            "insert_seconds_total",
-            "Wall time from sealing to acknowledgement.",
-            &own,
-            counts.insert_seconds,
-        );
-        let near = view
-            .cursors
-            .iter()
-            .filter(|cursor| cursor.retention.is_some())
-            .count();
-        self.add(
-            "retention_risk_partitions",
-            "Partitions where retention is near the cursor, or past it.",
-            &own,
-            near as f64,
-        );
-        self.add(
-            "lag_unknown",
-            "1 while some of the view's lag is not known.",
-            &own,
-            f64::from(view.lag_unknown),
-        );
-        for cursor in &view.cursors {
-            let known = |value: f64| if cursor.lag_unknown { f64::NAN } else { value };
-            let partition = cursor.partition.to_string();
-            let labels = [
-                own[0],
-                own[1],
-                ("topic", &cursor.topic),
-                ("partition", &partition),
-            ];
-            self.add(
-                "cursor_offset",
-                "The view has stored everything before this offset.",
-                &labels,
-                cursor.offset as f64,
-            );
-            self.add(
-                "lag_messages",
-                "Offsets from the cursor to the partition's end.",
-                &labels,
-                known(cursor.lag as f64),
-            );
-            self.add(
-                "lag_seconds",
-                "The age of the oldest unstored message.",
-                &labels,
-                cursor.lag_seconds.unwrap_or(known(0.0)),
-            );
-        }
-        let (mut histogram, mut metric) = (Histogram::default(), Metric::default());
-        let buckets = DELAY_BUCKETS
-            .iter()
-            .take_while(|end| end.is_finite())
-            .enumerate()
-            .map(|(at, end)| {
-                let mut bucket = Bucket::default();
-                bucket.set_upper_bound(*end);
-                bucket.set_cumulative_count(view.delays[..=at].iter().sum());
-                bucket
-            });
-        histogram.set_bucket(buckets.collect());
-        histogram.set_sample_count(view.delays.iter().sum());
-        histogram.set_sample_sum(view.delay_seconds);
-        metric.set_histogram(histogram);
-        let help = "From the Kafka timestamp of a block's oldest message until it was stored.";
-        self.push("delay_seconds", help, MetricType::HISTOGRAM, &own, metric);
     }
+    metrics.to_text()
 }
 
-pub fn render(host: &HostStatus) -> String {
-    let mut all = Families::default();
-    all.add(
+fn add_host(metrics: &mut Exposition, host: &HostStatus) {
+    metrics.gauge(
         "build_info",
         "The release.",
         &[("version", &host.version)],
         1.0,
     );
-    all.add(
+    metrics.gauge(
         "ready",
         "1 if /readyz passes.",
         &[],
         f64::from(host.not_ready.is_empty()),
     );
-    all.add("workers", "Threads in the pool.", &[], host.workers as f64);
-    all.add(
+    metrics.gauge("workers", "Threads in the pool.", &[], host.workers as f64);
+    metrics.gauge(
         "resident_bytes",
         "The process's memory.",
         &[],
         host.resident_bytes as f64,
     );
-    all.add(
+    metrics.gauge(
         "memory_budget_bytes",
         "The budget for queues, batches and blocks.",
         &[],
         host.memory_budget_bytes as f64,
     );
-    all.add(
+    metrics.gauge(
         "reload_refused",
         "1 from a refused reload until one is applied.",
         &[],
         f64::from(host.reload_refused.is_some()),
     );
-    all.add(
+    metrics.gauge(
         "reload_waiting",
         "1 while a reload waits for an outage to end.",
         &[],
         f64::from(host.reload_waiting.is_some()),
     );
-    all.add(
+    metrics.counter(
         "log_lines_dropped_total",
         "Log lines that stderr did not take in time.",
         &[],
         host.log_lines_dropped as f64,
     );
-    for stream in &host.streams {
-        let own = [("stream", &*stream.name)];
-        all.add(
-            "buffered_bytes",
-            "Bytes in queues, batches and blocks.",
-            &own,
-            stream.buffered_bytes as f64,
+}
+
+fn add_stream(metrics: &mut Exposition, stream: &StreamStatus) {
+    let labels = &[("stream", stream.name.as_str())];
+    metrics.gauge(
+        "buffered_bytes",
+        "Bytes in queues, batches and blocks.",
+        labels,
+        stream.buffered_bytes as f64,
+    );
+    metrics.counter(
+        "messages_read_total",
+        "Messages decoded, again for a view that reads on its own.",
+        labels,
+        stream.messages as f64,
+    );
+    metrics.counter(
+        "decode_seconds_total",
+        "CPU time in the decoder.",
+        labels,
+        stream.decode_seconds,
+    );
+    metrics.counter(
+        "commits_total",
+        "Clean commits.",
+        labels,
+        stream.commits as f64,
+    );
+    metrics.counter(
+        "commit_failures_total",
+        "Commits that failed, and were sent again.",
+        labels,
+        stream.commit_failures as f64,
+    );
+    metrics.counter(
+        "rebalances_total",
+        "Assignments and revokes.",
+        labels,
+        stream.rebalances as f64,
+    );
+}
+
+fn add_view(metrics: &mut Exposition, stream: &str, view: &ViewStatus) {
+    let labels = &[("stream", stream), ("view", view.name.as_str())];
+    for state in STATES {
+        let labels = [labels.as_slice(), &[("state", state.name())]].concat();
+        let is_current = f64::from(view.state == state);
+        metrics.gauge(
+            "view_state",
+            "1 for the state that the view is in.",
+            &labels,
+            is_current,
         );
-        all.add(
-            "messages_read_total",
-            "Messages decoded, again for a view that reads on its own.",
-            &own,
-            stream.messages as f64,
-        );
-        all.add(
-            "decode_seconds_total",
-            "CPU time in the decoder.",
-            &own,
-            stream.decode_seconds,
-        );
-        all.add(
-            "commits_total",
-            "Clean commits.",
-            &own,
-            stream.commits as f64,
-        );
-        all.add(
-            "commit_failures_total",
-            "Commits that failed, and were sent again.",
-            &own,
-            stream.commit_failures as f64,
-        );
-        all.add(
-            "rebalances_total",
-            "Assignments and revokes.",
-            &own,
-            stream.rebalances as f64,
-        );
-        stream
-            .views
-            .iter()
-            .for_each(|view| all.add_view(&stream.name, view));
     }
-    TextEncoder::new()
-        .encode_to_string(&all.0)
-        .unwrap_or_default()
+
+    add_counts(metrics, labels, &view.counts);
+    add_times(metrics, labels, &view.counts);
+
+    let at_risk = view
+        .cursors
+        .iter()
+        .filter(|cursor| cursor.retention.is_some());
+    metrics.gauge(
+        "retention_risk_partitions",
+        "Partitions where retention is near the cursor, or past it.",
+        labels,
+        at_risk.count() as f64,
+    );
+    metrics.gauge(
+        "lag_unknown",
+        "1 while some of the view's lag is not known.",
+        labels,
+        f64::from(view.lag_unknown),
+    );
+    for cursor in &view.cursors {
+        add_cursor(metrics, labels, cursor);
+    }
+
+    metrics.histogram(
+        "delay_seconds",
+        "From the Kafka timestamp of a block's oldest message until it was stored.",
+        labels,
+        delay_histogram(view),
+    );
+}
+
+fn add_counts(metrics: &mut Exposition, labels: &[Label<'_>], counts: &Counts) {
+    let mut add = |name, help, count: u64| metrics.counter(name, help, labels, count as f64);
+    add(
+        "messages_total",
+        "Messages in stored blocks: decoded, empty and rejected.",
+        counts.messages,
+    );
+    add(
+        "messages_decoded_total",
+        "Messages that gave rows.",
+        counts.messages_decoded,
+    );
+    add(
+        "messages_empty_total",
+        "Empty messages and tombstones that gave none.",
+        counts.messages_empty,
+    );
+    add(
+        "messages_rejected_total",
+        "Messages that did not decode.",
+        counts.messages_rejected,
+    );
+    add(
+        "rows_in_total",
+        "Rows given to the view: used, filtered and rejected.",
+        counts.rows_in,
+    );
+    add(
+        "rows_used_total",
+        "Input rows behind stored rows.",
+        counts.rows_used,
+    );
+    add(
+        "rows_filtered_total",
+        "Input rows for which the plugin gave nothing.",
+        counts.rows_filtered,
+    );
+    add(
+        "rows_rejected_total",
+        "Input rows that are dead letters.",
+        counts.rows_rejected,
+    );
+    add("rows_out_total", "Rows stored.", counts.rows_out);
+    add("blocks_total", "Blocks stored.", counts.blocks);
+    add(
+        "inserts_total",
+        "Acknowledged inserts of rows.",
+        counts.inserts,
+    );
+}
+
+fn add_times(metrics: &mut Exposition, labels: &[Label<'_>], counts: &Counts) {
+    metrics.counter(
+        "plugin_seconds_total",
+        "CPU time in the plugin and in checking its output.",
+        labels,
+        counts.plugin_seconds,
+    );
+    metrics.counter(
+        "encode_seconds_total",
+        "CPU time in making Native blocks.",
+        labels,
+        counts.encode_seconds,
+    );
+    metrics.counter(
+        "insert_seconds_total",
+        "Wall time from sealing to acknowledgement.",
+        labels,
+        counts.insert_seconds,
+    );
+}
+
+fn add_cursor(metrics: &mut Exposition, view_labels: &[Label<'_>], cursor: &CursorStatus) {
+    let partition = cursor.partition.to_string();
+    let labels = &[
+        view_labels,
+        &[("topic", &cursor.topic), ("partition", &partition)],
+    ]
+    .concat();
+    // An unknown lag must not look like none.
+    let if_known = |value: f64| if cursor.lag_unknown { f64::NAN } else { value };
+
+    metrics.gauge(
+        "cursor_offset",
+        "The view has stored everything before this offset.",
+        labels,
+        cursor.offset as f64,
+    );
+    metrics.gauge(
+        "lag_messages",
+        "Offsets from the cursor to the partition's end.",
+        labels,
+        if_known(cursor.lag as f64),
+    );
+    metrics.gauge(
+        "lag_seconds",
+        "The age of the oldest unstored message.",
+        labels,
+        cursor.lag_seconds.unwrap_or(if_known(0.0)),
+    );
+}
+
+/// A host counts each block in one bucket, and Prometheus wants each bucket to include those below it.
+fn delay_histogram(view: &ViewStatus) -> Histogram {
+    let mut buckets = Vec::new();
+    let mut blocks_so_far = 0;
+    for (upper_bound, blocks) in DELAY_BUCKETS.into_iter().zip(view.delays) {
+        blocks_so_far += blocks;
+        // The encoder adds the infinite bucket itself.
+        if upper_bound.is_finite() {
+            let mut bucket = Bucket::default();
+            bucket.set_upper_bound(upper_bound);
+            bucket.set_cumulative_count(blocks_so_far);
+            buckets.push(bucket);
+        }
+    }
+
+    let mut histogram = Histogram::default();
+    histogram.set_bucket(buckets);
+    histogram.set_sample_count(blocks_so_far);
+    histogram.set_sample_sum(view.delay_seconds);
+    histogram
 }

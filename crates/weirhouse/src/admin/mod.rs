@@ -1,5 +1,6 @@
-//! The admin server, which only reads.
+//! A host's admin server. It only reports: no request changes anything.
 
+mod exposition;
 mod metrics;
 mod server;
 
@@ -19,58 +20,21 @@ use weirhouse_runtime::telemetry::{HostStatus, HostTelemetry};
 
 use crate::log::DroppedLines;
 
-/// The page can load nothing from outside, and no text in it can run.
-const POLICY: &str =
+/// The page can load nothing from outside, and no text in it can run as a script.
+const SECURITY_POLICY: &str =
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
-const TEXT: &str = "text/plain; charset=utf-8";
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
-pub struct Admin {
+/// What the routes read.
+pub(crate) struct Admin {
     telemetry: Arc<HostTelemetry>,
+    /// The config's `admin.stall`.
     stall: Duration,
     dropped_lines: DroppedLines,
 }
 
-fn reply(code: StatusCode, kind: &'static str, body: impl Into<String>) -> Response {
-    let headers = [
-        (CONTENT_TYPE, kind),
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (CACHE_CONTROL, "no-store"),
-    ];
-    (code, headers, body.into()).into_response()
-}
-
-async fn ready(State(admin): State<Arc<Admin>>) -> Response {
-    let reasons = admin.status().not_ready;
-    if reasons.is_empty() {
-        reply(StatusCode::OK, TEXT, "ok\n")
-    } else {
-        reply(
-            StatusCode::SERVICE_UNAVAILABLE,
-            TEXT,
-            reasons.join("\n") + "\n",
-        )
-    }
-}
-
-async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
-    reply(
-        StatusCode::OK,
-        prometheus::TEXT_FORMAT,
-        metrics::render(&admin.status()),
-    )
-}
-
-async fn status(State(admin): State<Arc<Admin>>) -> Response {
-    reply(
-        StatusCode::OK,
-        "application/json",
-        serde_json::to_string(&admin.status()).unwrap_or_default(),
-    )
-}
-
 impl Admin {
-    pub fn new(
+    pub(crate) fn new(
         telemetry: Arc<HostTelemetry>,
         stall: Duration,
         dropped_lines: DroppedLines,
@@ -82,29 +46,13 @@ impl Admin {
         }
     }
 
-    fn status(&self) -> HostStatus {
-        HostStatus {
-            log_lines_dropped: self.dropped_lines.count(),
-            ..self.telemetry.status(self.stall)
-        }
-    }
-
-    /// Serves on a thread of its own, so that no client of it can hold up an insert.
-    pub fn spawn(self, address: SocketAddr) -> std::io::Result<()> {
-        let fixed = |kind, body: &'static str| {
-            get(move || async move { reply(StatusCode::OK, kind, body) })
-        };
+    /// Serves on a thread of its own, so that none of its clients can hold up an insert.
+    pub(crate) fn spawn(self, address: SocketAddr) -> std::io::Result<()> {
         let routes = Router::new()
-            .route(
-                "/",
-                fixed("text/html; charset=utf-8", include_str!("page.html")),
-            )
-            .route(
-                "/page.js",
-                fixed("text/javascript; charset=utf-8", include_str!("page.js")),
-            )
-            .route("/healthz", fixed(TEXT, "ok\n"))
-            .route("/readyz", get(ready))
+            .route("/", get(page))
+            .route("/page.js", get(page_script))
+            .route("/healthz", get(liveness))
+            .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
             .route("/status", get(status))
             .with_state(Arc::new(self));
@@ -116,4 +64,54 @@ impl Admin {
             .spawn(move || runtime.block_on(server::serve(address, routes)))?;
         Ok(())
     }
+
+    fn status(&self) -> HostStatus {
+        HostStatus {
+            log_lines_dropped: self.dropped_lines.count(),
+            ..self.telemetry.status(self.stall)
+        }
+    }
+}
+
+async fn page() -> Response {
+    let html = include_str!("page.html");
+    reply(StatusCode::OK, "text/html; charset=utf-8", html)
+}
+
+async fn page_script() -> Response {
+    let script = include_str!("page.js");
+    reply(StatusCode::OK, "text/javascript; charset=utf-8", script)
+}
+
+async fn liveness() -> Response {
+    reply(StatusCode::OK, PLAIN_TEXT, "ok\n")
+}
+
+async fn readiness(State(admin): State<Arc<Admin>>) -> Response {
+    let reasons = admin.status().not_ready;
+    if reasons.is_empty() {
+        return reply(StatusCode::OK, PLAIN_TEXT, "ok\n");
+    }
+    let lines = reasons.join("\n") + "\n";
+    reply(StatusCode::SERVICE_UNAVAILABLE, PLAIN_TEXT, lines)
+}
+
+async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
+    let text = metrics::render(&admin.status());
+    reply(StatusCode::OK, prometheus::TEXT_FORMAT, text)
+}
+
+async fn status(State(admin): State<Arc<Admin>>) -> Response {
+    let json = serde_json::to_string(&admin.status()).unwrap_or_default();
+    reply(StatusCode::OK, "application/json", json)
+}
+
+fn reply(status: StatusCode, content_type: &'static str, body: impl Into<String>) -> Response {
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CONTENT_SECURITY_POLICY, SECURITY_POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, body.into()).into_response()
 }

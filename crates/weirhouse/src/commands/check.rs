@@ -1,71 +1,112 @@
-//! `weirhouse check`: everything that `run` checks at start, and the brokers' limits, without joining the group.
+//! `weirhouse check`: all that `run` checks as it starts, and the brokers' limits, without joining the group.
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use serde_json::{Value, json};
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
 use weirhouse_ops::Connections;
 use weirhouse_ops::limits::check_broker_limits;
-use weirhouse_ops::sample::{Sampled, SampledReject, sample};
+use weirhouse_ops::sample::Sample;
 use weirhouse_runtime::prepare::{Losses, Prepared};
 
-use super::output::{say, say_json};
 use crate::config::Config;
+use crate::output::{join_errors, print_json, print_line};
+
+const EXAMPLES: &str = "\
+Examples:
+  weirhouse check
+  weirhouse check -c staging.toml --sample 1000";
+
+/// How many of a sample's rejects are shown without `--json`.
+const REJECTS_SHOWN: usize = 20;
 
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// Also run about this many recent messages of each topic through the decoder and the views, show the rejects, and fail if most are rejected
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// Also run about the last N messages of each topic through the decoder and the views, and show what is rejected.
+    /// The check fails if a view would miss over half of them
     #[arg(long, value_name = "N")]
     sample: Option<u32>,
-    /// Print the result as JSON
+
+    /// Print the result as one line of JSON
     #[arg(long)]
     json: bool,
 }
 
-fn sample_lines(
-    Sampled {
-        messages, rejects, ..
-    }: &Sampled,
-) -> Vec<String> {
-    let shown = rejects.iter().take(20).map(
-        |SampledReject {
-             topic,
-             partition,
-             offset,
-             view,
-             reason,
-         }| {
-            let by = view
-                .as_ref()
-                .map_or("the decoder".into(), |view| format!("view {view}"));
-            format!(
-                "    {topic} partition {partition} offset {offset}, by {by}: {}",
-                reason.replace('\n', "\n      ")
-            )
-        },
-    );
-    let more = (rejects.len() > 20).then(|| "    … --json has them all".into());
-    [format!(
-        "  {messages} recent messages, {} rejects",
-        rejects.len()
-    )]
-    .into_iter()
-    .chain(shown)
-    .chain(more)
-    .collect()
-}
-
-/// What was found, as JSON in `streams` and as text in `lines`.
+/// What was found. The check goes on after an error, so that one run shows them all.
 #[derive(Default)]
 struct Report {
-    streams: Vec<Value>,
-    lines: Vec<String>,
+    streams: Vec<CheckedStream>,
     warnings: Vec<String>,
     errors: Vec<String>,
 }
 
+#[derive(Serialize)]
+struct CheckedStream {
+    name: String,
+    topics: Vec<CheckedTopic>,
+    views: Vec<CheckedView>,
+    sample: Option<Sample>,
+}
+
+#[derive(Serialize)]
+struct CheckedTopic {
+    name: String,
+    partitions: i32,
+}
+
+#[derive(Serialize)]
+struct CheckedView {
+    name: String,
+    tables: Vec<String>,
+}
+
+pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
+    let mut report = Report::default();
+    if let Err(error) = report.check_config(config_path, arguments.sample) {
+        report.add_error(error);
+    }
+
+    if arguments.json {
+        print_json(&json!({
+            "ok": report.errors.is_empty(),
+            "streams": report.streams,
+            "warnings": report.warnings,
+            "errors": report.errors,
+        }))?;
+    } else {
+        report.print()?;
+    }
+
+    if !report.errors.is_empty() {
+        return Err(join_errors(&report.errors));
+    }
+    Ok(())
+}
+
 impl Report {
-    fn add_stream(
+    fn add_error(&mut self, error: anyhow::Error) {
+        self.errors.push(format!("{error:#}"));
+    }
+
+    fn check_config(&mut self, config_path: &Path, sample_size: Option<u32>) -> Result<()> {
+        let config = Config::load(config_path)?;
+        let connections = config.connect()?;
+        for index in 0..config.streams.len() {
+            self.check_stream(&config, index, &connections, sample_size);
+        }
+
+        // If Kafka is down, each further request would only wait for its timeout.
+        if self.errors.is_empty() {
+            for conflict in check_broker_limits(&connections, &config.streams) {
+                self.add_error(config.explain(conflict.stream, &conflict.error));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_stream(
         &mut self,
         config: &Config,
         index: usize,
@@ -76,125 +117,133 @@ impl Report {
         let prepared = match connections.check(stream, Losses::Accept) {
             Ok(prepared) => Some(prepared),
             Err(errors) => {
-                self.errors.extend(
-                    errors
-                        .chunks(1)
-                        .map(|error| config.explain(index, error).to_string()),
-                );
-                // Tables may not be ready before a move, and the sample is wanted then most of all.
-                if sample_size.is_none()
-                    || config.offline(index, &connections.host.sandbox).is_err()
-                {
+                for error in &errors {
+                    self.add_error(config.explain(index, error));
+                }
+                // Before a migration the tables may not be ready, and that is when a sample is wanted most.
+                let sandbox = &connections.host().sandbox;
+                if sample_size.is_none() || config.prepare_offline(index, sandbox).is_err() {
                     return;
                 }
                 None
             }
         };
-        self.lines.push(format!("stream {}", stream.name));
-        let topics = prepared
-            .as_ref()
-            .map_or(Vec::new(), |prepared| self.add_topics(prepared));
-        let views = prepared
-            .as_ref()
-            .map_or(Vec::new(), |prepared| self.add_views(prepared));
-        let mut sampled = None;
+
+        let mut checked = CheckedStream {
+            name: stream.name.clone(),
+            topics: Vec::new(),
+            views: Vec::new(),
+            sample: None,
+        };
+        if let Some(prepared) = &prepared {
+            checked.topics = list_topics(prepared);
+            checked.views = list_views(prepared);
+            self.warnings.extend(prepared.warnings.iter().cloned());
+            self.warnings
+                .extend(prepared.holds.values().map(ToString::to_string));
+        }
         if let Some(count) = sample_size {
-            match sample(connections, stream, prepared.as_deref(), count) {
-                Ok(result) => self.add_sample(&stream.name, sampled.insert(result)),
-                Err(error) => self
-                    .errors
-                    .push(config.explain(index, &[error]).to_string()),
+            match Sample::take(connections, stream, prepared.as_deref(), count) {
+                Ok(sample) => {
+                    self.judge_sample(&stream.name, &sample);
+                    checked.sample = Some(sample);
+                }
+                Err(error) => self.add_error(config.explain(index, &error)),
             }
         }
-        self.streams.push(
-            json!({ "name": stream.name, "topics": topics, "views": views, "sample": sampled }),
-        );
+        self.streams.push(checked);
     }
 
-    fn add_topics(&mut self, prepared: &Prepared) -> Vec<Value> {
-        let mut topics = Vec::new();
-        for name in &prepared.config.topics {
-            if let Some(Ok(topic)) = prepared.topics.get(name) {
-                self.lines.push(format!(
-                    "  topic {name}, {} partitions",
-                    topic.partition_count()
-                ));
-                topics
-                    .push(json!({ "name": name.as_str(), "partitions": topic.partition_count() }));
-            }
-        }
-        topics
-    }
-
-    fn add_views(&mut self, prepared: &Prepared) -> Vec<Value> {
-        self.warnings.extend(prepared.warnings.iter().cloned());
-        self.warnings
-            .extend(prepared.holds.values().map(ToString::to_string));
-        let mut views = Vec::new();
-        for view in &prepared.program.views {
-            self.lines.push(format!(
-                "  view {} into {}",
-                view.name,
-                view.tables.join(", ")
-            ));
-            views.push(json!({ "name": view.name, "tables": view.tables }));
-        }
-        views
-    }
-
-    fn add_sample(&mut self, stream: &str, sampled: &Sampled) {
-        self.lines.extend(sample_lines(sampled));
-        for (view, count) in sampled.mostly_rejected() {
-            let by = view.map_or("its decoder".into(), |view| format!("view {view}"));
+    fn judge_sample(&mut self, stream: &str, sample: &Sample) {
+        for (view, missed) in sample.mostly_rejected() {
+            let rejecter = view.map_or("its decoder".into(), |view| format!("view {view}"));
             self.errors.push(format!(
-                "stream {stream}: {by} would set aside {count} of {} recent messages; mend what their reasons name",
-                sampled.messages
+                "stream {stream}: {rejecter} would set aside {missed} of {} recent messages; fix what their reasons \
+                 name",
+                sample.messages
             ));
         }
-        for name in &sampled.blank_columns {
-            self.warnings.push(format!("no sampled message of stream {stream} has a value for the column {name:?}; check its name or `path`"));
+        for column in &sample.blank_columns {
+            self.warnings.push(format!(
+                "no sampled message of stream {stream} has a value for the column {column:?}; check its name or `path`"
+            ));
         }
     }
 
-    fn gather(&mut self, path: &Path, sample_size: Option<u32>) -> Result<()> {
-        let config = Config::load(path)?;
-        let connections = config.connect()?;
-        for index in 0..config.streams.len() {
-            self.add_stream(&config, index, &connections, sample_size);
-        }
-        // With Kafka away, each further request would only wait for its timeout.
-        if self.errors.is_empty() {
-            for (index, error) in check_broker_limits(&connections, &config.streams) {
-                self.errors
-                    .push(config.explain(index, &[error]).to_string());
+    /// Prints all but the errors, which go to stderr as the command fails.
+    fn print(&self) -> Result<()> {
+        for stream in &self.streams {
+            print_line(format!("stream {}", stream.name))?;
+            for topic in &stream.topics {
+                print_line(format!(
+                    "  topic {}, {} partitions",
+                    topic.name, topic.partitions
+                ))?;
             }
+            for view in &stream.views {
+                print_line(format!(
+                    "  view {} into {}",
+                    view.name,
+                    view.tables.join(", ")
+                ))?;
+            }
+            if let Some(sample) = &stream.sample {
+                print_sample(sample)?;
+            }
+        }
+        for warning in &self.warnings {
+            print_line(format!("warning: {warning}"))?;
+        }
+        if self.errors.is_empty() {
+            print_line("ok")?;
         }
         Ok(())
     }
 }
 
-pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
-    let mut report = Report::default();
-    if let Err(error) = report.gather(path, arguments.sample) {
-        report.errors.push(format!("{error:#}"));
+fn list_topics(prepared: &Prepared) -> Vec<CheckedTopic> {
+    let mut topics = Vec::new();
+    for name in &prepared.config.topics {
+        if let Some(Ok(topic)) = prepared.topics.get(name) {
+            topics.push(CheckedTopic {
+                name: name.to_string(),
+                partitions: topic.partition_count(),
+            });
+        }
     }
-    let Report {
-        streams,
-        mut lines,
-        warnings,
-        errors,
-    } = report;
-    if arguments.json {
-        say_json(
-            &json!({ "ok": errors.is_empty(), "streams": streams, "warnings": warnings, "errors": errors }),
-        )?;
-    } else {
-        lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
-        lines.extend(errors.is_empty().then(|| "ok".to_owned()));
-        lines.iter().try_for_each(say)?;
+    topics
+}
+
+fn list_views(prepared: &Prepared) -> Vec<CheckedView> {
+    let views = prepared.program.views.iter();
+    views
+        .map(|view| CheckedView {
+            name: view.name.to_string(),
+            tables: view.tables.clone(),
+        })
+        .collect()
+}
+
+fn print_sample(sample: &Sample) -> Result<()> {
+    let reject_count = sample.rejects.len();
+    print_line(format!(
+        "  {} recent messages, {reject_count} rejects",
+        sample.messages
+    ))?;
+
+    for reject in sample.rejects.iter().take(REJECTS_SHOWN) {
+        let rejecter = match &reject.view {
+            Some(view) => format!("view {view}"),
+            None => "the decoder".to_owned(),
+        };
+        let reason = reject.reason.replace('\n', "\n      ");
+        print_line(format!(
+            "    {} partition {} offset {}, by {rejecter}: {reason}",
+            reject.topic, reject.partition, reject.offset
+        ))?;
     }
-    if !errors.is_empty() {
-        bail!(errors.join("\n\nerror: "));
+    if reject_count > REJECTS_SHOWN {
+        print_line("    … --json has them all")?;
     }
     Ok(())
 }

@@ -1,16 +1,18 @@
-//! A file for each command.
+//! A module for each command, with its arguments and a `run` function. `hosts` and `plan` are shared between commands.
+//!
+//! Results go to stdout, as text or with `--json` as JSON. Scripts read that JSON, so a field may be added and none
+//! may change. Questions, progress and errors go to stderr.
 
-pub mod accept_offsets;
-pub mod check;
-pub mod ddl;
-pub mod dead_letters;
-pub mod doctor;
+pub(crate) mod accept_offsets;
+pub(crate) mod check;
+pub(crate) mod ddl;
+pub(crate) mod dead_letters;
+pub(crate) mod doctor;
 mod hosts;
-pub mod import;
-pub mod output;
+pub(crate) mod import;
 mod plan;
-pub mod plugin;
-pub mod run;
-pub mod status;
-pub mod try_file;
-pub mod view;
+pub(crate) mod plugin;
+pub(crate) mod run;
+pub(crate) mod status;
+pub(crate) mod try_file;
+pub(crate) mod view;

@@ -1,235 +1,271 @@
 //! `weirhouse status`: cursors and lag from Kafka, with what the running hosts add.
 
-use std::io::IsTerminal;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use weirhouse_ops::Connections;
-use weirhouse_ops::hosts::Hosts;
-use weirhouse_ops::status::{GroupStatus, MemberStatus};
-use weirhouse_ops::text::{duration, place, time};
-use weirhouse_runtime::telemetry::StreamStatus;
+use weirhouse_ops::hosts::{HostedStream, Hosts, ReachedHost};
+use weirhouse_ops::status::GroupStatus;
+use weirhouse_ops::text::{format_duration, format_place, format_time};
+use weirhouse_runtime::telemetry::ViewStatus;
 
-use super::hosts::Addresses;
-use super::output::{printable, say, say_json, table};
+use super::hosts::HostAddresses;
 use crate::config::Config;
+use crate::output::{error_line, format_table, print_json, print_line};
+
+const EXAMPLES: &str = "\
+Examples:
+  weirhouse status --watch
+  weirhouse status --partitions --host 10.0.0.5:9712 --host 10.0.0.6:9712";
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(2);
+/// How much of the past the column `rows/s` is taken over.
+const RATE_SECONDS: f64 = 10.0;
+const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
 
 #[derive(clap::Args)]
-pub struct Arguments {
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
     #[command(flatten)]
-    hosts: Addresses,
-    /// Show every partition
+    hosts: HostAddresses,
+
+    /// Also show each view's offset and lag on every partition
     #[arg(long)]
     partitions: bool,
-    /// Show it again every two seconds
+
+    /// Show the status again every two seconds, until Ctrl-C
     #[arg(long)]
     watch: bool,
-    /// Print it as a line of JSON
+
+    /// Print the status as one line of JSON, which always has every partition
     #[arg(long)]
     json: bool,
 }
 
-/// A number that may not be known.
-fn known(number: i64, is_unknown: bool) -> String {
-    if is_unknown {
-        "unknown".into()
-    } else {
-        number.to_string()
+/// One stream's status, with the reached hosts that run it.
+struct StreamReport<'a> {
+    group: GroupStatus,
+    hosts: Vec<HostedStream<'a>>,
+}
+
+pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
+    let config = Config::load(config_path)?;
+    let connections = config.connect()?;
+    if !arguments.watch {
+        return show_status(&config, &connections, arguments);
+    }
+
+    loop {
+        if let Err(error) = show_status(&config, &connections, arguments) {
+            // Kafka may come back, and the reader of stdout will not.
+            if error.is::<io::Error>() {
+                return Err(error);
+            }
+            eprint!("{}", error_line(&error));
+        }
+        std::thread::sleep(WATCH_INTERVAL);
     }
 }
 
-fn text(group: &GroupStatus, hosts: &[&StreamStatus], partitions: bool) -> String {
-    let GroupStatus {
-        name,
-        group: id,
-        members,
-        views,
-        ..
-    } = group;
-    let mut lines = vec![format!(
-        "stream {name}: group {id}, {} partitions",
-        group.partitions
-    )];
-    // Its client id is all that tells a host from another consumer, such as a Kafka engine table.
-    lines.extend(members.iter().flatten().map(
-        |MemberStatus {
-             host,
-             client_id,
-             partitions,
-         }| { format!("  member {client_id:?} at {host} holds {partitions}") },
-    ));
-    lines.extend(
-        members
-            .as_ref()
-            .is_some_and(Vec::is_empty)
-            .then(|| "  no host is running".into()),
-    );
-    lines.extend(group.topic_errors.iter().map(|error| format!("  {error}")));
-    let age = |seconds: Option<f64>| seconds.map_or("-".into(), duration);
-    let rows = views.iter().map(|view| {
-        let changes = hosts
-            .iter()
-            .filter_map(|host| host.change(&view.name, 10.0));
-        let rate = changes.fold(0.0, |sum, change| {
-            sum + change.counts.rows_out as f64 / change.seconds
-        });
-        let counts = [
-            rate as u64,
-            view.counts.rows_out,
-            view.counts.rows_rejected + view.counts.messages_rejected,
-        ];
-        let cells = [
+fn show_status(config: &Config, connections: &Connections, arguments: &Arguments) -> Result<()> {
+    let hosts = arguments.hosts.ask(config);
+    let mut reports = Vec::new();
+    for (index, stream) in config.streams.iter().enumerate() {
+        let hosts = hosts.running(stream);
+        let group = GroupStatus::read(connections, stream, &hosts)
+            .map_err(|error| config.explain(index, &error))?;
+        reports.push(StreamReport { group, hosts });
+    }
+
+    if arguments.json {
+        return print_json(&to_json(&reports, &hosts));
+    }
+    if arguments.watch && io::stdout().is_terminal() {
+        print!("{CLEAR_SCREEN}");
+    }
+    for report in &reports {
+        print_stream(report, arguments)?;
+    }
+    for host in &hosts.reached {
+        print_unapplied_reloads(host)?;
+    }
+    for unreached in &hosts.unreached {
+        print_line(unreached.to_string())?;
+    }
+    Ok(())
+}
+
+fn to_json(reports: &[StreamReport<'_>], hosts: &Hosts) -> Value {
+    let streams: Vec<&GroupStatus> = reports.iter().map(|report| &report.group).collect();
+    let reached: Vec<Value> = hosts.reached.iter().map(host_to_json).collect();
+    let unreached: Vec<String> = hosts.unreached.iter().map(ToString::to_string).collect();
+    json!({ "streams": streams, "hosts": reached, "unreached": unreached })
+}
+
+fn host_to_json(host: &ReachedHost) -> Value {
+    json!({
+        "address": host.address,
+        "version": host.status.version,
+        "not_ready": host.status.not_ready,
+        "reload_refused": host.status.reload_refused,
+        "reload_waiting": host.status.reload_waiting,
+    })
+}
+
+fn print_stream(report: &StreamReport<'_>, arguments: &Arguments) -> Result<()> {
+    let group = &report.group;
+    print_line(format!(
+        "stream {}: group {}, {} partitions",
+        group.name, group.group, group.partitions
+    ))?;
+    print_members(group)?;
+    for error in &group.topic_errors {
+        print_line(format!("  {error}"))?;
+    }
+
+    print_line(views_table(report))?;
+    for view in &group.views {
+        print_problems(view)?;
+    }
+    if arguments.partitions {
+        print_line(format!("\n{}", partitions_table(&group.views)))?;
+    }
+    print_line("")
+}
+
+fn print_members(group: &GroupStatus) -> Result<()> {
+    let Some(members) = &group.members else {
+        return Ok(());
+    };
+    if members.is_empty() {
+        return print_line("  no host is running");
+    }
+    for member in members {
+        // Its client id is all that tells a host from another consumer, such as a Kafka engine table.
+        print_line(format!(
+            "  member {:?} at {} holds {}",
+            member.client_id, member.host, member.partitions
+        ))?;
+    }
+    Ok(())
+}
+
+fn views_table(report: &StreamReport<'_>) -> String {
+    // Only hosts have counts.
+    let format_count = |count: u64| {
+        if report.hosts.is_empty() {
+            "-".to_owned()
+        } else {
+            count.to_string()
+        }
+    };
+
+    let mut rows = Vec::new();
+    for view in &report.group.views {
+        let rate = rows_per_second(&view.name, &report.hosts);
+        let rejected = view.counts.rows_rejected + view.counts.messages_rejected;
+        rows.push(vec![
             view.name.clone(),
             view.state.name().replace('_', " "),
-            known(view.lag, view.lag_unknown),
-            age(view.lag_seconds),
-        ];
-        cells
-            .into_iter()
-            .chain(counts.map(|count| {
-                if hosts.is_empty() {
-                    "-".into()
-                } else {
-                    count.to_string()
-                }
-            }))
-            .collect()
-    });
-    lines.push(table(
-        &[
-            "view", "state", "lag", "behind", "rows/s", "rows out", "rejected",
-        ],
-        rows,
-    ));
-    for view in views {
-        if let Some(trouble) = &view.trouble {
-            let state = view.state.name();
-            let place = place(trouble);
-            lines.push(format!(
-                "\n  {} is {state}{place}; at {}: {}",
-                view.name,
-                time(trouble.at),
-                trouble.reason
-            ));
-        }
-        let near = view
-            .cursors
-            .iter()
-            .find_map(|cursor| Some((cursor, cursor.retention.as_ref()?)));
-        lines.extend(near.map(|(cursor, why)| {
-            format!(
-                "\n  {} on {} partition {}: {why}",
-                view.name, cursor.topic, cursor.partition
-            )
-        }));
+            number_or_unknown(view.lag, view.lag_unknown),
+            format_age(view.lag_seconds),
+            format_count(rate as u64),
+            format_count(view.counts.rows_out),
+            format_count(rejected),
+        ]);
     }
-    if partitions {
-        let cursors = views
-            .iter()
-            .flat_map(|view| view.cursors.iter().map(move |cursor| (view, cursor)));
-        let rows = cursors.map(|(view, own)| {
-            let numbers = [
-                own.partition.to_string(),
-                own.offset.to_string(),
-                known(own.end, own.lag_unknown),
-                known(own.lag, own.lag_unknown),
-            ];
-            [view.name.clone(), own.topic.clone()]
-                .into_iter()
-                .chain(numbers)
-                .chain([age(own.lag_seconds)])
-                .collect()
-        });
-        lines.push(format!(
-            "\n{}",
-            table(
-                &[
-                    "view",
-                    "topic",
-                    "partition",
-                    "cursor",
-                    "end",
-                    "lag",
-                    "behind"
-                ],
-                rows
-            )
-        ));
-    }
-    lines.join("\n") + "\n"
+    let header = [
+        "view", "state", "lag", "behind", "rows/s", "rows out", "rejected",
+    ];
+    format_table(&header, &rows)
 }
 
-fn show_reloads(hosts: &Hosts) -> std::io::Result<()> {
-    for (address, host) in &hosts.reached {
-        if let Some(refusal) = &host.reload_refused {
-            say(format!(
-                "the host at {address} refused a reload at {}, and runs its old config: {}",
-                time(refusal.at),
-                refusal.reason
-            ))?;
-        }
-        if let Some(outage) = &host.reload_waiting {
-            say(format!(
-                "the host at {address} has a reload waiting: {}",
-                outage.reason
-            ))?;
+fn rows_per_second(view: &str, hosts: &[HostedStream<'_>]) -> f64 {
+    hosts
+        .iter()
+        .filter_map(|hosted| hosted.stream.change(view, RATE_SECONDS))
+        .map(|change| change.counts.rows_out as f64 / change.seconds)
+        .sum()
+}
+
+/// Prints why a view is held or waiting, and the first partition on which retention threatens it.
+fn print_problems(view: &ViewStatus) -> Result<()> {
+    if let Some(error) = &view.trouble {
+        let state = view.state.name();
+        let place = format_place(error);
+        let time = format_time(error.at);
+        print_line(format!(
+            "\n  {} is {state}{place}; at {time}: {}",
+            view.name, error.reason
+        ))?;
+    }
+    for cursor in &view.cursors {
+        if let Some(risk) = &cursor.retention {
+            return print_line(format!(
+                "\n  {} on {} partition {}: {risk}",
+                view.name, cursor.topic, cursor.partition
+            ));
         }
     }
     Ok(())
 }
 
-fn once(config: &Config, connections: &Connections, arguments: &Arguments) -> Result<()> {
-    let hosts = arguments.hosts.ask(config);
-    let mut streams = Vec::new();
-    for (index, stream) in config.streams.iter().enumerate() {
-        let reports: Vec<&StreamStatus> = hosts
-            .of(stream)
-            .into_iter()
-            .map(|(_, _, report)| report)
-            .collect();
-        let mut group = GroupStatus::read(connections, stream)
-            .map_err(|error| config.explain(index, &[error]))?;
-        group.merge(&reports);
-        streams.push((group, reports));
+fn partitions_table(views: &[ViewStatus]) -> String {
+    let mut rows = Vec::new();
+    for view in views {
+        for cursor in &view.cursors {
+            rows.push(vec![
+                view.name.clone(),
+                cursor.topic.clone(),
+                cursor.partition.to_string(),
+                cursor.offset.to_string(),
+                number_or_unknown(cursor.end, cursor.lag_unknown),
+                number_or_unknown(cursor.lag, cursor.lag_unknown),
+                format_age(cursor.lag_seconds),
+            ]);
+        }
     }
-    if arguments.json {
-        let reached = hosts.reached.iter().map(|(address, host)| {
-            json!({
-                "address": address,
-                "version": host.version,
-                "not_ready": host.not_ready,
-                "reload_refused": host.reload_refused,
-                "reload_waiting": host.reload_waiting,
-            })
-        });
-        let groups: Vec<&GroupStatus> = streams.iter().map(|(group, _)| group).collect();
-        return say_json(
-            &json!({ "streams": groups, "hosts": Vec::from_iter(reached), "unreached": hosts.unreached }),
-        );
-    }
-    if arguments.watch && std::io::stdout().is_terminal() {
-        print!("\x1b[2J\x1b[H");
-    }
-    streams
-        .iter()
-        .try_for_each(|(group, own)| say(text(group, own, arguments.partitions)))?;
-    show_reloads(&hosts)?;
-    Ok(hosts.unreached.iter().try_for_each(say)?)
+    let header = [
+        "view",
+        "topic",
+        "partition",
+        "cursor",
+        "end",
+        "lag",
+        "behind",
+    ];
+    format_table(&header, &rows)
 }
 
-pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
-    let config = Config::load(path)?;
-    let connections = config.connect()?;
-    loop {
-        match once(&config, &connections, arguments) {
-            Err(error) if arguments.watch && !error.is::<std::io::Error>() => {
-                eprintln!("error: {}", printable(&format!("{error:#}")))
-            }
-            Ok(()) if arguments.watch => {}
-            result => return result,
-        }
-        std::thread::sleep(Duration::from_secs(2));
+fn print_unapplied_reloads(host: &ReachedHost) -> Result<()> {
+    let address = &host.address;
+    if let Some(refusal) = &host.status.reload_refused {
+        let time = format_time(refusal.at);
+        print_line(format!(
+            "the host at {address} refused a reload at {time}, and runs its old config: {}",
+            refusal.reason
+        ))?;
     }
+    if let Some(outage) = &host.status.reload_waiting {
+        print_line(format!(
+            "the host at {address} has a reload waiting: {}",
+            outage.reason
+        ))?;
+    }
+    Ok(())
+}
+
+fn number_or_unknown(number: i64, is_unknown: bool) -> String {
+    if is_unknown {
+        "unknown".to_owned()
+    } else {
+        number.to_string()
+    }
+}
+
+fn format_age(seconds: Option<f64>) -> String {
+    seconds.map_or("-".to_owned(), format_duration)
 }

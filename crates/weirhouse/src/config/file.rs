@@ -1,24 +1,31 @@
-//! The config file's keys. Their comments become the JSON Schema, and the tables of `docs/configuration.md`.
+//! The config file's keys, as they are written.
+//!
+//! The doc comments here are for operators: they become the JSON Schema, and the tables of `docs/configuration.md`.
+//! Each key's is one paragraph, since it fills one cell. The defaults are applied in `host.rs` and `stream.rs`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
+use serde_json::Value;
 use weirhouse_clickhouse::Compression;
 use weirhouse_decode::{ColumnOptions, CsvOptions, Format, Framing};
 use weirhouse_transform::{Delivery, Replay};
 
-use super::units::{Age, Listen, QuorumSize, Secret, Several, Size, Span, StartPoint};
+use super::values::{Age, Listen, QuorumSize, Secret, Several, Size, Span, StartPoint};
 
-type Object = serde_json::Map<String, serde_json::Value>;
+/// Stands in the schema for a TOML table with any keys.
+type AnyObject = serde_json::Map<String, Value>;
 
 /// A Weirhouse config.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "weirhouse.toml")]
-pub struct File {
+pub(super) struct File {
     pub kafka: Kafka,
     pub clickhouse: ClickHouse,
     pub admin: Admin,
@@ -27,184 +34,372 @@ pub struct File {
     pub stream: Vec<Stream>,
 }
 
+/// The Kafka cluster that all streams read.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Kafka {
-    /// Bootstrap addresses. Default: `"127.0.0.1:9092"`.
+pub(super) struct Kafka {
+    /// The bootstrap brokers, each as `HOST:PORT`, in a list or in one string with commas. Name more than one, so that
+    /// Weirhouse can start while a broker is down. Default: `"127.0.0.1:9092"`.
     pub brokers: Option<Several>,
-    /// Any librdkafka property that cannot break a promise.
-    #[schemars(with = "Object")]
+
+    /// librdkafka properties for every Kafka client, such as `security.protocol`, `sasl.username` or `client.rack`.
+    /// Use them for TLS, authentication and timeouts. Those that would break exactly-once delivery, such as
+    /// `enable.auto.commit`, are refused. Default: none.
+    #[schemars(with = "AnyObject")]
     pub properties: toml::Table,
-    /// The brokers' limit on a commit's metadata, `offset.metadata.max.bytes`. Default: `4096`.
+
+    /// The most metadata, in bytes, that Weirhouse attaches to a committed offset, which is where it keeps each view's
+    /// progress. Lower it if the brokers' `offset.metadata.max.bytes` is lower, as on Azure Event Hubs, which allows
+    /// 1024. Raise both for a stream with very many views. From 256 to 32767. Default: `4096`.
     pub commit_metadata_bytes: Option<usize>,
-    /// A program and its arguments, which prints an OAUTHBEARER token and its expiry as JSON. Default: none.
+
+    /// A program and its arguments, which Weirhouse runs to get a SASL OAUTHBEARER token, and again before the token
+    /// expires. It must print JSON such as `{"token": "…", "expires_in": 900}`. Set it for Amazon MSK with IAM, and for
+    /// Google's and Azure's Kafka. Default: none.
     pub token_command: Option<Vec<String>>,
 }
 
+/// The ClickHouse servers that all views write to.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct ClickHouse {
-    /// The HTTP interface. Several fail over. Default: `"http://127.0.0.1:8123"`.
+pub(super) struct ClickHouse {
+    /// The URL of ClickHouse's HTTP interface, or a list of them to fail over between. All must lead to the same rows:
+    /// replicas of one shard, or servers that each have a Distributed table. Default: `"http://127.0.0.1:8123"`.
     pub url: Option<Several>,
-    /// Default: `"default"`.
+
+    /// The database of every table that the config names without one. Default: `"default"`.
     pub database: Option<String>,
-    /// Default: `"default"`.
+
+    /// The ClickHouse user that Weirhouse connects as. It must be allowed to insert into the views' tables and the
+    /// dead-letter table. Default: `"default"`.
     pub user: Option<String>,
+
+    /// The ClickHouse user's password. Write `"${VARIABLE}"` or `"${file:PATH}"` to keep it out of the config.
     /// Default: none.
     pub password: Secret,
-    /// PEM certificates to trust besides the system's.
+
+    /// A PEM file of certificates to trust for `https` URLs, besides the system's. Set it if the server's certificate
+    /// comes from a private authority. Default: none.
     pub ca_file: Option<PathBuf>,
-    /// `"lz4"`, `"none"`, or the default `"auto"`, which is LZ4 except on loopback.
+
+    /// How inserts are compressed on their way to ClickHouse: `"lz4"`, `"none"`, or `"auto"`, which is LZ4 unless the
+    /// server is on loopback. Choose `"lz4"` if a loopback address is a tunnel or a proxy to another machine.
+    /// Default: `"auto"`.
     pub compression: Compression,
-    /// How long one attempt at an insert may take. Default: `"2m"`.
+
+    /// How long one attempt at an insert may take before it is given up and sent again. Raise it if slow materialized
+    /// views make inserts take longer, or if `dead-letters replay` times out. Default: `"2m"`.
     pub insert_timeout: Option<Span>,
-    /// The cluster on which `ddl` and the host create their tables, as Replicated ones. Default: none.
+
+    /// The name of a cluster in `system.clusters`. With it, `weirhouse ddl` and the dead-letter table use `ON CLUSTER`
+    /// and Replicated engines, with a Distributed table where there are shards. Leave it out for one server, and in a
+    /// Replicated database. Default: none.
     pub cluster: Option<String>,
-    /// How many replicas must have an insert before it counts: a number, or `"auto"` for a majority. Default: the one that took it.
+
+    /// How many replicas must have an insert before its offsets are committed: a number, or `"auto"` for a majority.
+    /// Set it so that losing one replica's disk loses no rows. Loading then waits while too few replicas are up.
+    /// Default: only the replica that took the insert.
     pub quorum: Option<QuorumSize>,
 }
 
+/// The HTTP server of `weirhouse run`, which has a status page, health probes and Prometheus metrics.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Admin {
-    /// The admin server's address, or `"off"`. Default: `"127.0.0.1:9712"`.
+pub(super) struct Admin {
+    /// The IP address and port on which `weirhouse run` serves its status page, `/healthz`, `/readyz` and `/metrics`,
+    /// or `"off"`. Use `"0.0.0.0:9712"` to let other machines reach it. It changes nothing, but it has no
+    /// authentication, and its errors can quote values from messages. Default: `"127.0.0.1:9712"`.
     pub listen: Option<Listen>,
-    /// `/readyz` fails once a view's lag has grown for this long with nothing stored, at most `"5m"`. Default: `"30s"`.
+
+    /// How long a view's consumer lag may grow with nothing stored before `/readyz` fails. It is never less than
+    /// three times the stream's `flush`. Raise it, up to `"5m"`, if ordinary inserts take nearly as long.
+    /// Default: `"30s"`.
     pub stall: Option<Span>,
 }
 
+/// The resources of a host, which is one `weirhouse run` process.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Host {
-    /// How many batches are decoded and run through plugins at once. Those in slow plugins run beside them. Default: one for each core.
+pub(super) struct Host {
+    /// How many threads decode messages and run plugins, for all streams together. A slow plugin moves to further
+    /// threads, so that it delays no other. Lower it to leave cores to other programs. Default: one for each core.
     pub workers: Option<NonZeroUsize>,
-    /// The budget for queues, batches and blocks, over all streams. The process can take twice that and 128 MiB. Default: `"192MiB"`.
+
+    /// The memory for messages and rows that wait to be inserted, for all streams together. When it is full, reading
+    /// pauses. The whole process can take twice this and 128 MiB, besides what plugins use. Raise it for larger
+    /// inserts, very large messages or many streams. At least `"8MiB"`. Default: `"192MiB"`.
     pub memory: Option<Size>,
-    /// Keeps compiled plugins, each version of each view, and the columns and SQL views that it fills. Default: `$STATE_DIRECTORY`, or `~/.local/state/weirhouse`.
+
+    /// The folder for compiled plugins, and for a record of each version of each view and of the columns that it
+    /// fills. Offsets are in Kafka, and not here. In a container, put it on a volume: after a crash, an insert is
+    /// finished by the version that began it. Default: `$STATE_DIRECTORY`, or else `weirhouse` in `$XDG_STATE_HOME` or
+    /// `~/.local/state`.
     pub state_dir: Option<PathBuf>,
-    /// How long SIGTERM waits for what has been read to be stored. Default: `"20s"`.
+
+    /// How long the process goes on after SIGTERM, to store and commit what it has read. What is left is stored after
+    /// the next start. Keep it some seconds below the time after which systemd or Kubernetes kills the process.
+    /// Default: `"20s"`.
     pub drain: Option<Span>,
-    /// Reload when the config, a plugin or a schema changes. Default: `false`.
+
+    /// Whether to reload, as on SIGHUP, whenever the config file, a plugin or a schema file changes. Turn it on where
+    /// files change with no signal, as in a Kubernetes ConfigMap. Default: `false`.
     pub watch: bool,
 }
 
+/// Where dead letters go: the messages and rows that were rejected, each with its reason.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct DeadLetters {
-    /// The host creates it. Default: `"weirhouse_dead_letters"`.
+pub(super) struct DeadLetters {
+    /// The ClickHouse table that keeps the rejected messages of all streams, each with its reason, as `"table"` or
+    /// `"database.table"`. Weirhouse creates it. Change it to keep them in another database, or apart from another
+    /// deployment's. Default: `"weirhouse_dead_letters"`.
     pub table: Option<String>,
-    /// How long letters are kept, such as `"30d"`. Default: the table's TTL is left alone, and a new table has none.
+
+    /// How long rejected messages are kept, such as `"30d"`. It becomes the dead-letter table's TTL. Set it to bound
+    /// the table's size, or if messages hold personal data. Default: a new table keeps them for ever, and an existing
+    /// table's TTL is left alone.
     pub ttl: Option<Age>,
 }
 
+/// Topics that are read by one consumer group, and decoded into one set of columns.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Stream {
-    /// Required.
+pub(super) struct Stream {
+    /// The stream's name in logs, metrics and dead letters: up to 100 bytes, with no colon. It also gives the defaults
+    /// of `topics` and `group`, so set those before you rename a stream. Required.
     pub name: String,
-    /// Default: the stream's name.
+
+    /// The Kafka topic to read, or a list of topics whose messages have the same format and columns. Patterns are not
+    /// supported. Default: the topic that has the stream's name.
     pub topics: Option<Several>,
-    /// The consumer group. Default: `"weirhouse-NAME"`.
+
+    /// The Kafka consumer group, whose committed offsets hold all of the stream's progress. Set it to go on from
+    /// another consumer's offsets, or to fit your ACLs. A new group begins at `start`, and so can store messages a
+    /// second time. Default: `"weirhouse-NAME"`, with the stream's name.
     pub group: Option<String>,
-    /// `"json"` (the default), `"raw"`, `"csv"`, `"tsv"`, `"avro"` or `"protobuf"`.
+
+    /// The [format](formats.md#formats) of the messages' values: `"json"`, `"csv"`, `"tsv"`, `"avro"`, `"protobuf"`,
+    /// or `"raw"`, which puts the whole value in one column. Default: `"json"`.
     #[serde(default)]
     pub format: Format,
-    /// In ClickHouse's syntax. Default: the schema's, or those of the tables of views without a plugin.
+
+    /// The columns to decode from each message, written as in `CREATE TABLE`, such as `"id UInt64, url String"`. Set
+    /// it to choose their types, or when neither a schema nor a table gives them. Default: the fields of the Avro or
+    /// Protobuf schema, or else the columns of the tables of the views that have no plugin.
     pub columns: Option<String>,
-    /// An `.avsc` or `.proto` file.
+
+    /// The `.avsc` or `.proto` file with which to read Avro or Protobuf messages. A `.proto` file's imports are looked
+    /// for in its folder, and in each above it. With a `registry`, set it to keep the columns fixed while the
+    /// registry's schema evolves. Default: the registry's latest for the subject `TOPIC-value`, if one is needed.
     pub schema: Option<PathBuf>,
-    /// The Protobuf message or the Avro record that the stream reads. Any other is rejected. Default: [the schema's](formats.md#several-types-in-a-topic).
+
+    /// The name of the Protobuf message type or the Avro record that the stream reads. A message of any other type is
+    /// rejected. Set it if the schema, or the topic, has several. Default:
+    /// [the schema's](formats.md#several-types-in-a-topic).
     pub message: Option<String>,
-    /// For several values in one message: `"length-delimited"` for Protobuf, and `"lines"` or `"json-values"` for raw. Default: one value.
+
+    /// How one Kafka message holds several Protobuf or raw values, each of which gives a row. For Protobuf,
+    /// `"length-delimited"` puts a length before each. For raw, `"lines"` and `"json-values"` split the text.
+    /// Default: a message holds one value.
     pub framing: Option<Framing>,
-    /// Store defaults for a message of [another shape](formats.md#messages-of-another-shape), and do not reject it. Default: `false`.
+
+    /// Whether a message of [another shape](formats.md#messages-of-another-shape), such as one with none of the
+    /// columns' keys, is stored with default values and not rejected. Turn it on to do as ClickHouse's Kafka engine
+    /// does, at the price of not noticing such messages. Default: `false`.
     #[serde(default)]
     pub lenient: bool,
+
     #[serde(default)]
     pub csv: CsvOptions,
-    /// A schema registry's URL. Messages must then have its header.
+
+    /// The URL of a Confluent-compatible schema registry. Set it if producers use the registry's serializers: every
+    /// message must then begin with their header, which names its schema. Default: none.
     pub registry: Option<Secret>,
-    /// For basic authentication.
+
+    /// The user name or API key for a schema registry that asks for HTTP basic authentication. Default: none.
     pub registry_user: Option<String>,
-    /// For basic authentication.
+
+    /// The password or API secret that goes with `registry_user`. Default: none.
     pub registry_password: Option<Secret>,
-    /// A bearer token.
+
+    /// A bearer token, for a schema registry that asks for one in place of a user and a password. Default: none.
     pub registry_token: Option<Secret>,
-    /// PEM certificates to trust in place of the system's.
+
+    /// A PEM file of certificates to trust for the schema registry, in place of the system's. Set it if the
+    /// registry's certificate comes from a private authority. Default: none.
     pub registry_ca_file: Option<PathBuf>,
+
     pub key: Option<Key>,
+
     #[serde(default)]
     pub column: BTreeMap<String, ColumnOptions>,
-    /// For times with no zone, in columns with none. Default: `"UTC"`.
+
+    /// The time zone, such as `"Europe/Berlin"`, in which a time is read if neither its text nor its column's type
+    /// names one. Set it if producers write local times. The machine's own zone is never used. Default: `"UTC"`.
     pub timezone: Option<String>,
-    /// Give views a row for each tombstone, with `_tombstone` set. Default: `false`.
+
+    /// Whether a tombstone, a message with a null value, gives a row that has the message's key and `_tombstone` set
+    /// to true. Otherwise it gives none. Turn it on to carry deletes from a compacted topic. Default: `false`.
     #[serde(default)]
     pub tombstones: bool,
-    /// Where a group with no offset begins: `"earliest"` (the default), `"latest"` or a time.
+
+    /// Where to begin while the consumer group has no committed offsets: `"earliest"`, `"latest"`, or a time such as
+    /// `"2026-01-05T00:00:00Z"`. Set it to leave out a topic's history. Changing it later moves no offset.
+    /// Default: `"earliest"`.
     pub start: Option<StartPoint>,
-    /// How long a message waits for others to join its insert. Default: `"1s"`.
+
+    /// The longest that a message waits for others to join its insert. Raise it for fewer and larger parts in
+    /// ClickHouse, and lower it to see rows sooner. Default: `"1s"`.
     pub flush: Option<Span>,
-    /// The most messages in one block, which is inserted as soon as it has them. Default: `250000`.
+
+    /// The most messages in one block, which is what is inserted and committed together. A full block is inserted at
+    /// once, without waiting for `flush`. Raise it for larger parts from a busy topic. Default: `250000`.
     pub block_messages: Option<NonZeroUsize>,
-    /// The most bytes in one block. A third of `host.memory` is the most that counts. Default: `"64MiB"`.
+
+    /// The size at which a block, which is what is inserted and committed together, is inserted without waiting for
+    /// `flush`. Lower it if ClickHouse runs short of memory on inserts. Anything over a third of `host.memory` counts
+    /// as that third. Default: `"64MiB"`.
     pub block_bytes: Option<Size>,
-    /// The most partitions in one block. Default: `32`.
+
+    /// The most Kafka partitions whose messages share one insert. Raise it if a process reads more partitions than
+    /// this, and makes too many small parts. Default: `32`.
     pub block_partitions: Option<NonZeroUsize>,
-    /// A larger message is a dead letter. Default: `"64MiB"`.
+
+    /// The largest message that is decoded, counting its key and its value. A larger one goes to the dead-letter
+    /// table. Raise it, with `host.memory`, if real messages are larger. Default: `"64MiB"`.
     pub max_message_bytes: Option<Size>,
-    /// A message with more rows is a dead letter. Default: `1000000`.
+
+    /// The most rows that one message may hold, as a JSON array or as lines of CSV, for example. One with more goes to
+    /// the dead-letter table. Raise it if producers pack more into a message. Default: `1000000`.
     pub max_message_rows: Option<NonZeroUsize>,
+
     #[serde(default)]
     pub view: Vec<View>,
 }
 
+/// Decodes each message's key into further columns.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct Key {
-    /// As the stream's.
+pub(super) struct Key {
+    /// The format of the messages' keys: `"json"`, `"csv"`, `"tsv"`, `"avro"`, `"protobuf"`, or `"raw"`, which puts
+    /// the whole key in one column. It does not follow the format of the values. Default: `"json"`.
     pub format: Format,
-    /// They join the stream's columns.
+
+    /// The columns to decode from each key, written as in `CREATE TABLE`, such as `"id UInt64"`. Views see them beside
+    /// the value's columns. Default: the fields of the key's Avro or Protobuf schema.
     pub columns: Option<String>,
-    /// As the stream's.
+
+    /// The `.avsc` or `.proto` file with which to read Avro or Protobuf keys. Set it if no schema registry has their
+    /// schema. Default: the registry's latest for the subject `TOPIC-key`, if one is needed.
     pub schema: Option<PathBuf>,
-    /// As the stream's.
+
+    /// The name of the Protobuf message type or the Avro record of the keys. Set it if their schema has several.
+    /// Default: [the schema's](formats.md#several-types-in-a-topic).
     pub message: Option<String>,
+
     pub csv: CsvOptions,
-    /// Whether keys have the registry's header. Default: yes for Avro and Protobuf in a stream with a registry.
+
+    /// Whether keys begin with the header of the stream's schema `registry`. Set it if producers use the registry for
+    /// values and not for keys, or for JSON keys. It has no effect in a stream with no registry. Default: `true` for
+    /// Avro and Protobuf keys, and `false` for others.
     pub registry: Option<bool>,
 }
 
+/// Writes a stream's rows to ClickHouse, as they are or through a plugin. Each view has its own offsets.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct View {
-    /// Required. Its cursor goes by this name, so a renamed view is a new one.
+pub(super) struct View {
+    /// The view's name: up to 100 bytes, with no colon, and unique in its stream. Its offsets are kept under this
+    /// name, so a renamed view is a new one, which begins at its `start`. Required.
     pub name: String,
-    /// A `.wasm` file. Without one, the view copies the columns that its table has.
+
+    /// A WebAssembly file that turns the stream's rows into the table's, as `weirhouse plugin build` makes it. Use one
+    /// to filter, reshape or aggregate rows. Default: none, and the view copies those of the stream's columns that its
+    /// table has.
     pub plugin: Option<PathBuf>,
-    /// `"table"` or `"database.table"`. Default: the view's name.
+
+    /// The ClickHouse table to insert into, as `"table"` or `"database.table"`. It must exist: `weirhouse ddl --apply`
+    /// creates it. Default: the table that has the view's name.
     pub table: Option<String>,
-    /// A table for each of the plugin's outputs, by the output's name.
+
+    /// The table for each output of the plugin, such as `{ orders = "shop.orders", items = "shop.items" }`. Use it in
+    /// place of `table` for a plugin that has several outputs. Default: none.
     pub tables: Option<BTreeMap<String, String>>,
-    /// Handed to the plugin as JSON.
-    #[schemars(with = "Option<Object>")]
+
+    /// Settings for the plugin, which receives them as JSON. Their keys are the plugin's own. They are also saved in
+    /// `host.state_dir`, so protect that if they hold a secret. Default: an empty table.
+    #[schemars(with = "Option<AnyObject>")]
     pub config: Option<toml::Table>,
-    /// Keep its place, and store nothing. Default: `false`.
+
+    /// Whether the view stores nothing for now, and keeps its offsets while the other views go on. Set it while you
+    /// work on the view's table. Once it is unset the view catches up, if Kafka still has the messages.
+    /// Default: `false`.
     #[serde(default)]
     pub paused: bool,
-    /// Where a new view begins: `"earliest"`, `"latest"` or a time. Default: where the stream is.
+
+    /// Where the view begins when it is first added: `"earliest"`, `"latest"`, or a time such as
+    /// `"2026-01-05T00:00:00Z"`. Set it to fill a new table with the topic's history. Changing it later moves no
+    /// offset. Default: where the stream is.
     pub start: Option<StartPoint>,
-    /// `"exactly-once"` (the default), or `"at-least-once"` to allow a table that cannot deduplicate.
+
+    /// `"exactly-once"` refuses a table that cannot deduplicate an insert that is sent twice. `"at-least-once"` accepts
+    /// it, and a retry or a crash can then repeat rows. Choose that only if the table cannot be changed, or removes
+    /// duplicates itself. Default: `"exactly-once"`.
     #[serde(default)]
     pub delivery: Delivery,
-    /// Which version finishes a block that another left open: `"original"` (the default) or `"current"`.
+
+    /// Which version of the view finishes an insert that was under way when its plugin or config changed. `"original"`
+    /// takes the old one from `host.state_dir`, so that the rows are the same, and the view stops if that is gone.
+    /// Choose `"current"` to go on in that case, with rows that may differ. Default: `"original"`.
     #[serde(default)]
     pub replay: Replay,
-    /// For each instance of the plugin, of which there is up to one for each worker. Default: `"256MiB"`.
+
+    /// The most memory for one instance of the plugin. There is up to one instance for each of `host.workers`, outside
+    /// `host.memory`. Raise it if rows are rejected because the plugin runs out of memory. Default: `"256MiB"`.
     pub max_memory: Option<Size>,
-    /// CPU time for one call. Default: `"2s"`.
+
+    /// The most CPU time for one call of the plugin, which handles one batch of rows. It stops a plugin that loops.
+    /// Keep it well above real use, and raise it if good rows are rejected for time. Default: `"2s"`.
     pub max_cpu: Option<Span>,
-    /// Bytes from one call, copied columns included. Default: `"256MiB"`.
+
+    /// The most output from one call of the plugin, counting the columns that it copies from the stream. Raise it, up
+    /// to `"1GiB"`, for a plugin that makes very many rows of one. Default: `"256MiB"`.
     pub max_output: Option<Size>,
-    /// In one second. Default: `100`.
+
+    /// The most lines that the plugin may log in a second. Further ones are dropped. Raise it while you debug a
+    /// plugin. Default: `100`.
     pub max_log_lines: Option<u32>,
+}
+
+/// The JSON Schema of the config file.
+pub(crate) fn json_schema() -> Value {
+    SchemaSettings::draft07()
+        .with_transform(RecursiveTransform(unwrap_description))
+        .into_generator()
+        .into_root_schema_for::<File>()
+        .to_value()
+}
+
+/// A doc comment is wrapped for the width of its source file, which means nothing to an editor or a table.
+fn unwrap_description(schema: &mut Schema) {
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_description_that_is_wrapped_in_the_source_is_one_line_in_the_schema() {
+        let schema = json_schema();
+
+        let brokers = &schema["definitions"]["Kafka"]["properties"]["brokers"];
+        let description = brokers["description"].as_str().unwrap();
+        assert!(
+            description.contains("so that Weirhouse can start"),
+            "{description}"
+        );
+    }
 }

@@ -1,85 +1,63 @@
-//! The config file's text: `${NAME}`, and errors that point at a line.
+//! The config file's text. It is parsed here, and kept so that any later error can point at a line.
 
-use std::fmt::Display;
+use std::error::Error;
+use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::Context;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-pub struct Source {
-    pub path: PathBuf,
+use super::spelling::reword_serde_message;
+use super::variables;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+type Cause = Box<dyn Error + Send + Sync>;
+
+/// A config file, as it was when it was read.
+pub(super) struct Source {
+    path: PathBuf,
     text: String,
 }
 
-/// Replaces `${NAME}`, `${NAME:-default}` and `${file:PATH}`, which `variable` gives. `$${` is a literal `${`.
-fn expand(mut rest: &str, variable: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
-    let mut text = String::new();
-    while let Some((before, after)) = rest.split_once("${") {
-        text.push_str(before);
-        if before.ends_with('$') {
-            text.push('{');
-            rest = after;
-            continue;
-        }
-        let (inside, after) = after
-            .split_once('}')
-            .ok_or("a ${ is never closed; write $${ for the characters themselves")?;
-        let value = match inside.split_once(":-") {
-            Some((name, default)) => variable(name)
-                .filter(|value| !value.is_empty())
-                .unwrap_or_else(|| default.into()),
-            None => variable(inside).ok_or_else(|| match inside.strip_prefix("file:") {
-                Some(path) => {
-                    format!("cannot read the file {path} as text; a path is relative to the config")
-                }
-                None => format!(
-                    "the variable {inside} is not set; set it, or write ${{{inside}:-default}}"
-                ),
-            })?,
-        };
-        text.push_str(&value);
-        rest = after;
-    }
-    Ok(text + rest)
+/// An error, shown with its place in the config file.
+#[derive(Debug, thiserror::Error)]
+pub(super) struct LocatedError {
+    cause: Cause,
+    path: PathBuf,
+    /// `None` if the file has no line for it, as when a whole table is missing.
+    position: Option<Position>,
 }
 
-/// Rewrites serde's "unknown field `x`, expected one of …" to name the key that was meant.
-fn suggest(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let Some(written) = quoted.next().filter(|_| message.starts_with("unknown ")) else {
-        return message.replace("field", "key");
-    };
-    let known: Vec<&str> = quoted.collect();
-    let likeness = |key: &str| {
-        strsim::jaro_winkler(key, &written.to_lowercase()).max(if written.contains(key) {
-            0.85
-        } else {
-            0.0
-        })
-    };
-    let what = if message.starts_with("unknown field") {
-        "key"
-    } else {
-        "value"
-    };
-    match known
-        .iter()
-        .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-        .filter(|best| likeness(best) > 0.8)
-    {
-        Some(best) => format!("unknown {what} `{written}`; did you mean `{best}`?"),
-        None => format!(
-            "unknown {what} `{written}`; use one of: {}",
-            known.join(", ")
-        ),
+/// Lines and columns count from 1.
+#[derive(Debug)]
+struct Position {
+    line: usize,
+    column: usize,
+    /// The line, without any value.
+    excerpt: String,
+}
+
+impl fmt::Display for LocatedError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}\n --> {}", self.cause, self.path.display())?;
+        if let Some(Position {
+            line,
+            column,
+            excerpt,
+        }) = &self.position
+        {
+            write!(formatter, ":{line}:{column}\n{line:>4} | {excerpt}")?;
+        }
+        Ok(())
     }
 }
 
 impl Source {
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(super) fn read(path: &Path) -> anyhow::Result<Self> {
         let text = std::fs::read_to_string(path).with_context(|| {
             format!(
                 "cannot read the config {}; name it with -c FILE",
@@ -88,107 +66,123 @@ impl Source {
         })?;
         Ok(Self {
             path: path.into(),
-            text: text.trim_start_matches('\u{feff}').into(),
+            text: text.trim_start_matches(BYTE_ORDER_MARK).into(),
         })
     }
 
-    pub fn empty(path: &Path) -> Self {
+    /// Stands for a file that does not exist, so that every key has its default.
+    pub(super) fn empty(path: &Path) -> Self {
         Self {
             path: path.into(),
             text: String::new(),
         }
     }
 
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        let located =
-            |error: toml::de::Error| self.error_at(error.span(), suggest(error.message()));
-        let mut table = DeTable::parse(&self.text).map_err(located)?;
-        table
-            .get_mut()
-            .iter_mut()
-            .try_for_each(|(_, value)| self.expand_all(value))?;
-        T::deserialize(Deserializer::from(table)).map_err(located)
+    /// The folder to which the config's paths are relative.
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
-    fn variable(&self, name: &str) -> Option<String> {
-        let Some(path) = name.strip_prefix("file:") else {
-            return std::env::var(name).ok();
+    /// Parses the TOML, and then expands the variables in its strings. So no variable's value can add a key.
+    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, LocatedError> {
+        let locate = |error: toml::de::Error| {
+            self.error_at_span(error.span(), reword_serde_message(error.message()))
         };
-        Some(
-            std::fs::read_to_string(self.path.parent()?.join(path))
-                .ok()?
-                .trim_end_matches(['\r', '\n'])
-                .into(),
-        )
+        let mut root = DeTable::parse(&self.text).map_err(locate)?;
+        for (_, value) in root.get_mut().iter_mut() {
+            self.expand_variables(value)?;
+        }
+        T::deserialize(Deserializer::from(root)).map_err(locate)
     }
 
-    fn expand_all(&self, value: &mut Spanned<DeValue<'_>>) -> Result<()> {
+    fn expand_variables(&self, value: &mut Spanned<DeValue<'_>>) -> Result<(), LocatedError> {
         let span = value.span();
         match value.get_mut() {
             DeValue::String(text) => {
-                *text = expand(text, &|name| self.variable(name))
-                    .map_err(|cause| self.error_at(Some(span), cause))?
-                    .into();
+                let look_up = |name: &str| variables::look_up(name, self.folder());
+                let expanded = variables::expand(text, &look_up)
+                    .map_err(|error| self.error_at_span(Some(span), error))?;
+                *text = expanded.into();
             }
-            DeValue::Array(items) => items
-                .iter_mut()
-                .try_for_each(|item| self.expand_all(item))?,
-            DeValue::Table(table) => table
-                .iter_mut()
-                .try_for_each(|(_, value)| self.expand_all(value))?,
+            DeValue::Array(items) => {
+                for item in items.iter_mut() {
+                    self.expand_variables(item)?;
+                }
+            }
+            DeValue::Table(table) => {
+                for (_, member) in table.iter_mut() {
+                    self.expand_variables(member)?;
+                }
+            }
             _ => {}
         }
         Ok(())
     }
 
-    /// An error at this key, or at the nearest one above it that the file has. Items of a list go by their place.
-    pub fn error(&self, key: &[impl AsRef<str>], cause: impl Display) -> Error {
-        let root = DeTable::parse(&self.text)
-            .map(|table| DeValue::Table(table.into_inner()))
-            .ok();
-        let (mut value, mut span) = (root.as_ref(), None);
-        for step in key.iter().map(AsRef::as_ref) {
-            let next = match value {
-                Some(DeValue::Table(table)) => table.get(step),
-                Some(DeValue::Array(items)) => {
-                    step.parse().ok().and_then(|at: usize| items.get(at))
-                }
-                _ => None,
-            };
-            (value, span) = (next.map(Spanned::get_ref), next.map(Spanned::span).or(span));
-        }
-        self.error_at(span, cause)
+    /// An error at this key, or at the nearest one above it that the file has. An item of a list goes by its index.
+    pub(super) fn error_at_key(
+        &self,
+        key: &[impl AsRef<str>],
+        cause: impl Into<Cause>,
+    ) -> LocatedError {
+        self.error_at_span(self.find_span(key), cause)
     }
 
-    fn error_at(&self, span: Option<Range<usize>>, cause: impl Display) -> Error {
-        let path = self.path.display();
-        let Some(before) = span
-            .filter(|span| span.end > 0)
-            .and_then(|span| self.text.get(..span.start))
-        else {
-            return anyhow!("{cause}\n --> {path}");
+    fn find_span(&self, key: &[impl AsRef<str>]) -> Option<Range<usize>> {
+        let root = DeValue::Table(DeTable::parse(&self.text).ok()?.into_inner());
+        let mut value = &root;
+        let mut span = None;
+        for step in key {
+            let Some(inner) = member(value, step.as_ref()) else {
+                break;
+            };
+            value = inner.get_ref();
+            span = Some(inner.span());
+        }
+        span
+    }
+
+    fn error_at_span(&self, span: Option<Range<usize>>, cause: impl Into<Cause>) -> LocatedError {
+        // The parser gives an empty span at the start for an error of the whole file.
+        let position = match span {
+            Some(span) if span.end > 0 => self.position_of(span.start),
+            _ => None,
         };
-        let (number, start) = (
-            before.matches('\n').count() + 1,
-            before.rfind('\n').map_or(0, |end| end + 1),
-        );
-        let line = self.text[start..].lines().next().unwrap_or_default();
-        // The line of a misspelt password still holds the password, so no value is ever shown.
-        let shown = match line.split_once('=') {
-            Some((key, _))
-                if key
-                    .chars()
-                    .all(|char| char.is_alphanumeric() || " \t\"'._-".contains(char)) =>
-            {
-                format!("{key}= …")
-            }
-            None if line.trim_start().starts_with('[') => line.to_owned(),
-            _ => "…".into(),
-        };
-        anyhow!(
-            "{cause}\n --> {path}:{number}:{}\n{number:>4} | {shown}",
-            before[start..].chars().count() + 1
-        )
+        LocatedError {
+            cause: cause.into(),
+            path: self.path.clone(),
+            position,
+        }
+    }
+
+    fn position_of(&self, byte_offset: usize) -> Option<Position> {
+        let before = self.text.get(..byte_offset)?;
+        let line_start = before.rfind('\n').map_or(0, |line_end| line_end + 1);
+        let line = self.text[line_start..].lines().next().unwrap_or_default();
+        Some(Position {
+            line: before.matches('\n').count() + 1,
+            column: before[line_start..].chars().count() + 1,
+            excerpt: without_value(line),
+        })
+    }
+}
+
+fn member<'a, 'text>(value: &'a DeValue<'text>, step: &str) -> Option<&'a Spanned<DeValue<'text>>> {
+    match value {
+        DeValue::Table(table) => table.get(step),
+        DeValue::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => None,
+    }
+}
+
+/// The line of a misspelt `password` still holds the password. So only a key, or a table's heading, is ever shown.
+fn without_value(line: &str) -> String {
+    let is_key_character =
+        |character: char| character.is_alphanumeric() || " \t\"'._-".contains(character);
+    match line.split_once('=') {
+        Some((key, _)) if key.chars().all(is_key_character) => format!("{key}= …"),
+        None if line.trim_start().starts_with('[') => line.to_owned(),
+        _ => "…".to_owned(),
     }
 }
 
@@ -196,22 +190,30 @@ impl Source {
 mod tests {
     use super::*;
 
+    fn two_streams() -> Source {
+        Source {
+            path: "weirhouse.toml".into(),
+            text: "[[stream]]\nname = 'a'\n[[stream]]\nname = 'secret'\n".into(),
+        }
+    }
+
     #[test]
-    fn variables_are_expanded_once() {
-        let variable = |name: &str| (name == "A").then(|| "${B}".to_owned());
+    fn an_error_shows_its_line_without_the_value() {
+        let error = two_streams().error_at_key(&["stream", "1", "name"], "wrong");
+
         assert_eq!(
-            expand("x${A}y${B:-b:-c}$${A}$", &variable).as_deref(),
-            Ok("x${B}yb:-c${A}$")
+            error.to_string(),
+            "wrong\n --> weirhouse.toml:4:8\n   4 | name = …"
         );
-        assert!(
-            expand("${B}", &variable)
-                .unwrap_err()
-                .contains("B is not set")
-        );
-        assert!(
-            expand("${A", &variable)
-                .unwrap_err()
-                .contains("never closed")
+    }
+
+    #[test]
+    fn an_error_at_a_missing_key_shows_its_table() {
+        let error = two_streams().error_at_key(&["stream", "1", "group"], "wrong");
+
+        assert_eq!(
+            error.to_string(),
+            "wrong\n --> weirhouse.toml:3:1\n   3 | [[stream]]"
         );
     }
 }

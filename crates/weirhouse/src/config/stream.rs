@@ -1,321 +1,275 @@
-//! One `[[stream]]`, with its defaults filled in and its files read.
+//! Checks a `[[stream]]` and its views, fills in their defaults, and reads the files that they name.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::time::Duration;
 
-use weirhouse_decode::{Format, Layout, SchemaFile, Spec, proto_imports};
+use weirhouse_decode::{Format, Layout, SchemaFile, Spec};
 use weirhouse_model::TopicName;
 use weirhouse_registry::RegistrySettings;
 use weirhouse_runtime::StreamConfig;
 use weirhouse_transform::ViewConfig;
 
+use super::error::{KeyError, SettingError};
 use super::file::{Key, Stream, View};
-use super::units::Several;
+use super::named_files::NamedFiles;
 
-/// The key under the stream, and the cause.
-type Fault = (Vec<String>, String);
+const DEFAULT_FLUSH: Duration = Duration::from_secs(1);
+const DEFAULT_BLOCK_MESSAGES: usize = 250_000;
+const DEFAULT_BLOCK_BYTES: usize = 64 << 20;
+const DEFAULT_BLOCK_PARTITIONS: usize = 32;
 
-fn fault(key: &[&str], cause: impl Into<String>) -> Fault {
-    (key.iter().map(ToString::to_string).collect(), cause.into())
-}
+const MAX_NAME_BYTES: usize = 100;
+const MAX_PLUGIN_OUTPUT: usize = 1 << 30;
 
-fn under(outer: &[&str]) -> impl Fn(Fault) -> Fault {
-    move |(key, cause)| ([fault(outer, "").0, key].concat(), cause)
-}
-
-/// Names go into tokens, commit metadata and logs.
-fn check_name(name: &str) -> Result<(), Fault> {
-    let plain = (1..=100).contains(&name.len())
-        && !name.contains(|char: char| char.is_control() || char == ':');
-    if plain {
-        Ok(())
-    } else {
-        Err(fault(
-            &["name"],
-            "a name has from 1 to 100 bytes, and no colon or control character",
-        ))
-    }
-}
-
-fn json(value: toml::Value) -> serde_json::Value {
-    match value {
-        toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(json).collect(),
-        toml::Value::Table(table) => table
-            .into_iter()
-            .map(|(key, value)| (key, json(value)))
-            .collect(),
-        scalar => serde_json::to_value(scalar).unwrap_or_default(),
-    }
-}
-
-/// A schema, and the files that it imports. Those are looked for in its folder, and then in each above it.
-fn schema(path: &Path, format: Format, read: &mut Vec<PathBuf>) -> Result<Vec<SchemaFile>, Fault> {
-    let mut load = |name: String, path: PathBuf| {
-        let text = std::fs::read_to_string(&path).map_err(|error| {
-            fault(
-                &["schema"],
-                format!("cannot read {}: {error}", path.display()),
-            )
-        })?;
-        read.push(path);
-        Ok(SchemaFile { name, text })
-    };
-    let mut files = vec![load(
-        path.file_name()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into(),
-        path.into(),
-    )?];
-    let mut at = 0;
-    while format == Format::Protobuf && at < files.len() {
-        for name in proto_imports(&files[at]) {
-            let places = || path.ancestors().skip(1).map(|folder| folder.join(&name));
-            if let Some(found) = places()
-                .find(|path| path.exists())
-                .filter(|_| files.iter().all(|file| file.name != name))
-            {
-                files.push(load(name, found)?);
-            }
-        }
-        at += 1;
-    }
-    Ok(files)
-}
-
-fn layout(
-    Key {
-        format,
-        columns,
-        schema: path,
-        message,
-        csv,
-        registry,
-    }: Key,
-    folder: &Path,
-    read: &mut Vec<PathBuf>,
-) -> Result<Layout, Fault> {
-    let schema = path
-        .map(|path| schema(&folder.join(path), format, read))
-        .transpose()?
-        .unwrap_or_default();
-    Ok(Layout {
-        format,
-        columns,
-        schema,
-        message,
-        framed: registry == Some(true),
-        csv,
-        framing: None,
-    })
-}
-
-fn view(view: View, folder: &Path, read: &mut Vec<PathBuf>) -> Result<ViewConfig, Fault> {
-    check_name(&view.name)?;
-    let tables = match (view.table, view.tables) {
-        (Some(_), Some(_)) => return Err(fault(&["tables"], "give `table` or `tables`, not both")),
-        (table, tables) => tables.unwrap_or_else(|| {
-            BTreeMap::from([(String::new(), table.unwrap_or(view.name.clone()))])
-        }),
-    };
-    if view.plugin.is_none()
-        && view
-            .config
-            .as_ref()
-            .is_some_and(|config| !config.is_empty())
-    {
-        return Err(fault(
-            &["config"],
-            "`config` is for a plugin; add plugin = \"NAME.wasm\", or remove it",
-        ));
-    }
-    let plugin = view.plugin.map(|path| folder.join(path)).map(|path| {
-        let cure = "paths are relative to the config, and `weirhouse plugin build` makes the file";
-        let wasm = std::fs::read(&path).map_err(|error| {
-            fault(
-                &["plugin"],
-                format!("cannot read {}: {error}; {cure}", path.display()),
-            )
-        })?;
-        read.push(path);
-        Ok(wasm.into())
-    });
-    let default = weirhouse_sandbox::Limits::default();
-    let limits = weirhouse_sandbox::Limits {
-        memory: view.max_memory.map_or(default.memory, |size| size.0),
-        cpu: view.max_cpu.map_or(default.cpu, |span| span.0),
-        output: view.max_output.map_or(default.output, |size| size.0),
-        log_lines: view.max_log_lines.unwrap_or(default.log_lines),
-    };
-    if limits.output > 1 << 30 {
-        return Err(fault(&["max_output"], "`max_output` is at most 1GiB"));
-    }
-    let config = json(view.config.unwrap_or_default().into()).to_string();
-    let View {
-        name,
-        paused,
-        delivery,
-        replay,
-        start,
-        ..
-    } = view;
-    Ok(ViewConfig {
-        name,
-        plugin: plugin.transpose()?,
-        config,
-        tables,
-        limits,
-        paused,
-        start: start.map(|start| start.0),
-        delivery,
-        replay,
-    })
-}
-
-/// `others` are the streams before this one, and `read` collects the files that it names.
-pub fn read(
-    stream: Stream,
-    folder: &Path,
-    others: &[StreamConfig],
-    read: &mut Vec<PathBuf>,
-) -> Result<StreamConfig, Fault> {
-    let Stream {
-        name,
-        format,
-        columns,
-        schema,
-        message,
-        csv,
-        column,
-        timezone,
-        tombstones,
-        ..
-    } = stream;
+/// `earlier_streams` are those above it in the file. An error's key starts from the stream.
+pub(super) fn stream_config(
+    stream: &Stream,
+    earlier_streams: &[StreamConfig],
+    files: &mut NamedFiles<'_>,
+) -> Result<StreamConfig, KeyError> {
+    let name = stream.name.clone();
     check_name(&name)?;
-    let group = stream.group.unwrap_or_else(|| format!("weirhouse-{name}"));
-    let topics = stream
-        .topics
-        .map_or_else(|| vec![name.clone()], Several::list);
-    let is_topic = |topic: &String| {
-        !topic.is_empty()
-            && topic
-                .chars()
-                .all(|char| char.is_ascii_alphanumeric() || "._-".contains(char))
+    let topics = topic_names(stream)?;
+    if earlier_streams.iter().any(|other| other.name == name) {
+        return Err(SettingError::DuplicateStream { name }.at(&["name"]));
+    }
+    let group = match &stream.group {
+        Some(group) => group.clone(),
+        None => format!("weirhouse-{name}"),
     };
-    if topics.is_empty()
-        || topics
-            .iter()
-            .enumerate()
-            .any(|(at, topic)| !is_topic(topic) || topics[..at].contains(topic))
-    {
-        return Err(fault(
-            &["topics"],
-            "list each topic once, by its name of letters, digits, '.', '_' and '-'",
-        ));
-    }
-    let topics: Vec<TopicName> = topics.iter().map(|topic| TopicName::new(topic)).collect();
-    if others.iter().any(|other| other.name == name) {
-        return Err(fault(
-            &["name"],
-            format!("there are two streams named {name:?}"),
-        ));
-    }
-    if group.is_empty()
-        || others.iter().any(|other| {
-            other.group == group && other.topics.iter().any(|topic| topics.contains(topic))
-        })
-    {
-        return Err(fault(
-            &["group"],
-            "give this stream a group of its own, or each stream would see only some partitions",
-        ));
-    }
-    let registry = stream.registry.map(|url| RegistrySettings {
-        url: url.0,
-        user: stream.registry_user,
-        password: stream.registry_password.map(|secret| secret.0),
-        token: stream.registry_token.map(|secret| secret.0),
-        ca_file: stream.registry_ca_file.map(|path| folder.join(path)),
-    });
-    let mut value = layout(
-        Key {
-            format,
-            columns,
-            schema,
-            message,
-            csv,
-            registry: Some(registry.is_some()),
-        },
-        folder,
-        read,
-    )?;
-    value.framing = stream.framing;
-    let key = stream.key.map(|key| {
-        let framed = registry.is_some()
-            && key
-                .registry
-                .unwrap_or(matches!(key.format, Format::Avro | Format::Protobuf));
-        layout(
-            Key {
-                registry: Some(framed),
-                ..key
-            },
-            folder,
-            read,
-        )
-        .map_err(under(&["key"]))
-    });
-    let default = weirhouse_decode::Limits::default();
-    let limits = weirhouse_decode::Limits {
-        message_bytes: stream
-            .max_message_bytes
-            .map_or(default.message_bytes, |size| size.0),
-        message_rows: stream
-            .max_message_rows
-            .map_or(default.message_rows, usize::from),
-    };
-    let decode = Spec {
-        value,
-        key: key.transpose()?,
-        column,
-        timezone,
-        tombstones,
-        limits,
-        lenient: stream.lenient,
-    };
-    let mut views: Vec<ViewConfig> = Vec::new();
-    for (at, each) in stream.view.into_iter().enumerate() {
-        let twice = views.iter().any(|view| view.name == each.name).then(|| {
-            fault(
-                &["name"],
-                format!("there are two views named {:?}", each.name),
-            )
-        });
-        views.push(
-            twice
-                .map_or_else(|| view(each, folder, read), Err)
-                .map_err(under(&["view", &at.to_string()]))?,
-        );
-    }
-    if views.is_empty() {
-        return Err(fault(
-            &[],
-            "the stream has no view; add a [[stream.view]] with a `name` and a `table`",
-        ));
-    }
+    check_group(&group, &topics, earlier_streams)?;
+
     Ok(StreamConfig {
         name,
         topics,
         group,
-        decode,
-        registry,
+        decode: decoder_spec(stream, files)?,
+        registry: registry_settings(stream, files),
         start: stream.start.map(|start| start.0).unwrap_or_default(),
-        flush: stream.flush.map_or(Duration::from_secs(1), |span| span.0),
-        block_messages: stream.block_messages.map_or(250_000, usize::from),
-        block_bytes: stream.block_bytes.map_or(64 << 20, |size| size.0),
-        block_partitions: stream.block_partitions.map_or(32, usize::from),
-        views,
+        flush: stream.flush.map_or(DEFAULT_FLUSH, |span| span.0),
+        block_messages: stream
+            .block_messages
+            .map_or(DEFAULT_BLOCK_MESSAGES, usize::from),
+        block_bytes: stream
+            .block_bytes
+            .map_or(DEFAULT_BLOCK_BYTES, |size| size.0),
+        block_partitions: stream
+            .block_partitions
+            .map_or(DEFAULT_BLOCK_PARTITIONS, usize::from),
+        views: view_configs(&stream.view, files)?,
     })
+}
+
+/// The names of streams and views go into deduplication tokens, whose parts colons separate, and into the log.
+fn check_name(name: &str) -> Result<(), KeyError> {
+    let has_bad_character =
+        name.contains(|character: char| character.is_control() || character == ':');
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || has_bad_character {
+        return Err(SettingError::InvalidName.at(&["name"]));
+    }
+    Ok(())
+}
+
+fn topic_names(stream: &Stream) -> Result<Vec<TopicName>, KeyError> {
+    let topics = match stream.topics.clone() {
+        Some(topics) => topics.into_list(),
+        None => vec![stream.name.clone()],
+    };
+    let are_valid = topics.iter().all(|topic| is_topic_name(topic));
+    let are_distinct = BTreeSet::from_iter(&topics).len() == topics.len();
+    if topics.is_empty() || !are_valid || !are_distinct {
+        return Err(SettingError::InvalidTopics.at(&["topics"]));
+    }
+    Ok(topics.iter().map(|topic| TopicName::new(topic)).collect())
+}
+
+fn is_topic_name(name: &str) -> bool {
+    let is_allowed =
+        |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+    !name.is_empty() && name.chars().all(is_allowed)
+}
+
+/// Two streams may share a group only if they share no topic. Kafka would divide its partitions between them.
+fn check_group(
+    group: &str,
+    topics: &[TopicName],
+    earlier_streams: &[StreamConfig],
+) -> Result<(), KeyError> {
+    let shares_a_topic = earlier_streams
+        .iter()
+        .filter(|other| other.group == group)
+        .flat_map(|other| &other.topics)
+        .any(|topic| topics.contains(topic));
+    if group.is_empty() || shares_a_topic {
+        return Err(SettingError::SharedGroup.at(&["group"]));
+    }
+    Ok(())
+}
+
+fn registry_settings(stream: &Stream, files: &NamedFiles<'_>) -> Option<RegistrySettings> {
+    let url = stream.registry.clone()?;
+    Some(RegistrySettings {
+        url: url.0,
+        user: stream.registry_user.clone(),
+        password: stream.registry_password.clone().map(|secret| secret.0),
+        token: stream.registry_token.clone().map(|secret| secret.0),
+        ca_file: stream
+            .registry_ca_file
+            .as_ref()
+            .map(|path| files.resolve(path)),
+    })
+}
+
+/// The result goes into each view's fingerprint, so the same config must always give the same one.
+fn decoder_spec(stream: &Stream, files: &mut NamedFiles<'_>) -> Result<Spec, KeyError> {
+    let value = Layout {
+        format: stream.format,
+        columns: stream.columns.clone(),
+        schema: schema_files(stream.schema.as_deref(), stream.format, files)?,
+        message: stream.message.clone(),
+        framed: stream.registry.is_some(),
+        csv: stream.csv.clone(),
+        framing: stream.framing,
+    };
+    let key = match &stream.key {
+        Some(key) => Some(key_layout(key, stream, files).map_err(|error| error.under(&["key"]))?),
+        None => None,
+    };
+
+    let defaults = weirhouse_decode::Limits::default();
+    let limits = weirhouse_decode::Limits {
+        message_bytes: stream
+            .max_message_bytes
+            .map_or(defaults.message_bytes, |size| size.0),
+        message_rows: stream
+            .max_message_rows
+            .map_or(defaults.message_rows, usize::from),
+    };
+    Ok(Spec {
+        value,
+        key,
+        column: stream.column.clone(),
+        timezone: stream.timezone.clone(),
+        tombstones: stream.tombstones,
+        limits,
+        lenient: stream.lenient,
+    })
+}
+
+fn key_layout(key: &Key, stream: &Stream, files: &mut NamedFiles<'_>) -> Result<Layout, KeyError> {
+    let needs_schema = matches!(key.format, Format::Avro | Format::Protobuf);
+    let uses_registry = key.registry.unwrap_or(needs_schema);
+    Ok(Layout {
+        format: key.format,
+        columns: key.columns.clone(),
+        schema: schema_files(key.schema.as_deref(), key.format, files)?,
+        message: key.message.clone(),
+        framed: stream.registry.is_some() && uses_registry,
+        csv: key.csv.clone(),
+        framing: None,
+    })
+}
+
+fn schema_files(
+    path: Option<&Path>,
+    format: Format,
+    files: &mut NamedFiles<'_>,
+) -> Result<Vec<SchemaFile>, KeyError> {
+    let Some(path) = path else {
+        return Ok(Vec::new());
+    };
+    files
+        .read_schema(path, format)
+        .map_err(|error| error.at(&["schema"]))
+}
+
+fn view_configs(views: &[View], files: &mut NamedFiles<'_>) -> Result<Vec<ViewConfig>, KeyError> {
+    if views.is_empty() {
+        return Err(SettingError::NoView.at(&[]));
+    }
+    let mut configs = Vec::new();
+    for (index, view) in views.iter().enumerate() {
+        let config = view_config(view, &configs, files)
+            .map_err(|error| error.under(&["view", &index.to_string()]))?;
+        configs.push(config);
+    }
+    Ok(configs)
+}
+
+fn view_config(
+    view: &View,
+    earlier_views: &[ViewConfig],
+    files: &mut NamedFiles<'_>,
+) -> Result<ViewConfig, KeyError> {
+    let name = view.name.clone();
+    if earlier_views.iter().any(|other| other.name == name) {
+        return Err(SettingError::DuplicateView { name }.at(&["name"]));
+    }
+    check_name(&name)?;
+    let tables = tables_by_output(view)?;
+
+    let plugin_config = view.config.clone().unwrap_or_default();
+    if view.plugin.is_none() && !plugin_config.is_empty() {
+        return Err(SettingError::ConfigWithoutPlugin.at(&["config"]));
+    }
+    let limits = plugin_limits(view)?;
+    let wasm = match &view.plugin {
+        Some(path) => Some(
+            files
+                .read_plugin(path)
+                .map_err(|error| error.at(&["plugin"]))?,
+        ),
+        None => None,
+    };
+
+    Ok(ViewConfig {
+        name,
+        plugin: wasm.map(Into::into),
+        config: to_json(plugin_config.into()).to_string(),
+        tables,
+        limits,
+        paused: view.paused,
+        start: view.start.map(|start| start.0),
+        delivery: view.delivery,
+        replay: view.replay,
+    })
+}
+
+/// A single `table` goes under the empty name, which stands for the view's only output.
+fn tables_by_output(view: &View) -> Result<BTreeMap<String, String>, KeyError> {
+    let only_table = match (&view.table, &view.tables) {
+        (Some(_), Some(_)) => return Err(SettingError::TableAndTables.at(&["tables"])),
+        (None, Some(tables)) => return Ok(tables.clone()),
+        (Some(table), None) => table,
+        (None, None) => &view.name,
+    };
+    Ok(BTreeMap::from([(String::new(), only_table.clone())]))
+}
+
+fn plugin_limits(view: &View) -> Result<weirhouse_sandbox::Limits, KeyError> {
+    let defaults = weirhouse_sandbox::Limits::default();
+    let limits = weirhouse_sandbox::Limits {
+        memory: view.max_memory.map_or(defaults.memory, |size| size.0),
+        cpu: view.max_cpu.map_or(defaults.cpu, |span| span.0),
+        output: view.max_output.map_or(defaults.output, |size| size.0),
+        log_lines: view.max_log_lines.unwrap_or(defaults.log_lines),
+    };
+    if limits.output > MAX_PLUGIN_OUTPUT {
+        return Err(SettingError::TooMuchOutput.at(&["max_output"]));
+    }
+    Ok(limits)
+}
+
+/// Dates and times become strings, where serde would make objects of them. The result goes into a view's fingerprint.
+fn to_json(value: toml::Value) -> serde_json::Value {
+    match value {
+        toml::Value::Datetime(time) => time.to_string().into(),
+        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
+        toml::Value::Table(table) => table
+            .into_iter()
+            .map(|(key, value)| (key, to_json(value)))
+            .collect(),
+        scalar => serde_json::to_value(scalar).unwrap_or_default(),
+    }
 }

@@ -1,38 +1,72 @@
-//! Notices that files have changed. It polls, which also follows the swapped links of a mounted volume.
+//! Notices that files have changed. It polls, and so also follows the swapped links of a mounted volume.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+/// Some files, each as it was when it was last looked at.
+#[derive(Default)]
+pub(crate) struct WatchedFiles {
+    /// `None` for a file that was missing.
+    stamps: BTreeMap<PathBuf, Option<Stamp>>,
+}
+
 #[derive(PartialEq)]
-pub struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64)>)>);
+struct Stamp {
+    modified: SystemTime,
+    bytes: u64,
+}
 
-impl Stamps {
-    pub fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Self {
-        let stamp = |file: &PathBuf| {
-            file.metadata()
-                .and_then(|own| Ok((own.modified()?, own.len())))
-                .ok()
-        };
-        Self(
-            files
-                .into_iter()
-                .map(|file| (file.clone(), stamp(file)))
-                .collect(),
-        )
+impl WatchedFiles {
+    /// Watches a file from now on. One that is watched already keeps its stamp, so that no change is missed.
+    pub(crate) fn add(&mut self, path: &Path) {
+        let entry = self.stamps.entry(path.to_owned());
+        entry.or_insert_with(|| Stamp::read(path));
     }
 
-    /// The same files as they are now.
-    pub fn again(&self) -> Self {
-        Self::of(self.0.iter().map(|entry| &entry.0))
+    pub(crate) fn add_all(&mut self, paths: &[PathBuf]) {
+        for path in paths {
+            self.add(path);
+        }
     }
 
-    /// Adds the files that it lacks.
-    pub fn include(&mut self, files: &[PathBuf]) {
-        let new = Self::of(
-            files
-                .iter()
-                .filter(|file| self.0.iter().all(|entry| entry.0 != **file)),
-        );
-        self.0.extend(new.0);
+    /// Looks at every file again, and returns whether any has changed, appeared or gone.
+    pub(crate) fn refresh(&mut self) -> bool {
+        let mut has_changed = false;
+        for (path, stamp) in &mut self.stamps {
+            let current = Stamp::read(path);
+            has_changed |= current != *stamp;
+            *stamp = current;
+        }
+        has_changed
+    }
+}
+
+impl Stamp {
+    fn read(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        Some(Self {
+            modified: metadata.modified().ok()?,
+            bytes: metadata.len(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_noticed_once_even_if_the_file_is_added_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("plugin.wasm");
+        let mut files = WatchedFiles::default();
+        files.add(&path);
+
+        std::fs::write(&path, "built").unwrap();
+        files.add(&path);
+
+        assert!(files.refresh());
+        assert!(!files.refresh());
     }
 }

@@ -1,117 +1,149 @@
-//! `weirhouse plugin inspect`.
+//! `weirhouse plugin inspect`: shows what a plugin declares that it reads and writes.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use weirhouse_sandbox::{CONTRACT, Declaration, Sandbox};
 use weirhouse_types::Field;
 
-use crate::commands::output::{say, say_json};
 use crate::config::{Config, default_state_dir};
+use crate::output::{print_json, print_line};
+
+const EXAMPLES: &str = r#"Examples:
+  weirhouse plugin inspect
+  weirhouse plugin inspect clicks.wasm --with '{"threshold":10}'"#;
 
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// A .wasm file [default: every plugin in the config]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// The plugin's .wasm file. If views in the config use it, it is shown as each of them sets it up
+    /// [default: the plugin of every view]
     file: Option<PathBuf>,
-    /// The plugin's config as JSON, in place of its view's
-    #[arg(long, value_name = "JSON", requires = "file")]
-    with: Option<String>,
-    /// Print a JSON line for each plugin
+
+    /// Settings to give the plugin, as a JSON object, in place of its view's `config`
+    #[arg(long = "with", value_name = "JSON", requires = "file")]
+    plugin_config: Option<String>,
+
+    /// Print a line of JSON for each plugin
     #[arg(long)]
     json: bool,
 }
 
-fn print(name: &str, Declaration { reads, outputs }: &Declaration, as_json: bool) -> Result<()> {
-    if as_json {
-        let fields = |fields: &[Field]| -> Vec<_> {
-            fields
-                .iter()
-                .map(|field| json!({ "name": field.name, "type": field.ty.to_string() }))
-                .collect()
-        };
-        let outputs = outputs
-            .iter()
-            .map(|(name, copied, computed)| json!({ "name": name, "copied": copied, "computed": fields(computed) }));
-        let outputs: Vec<_> = outputs.collect();
-        return say_json(
-            &json!({ "name": name, "contract": CONTRACT, "reads": fields(reads), "outputs": outputs }),
-        );
+/// What a plugin declares can depend on its config and on the stream's columns. So it is shown as a view uses it,
+/// where one does.
+pub(super) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
+    match &arguments.file {
+        Some(file) => inspect_file(file, config_path, arguments),
+        None => inspect_config(config_path, arguments),
     }
-    let mut lines = vec![
-        format!("{name}, plugin contract {CONTRACT}"),
-        "reads".into(),
-    ];
-    lines.extend(reads.iter().map(|field| format!("  {field}")));
-    for (name, copied, computed) in outputs {
-        lines.push(format!("writes {name}"));
-        lines.extend(
-            copied
-                .iter()
-                .map(|name| format!("  {name}, copied from the stream")),
-        );
-        lines.extend(computed.iter().map(|field| format!("  {field}")));
-    }
-    Ok(say(lines.join("\n") + "\n")?)
 }
 
-pub fn run(path: &Path, Arguments { file, with, json }: &Arguments) -> Result<()> {
-    let read = |file: &PathBuf| {
-        std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))
-    };
-    let wasm = file.as_ref().map(read).transpose()?;
-    let config = if wasm.is_some() {
-        Config::load(path).ok()
-    } else {
-        Some(Config::load(path)?)
-    };
-    let state_dir = config
-        .as_ref()
-        .map_or_else(default_state_dir, |config| config.host.state_dir.clone());
-    let (sandbox, mut found) = (Sandbox::new(Some(state_dir.join("compiled")))?, false);
-    // What a plugin declares can depend on its config and on the stream's columns.
-    for (config, (at, stream)) in config.iter().flat_map(|config| {
-        config
-            .streams
-            .iter()
-            .enumerate()
-            .map(move |each| (config, each))
-    }) {
-        for view in &stream.views {
-            let Some(own) = view
-                .plugin
-                .as_deref()
-                .filter(|own| wasm.as_ref().is_none_or(|wasm| wasm == own))
-            else {
-                continue;
-            };
-            let source = config.columns(at, &sandbox)?;
-            let name = format!("view {}", view.name);
-            let declared = sandbox
-                .load(own)
-                .and_then(|plugin| plugin.declare(with.as_ref().unwrap_or(&view.config), &source));
-            print(
-                &name,
-                &declared.with_context(|| format!("the plugin of {name} cannot be used"))?,
-                *json,
-            )?;
-            found = true;
-        }
-    }
-    if let Some((file, wasm)) = file.as_ref().zip(wasm).filter(|_| !found) {
-        let name = file.display().to_string();
-        let plugin = sandbox
-            .load(&wasm)
-            .with_context(|| format!("{name} cannot be used"))?;
-        let declared = plugin.declare(with.as_deref().unwrap_or("{}"), &[]).with_context(|| {
-            format!("{name} needs a config or a stream; give --with JSON, or -c FILE for a config that has its view")
-        })?;
-        return print(&name, &declared, *json);
-    }
+fn inspect_config(config_path: &Path, arguments: &Arguments) -> Result<()> {
+    let config = Config::load(config_path)?;
+    let sandbox = config.host.sandbox()?;
+    let views_shown = show_views(&config, &sandbox, None, arguments)?;
     ensure!(
-        found,
+        views_shown > 0,
         "no view in {} has a plugin; name a .wasm file",
-        path.display()
+        config_path.display()
     );
     Ok(())
+}
+
+/// It needs no config, and passes over one that does not load.
+fn inspect_file(file: &Path, config_path: &Path, arguments: &Arguments) -> Result<()> {
+    let name = file.display().to_string();
+    let wasm = std::fs::read(file).with_context(|| format!("cannot read {name}"))?;
+    let config = Config::load(config_path).ok();
+    let sandbox = match &config {
+        Some(config) => config.host.sandbox()?,
+        None => Sandbox::new(Some(default_state_dir().join("compiled")))?,
+    };
+    if let Some(config) = &config {
+        let views_shown = show_views(config, &sandbox, Some(&wasm), arguments)?;
+        if views_shown > 0 {
+            return Ok(());
+        }
+    }
+
+    let plugin = sandbox
+        .load(&wasm)
+        .with_context(|| format!("{name} cannot be used"))?;
+    let plugin_config = arguments.plugin_config.as_deref().unwrap_or("{}");
+    let declaration = plugin.declare(plugin_config, &[]).with_context(|| {
+        format!("{name} needs a config or a stream; give --with JSON, or -c FILE for a config that has its view")
+    })?;
+    show_declaration(&name, &declaration, arguments)
+}
+
+/// Shows each view that has a plugin, or that has `only_plugin`, and returns how many there are.
+fn show_views(
+    config: &Config,
+    sandbox: &Sandbox,
+    only_plugin: Option<&[u8]>,
+    arguments: &Arguments,
+) -> Result<usize> {
+    let mut views_shown = 0;
+    for (index, stream) in config.streams.iter().enumerate() {
+        for view in &stream.views {
+            let Some(wasm) = view.plugin.as_deref() else {
+                continue;
+            };
+            if only_plugin.is_some_and(|only| only != wasm) {
+                continue;
+            }
+
+            let columns = config.stream_columns(index, sandbox)?;
+            let plugin_config = arguments.plugin_config.as_ref().unwrap_or(&view.config);
+            let name = format!("view {}", view.name);
+            let unusable = || format!("the plugin of {name} cannot be used");
+            let plugin = sandbox.load(wasm).with_context(unusable)?;
+            let declaration = plugin
+                .declare(plugin_config, &columns)
+                .with_context(unusable)?;
+            show_declaration(&name, &declaration, arguments)?;
+            views_shown += 1;
+        }
+    }
+    Ok(views_shown)
+}
+
+fn show_declaration(name: &str, declaration: &Declaration, arguments: &Arguments) -> Result<()> {
+    if arguments.json {
+        return print_json(&to_json(name, declaration));
+    }
+
+    print_line(format!("{name}, plugin contract {CONTRACT}"))?;
+    print_line("reads")?;
+    for field in &declaration.reads {
+        print_line(format!("  {field}"))?;
+    }
+    for (output, copied, computed) in &declaration.outputs {
+        print_line(format!("writes {output}"))?;
+        for column in copied {
+            print_line(format!("  {column}, copied from the stream"))?;
+        }
+        for field in computed {
+            print_line(format!("  {field}"))?;
+        }
+    }
+    print_line("")
+}
+
+fn to_json(name: &str, declaration: &Declaration) -> Value {
+    let mut outputs = Vec::new();
+    for (output, copied, computed) in &declaration.outputs {
+        let computed = fields_to_json(computed);
+        outputs.push(json!({ "name": output, "copied": copied, "computed": computed }));
+    }
+    let reads = fields_to_json(&declaration.reads);
+    json!({ "name": name, "contract": CONTRACT, "reads": reads, "outputs": outputs })
+}
+
+fn fields_to_json(fields: &[Field]) -> Value {
+    fields
+        .iter()
+        .map(|field| json!({ "name": field.name, "type": field.ty.to_string() }))
+        .collect()
 }

@@ -1,45 +1,39 @@
-//! `weirhouse plugin`: the plugin author's loop.
+//! `weirhouse plugin`: the commands for a plugin's author.
 
 mod build;
 mod inspect;
+mod language;
 mod new;
 
 use std::path::Path;
 
+use anyhow::Result;
+
+const EXAMPLES: &str = "\
+Examples:
+  weirhouse plugin new clicks
+  weirhouse plugin build clicks
+  weirhouse plugin inspect -c clicks/weirhouse.toml";
+
 #[derive(clap::Subcommand)]
-pub enum Command {
-    /// Make a folder with a plugin's source, the SDK, a config, a sample and a test
+#[command(after_help = EXAMPLES)]
+pub(crate) enum Command {
+    /// Create a folder with a working plugin, its SDK, a config, sample messages and a test
     New(new::Arguments),
+
     /// Compile the plugin in a folder to a .wasm file
+    ///
+    /// It runs the language's own compiler. If that is missing, it prints the command that installs it.
     Build(build::Arguments),
-    /// Show what a plugin reads and writes
+
+    /// Show the columns that a plugin reads and writes
     Inspect(inspect::Arguments),
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Language {
-    Rust,
-    #[value(alias = "py")]
-    Python,
-    #[value(alias = "javascript")]
-    Js,
-}
-
-impl Language {
-    /// The file that marks a folder as a plugin in this language.
-    fn marker(self) -> &'static str {
-        match self {
-            Self::Rust => "Cargo.toml",
-            Self::Python => "plugin.py",
-            Self::Js => "plugin.js",
-        }
-    }
-}
-
-pub fn run(config: &Path, command: Command) -> anyhow::Result<()> {
+pub(crate) fn run(config_path: &Path, command: &Command) -> Result<()> {
     match command {
-        Command::New(arguments) => new::run(&arguments),
-        Command::Build(arguments) => build::run(&arguments),
-        Command::Inspect(arguments) => inspect::run(config, &arguments),
+        Command::New(arguments) => new::run(arguments),
+        Command::Build(arguments) => build::run(arguments),
+        Command::Inspect(arguments) => inspect::run(config_path, arguments),
     }
 }

@@ -1,316 +1,248 @@
-//! `weirhouse try`: the production decoder and sandbox on a file.
+//! `weirhouse try`: runs a file of messages through the same decoder and sandbox as a host.
 
 mod input;
+mod report;
 
-use std::fmt::Write as _;
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde_json::json;
-use weirhouse_ops::trial::{Table, Trial, TrialError};
+use similar::TextDiff;
+use tracing::subscriber::NoSubscriber;
+use weirhouse_ops::trial::{Trial, TrialError};
+use weirhouse_runtime::prepare::Offline;
 use weirhouse_sandbox::Patience;
+use weirhouse_transform::View;
 
-use super::output::{printable, table};
-use crate::config::{Config, Stamps};
+use self::input::{FileFraming, InputMessage};
+use crate::config::{Config, WatchedFiles};
+use crate::output::{error_line, printable};
 
-const CELL_WIDTH: usize = 60;
+const EXAMPLES: &str = "\
+Examples:
+  weirhouse try sample.jsonl
+  weirhouse try sample.jsonl --json > expected.jsonl
+  weirhouse try sample.jsonl --expect expected.jsonl
+  weirhouse try orders.txt --view orders --messages base64";
+
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+/// After this long, a diff is finished roughly: it is still right, and may be longer than it need be.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// Messages as the stream's format has them, or - for standard input
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    /// A file of message values in the stream's format, or - for standard input
     file: PathBuf,
-    /// The stream, if the config has several
+
+    /// The stream whose format and views to use. It is needed if the config has several, unless --view tells
     #[arg(long)]
     stream: Option<String>,
-    /// Only this view
+
+    /// Run only this view [default: all of the stream's]
     #[arg(long)]
     view: Option<String>,
-    /// How the file holds its messages [default: whole for Avro and Protobuf, else text]
-    #[arg(long, value_enum)]
-    messages: Option<input::Framing>,
-    /// Print every row and reject as a JSON line
+
+    /// How the file holds its messages [default: whole for Avro, Protobuf or a schema registry, and otherwise text]
+    #[arg(long, value_enum, value_name = "FRAMING")]
+    messages: Option<FileFraming>,
+
+    /// Print every row and every reject as a line of JSON, in place of tables
     #[arg(long)]
     json: bool,
-    /// The most rows of each table, and rejects, to show without --json
-    #[arg(long, default_value_t = 50)]
+
+    /// The most rows to show of each table, and the most rejects. It does not limit --json
+    #[arg(long, default_value_t = 50, value_name = "N")]
     limit: usize,
-    /// Compare with the saved output of --json, and fail with a diff if they differ
+
+    /// Compare the result with this file, which --json wrote earlier, and fail with a diff if they differ
     #[arg(long, value_name = "FILE")]
     expect: Option<PathBuf>,
-    /// Fail if anything is rejected
+
+    /// Fail if any message or row is rejected
     #[arg(long)]
     strict: bool,
-    /// Run again whenever the file, the config, a schema or a plugin changes
+
+    /// Run again whenever the file, the config, a schema or a plugin changes, until Ctrl-C
     #[arg(long)]
     watch: bool,
 }
 
-pub fn run(path: &Path, arguments: &Arguments) -> Result<()> {
-    let mut stamps = Stamps::of(
-        [&path.into(), &arguments.file]
-            .into_iter()
-            .chain(&arguments.expect),
-    );
-    if !arguments.watch {
-        return once(path, arguments, &mut stamps);
-    }
-    loop {
-        if let Err(error) = once(path, arguments, &mut stamps) {
-            eprintln!("error: {}", printable(&format!("{error:#}")));
-        }
-        // A plugin that is not built yet is in no list, so keep trying while the config does not load.
-        let loaded = Config::load(path).is_ok();
-        eprintln!("watching for changes…\n");
-        while stamps.again() == stamps && (loaded || Config::load(path).is_err()) {
-            std::thread::sleep(Duration::from_millis(200));
-        }
-        stamps = stamps.again();
+pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
+    if arguments.watch {
+        watch(config_path, arguments)
+    } else {
+        try_once(&Config::load(config_path)?, arguments)
     }
 }
 
-/// `stamps` gains the files that the config names.
-fn once(path: &Path, arguments: &Arguments, stamps: &mut Stamps) -> Result<()> {
-    let config = Config::load(path)?;
-    stamps.include(&config.files);
-    let at = config.choose_stream(arguments.stream.as_deref(), arguments.view.as_deref())?;
-    let stream = config.offline(at, &config.host.sandbox()?)?;
-    let program = &stream.program;
-    let is_chosen = |name: &str| arguments.view.as_ref().is_none_or(|chosen| chosen == name);
-    let views: Vec<_> = program
-        .views
-        .iter()
-        .filter(|view| is_chosen(&view.name))
-        .cloned()
-        .collect();
-    if views.is_empty() {
-        bail!(
-            "choose a --view: {}",
-            program
-                .views
-                .iter()
-                .map(|view| &*view.name)
-                .collect::<Vec<_>>()
-                .join(", ")
-        );
+fn watch(config_path: &Path, arguments: &Arguments) -> ! {
+    let mut watched = WatchedFiles::default();
+    watched.add(config_path);
+    watched.add(&arguments.file);
+    if let Some(expected) = &arguments.expect {
+        watched.add(expected);
     }
-    let mut bytes = Vec::new();
-    match arguments.file.to_str() {
-        Some("-") => std::io::stdin().read_to_end(&mut bytes).map(drop),
-        _ => std::fs::read(&arguments.file).map(|read| bytes = read),
-    }
-    .with_context(|| format!("cannot read {}", arguments.file.display()))?;
-    let input = input::messages(bytes, &stream.config.decode.value, arguments.messages)?;
-    let values: Vec<&[u8]> = input.iter().map(|(_, value)| value.as_slice()).collect();
-    let run_trial = |patience| {
-        Trial::run(
-            &stream,
-            &views,
-            &values,
-            patience,
-            config.host.message_limit(),
-        )
-    };
-    let trial = run_trial(Patience::UntilBroken).map_err(|error| match &error {
-        TrialError::ViewHeld { message, .. } => {
-            let (line, value) = &input[*message];
-            anyhow!("{error}\n  line {line}: {}", shown(value))
+
+    loop {
+        let result = match Config::load(config_path) {
+            Ok(config) => {
+                watched.add_all(&config.files);
+                try_once(&config, arguments)
+            }
+            Err(error) => Err(error),
+        };
+        if let Err(error) = result {
+            eprint!("{}", error_line(&error));
         }
-        TrialError::Batch(_) => error.into(),
-    })?;
-
-    // The second run meets instances that have run before, as every batch but the first does.
-    let quiet = tracing::subscriber::NoSubscriber::default();
-    let again = views
-        .iter()
-        .any(|view| view.plugin.is_some())
-        .then(|| tracing::subscriber::with_default(quiet, || run_trial(Patience::Endless)));
-    let differs = |again: &Trial| {
-        trial
-            .tables
-            .iter()
-            .zip(&again.tables)
-            .find(|(first, second)| first != second)
-            .map(|(table, _)| &table.view)
-    };
-    if let Some(view) = again.transpose()?.as_ref().and_then(differs) {
-        tracing::warn!(
-            view,
-            "the output differs between two runs; a plugin must keep no state, or a replay after a crash gives other rows"
-        );
+        wait_for_change(config_path, &mut watched);
     }
+}
 
-    let report = match &arguments.expect {
-        Some(expected) => compare(expected, &json_lines(&trial, &input))?,
-        None if arguments.json => json_lines(&trial, &input),
-        None => printable(&text(&trial, &input, arguments.limit)),
+/// A plugin that has yet to be built is not watched. So it also counts as a change if a broken config starts to load.
+fn wait_for_change(config_path: &Path, watched: &mut WatchedFiles) {
+    let config_loads = || Config::load(config_path).is_ok();
+    let was_broken = !config_loads();
+    eprintln!("watching for changes…\n");
+    loop {
+        if watched.refresh() || (was_broken && config_loads()) {
+            return;
+        }
+        thread::sleep(WATCH_INTERVAL);
+    }
+}
+
+fn try_once(config: &Config, arguments: &Arguments) -> Result<()> {
+    let index = config.choose_stream(arguments.stream.as_deref(), arguments.view.as_deref())?;
+    let stream = config.prepare_offline(index, &config.host.sandbox()?)?;
+    let views = choose_views(&stream, arguments.view.as_deref())?;
+    let input = read_input(&stream, arguments)?;
+
+    let trial = run_trial(&stream, &views, &input, config.host.message_limit())?;
+    let output = match &arguments.expect {
+        Some(expected) => compare(expected, &report::to_json_lines(&trial, &input))?,
+        None if arguments.json => report::to_json_lines(&trial, &input),
+        None => printable(&report::to_text(&trial, &input, arguments.limit)),
     };
-    std::io::stdout().write_all(report.as_bytes())?;
-    let (rows_out, rate) = (
-        trial
-            .tables
-            .iter()
-            .map(|table| table.rows.len())
-            .sum::<usize>(),
-        trial.rows_in as f64 / trial.time.as_secs_f64().max(1e-9),
-    );
-    eprintln!(
-        "{} messages, {} rows in, {rows_out} rows out, {} rejected; {rate:.0} rows per second",
-        input.len(),
-        trial.rows_in,
-        trial.rejects.len()
-    );
-    if let Some(first) = trial.rejects.first().filter(|_| arguments.strict) {
+    io::stdout().write_all(output.as_bytes())?;
+    eprintln!("{}", report::summary(&trial, input.len()));
+
+    if arguments.strict
+        && let Some(reject) = trial.rejects.first()
+    {
         bail!(
             "line {} is rejected: {}",
-            input[first.message].0,
-            first.reason
+            input[reject.message].line,
+            reject.reason
         );
     }
     Ok(())
 }
 
-fn shown(message: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&message[..message.len().min(400)]).replace('\n', "\\n");
-    if message.len() > 400 {
-        format!("{text}… ({} bytes)", message.len())
-    } else {
-        text
-    }
+/// The view with this name, or else all of them.
+fn choose_views(stream: &Offline, name: Option<&str>) -> Result<Vec<Arc<View>>> {
+    let views = &stream.program.views;
+    let Some(name) = name else {
+        return Ok(views.to_vec());
+    };
+    let Some(view) = views.iter().find(|view| *view.name == *name) else {
+        let names: Vec<&str> = views.iter().map(|view| &*view.name).collect();
+        bail!("choose a --view: {}", names.join(", "));
+    };
+    Ok(vec![view.clone()])
 }
 
-fn json_lines(trial: &Trial, input: &[(usize, Vec<u8>)]) -> String {
-    let mut lines = String::new();
-    for Table {
-        view,
-        output,
-        fields,
-        rows,
-    } in &trial.tables
-    {
-        for row in rows {
-            let members: Vec<String> = fields
-                .iter()
-                .zip(row)
-                .map(|(field, value)| format!("{}:{value}", json!(field.name)))
-                .collect();
-            let _ = writeln!(
-                lines,
-                "{{\"view\":{},\"output\":{},\"row\":{{{}}}}}",
-                json!(view),
-                json!(output),
-                members.join(",")
-            );
-        }
+fn read_input(stream: &Offline, arguments: &Arguments) -> Result<Vec<InputMessage>> {
+    let path = &arguments.file;
+    let file =
+        read_file_or_stdin(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let layout = &stream.config.decode.value;
+    let framing = arguments
+        .messages
+        .unwrap_or(FileFraming::default_for(layout));
+    framing.split(file, layout)
+}
+
+fn read_file_or_stdin(path: &Path) -> io::Result<Vec<u8>> {
+    if path.as_os_str() != "-" {
+        return fs::read(path);
     }
-    for reject in &trial.rejects {
-        let _ = writeln!(
-            lines,
-            "{}",
-            json!({ "view": reject.view, "line": input[reject.message].0, "reject": reject.reason })
+    let mut bytes = Vec::new();
+    io::stdin().read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Runs the messages. With a plugin it runs them twice, and warns if the rows differ.
+fn run_trial(
+    stream: &Offline,
+    views: &[Arc<View>],
+    input: &[InputMessage],
+    message_limit: usize,
+) -> Result<Trial> {
+    let values: Vec<&[u8]> = input
+        .iter()
+        .map(|message| message.value.as_slice())
+        .collect();
+    let run = |patience| Trial::run(stream, views, &values, patience, message_limit);
+    let trial = run(Patience::UntilBroken).map_err(|error| with_failed_message(error, input))?;
+
+    if views.iter().any(|view| view.plugin.is_some()) {
+        // This run meets instances that have run before, as every batch of a host's but the first does. It is not
+        // logged, since the plugins would say all the same things again.
+        let again =
+            tracing::subscriber::with_default(NoSubscriber::default(), || run(Patience::Endless))?;
+        warn_if_different(&trial, &again);
+    }
+    Ok(trial)
+}
+
+/// Adds the message on which a plugin broke to its error.
+fn with_failed_message(error: TrialError, input: &[InputMessage]) -> anyhow::Error {
+    let TrialError::ViewHeld { message, .. } = error else {
+        return error.into();
+    };
+    let InputMessage { line, value } = &input[message];
+    anyhow!("{error}\n  line {line}: {}", report::excerpt(value))
+}
+
+fn warn_if_different(first: &Trial, second: &Trial) {
+    let mut pairs = std::iter::zip(&first.tables, &second.tables);
+    if let Some((table, _)) = pairs.find(|(first, second)| first != second) {
+        tracing::warn!(
+            view = table.view,
+            "the output differs between two runs; a plugin must keep no state, or a replay after a crash gives other \
+             rows"
         );
     }
-    lines
 }
 
-fn compare(path: &Path, found: &str) -> Result<String> {
-    let cure = "save it with `weirhouse try FILE --json > EXPECTED`";
-    let expected = std::fs::read_to_string(path)
-        .with_context(|| format!("cannot read {}; {cure}", path.display()))?;
-    let expected: String = expected
-        .trim_start_matches('\u{feff}')
-        .lines()
+/// Returns the line that says that they match, or else prints a diff and fails.
+fn compare(expected_path: &Path, actual: &str) -> Result<String> {
+    let name = expected_path.display().to_string();
+    let how_to_save = "save it with `weirhouse try FILE --json > EXPECTED`";
+    let saved = fs::read_to_string(expected_path)
+        .with_context(|| format!("cannot read {name}; {how_to_save}"))?;
+    let expected = normalize_lines(&saved);
+    if expected == actual {
+        return Ok(format!("the output matches {name}\n"));
+    }
+
+    let diff = TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_lines(expected.as_str(), actual);
+    let unified = diff.unified_diff().header(&name, "this run").to_string();
+    print!("{}", printable(&unified));
+    bail!("the output differs from {name}; if the new one is right, {how_to_save}")
+}
+
+/// Undoes what an editor or git may have done to a saved file: a byte order mark, CRLF and empty lines.
+fn normalize_lines(text: &str) -> String {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    lines
         .filter(|line| !line.is_empty())
         .flat_map(|line| [line, "\n"])
-        .collect();
-    if expected != found {
-        let diff = similar::TextDiff::configure()
-            .timeout(Duration::from_secs(2))
-            .diff_lines(expected.as_str(), found);
-        print!(
-            "{}",
-            printable(
-                &diff
-                    .unified_diff()
-                    .header(&path.display().to_string(), "this run")
-                    .to_string()
-            )
-        );
-        bail!(
-            "the output differs from {}; if the new one is right, {cure}",
-            path.display()
-        );
-    }
-    Ok(format!("the output matches {}\n", path.display()))
-}
-
-fn text(trial: &Trial, input: &[(usize, Vec<u8>)], limit: usize) -> String {
-    let mut text = String::new();
-    let more = |count: usize| {
-        if count > limit {
-            format!("  … and {} more; see --limit\n", count - limit)
-        } else {
-            String::new()
-        }
-    };
-    for Table {
-        view,
-        output,
-        fields,
-        rows,
-    } in &trial.tables
-    {
-        let several = trial
-            .tables
-            .iter()
-            .filter(|table| table.view == *view)
-            .count()
-            > 1;
-        let _ = writeln!(
-            text,
-            "view {view}{}: {} rows",
-            if several {
-                format!(", output {output}")
-            } else {
-                String::new()
-            },
-            rows.len()
-        );
-        let cell = |json: &String| {
-            let value = json
-                .strip_prefix('"')
-                .and_then(|text| text.strip_suffix('"'))
-                .map_or(json.clone(), |text| text.replace("\\\"", "\""));
-            if value.chars().count() > CELL_WIDTH {
-                value.chars().take(CELL_WIDTH - 1).chain(['…']).collect()
-            } else {
-                value
-            }
-        };
-        let header: Vec<&str> = fields.iter().map(|field| &*field.name).collect();
-        let shown = table(
-            &header,
-            rows.iter()
-                .take(limit)
-                .map(|row| row.iter().map(cell).collect()),
-        );
-        let _ = writeln!(text, "{shown}\n{}", more(rows.len()));
-    }
-    for reject in trial.rejects.iter().take(limit) {
-        let ((line, message), by) = (
-            &input[reject.message],
-            reject
-                .view
-                .as_ref()
-                .map_or("the decoder".into(), |view| format!("view {view}")),
-        );
-        let _ = writeln!(
-            text,
-            "line {line}, rejected by {by}: {}\n  input: {}\n",
-            reject.reason.replace('\n', "\n  "),
-            shown(message)
-        );
-    }
-    text + &more(trial.rejects.len())
+        .collect()
 }

@@ -1,0 +1,74 @@
+//! What can be wrong with a config that parses.
+
+use std::io;
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+/// A value that is of the right kind, and cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SettingError {
+    #[error("{0}")]
+    KafkaProperty(Box<dyn std::error::Error + Send + Sync>),
+    #[error(r#"name a program, as in ["./print-token"]"#)]
+    EmptyTokenCommand,
+    #[error("`commit_metadata_bytes` must be from {} to {}", .allowed.start(), .allowed.end())]
+    MetadataLimit { allowed: RangeInclusive<usize> },
+    #[error("`memory` must be at least 8MiB")]
+    TooLittleMemory,
+
+    #[error("there is no [[stream]]; add one with a `name` and a [[stream.view]]")]
+    NoStream,
+    #[error("a name has from 1 to 100 bytes, and no colon or control character")]
+    InvalidName,
+    #[error("there are two streams named {name:?}")]
+    DuplicateStream { name: String },
+    #[error("list each topic once, by its name of letters, digits, '.', '_' and '-'")]
+    InvalidTopics,
+    #[error("give this stream a group of its own, or each stream would see only some partitions")]
+    SharedGroup,
+    #[error("cannot read {}: {cause}", .path.display())]
+    UnreadableSchema { path: PathBuf, cause: io::Error },
+
+    #[error("the stream has no view; add a [[stream.view]] with a `name` and a `table`")]
+    NoView,
+    #[error("there are two views named {name:?}")]
+    DuplicateView { name: String },
+    #[error("give `table` or `tables`, not both")]
+    TableAndTables,
+    #[error(r#"`config` is for a plugin; add plugin = "NAME.wasm", or remove it"#)]
+    ConfigWithoutPlugin,
+    #[error(
+        "cannot read {}: {cause}; paths are relative to the config, and `weirhouse plugin build` makes the file",
+        .path.display()
+    )]
+    UnreadablePlugin { path: PathBuf, cause: io::Error },
+    #[error("`max_output` is at most 1GiB")]
+    TooMuchOutput,
+}
+
+/// A [`SettingError`], with the key at fault.
+#[derive(Debug)]
+pub(super) struct KeyError {
+    /// The names of the tables that lead to the key, and then its own. An item of a list goes by its index.
+    pub key: Vec<String>,
+    pub error: SettingError,
+}
+
+impl SettingError {
+    /// `key` starts from the table that is being read. Empty stands for that table itself.
+    pub(super) fn at(self, key: &[&str]) -> KeyError {
+        KeyError {
+            key: key.iter().map(ToString::to_string).collect(),
+            error: self,
+        }
+    }
+}
+
+impl KeyError {
+    /// The same error, as the table above sees it.
+    pub(super) fn under(mut self, outer_key: &[&str]) -> Self {
+        let outer_key = outer_key.iter().map(ToString::to_string);
+        self.key.splice(..0, outer_key);
+        self
+    }
+}
