@@ -7,6 +7,7 @@ use crate::TopicPartition;
 /// Where reading begins when there is no cursor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Start {
+    /// The oldest message that the partition still has.
     #[default]
     Earliest,
     /// After the last message that is not in an open transaction.
@@ -15,33 +16,43 @@ pub enum Start {
     Time(i64),
 }
 
-/// It rises each time that a partition gets a leader, and each message carries the one under which it was written.
+/// Kafka's count of a partition's leaders.
+///
+/// It rises at every election, and each message carries the epoch under which it was written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LeaderEpoch(pub u32);
 
 impl LeaderEpoch {
-    /// Kafka gives -1 where there is none.
-    pub fn of_kafka(number: i32) -> Option<Self> {
+    /// Reads Kafka's signed number, which is -1 where there is no epoch.
+    pub fn from_kafka(number: i32) -> Option<Self> {
         u32::try_from(number).ok().map(Self)
     }
 }
 
-/// An offset means the same message only together with a leader epoch.
+/// Names one message. An offset alone does not, since Kafka reuses offsets after a truncation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
+    /// The offset in the partition.
     pub offset: i64,
+    /// `None` if the broker or the message format has no leader epochs.
     pub epoch: Option<LeaderEpoch>,
 }
 
-/// Offsets from `start` up to, and without, `end`. It says nothing of how many messages there are.
+/// Consecutive offsets of one partition. It prints as `topic/0:10..20`.
+///
+/// It says nothing of how many messages there are, since compaction and transactions leave gaps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
+    /// The partition that the offsets belong to.
     pub partition: TopicPartition,
+    /// The first offset in the range.
     pub start: i64,
+    /// The first offset after the range.
     pub end: i64,
 }
 
 impl Range {
+    /// Whether it covers no offset. A range that is not empty may still hold no message.
     pub fn is_empty(&self) -> bool {
         self.start >= self.end
     }
@@ -56,15 +67,19 @@ impl fmt::Display for Range {
 /// What a group holds for one partition.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Committed {
+    /// The next offset to read, or `None` if the group has committed none.
     pub offset: Option<i64>,
-    /// Another consumer may have written it, so it need not be UTF-8.
+    /// The commit's metadata. Another consumer may have written it, so it need not be UTF-8.
     pub metadata: Vec<u8>,
 }
 
 /// What a group is to hold for one partition.
 #[derive(Clone, Debug)]
 pub struct Commit {
+    /// The partition whose offset and metadata are replaced.
     pub partition: TopicPartition,
+    /// The next offset to read.
     pub offset: i64,
+    /// Text that Kafka keeps beside the offset. It holds the views' cursors.
     pub metadata: String,
 }

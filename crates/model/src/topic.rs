@@ -12,6 +12,9 @@ use std::sync::{Mutex, PoisonError};
 pub struct TopicName(&'static str);
 
 impl TopicName {
+    /// Looks the name up under a process-wide lock, and stores it if it is new.
+    ///
+    /// A stored name is never freed, so do not call this with names that come from messages.
     pub fn new(name: &str) -> Self {
         static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
 
@@ -24,10 +27,12 @@ impl TopicName {
         Self(stored)
     }
 
+    /// The name, which lives as long as the process.
     pub fn as_str(self) -> &'static str {
         self.0
     }
 
+    /// The partition of this topic with this index. Nothing checks that it exists.
     pub fn partition(self, index: i32) -> TopicPartition {
         TopicPartition { topic: self, index }
     }
@@ -41,6 +46,7 @@ impl TopicName {
 impl PartialEq for TopicName {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
+        // Equal names are stored once, so their addresses are equal too.
         std::ptr::eq(self.0, other.0)
     }
 }
@@ -86,6 +92,7 @@ impl fmt::Debug for TopicName {
 pub struct TopicId(pub u64);
 
 impl TopicId {
+    /// Whether the broker gave an id at all.
     pub fn is_known(self) -> bool {
         self.0 != 0
     }
@@ -96,9 +103,12 @@ impl TopicId {
     }
 }
 
+/// One partition of a topic. It sorts by topic and then by index, and prints as `topic/0`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
+    /// The topic, by name alone: a recreated topic has the same partitions.
     pub topic: TopicName,
+    /// Kafka's number for the partition, from zero.
     pub index: i32,
 }
 
@@ -127,7 +137,9 @@ mod tests {
             clicks.partition(10),
             clicks.partition(2),
         ];
+
         partitions.sort();
+
         assert_eq!(format!("{partitions:?}"), "[clicks/2, clicks/10, orders/0]");
         assert_eq!(orders, TopicName::new(&String::from("orders")));
     }
