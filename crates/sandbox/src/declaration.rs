@@ -1,38 +1,52 @@
 //! What a plugin says that it reads and writes, whether or not that fits a stream.
 
-use std::sync::Arc;
-
 use weirhouse_types::Field;
 
-use crate::guest::Log;
-use crate::instance::Instance;
-use crate::schema::{Wire, flatten_fields};
-use crate::{Limits, Plugin, PluginError};
+use crate::plan::PlanError;
+use crate::schema::GuestField;
+use crate::wit::view;
 
+/// A plugin's own account of its columns, for showing to a person.
 pub struct Declaration {
+    /// The columns that it reads, with the types in which it wants them.
     pub reads: Vec<Field>,
     /// Each output's name, copied columns and computed ones.
+    // SHIM: make this a `Vec<DeclaredOutput>`, and delete the conversion in `Declaration::new`.
     pub outputs: Vec<(String, Vec<String>, Vec<Field>)>,
 }
 
-impl Plugin {
-    /// `config` is JSON, and `source` has the stream's columns.
-    pub fn declare(&self, config: &str, source: &[Field]) -> Result<Declaration, PluginError> {
-        let limits = Limits::default();
-        let log = Arc::new(Log::new("", limits.log_lines));
-        let (_, plan) = Instance::start(self, limits, log, config, &flatten_fields(source))?;
-        let fields = |schema: &[_]| {
-            Wire::parse(schema)
-                .map(|wires| wires.into_iter().map(|wire| wire.field).collect())
-                .map_err(PluginError::Unusable)
-        };
-        let outputs = plan
-            .outputs
+/// One output of a [`Declaration`].
+pub struct DeclaredOutput {
+    /// The name by which a view's config gives it a table.
+    pub name: String,
+    /// The names of the stream's columns that the host copies into it.
+    pub copied: Vec<String>,
+    /// The columns that the plugin fills.
+    pub computed: Vec<Field>,
+}
+
+impl Declaration {
+    pub(crate) fn new(plan: view::Plan) -> Result<Self, PlanError> {
+        let reads = parse_fields(&plan.reads)?;
+
+        let mut outputs = Vec::new();
+        for output in plan.outputs {
+            outputs.push(DeclaredOutput {
+                name: output.name,
+                copied: output.copied,
+                computed: parse_fields(&output.computed)?,
+            });
+        }
+        // SHIM: delete this statement once `outputs` is a `Vec<DeclaredOutput>`.
+        let outputs = outputs
             .into_iter()
-            .map(|output| Ok((output.name, output.copied, fields(&output.computed)?)));
-        Ok(Declaration {
-            reads: fields(&plan.reads)?,
-            outputs: outputs.collect::<Result<_, PluginError>>()?,
-        })
+            .map(|output| (output.name, output.copied, output.computed))
+            .collect();
+        Ok(Self { reads, outputs })
     }
+}
+
+fn parse_fields(schema: &[view::Field]) -> Result<Vec<Field>, PlanError> {
+    let fields = GuestField::parse_schema(schema)?;
+    Ok(fields.iter().map(GuestField::field).cloned().collect())
 }

@@ -1,223 +1,167 @@
 //! One instance of a plugin, and calls into it under the view's limits.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace};
+use wasmtime::{Store, UpdateDeadline};
 
-use crate::guest::{Guest, Log, cut};
-use crate::schema::InputBatch;
+use crate::error::{CallError, PluginError, UnusablePluginError};
+use crate::guest::GuestState;
+use crate::input::InputBatch;
+use crate::limits::{CallLimits, LimitError, Limits};
+use crate::log::{PluginLog, truncate};
+use crate::output::OutputError;
+use crate::trap::TrapError;
 use crate::wit::{self, view};
-use crate::{Plugin, PluginError};
 
-/// An interpreter takes far longer to start than to transform a batch.
+/// The least CPU time for starting. An interpreter takes far longer over that than over a batch.
 const START_CPU: Duration = Duration::from_secs(20);
-const BACKTRACE_FRAMES: usize = 12;
+/// What a result may have besides its columns, such as the reasons for rejects.
+const RESULT_OVERHEAD_BYTES: usize = 1 << 20;
 
-/// What one view's plugin may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Limits {
-    /// Bytes for each instance, over all its memories. A view has up to one instance per worker.
-    pub memory: usize,
-    /// The thread's CPU time for one call. It is checked every 50 ms.
-    pub cpu: Duration,
-    /// Bytes from one call, counted after the host has gathered the copied columns.
-    pub output: usize,
-    /// Log lines in one second.
-    pub log_lines: u32,
+/// What every instance of one view is started with.
+pub(crate) struct InstanceSettings {
+    /// The view's config, as JSON.
+    pub config: String,
+    /// The stream's columns.
+    pub source: view::Schema,
+    pub limits: Limits,
+    pub log: Arc<PluginLog>,
 }
 
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            memory: 256 << 20,
-            cpu: Duration::from_secs(2),
-            output: 256 << 20,
-            log_lines: 100,
-        }
-    }
-}
-
-/// What one call may use. None of it is above the view's [`Limits`].
-#[derive(Clone, Copy)]
-pub(crate) struct CallLimits {
-    pub cpu: Duration,
-    pub output: usize,
-    /// Bytes that the guest's memories may grow by.
-    pub growth: usize,
-}
-
-/// Why a call gave no usable output.
-#[derive(Debug, thiserror::Error)]
-pub enum CallError {
-    #[error("it returned more than its output limit; raise the view's `max_output`")]
-    OutputTooLarge,
-    #[error("its memory grew by more than one call may add")]
-    GrewTooFast,
-    /// It trapped, returned an error, or returned something invalid.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<String> for CallError {
-    fn from(cause: String) -> Self {
-        Self::Failed(cause)
-    }
-}
-
+/// A configured guest, with its own memory. One thread calls it at a time.
 pub(crate) struct Instance {
-    store: Store<Guest>,
+    store: Store<GuestState>,
     exports: wit::Plugin,
-    pub calls: u64,
-    /// It trapped, and cannot be entered again.
-    pub dead: bool,
+    is_used: bool,
+    has_trapped: bool,
 }
 
 impl Instance {
-    pub fn start(
-        plugin: &Plugin,
-        limits: Limits,
-        log: Arc<Log>,
-        config: &str,
-        source: &view::Schema,
+    /// Instantiates and configures a plugin. Also returns the plan that it declared.
+    pub(crate) fn start(
+        plugin: &wit::PluginPre<GuestState>,
+        settings: &InstanceSettings,
     ) -> Result<(Self, view::Plan), PluginError> {
-        let mut store = Store::new(plugin.pre.engine(), Guest::new(limits, log));
-        store.limiter(|guest| guest);
+        let guest = GuestState::new(settings.limits, settings.log.clone());
+        let mut store = Store::new(plugin.engine(), guest);
+        store.limiter(|guest| guest.meter());
+        store.epoch_deadline_callback(|mut store| {
+            store.data_mut().meter().check_cpu()?;
+            Ok(UpdateDeadline::Continue(1))
+        });
 
-        store.epoch_deadline_callback(|store| {
-            store
-                .data()
-                .check_cpu()
-                .map(|()| UpdateDeadline::Continue(1))
-        });
-        let mut exports = None;
-        let start_limits = CallLimits {
-            cpu: START_CPU.max(limits.cpu),
-            output: limits.output,
-            growth: usize::MAX,
+        let limits = CallLimits {
+            cpu: START_CPU.max(settings.limits.cpu),
+            output_bytes: settings.limits.output,
+            growth_bytes: usize::MAX,
         };
-        let plan = call(&mut store, start_limits, |store| {
-            exports
-                .insert(plugin.pre.instantiate(&mut *store)?)
-                .weirhouse_plugin_view()
-                .call_configure(store, config, source)
+        let started = enter_guest(&mut store, limits, |store| {
+            let exports = plugin.instantiate(&mut *store)?;
+            let view = exports.weirhouse_plugin_view();
+            let plan = view.call_configure(store, &settings.config, &settings.source)?;
+            Ok((exports, plan))
         });
-        let plan = plan
-            .map_err(|error| PluginError::Unusable(error.to_string()))?
-            .map_err(PluginError::Refused)?;
-        let exports = exports.ok_or_else(|| PluginError::Unusable("it did not start".into()))?;
-        Ok((
-            Self {
-                store,
-                exports,
-                calls: 0,
-                dead: false,
-            },
-            plan,
-        ))
+        let (exports, plan) = started.map_err(UnusablePluginError::NotStarted)?;
+        let plan = plan.map_err(|reason| PluginError::Refused(truncate(reason)))?;
+
+        let instance = Self {
+            store,
+            exports,
+            is_used: false,
+            has_trapped: false,
+        };
+        Ok((instance, plan))
     }
 
-    pub fn transform(
+    /// Calls the contract's `transform`. The outcome has not been checked.
+    pub(crate) fn transform(
         &mut self,
         input: &InputBatch<'_>,
         limits: CallLimits,
     ) -> Result<view::Outcome, CallError> {
-        self.calls += 1;
-        let result = call(&mut self.store, limits, |store| {
-            let view = self.exports.weirhouse_plugin_view();
-            let transform = view.func_transform().func().typed(&*store)?;
+        let returned = enter_guest(&mut self.store, limits, |store| {
+            // The generated `call_transform` wants owned buffers, which would cost a copy.
+            let untyped = *self.exports.weirhouse_plugin_view().func_transform().func();
+            let transform = untyped.typed::<_, (Result<view::Outcome, String>,)>(&*store)?;
             let (outcome,) = transform.call(store, (input,))?;
             Ok(outcome)
         });
-        self.dead = result.is_err();
-        Ok(result??)
+        self.is_used = true;
+        self.has_trapped = returned.is_err();
+
+        let outcome = returned?;
+        outcome.map_err(|reason| CallError::Refused(truncate(reason)))
     }
 
-    pub fn ran_out_of_memory(&self) -> bool {
-        self.store.data().out_of_memory
+    /// Whether it has been given any rows.
+    pub(crate) fn is_used(&self) -> bool {
+        self.is_used
+    }
+
+    /// An instance that has trapped cannot be called again.
+    pub(crate) fn has_trapped(&self) -> bool {
+        self.has_trapped
     }
 }
 
-/// The outer error is a trap, and the inner one is the guest's own.
-fn call<T>(
-    store: &mut Store<Guest>,
+/// Runs guest code under these limits. After any error, the guest cannot be entered again.
+fn enter_guest<T>(
+    store: &mut Store<GuestState>,
     limits: CallLimits,
-    enter: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<Result<T, String>>,
-) -> Result<Result<T, String>, CallError> {
+    call: impl FnOnce(&mut Store<GuestState>) -> wasmtime::Result<T>,
+) -> Result<T, CallError> {
     store.data_mut().begin_call(limits);
-    // This stops an oversized output while it is still in the guest's memory.
-    store.set_hostcall_fuel(limits.output.saturating_add(1 << 20));
+    // Host-call fuel counts the bytes copied out of the guest. It stops an oversized output
+    // while that is still in the guest's memory.
+    store.set_hostcall_fuel(limits.output_bytes.saturating_add(RESULT_OVERHEAD_BYTES));
     store.set_epoch_deadline(1);
-    let result = enter(store);
-    let said = store.data_mut().end_call();
-    match result {
-        Ok(result) => Ok(result.map_err(cut)),
-        Err(_) if store.data().grew_too_fast => Err(CallError::GrewTooFast),
-        Err(error) if error.root_cause().to_string().contains("fuel") => {
-            Err(CallError::OutputTooLarge)
-        }
-        Err(error) => Err(CallError::Failed(describe(&error, said))),
+
+    let result = call(store);
+
+    let explanation = store.data_mut().stdio().end_call();
+    result.map_err(|error| classify(error, explanation))
+}
+
+#[cold]
+fn classify(error: wasmtime::Error, explanation: Option<String>) -> CallError {
+    if let Some(LimitError::Growth) = error.downcast_ref() {
+        CallError::GrewTooFast
+    } else if is_hostcall_fuel_exhausted(&error) {
+        CallError::Output(OutputError::TooLarge)
+    } else {
+        CallError::Trapped(TrapError::new(error, explanation))
     }
 }
 
-fn describe(error: &wasmtime::Error, said: Option<String>) -> String {
-    let cause = error.root_cause().to_string();
-    let mut text = match (error.downcast_ref::<Trap>(), said) {
-        (Some(Trap::UnreachableCodeReached), Some(said)) => said,
-        (Some(Trap::StackOverflow), _) => {
-            "it overflowed its stack; look for endless recursion".into()
-        }
-        (Some(Trap::MemoryOutOfBounds), _) => {
-            "it reached outside its memory, as a stack overflow does; look for endless recursion"
-                .into()
-        }
-        (_, Some(said)) => format!("{cause}\n{said}"),
-        _ => cause,
-    };
-    let mut frames = Vec::new();
-    for frame in error
-        .downcast_ref::<WasmBacktrace>()
-        .map_or(&[][..], WasmBacktrace::frames)
-    {
-        let symbols = frame
-            .symbols()
-            .iter()
-            .map(|symbol| (symbol.name(), symbol.file().zip(symbol.line())));
-        frames.extend(
-            symbols.chain(
-                frame
-                    .symbols()
-                    .is_empty()
-                    .then(|| (frame.func_name(), None)),
-            ),
-        );
+/// Whether wasmtime refused to copy more bytes out of the guest.
+///
+/// Text is all that wasmtime offers here. The error's type is private, and the store does not say how
+/// much of this fuel a call has left. A test in `transform.rs` pins the wording.
+fn is_hostcall_fuel_exhausted(error: &wasmtime::Error) -> bool {
+    let text = error.root_cause().to_string();
+    text.ends_with("fuel allocated for hostcalls has been exhausted")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_recognized_under_the_context_that_wasmtime_adds() {
+        let stopped_by = |limit| wasmtime::Error::new(limit).context("wasm backtrace");
+
+        let growth = classify(stopped_by(LimitError::Growth), None);
+        let memory = classify(stopped_by(LimitError::Memory(1)), None);
+
+        assert!(matches!(growth, CallError::GrewTooFast));
+        assert!(memory.is_out_of_memory());
     }
-    let frames = frames.into_iter().filter_map(|(name, place)| {
-        Some((format!("{:#}", rustc_demangle::demangle(name?)), place))
-    });
-    // The frames that only raise the panic say nothing about its cause.
-    let raises = |name: &str| {
-        ["panic", "__rust", "abort", "std::sys::", "_failed"]
-            .iter()
-            .any(|part| name.contains(part))
-    };
-    // Nor do those of the SDK and the standard library, which lead to the author's code.
-    let is_glue = |file: &str| {
-        ["crates/sdk/", "/library/core/", "/library/std/"]
-            .iter()
-            .any(|part| file.contains(part))
-    };
-    let frames = frames
-        .skip_while(|frame| raises(&frame.0))
-        .filter(|frame| !frame.1.is_some_and(|place| is_glue(place.0)));
-    for (name, place) in frames.take(BACKTRACE_FRAMES) {
-        let _ = write!(
-            text,
-            "\n  in {name}{}",
-            place.map_or(String::new(), |(file, line)| format!(" at {file}:{line}"))
-        );
+
+    #[test]
+    fn a_trap_that_only_mentions_fuel_is_not_an_oversized_output() {
+        let error = wasmtime::Error::msg("it called wasi:fuel/pump#start");
+
+        assert!(matches!(classify(error, None), CallError::Trapped(_)));
     }
-    cut(text)
 }

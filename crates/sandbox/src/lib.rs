@@ -1,45 +1,54 @@
 //! Runs plugins under limits, and checks everything that they return.
 //!
 //! [`Sandbox::load`] compiles a [`Plugin`]. With a view's config that becomes a [`Transform`], which
-//! any number of threads can run.
+//! any number of threads can use. A [`Run`] takes one batch through it, and finds the rows that make
+//! it fail.
+//!
+//! A *guest* is the plugin's code while it runs. Nothing that a guest declares or returns is trusted.
 
+#![deny(unsafe_code)]
+
+mod cache;
+mod cpu_time;
 mod declaration;
 mod engine;
+mod error;
 mod guest;
+mod input;
 mod instance;
+mod limits;
+mod log;
 mod output;
 mod plan;
+mod plugin;
 mod run;
 mod schema;
+mod stdio;
+#[cfg(test)]
+mod test_plugin;
 mod transform;
+mod trap;
 mod wasi;
-
-pub use declaration::Declaration;
-pub use engine::{Plugin, Sandbox};
-pub use guest::cpu_time;
-pub use instance::{CallError, Limits};
-pub use output::{Piece, Rows};
-pub use plan::{Output, Plan};
-pub use run::{Accept, Outcome, Progress, Room, Run};
-pub use transform::{Broken, Patience, Transform};
-
-/// The version of `wit/` that this host speaks.
-pub const CONTRACT: &str = "1.0.0";
-
-/// A plugin that cannot be loaded or configured.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum PluginError {
-    #[error("{0}")]
-    Unusable(String),
-    /// The plugin's own answer to the config and the columns that it was given.
-    #[error("{0}")]
-    Refused(String),
-}
-
-/// The types of `wit/`. Public for tests that stand in for a guest.
+// Generated code. It is public for the fuzzer, which stands in for a guest.
+#[allow(missing_docs, unsafe_code)]
 #[doc(hidden)]
-pub mod wit {
-    wasmtime::component::bindgen!({ path: "../../wit", world: "plugin", additional_derives: [PartialEq] });
-    pub use exports::weirhouse::plugin::view;
-    pub use weirhouse::plugin::host;
-}
+pub mod wit;
+
+pub use cpu_time::cpu_time;
+pub use declaration::{Declaration, DeclaredOutput};
+pub use engine::Sandbox;
+pub use error::{BrokenPluginError, CallError, PluginError, UnusablePluginError};
+pub use limits::{Limits, Room};
+pub use output::{OutputError, Piece, Rows, RowsError};
+pub use plan::{ColumnUse, Output, Plan, PlanError};
+pub use plugin::Plugin;
+pub use run::{Outcome, Progress, RowFailurePolicy, Run};
+pub use schema::{ColumnError, SchemaError};
+pub use transform::Transform;
+pub use trap::TrapError;
+pub use wit::CONTRACT;
+
+// SHIM: write `BrokenPluginError`.
+pub use error::BrokenPluginError as Broken;
+// SHIM: write `RowFailurePolicy`.
+pub use run::RowFailurePolicy as Patience;

@@ -1,166 +1,265 @@
-//! Checks what a guest returned, before Arrow or any table sees it, and gathers the copied columns.
+//! Checks what a guest returned, before Arrow or any table sees it, and adds the copied columns.
+//!
+//! A guest is given some of a batch's rows, and numbers them from zero. Those numbers are checked
+//! here, and replaced by the rows' indexes in the batch.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use weirhouse_types::{Batch, Cells, Column, Reject};
 
-use crate::guest::cut;
-use crate::plan::Output;
+use crate::log::truncate;
+use crate::plan::{Output, Plan};
+use crate::schema::{ColumnError, GuestField, TypesError};
 use crate::wit::view;
-use crate::{CallError, Plan};
+
+/// Why what a guest returned cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum OutputError {
+    /// It has more bytes than the call was allowed.
+    #[error("it returned more than its output limit; raise the view's `max_output`")]
+    TooLarge,
+    /// It does not have one set of rows for each of the plan's outputs.
+    #[error("it returned {returned} outputs, and its plan has {planned}")]
+    OutputCount {
+        /// How many it has.
+        returned: usize,
+        /// How many it should have.
+        planned: usize,
+    },
+    /// It rejects a row that the guest was not given.
+    #[error("it rejected row {row} of {given_rows}")]
+    RejectOutOfRange {
+        /// The guest's number for the row.
+        row: u32,
+        /// How many rows the guest was given.
+        given_rows: usize,
+    },
+    /// The rows of one output are invalid.
+    #[error("output {output:?}: {cause}")]
+    InvalidRows {
+        /// The output's name.
+        output: String,
+        /// What is wrong with its rows.
+        cause: RowsError,
+    },
+}
+
+/// Why the rows of one output cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum RowsError {
+    /// They need more bytes than the call has left. Callers see it as [`OutputError::TooLarge`].
+    #[error("it is too large")]
+    TooLarge,
+    /// A computed column is malformed.
+    #[error("column {name:?} is invalid: {cause}")]
+    InvalidColumn {
+        /// The column's name.
+        name: String,
+        /// What is wrong with it.
+        cause: ColumnError,
+    },
+    /// Buffers are left over after the last computed column.
+    #[error("it has more columns than its schema")]
+    ExtraColumns,
+    /// The rows have no origins to copy from.
+    #[error("it copies columns, so each row needs an origin")]
+    NoOrigins,
+    /// There is not one origin for each row.
+    #[error("it has {rows} rows and {origins} origins")]
+    OriginCount {
+        /// The number of rows.
+        rows: usize,
+        /// The number of origins.
+        origins: usize,
+    },
+    /// An origin is a row that the guest was not given.
+    #[error("an origin is row {origin} of {given_rows}")]
+    OriginOutOfRange {
+        /// The guest's number for the row.
+        origin: u32,
+        /// How many rows the guest was given.
+        given_rows: usize,
+    },
+    /// A row copies from an item past the end of its origin's array.
+    #[error("a row copies from item {index} of an array of {len}; the first item is 0")]
+    ItemOutOfRange {
+        /// The index that the guest computed.
+        index: u32,
+        /// The array's length.
+        len: u32,
+    },
+    /// The batch lacks a column that the plan copies. This is the host's mistake.
+    #[error("a copied column was not decoded")]
+    NotDecoded,
+    /// The chosen rows do not fit in one column.
+    #[error("{0}")]
+    NotSelected(TypesError),
+}
 
 /// One output's rows from one call, in the order of their origins.
 #[derive(Clone, Debug)]
 pub struct Rows {
+    /// The number of rows, which is the length of each column.
     pub len: usize,
-    /// As in [`Output::fields`].
+    /// One for each of [`Output::fields`].
     pub columns: Vec<Column>,
-    /// The batch's row behind each. An aggregate has none.
+    /// For each row, the index in the batch of the row that it came from. An aggregate has none.
     pub origins: Option<Vec<u32>>,
 }
 
-/// What one call gave. A batch has several only if it had to be halved.
-#[derive(Clone, Debug)]
-pub struct Piece {
-    pub outputs: Vec<Rows>,
-    /// No output has a row from these.
-    pub rejects: Vec<Reject>,
-}
-
 impl Rows {
-    /// Keeps these rows, in this order.
-    pub fn take(&self, rows: &[u32]) -> Result<Self, String> {
-        let columns = self
-            .columns
-            .iter()
-            .map(|column| column.take(rows))
-            .collect::<Result<_, _>>()?;
-        let origins = self
-            .origins
-            .as_ref()
-            .map(|origins| rows.iter().map(|row| origins[*row as usize]).collect());
+    /// Copies the rows with these indexes, in this order. Each index must be below `len`.
+    pub fn select(&self, rows: &[u32]) -> Result<Self, RowsError> {
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for column in &self.columns {
+            let selected = column.take(rows);
+            columns.push(selected.map_err(|error| RowsError::NotSelected(error.into()))?);
+        }
+
         Ok(Self {
             len: rows.len(),
             columns,
-            origins,
+            origins: self.origins.as_ref().map(|origins| gather(origins, rows)),
         })
+    }
+
+    /// As [`Rows::select`].
+    // SHIM: call `select`, whose error is a `RowsError`.
+    pub fn take(&self, rows: &[u32]) -> Result<Self, String> {
+        self.select(rows).map_err(|error| error.to_string())
     }
 }
 
+/// What one call gave. A batch has several pieces only if a call failed and it was halved.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    /// The rows for each of [`Plan::outputs`].
+    pub outputs: Vec<Rows>,
+    /// The rows that the plugin itself refused. No output has a row that came from one of these.
+    pub rejects: Vec<Reject>,
+}
+
 impl Piece {
-    /// `rows` are the batch's rows that the guest was given, and `room` is the limit on bytes.
+    /// Checks and completes a guest's outcome. It is public for the fuzzer.
+    ///
+    /// `given_rows` are the indexes in `batch` of the guest's rows. All outputs together may take
+    /// `most_bytes`.
     #[doc(hidden)]
     pub fn check(
         outcome: view::Outcome,
         plan: &Plan,
         batch: &Batch,
-        rows: &[u32],
-        room: usize,
-    ) -> Result<Self, CallError> {
-        if outcome.outputs.len() != plan.outputs.len() {
-            return Err(format!(
-                "it returned {} outputs, and its plan has {}",
-                outcome.outputs.len(),
-                plan.outputs.len()
-            )
-            .into());
+        given_rows: &[u32],
+        most_bytes: usize,
+    ) -> Result<Self, OutputError> {
+        if outcome.outputs.len() != plan.outputs().len() {
+            return Err(OutputError::OutputCount {
+                returned: outcome.outputs.len(),
+                planned: plan.outputs().len(),
+            });
         }
-        let (mut rejected, mut rejects) = (vec![false; rows.len()], Vec::new());
-        for view::Reject { row, reason } in outcome.rejects {
-            let seen = rejected
-                .get_mut(row as usize)
-                .ok_or_else(|| format!("it rejected row {row} of {}", rows.len()))?;
-            if !std::mem::replace(seen, true) {
-                rejects.push(Reject {
-                    row: rows[row as usize],
-                    reason: cut(reason),
-                });
-            }
-        }
-        let mut call = Call {
+
+        let mut checker = Checker {
             batch,
-            rows,
-            rejected,
-            room,
+            given_rows,
+            is_rejected: vec![false; given_rows.len()],
+            remaining_bytes: most_bytes,
         };
+        let rejects = checker.check_rejects(outcome.rejects)?;
+
         let mut outputs = Vec::new();
-        for (given, output) in outcome.outputs.into_iter().zip(&plan.outputs) {
-            outputs.push(call.gather(given, output).map_err(|error| match error {
-                CallError::Failed(cause) => format!("output {:?}: {cause}", output.name).into(),
-                other => other,
-            })?);
+        for (returned, output) in outcome.outputs.into_iter().zip(plan.outputs()) {
+            match checker.check_rows(returned, output) {
+                Ok(rows) => outputs.push(rows),
+                Err(RowsError::TooLarge) => return Err(OutputError::TooLarge),
+                Err(cause) => {
+                    let output = output.name().into();
+                    return Err(OutputError::InvalidRows { output, cause });
+                }
+            }
         }
         Ok(Self { outputs, rejects })
     }
 }
 
-/// One call, while its outputs are checked.
-struct Call<'a> {
+/// Checks the outcome of one call.
+struct Checker<'a> {
     batch: &'a Batch,
-    /// The batch's rows that the guest was given.
-    rows: &'a [u32],
-    /// For each of `rows`.
-    rejected: Vec<bool>,
-    /// The bytes that the outputs may still take.
-    room: usize,
+    /// The index in the batch of each row that the guest was given.
+    given_rows: &'a [u32],
+    /// For each of `given_rows`.
+    is_rejected: Vec<bool>,
+    /// What the outputs may still take.
+    remaining_bytes: usize,
 }
 
-impl Call<'_> {
-    fn spend(&mut self, bytes: usize) -> Result<(), CallError> {
-        self.room = self
-            .room
-            .checked_sub(bytes)
-            .ok_or(CallError::OutputTooLarge)?;
-        Ok(())
+impl Checker<'_> {
+    /// A row that is rejected twice keeps its first reason.
+    fn check_rejects(&mut self, returned: Vec<view::Reject>) -> Result<Vec<Reject>, OutputError> {
+        let mut rejects = Vec::new();
+        for view::Reject { row, reason } in returned {
+            let Some(is_rejected) = self.is_rejected.get_mut(row as usize) else {
+                let given_rows = self.given_rows.len();
+                return Err(OutputError::RejectOutOfRange { row, given_rows });
+            };
+            if !*is_rejected {
+                *is_rejected = true;
+                rejects.push(Reject {
+                    row: self.given_rows[row as usize],
+                    reason: truncate(reason),
+                });
+            }
+        }
+        Ok(rejects)
     }
 
-    fn gather(&mut self, given: view::Rows, output: &Output) -> Result<Rows, CallError> {
-        let computed = self.computed_rows(given.computed, output)?;
-        let Some(origins) = given.origins else {
-            if !output.copied.is_empty() {
-                return Err(CallError::Failed(
-                    "it copies columns, so each row needs an origin".into(),
-                ));
+    fn check_rows(&mut self, returned: view::Rows, output: &Output) -> Result<Rows, RowsError> {
+        let computed = self.check_computed(returned.computed, output)?;
+        let Some(origins) = returned.origins else {
+            if !output.copied().is_empty() {
+                return Err(RowsError::NoOrigins);
             }
             return Ok(computed);
         };
-        let mut rows = self.with_origins(computed, &origins)?;
-        let mut columns = self.copied_columns(&rows, output)?;
-        for (index, column) in rows.columns.into_iter().enumerate() {
+        let computed = self.attach_origins(computed, &origins)?;
+
+        let mut columns = self.copy_columns(&computed, output)?;
+        for (index, column) in computed.columns.into_iter().enumerate() {
             if !output.holds_item_index(index) {
                 columns.push(column);
             }
         }
-        rows.columns = columns;
-        Ok(rows)
+        Ok(Rows {
+            columns,
+            ..computed
+        })
     }
 
-    fn computed_rows(&mut self, given: view::Batch, output: &Output) -> Result<Rows, CallError> {
-        let len = given.len as usize;
-        for column in &given.columns {
+    /// Returns rows that have only the computed columns, and no origins yet.
+    fn check_computed(
+        &mut self,
+        returned: view::Batch,
+        output: &Output,
+    ) -> Result<Rows, RowsError> {
+        for column in &returned.columns {
             self.spend(column.validity.len() + column.offsets.len() + column.values.len())?;
         }
-        let mut given = given.columns.into_iter();
+
+        let len = returned.len as usize;
+        let mut buffers = returned.columns.into_iter();
         let mut columns = Vec::new();
-        for wire in &output.computed {
-            let invalid =
-                |cause: String| format!("column {:?} is invalid: {cause}", wire.field.name);
-            let column = wire.column(&mut given).map_err(invalid)?;
-            if column.len() != len {
-                return Err(invalid(format!(
-                    "it has {} rows, and its batch has {len}",
-                    column.len()
-                ))
-                .into());
-            }
-            columns.push(column);
+        for declared in output.computed() {
+            let column = take_column_of_len(declared, &mut buffers, len);
+            columns.push(column.map_err(|cause| RowsError::InvalidColumn {
+                name: declared.field().name.clone(),
+                cause,
+            })?);
         }
-        if given.next().is_some() {
-            return Err(CallError::Failed(
-                "it has more columns than its schema".into(),
-            ));
+        if buffers.next().is_some() {
+            return Err(RowsError::ExtraColumns);
         }
+
         Ok(Rows {
             len,
             columns,
@@ -168,89 +267,120 @@ impl Call<'_> {
         })
     }
 
-    /// Puts the rows in the order of their origins, and drops those of rejected ones.
-    fn with_origins(&self, mut computed: Rows, origins: &[u32]) -> Result<Rows, String> {
+    /// Puts the rows in the order of their origins, and drops those whose origin was rejected.
+    fn attach_origins(&self, mut computed: Rows, origins: &[u32]) -> Result<Rows, RowsError> {
         if origins.len() != computed.len {
-            return Err(format!(
-                "it has {} rows and {} origins",
-                computed.len,
-                origins.len()
-            ));
+            return Err(RowsError::OriginCount {
+                rows: computed.len,
+                origins: origins.len(),
+            });
         }
-        if let Some(origin) = origins
-            .iter()
-            .find(|origin| **origin as usize >= self.rows.len())
-        {
-            return Err(format!("an origin is row {origin} of {}", self.rows.len()));
+        let given_rows = self.given_rows.len();
+        if let Some(&origin) = origins.iter().find(|&&row| row as usize >= given_rows) {
+            return Err(RowsError::OriginOutOfRange { origin, given_rows });
         }
-        computed.origins = Some(
-            origins
-                .iter()
-                .map(|origin| self.rows[*origin as usize])
-                .collect(),
-        );
-        if origins.is_sorted() && !self.rejected.contains(&true) {
+
+        computed.origins = Some(gather(self.given_rows, origins));
+        if origins.is_sorted() && !self.is_rejected.contains(&true) {
             return Ok(computed);
         }
-        let is_kept = |row: &u32| !self.rejected[origins[*row as usize] as usize];
-        let mut kept = Vec::from_iter((0..computed.len as u32).filter(is_kept));
-        kept.sort_by_key(|row| origins[*row as usize]);
-        computed.take(&kept)
+
+        let origin_of = |row: &u32| origins[*row as usize] as usize;
+        let mut kept_rows: Vec<u32> = (0..computed.len as u32)
+            .filter(|row| !self.is_rejected[origin_of(row)])
+            .collect();
+        kept_rows.sort_by_key(origin_of);
+        computed.select(&kept_rows)
     }
 
-    fn copied_columns(
-        &mut self,
-        computed: &Rows,
-        output: &Output,
-    ) -> Result<Vec<Column>, CallError> {
+    /// The output's copied columns, with a value for each of the computed rows.
+    fn copy_columns(&mut self, computed: &Rows, output: &Output) -> Result<Vec<Column>, RowsError> {
         let origins = computed.origins.as_deref().unwrap_or_default();
-        // Each row's item among all the items of an array, by the array's place.
-        let mut items_of_arrays = BTreeMap::new();
+        // Several members of one array are copied from the same items, which are located once.
+        let mut items_by_array = BTreeMap::new();
+
         let mut columns = Vec::new();
-        for copied in &output.copied {
-            let source = self.batch.columns[copied.column].as_ref();
-            let source = source
-                .ok_or_else(|| "a copied column was not decoded".to_owned())?
-                .cells();
+        for copied in output.copied() {
+            let Some(source) = &self.batch.columns[copied.source_index] else {
+                return Err(RowsError::NotDecoded);
+            };
+            let source = source.cells();
             let Some(item) = copied.item else {
-                columns.push(self.take(source, origins)?);
+                columns.push(self.copy(source, origins)?);
                 continue;
             };
-            let items = match items_of_arrays.entry(copied.column) {
+
+            let items = match items_by_array.entry(copied.source_index) {
                 Entry::Occupied(entry) => entry.into_mut(),
-                Entry::Vacant(entry) => entry.insert(items(
-                    source,
-                    origins,
-                    &computed.columns[item.index_column],
-                )?),
+                Entry::Vacant(entry) => {
+                    let indexes = &computed.columns[item.index_column];
+                    entry.insert(locate_items(source, origins, indexes)?)
+                }
             };
-            columns.push(self.take(source.child(0).child(item.member), items)?);
+            let member = source.child(0).child(item.member);
+            columns.push(self.copy(member, items)?);
         }
         Ok(columns)
     }
 
-    /// Four bytes can repeat a very large row, so it counts before it copies.
-    fn take(&mut self, source: Cells<'_>, rows: &[u32]) -> Result<Column, CallError> {
+    /// An origin of four bytes can repeat a very large value, so this counts before it copies.
+    fn copy(&mut self, source: Cells<'_>, rows: &[u32]) -> Result<Column, RowsError> {
         self.spend(source.bytes_to_take(rows))?;
-        Ok(source.take(rows)?)
+        source
+            .take(rows)
+            .map_err(|error| RowsError::NotSelected(error.into()))
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), RowsError> {
+        if bytes > self.remaining_bytes {
+            return Err(RowsError::TooLarge);
+        }
+        self.remaining_bytes -= bytes;
+        Ok(())
     }
 }
 
-/// For each origin, the place among all of the array's items of its item with this index.
-fn items(array: Cells<'_>, origins: &[u32], indexes: &Column) -> Result<Vec<u32>, String> {
-    let offsets = array.offsets();
-    let indexes = indexes.cells().values().as_chunks().0;
+/// The values at these indexes, in their order.
+fn gather(values: &[u32], indexes: &[u32]) -> Vec<u32> {
+    indexes
+        .iter()
+        .map(|&index| values[index as usize])
+        .collect()
+}
+
+fn take_column_of_len(
+    declared: &GuestField,
+    buffers: &mut impl Iterator<Item = view::Column>,
+    batch_rows: usize,
+) -> Result<Column, ColumnError> {
+    let column = declared.take_column(buffers)?;
+    if column.len() != batch_rows {
+        return Err(ColumnError::RowCount {
+            column_rows: column.len(),
+            batch_rows,
+        });
+    }
+    Ok(column)
+}
+
+/// Turns each row's index within its origin's array into an index among the items of all arrays.
+fn locate_items(
+    arrays: Cells<'_>,
+    origins: &[u32],
+    indexes: &Column,
+) -> Result<Vec<u32>, RowsError> {
+    let offsets = arrays.offsets();
+    let (indexes, _) = indexes.cells().values().as_chunks();
+
     let mut items = Vec::with_capacity(origins.len());
-    for (origin, index) in origins.iter().zip(indexes) {
-        let first = offsets[*origin as usize] as u32;
-        let count = offsets[*origin as usize + 1] as u32 - first;
-        let index = u32::from_le_bytes(*index);
-        if index >= count {
-            return Err(format!(
-                "a row copies from item {index} of an array of {count}; the first item is 0"
-            ));
+    for (&origin, &index) in origins.iter().zip(indexes) {
+        let start = offsets[origin as usize] as u32;
+        let len = offsets[origin as usize + 1] as u32 - start;
+        let index = u32::from_le_bytes(index);
+        if index >= len {
+            return Err(RowsError::ItemOutOfRange { index, len });
         }
-        items.push(first + index);
+        items.push(start + index);
     }
     Ok(items)
 }
@@ -261,11 +391,11 @@ mod tests {
 
     use super::*;
 
+    const AMPLE_BYTES: usize = 1000;
+
     fn source() -> Field {
-        Field::new(
-            "items",
-            "Array(Tuple(n UInt8, text String))".parse().unwrap(),
-        )
+        let ty = "Array(Tuple(n UInt8, text String))".parse().unwrap();
+        Field::new("items", ty)
     }
 
     /// Three rows, whose items have the texts `a` and `b`, none, and `c`.
@@ -286,35 +416,34 @@ mod tests {
         }
     }
 
-    fn plan(copied: &str, index_kind: view::Kind) -> Result<Plan, String> {
+    /// One output, which copies the text of an item.
+    fn plan() -> Plan {
         let index = view::Field {
             name: "items[]".into(),
-            kind: index_kind,
+            kind: view::Kind::Uint(32),
             nullable: false,
         };
         let output = view::Output {
             name: "out".into(),
             computed: vec![index],
-            copied: vec![copied.into()],
+            copied: vec!["items[].text".into()],
         };
         let declared = view::Plan {
             reads: Vec::new(),
             outputs: vec![output],
         };
-        Plan::new(&declared, &[source()])
+        Plan::new(&declared, &[source()]).unwrap()
     }
 
-    /// The guest was given the batch's rows 0 and 2, and returns these origins and indexes.
-    fn copied_texts(origins: &[u32], indexes: &[u32], room: usize) -> Result<String, CallError> {
+    /// A row for each origin, with the index of an item in it.
+    fn outcome(origins: &[u32], indexes: &[u32]) -> view::Outcome {
         let len = origins.len() as u32;
+        let values = indexes.iter().flat_map(|index| index.to_le_bytes());
         let column = view::Column {
             len,
             validity: Vec::new(),
             offsets: Vec::new(),
-            values: indexes
-                .iter()
-                .flat_map(|index| index.to_le_bytes())
-                .collect(),
+            values: values.collect(),
         };
         let rows = view::Rows {
             computed: view::Batch {
@@ -323,55 +452,118 @@ mod tests {
             },
             origins: Some(origins.into()),
         };
-        let outcome = view::Outcome {
+        view::Outcome {
             outputs: vec![rows],
             rejects: Vec::new(),
-        };
-        let plan = plan("items[].text", view::Kind::Uint(32))?;
-        let piece = Piece::check(outcome, &plan, &batch(), &[0, 2], room)?;
+        }
+    }
+
+    fn reject(row: u32, reason: &str) -> view::Reject {
+        let reason = reason.into();
+        view::Reject { row, reason }
+    }
+
+    /// The guest was given the batch's rows 0 and 2.
+    fn check(outcome: view::Outcome, most_bytes: usize) -> Result<Piece, OutputError> {
+        Piece::check(outcome, &plan(), &batch(), &[0, 2], most_bytes)
+    }
+
+    fn copied_texts(piece: &Piece) -> String {
         let [texts] = &piece.outputs[0].columns[..] else {
             panic!("the index is not a column of the output");
         };
-        Ok(String::from_utf8_lossy(texts.cells().values()).into())
+        String::from_utf8_lossy(texts.cells().values()).into()
+    }
+
+    #[track_caller]
+    fn assert_refused(spoil: impl FnOnce(&mut view::Outcome), cause: &str) {
+        let mut outcome = outcome(&[0], &[0]);
+        spoil(&mut outcome);
+
+        let error = check(outcome, AMPLE_BYTES).unwrap_err().to_string();
+
+        assert!(error.contains(cause), "{error}");
     }
 
     #[test]
     fn an_items_members_are_copied_by_its_index_in_the_origins_array() {
-        assert_eq!(
-            copied_texts(&[1, 0, 0, 0], &[0, 1, 0, 1], 1000).unwrap(),
-            "babc"
-        );
+        let outcome = outcome(&[1, 0, 0, 0], &[0, 1, 0, 1]);
+
+        let piece = check(outcome, AMPLE_BYTES).unwrap();
+
+        assert_eq!(copied_texts(&piece), "babc");
+        assert_eq!(piece.outputs[0].origins, Some(vec![0, 0, 0, 2]));
     }
 
     #[test]
     fn an_index_past_its_own_array_fails_the_call() {
-        let error = copied_texts(&[0], &[2], 1000).unwrap_err().to_string();
+        let outcome = outcome(&[0], &[2]);
+
+        let error = check(outcome, AMPLE_BYTES).unwrap_err().to_string();
+
         assert!(error.contains("item 2 of an array of 2"), "{error}");
     }
 
     #[test]
     fn copied_members_count_against_the_output_limit() {
         // Each row has an index and an offset of four bytes, and one letter.
-        assert!(copied_texts(&[0; 10], &[0; 10], 90).is_ok());
-        assert!(matches!(
-            copied_texts(&[0; 10], &[0; 10], 89),
-            Err(CallError::OutputTooLarge)
-        ));
+        let outcome = outcome(&[0; 10], &[0; 10]);
+
+        assert!(check(outcome.clone(), 90).is_ok());
+        assert!(matches!(check(outcome, 89), Err(OutputError::TooLarge)));
     }
 
     #[test]
-    fn a_plan_that_copies_from_items_needs_the_member_and_a_u32_index() {
-        for (copied, index_kind, cause) in [
-            ("items[].txet", view::Kind::Uint(32), "member \"txet\""),
-            (
-                "itmes[].text",
-                view::Kind::Uint(32),
-                "which the stream lacks",
-            ),
-            ("items[].text", view::Kind::Uint(64), "as the UInt32"),
-        ] {
-            let error = plan(copied, index_kind).unwrap_err();
-            assert!(error.contains(cause), "{error}");
-        }
+    fn a_rejected_row_loses_its_output_and_keeps_its_first_reason() {
+        let mut outcome = outcome(&[0, 1], &[0, 0]);
+        outcome.rejects = vec![reject(1, "first"), reject(1, "second")];
+
+        let piece = check(outcome, AMPLE_BYTES).unwrap();
+
+        assert_eq!(copied_texts(&piece), "a");
+        assert_eq!(piece.rejects.len(), 1);
+        assert_eq!(piece.rejects[0].row, 2);
+        assert_eq!(piece.rejects[0].reason, "first");
+    }
+
+    #[test]
+    fn rows_that_the_guest_was_not_given_cannot_be_named() {
+        assert_refused(
+            |outcome| outcome.rejects.push(reject(2, "")),
+            "it rejected row 2 of 2",
+        );
+        assert_refused(
+            |outcome| outcome.outputs[0].origins = Some(vec![2]),
+            "output \"out\": an origin is row 2 of 2",
+        );
+    }
+
+    #[test]
+    fn every_row_that_copies_needs_exactly_one_origin() {
+        assert_refused(
+            |outcome| outcome.outputs[0].origins = None,
+            "each row needs an origin",
+        );
+        assert_refused(
+            |outcome| outcome.outputs[0].origins = Some(vec![0, 0]),
+            "1 rows and 2 origins",
+        );
+    }
+
+    #[test]
+    fn an_outcome_must_have_the_shape_of_its_plan() {
+        assert_refused(|outcome| outcome.outputs.clear(), "returned 0 outputs");
+        assert_refused(
+            |outcome| outcome.outputs[0].computed.columns.clear(),
+            "column \"items[]\" is invalid: it is missing",
+        );
+        assert_refused(
+            |outcome| outcome.outputs[0].computed.columns.extend_from_within(..),
+            "more columns than its schema",
+        );
+        assert_refused(
+            |outcome| outcome.outputs[0].computed.len = 2,
+            "it has 1 rows, and its batch has 2",
+        );
     }
 }

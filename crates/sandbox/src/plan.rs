@@ -1,177 +1,459 @@
 //! What a configured plugin reads and writes, checked against the stream.
 
 use std::collections::HashSet;
+use std::fmt;
 
 use weirhouse_types::{Field, Strictness, Type, convertible};
 
-use crate::schema::Wire;
+use crate::schema::{GuestField, SchemaError, TypesError};
 use crate::wit::view;
 
-const MAX_OUTPUTS: usize = 64;
+const MOST_OUTPUTS: usize = 64;
 
+/// Why what a plugin declared cannot be used with a stream.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    /// One of its schemas is malformed.
+    #[error(transparent)]
+    Schema(#[from] SchemaError),
+    /// It has this many outputs, which is none or too many.
+    #[error("it has {0} outputs, and may have from 1 to {MOST_OUTPUTS}")]
+    OutputCount(usize),
+    /// This name of an output is empty, or is used twice.
+    #[error("each output needs a name of its own, and {0:?} is empty or repeated")]
+    OutputName(String),
+    /// The output of this name has no columns.
+    #[error("the output {0:?} has no columns; compute or copy one")]
+    NoColumns(String),
+    /// The name of an output's column is empty, or is used twice.
+    #[error(
+        "each column of the output {output:?} needs a name of its own, and {column:?} is empty or repeated"
+    )]
+    ColumnName {
+        /// The output's name.
+        output: String,
+        /// The offending name.
+        column: String,
+    },
+    /// It names a column that the stream lacks.
+    #[error(
+        "it {usage} the column {name:?}, which the stream lacks; add it to `columns`\n  the stream has: {}",
+        list_fields(available)
+    )]
+    UnknownColumn {
+        /// What it wants of the column.
+        usage: ColumnUse,
+        /// The name that it gave.
+        name: String,
+        /// The stream's columns, without the virtual ones.
+        available: Vec<Field>,
+    },
+    /// It reads a column as a type to which the stream's type does not convert.
+    #[error("{cause}; change one side\n  the plugin reads: {wanted}\n  the stream has:   {found}")]
+    TypeMismatch {
+        /// The column as the plugin declared it.
+        wanted: Box<Field>,
+        /// The column as the stream has it.
+        found: Box<Field>,
+        /// Which part does not convert.
+        cause: TypesError,
+    },
+    /// It copies `array[].member`, and the array's items have no such member.
+    #[error(
+        "it copies the member {member:?} of each item of {:?}, which has no such member; add it to `columns`\n  \
+         the stream has: {array}",
+        array.name
+    )]
+    UnknownMember {
+        /// The stream's column.
+        array: Box<Field>,
+        /// The name that it gave.
+        member: String,
+    },
+    /// It copies from the items of the array of this name, and does not compute which item.
+    #[error(
+        "it copies from the items of {0:?}, so each row needs its item's index, as the UInt32 {name:?}",
+        name = index_column_name(.0)
+    )]
+    NoItemIndex(String),
+}
+
+/// What a plugin wants of one of the stream's columns. It prints as a verb.
+#[derive(Clone, Copy, Debug)]
+pub enum ColumnUse {
+    /// The column enters the sandbox.
+    Read,
+    /// The host copies it to an output.
+    Copy,
+    /// The host copies a member of one of its items to an output.
+    CopyMember,
+}
+
+impl fmt::Display for ColumnUse {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Read => "reads",
+            Self::Copy => "copies",
+            Self::CopyMember => "copies from",
+        })
+    }
+}
+
+fn list_fields(fields: &[Field]) -> String {
+    let fields: Vec<String> = fields.iter().map(Field::to_string).collect();
+    fields.join(", ")
+}
+
+/// The columns that a plugin reads from one stream, and the outputs that it makes of them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
-    /// Each with its source column's place.
-    pub(crate) reads: Vec<(usize, Wire)>,
+    inputs: Vec<InputField>,
+    /// As [`Plan::outputs`].
+    // SHIM: call `outputs()`, and make this field private.
     pub outputs: Vec<Output>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Output {
-    pub name: String,
-    /// The copied columns, then the computed ones, less those that only hold an item's index.
-    pub fields: Vec<Field>,
-    pub(crate) copied: Vec<CopiedColumn>,
-    pub(crate) computed: Vec<Wire>,
+impl Plan {
+    /// Checks a guest's plan against the stream's columns. It is public for the fuzzer.
+    #[doc(hidden)]
+    pub fn new(declared: &view::Plan, source: &[Field]) -> Result<Self, PlanError> {
+        let reads = GuestField::parse_schema(&declared.reads)?;
+        if !(1..=MOST_OUTPUTS).contains(&declared.outputs.len()) {
+            return Err(PlanError::OutputCount(declared.outputs.len()));
+        }
+        let output_names = declared.outputs.iter().map(|output| output.name.as_str());
+        if let Some(name) = first_empty_or_repeated(output_names) {
+            return Err(PlanError::OutputName(name.into()));
+        }
+
+        let mut inputs = Vec::new();
+        for read in reads {
+            inputs.push(InputField::new(read, source)?);
+        }
+        let mut outputs = Vec::new();
+        for output in &declared.outputs {
+            outputs.push(Output::new(output, source)?);
+        }
+        Ok(Self { inputs, outputs })
+    }
+
+    /// The outputs, in the plugin's order. There is at least one, and their names differ.
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
+    }
+
+    /// The columns that enter the sandbox, as the plugin sees them.
+    pub fn reads(&self) -> impl Iterator<Item = &Field> {
+        self.inputs.iter().map(|input| input.declared.field())
+    }
+
+    /// The index of each of the stream's columns that is read or copied. An index may repeat.
+    pub fn needs(&self) -> impl Iterator<Item = usize> {
+        let read = self.inputs.iter().map(|input| input.source_index);
+        let copied = self.outputs.iter().flat_map(|output| &output.copied);
+        read.chain(copied.map(|column| column.source_index))
+    }
+
+    pub(crate) fn inputs(&self) -> &[InputField] {
+        &self.inputs
+    }
 }
 
-/// What the host adds to an output's rows from their origins.
+/// A column that enters the sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct InputField {
+    /// Its index among the stream's columns.
+    pub source_index: usize,
+    pub declared: GuestField,
+}
+
+impl InputField {
+    fn new(declared: GuestField, source: &[Field]) -> Result<Self, PlanError> {
+        let wanted = declared.field();
+        let source_index = find_column(source, &wanted.name, ColumnUse::Read)?;
+
+        let found = &source[source_index];
+        if let Err(cause) = convertible(&found.ty, &wanted.ty, Strictness::SameKind) {
+            return Err(PlanError::TypeMismatch {
+                wanted: Box::new(wanted.clone()),
+                found: Box::new(found.clone()),
+                cause: cause.into(),
+            });
+        }
+        Ok(Self {
+            source_index,
+            declared,
+        })
+    }
+}
+
+/// One of the sets of rows that a plugin makes. Each goes to one table.
+///
+/// The guest fills its *computed* columns. The host adds the *copied* ones, from the input row that
+/// the guest names as each row's origin, so that those never cross into the sandbox.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Output {
+    /// As [`Output::name`].
+    // SHIM: call `name()`, and make this field private.
+    pub name: String,
+    /// As [`Output::fields`].
+    // SHIM: call `fields()`, and make this field private.
+    pub fields: Vec<Field>,
+    copied: Vec<CopiedColumn>,
+    computed: Vec<GuestField>,
+}
+
+impl Output {
+    fn new(declared: &view::Output, source: &[Field]) -> Result<Self, PlanError> {
+        let mut output = Self {
+            name: declared.name.clone(),
+            fields: Vec::new(),
+            copied: Vec::new(),
+            computed: GuestField::parse_schema(&declared.computed)?,
+        };
+
+        for name in &declared.copied {
+            let (copied, field) = CopiedColumn::resolve(name, source, &output.computed)?;
+            output.copied.push(copied);
+            output.fields.push(field.clone());
+        }
+        for (index, computed) in output.computed.iter().enumerate() {
+            if !output.holds_item_index(index) {
+                output.fields.push(computed.field().clone());
+            }
+        }
+
+        let column_names = output.fields.iter().map(|field| field.name.as_str());
+        if let Some(column) = first_empty_or_repeated(column_names) {
+            return Err(PlanError::ColumnName {
+                column: column.into(),
+                output: output.name,
+            });
+        }
+        if output.fields.is_empty() {
+            return Err(PlanError::NoColumns(output.name));
+        }
+        Ok(output)
+    }
+
+    /// The name by which a view's config gives it a table.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The copied columns and then the computed ones, without those that only hold an item's index.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    pub(crate) fn copied(&self) -> &[CopiedColumn] {
+        &self.copied
+    }
+
+    pub(crate) fn computed(&self) -> &[GuestField] {
+        &self.computed
+    }
+
+    /// Whether a computed column only tells the host which item of an array to copy from.
+    pub(crate) fn holds_item_index(&self, computed_index: usize) -> bool {
+        let mut items = self.copied.iter().filter_map(|copied| copied.item);
+        items.any(|item| item.index_column == computed_index)
+    }
+}
+
+/// A column that the host adds to an output's rows from their origins.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct CopiedColumn {
-    /// Its place in the source.
-    pub column: usize,
-    /// Set if it is not the whole column, but one member of one of its items.
+    /// Its index among the stream's columns.
+    pub source_index: usize,
+    /// Set if the column is an array, and only one member of one of its items is copied.
     pub item: Option<ItemMember>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct ItemMember {
-    /// The place among the computed columns of the one that holds the item's index.
+    /// Which of the computed columns says, for each row, which item to copy from.
     pub index_column: usize,
+    /// The member's index in the item.
     pub member: usize,
 }
 
-/// The place of a column that the plugin reads or copies, as `verb` says.
-fn place(source: &[Field], name: &str, verb: &str) -> Result<usize, String> {
-    source.iter().position(|field| field.name == name).ok_or_else(|| {
-        let ordinary = source.iter().filter(|field| !field.name.starts_with('_'));
-        let has = Vec::from_iter(ordinary.map(ToString::to_string)).join(", ");
-        format!("it {verb} the column {name:?}, which the stream lacks; add it to `columns`\n  the stream has: {has}")
-    })
-}
-
 impl CopiedColumn {
-    /// `name` is a column's, or `array[].member`. Also gives the field that the output gets.
-    fn parse<'a>(
+    /// `name` is a column's name, or else `array[].member`. Also returns the field that the output gets.
+    fn resolve<'a>(
         name: &str,
         source: &'a [Field],
-        computed: &[Wire],
-    ) -> Result<(Self, &'a Field), String> {
+        computed: &[GuestField],
+    ) -> Result<(Self, &'a Field), PlanError> {
         let is_column = source.iter().any(|field| field.name == name);
-        let Some((array, member_name)) = name.split_once("[].").filter(|_| !is_column) else {
-            let column = place(source, name, "copies")?;
-            return Ok((Self { column, item: None }, &source[column]));
+        if !is_column && let Some((array, member)) = name.split_once("[].") {
+            return Self::resolve_member(array, member, source, computed);
+        }
+
+        let source_index = find_column(source, name, ColumnUse::Copy)?;
+        let copied = Self {
+            source_index,
+            item: None,
         };
-        let column = place(source, array, "copies from")?;
-        let members = source[column].ty.nested_members().unwrap_or_default();
-        let Some(member) = members.iter().position(|member| member.name == member_name) else {
-            return Err(format!(
-                "it copies the member {member_name:?} of each item of {array:?}, which has none such; add it to `columns`\n  \
-                 the stream has: {}",
-                source[column]
-            ));
+        Ok((copied, &source[source_index]))
+    }
+
+    fn resolve_member<'a>(
+        array_name: &str,
+        member_name: &str,
+        source: &'a [Field],
+        computed: &[GuestField],
+    ) -> Result<(Self, &'a Field), PlanError> {
+        let source_index = find_column(source, array_name, ColumnUse::CopyMember)?;
+        let array = &source[source_index];
+
+        let members = array.ty.nested_members().unwrap_or_default();
+        let Some(member) = members.iter().position(|field| field.name == member_name) else {
+            return Err(PlanError::UnknownMember {
+                array: Box::new(array.clone()),
+                member: member_name.into(),
+            });
         };
-        let index_field = Field::new(format!("{array}[]"), Type::UInt(32));
-        let Some(index_column) = computed.iter().position(|wire| wire.field == index_field) else {
-            return Err(format!(
-                "it copies from the items of {array:?}, so each row needs its item's index, as the UInt32 {:?}",
-                index_field.name
-            ));
+
+        let index_field = Field::new(index_column_name(array_name), Type::UInt(32));
+        let is_index = |column: &GuestField| *column.field() == index_field;
+        let Some(index_column) = computed.iter().position(is_index) else {
+            return Err(PlanError::NoItemIndex(array_name.into()));
         };
+
         let item = Some(ItemMember {
             index_column,
             member,
         });
-        Ok((Self { column, item }, &members[member]))
+        Ok((Self { source_index, item }, &members[member]))
     }
 }
 
-impl Output {
-    fn new(declared: &view::Output, source: &[Field]) -> Result<Self, String> {
-        let name = &declared.name;
-        let mut output = Self {
-            name: name.clone(),
-            fields: Vec::new(),
-            copied: Vec::new(),
-            computed: Wire::parse(&declared.computed)?,
-        };
-        for copied_name in &declared.copied {
-            let (copied, field) = CopiedColumn::parse(copied_name, source, &output.computed)?;
-            output.copied.push(copied);
-            output.fields.push(field.clone());
-        }
-        for index in 0..output.computed.len() {
-            if !output.holds_item_index(index) {
-                output.fields.push(output.computed[index].field.clone());
-            }
-        }
-        if let Some(column) = repeated(output.fields.iter().map(|field| &field.name)) {
-            return Err(format!(
-                "each column of the output {name:?} needs a name of its own, and {column:?} is not one"
-            ));
-        }
-        if output.fields.is_empty() {
-            return Err(format!(
-                "the output {name:?} has no columns; compute or copy one"
-            ));
-        }
-        Ok(output)
-    }
-
-    pub(crate) fn holds_item_index(&self, computed_column: usize) -> bool {
-        let mut items = self.copied.iter().filter_map(|copied| copied.item);
-        items.any(|item| item.index_column == computed_column)
-    }
+fn index_column_name(array_name: &str) -> String {
+    format!("{array_name}[]")
 }
 
-fn repeated<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<&'a String> {
+/// The index of one of the stream's columns. `usage` is only for the error.
+fn find_column(source: &[Field], name: &str, usage: ColumnUse) -> Result<usize, PlanError> {
+    if let Some(index) = source.iter().position(|field| field.name == name) {
+        return Ok(index);
+    }
+
+    let not_virtual = source.iter().filter(|field| !field.name.starts_with('_'));
+    Err(PlanError::UnknownColumn {
+        usage,
+        name: name.into(),
+        available: not_virtual.cloned().collect(),
+    })
+}
+
+fn first_empty_or_repeated<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = HashSet::new();
     names.find(|name| name.is_empty() || !seen.insert(*name))
 }
 
-impl Plan {
-    #[doc(hidden)]
-    pub fn new(plan: &view::Plan, source: &[Field]) -> Result<Self, String> {
-        let reads = Wire::parse(&plan.reads)?.into_iter().map(|wire| {
-            let wanted = &wire.field;
-            let at = place(source, &wanted.name, "reads")?;
-            convertible(&source[at].ty, &wanted.ty, Strictness::SameKind).map_err(|cause| {
-                format!("{cause}; change one side\n  the plugin reads: {wanted}\n  the stream has:   {}", source[at])
-            })?;
-            Ok((at, wire))
-        });
-        if !(1..=MAX_OUTPUTS).contains(&plan.outputs.len()) {
-            return Err(format!(
-                "it has {} outputs, and may have from 1 to {MAX_OUTPUTS}",
-                plan.outputs.len()
-            ));
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wit::view::Kind;
+
+    fn field(name: &str, kind: Kind) -> view::Field {
+        view::Field {
+            name: name.into(),
+            kind,
+            nullable: false,
         }
-        if let Some(name) = repeated(plan.outputs.iter().map(|output| &output.name)) {
-            return Err(format!(
-                "each output needs a name of its own, and {name:?} is not one"
-            ));
-        }
-        let outputs = plan
-            .outputs
-            .iter()
-            .map(|output| Output::new(output, source));
-        Ok(Self {
-            reads: reads.collect::<Result<_, String>>()?,
-            outputs: outputs.collect::<Result<_, String>>()?,
-        })
     }
 
-    /// The columns that enter the sandbox, as the plugin sees them.
-    pub fn reads(&self) -> impl Iterator<Item = &Field> {
-        self.reads.iter().map(|(_, wire)| &wire.field)
+    fn output(name: &str, copied: &[&str], computed: view::Schema) -> view::Output {
+        view::Output {
+            name: name.into(),
+            copied: copied.iter().map(ToString::to_string).collect(),
+            computed,
+        }
     }
 
-    /// The places of all source columns that it reads or copies.
-    pub fn needs(&self) -> impl Iterator<Item = usize> {
-        self.reads.iter().map(|read| read.0).chain(
-            self.outputs
-                .iter()
-                .flat_map(|output| output.copied.iter().map(|copied| copied.column)),
-        )
+    fn plan(reads: view::Schema, outputs: Vec<view::Output>) -> Result<Plan, PlanError> {
+        let items = "Array(Tuple(n UInt8, text String))".parse().unwrap();
+        let source = [
+            Field::new("id", Type::UInt(64)),
+            Field::new("items", items),
+            Field::new("_topic", Type::String),
+        ];
+        Plan::new(&view::Plan { reads, outputs }, &source)
+    }
+
+    #[test]
+    fn an_output_has_its_copied_columns_first_and_no_item_index() {
+        let reads = vec![field("_topic", Kind::Text)];
+        let computed = vec![field("items[]", Kind::Uint(32)), field("x", Kind::Text)];
+        let outputs = vec![output("out", &["id", "items[].text"], computed)];
+
+        let plan = plan(reads, outputs).unwrap();
+
+        let fields = list_fields(plan.outputs()[0].fields());
+        assert_eq!(fields, "id UInt64, text String, x String");
+        assert_eq!(plan.needs().collect::<Vec<_>>(), [2, 0, 1]);
+    }
+
+    #[test]
+    fn an_unknown_column_is_reported_with_those_that_the_stream_declares() {
+        let outputs = vec![output("out", &["id"], Vec::new())];
+
+        let error = plan(vec![field("di", Kind::Text)], outputs).unwrap_err();
+
+        assert_eq!(
+            error.to_string(),
+            "it reads the column \"di\", which the stream lacks; add it to `columns`\n  \
+             the stream has: id UInt64, items Array(Tuple(n UInt8, text String))"
+        );
+    }
+
+    #[test]
+    fn a_column_cannot_be_read_as_another_kind() {
+        let outputs = vec![output("out", &["id"], Vec::new())];
+
+        let plan = plan(vec![field("items", Kind::Uuid)], outputs);
+
+        assert!(matches!(plan, Err(PlanError::TypeMismatch { .. })));
+    }
+
+    #[test]
+    fn the_number_of_outputs_is_limited() {
+        let with_outputs = |count: usize| {
+            let outputs = (0..count).map(|index| output(&index.to_string(), &["id"], Vec::new()));
+            plan(Vec::new(), outputs.collect())
+        };
+
+        assert!(with_outputs(0).is_err());
+        assert!(with_outputs(MOST_OUTPUTS).is_ok());
+        assert!(with_outputs(MOST_OUTPUTS + 1).is_err());
+    }
+
+    #[test]
+    fn outputs_and_their_columns_need_distinct_names() {
+        let copies_id = output("out", &["id"], Vec::new());
+        let repeats_id = output("out", &["id"], vec![field("id", Kind::Text)]);
+
+        let two_outputs = plan(Vec::new(), vec![copies_id.clone(), copies_id]);
+        let two_columns = plan(Vec::new(), vec![repeats_id]);
+
+        assert!(matches!(two_outputs, Err(PlanError::OutputName(_))));
+        assert!(matches!(two_columns, Err(PlanError::ColumnName { .. })));
+    }
+
+    #[test]
+    fn a_plan_that_copies_from_items_needs_the_member_and_a_u32_index() {
+        for (copied, index_kind, cause) in [
+            ("items[].txet", Kind::Uint(32), "member \"txet\""),
+            ("itmes[].text", Kind::Uint(32), "which the stream lacks"),
+            ("items[].text", Kind::Uint(64), "as the UInt32"),
+        ] {
+            let outputs = vec![output("out", &[copied], vec![field("items[]", index_kind)])];
+
+            let error = plan(Vec::new(), outputs).unwrap_err().to_string();
+
+            assert!(error.contains(cause), "{error}");
+        }
     }
 }

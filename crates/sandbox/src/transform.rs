@@ -1,71 +1,49 @@
-//! A plugin with one view's config, and its instances.
+//! A plugin with one view's config, and its pool of instances.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use weirhouse_types::{Batch, Column, Conversion, Field, Reject, Rules};
 
-use crate::guest::Log;
-use crate::instance::{CallError, CallLimits, Instance};
-use crate::schema::{InputBatch, flatten_fields};
+use crate::error::{CallError, DefectError, PluginError};
+use crate::input::InputBatch;
+use crate::instance::{Instance, InstanceSettings};
+use crate::limits::{CallLimits, Limits};
+use crate::log::PluginLog;
+use crate::output::Piece;
+use crate::plan::Plan;
+use crate::plugin::Plugin;
+use crate::schema::{GuestField, flatten_fields};
 use crate::wit::view;
-use crate::{Accept, Limits, Outcome, Piece, Plan, Plugin, PluginError, Progress, Room, Run};
 
-/// Rows that must fail, and be most of those tried, before the plugin is to blame.
-pub(crate) const BROKEN_AT: usize = 8;
-
-/// A plugin with one view's config and limits.
+/// A plugin with one view's config and limits. A [`Run`](crate::Run) takes a batch through it.
+///
+/// Threads may share it. It starts another instance whenever all of its instances are busy.
 pub struct Transform {
     plugin: Arc<Plugin>,
-    config: String,
-    source: view::Schema,
-    limits: Limits,
-    log: Arc<Log>,
-    given_plan: view::Plan,
+    settings: InstanceSettings,
+    /// What the first instance declared. Every later one must declare the same.
+    declared_plan: view::Plan,
     plan: Plan,
-    reads: Vec<Conversion>,
-    idle: Mutex<Vec<Instance>>,
-    /// Failed rows since the last batch in which most rows passed. It catches a broken plugin on a quiet topic.
-    failures: AtomicUsize,
+    /// For each of the plan's inputs, from the stream's type to the plugin's.
+    conversions: Vec<Conversion>,
+    idle_instances: Mutex<Vec<Instance>>,
+    /// Failed rows since the last batch in which most passed. It shows a broken plugin on a quiet topic.
+    failed_rows: AtomicUsize,
 }
 
-/// Whether a plugin that fails on most rows is reported as [`Broken`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Patience {
-    UntilBroken,
-    /// For a sealed block, which must give the rows that it gave before, however it is cut into batches.
-    Endless,
-}
-
-/// The plugin is at fault and not the rows, so its view must be held.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct Broken {
-    cause: String,
-    /// A row that it failed on.
-    pub row: Option<u32>,
-}
-
-impl Broken {
-    fn new(cause: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            row: None,
-        }
-    }
-
-    pub(crate) fn on_most_rows(row: u32, reason: &str) -> Self {
-        Self {
-            cause: format!(
-                "most rows fail, so the plugin needs mending. For one of them, {reason}"
-            ),
-            row: Some(row),
-        }
-    }
+/// What came of calling a plugin that is not broken.
+pub(crate) enum CallOutcome {
+    Returned(Piece),
+    /// The rows may be to blame.
+    Failed(CallError),
 }
 
 impl Transform {
-    /// `config` is JSON, and `source` has the stream's columns.
+    /// Starts one instance, and checks what it reads and writes against the stream.
+    ///
+    /// `view` is the name in the log, `config` is JSON, and `source` has the stream's columns. `rules`
+    /// govern the conversion of those to the types that the plugin reads.
     pub fn new(
         plugin: Arc<Plugin>,
         view: &str,
@@ -74,122 +52,80 @@ impl Transform {
         rules: &Rules,
         limits: Limits,
     ) -> Result<Self, PluginError> {
-        let schema = flatten_fields(source);
-        let log = Arc::new(Log::new(view, limits.log_lines));
-        let (instance, given_plan) =
-            Instance::start(&plugin, limits, log.clone(), config, &schema)?;
-        let plan = Plan::new(&given_plan, source).map_err(PluginError::Unusable)?;
-        let reads = plan
-            .reads()
-            .map(|field| Conversion {
-                to: field.clone(),
-                rules: rules.clone(),
-            })
-            .collect();
-        let (idle, failures) = (Mutex::new(vec![instance]), AtomicUsize::new(0));
+        let settings = InstanceSettings {
+            config: config.into(),
+            source: flatten_fields(source),
+            limits,
+            log: Arc::new(PluginLog::new(view, limits.log_lines)),
+        };
+        let (instance, declared_plan) = plugin.start(&settings)?;
+        let plan = Plan::new(&declared_plan, source)?;
+
+        let conversion_to = |field: &Field| Conversion {
+            to: field.clone(),
+            rules: rules.clone(),
+        };
+        let conversions = plan.reads().map(conversion_to).collect();
         Ok(Self {
             plugin,
-            config: config.into(),
-            source: schema,
-            limits,
-            log,
-            given_plan,
+            settings,
+            declared_plan,
             plan,
-            reads,
-            idle,
-            failures,
+            conversions,
+            idle_instances: Mutex::new(vec![instance]),
+            failed_rows: AtomicUsize::new(0),
         })
     }
 
+    /// What the plugin reads and writes with this config. It never changes.
     pub fn plan(&self) -> &Plan {
         &self.plan
     }
 
-    /// Runs a whole batch at once, under the view's own limits alone.
-    pub fn run<T>(
-        &self,
-        batch: &Batch,
-        patience: Patience,
-        accept: Accept<'_, T>,
-    ) -> Result<Outcome<T>, Broken> {
-        let mut run = Run::new(self, batch, patience, Room::UNLIMITED)?;
-        while run.advance(self, batch, accept)? == Progress::More {}
-        Ok(run.finish())
-    }
-
-    /// The least that converting this batch to the types which the plugin reads allocates.
+    /// A lower bound on the bytes that converting this batch to the plugin's types allocates.
     pub fn least_input_bytes(&self, batch: &Batch) -> usize {
-        let reads = self
-            .plan
-            .reads
-            .iter()
-            .map(|(field, _)| *field)
-            .zip(&self.reads);
-        let sizes = reads.filter_map(|(field, conversion)| {
-            Some(conversion.least_bytes(batch.columns[field].as_ref()?))
-        });
-        sizes.fold(0, usize::saturating_add)
+        let mut bytes: usize = 0;
+        for (input, conversion) in self.plan.inputs().iter().zip(&self.conversions) {
+            if let Some(column) = &batch.columns[input.source_index] {
+                bytes = bytes.saturating_add(conversion.least_bytes(column));
+            }
+        }
+        bytes
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        self.limits
+        self.settings.limits
     }
 
-    /// Adds to the rows that have failed since the last good batch, and returns their number.
-    pub(crate) fn count_failed_rows(&self, rows: usize) -> usize {
-        self.failures.fetch_add(rows, Ordering::Relaxed) + rows
+    /// Adds to the rows that have failed since the last good batch, and returns the new total.
+    pub(crate) fn add_failed_rows(&self, rows: usize) -> usize {
+        self.failed_rows.fetch_add(rows, Ordering::Relaxed) + rows
     }
 
     pub(crate) fn forget_failed_rows(&self) {
-        self.failures.store(0, Ordering::Relaxed);
+        self.failed_rows.store(0, Ordering::Relaxed);
     }
 
-    pub(crate) fn inputs(
+    /// Converts the columns that the plugin reads to its types.
+    ///
+    /// A row whose value does not fit is added to `rejects`, once for each such column.
+    pub(crate) fn convert_inputs(
         &self,
         batch: &Batch,
         rejects: &mut Vec<Reject>,
-    ) -> Result<Vec<Column>, Broken> {
-        let inputs = self
-            .plan
-            .reads
-            .iter()
-            .zip(&self.reads)
-            .map(|((at, wire), conversion)| {
-                let source = batch.columns[*at]
-                    .as_ref()
-                    .ok_or_else(|| Broken::new("a column that it reads was not decoded"))?;
-                let column = conversion.apply(source, rejects);
-                if !wire.is_utf8(column.cells(), 0..batch.len) {
-                    let reason = format!(
-                        "column {:?} is not UTF-8; read it as bytes in the plugin",
-                        wire.field.name
-                    );
-                    let bad =
-                        (0..batch.len).filter(|row| !wire.is_utf8(column.cells(), *row..row + 1));
-                    rejects.extend(bad.map(|row| Reject {
-                        row: row as u32,
-                        reason: reason.clone(),
-                    }));
-                }
-                Ok(column)
-            });
-        inputs.collect()
-    }
-
-    fn fresh(&self) -> Result<Instance, Broken> {
-        match Instance::start(
-            &self.plugin,
-            self.limits,
-            self.log.clone(),
-            &self.config,
-            &self.source,
-        ) {
-            Ok((instance, plan)) if plan == self.given_plan => Ok(instance),
-            Ok(_) => Err(Broken::new(
-                "the plugin gave another plan for the same config",
-            )),
-            Err(cause) => Err(Broken::new(format!("the plugin does not start: {cause}"))),
+    ) -> Result<Vec<Column>, DefectError> {
+        let mut columns = Vec::new();
+        for (input, conversion) in self.plan.inputs().iter().zip(&self.conversions) {
+            let Some(source) = &batch.columns[input.source_index] else {
+                return Err(DefectError::InputNotDecoded);
+            };
+            let column = conversion.apply(source, rejects);
+            if !input.declared.is_utf8(column.cells(), 0..batch.len) {
+                reject_invalid_text(&input.declared, &column, rejects);
+            }
+            columns.push(column);
         }
+        Ok(columns)
     }
 
     /// Calls the plugin with these rows of `inputs`, and checks what it returns.
@@ -199,26 +135,147 @@ impl Transform {
         inputs: &[Column],
         rows: &[u32],
         limits: CallLimits,
-    ) -> Result<Result<Piece, CallError>, Broken> {
-        let columns: Result<Vec<Column>, _> =
-            inputs.iter().map(|column| column.take(rows)).collect();
-        let columns = columns.map_err(Broken::new)?;
+    ) -> Result<CallOutcome, DefectError> {
+        let mut columns = Vec::with_capacity(inputs.len());
+        for column in inputs {
+            let selected = column.take(rows);
+            columns.push(selected.map_err(|error| DefectError::InputNotSelected(error.into()))?);
+        }
         let input = InputBatch::new(rows.len(), &columns);
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
-        let mut instance = reused.map_or_else(|| self.fresh(), Ok)?;
-        let mut result = instance.transform(&input, limits);
-        // Earlier calls may have used the memory up, and that is not this row's fault.
-        if rows.len() == 1 && instance.ran_out_of_memory() && instance.calls > 1 {
-            instance = self.fresh()?;
-            result = instance.transform(&input, limits);
+
+        let mut instance = self.take_instance()?;
+        let was_used = instance.is_used();
+        let mut returned = instance.transform(&input, limits);
+
+        // Earlier calls may have leaked the memory. A row is blamed only on an unused instance.
+        let is_out_of_memory = returned.as_ref().is_err_and(CallError::is_out_of_memory);
+        if is_out_of_memory && was_used && rows.len() == 1 {
+            instance = self.start_instance()?;
+            returned = instance.transform(&input, limits);
         }
-        if !instance.dead {
-            idle().push(instance);
+        if !instance.has_trapped() {
+            self.idle_instances().push(instance);
         }
-        Ok(
-            result
-                .and_then(|outcome| Piece::check(outcome, &self.plan, batch, rows, limits.output)),
-        )
+
+        let outcome = match returned {
+            Ok(outcome) => outcome,
+            Err(error) => return Ok(CallOutcome::Failed(error)),
+        };
+        match Piece::check(outcome, &self.plan, batch, rows, limits.output_bytes) {
+            Ok(piece) => Ok(CallOutcome::Returned(piece)),
+            Err(error) => Ok(CallOutcome::Failed(error.into())),
+        }
+    }
+
+    fn idle_instances(&self) -> MutexGuard<'_, Vec<Instance>> {
+        self.idle_instances
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn take_instance(&self) -> Result<Instance, DefectError> {
+        if let Some(instance) = self.idle_instances().pop() {
+            return Ok(instance);
+        }
+        self.start_instance()
+    }
+
+    fn start_instance(&self) -> Result<Instance, DefectError> {
+        let started = self.plugin.start(&self.settings);
+        let (instance, plan) = started.map_err(DefectError::NotStarted)?;
+        if plan != self.declared_plan {
+            return Err(DefectError::PlanChanged);
+        }
+        Ok(instance)
+    }
+}
+
+/// Rejects each row of the column that has text which is not UTF-8.
+#[cold]
+fn reject_invalid_text(declared: &GuestField, column: &Column, rejects: &mut Vec<Reject>) {
+    let name = &declared.field().name;
+    let reason = format!("column {name:?} is not UTF-8; read it as bytes in the plugin");
+
+    for row in 0..column.len() {
+        if !declared.is_utf8(column.cells(), row..row + 1) {
+            rejects.push(Reject {
+                row: row as u32,
+                reason: reason.clone(),
+            });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::output::OutputError;
+    use crate::test_plugin::{batch_of, hello, url_with_host_of};
+
+    const MIB: usize = 1 << 20;
+    const UNLIMITED: CallLimits = CallLimits {
+        cpu: Duration::MAX,
+        output_bytes: usize::MAX,
+        growth_bytes: usize::MAX,
+    };
+
+    /// Calls the plugin with one row, which makes it return this many bytes.
+    fn error_for(
+        transform: &Transform,
+        host_bytes: usize,
+        limits: CallLimits,
+    ) -> Option<CallError> {
+        let batch = batch_of(&[&url_with_host_of(host_bytes)]);
+        let inputs = transform.convert_inputs(&batch, &mut Vec::new()).unwrap();
+        match transform.call(&batch, &inputs, &[0], limits).unwrap() {
+            CallOutcome::Returned(_) => None,
+            CallOutcome::Failed(error) => Some(error),
+        }
+    }
+
+    /// It fails if a new version of wasmtime rewords its error for exhausted host-call fuel.
+    #[test]
+    fn an_output_far_over_its_limit_is_stopped_inside_the_guest() {
+        let transform = hello(Limits::default());
+        let limits = CallLimits {
+            output_bytes: 1000,
+            ..UNLIMITED
+        };
+
+        let error = error_for(&transform, 2 * MIB, limits).unwrap();
+
+        assert!(matches!(error, CallError::Output(OutputError::TooLarge)));
+        let has_trapped = transform.idle_instances().is_empty();
+        assert!(has_trapped);
+    }
+
+    #[test]
+    fn fast_growth_fails_the_call_and_the_next_call_gets_a_new_instance() {
+        let transform = hello(Limits::default());
+        let limits = CallLimits {
+            growth_bytes: MIB,
+            ..UNLIMITED
+        };
+
+        let too_fast = error_for(&transform, 2 * MIB, limits);
+        let next = error_for(&transform, 10, limits);
+
+        assert!(matches!(too_fast, Some(CallError::GrewTooFast)));
+        assert!(next.is_none());
+    }
+
+    #[test]
+    fn passing_the_memory_limit_is_recognized_and_names_the_cure() {
+        let transform = hello(Limits {
+            memory: 2 * MIB,
+            ..Limits::default()
+        });
+
+        let error = error_for(&transform, 2 * MIB, UNLIMITED).unwrap();
+
+        assert!(error.is_out_of_memory());
+        assert!(error.to_string().contains("`max_memory`"), "{error}");
     }
 }

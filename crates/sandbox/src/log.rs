@@ -1,0 +1,110 @@
+//! What a plugin writes to the host's log, within limits on rate and length.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::wit::host::Level;
+
+/// The most that is kept of a log line, a reject's reason or a panic's text.
+pub(crate) const MOST_TEXT_BYTES: usize = 4096;
+
+/// Shortens a guest's text to [`MOST_TEXT_BYTES`], and marks the cut.
+pub(crate) fn truncate(mut text: String) -> String {
+    if text.len() > MOST_TEXT_BYTES {
+        text.truncate(text.floor_char_boundary(MOST_TEXT_BYTES));
+        text.push('…');
+    }
+    text
+}
+
+/// Counts the lines of the current second.
+struct Window {
+    began: Instant,
+    lines: u32,
+}
+
+impl Window {
+    fn new(now: Instant) -> Self {
+        Self {
+            began: now,
+            lines: 0,
+        }
+    }
+
+    /// Counts one line, and returns how many there have been in its second.
+    fn count_line(&mut self, now: Instant) -> u32 {
+        if now.duration_since(self.began) >= Duration::from_secs(1) {
+            *self = Self::new(now);
+        }
+        self.lines = self.lines.saturating_add(1);
+        self.lines
+    }
+}
+
+/// A view's log, shared by its instances.
+pub(crate) struct PluginLog {
+    view: String,
+    lines_per_second: u32,
+    window: Mutex<Window>,
+}
+
+impl PluginLog {
+    pub(crate) fn new(view: &str, lines_per_second: u32) -> Self {
+        Self {
+            view: view.into(),
+            lines_per_second,
+            window: Mutex::new(Window::new(Instant::now())),
+        }
+    }
+
+    /// The first line over the rate is replaced by a warning, and the rest of that second's are dropped.
+    pub(crate) fn write(&self, level: Level, text: String) {
+        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+        let lines = window.count_line(Instant::now());
+
+        if lines <= self.lines_per_second {
+            self.emit(level, truncate(text));
+        } else if lines == self.lines_per_second + 1 {
+            tracing::warn!(
+                view = self.view,
+                "the plugin logs more than `max_log_lines` a second, and the rest is dropped"
+            );
+        }
+    }
+
+    fn emit(&self, level: Level, text: String) {
+        let view = &self.view;
+        match level {
+            Level::Debug => tracing::debug!(target: "plugin", view, text),
+            Level::Info => tracing::info!(target: "plugin", view, text),
+            Level::Warn => tracing::warn!(target: "plugin", view, text),
+            Level::Error | Level::Fatal => tracing::error!(target: "plugin", view, text),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_text_is_cut_between_characters() {
+        let start = "a".repeat(MOST_TEXT_BYTES - 1);
+
+        assert_eq!(truncate(format!("{start}b")), format!("{start}b"));
+        assert_eq!(truncate(format!("{start}é")), format!("{start}…"));
+    }
+
+    #[test]
+    fn lines_are_counted_afresh_after_a_second() {
+        let start = Instant::now();
+        let mut window = Window::new(start);
+
+        let counts = [0, 999, 1000].map(|millis| {
+            let now = start + Duration::from_millis(millis);
+            window.count_line(now)
+        });
+
+        assert_eq!(counts, [1, 2, 1]);
+    }
+}
