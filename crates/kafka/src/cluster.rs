@@ -1,94 +1,267 @@
 //! Requests about topics, offsets and a group. Each blocks until Kafka has answered or the time is up.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::types::RDKafkaRespErr as Code;
 use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartition};
 
-use crate::ffi::{Client, Event, Queue, Resource};
-use crate::{Error, GroupMember, Settings, Topic};
+use crate::error::Error;
+use crate::ffi::admin::{self, Broker, GroupMember, Resource, Topic, WaitForReply};
+use crate::ffi::client::Client;
+use crate::ffi::event::Event;
+use crate::ffi::queue::Queue;
+use crate::ffi::{group, offsets};
+use crate::settings::Settings;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
-/// How often, and how far apart, a group is asked again while it moves to another broker.
+const OFFSETS_TIMEOUT: Duration = Duration::from_secs(5);
+/// It is longer than librdkafka's own timeout for an admin request, whose error says more.
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// While a reply is awaited, failed connections are looked at this often.
+const REPLY_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How many times, and how far apart, a group is asked again while it moves to another broker.
 const COORDINATOR_RETRIES: usize = 20;
-const COORDINATOR_PAUSE: Duration = Duration::from_millis(250);
-/// Partitions in one commit request. Full metadata on each keeps it at half a megabyte.
-const COMMIT_PARTITIONS: usize = 128;
+const COORDINATOR_RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// Partitions in one commit request. With full metadata on each, that is half a megabyte.
+const PARTITIONS_IN_COMMIT: usize = 128;
 /// Partitions in one request for offsets. librdkafka's time on a list grows with the square of its length.
-const OFFSET_PARTITIONS: usize = 256;
+const PARTITIONS_IN_OFFSETS_REQUEST: usize = 256;
 
-/// When a topic deletes messages. `None` is never.
+/// When a topic deletes messages.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Retention {
+    /// The age at which a message may be deleted. `None` is no limit.
     pub millis: Option<i64>,
+    /// The size of a partition above which its oldest messages may be deleted. `None` is no limit.
     pub bytes: Option<i64>,
+}
+
+impl Retention {
+    fn from_topic_config(config: &BTreeMap<String, String>) -> Self {
+        let policy = config.get("cleanup.policy");
+        if !policy.is_some_and(|policy| policy.contains("delete")) {
+            return Self::default();
+        }
+
+        // Kafka writes no limit as -1.
+        let limit = |name| parse_number::<i64>(config, name).filter(|limit| *limit >= 0);
+        Self {
+            millis: limit("retention.ms"),
+            bytes: limit("retention.bytes"),
+        }
+    }
+}
+
+fn parse_number<T: std::str::FromStr>(config: &BTreeMap<String, String>, name: &str) -> Option<T> {
+    config.get(name)?.parse().ok()
 }
 
 /// A connection to Kafka, in a group's name or in none. On its own it does not join the group.
 pub struct Cluster {
-    pub(crate) client: Arc<Client>,
+    client: Arc<Client>,
     group: Option<String>,
     uses_classic_protocol: bool,
-    /// The last failed connection, which says more than the timeout that it causes.
-    last_error: Mutex<Option<Error>>,
-}
-
-/// The error of an event that belongs to no request, unless it only sums up others.
-pub(crate) fn connection_error(event: &Event) -> Option<Error> {
-    event
-        .error()
-        .filter(|error| error.code != Code::RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN)
+    /// It says more than the timeout that it causes.
+    last_connection_error: Mutex<Option<Error>>,
 }
 
 impl Cluster {
+    /// Makes a client, which connects in the background. An error here is one of the settings.
     pub fn connect(settings: &Settings, group: Option<&str>) -> Result<Self, Error> {
+        let properties = settings.for_requests(group);
         Ok(Self {
-            client: Client::new(
-                &settings.for_requests(group),
-                settings.token_command.as_ref(),
-            )?,
+            client: Client::new(&properties, settings.token_command.as_ref())?,
             group: group.map(String::from),
             uses_classic_protocol: settings.uses_classic_protocol(),
-            last_error: Mutex::default(),
+            last_connection_error: Mutex::default(),
         })
     }
 
-    /// The last connection to fail since this was called. A long-lived cluster must call it now and then.
+    pub(crate) fn client(&self) -> &Arc<Client> {
+        &self.client
+    }
+
+    /// The newest failure of a connection since the last call.
+    ///
+    /// A long-lived cluster must call it now and then, or else librdkafka's events pile up.
     pub fn take_error(&self) -> Option<Error> {
         let events = Queue::main(&self.client);
         let mut newest = None;
         while let Some(event) = events.poll(Duration::ZERO) {
-            newest = connection_error(&event).or(newest);
+            if let Some(error) = event.connection_error() {
+                newest = Some(error);
+            }
         }
-        if newest.is_some() {
-            self.last_error
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .clone_from(&newest);
+
+        if let Some(error) = &newest {
+            *self.last_connection_error() = Some(error.clone());
         }
         newest
     }
 
-    /// A timeout says little, so this gives the failed connection behind it.
-    fn explain(&self, error: Error) -> Error {
-        self.take_error();
-        let last_error = self
-            .last_error
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take();
-        match last_error {
-            Some(cause) if error.is_unanswered() => cause,
-            _ => error,
+    /// Each topic's id and leaders, or its own error. The result has every topic that was asked for.
+    pub fn describe_topics(
+        &self,
+        topics: &[TopicName],
+    ) -> Result<BTreeMap<TopicName, Result<Topic, Error>>, Error> {
+        let distinct: BTreeSet<TopicName> = topics.iter().copied().collect();
+        let distinct: Vec<TopicName> = distinct.into_iter().collect();
+        if distinct.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+
+        let mut described =
+            self.admin_request(|wait| admin::describe_topics(&self.client, &distinct, wait))?;
+        for topic in distinct {
+            let missing = || Err(Error::missing_topic(topic.as_str()));
+            described.entry(topic).or_insert_with(missing);
+        }
+        Ok(described)
+    }
+
+    /// The largest record batch that a producer may write. It needs DescribeConfigs on the topic.
+    pub fn most_message_bytes(&self, topic: TopicName) -> Result<Option<usize>, Error> {
+        let config = self.describe_config(Resource::Topic(topic))?;
+        Ok(parse_number(&config, "max.message.bytes"))
+    }
+
+    /// The limit on a commit's metadata, as one broker has it. It needs DescribeConfigs on the cluster.
+    pub fn most_metadata_bytes(&self) -> Result<Option<usize>, Error> {
+        let Some(broker) = self.brokers()?.pop() else {
+            return Ok(None);
+        };
+        let config = self.describe_config(Resource::Broker(broker.id))?;
+        Ok(parse_number(&config, "offset.metadata.max.bytes"))
+    }
+
+    /// A topic that is only compacted has no limits. It needs DescribeConfigs on the topic.
+    pub fn retention(&self, topic: TopicName) -> Result<Retention, Error> {
+        let config = self.describe_config(Resource::Topic(topic))?;
+        Ok(Retention::from_topic_config(&config))
+    }
+
+    /// The brokers that the cluster now lists.
+    pub fn brokers(&self) -> Result<Vec<Broker>, Error> {
+        self.admin_request(|wait| admin::describe_brokers(&self.client, wait))
+    }
+
+    /// Each broker's id and rack.
+    // SHIM: call `brokers()`.
+    pub fn racks(&self) -> Result<Vec<(i32, String)>, Error> {
+        let brokers = self.brokers()?.into_iter();
+        Ok(brokers.map(|broker| (broker.id, broker.rack)).collect())
+    }
+
+    /// The members of this connection's group. A group that does not exist has none.
+    ///
+    /// A running host must not call it: librdkafka aborts the process if the coordinator comes back
+    /// just as the request times out.
+    pub fn group_members(&self) -> Result<Vec<GroupMember>, Error> {
+        let group = self.group.as_deref().unwrap_or_default();
+        self.admin_request(|wait| admin::describe_group(&self.client, group, wait))
+    }
+
+    /// Whether this client is in its group although it may never have been given an assignment.
+    ///
+    /// Only KIP-848 has such members. The classic protocol sends an empty assignment.
+    pub fn is_member_without_assignment(&self) -> bool {
+        !self.uses_classic_protocol && group::member_epoch(&self.client) > 0
+    }
+
+    /// The offset of `start` in every one of the partitions. It fails if one of them has no leader.
+    pub fn offsets(
+        &self,
+        partitions: &[TopicPartition],
+        start: Start,
+    ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
+        let mut offsets = match start {
+            // A partition with no message since that time starts at its end. The end is asked for
+            // first, so that a message that arrives between the two requests is not passed over.
+            Start::Time(_) => self.offsets(partitions, Start::Latest)?,
+            Start::Earliest | Start::Latest => BTreeMap::new(),
+        };
+        for chunk in partitions.chunks(PARTITIONS_IN_OFFSETS_REQUEST) {
+            for (partition, position) in self.positions(chunk, start)? {
+                offsets.insert(partition, position.offset);
+            }
+        }
+
+        let has_offset = |partition| offsets.contains_key(partition);
+        if !partitions.iter().all(has_offset) {
+            return Err(offset_not_available());
+        }
+        Ok(offsets)
+    }
+
+    /// The offset of [`Start::Latest`], with the epoch of the partition's present leader.
+    pub fn log_end(&self, partition: TopicPartition) -> Result<Position, Error> {
+        let mut ends = self.positions(&[partition], Start::Latest)?;
+        ends.remove(&partition).ok_or_else(offset_not_available)
+    }
+
+    /// What the group holds for these partitions. It waits for commits that are in flight.
+    pub fn committed(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        if partitions.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+
+        // librdkafka looks for a group's new coordinator, but does not repeat the request.
+        let mut retries = 0;
+        loop {
+            match offsets::committed(&self.client, partitions, OFFSETS_TIMEOUT) {
+                Ok(committed) => return Ok(committed),
+                Err(error) if error.is_moving_group() && retries < COORDINATOR_RETRIES => {
+                    retries += 1;
+                    std::thread::sleep(COORDINATOR_RETRY_INTERVAL);
+                }
+                Err(error) => return Err(self.explain(error)),
+            }
         }
     }
 
+    /// Commits offsets and their metadata. After an error, any of the commits may have landed.
+    ///
+    /// Kafka takes them from a member, or from anyone while the group is empty.
+    pub fn commit(&self, commits: &[Commit]) -> Result<(), Error> {
+        for chunk in commits.chunks(PARTITIONS_IN_COMMIT) {
+            // librdkafka skips this check for an explicit list, and an empty group takes any commit.
+            if group::is_assignment_lost(&self.client) {
+                return Err(Error::from_code(Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST));
+            }
+            offsets::commit(&self.client, chunk)?;
+        }
+        Ok(())
+    }
+
+    fn positions(
+        &self,
+        partitions: &[TopicPartition],
+        start: Start,
+    ) -> Result<BTreeMap<TopicPartition, Position>, Error> {
+        let positions = offsets::positions(&self.client, partitions, start, OFFSETS_TIMEOUT);
+        positions.map_err(|error| self.explain(error))
+    }
+
+    fn describe_config(&self, resource: Resource) -> Result<BTreeMap<String, String>, Error> {
+        self.admin_request(|wait| admin::describe_config(&self.client, resource, wait))
+    }
+
+    fn admin_request<T>(
+        &self,
+        request: impl FnOnce(WaitForReply<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let reply = request(&|replies| self.wait_for_reply(replies));
+        reply.map_err(|error| self.explain(error))
+    }
+
     fn wait_for_reply(&self, replies: &Queue) -> Result<Event, Error> {
-        let deadline = Instant::now() + TIMEOUT * 2;
+        let deadline = Instant::now() + REPLY_TIMEOUT;
         while Instant::now() < deadline {
-            if let Some(reply) = replies.poll(Duration::from_millis(50)) {
+            if let Some(reply) = replies.poll(REPLY_POLL_INTERVAL) {
                 return Ok(reply);
             }
             // A wrong password will not fix itself within the timeout.
@@ -101,187 +274,42 @@ impl Cluster {
         Err(Error::timed_out())
     }
 
-    /// The result has every topic that was asked for.
-    pub fn describe_topics(
-        &self,
-        topics: &[TopicName],
-    ) -> Result<BTreeMap<TopicName, Result<Topic, Error>>, Error> {
-        let distinct = Vec::from_iter(BTreeSet::from_iter(topics.iter().copied()));
-        if distinct.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        let described = self
-            .client
-            .describe_topics(&distinct, &|replies| self.wait_for_reply(replies));
-        let mut described = described.map_err(|error| self.explain(error))?;
-        for topic in distinct {
-            described
-                .entry(topic)
-                .or_insert_with(|| Err(Error::missing_topic(topic.as_str())));
-        }
-        Ok(described)
-    }
+    /// Replaces a timeout, which says little, by the failed connection behind it.
+    fn explain(&self, error: Error) -> Error {
+        // This brings `last_connection_error` up to date.
+        self.take_error();
 
-    /// It needs DescribeConfigs on the topic, or on the cluster.
-    fn settings(&self, resource: Resource) -> Result<BTreeMap<String, String>, Error> {
-        let settings = self
-            .client
-            .settings(resource, &|replies| self.wait_for_reply(replies));
-        settings.map_err(|error| self.explain(error))
-    }
-
-    /// The largest record batch that a producer may write.
-    pub fn most_message_bytes(&self, topic: TopicName) -> Result<Option<usize>, Error> {
-        let settings = self.settings(Resource::Topic(topic))?;
-        Ok(settings
-            .get("max.message.bytes")
-            .and_then(|bytes| bytes.parse().ok()))
-    }
-
-    /// The limit on a commit's metadata, as one of the brokers has it.
-    pub fn most_metadata_bytes(&self) -> Result<Option<usize>, Error> {
-        let Some((broker, _)) = self.racks()?.pop() else {
-            return Ok(None);
-        };
-        let settings = self.settings(Resource::Broker(broker))?;
-        Ok(settings
-            .get("offset.metadata.max.bytes")
-            .and_then(|bytes| bytes.parse().ok()))
-    }
-
-    pub fn retention(&self, topic: TopicName) -> Result<Retention, Error> {
-        let settings = self.settings(Resource::Topic(topic))?;
-        if !settings
-            .get("cleanup.policy")
-            .is_some_and(|policy| policy.contains("delete"))
-        {
-            return Ok(Retention::default());
-        }
-        let limit = |name: &str| settings.get(name)?.parse().ok().filter(|limit| *limit >= 0);
-        Ok(Retention {
-            millis: limit("retention.ms"),
-            bytes: limit("retention.bytes"),
-        })
-    }
-
-    /// Each broker's id, and its rack or nothing.
-    pub fn racks(&self) -> Result<Vec<(i32, String)>, Error> {
-        self.client
-            .racks(&|replies| self.wait_for_reply(replies))
-            .map_err(|error| self.explain(error))
-    }
-
-    /// A running host must not call it: librdkafka aborts if the coordinator comes back just as the request times out.
-    pub fn group_members(&self) -> Result<Vec<GroupMember>, Error> {
-        let group = self.group.as_deref().unwrap_or_default();
-        self.client
-            .group_members(group, &|replies| self.wait_for_reply(replies))
-            .map_err(|error| self.explain(error))
-    }
-
-    /// Whether this client is in its group although it may never have been given an assignment.
-    ///
-    /// Only KIP-848 has such members. The classic protocol sends an empty assignment.
-    pub fn is_member_without_assignment(&self) -> bool {
-        !self.uses_classic_protocol && self.client.member_epoch() > 0
-    }
-
-    /// The offset of `start` in every one of the partitions. It fails if one of them has no leader.
-    pub fn offsets(
-        &self,
-        partitions: &[TopicPartition],
-        start: Start,
-    ) -> Result<BTreeMap<TopicPartition, i64>, Error> {
-        let mut offsets = BTreeMap::new();
-        if matches!(start, Start::Time(_)) {
-            // The end is asked first, so that a message that arrives in between is not passed over.
-            offsets = self.offsets(partitions, Start::Latest)?;
-        }
-        for chunk in partitions.chunks(OFFSET_PARTITIONS) {
-            let positions = self
-                .client
-                .positions(chunk, start, TIMEOUT)
-                .map_err(|error| self.explain(error))?;
-            offsets.extend(
-                positions
-                    .into_iter()
-                    .map(|(partition, position)| (partition, position.offset)),
-            );
-        }
-        if !partitions
-            .iter()
-            .all(|partition| offsets.contains_key(partition))
-        {
-            return Err(Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""));
-        }
-        Ok(offsets)
-    }
-
-    /// The offset of [`Start::Latest`], with the epoch of the partition's present leader.
-    pub fn log_end(&self, partition: TopicPartition) -> Result<Position, Error> {
-        let positions = self.client.positions(&[partition], Start::Latest, TIMEOUT);
-        let end = positions
-            .map_err(|error| self.explain(error))?
-            .remove(&partition);
-        end.ok_or_else(|| Error::new(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE, ""))
-    }
-
-    /// What the group holds for these partitions. It waits for commits that are in flight.
-    pub fn committed(
-        &self,
-        partitions: &[TopicPartition],
-    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
-        if partitions.is_empty() {
-            return Ok(BTreeMap::new());
-        }
-        // librdkafka looks for the new coordinator, but does not repeat the request.
-        let mut retries = 0;
-        loop {
-            match self.client.committed(partitions, TIMEOUT) {
-                Ok(committed) => return Ok(committed),
-                Err(error) if error.is_moving_group() && retries < COORDINATOR_RETRIES => {
-                    retries += 1;
-                    std::thread::sleep(COORDINATOR_PAUSE);
-                }
-                Err(error) => return Err(self.explain(error)),
-            }
+        let connection_error = self.last_connection_error().take();
+        match connection_error {
+            Some(cause) if error.is_unanswered() => cause,
+            _ => error,
         }
     }
 
-    /// After an error, any of the commits may have landed.
-    ///
-    /// Kafka takes them from a member, or from anyone while the group is empty.
-    pub fn commit(&self, commits: &[Commit]) -> Result<(), Error> {
-        for chunk in commits.chunks(COMMIT_PARTITIONS) {
-            // librdkafka skips this check for an explicit list, and an empty group takes any commit.
-            if self.client.assignment_is_lost() {
-                return Err(Error::new(Code::RD_KAFKA_RESP_ERR__ASSIGNMENT_LOST, ""));
-            }
-            self.client.commit(chunk)?;
-        }
-        Ok(())
+    fn last_connection_error(&self) -> MutexGuard<'_, Option<Error>> {
+        self.last_connection_error
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn offset_not_available() -> Error {
+    Error::from_code(Code::RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE)
 }
 
 #[cfg(test)]
 mod tests {
-    use rdkafka::mocking::MockCluster;
     use rdkafka::types::RDKafkaApiKey;
 
     use super::*;
+    use crate::mock_kafka::MockKafka;
 
     /// Reads a group's offsets from a broker that first answers with these errors.
     fn committed_after(errors: &[Code]) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
-        let broker = MockCluster::new(1).unwrap();
-        broker.create_topic("clicks", 1, 1).unwrap();
-        broker.request_errors(RDKafkaApiKey::OffsetFetch, errors);
-        let settings = Settings {
-            brokers: broker.bootstrap_servers(),
-            ..Settings::default()
-        };
-        let cluster = Cluster::connect(&settings, Some("group")).unwrap();
-        let partitions = Vec::from_iter(TopicName::new("clicks").partitions(1));
-        cluster.committed(&partitions)
+        let kafka = MockKafka::with_partitions(1);
+        kafka.fail_next(RDKafkaApiKey::OffsetFetch, errors);
+        let cluster = Cluster::connect(kafka.settings(), Some("group")).unwrap();
+        cluster.committed(&[kafka.topic().partition(0)])
     }
 
     #[test]
@@ -291,12 +319,62 @@ mod tests {
             Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
             Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS,
         ]);
+
         assert_eq!(committed.unwrap().len(), 1);
     }
 
     #[test]
     fn a_refusal_to_show_the_offsets_is_not_asked_again() {
         let refusal = Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
-        assert_eq!(committed_after(&[refusal]).unwrap_err().code, refusal);
+
+        assert_eq!(committed_after(&[refusal]).unwrap_err().code(), refusal);
+    }
+
+    #[test]
+    fn a_commit_is_read_back_with_its_metadata() {
+        let kafka = MockKafka::with_partitions(2);
+        let cluster = Cluster::connect(kafka.settings(), Some("group")).unwrap();
+        let partitions = Vec::from_iter(kafka.topic().partitions(2));
+        let commit = Commit {
+            partition: partitions[0],
+            offset: 7,
+            metadata: "cursors".into(),
+        };
+
+        cluster.commit(&[commit]).unwrap();
+
+        let committed = cluster.committed(&partitions).unwrap();
+        assert_eq!(committed[&partitions[0]].offset, Some(7));
+        assert_eq!(committed[&partitions[0]].metadata, b"cursors");
+        assert_eq!(committed[&partitions[1]], Committed::default());
+    }
+
+    #[test]
+    fn a_partition_begins_at_its_first_message_and_ends_after_its_last() {
+        let kafka = MockKafka::with_partitions(2);
+        kafka.produce(3, b"value");
+        let cluster = Cluster::connect(kafka.settings(), None).unwrap();
+        let partition = kafka.topic().partition(0);
+
+        let earliest = cluster.offsets(&[partition], Start::Earliest).unwrap();
+        let end = cluster.log_end(partition).unwrap();
+
+        assert_eq!(earliest[&partition], 0);
+        assert_eq!(end.offset, 3);
+    }
+
+    #[test]
+    fn retention_limits_only_a_topic_that_deletes() {
+        let retention_with = |policy: &str| {
+            Retention::from_topic_config(&BTreeMap::from([
+                ("cleanup.policy".into(), policy.into()),
+                ("retention.ms".into(), "1000".into()),
+                ("retention.bytes".into(), "-1".into()),
+            ]))
+        };
+
+        assert_eq!(retention_with("compact"), Retention::default());
+        assert_eq!(retention_with("compact,delete").millis, Some(1000));
+        assert_eq!(retention_with("compact,delete").bytes, None);
     }
 }

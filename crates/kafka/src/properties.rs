@@ -1,253 +1,188 @@
-//! librdkafka's properties: our defaults, those that a user may not change, and why.
+//! The librdkafka properties that a user may not change, and why.
 
-use std::collections::BTreeMap;
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaRespErr as Code;
 
-use crate::TokenCommand;
-use crate::ffi::Conf;
+use crate::error::{Cause, Error};
 
-/// The most compressed bytes that a client asks one broker for at once, unless the user sets `fetch.max.bytes`.
-pub const LARGEST_FETCH: usize = 4 << 20;
-/// What librdkafka allocates for each message besides its bytes.
-pub const MESSAGE_OVERHEAD: usize = 400;
-const SMALLEST_QUEUE: usize = 128 << 10;
-/// What a record batch may hold besides its largest message.
-const REST_OF_BATCH: usize = 1 << 20;
-/// librdkafka's default for `receive.message.max.bytes`, which also limits what a zstd batch may decompress to.
-const RECEIVE_LIMIT: usize = 100_000_000;
-/// For a zstd batch that does not state its size, librdkafka triples its buffer until that would pass the limit.
-const ZSTD_GROWTH: usize = 3;
-/// What librdkafka allows for the rest of a response.
-const RESPONSE_OVERHEAD: usize = 512;
-
-/// The memory in a queue at which a client of this fetch size stops fetching for it. It lasts over a round trip.
-pub fn queue_bytes(fetch_bytes: usize) -> usize {
-    (3 * fetch_bytes).max(SMALLEST_QUEUE)
+/// A property that delivery depends on, or that Weirhouse sets from its own config.
+struct ReservedProperty {
+    name: &'static str,
+    rule: Rule,
+    /// Why the user cannot change it, or what to set instead.
+    reason: &'static str,
 }
 
-#[derive(Clone, Copy)]
-pub struct FetchOptions {
-    /// The most compressed bytes in one response. A broker sends a larger record batch all the same.
-    pub fetch_bytes: usize,
-    /// The largest message that must be readable.
-    pub message_bytes: usize,
-    /// About how many partitions the client will read at once.
-    pub partitions: usize,
-    /// Whether a fetch waits at the broker for new messages.
-    pub waits: bool,
+enum Rule {
+    /// Every client is given this value. The user may repeat it.
+    Forced(&'static str),
+    /// This is librdkafka's default, so no client is given it. The user may repeat it.
+    Default(&'static str),
+    /// The user may not set it at all.
+    Forbidden,
 }
 
-/// Has no `Debug`, because properties may hold secrets.
-#[derive(Clone, Default, PartialEq)]
-pub struct Settings {
-    pub brokers: String,
-    pub properties: BTreeMap<String, String>,
-    pub token_command: Option<TokenCommand>,
-}
-
-/// Each with the one value allowed, if there is one, and the reason.
-const FIXED: [(&str, Option<&str>, &str); 13] = [
-    (
-        "enable.auto.commit",
-        Some("false"),
-        "it would commit offsets whose rows are not stored yet",
-    ),
-    (
-        "auto.commit.enable",
-        Some("false"),
-        "it would commit offsets whose rows are not stored yet",
-    ),
-    (
-        "enable.auto.offset.store",
-        Some("false"),
-        "only the ledger may decide what is committed",
-    ),
-    (
-        "isolation.level",
-        Some("read_committed"),
-        "aborted messages would be stored, and a new owner could miss a commit in flight",
-    ),
-    (
-        "auto.offset.reset",
-        Some("error"),
-        "it would skip or repeat messages silently; say where to begin with the stream's `start`",
-    ),
-    (
-        "enable.partition.eof",
-        Some("true"),
-        "it is how a range that ends in a gap is known to be complete",
-    ),
-    (
-        "allow.auto.create.topics",
-        Some("false"),
-        "a misspelt or deleted topic would be created empty",
-    ),
-    (
-        "offset.store.method",
-        Some("broker"),
-        "cursors live in the group's commit metadata",
-    ),
-    (
-        "group.id",
-        None,
-        "each stream has its own; set the stream's `group`",
-    ),
-    ("bootstrap.servers", None, "set `kafka.brokers`"),
-    ("metadata.broker.list", None, "set `kafka.brokers`"),
-    (
-        "plugin.library.paths",
-        None,
-        "an interceptor could change messages or commits",
-    ),
-    ("enabled_events", None, "rebalances must reach the ledger"),
+const RESERVED_PROPERTIES: [ReservedProperty; 13] = [
+    ReservedProperty {
+        name: "enable.auto.commit",
+        rule: Rule::Forced("false"),
+        reason: "it would commit offsets whose rows are not stored yet",
+    },
+    ReservedProperty {
+        name: "auto.commit.enable",
+        rule: Rule::Forced("false"),
+        reason: "it would commit offsets whose rows are not stored yet",
+    },
+    ReservedProperty {
+        name: "enable.auto.offset.store",
+        rule: Rule::Forced("false"),
+        reason: "only the ledger may decide what is committed",
+    },
+    ReservedProperty {
+        name: "isolation.level",
+        rule: Rule::Forced("read_committed"),
+        reason: "aborted messages would be stored, and a new owner could miss a commit in flight",
+    },
+    ReservedProperty {
+        name: "auto.offset.reset",
+        rule: Rule::Forced("error"),
+        reason: "it would skip or repeat messages silently; say where to begin with the stream's `start`",
+    },
+    ReservedProperty {
+        name: "enable.partition.eof",
+        rule: Rule::Forced("true"),
+        reason: "it is how a range that ends in a gap is known to be complete",
+    },
+    ReservedProperty {
+        name: "allow.auto.create.topics",
+        rule: Rule::Forced("false"),
+        reason: "a misspelt or deleted topic would be created empty",
+    },
+    ReservedProperty {
+        name: "offset.store.method",
+        rule: Rule::Default("broker"),
+        reason: "cursors live in the group's commit metadata",
+    },
+    ReservedProperty {
+        name: "group.id",
+        rule: Rule::Forbidden,
+        reason: "each stream has its own; set the stream's `group`",
+    },
+    ReservedProperty {
+        name: "bootstrap.servers",
+        rule: Rule::Forbidden,
+        reason: "set `kafka.brokers`",
+    },
+    ReservedProperty {
+        name: "metadata.broker.list",
+        rule: Rule::Forbidden,
+        reason: "set `kafka.brokers`",
+    },
+    ReservedProperty {
+        name: "plugin.library.paths",
+        rule: Rule::Forbidden,
+        reason: "an interceptor could change messages or commits",
+    },
+    ReservedProperty {
+        name: "enabled_events",
+        rule: Rule::Forbidden,
+        reason: "rebalances must reach the ledger",
+    },
 ];
 
-/// Properties that only the group's member gets.
-const OF_MEMBER: [&str; 5] = [
-    "group.",
-    "max.poll.interval.ms",
-    "session.timeout.ms",
-    "heartbeat.interval.ms",
-    "partition.assignment.strategy",
-];
+impl Rule {
+    fn allows(&self, value: &str) -> bool {
+        match self {
+            Self::Forced(allowed) | Self::Default(allowed) => *allowed == value,
+            Self::Forbidden => false,
+        }
+    }
+}
 
-/// Says why a property cannot be used. The text never holds a secret value.
-pub fn check_property(name: &str, value: &str) -> Result<(), String> {
-    match FIXED
+/// Why a user's property cannot be used. The text never holds a secret value.
+#[derive(Debug, thiserror::Error)]
+pub enum PropertyError {
+    /// Weirhouse needs to control it.
+    #[error("the Kafka property {name} cannot be set: {reason}")]
+    Reserved {
+        /// The name as the user wrote it.
+        name: String,
+        /// What would go wrong, or what to set instead.
+        reason: &'static str,
+    },
+    /// librdkafka does not know the name, or refuses the value.
+    #[error(transparent)]
+    Invalid(Error),
+}
+
+/// Checks one of the user's properties, without connecting to anything.
+pub fn check_property(name: &str, value: &str) -> Result<(), PropertyError> {
+    // librdkafka also takes a topic's properties with this prefix.
+    let bare_name = name.strip_prefix("topic.").unwrap_or(name);
+    for reserved in &RESERVED_PROPERTIES {
+        if reserved.name == bare_name && !reserved.rule.allows(value) {
+            return Err(PropertyError::Reserved {
+                name: name.into(),
+                reason: reserved.reason,
+            });
+        }
+    }
+
+    let error = match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => return Ok(()),
+        // rdkafka's own text would quote any value. librdkafka's quotes only numbers and choices.
+        Err(KafkaError::ClientConfig(_, description, _name, _value)) => {
+            Error::reported(Code::RD_KAFKA_RESP_ERR__INVALID_ARG, description)
+        }
+        Err(KafkaError::Nul(_)) => Error::invalid_argument(Cause::ZeroByte),
+        Err(_) => Error::invalid_argument(Cause::CodeOnly),
+    };
+    Err(PropertyError::Invalid(error))
+}
+
+/// The name and value of each property that every client is given, whatever the user says.
+pub(crate) fn forced_properties() -> impl Iterator<Item = (&'static str, &'static str)> {
+    RESERVED_PROPERTIES
         .iter()
-        .find(|fixed| fixed.0 == name.strip_prefix("topic.").unwrap_or(name))
-    {
-        Some((_, allowed, why)) if *allowed != Some(value) => {
-            Err(format!("the Kafka property {name} cannot be set: {why}"))
-        }
-        _ => Conf::new()
-            .set(name, value)
-            .map_err(|error| error.to_string()),
-    }
+        .filter_map(|reserved| match reserved.rule {
+            Rule::Forced(value) => Some((reserved.name, value)),
+            Rule::Default(_) | Rule::Forbidden => None,
+        })
 }
 
-type Properties = BTreeMap<String, String>;
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn set(properties: &mut Properties, name: &str, value: impl ToString) {
-    properties.insert(name.to_owned(), value.to_string());
-}
+    #[test]
+    fn a_reserved_property_may_only_repeat_our_value() {
+        assert!(check_property("enable.auto.commit", "false").is_ok());
 
-/// `message_bytes` is the largest message that must be readable.
-fn receive_limit(message_bytes: usize) -> usize {
-    (ZSTD_GROWTH * (message_bytes + REST_OF_BATCH)).clamp(RECEIVE_LIMIT, i32::MAX as usize)
-}
-
-impl Settings {
-    /// A response with a larger one is dropped with its connection, again and again.
-    pub fn largest_record_batch(&self, message_bytes: usize) -> usize {
-        let stated = self
-            .properties
-            .get("receive.message.max.bytes")
-            .and_then(|bytes| bytes.parse().ok());
-        stated
-            .unwrap_or(receive_limit(message_bytes))
-            .saturating_sub(RESPONSE_OVERHEAD)
+        for (name, value) in [
+            ("enable.auto.commit", "true"),
+            ("topic.auto.offset.reset", "latest"),
+            ("group.id", "mine"),
+        ] {
+            let checked = check_property(name, value);
+            assert!(matches!(checked, Err(PropertyError::Reserved { .. })));
+        }
     }
 
-    pub(crate) fn uses_classic_protocol(&self) -> bool {
-        self.properties
-            .get("group.protocol")
-            .is_none_or(|protocol| protocol == "classic")
+    #[test]
+    fn other_properties_are_checked_by_librdkafka() {
+        assert!(check_property("session.timeout.ms", "10000").is_ok());
+
+        let checked = check_property("session.timeout.ms", "soon");
+        assert!(matches!(checked, Err(PropertyError::Invalid(_))));
     }
 
-    /// Lays the user's properties over the defaults, and the fixed ones over both.
-    fn over(&self, defaults: Properties, in_group: bool) -> Properties {
-        let mut properties = defaults;
-        set(&mut properties, "client.id", "weirhouse");
-        set(&mut properties, "reconnect.backoff.max.ms", 2000);
-        set(&mut properties, "socket.nagle.disable", true);
-        if self.token_command.is_some() {
-            set(&mut properties, "security.protocol", "SASL_SSL");
-            set(&mut properties, "sasl.mechanism", "OAUTHBEARER");
-        }
-        for (name, value) in &self.properties {
-            if in_group || !OF_MEMBER.iter().any(|prefix| name.starts_with(prefix)) {
-                set(&mut properties, name, value);
-            }
-        }
-        for (name, value, _) in FIXED {
-            if let Some(value) = value
-                && name != "offset.store.method"
-            {
-                set(&mut properties, name, value);
-            }
-        }
-        set(&mut properties, "bootstrap.servers", &self.brokers);
-        properties
-    }
+    #[test]
+    fn an_error_never_quotes_a_secret() {
+        for (name, value) in [("sasl.pasword", "secret"), ("sasl.password", "secret\0")] {
+            let error = check_property(name, value).unwrap_err();
 
-    pub(crate) fn for_requests(&self, group: Option<&str>) -> Properties {
-        let mut defaults = Properties::new();
-        let Some(group) = group else {
-            return self.over(defaults, false);
-        };
-        set(&mut defaults, "topic.metadata.refresh.interval.ms", 10_000);
-        if self.uses_classic_protocol() {
-            set(
-                &mut defaults,
-                "partition.assignment.strategy",
-                "cooperative-sticky",
-            );
+            assert!(!format!("{error} {error:?}").contains("secret"));
         }
-        let mut properties = self.over(defaults, true);
-        properties.remove("auto.commit.enable");
-        set(&mut properties, "group.id", group);
-        properties
-    }
-
-    pub(crate) fn for_fetching(&self, options: FetchOptions) -> Properties {
-        let mut defaults = Properties::new();
-        // Half is for the messages' bytes, and half for their overhead.
-        let half_queue = queue_bytes(options.fetch_bytes) / 2;
-        set(
-            &mut defaults,
-            "queued.max.messages.kbytes",
-            half_queue >> 10,
-        );
-        set(
-            &mut defaults,
-            "queued.min.messages",
-            half_queue / MESSAGE_OVERHEAD,
-        );
-        set(&mut defaults, "fetch.max.bytes", LARGEST_FETCH);
-        // Each partition's part of a response ends in a cut batch, which is fetched again.
-        if !self.properties.contains_key("fetch.message.max.bytes") {
-            set(&mut defaults, "max.partition.fetch.bytes", LARGEST_FETCH);
-        }
-        // While a queue is full, librdkafka goes over every partition after each back-off.
-        set(
-            &mut defaults,
-            "fetch.queue.backoff.ms",
-            (5 + options.partitions / 100).min(25),
-        );
-        // A partition that is added to a client waits for the fetch in flight.
-        set(&mut defaults, "fetch.wait.max.ms", 100);
-        set(&mut defaults, "statistics.interval.ms", 5000);
-        let receive_limit = receive_limit(options.message_bytes);
-        if receive_limit > RECEIVE_LIMIT {
-            set(&mut defaults, "receive.message.max.bytes", receive_limit);
-        }
-        let mut properties = self.over(defaults, false);
-        // A smaller fetch is what keeps memory bounded, so it comes before the user's sizes.
-        if options.fetch_bytes < LARGEST_FETCH {
-            properties.remove("fetch.message.max.bytes");
-            set(&mut properties, "fetch.max.bytes", options.fetch_bytes);
-            set(
-                &mut properties,
-                "max.partition.fetch.bytes",
-                options.fetch_bytes,
-            );
-            // librdkafka refuses a fetch size below this one, which limits nothing in a consumer.
-            set(&mut properties, "message.max.bytes", options.fetch_bytes);
-        }
-        if !options.waits {
-            set(&mut properties, "fetch.wait.max.ms", 10);
-            set(&mut properties, "fetch.min.bytes", 1);
-        }
-        properties
     }
 }

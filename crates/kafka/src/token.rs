@@ -1,9 +1,9 @@
 //! OAUTHBEARER tokens from a command of the user's. No error quotes what it printed.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::PathBuf;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::time::Duration;
 
@@ -14,43 +14,32 @@ const TIMEOUT: Duration = Duration::from_secs(30);
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 /// An expiry above this counts milliseconds. As seconds it would be after the year 5000.
 const LARGEST_SECONDS: i64 = 100_000_000_000;
+const DEFAULT_PRINCIPAL: &str = "weirhouse";
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TokenError {
     #[error("cannot run `kafka.token_command`: {0}")]
-    NotRun(#[from] std::io::Error),
+    NotRun(#[from] io::Error),
     #[error("`kafka.token_command` has not ended after {} s", TIMEOUT.as_secs())]
     TimedOut,
     #[error("`kafka.token_command` failed ({0}); run it by hand to see why")]
     Failed(ExitStatus),
-    #[error(r#"`kafka.token_command` must print JSON such as {{"token": "…", "expires_in": 900}}, or with "expires_at" and a time"#)]
+    #[error(
+        "`kafka.token_command` must print JSON such as {{\"token\": \"…\", \"expires_in\": 900}}, \
+         or with \"expires_at\" and a time"
+    )]
     Malformed,
     #[error("`kafka.token_command` gave a token that expired at {0}")]
     Expired(Timestamp),
+    #[error(
+        "`kafka.token_command` gave a token or an extension with a character that OAUTHBEARER forbids"
+    )]
+    ForbiddenCharacter,
 }
 
-/// Has no `Debug`, because it is a secret.
-#[derive(Clone)]
-pub(crate) struct Token {
-    pub value: String,
-    pub expires_at: Timestamp,
-    pub principal: String,
-    pub extensions: BTreeMap<String, String>,
-    /// It is given to further clients until then. librdkafka asks for the next after four fifths of a token's life.
-    reused_until: Timestamp,
-}
-
+/// What the command prints. The aliases are the names that the clouds' own tools and libraries use.
 #[derive(Deserialize)]
-#[serde(untagged)]
-enum Moment {
-    /// Seconds or milliseconds from the Unix epoch.
-    Number(f64),
-    Text(String),
-}
-
-/// The other names are those that the clouds' own tools and libraries print.
-#[derive(Deserialize)]
-struct Printed {
+struct CommandOutput {
     #[serde(alias = "access_token", alias = "accessToken")]
     token: String,
     #[serde(
@@ -60,7 +49,7 @@ struct Printed {
         alias = "expires_on",
         alias = "expiration"
     )]
-    expires_at: Option<Moment>,
+    expires_at: Option<Expiry>,
     /// Seconds from now.
     expires_in: Option<f64>,
     principal: Option<String>,
@@ -68,52 +57,85 @@ struct Printed {
     extensions: BTreeMap<String, String>,
 }
 
-impl Moment {
-    fn to_timestamp(&self) -> Option<Timestamp> {
-        match *self {
-            Self::Number(number) if number as i64 > LARGEST_SECONDS => {
-                Timestamp::from_millisecond(number as i64).ok()
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Expiry {
+    /// Seconds or milliseconds from the Unix epoch.
+    Number(f64),
+    /// An RFC 3339 time, or a number in quotes.
+    Text(String),
+}
+
+impl CommandOutput {
+    /// `None` if it has no expiry, or one that is not a time.
+    fn expiry(&self, now: Timestamp) -> Option<Timestamp> {
+        match &self.expires_at {
+            Some(Expiry::Number(number)) => from_unix_time(*number),
+            Some(Expiry::Text(text)) => match text.parse::<Timestamp>() {
+                Ok(time) => Some(time),
+                Err(_) => from_unix_time(text.parse().ok()?),
+            },
+            None => {
+                let lifetime = SignedDuration::try_from_secs_f64(self.expires_in?).ok()?;
+                now.checked_add(lifetime).ok()
             }
-            Self::Number(number) => Timestamp::from_second(number as i64).ok(),
-            Self::Text(ref text) => text
-                .parse()
-                .ok()
-                .or_else(|| Self::Number(text.parse().ok()?).to_timestamp()),
         }
     }
 }
 
+/// Its size tells whether the number counts seconds or milliseconds.
+fn from_unix_time(number: f64) -> Option<Timestamp> {
+    let number = number as i64;
+    if number > LARGEST_SECONDS {
+        Timestamp::from_millisecond(number).ok()
+    } else {
+        Timestamp::from_second(number).ok()
+    }
+}
+
+/// It has no `Debug`, because it is a secret.
+#[derive(Clone)]
+pub(crate) struct Token {
+    pub value: String,
+    pub expires_at: Timestamp,
+    pub principal: String,
+    /// SASL extensions, which are sent along with it.
+    pub extensions: BTreeMap<String, String>,
+}
+
 impl Token {
-    fn parse(output: &[u8], now: Timestamp) -> Result<Self, TokenError> {
-        let printed: Printed = serde_json::from_slice(output).map_err(|_| TokenError::Malformed)?;
-        let after = |seconds| {
-            now.checked_add(SignedDuration::try_from_secs_f64(seconds).ok()?)
-                .ok()
-        };
-        let expires_at = match &printed.expires_at {
-            Some(moment) => moment.to_timestamp(),
-            None => printed.expires_in.and_then(after),
-        };
-        let expires_at = expires_at.ok_or(TokenError::Malformed)?;
+    fn parse(json: &[u8], now: Timestamp) -> Result<Self, TokenError> {
+        // serde's error is dropped, since it could quote the token.
+        let output: CommandOutput =
+            serde_json::from_slice(json).map_err(|_| TokenError::Malformed)?;
+        let expires_at = output.expiry(now).ok_or(TokenError::Malformed)?;
         if expires_at <= now {
             return Err(TokenError::Expired(expires_at));
         }
+
         Ok(Self {
-            value: printed.token,
+            value: output.token,
             expires_at,
-            principal: printed.principal.unwrap_or("weirhouse".into()),
-            extensions: printed.extensions,
-            reused_until: now + expires_at.duration_since(now) / 2,
+            principal: output.principal.unwrap_or(DEFAULT_PRINCIPAL.into()),
+            extensions: output.extensions,
         })
     }
 }
 
-/// Its clones share their token, so that hundreds of clients run the command once.
+struct CachedToken {
+    token: Token,
+    /// Half way through its life. librdkafka asks for the next after four fifths, and so gets a new one.
+    reused_until: Timestamp,
+}
+
+/// A program that prints an OAUTHBEARER token as JSON.
+///
+/// Its clones share their token, so that hundreds of clients run the program once.
 #[derive(Clone)]
 pub struct TokenCommand {
     program: PathBuf,
     arguments: Vec<String>,
-    last: Arc<Mutex<Option<Token>>>,
+    cached: Arc<Mutex<Option<CachedToken>>>,
 }
 
 impl PartialEq for TokenCommand {
@@ -123,49 +145,52 @@ impl PartialEq for TokenCommand {
 }
 
 impl TokenCommand {
+    /// The program is run without a shell, and not before a client needs a token.
     pub fn new(program: PathBuf, arguments: Vec<String>) -> Self {
         Self {
             program,
             arguments,
-            last: Arc::default(),
+            cached: Arc::default(),
         }
     }
 
-    /// It may wait for the command.
+    /// A token with at least half its life left. It may wait for the command, and others wait with it.
     pub(crate) fn token(&self) -> Result<Token, TokenError> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(token) = &*last
-            && Timestamp::now() < token.reused_until
+        let mut cached = self.cached.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(cached) = &*cached
+            && Timestamp::now() < cached.reused_until
         {
-            return Ok(token.clone());
+            return Ok(cached.token.clone());
         }
-        let token = Token::parse(&self.run()?, Timestamp::now())?;
-        Ok(last.insert(token).clone())
+
+        let output = self.run()?;
+        let now = Timestamp::now();
+        let token = Token::parse(&output, now)?;
+
+        let lifetime = token.expires_at.duration_since(now);
+        *cached = Some(CachedToken {
+            token: token.clone(),
+            reused_until: now + lifetime / 2,
+        });
+        Ok(token)
     }
 
-    /// Its stderr is dropped, since it could show a secret.
+    /// Returns the command's stdout. Its stderr is dropped, since it could show a secret.
     fn run(&self) -> Result<Vec<u8>, TokenError> {
-        let mut command = Command::new(&self.program);
-        command
+        let mut child = Command::new(&self.program)
             .args(&self.arguments)
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
-            .stderr(Stdio::null());
-        let mut child = command.spawn()?;
+            .stderr(Stdio::null())
+            .spawn()?;
         let stdout = child.stdout.take().ok_or(TokenError::Malformed)?;
-        let (sender, outputs) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("token".into())
-            .spawn(move || {
-                let mut output = Vec::new();
-                let read = stdout.take(MOST_OUTPUT_BYTES).read_to_end(&mut output);
-                let _ = sender.send(read.map(|_| output));
-            })?;
-        let Ok(output) = outputs.recv_timeout(TIMEOUT) else {
+
+        let Ok(output) = read_in_background(stdout)?.recv_timeout(TIMEOUT) else {
             child.kill()?;
             child.wait()?;
             return Err(TokenError::TimedOut);
         };
+
         let status = child.wait()?;
         if !status.success() {
             return Err(TokenError::Failed(status));
@@ -174,15 +199,30 @@ impl TokenCommand {
     }
 }
 
+/// A pipe cannot be read with a timeout, so a thread reads it, and sends all that it read at once.
+fn read_in_background(stdout: ChildStdout) -> io::Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
+    let (sender, receiver) = mpsc::channel();
+    let thread = std::thread::Builder::new().name("token".into());
+    thread.spawn(move || {
+        // Nobody listens after a timeout.
+        let _ = sender.send(read_limited(stdout));
+    })?;
+    Ok(receiver)
+}
+
+fn read_limited(stdout: ChildStdout) -> io::Result<Vec<u8>> {
+    let mut output = Vec::new();
+    stdout.take(MOST_OUTPUT_BYTES).read_to_end(&mut output)?;
+    Ok(output)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(json: &str) -> Result<Token, TokenError> {
-        Token::parse(
-            json.as_bytes(),
-            Timestamp::from_second(1_800_000_000).unwrap(),
-        )
+        let now = Timestamp::from_second(1_800_000_000).unwrap();
+        Token::parse(json.as_bytes(), now)
     }
 
     #[test]
@@ -193,11 +233,9 @@ mod tests {
             r#"{"token": "t", "expiry": 1800000900000}"#,
             r#"{"accessToken": "t", "expires_on": "1800000900", "tenant": "x"}"#,
         ] {
-            assert_eq!(
-                parse(json).ok().unwrap().expires_at.as_second(),
-                1_800_000_900,
-                "{json}"
-            );
+            let token = parse(json).unwrap();
+
+            assert_eq!(token.expires_at.as_second(), 1_800_000_900, "{json}");
         }
     }
 
@@ -209,15 +247,21 @@ mod tests {
             r#"{"token": "secret", "expires_at": 5}"#,
             r#"{"token": "t", "expires_in": "secret"}"#,
         ] {
-            assert!(!parse(json).err().unwrap().to_string().contains("secret"));
+            let error = parse(json).err().unwrap();
+
+            assert!(!error.to_string().contains("secret"));
         }
     }
 
     #[test]
     fn the_command_runs_once_for_all_clients() {
+        // The token is the shell's process id, which differs from run to run.
         let script = r#"echo "{\"token\": \"$$\", \"expires_in\": 900}""#;
         let command = TokenCommand::new("sh".into(), vec!["-c".into(), script.into()]);
-        let first = command.token().ok().unwrap();
-        assert_eq!(command.clone().token().ok().unwrap().value, first.value);
+
+        let first = command.token().unwrap();
+        let second = command.clone().token().unwrap();
+
+        assert_eq!(second.value, first.value);
     }
 }

@@ -1,14 +1,19 @@
 //! Notices when borrowed records would keep far more memory alive than they are counted for.
 //!
-//! A record of an uncompressed topic keeps its whole response alive. Usually the rest of that response is taken from
-//! the same queue, and is counted too. It is not where most of it was aborted, or is for the client's other queues.
+//! A record of an uncompressed topic keeps its whole response alive. Usually the rest of that response
+//! is taken from the same queue, and so is counted too. But nobody claims the part that holds aborted
+//! transactions, or that goes to the client's other queues.
 
-use crate::{LARGEST_FETCH, queue_bytes};
+use crate::sizes::{LARGEST_FETCH, queue_bytes};
+
+/// The count stops at this many times the usual, so that it recovers soon after its cause has passed.
+const CEILING_FACTOR: usize = 4;
 
 /// What a queue's client has received beyond twice what was taken from the queue.
 #[derive(Clone, Copy)]
 pub(crate) struct UnclaimedBytes {
     bytes: usize,
+    /// The client's total when it was last looked at.
     last_received: usize,
 }
 
@@ -18,26 +23,28 @@ fn usual_bytes() -> usize {
 }
 
 impl UnclaimedBytes {
-    /// `received` is the client's count so far, here and below.
-    pub fn new(received: usize) -> Self {
+    /// `received` is the bytes of all the client's fetch responses so far.
+    pub(crate) fn new(received: usize) -> Self {
         Self {
             bytes: 0,
             last_received: received,
         }
     }
 
-    pub fn note_received(&mut self, received: usize) {
-        // The ceiling lets it recover once the cause has passed.
-        self.bytes = (self.bytes + received - self.last_received).min(4 * usual_bytes());
+    /// `received` is the client's new total.
+    pub(crate) fn note_received(&mut self, received: usize) {
+        let new_bytes = received - self.last_received;
         self.last_received = received;
+        self.bytes = (self.bytes + new_bytes).min(CEILING_FACTOR * usual_bytes());
     }
 
-    /// It counts double, since a response may end in a cut batch that is fetched again.
-    pub fn note_taken(&mut self, bytes: usize) {
+    /// What is taken counts double, since a response may end in a cut batch that is fetched again.
+    pub(crate) fn note_taken(&mut self, bytes: usize) {
         self.bytes = self.bytes.saturating_sub(2 * bytes);
     }
 
-    pub fn are_few(self) -> bool {
+    /// Whether it is safe to borrow records.
+    pub(crate) fn are_few(self) -> bool {
         self.bytes <= usual_bytes()
     }
 }
@@ -60,6 +67,7 @@ mod tests {
     #[test]
     fn borrowing_stops_while_most_of_each_response_is_not_taken() {
         let mut unclaimed = UnclaimedBytes::new(1 << 40);
+
         assert_eq!(borrowable(&mut unclaimed, LARGEST_FETCH * 3 / 4), 100);
         assert_eq!(borrowable(&mut unclaimed, 64 << 10), 4);
         assert!(borrowable(&mut unclaimed, LARGEST_FETCH) > 80);

@@ -1,292 +1,343 @@
-//! Admin requests. Each takes `wait`, which is given the queue and returns the reply that arrives on it.
+//! Admin requests: what a cluster says of its topics, configs, brokers and groups.
+//!
+//! Each request gets a queue of its own, on which its reply arrives as an event. That event owns all
+//! that is read from it.
 
 use std::collections::BTreeMap;
-use std::ffi::c_int;
+use std::ffi::{CString, c_int};
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::bindings as rd;
 use rdkafka::types::{RDKafkaAdminOp as Operation, RDKafkaResourceType, RDKafkaRespErr as Code};
 use weirhouse_model::{TopicId, TopicName, TopicPartition};
 
-use super::{Client, Event, Queue, c_string, entries, text};
-use crate::Error;
+use super::client::Client;
+use super::event::Event;
+use super::partition_list::read_partitions;
+use super::queue::Queue;
+use super::strings::{ErrorBuffer, owned_string};
+use crate::error::Error;
 
-const TIMEOUT: Duration = Duration::from_secs(5);
+const TIMEOUT_MILLIS: c_int = 5000;
 
+/// A topic, as the cluster described it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
+    /// Kafka's 128-bit id, folded into 64 bits.
     pub id: TopicId,
-    /// The broker that leads each partition, by the partition's index.
+    /// The broker that leads each partition, by the partition's index. `None` if it has no leader now.
     pub leaders: Vec<Option<i32>>,
 }
 
 impl Topic {
+    /// How many partitions it has, with or without a leader.
     pub fn partition_count(&self) -> i32 {
         self.leaders.len() as i32
     }
 }
 
+/// One broker of the cluster.
+#[derive(Clone, Debug)]
+pub struct Broker {
+    /// Its `node.id`.
+    pub id: i32,
+    /// Its `broker.rack`, which is empty if it has none.
+    pub rack: String,
+}
+
+/// One consumer in a group, as the group's coordinator sees it.
 #[derive(Clone, Debug)]
 pub struct GroupMember {
+    /// The address that it connects from.
     pub host: String,
+    /// Its `client.id`, which need not be unique.
     pub client_id: String,
+    /// What the group has assigned to it.
     pub partitions: Vec<TopicPartition>,
 }
 
-/// Something that has settings.
+/// Something that has a config.
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {
     Topic(TopicName),
     Broker(i32),
 }
 
-type Wait<'a> = &'a dyn Fn(&Queue) -> Result<Event, Error>;
+/// Returns the reply that arrives on a request's queue, or gives up.
+pub(crate) type WaitForReply<'a> = &'a dyn Fn(&Queue) -> Result<Event, Error>;
 
-/// The items that `get` lists, given a place for their count.
-///
-/// # Safety
-/// `get` returns that many items, which live for `'a`.
-unsafe fn items<'a, T: 'a>(get: impl FnOnce(*mut usize) -> *mut T) -> &'a [T] {
-    let mut count = 0;
-    let first = get(&raw mut count);
-    if count == 0 {
-        return &[];
-    }
-    // SAFETY: the caller's promise.
-    unsafe { std::slice::from_raw_parts(first, count) }
+/// The options of one request, and the queue for its reply.
+struct Request {
+    options: *mut rd::rd_kafka_AdminOptions_t,
+    replies: Queue,
 }
 
-/// # Safety
-/// `description` is valid.
-unsafe fn read_topic(description: *const rd::rd_kafka_TopicDescription_t) -> Topic {
-    // SAFETY: the description owns all that is read here, and what may be null is checked.
-    unsafe {
-        let partitions =
-            items(|count| rd::rd_kafka_TopicDescription_partitions(description, count));
-        let mut leaders = vec![None; partitions.len()];
-        for &partition in partitions {
-            let leader = rd::rd_kafka_TopicPartitionInfo_leader(partition);
-            let index = rd::rd_kafka_TopicPartitionInfo_partition(partition) as usize;
-            if !leader.is_null() && rd::rd_kafka_Node_id(leader) >= 0 && index < leaders.len() {
-                leaders[index] = Some(rd::rd_kafka_Node_id(leader));
-            }
-        }
-        let uuid = rd::rd_kafka_TopicDescription_topic_id(description);
-        let mut id = 0;
-        if !uuid.is_null() {
-            id = rd::rd_kafka_Uuid_most_significant_bits(uuid)
-                ^ rd::rd_kafka_Uuid_least_significant_bits(uuid);
-        }
-        Topic {
-            id: TopicId(id as u64),
-            leaders,
-        }
-    }
-}
-
-/// # Safety
-/// `member` is valid.
-unsafe fn read_member(member: *const rd::rd_kafka_MemberDescription_t) -> GroupMember {
-    // SAFETY: the description owns all that is read here.
-    unsafe {
-        let assigned = rd::rd_kafka_MemberAssignment_partitions(
-            rd::rd_kafka_MemberDescription_assignment(member),
-        );
-        GroupMember {
-            host: text(rd::rd_kafka_MemberDescription_host(member))
-                .trim_start_matches('/')
-                .into(),
-            client_id: text(rd::rd_kafka_MemberDescription_client_id(member)),
-            partitions: entries(assigned)
-                .into_iter()
-                .map(|(partition, _)| partition)
-                .collect(),
-        }
-    }
-}
-
-impl Client {
-    /// `send` is given the options and the queue. The result is the reply to `operation`, and no error.
-    fn request(
-        self: &Arc<Self>,
-        operation: Operation,
-        wait: Wait<'_>,
-        send: impl FnOnce(*mut rd::rd_kafka_AdminOptions_t, *mut rd::rd_kafka_queue_t),
-    ) -> Result<Event, Error> {
-        let replies = Queue::new(self);
-        // SAFETY: the client is alive. librdkafka copies the options, which are freed after the call.
-        unsafe {
-            let options = rd::rd_kafka_AdminOptions_new(self.raw, operation);
+impl Request {
+    fn new(client: &Arc<Client>, operation: Operation) -> Self {
+        // It is never read, since the timeout is valid.
+        let mut cause = ErrorBuffer::new();
+        // SAFETY: the client is alive, the options are ours, and the buffer's size is given.
+        let options = unsafe {
+            let options = rd::rd_kafka_AdminOptions_new(client.as_ptr(), operation);
             rd::rd_kafka_AdminOptions_set_request_timeout(
                 options,
-                TIMEOUT.as_millis() as c_int,
-                [0; 256].as_mut_ptr(),
-                256,
+                TIMEOUT_MILLIS,
+                cause.as_mut_ptr(),
+                ErrorBuffer::SIZE,
             );
-            send(options, replies.raw);
-            rd::rd_kafka_AdminOptions_destroy(options);
+            options
+        };
+        Self {
+            options,
+            replies: Queue::new(client),
         }
-        let reply = wait(&replies)?;
+    }
+
+    /// Waits for the reply, once the request has been sent. It fails if the request as a whole did.
+    fn reply(self, wait: WaitForReply<'_>) -> Result<Event, Error> {
+        let reply = wait(&self.replies)?;
         match reply.error() {
             Some(error) => Err(error),
             None => Ok(reply),
         }
     }
+}
 
-    pub fn describe_topics(
-        self: &Arc<Self>,
-        topics: &[TopicName],
-        wait: Wait<'_>,
-    ) -> Result<BTreeMap<TopicName, Result<Topic, Error>>, Error> {
-        let names = topics
-            .iter()
-            .map(|topic| c_string(topic.as_str()))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-        let mut described = BTreeMap::new();
-        // SAFETY: librdkafka copies the names. The reply owns all that is read here.
-        unsafe {
-            let reply = self.request(
-                Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS,
-                wait,
-                |options, queue| {
-                    let collection = rd::rd_kafka_TopicCollection_of_topic_names(
-                        pointers.as_mut_ptr(),
-                        pointers.len(),
-                    );
-                    rd::rd_kafka_DescribeTopics(self.raw, collection, options, queue);
-                    rd::rd_kafka_TopicCollection_destroy(collection);
-                },
-            )?;
-            for &description in
-                items(|count| rd::rd_kafka_DescribeTopics_result_topics(reply.raw, count))
-            {
-                let name = text(rd::rd_kafka_TopicDescription_name(description));
-                let topic =
-                    match rd::rd_kafka_error_code(rd::rd_kafka_TopicDescription_error(description))
-                    {
-                        Code::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(read_topic(description)),
-                        code => Err(Error::of_topic(code, &name)),
-                    };
-                described.insert(TopicName::new(&name), topic);
-            }
-        }
-        Ok(described)
+impl Drop for Request {
+    fn drop(&mut self) {
+        // SAFETY: the options are ours. A request that was sent has a copy of them.
+        unsafe { rd::rd_kafka_AdminOptions_destroy(self.options) };
     }
+}
 
-    pub fn settings(
-        self: &Arc<Self>,
-        resource: Resource,
-        wait: Wait<'_>,
-    ) -> Result<BTreeMap<String, String>, Error> {
-        let (kind, name) = match resource {
-            Resource::Topic(topic) => (
-                RDKafkaResourceType::RD_KAFKA_RESOURCE_TOPIC,
-                topic.to_string(),
-            ),
-            Resource::Broker(id) => (
-                RDKafkaResourceType::RD_KAFKA_RESOURCE_BROKER,
-                id.to_string(),
-            ),
-        };
-        let name = c_string(&name)?;
-        let mut settings = BTreeMap::new();
-        // SAFETY: librdkafka copies the resource. The reply owns all that is read here.
-        unsafe {
-            let reply = self.request(
-                Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS,
-                wait,
-                |options, queue| {
-                    let resource = rd::rd_kafka_ConfigResource_new(kind, name.as_ptr());
-                    rd::rd_kafka_DescribeConfigs(
-                        self.raw,
-                        [resource].as_mut_ptr(),
-                        1,
-                        options,
-                        queue,
-                    );
-                    rd::rd_kafka_ConfigResource_destroy(resource);
-                },
-            )?;
-            let resources =
-                items(|count| rd::rd_kafka_DescribeConfigs_result_resources(reply.raw, count));
-            let resource = *resources
-                .first()
-                .ok_or_else(|| Error::new(Code::RD_KAFKA_RESP_ERR__BAD_MSG, ""))?;
-            Error::check(rd::rd_kafka_ConfigResource_error(resource))?;
-            for &entry in items(|count| rd::rd_kafka_ConfigResource_configs(resource, count)) {
-                settings.insert(
-                    text(rd::rd_kafka_ConfigEntry_name(entry)),
-                    text(rd::rd_kafka_ConfigEntry_value(entry)),
-                );
-            }
-        }
-        Ok(settings)
+/// Each topic that the reply has, or that topic's own error.
+pub(crate) fn describe_topics(
+    client: &Arc<Client>,
+    topics: &[TopicName],
+    wait: WaitForReply<'_>,
+) -> Result<BTreeMap<TopicName, Result<Topic, Error>>, Error> {
+    let mut names = Vec::new();
+    for topic in topics {
+        names.push(CString::new(topic.as_str())?);
     }
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
 
-    /// Each broker's id, and its rack or nothing.
-    pub fn racks(self: &Arc<Self>, wait: Wait<'_>) -> Result<Vec<(i32, String)>, Error> {
-        // SAFETY: the reply owns the nodes.
-        unsafe {
-            let reply = self.request(
-                Operation::RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER,
-                wait,
-                |options, queue| {
-                    rd::rd_kafka_DescribeCluster(self.raw, options, queue);
-                },
-            )?;
-            let nodes = items(|count| rd::rd_kafka_DescribeCluster_result_nodes(reply.raw, count));
-            Ok(nodes
-                .iter()
-                .map(|node| {
-                    (
-                        rd::rd_kafka_Node_id(*node),
-                        text(rd::rd_kafka_Node_rack(*node)),
-                    )
-                })
-                .collect())
-        }
+    let request = Request::new(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+    let replies = request.replies.as_ptr();
+    // SAFETY: all arguments are alive, and librdkafka copies the collection.
+    unsafe {
+        let collection =
+            rd::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        rd::rd_kafka_DescribeTopics(client.as_ptr(), collection, request.options, replies);
+        rd::rd_kafka_TopicCollection_destroy(collection);
     }
+    let reply = request.reply(wait)?;
 
-    pub fn group_members(
-        self: &Arc<Self>,
-        group: &str,
-        wait: Wait<'_>,
-    ) -> Result<Vec<GroupMember>, Error> {
-        let name = c_string(group)?;
-        // SAFETY: librdkafka copies the name. The reply owns all that is read here.
-        unsafe {
-            let reply = self.request(
-                Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS,
-                wait,
-                |options, queue| {
-                    rd::rd_kafka_DescribeConsumerGroups(
-                        self.raw,
-                        [name.as_ptr()].as_mut_ptr(),
-                        1,
-                        options,
-                        queue,
-                    );
-                },
-            )?;
-            let groups =
-                items(|count| rd::rd_kafka_DescribeConsumerGroups_result_groups(reply.raw, count));
-            let Some(&group) = groups.first() else {
-                return Ok(Vec::new());
+    let mut described = BTreeMap::new();
+    // SAFETY: this is the reply to DescribeTopics, and it owns the descriptions.
+    unsafe {
+        for description in read_array(rd::rd_kafka_DescribeTopics_result_topics, reply.as_ptr()) {
+            let name = owned_string(rd::rd_kafka_TopicDescription_name(description));
+            let name = TopicName::new(&name);
+            let error = rd::rd_kafka_TopicDescription_error(description);
+            let topic = match rd::rd_kafka_error_code(error) {
+                Code::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(Topic {
+                    id: read_topic_id(description),
+                    leaders: read_leaders(description),
+                }),
+                code => Err(Error::of_topic(code, name)),
             };
-            match rd::rd_kafka_error_code(rd::rd_kafka_ConsumerGroupDescription_error(group)) {
-                Code::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND => {
-                    return Ok(Vec::new());
-                }
-                code => Error::check(code)?,
-            }
-            let mut members = Vec::new();
-            for index in 0..rd::rd_kafka_ConsumerGroupDescription_member_count(group) {
-                let member = rd::rd_kafka_ConsumerGroupDescription_member(group, index);
-                members.push(read_member(member));
-            }
-            Ok(members)
+            described.insert(name, topic);
         }
+    }
+    Ok(described)
+}
+
+/// The resource's settings, by name. A secret one has an empty value.
+pub(crate) fn describe_config(
+    client: &Arc<Client>,
+    resource: Resource,
+    wait: WaitForReply<'_>,
+) -> Result<BTreeMap<String, String>, Error> {
+    let kind = match resource {
+        Resource::Topic(_) => RDKafkaResourceType::RD_KAFKA_RESOURCE_TOPIC,
+        Resource::Broker(_) => RDKafkaResourceType::RD_KAFKA_RESOURCE_BROKER,
+    };
+    let name = match resource {
+        Resource::Topic(topic) => CString::new(topic.as_str())?,
+        Resource::Broker(id) => CString::new(id.to_string())?,
+    };
+
+    let request = Request::new(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS);
+    let replies = request.replies.as_ptr();
+    // SAFETY: all arguments are alive, and librdkafka copies the one resource.
+    unsafe {
+        let mut resource = rd::rd_kafka_ConfigResource_new(kind, name.as_ptr());
+        let resources = &raw mut resource;
+        rd::rd_kafka_DescribeConfigs(client.as_ptr(), resources, 1, request.options, replies);
+        rd::rd_kafka_ConfigResource_destroy(resource);
+    }
+    let reply = request.reply(wait)?;
+
+    let mut config = BTreeMap::new();
+    // SAFETY: this is the reply to DescribeConfigs, and it owns the resources and their entries.
+    unsafe {
+        let resources = read_array(
+            rd::rd_kafka_DescribeConfigs_result_resources,
+            reply.as_ptr(),
+        );
+        let Some(&resource) = resources.first() else {
+            return Err(Error::from_code(Code::RD_KAFKA_RESP_ERR__BAD_MSG));
+        };
+        Error::check(rd::rd_kafka_ConfigResource_error(resource))?;
+
+        for entry in read_array(rd::rd_kafka_ConfigResource_configs, resource) {
+            let name = owned_string(rd::rd_kafka_ConfigEntry_name(entry));
+            let value = owned_string(rd::rd_kafka_ConfigEntry_value(entry));
+            config.insert(name, value);
+        }
+    }
+    Ok(config)
+}
+
+pub(crate) fn describe_brokers(
+    client: &Arc<Client>,
+    wait: WaitForReply<'_>,
+) -> Result<Vec<Broker>, Error> {
+    let request = Request::new(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER);
+    let replies = request.replies.as_ptr();
+    // SAFETY: all arguments are alive.
+    unsafe { rd::rd_kafka_DescribeCluster(client.as_ptr(), request.options, replies) };
+    let reply = request.reply(wait)?;
+
+    let mut brokers = Vec::new();
+    // SAFETY: this is the reply to DescribeCluster, and it owns the nodes.
+    unsafe {
+        for node in read_array(rd::rd_kafka_DescribeCluster_result_nodes, reply.as_ptr()) {
+            brokers.push(Broker {
+                id: rd::rd_kafka_Node_id(node),
+                rack: owned_string(rd::rd_kafka_Node_rack(node)),
+            });
+        }
+    }
+    Ok(brokers)
+}
+
+/// The group's members. A group that does not exist has none.
+pub(crate) fn describe_group(
+    client: &Arc<Client>,
+    group: &str,
+    wait: WaitForReply<'_>,
+) -> Result<Vec<GroupMember>, Error> {
+    let name = CString::new(group)?;
+    let mut names = [name.as_ptr()];
+
+    let request = Request::new(client, Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS);
+    // SAFETY: all arguments are alive, and librdkafka copies the names.
+    unsafe {
+        rd::rd_kafka_DescribeConsumerGroups(
+            client.as_ptr(),
+            names.as_mut_ptr(),
+            names.len(),
+            request.options,
+            request.replies.as_ptr(),
+        );
+    }
+    let reply = request.reply(wait)?;
+
+    // SAFETY: this is the reply to DescribeConsumerGroups, and it owns the descriptions.
+    unsafe {
+        let groups = read_array(
+            rd::rd_kafka_DescribeConsumerGroups_result_groups,
+            reply.as_ptr(),
+        );
+        match groups.first() {
+            Some(&group) => read_members(group),
+            None => Ok(Vec::new()),
+        }
+    }
+}
+
+/// Copies an array of pointers out of one of librdkafka's getters, which return its length apart.
+///
+/// # Safety
+/// `owner` is valid, and of the kind that `getter` expects. The pointers live only as long as it does.
+unsafe fn read_array<Owner, Item>(
+    getter: unsafe extern "C" fn(*const Owner, *mut usize) -> *mut *const Item,
+    owner: *const Owner,
+) -> Vec<*const Item> {
+    let mut len = 0;
+    // SAFETY: the caller promises that the owner suits the getter.
+    let first = unsafe { getter(owner, &raw mut len) };
+    if len == 0 {
+        return Vec::new();
+    }
+    // SAFETY: the getter has returned that many pointers.
+    unsafe { std::slice::from_raw_parts(first, len) }.to_vec()
+}
+
+/// # Safety
+/// `description` is valid.
+unsafe fn read_topic_id(description: *const rd::rd_kafka_TopicDescription_t) -> TopicId {
+    // SAFETY: the description owns its id, which is read only if it is not null.
+    unsafe {
+        let uuid = rd::rd_kafka_TopicDescription_topic_id(description);
+        if uuid.is_null() {
+            return TopicId::default();
+        }
+        let high_bits = rd::rd_kafka_Uuid_most_significant_bits(uuid);
+        let low_bits = rd::rd_kafka_Uuid_least_significant_bits(uuid);
+        TopicId((high_bits ^ low_bits) as u64)
+    }
+}
+
+/// # Safety
+/// `description` is valid.
+unsafe fn read_leaders(description: *const rd::rd_kafka_TopicDescription_t) -> Vec<Option<i32>> {
+    // SAFETY: the description owns its partitions and their leaders, which are read only if not null.
+    unsafe {
+        let partitions = read_array(rd::rd_kafka_TopicDescription_partitions, description);
+        let mut leaders = vec![None; partitions.len()];
+        for partition in partitions {
+            let node = rd::rd_kafka_TopicPartitionInfo_leader(partition);
+            if node.is_null() {
+                continue;
+            }
+            let broker = rd::rd_kafka_Node_id(node);
+            let index = rd::rd_kafka_TopicPartitionInfo_partition(partition) as usize;
+            if broker >= 0 && index < leaders.len() {
+                leaders[index] = Some(broker);
+            }
+        }
+        leaders
+    }
+}
+
+/// # Safety
+/// `group` is valid.
+unsafe fn read_members(
+    group: *const rd::rd_kafka_ConsumerGroupDescription_t,
+) -> Result<Vec<GroupMember>, Error> {
+    // SAFETY: the description owns its error, its members and all that they have.
+    unsafe {
+        let code = rd::rd_kafka_error_code(rd::rd_kafka_ConsumerGroupDescription_error(group));
+        if code == Code::RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND {
+            return Ok(Vec::new());
+        }
+        Error::check(code)?;
+
+        let mut members = Vec::new();
+        for index in 0..rd::rd_kafka_ConsumerGroupDescription_member_count(group) {
+            let member = rd::rd_kafka_ConsumerGroupDescription_member(group, index);
+            let host = owned_string(rd::rd_kafka_MemberDescription_host(member));
+            let assignment = rd::rd_kafka_MemberDescription_assignment(member);
+            members.push(GroupMember {
+                // Java prints an address with a slash before it.
+                host: host.trim_start_matches('/').into(),
+                client_id: owned_string(rd::rd_kafka_MemberDescription_client_id(member)),
+                partitions: read_partitions(rd::rd_kafka_MemberAssignment_partitions(assignment)),
+            });
+        }
+        Ok(members)
     }
 }

@@ -2,113 +2,97 @@
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as rd;
-use rdkafka::types::RDKafkaRespErr as Code;
 use weirhouse_model::TopicName;
 
-use super::{Client, Queue, c_string, text};
-use crate::Error;
+use super::client::{Client, take_error};
+use super::partition_list::add_topic;
+use super::queue::Queue;
+use super::strings::owned_string;
+use crate::error::Error;
 
-/// # Safety
-/// `error` is null, or an error that the caller owns.
-unsafe fn take_error(error: *mut rd::rd_kafka_error_t) -> Result<(), Error> {
-    if error.is_null() {
-        return Ok(());
+/// Begins to join the group. Rebalances arrive on [`Queue::of_group`].
+pub(crate) fn subscribe(client: &Client, topics: &[TopicName]) -> Result<(), Error> {
+    let mut list = TopicPartitionList::new();
+    for topic in topics {
+        add_topic(&mut list, *topic)?;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the client and the list are alive.
+    Error::check(unsafe { rd::rd_kafka_subscribe(client.as_ptr(), list.ptr()) })
+}
+
+/// Under KIP-848, it is above zero from when the group lets the client in until it is fenced or times out.
+pub(crate) fn member_epoch(client: &Client) -> i32 {
+    // SAFETY: the client is alive.
+    let metadata = unsafe { rd::rd_kafka_consumer_group_metadata(client.as_ptr()) };
+    if metadata.is_null() {
+        return 0;
+    }
+    // SAFETY: the metadata is ours, and is freed after it is read.
     unsafe {
-        let taken = Error::new(
-            rd::rd_kafka_error_code(error),
-            &text(rd::rd_kafka_error_string(error)),
-        );
-        rd::rd_kafka_error_destroy(error);
-        Err(taken)
+        let epoch = rd::rd_kafka_consumer_group_metadata_generation_id(metadata);
+        rd::rd_kafka_consumer_group_metadata_destroy(metadata);
+        epoch
     }
 }
 
-impl Client {
-    pub fn subscribe(&self, topics: &[TopicName]) -> Result<(), Error> {
-        let mut list = TopicPartitionList::new();
-        for topic in topics {
-            c_string(topic.as_str())?;
-            list.add_topic_unassigned(topic.as_str());
-        }
-        // SAFETY: the client and the list are alive.
-        Error::check(unsafe { rd::rd_kafka_subscribe(self.raw, list.ptr()) })
-    }
+/// Whether the group may have given the client's partitions to another member already.
+pub(crate) fn is_assignment_lost(client: &Client) -> bool {
+    // SAFETY: the client is alive.
+    unsafe { rd::rd_kafka_assignment_lost(client.as_ptr()) != 0 }
+}
 
-    /// Under KIP-848 it is above zero from when the group lets the client in until it is fenced or times out.
-    pub fn member_epoch(&self) -> i32 {
-        // SAFETY: the client is alive, and the metadata that it returns is null or ours to free.
+/// Accepts an assignment, and fetches none of it.
+///
+/// librdkafka keeps what the group assigned apart from what it is told to fetch, so an empty list does
+/// that. Pausing would not do: a paused partition still costs requests, and a visit at every wake-up.
+pub(crate) fn acknowledge_assignment(client: &Client) -> Result<(), Error> {
+    let nothing = TopicPartitionList::new();
+    if is_cooperative(client) {
+        // SAFETY: the client and the list are alive, and a returned error is ours.
         unsafe {
-            let metadata = rd::rd_kafka_consumer_group_metadata(self.raw);
-            if metadata.is_null() {
-                return 0;
-            }
-            let epoch = rd::rd_kafka_consumer_group_metadata_generation_id(metadata);
-            rd::rd_kafka_consumer_group_metadata_destroy(metadata);
-            epoch
+            take_error(rd::rd_kafka_incremental_assign(
+                client.as_ptr(),
+                nothing.ptr(),
+            ))
         }
+    } else {
+        // SAFETY: the client and the list are alive.
+        Error::check(unsafe { rd::rd_kafka_assign(client.as_ptr(), nothing.ptr()) })
     }
+}
 
-    /// Whether the group may have given its partitions to another member already.
-    pub fn assignment_is_lost(&self) -> bool {
-        // SAFETY: the client is alive.
-        unsafe { rd::rd_kafka_assignment_lost(self.raw) != 0 }
-    }
-
-    /// Why the client can never be used again, if that is so.
-    pub fn fatal_error(&self) -> Option<Error> {
-        let mut cause = [0; 512];
-        // SAFETY: the client is alive, and the buffer's length is given.
-        let code = unsafe { rd::rd_kafka_fatal_error(self.raw, cause.as_mut_ptr(), cause.len()) };
-        if code == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-            return None;
-        }
-        // SAFETY: librdkafka ends the text with a zero.
-        Some(Error::new(Code::RD_KAFKA_RESP_ERR__FATAL, &unsafe {
-            text(cause.as_ptr())
-        }))
-    }
-
-    fn is_cooperative(&self) -> bool {
-        // SAFETY: the client is alive, and the string is static.
-        unsafe { text(rd::rd_kafka_rebalance_protocol(self.raw)) == "COOPERATIVE" }
-    }
-
-    /// Answers an assignment with an empty list. librdkafka keeps what the group assigned apart from what it
-    /// is told to fetch, and even a paused partition would cost it requests, and a visit at every wake.
-    pub fn acknowledge_assignment(&self) -> Result<(), Error> {
+/// Lets the group give the revoked partitions to other members.
+pub(crate) fn acknowledge_revoke(client: &Client) -> Result<(), Error> {
+    if is_cooperative(client) {
         let nothing = TopicPartitionList::new();
         // SAFETY: the client and the list are alive, and a returned error is ours.
         unsafe {
-            if self.is_cooperative() {
-                take_error(rd::rd_kafka_incremental_assign(self.raw, nothing.ptr()))
-            } else {
-                Error::check(rd::rd_kafka_assign(self.raw, nothing.ptr()))
-            }
+            take_error(rd::rd_kafka_incremental_unassign(
+                client.as_ptr(),
+                nothing.ptr(),
+            ))
         }
+    } else {
+        // SAFETY: the client is alive, and a null list means "unassign".
+        Error::check(unsafe { rd::rd_kafka_assign(client.as_ptr(), std::ptr::null()) })
     }
+}
 
-    pub fn acknowledge_revoke(&self) -> Result<(), Error> {
-        let nothing = TopicPartitionList::new();
-        // SAFETY: as above.
-        unsafe {
-            if self.is_cooperative() {
-                take_error(rd::rd_kafka_incremental_unassign(self.raw, nothing.ptr()))
-            } else {
-                Error::check(rd::rd_kafka_assign(self.raw, std::ptr::null()))
-            }
-        }
-    }
+/// Has the queue's client begin to leave its group. The last rebalance arrives on that queue.
+pub(crate) fn start_leaving(events: &Queue) -> Result<(), Error> {
+    let client = events.client().as_ptr();
+    // SAFETY: the client and the queue are alive, and a returned error is ours.
+    unsafe { take_error(rd::rd_kafka_consumer_close_queue(client, events.as_ptr())) }
+}
 
-    /// Begins to leave the group. The last rebalance arrives on `events`.
-    pub fn start_leaving(&self, events: &Queue) -> Result<(), Error> {
-        // SAFETY: the client and the queue are alive, and a returned error is ours.
-        unsafe { take_error(rd::rd_kafka_consumer_close_queue(self.raw, events.raw)) }
-    }
+pub(crate) fn has_left(client: &Client) -> bool {
+    // SAFETY: the client is alive.
+    unsafe { rd::rd_kafka_consumer_closed(client.as_ptr()) != 0 }
+}
 
-    pub fn has_left(&self) -> bool {
-        // SAFETY: the client is alive.
-        unsafe { rd::rd_kafka_consumer_closed(self.raw) != 0 }
-    }
+/// Whether rebalances are incremental, as they are under KIP-848 too.
+fn is_cooperative(client: &Client) -> bool {
+    // SAFETY: the client is alive, and the string is null or static.
+    let protocol = unsafe { owned_string(rd::rd_kafka_rebalance_protocol(client.as_ptr())) };
+    protocol == "COOPERATIVE"
 }

@@ -1,83 +1,36 @@
 //! All of the crate's unsafe code: librdkafka's C API behind safe types.
 //!
-//! It goes through `rdkafka::bindings`, since the safe wrapper has no batch call, no topic ids, and no
-//! way to finish a revoke later. Every handle keeps its client alive through an `Arc`.
+//! # What comes from rdkafka
+//!
+//! Its `NativeClientConfig` and `TopicPartitionList` own our configurations and our lists of partitions.
+//! Its clients do not serve, and most of its other wrappers can be had only through one of them:
+//!
+//! - `BaseConsumer` gives one message for each poll, at three times the cost of the batch call. It
+//!   answers a rebalance inside `poll`, whereas our revoke stays open until the last commit is in. Its
+//!   drop waits for the group's coordinator with no timeout.
+//! - `AdminClient` is a second client, with threads and connections of its own. It cannot describe
+//!   topics, groups or the cluster, and so has no topic ids.
+//! - `Client` takes over the callbacks' context, and moves the log to a queue that only those two read.
+//!
+//! Hence `rdkafka::bindings`.
+//!
+//! # Ownership
+//!
+//! librdkafka requires that a client outlive its queues, topics, events and messages. Each type that
+//! owns one of those also holds the client, by `Arc` or by reference, and frees what it owns in its own
+//! `Drop`. That runs before any field is dropped, so nothing depends on the order of fields.
 
-mod admin;
-mod client;
-mod group;
-mod messages;
-mod offsets;
-mod queue;
-mod record;
-mod threads;
+pub(crate) mod admin;
+pub(crate) mod client;
+mod config;
+pub(crate) mod context;
+pub(crate) mod event;
+pub(crate) mod group;
+pub(crate) mod message;
+pub(crate) mod offsets;
+mod partition_list;
+pub(crate) mod queue;
+pub(crate) mod strings;
+pub(crate) mod threads;
 mod token;
-
-use std::ffi::{CStr, CString, c_char};
-
-pub(crate) use admin::Resource;
-pub use admin::{GroupMember, Topic};
-pub use client::Received;
-pub(crate) use client::{Client, Conf};
-pub(crate) use messages::TopicHandle;
-pub use messages::{Fetched, Keeping};
-pub use queue::Waker;
-pub(crate) use queue::{Event, Queue};
-use rdkafka::bindings as rd;
-use rdkafka::types::RDKafkaRespErr as Code;
-pub use record::{Collector, Record};
-pub use threads::{expect_members, when_threads_are_many};
-use weirhouse_model::{TopicName, TopicPartition};
-
-use crate::Error;
-
-/// # Safety
-/// `pointer` is null, or a C string that lives during the call.
-unsafe fn text(pointer: *const c_char) -> String {
-    if pointer.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(pointer) }
-        .to_string_lossy()
-        .into_owned()
-}
-
-fn c_string(text: &str) -> Result<CString, Error> {
-    CString::new(text).map_err(|_| {
-        Error::new(
-            Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
-            "a name or value holds a zero byte",
-        )
-    })
-}
-
-pub(crate) fn describe_code(code: Code) -> String {
-    // SAFETY: it returns a static or thread-local string for any code.
-    unsafe { text(rd::rd_kafka_err2str(code)) }
-}
-
-/// The entries of a partition list, each with its partition.
-///
-/// # Safety
-/// `list` is null or valid, and is not changed or freed while the result is in use.
-unsafe fn entries<'a>(
-    list: *const rd::rd_kafka_topic_partition_list_t,
-) -> Vec<(TopicPartition, &'a rd::rd_kafka_topic_partition_t)> {
-    // SAFETY: the caller's promise. `elems` has `cnt` entries, and each owns its topic's name.
-    unsafe {
-        if list.is_null() || (*list).cnt == 0 {
-            return Vec::new();
-        }
-        let entries = std::slice::from_raw_parts((*list).elems, (*list).cnt as usize);
-        entries
-            .iter()
-            .map(|entry| {
-                (
-                    TopicName::new(&text(entry.topic)).partition(entry.partition),
-                    entry,
-                )
-            })
-            .collect()
-    }
-}
+pub(crate) mod topic;

@@ -1,124 +1,93 @@
-//! Requests for offsets and commits. Each waits for its reply.
+//! Requests for offsets, and commits. Each waits for its reply.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::time::Duration;
 
 use rdkafka::bindings as rd;
-use rdkafka::types::RDKafkaRespErr as Code;
+use rdkafka::consumer::CommitMode;
 use rdkafka::{Offset, TopicPartitionList};
-use weirhouse_model::{Commit, Committed, LeaderEpoch, Position, Start, TopicPartition};
+use weirhouse_model::{Commit, Committed, Position, Start, TopicPartition};
 
-use super::{Client, c_string, entries};
-use crate::Error;
+use super::client::Client;
+use super::partition_list::{add_partition, read_entries};
+use crate::error::Error;
 
-fn add(
-    list: &mut TopicPartitionList,
-    partition: TopicPartition,
-    offset: Offset,
-    metadata: &str,
-) -> Result<(), Error> {
-    // The wrapper panics on a zero byte.
-    c_string(partition.topic.as_str())?;
-    let mut entry = list.add_partition(partition.topic.as_str(), partition.index);
-    let negative = |_| {
-        Error::new(
-            Code::RD_KAFKA_RESP_ERR__INVALID_ARG,
-            "an offset is negative",
-        )
+/// Where `start` is in each partition. One that has no message at or after a time is left out.
+pub(crate) fn positions(
+    client: &Client,
+    partitions: &[TopicPartition],
+    start: Start,
+    timeout: Duration,
+) -> Result<BTreeMap<TopicPartition, Position>, Error> {
+    // The request carries its time in the place of an offset.
+    let query = match start {
+        Start::Earliest => Offset::Beginning,
+        Start::Latest => Offset::End,
+        Start::Time(millis) => Offset::Offset(millis.max(0)),
     };
-    entry.set_offset(offset).map_err(negative)?;
-    if !metadata.is_empty() {
-        entry.set_metadata(metadata);
+    let list = list_of(partitions, query)?;
+    let timeout_millis = timeout.as_millis() as c_int;
+    // SAFETY: the client and the list are alive. The reply is written into the list.
+    let code =
+        unsafe { rd::rd_kafka_offsets_for_times(client.as_ptr(), list.ptr(), timeout_millis) };
+    Error::check(code)?;
+
+    let mut positions = BTreeMap::new();
+    for entry in read_entries(&list) {
+        Error::check(entry.code)?;
+        if let Some(offset) = entry.offset {
+            let epoch = entry.epoch;
+            positions.insert(entry.partition, Position { offset, epoch });
+        }
     }
-    Ok(())
+    Ok(positions)
+}
+
+/// What the client's group holds for each partition.
+pub(crate) fn committed(
+    client: &Client,
+    partitions: &[TopicPartition],
+    timeout: Duration,
+) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+    let list = list_of(partitions, Offset::Invalid)?;
+    let timeout_millis = timeout.as_millis() as c_int;
+    // SAFETY: the client and the list are alive. The reply is written into the list.
+    let code = unsafe { rd::rd_kafka_committed(client.as_ptr(), list.ptr(), timeout_millis) };
+    Error::check(code)?;
+
+    let mut by_partition = BTreeMap::new();
+    for entry in read_entries(&list) {
+        Error::check(entry.code)?;
+        let committed = Committed {
+            offset: entry.offset,
+            metadata: entry.metadata,
+        };
+        by_partition.insert(entry.partition, committed);
+    }
+    Ok(by_partition)
+}
+
+/// Commits in one request, in the name of the client's group.
+pub(crate) fn commit(client: &Client, commits: &[Commit]) -> Result<(), Error> {
+    let mut list = TopicPartitionList::new();
+    for commit in commits {
+        let mut entry = add_partition(&mut list, commit.partition, Offset::Offset(commit.offset))?;
+        if !commit.metadata.is_empty() {
+            entry.set_metadata(&commit.metadata);
+        }
+    }
+
+    // SAFETY: the client and the list are alive.
+    let code =
+        unsafe { rd::rd_kafka_commit(client.as_ptr(), list.ptr(), CommitMode::Sync as c_int) };
+    Error::check(code)
 }
 
 fn list_of(partitions: &[TopicPartition], offset: Offset) -> Result<TopicPartitionList, Error> {
     let mut list = TopicPartitionList::new();
     for partition in partitions {
-        add(&mut list, *partition, offset, "")?;
+        add_partition(&mut list, *partition, offset)?;
     }
     Ok(list)
-}
-
-impl Client {
-    /// A partition that has no message at or after a time is left out.
-    pub fn positions(
-        &self,
-        partitions: &[TopicPartition],
-        start: Start,
-        timeout: Duration,
-    ) -> Result<BTreeMap<TopicPartition, Position>, Error> {
-        let query = match start {
-            Start::Earliest => Offset::Beginning,
-            Start::Latest => Offset::End,
-            Start::Time(millis) => Offset::Offset(millis.max(0)),
-        };
-        let list = list_of(partitions, query)?;
-        // SAFETY: the client and the list are alive.
-        Error::check(unsafe {
-            rd::rd_kafka_offsets_for_times(self.raw, list.ptr(), timeout.as_millis() as c_int)
-        })?;
-        let mut offsets = BTreeMap::new();
-        // SAFETY: the list is not changed while its entries are read.
-        for (partition, entry) in unsafe { entries(list.ptr()) } {
-            Error::check(entry.err)?;
-            if entry.offset >= 0 {
-                // SAFETY: the entry is valid.
-                let epoch = LeaderEpoch::of_kafka(unsafe {
-                    rd::rd_kafka_topic_partition_get_leader_epoch(entry)
-                });
-                offsets.insert(
-                    partition,
-                    Position {
-                        offset: entry.offset,
-                        epoch,
-                    },
-                );
-            }
-        }
-        Ok(offsets)
-    }
-
-    pub fn committed(
-        &self,
-        partitions: &[TopicPartition],
-        timeout: Duration,
-    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
-        let list = list_of(partitions, Offset::Invalid)?;
-        // SAFETY: the client and the list are alive.
-        Error::check(unsafe {
-            rd::rd_kafka_committed(self.raw, list.ptr(), timeout.as_millis() as c_int)
-        })?;
-        let mut committed = BTreeMap::new();
-        // SAFETY: the list is not changed while its entries are read.
-        for (partition, entry) in unsafe { entries(list.ptr()) } {
-            Error::check(entry.err)?;
-            let mut metadata = Vec::new();
-            if !entry.metadata.is_null() {
-                // SAFETY: `metadata` has `metadata_size` bytes.
-                metadata.extend(unsafe {
-                    std::slice::from_raw_parts(entry.metadata.cast::<u8>(), entry.metadata_size)
-                });
-            }
-            let offset = (entry.offset >= 0).then_some(entry.offset);
-            committed.insert(partition, Committed { offset, metadata });
-        }
-        Ok(committed)
-    }
-
-    pub fn commit(&self, commits: &[Commit]) -> Result<(), Error> {
-        let mut list = TopicPartitionList::new();
-        for commit in commits {
-            add(
-                &mut list,
-                commit.partition,
-                Offset::Offset(commit.offset),
-                &commit.metadata,
-            )?;
-        }
-        // SAFETY: the client and the list are alive.
-        Error::check(unsafe { rd::rd_kafka_commit(self.raw, list.ptr(), 0) })
-    }
 }

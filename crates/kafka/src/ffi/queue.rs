@@ -1,37 +1,59 @@
-//! librdkafka's queues, and the events on them.
+//! librdkafka's queues, from which events and messages are taken.
 
 use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::bindings as rd;
-use rdkafka::types::RDKafkaRespErr as Code;
-use weirhouse_model::TopicPartition;
 
-use super::{Client, entries, text};
-use crate::Error;
+use super::client::Client;
+use super::event::Event;
+use super::message::OwnedMessage;
+
+/// Each message is gone over several times, and this many stay in a core's own cache meanwhile.
+const MOST_MESSAGES_IN_ONE_CALL: usize = 256;
 
 /// Called from librdkafka's threads when a queue gets its first entry. It must not block.
 pub type Waker = Arc<dyn Fn() + Send + Sync>;
 
+/// One reference to a queue of a client.
 pub(crate) struct Queue {
-    pub(super) raw: *mut rd::rd_kafka_queue_t,
-    waker: Option<Box<Waker>>,
-    pub(super) client: Arc<Client>,
+    raw: *mut rd::rd_kafka_queue_t,
+    /// A `Waker` is too wide for C's pointer, so librdkafka is given the address of this outer `Arc`.
+    waker: Option<Arc<Waker>>,
+    client: Arc<Client>,
 }
 
 // SAFETY: librdkafka's queues have their own lock.
 unsafe impl Send for Queue {}
 
-unsafe extern "C" fn wake(_: *mut rd::rd_kafka_t, waker: *mut c_void) {
-    // SAFETY: it points to the queue's boxed waker, which lives until the callback is removed.
-    unsafe { (*waker.cast::<Waker>())() }
-}
-
 impl Queue {
-    pub fn new(client: &Arc<Client>) -> Self {
+    /// A new, empty queue.
+    pub(crate) fn new(client: &Arc<Client>) -> Self {
+        // SAFETY: the client is alive, and the reference that it returns is ours.
+        unsafe { Self::from_raw(rd::rd_kafka_queue_new(client.as_ptr()), client) }
+    }
+
+    /// The queue of statistics, and of errors that belong to no request.
+    pub(crate) fn main(client: &Arc<Client>) -> Self {
+        // SAFETY: the client is alive, and the reference that it returns is ours.
+        unsafe { Self::from_raw(rd::rd_kafka_queue_get_main(client.as_ptr()), client) }
+    }
+
+    /// The queue of the group's rebalances and errors. `None` for a client without a group.
+    pub(crate) fn of_group(client: &Arc<Client>) -> Option<Self> {
         // SAFETY: the client is alive.
-        let raw = unsafe { rd::rd_kafka_queue_new(client.raw) };
+        let raw = unsafe { rd::rd_kafka_queue_get_consumer(client.as_ptr()) };
+        if raw.is_null() {
+            return None;
+        }
+        // SAFETY: the reference is ours.
+        Some(unsafe { Self::from_raw(raw, client) })
+    }
+
+    /// # Safety
+    /// `raw` is a reference to a queue of `client`, which the caller owns.
+    unsafe fn from_raw(raw: *mut rd::rd_kafka_queue_t, client: &Arc<Client>) -> Self {
         Self {
             raw,
             waker: None,
@@ -39,116 +61,71 @@ impl Queue {
         }
     }
 
-    /// It has the errors that belong to no request, and the statistics.
-    pub fn main(client: &Arc<Client>) -> Self {
-        // SAFETY: the client is alive.
-        let raw = unsafe { rd::rd_kafka_queue_get_main(client.raw) };
-        Self {
-            raw,
-            waker: None,
-            client: client.clone(),
-        }
+    /// It is valid for as long as `self`.
+    pub(super) fn as_ptr(&self) -> *mut rd::rd_kafka_queue_t {
+        self.raw
     }
 
-    /// It has the group's rebalances. `None` for a client without a group.
-    pub fn of_group(client: &Arc<Client>) -> Option<Self> {
-        // SAFETY: the client is alive.
-        let raw = unsafe { rd::rd_kafka_queue_get_consumer(client.raw) };
-        (!raw.is_null()).then(|| Self {
-            raw,
-            waker: None,
-            client: client.clone(),
-        })
+    pub(crate) fn client(&self) -> &Arc<Client> {
+        &self.client
     }
 
-    pub fn waking(mut self, waker: Waker) -> Self {
-        let waker: *mut Waker = &raw mut **self.waker.insert(Box::new(waker));
-        // SAFETY: the queue is valid, and `drop` removes the callback before the box goes.
-        unsafe { rd::rd_kafka_queue_cb_event_enable(self.raw, Some(wake), waker.cast()) };
-        self
+    pub(crate) fn set_waker(&mut self, waker: Waker) {
+        let waker = Arc::new(waker);
+        let address: *mut c_void = Arc::as_ptr(&waker).cast_mut().cast();
+        // SAFETY: the queue is alive, and keeps the waker until the callback is replaced or removed.
+        unsafe { rd::rd_kafka_queue_cb_event_enable(self.raw, Some(wake), address) };
+        self.waker = Some(waker);
     }
 
-    /// The bytes of all fetch responses that its client has had.
-    pub fn received_bytes(&self) -> usize {
-        self.client.received().bytes
-    }
-
-    pub fn len(&self) -> usize {
-        // SAFETY: the queue is valid.
+    pub(crate) fn len(&self) -> usize {
+        // SAFETY: the queue is alive.
         unsafe { rd::rd_kafka_queue_length(self.raw) }
     }
 
-    pub fn poll(&self, timeout: Duration) -> Option<Event> {
-        // SAFETY: the queue is valid, and we own the event that it returns.
+    /// The next event, if one comes within the timeout.
+    pub(crate) fn poll(&self, timeout: Duration) -> Option<Event> {
+        // SAFETY: the queue is alive.
         let raw = unsafe { rd::rd_kafka_queue_poll(self.raw, timeout.as_millis() as c_int) };
-        (!raw.is_null()).then(|| Event {
-            raw,
-            _client: self.client.clone(),
-        })
+        if raw.is_null() {
+            return None;
+        }
+        // SAFETY: the event is ours, and comes from this client's queue.
+        Some(unsafe { Event::from_raw(raw, &self.client) })
+    }
+
+    /// Takes up to `most` fetched messages in one call, without waiting.
+    pub(crate) fn take_messages(&self, most: usize) -> Vec<OwnedMessage<'_>> {
+        let mut pointers = [std::ptr::null_mut(); MOST_MESSAGES_IN_ONE_CALL];
+        let most = most.min(pointers.len());
+        let timeout_millis = 0;
+        // SAFETY: the queue is alive, and the array has room for `most` messages.
+        let count = unsafe {
+            rd::rd_kafka_consume_batch_queue(self.raw, timeout_millis, pointers.as_mut_ptr(), most)
+        };
+
+        // An error is -1.
+        let taken = &pointers[..count.max(0) as usize];
+        // SAFETY: each message is ours now. Only this client's partitions can be started on its queue.
+        let take_ownership = |&raw| unsafe { OwnedMessage::from_raw(raw, &self.client) };
+        taken.iter().map(take_ownership).collect()
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        // SAFETY: the reference is ours. Removing the callback takes the queue's lock, under which it is called.
-        unsafe {
-            if self.waker.is_some() {
-                rd::rd_kafka_queue_cb_event_enable(self.raw, None, std::ptr::null_mut());
-            }
-            rd::rd_kafka_queue_destroy(self.raw);
+        if self.waker.is_some() {
+            // SAFETY: the queue is alive. This takes the lock under which the callback runs, so no call
+            // of the waker is in progress afterwards.
+            unsafe { rd::rd_kafka_queue_cb_event_enable(self.raw, None, std::ptr::null_mut()) };
         }
+        // SAFETY: the reference is ours, and we still hold its client.
+        unsafe { rd::rd_kafka_queue_destroy(self.raw) };
     }
 }
 
-pub(crate) struct Event {
-    pub(super) raw: *mut rd::rd_kafka_event_t,
-    _client: Arc<Client>,
-}
-
-impl Event {
-    fn kind(&self) -> c_int {
-        // SAFETY: the event is ours.
-        unsafe { rd::rd_kafka_event_type(self.raw) }
-    }
-
-    /// A rebalance also has one, whose code says whether it assigns or revokes.
-    pub fn error(&self) -> Option<Error> {
-        // SAFETY: the event is ours.
-        let code = unsafe { rd::rd_kafka_event_error(self.raw) };
-        if code == Code::RD_KAFKA_RESP_ERR_NO_ERROR {
-            return None;
-        }
-        // SAFETY: the event owns the string.
-        let detail = unsafe { text(rd::rd_kafka_event_error_string(self.raw)) };
-        Some(Error::new(code, &detail))
-    }
-
-    /// The JSON, if this is a statistics event.
-    pub fn statistics(&self) -> Option<String> {
-        // SAFETY: a statistics event owns its JSON.
-        (self.kind() == rd::RD_KAFKA_EVENT_STATS)
-            .then(|| unsafe { text(rd::rd_kafka_event_stats(self.raw)) })
-    }
-
-    /// The partitions that come or go, if this is a rebalance.
-    pub fn rebalanced_partitions(&self) -> Option<Vec<TopicPartition>> {
-        if self.kind() != rd::RD_KAFKA_EVENT_REBALANCE {
-            return None;
-        }
-        // SAFETY: a rebalance event owns a list of partitions.
-        let entries = unsafe { entries(rd::rd_kafka_event_topic_partition_list(self.raw)) };
-        Some(
-            entries
-                .into_iter()
-                .map(|(partition, _)| partition)
-                .collect(),
-        )
-    }
-}
-
-impl Drop for Event {
-    fn drop(&mut self) {
-        // SAFETY: the event is ours.
-        unsafe { rd::rd_kafka_event_destroy(self.raw) }
-    }
+unsafe extern "C" fn wake(_client: *mut rd::rd_kafka_t, waker: *mut c_void) {
+    // SAFETY: `set_waker` gave this address, and the queue keeps it valid while the callback is set.
+    let waker = unsafe { &*waker.cast::<Waker>() };
+    waker();
 }

@@ -12,19 +12,23 @@ use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 
 const MOST_THREADS_ON_HUGE_PAGES: usize = 40;
-/// With one broker.
+/// What one group member has when the cluster has a single broker.
 const FEWEST_THREADS_OF_MEMBER: usize = 4;
 
-/// Of all clients in the process.
+/// librdkafka's running threads, over all clients in the process.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 static WHEN_THREADS_ARE_MANY: OnceLock<fn()> = OnceLock::new();
 
-/// Has the program's own way to save memory called when huge pages are given up. Only the first call counts.
+/// Registers a function to call when huge pages are given up, so that the program can save memory too.
+///
+/// It may be called more than once, from librdkafka's threads. Only the first registration counts.
 pub fn when_threads_are_many(save_memory: fn()) {
     WHEN_THREADS_ARE_MANY.get_or_init(|| save_memory);
 }
 
-/// Gives up huge pages now if this many members will lead to it, since those that are in use by then stay.
+/// Gives up huge pages now, if this many group members are sure to lead to that.
+///
+/// Call it early: huge pages that are in use by then stay in use.
 pub fn expect_members(count: usize) {
     if count * FEWEST_THREADS_OF_MEMBER > MOST_THREADS_ON_HUGE_PAGES {
         save_memory();
@@ -33,8 +37,8 @@ pub fn expect_members(count: usize) {
 
 fn save_memory() {
     disable_huge_pages();
-    if let Some(of_program) = WHEN_THREADS_ARE_MANY.get() {
-        of_program();
+    if let Some(callback) = WHEN_THREADS_ARE_MANY.get() {
+        callback();
     }
 }
 
@@ -44,7 +48,8 @@ pub(super) unsafe extern "C" fn on_thread_start(
     _name: *const c_char,
     _opaque: *mut c_void,
 ) -> Code {
-    if THREADS.fetch_add(1, Ordering::Relaxed) == MOST_THREADS_ON_HUGE_PAGES {
+    let threads_before = THREADS.fetch_add(1, Ordering::Relaxed);
+    if threads_before == MOST_THREADS_ON_HUGE_PAGES {
         save_memory();
     }
     Code::RD_KAFKA_RESP_ERR_NO_ERROR

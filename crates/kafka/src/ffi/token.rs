@@ -1,68 +1,66 @@
 //! Hands a token command's tokens to librdkafka, which asks for them on a thread of the client's own.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{CString, c_char};
 
 use rdkafka::bindings as rd;
 use rdkafka::types::RDKafkaRespErr as Code;
 
-use super::c_string;
-use super::client::Context;
-use crate::token::Token;
+use super::strings::ErrorBuffer;
+use crate::token::{Token, TokenCommand, TokenError};
 
-/// Returns whether librdkafka took it. Its reason for a refusal would quote the token.
+/// Gives the client a token, or the reason why there is none. It then asks again in ten seconds.
 ///
 /// # Safety
 /// `client` is alive.
-unsafe fn set_token(client: *mut rd::rd_kafka_t, token: &Token) -> bool {
-    let extensions = token
-        .extensions
-        .iter()
-        .flat_map(|(name, value)| [name, value]);
-    let texts = [&token.value, &token.principal]
-        .into_iter()
-        .chain(extensions);
-    let Ok(texts) = texts
-        .map(|text| c_string(text))
-        .collect::<Result<Vec<CString>, _>>()
-    else {
-        return false;
+pub(super) unsafe fn refresh_token(client: *mut rd::rd_kafka_t, command: &TokenCommand) {
+    let result = match command.token() {
+        // SAFETY: the caller promises that the client is alive.
+        Ok(token) => unsafe { set_token(client, &token) },
+        Err(error) => Err(error),
     };
-    let mut extensions: Vec<*const c_char> = texts[2..].iter().map(|text| text.as_ptr()).collect();
-    let mut cause = [0; 256];
-    // SAFETY: the client is alive, librdkafka copies the strings, and both lengths are given.
+
+    if let Err(error) = result {
+        let reason = CString::new(error.to_string()).unwrap_or_default();
+        // SAFETY: the client is alive, and librdkafka copies the string.
+        unsafe { rd::rd_kafka_oauthbearer_set_token_failure(client, reason.as_ptr()) };
+    }
+}
+
+/// # Safety
+/// `client` is alive.
+unsafe fn set_token(client: *mut rd::rd_kafka_t, token: &Token) -> Result<(), TokenError> {
+    let value = c_string(&token.value)?;
+    let principal = c_string(&token.principal)?;
+    // librdkafka takes one list, in which names and values alternate.
+    let mut extensions = Vec::new();
+    for (name, value) in &token.extensions {
+        extensions.push(c_string(name)?);
+        extensions.push(c_string(value)?);
+    }
+    let mut extension_pointers: Vec<*const c_char> =
+        extensions.iter().map(|text| text.as_ptr()).collect();
+
+    // It is never read, since librdkafka's reason for a refusal quotes the token.
+    let mut cause = ErrorBuffer::new();
+    // SAFETY: the client is alive, librdkafka copies the strings, and both sizes are given.
     let code = unsafe {
         rd::rd_kafka_oauthbearer_set_token(
             client,
-            texts[0].as_ptr(),
+            value.as_ptr(),
             token.expires_at.as_millisecond(),
-            texts[1].as_ptr(),
-            extensions.as_mut_ptr(),
-            extensions.len(),
+            principal.as_ptr(),
+            extension_pointers.as_mut_ptr(),
+            extension_pointers.len(),
             cause.as_mut_ptr(),
-            cause.len(),
+            ErrorBuffer::SIZE,
         )
     };
-    code == Code::RD_KAFKA_RESP_ERR_NO_ERROR
+    if code != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+        return Err(TokenError::ForbiddenCharacter);
+    }
+    Ok(())
 }
 
-/// After a failure librdkafka reports an error, and asks again in ten seconds.
-pub(super) unsafe extern "C" fn refresh_token(
-    client: *mut rd::rd_kafka_t,
-    _config: *const c_char,
-    context: *mut c_void,
-) {
-    // SAFETY: the context is freed only after its client has been destroyed.
-    let context = unsafe { &*context.cast::<Context>() };
-    let Some(command) = &context.token_command else {
-        return;
-    };
-    let reason = match command.token() {
-        // SAFETY: librdkafka calls this while the client is alive.
-        Ok(token) if unsafe { set_token(client, &token) } => return,
-        Ok(_) => "`kafka.token_command` gave a token or an extension with a character that OAUTHBEARER forbids".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    let reason = CString::new(reason).unwrap_or_default();
-    // SAFETY: the client is alive, and librdkafka copies the string.
-    unsafe { rd::rd_kafka_oauthbearer_set_token_failure(client, reason.as_ptr()) };
+fn c_string(text: &str) -> Result<CString, TokenError> {
+    CString::new(text).map_err(|_| TokenError::ForbiddenCharacter)
 }
