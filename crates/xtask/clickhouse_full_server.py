@@ -16,16 +16,31 @@ from pathlib import Path
 SERVER_MAIN = "_Z25mainEntryClickHouseServeriPPc"
 
 
-def serve(config_file: str) -> int:
+def load_library() -> ctypes.CDLL:
     # Importing chdb would start an embedded engine, so its library is loaded by path.
     package = Path(sysconfig.get_path("platlib")) / "chdb"
-    library = ctypes.CDLL(str(next(package.glob("_chdb*.so"))))
-    words = [b"clickhouse-server", b"--config-file", os.fsencode(config_file)]
-    argv = (ctypes.c_char_p * (len(words) + 1))(*words, None)
-    return int(library[SERVER_MAIN](len(words), argv))
+    library_file = next(package.glob("_chdb*.so"))
+    return ctypes.CDLL(str(library_file))
+
+
+def serve(config_file: str) -> int:
+    """Serve until a signal stops the server, and return its exit code."""
+    arguments = [b"clickhouse-server", b"--config-file", os.fsencode(config_file)]
+    # C expects a null pointer after the last argument.
+    argv_type = ctypes.c_char_p * (len(arguments) + 1)
+    argv = argv_type(*arguments, None)
+
+    server_main = load_library()[SERVER_MAIN]
+    return int(server_main(len(arguments), argv))
+
+
+def main() -> None:
+    # With no watchdog there is one process, and a signal reaches the server itself.
+    os.environ["CLICKHOUSE_WATCHDOG_ENABLE"] = "0"
+    exit_code = serve(sys.argv[1])
+    # Python's usual exit would go on to run the library's destructors.
+    os._exit(exit_code)
 
 
 if __name__ == "__main__":
-    # With no watchdog there is one process, and a signal reaches the server itself.
-    os.environ["CLICKHOUSE_WATCHDOG_ENABLE"] = "0"
-    os._exit(serve(sys.argv[1]))
+    main()

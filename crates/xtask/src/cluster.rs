@@ -1,71 +1,76 @@
-//! A replicated ClickHouse cluster on loopback. Its name is `main`.
+//! A replicated ClickHouse cluster on loopback.
 
 use anyhow::Result;
 
-use crate::clickhouse::ClickHouse;
-use crate::process::free_ports;
+use crate::clickhouse::{ClickHouse, replica_xml};
+use crate::ports::free_port_pair;
 use crate::zookeeper::ZooKeeper;
 
+/// ClickHouse servers with their ZooKeeper. SQL knows them under two names:
+///
+/// - `main`, in which a Distributed table writes to one replica of a shard, and leaves the rest to
+///   replication;
+/// - `copying`, in which a Distributed table writes to every replica itself.
 pub struct Cluster {
     /// The first shard's replicas, then the second's, and so on.
     pub servers: Vec<ClickHouse>,
+    /// What the replicas coordinate through. Without it they turn read-only.
     pub zookeeper: ZooKeeper,
 }
 
-/// `http_ports` are the replicas'. Each takes native connections on the port after that.
-fn shard_xml(http_ports: &[u16], internal_replication: bool) -> String {
-    let mut xml = format!("<internal_replication>{internal_replication}</internal_replication>");
-    for port in http_ports {
-        let native_port = port + 1;
-        xml += &format!("<replica><host>127.0.0.1</host><port>{native_port}</port></replica>");
-    }
-    format!("<shard>{xml}</shard>")
-}
-
 impl Cluster {
-    /// The same servers are also the cluster `copying`, in which a Distributed table writes to every replica itself.
+    /// Starts `replicas` servers for each shard, and waits until all of them answer.
     pub fn start(shards: usize, replicas: usize) -> Result<Self> {
         Self::with_config(shards, replicas, "")
     }
 
-    /// `config` is XML that is added to each server's.
-    pub fn with_config(shards: usize, replicas: usize, config: &str) -> Result<Self> {
+    /// Like [`start`](Self::start), with XML that is added to each server's config.
+    pub fn with_config(shards: usize, replicas: usize, extra_config: &str) -> Result<Self> {
         let zookeeper = ZooKeeper::start()?;
-        let mut ports = Vec::new();
+        let mut http_ports = Vec::new();
         for _ in 0..shards * replicas {
-            ports.push(free_ports()?);
+            http_ports.push(free_port_pair()?);
         }
-        let layout = |internal_replication| -> String {
-            let of_shards = ports.chunks(replicas);
-            of_shards
-                .map(|ports| shard_xml(ports, internal_replication))
-                .collect()
-        };
-        let shared = format!(
-            "<zookeeper><node><host>127.0.0.1</host><port>{}</port></node>\
-             <session_timeout_ms>10000</session_timeout_ms></zookeeper>\
-             <distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>\
-             <remote_servers><main>{}</main><copying>{}</copying></remote_servers>\
-             <interserver_http_host>127.0.0.1</interserver_http_host>",
-            zookeeper.port,
-            layout(true),
-            layout(false)
-        );
+        let cluster_config = cluster_xml(zookeeper.port(), &http_ports, replicas);
+
         let mut servers = Vec::new();
-        for (index, port) in ports.iter().enumerate() {
-            let own = format!(
-                "<interserver_http_port>{}</interserver_http_port>\
-                 <macros><cluster>main</cluster><shard>{}</shard><replica>r{}</replica></macros>",
-                free_ports()?,
-                index / replicas + 1,
-                index % replicas + 1
-            );
-            servers.push(ClickHouse::full_server(
-                *port,
-                &format!("{shared}{own}{config}"),
-                "",
-            )?);
+        for (index, http_port) in http_ports.into_iter().enumerate() {
+            let shard = index / replicas + 1;
+            let replica = index % replicas + 1;
+            let identity = identity_xml(shard, replica, free_port_pair()?);
+            let config = format!("{cluster_config}{identity}{extra_config}");
+            servers.push(ClickHouse::full_server(http_port, &config, "")?);
         }
         Ok(Self { servers, zookeeper })
     }
+}
+
+/// The part of the config that is the same on every server.
+fn cluster_xml(zookeeper_port: u16, http_ports: &[u16], replicas: usize) -> String {
+    let mut main = String::new();
+    let mut copying = String::new();
+    for shard_ports in http_ports.chunks(replicas) {
+        let members: String = shard_ports.iter().copied().map(replica_xml).collect();
+        main +=
+            &format!("<shard><internal_replication>true</internal_replication>{members}</shard>");
+        copying +=
+            &format!("<shard><internal_replication>false</internal_replication>{members}</shard>");
+    }
+    format!(
+        "<zookeeper>\
+           <node><host>127.0.0.1</host><port>{zookeeper_port}</port></node>\
+           <session_timeout_ms>10000</session_timeout_ms>\
+         </zookeeper>\
+         <distributed_ddl><path>/clickhouse/task_queue/ddl</path></distributed_ddl>\
+         <remote_servers><main>{main}</main><copying>{copying}</copying></remote_servers>\
+         <interserver_http_host>127.0.0.1</interserver_http_host>"
+    )
+}
+
+/// The part of the config that tells one server from the others. Shards and replicas count from 1.
+fn identity_xml(shard: usize, replica: usize, interserver_port: u16) -> String {
+    format!(
+        "<interserver_http_port>{interserver_port}</interserver_http_port>\
+         <macros><cluster>main</cluster><shard>{shard}</shard><replica>r{replica}</replica></macros>"
+    )
 }

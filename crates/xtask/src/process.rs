@@ -1,29 +1,26 @@
-//! Child processes that never outlive us, and waiting for conditions.
+//! Child processes that never outlive their parent.
 
-use std::fs::File;
-use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
-use std::time::{Duration, Instant};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-/// Only a failure waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+// SHIM: xtask::ports::free_port_pair
+pub use crate::ports::free_port_pair as free_ports;
+use crate::procfs;
+pub use crate::procfs::ThreadTime;
+// SHIM: xtask::wait::WAIT_LIMIT
+pub use crate::wait::WAIT_LIMIT as PATIENCE;
+// SHIM: xtask::wait::wait_for (and drop the `pub` here)
+pub use crate::wait::wait_for;
 
-pub fn wait_for(what: &str, mut holds: impl FnMut() -> Result<bool>) -> Result<()> {
-    let began = Instant::now();
-    while !holds()? {
-        ensure!(began.elapsed() < PATIENCE, "gave up waiting for {what}");
-        std::thread::sleep(
-            (began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)),
-        );
-    }
-    Ok(())
-}
+/// How often [`Process::measure`] looks at the process.
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Runs a command to its end, and fails unless it succeeds.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command
         .status()
@@ -32,62 +29,60 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// The first of two free loopback ports. They lie below the ephemeral range, so a restarted server finds its own again.
-pub fn free_ports() -> Result<u16> {
-    static NEXT: AtomicU16 = AtomicU16::new(0);
-    let candidate = || {
-        12_000
-            + 2 * ((std::process::id() as u16 % 97 * 100 + NEXT.fetch_add(1, Ordering::Relaxed))
-                % 9_900)
-    };
-    let is_free = |port: &u16| {
-        [*port, port + 1]
-            .iter()
-            .all(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-    };
-    (0..1000)
-        .map(|_| candidate())
-        .find(is_free)
-        .context("there is no free port on loopback")
-}
-
-/// It is killed when dropped. On Linux it also dies with the thread that started it.
+/// A process in the background, whose output goes to a log file.
+///
+/// It is killed when this is dropped. On Linux it also dies with the *thread* that started it, so
+/// that a test that is killed leaves no server behind.
 pub struct Process {
     child: Child,
-    log: PathBuf,
+    log_file: PathBuf,
+}
+
+/// What a process took from its start to its end.
+pub struct Usage {
+    /// User and kernel time, over all its threads.
+    pub cpu_seconds: f64,
+    /// The most resident memory, as last seen before it ended.
+    pub peak_mib: f64,
 }
 
 impl Process {
-    /// Its output is appended to `log`.
-    pub fn spawn(command: &mut Command, log: &Path) -> Result<Self> {
-        let file = File::options().create(true).append(true).open(log)?;
-        #[cfg(target_os = "linux")]
-        // SAFETY: `prctl` is safe to call between fork and exec.
-        unsafe {
-            command.pre_exec(|| Ok(_ = libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL)));
-        }
-        let child = command
+    /// Starts the command. Its stdout and stderr are appended to `log_file`, so a process that is
+    /// started again keeps its earlier log.
+    pub fn spawn(command: &mut Command, log_file: &Path) -> Result<Self> {
+        let log = File::options().create(true).append(true).open(log_file)?;
+        command
             .stdin(Stdio::null())
-            .stdout(file.try_clone()?)
-            .stderr(file)
-            .spawn();
+            .stdout(log.try_clone()?)
+            .stderr(log);
+        #[cfg(target_os = "linux")]
+        kill_when_this_thread_ends(command);
+
+        let child = command
+            .spawn()
+            .with_context(|| format!("cannot run {:?}", command.get_program()))?;
         Ok(Self {
-            child: child.with_context(|| format!("cannot run {:?}", command.get_program()))?,
-            log: log.into(),
+            child,
+            log_file: log_file.to_owned(),
         })
     }
 
+    /// All that is in its log file so far, or nothing if that cannot be read.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into()
+        let bytes = fs::read(&self.log_file).unwrap_or_default();
+        String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// Sends a signal, such as `libc::SIGSTOP`, unless the process has ended.
     pub fn signal(&mut self, signal: i32) {
-        if matches!(self.child.try_wait(), Ok(None)) {
+        let is_running = matches!(self.child.try_wait(), Ok(None));
+        if is_running {
             // SAFETY: the child has not been reaped, so the id is still its own.
             unsafe { libc::kill(self.child.id() as i32, signal) };
         }
     }
 
+    /// Fails, with its log, if it has ended.
     pub fn ensure_running(&mut self) -> Result<()> {
         match self.child.try_wait()? {
             Some(status) => bail!("a process ended early ({status}):\n{}", self.log()),
@@ -95,70 +90,58 @@ impl Process {
         }
     }
 
+    /// Waits for it to end. Fails, with its log, if that takes longer than
+    /// [`WAIT_LIMIT`](crate::wait::WAIT_LIMIT).
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        wait_for("a process to end", || Ok(self.child.try_wait()?.is_some()))
-            .with_context(|| self.log())?;
+        let ended = wait_for("a process to end", || Ok(self.child.try_wait()?.is_some()));
+        ended.with_context(|| self.log())?;
         Ok(self.child.wait()?)
     }
 
+    /// Asks it to stop with SIGTERM, and waits until it has.
     pub fn terminate(&mut self) -> Result<ExitStatus> {
         self.signal(libc::SIGTERM);
         self.wait()
     }
 
-    /// CPU seconds so far. It needs Linux.
-    pub fn cpu(&self) -> Result<f64> {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id()))?;
-        let ticks = stat
-            .rsplit(") ")
-            .next()
-            .unwrap_or_default()
-            .split(' ')
-            .skip(11)
-            .take(2);
-        Ok(ticks.map(str::parse::<f64>).sum::<Result<f64, _>>()? / 100.0)
+    /// Its user and kernel time so far, to a hundredth of a second. Linux only.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        procfs::cpu_seconds(self.child.id())
     }
 
-    /// The most resident memory so far, in MiB. It needs Linux.
+    /// Its most resident memory so far, in MiB, or `None` once it has ended. Linux only.
     pub fn peak_memory(&self) -> Option<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        Some(
-            status
-                .split_once("VmHWM:")?
-                .1
-                .split_whitespace()
-                .next()?
-                .parse::<f64>()
-                .ok()?
-                / 1024.0,
-        )
+        procfs::peak_memory_mib(self.child.id())
     }
 
-    /// How many threads it has now. It needs Linux.
+    /// How many threads it has now. Linux only.
     pub fn threads(&self) -> Result<usize> {
-        Ok(std::fs::read_dir(format!("/proc/{}/task", self.child.id()))?.count())
+        procfs::thread_count(self.child.id())
     }
 
-    /// The threads that it has now. It needs Linux.
+    /// The CPU time of each thread that it has now. Linux only.
     pub fn thread_times(&self) -> Vec<ThreadTime> {
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.child.id()));
-        let tasks = tasks.into_iter().flatten().flatten();
-        tasks
-            .filter_map(|task| ThreadTime::read(&task.path()))
-            .collect()
+        procfs::thread_times(self.child.id())
     }
 
-    /// Waits for it to succeed, and calls `watch` often until then. It needs Linux.
-    pub fn measure(&mut self, mut watch: impl FnMut(&Self)) -> Result<Usage> {
+    /// Waits, with no time limit, for it to succeed, and calls `sample` often until then. Linux only.
+    pub fn measure(&mut self, mut sample: impl FnMut(&Self)) -> Result<Usage> {
+        // A process that has ended shows no memory, so the peak must be read while it runs.
         let mut peak_mib = 0.0;
-        // A process that has ended has no memory, and keeps its times until it is reaped.
-        while let Some(so_far) = self.peak_memory() {
-            peak_mib = so_far;
-            watch(self);
-            std::thread::sleep(Duration::from_millis(20));
+        while let Some(peak_so_far) = self.peak_memory() {
+            peak_mib = peak_so_far;
+            sample(self);
+            thread::sleep(SAMPLE_INTERVAL);
         }
-        let cpu_seconds = self.cpu()?;
-        ensure!(self.wait()?.success(), "it failed:\n{}", self.log());
+
+        // Its times last until it is reaped, so they are read before `wait`.
+        let cpu_seconds = self.cpu_seconds()?;
+        let status = self.wait()?;
+        ensure!(
+            status.success(),
+            "a process failed ({status}):\n{}",
+            self.log()
+        );
         Ok(Usage {
             cpu_seconds,
             peak_mib,
@@ -166,34 +149,24 @@ impl Process {
     }
 }
 
-/// What a process took from its start to its end.
-pub struct Usage {
-    pub cpu_seconds: f64,
-    pub peak_mib: f64,
-}
-
-pub struct ThreadTime {
-    pub id: u32,
-    pub name: String,
-    pub cpu_seconds: f64,
-}
-
-impl ThreadTime {
-    /// `None` if the thread has just ended.
-    fn read(task: &Path) -> Option<Self> {
-        let name = std::fs::read_to_string(task.join("comm")).ok()?;
-        let times = std::fs::read_to_string(task.join("schedstat")).ok()?;
-        let nanoseconds: f64 = times.split(' ').next()?.parse().ok()?;
-        Some(Self {
-            id: task.file_name()?.to_str()?.parse().ok()?,
-            name: name.trim_end().into(),
-            cpu_seconds: nanoseconds / 1e9,
-        })
+impl Drop for Process {
+    fn drop(&mut self) {
+        // It may have ended already.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 
-impl Drop for Process {
-    fn drop(&mut self) {
-        let _ = (self.child.kill(), self.child.wait());
+#[cfg(target_os = "linux")]
+fn kill_when_this_thread_ends(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+
+    // SAFETY: the hook only calls `prctl`, which takes no lock and allocates nothing, and so is
+    // safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            Ok(())
+        });
     }
 }

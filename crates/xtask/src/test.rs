@@ -1,18 +1,58 @@
-//! `cargo xtask test`.
+//! `cargo xtask test`: lints, starts the servers, and runs every test on them.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use xtask::kafka::AnyKafka;
+use xtask::artifacts::build_plugins;
+use xtask::cargo::{cargo, cargo_for_native_plugins};
+use xtask::kafka::{AnyKafka, Brokers};
 use xtask::process::run as run_command;
-use xtask::tools::{self, cargo};
+use xtask::tools;
 use xtask::versions::{CLICKHOUSE_VARIABLE, KAFKA_VARIABLE};
 
-/// Tests in this module need Apache Kafka.
-const REAL_KAFKA: &str = "on_real_kafka::";
+use crate::lint;
+use crate::services::AnyClickHouse;
 
-/// The tests of loading, recovering and replaying, which `--older-versions` runs.
-const MAIN_JOB: [&str; 11] = [
+/// Tests that are skipped on a machine that lacks a tool.
+struct OptionalTests {
+    /// What their names hold.
+    filter: &'static str,
+    /// The tool, in words that follow "for want of".
+    tool: &'static str,
+}
+
+const REAL_KAFKA_TESTS: OptionalTests = OptionalTests {
+    filter: "on_real_kafka::",
+    tool: "Apache Kafka, which needs Java and Maven",
+};
+const JAVASCRIPT_TESTS: OptionalTests = OptionalTests {
+    filter: "javascript",
+    tool: "npm",
+};
+const BROWSER_TESTS: OptionalTests = OptionalTests {
+    filter: "in_chromium",
+    tool: "Chromium",
+};
+
+struct ServerVersions {
+    clickhouse: &'static str,
+    kafka: &'static str,
+}
+
+const OLDER_VERSIONS: [ServerVersions; 2] = [
+    ServerVersions {
+        clickhouse: "24.8",
+        kafka: "2.7",
+    },
+    ServerVersions {
+        clickhouse: "25.8",
+        kafka: "3.9",
+    },
+];
+
+/// The end-to-end tests that are run on [`OLDER_VERSIONS`]: those of loading, recovering and replaying.
+const OLDER_VERSION_FILTERS: [&str; 11] = [
     "clicks::",
     "inserts::",
     "topics::",
@@ -25,120 +65,152 @@ const MAIN_JOB: [&str; 11] = [
     "values::",
     "column_types::",
 ];
-/// As versions of ClickHouse and of Kafka.
-const OLDER_VERSIONS: [(&str, &str); 2] = [("24.8", "2.7"), ("25.8", "3.9")];
 
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// Fail where a tool cannot be had, rather than skip the tests that need it
+pub(crate) struct Arguments {
+    /// Fail if Apache Kafka, npm, Chromium or cargo-deny cannot be had, rather than skip what needs it
     #[arg(long)]
     require_real: bool,
-    /// Then run the main job's tests on each older version of ClickHouse and Kafka
+    /// Then run the tests of loading and recovery on each older version of ClickHouse and Kafka
     #[arg(long)]
     older_versions: bool,
-    /// Run only the tests whose names hold this, and no linter
+    /// Run only the tests whose names hold this text, and no linter
     filter: Option<String>,
 }
 
-fn lint(node: Option<&std::path::Path>) -> Result<()> {
-    let plugins = tools::root().join("plugins");
-    for folder in ["", "plugins"] {
-        run_command(cargo("fmt --all --check").current_dir(tools::root().join(folder)))?;
+impl Arguments {
+    /// Whether to do the work that needs this program.
+    fn should_use(&self, program: &str) -> bool {
+        self.require_real || tools::is_installed(program)
     }
-    run_command(&mut cargo(
-        "clippy --locked --workspace --all-targets --all-features -- -D warnings",
-    ))?;
-    run_command(
-        cargo("clippy --locked --all-targets -- -D warnings")
-            .current_dir(plugins)
-            .env("CARGO_TARGET_DIR", tools::target().join("native")),
-    )?;
-    let tool = |folder: &std::path::Path, line: &str| {
-        let (name, arguments) = line.split_once(' ').unwrap_or_default();
-        run_command(
-            Command::new(folder.join(name))
-                .args(arguments.split(' '))
-                .current_dir(tools::root()),
-        )
-    };
-    let python = tools::python_tools()?;
-    tool(&python, "ruff check --quiet .")?;
-    tool(&python, "mypy --config-file mypy.ini")?;
-    node.into_iter().try_for_each(|node| {
-        tool(node, "eslint .").and_then(|()| tool(node, "tsc --project sdks/js"))
-    })
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let node = if arguments.require_real || tools::is_installed("npm") {
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let node_bin = if arguments.should_use("npm") {
         Some(tools::node_tools()?)
     } else {
         None
     };
+    let mut skipped_lints = Vec::new();
     if arguments.filter.is_none() {
-        lint(node.as_deref())?;
-    }
-    tools::build_plugins()?;
-    let mut native = cargo("test --locked --quiet");
-    run_command(
-        native
-            .args(&arguments.filter)
-            .current_dir(tools::root().join("plugins"))
-            .env("CARGO_TARGET_DIR", tools::target().join("native")),
-    )?;
-    let tests = "test --locked --workspace --all-features --no-fail-fast";
-    run_command(cargo(tests).arg("--no-run"))?;
+        let cargo_deny = get_cargo_deny(arguments)?;
+        lint::run(cargo_deny.as_deref(), node_bin.as_deref())?;
 
-    let (kafka, (_server, sql)) = (
-        AnyKafka::start(arguments.require_real)?,
-        crate::clickhouse()?,
-    );
-    let brokers = kafka.brokers();
-    let no_browser = !arguments.require_real && !tools::is_installed("chromium");
-    let (skipped, missing): (Vec<&str>, Vec<&str>) = [
-        brokers
-            .built_in
-            .then_some((REAL_KAFKA, "Apache Kafka, which needs Java and Maven")),
-        node.is_none().then_some(("javascript", "npm")),
-        no_browser.then_some(("in_chromium", "Chromium")),
-    ]
-    .into_iter()
-    .flatten()
-    .unzip();
-    let mut command = cargo(tests);
-    command
-        .arg("--")
-        .args(&arguments.filter)
-        .args(skipped.iter().flat_map(|name| ["--skip", name]));
-    command
-        .env("KAFKA_BROKERS", &brokers.address)
-        .env("CLICKHOUSE_URL", &sql.url)
-        .envs(brokers.built_in.then_some(("KAFKA_IS_BUILT_IN", "1")));
-    let result = run_command(&mut command);
-    if !skipped.is_empty() {
-        println!(
-            "\nThese tests were SKIPPED, for want of {}:",
-            missing.join("; and of ")
-        );
-        run_command(
-            cargo(tests)
-                .args(["--quiet", "--test", "end_to_end", "--", "--list"])
-                .args(skipped),
-        )?;
+        if cargo_deny.is_none() {
+            skipped_lints.push("The check of dependencies was SKIPPED, for want of cargo-deny.");
+        }
+        if node_bin.is_none() {
+            skipped_lints.push("The JavaScript linters were SKIPPED, for want of npm.");
+        }
     }
-    result?;
+
+    // What was skipped is told last, where it is seen, and whether or not the tests pass.
+    let outcome = run_tests(arguments);
+    for notice in skipped_lints {
+        println!("{notice}");
+    }
+    outcome
+}
+
+fn get_cargo_deny(arguments: &Arguments) -> Result<Option<PathBuf>> {
+    match tools::cargo_deny() {
+        Ok(program) => Ok(Some(program)),
+        Err(error) if arguments.require_real => {
+            Err(error.context("cargo-deny is required, and could not be installed"))
+        }
+        Err(error) => {
+            eprintln!("cargo-deny could not be installed: {error:#}");
+            Ok(None)
+        }
+    }
+}
+
+fn run_tests(arguments: &Arguments) -> Result<()> {
+    build_plugins()?;
+    let mut plugin_tests = cargo_for_native_plugins("test --locked --quiet");
+    run_command(plugin_tests.args(&arguments.filter))?;
+
+    // The tests are compiled first, so that no server runs during the build.
+    run_command(cargo_test().arg("--no-run"))?;
+    test_workspace(arguments)?;
+
     if arguments.older_versions {
-        for (clickhouse, kafka) in OLDER_VERSIONS {
-            // With no addresses in their environment, the tests start servers of these versions themselves.
-            run_command(
-                cargo(tests)
-                    .args(["--test", "end_to_end", "--"])
-                    .args(MAIN_JOB)
-                    .env_remove("CLICKHOUSE_URL")
-                    .env(CLICKHOUSE_VARIABLE, clickhouse)
-                    .env(KAFKA_VARIABLE, kafka),
-            )?;
+        for versions in &OLDER_VERSIONS {
+            test_older_versions(versions)?;
         }
     }
     Ok(())
+}
+
+/// Runs the workspace's tests, with one Kafka and one ClickHouse for all of them to share.
+fn test_workspace(arguments: &Arguments) -> Result<()> {
+    let kafka = if arguments.require_real {
+        AnyKafka::start_real()?
+    } else {
+        AnyKafka::start()?
+    };
+    let clickhouse = AnyClickHouse::start()?;
+    let brokers = kafka.brokers();
+    let skipped = tests_to_skip(arguments, &brokers);
+
+    let mut tests = cargo_test();
+    tests.arg("--").args(&arguments.filter);
+    for group in &skipped {
+        tests.args(["--skip", group.filter]);
+    }
+    tests.env("KAFKA_BROKERS", &brokers.address);
+    tests.env("CLICKHOUSE_URL", clickhouse.sql().url);
+    if brokers.built_in {
+        tests.env("KAFKA_IS_BUILT_IN", "1");
+    }
+
+    let outcome = run_command(&mut tests);
+    if !skipped.is_empty() {
+        list_skipped_tests(&skipped)?;
+    }
+    outcome
+}
+
+fn tests_to_skip(arguments: &Arguments, brokers: &Brokers) -> Vec<OptionalTests> {
+    let mut skipped = Vec::new();
+    if brokers.built_in {
+        skipped.push(REAL_KAFKA_TESTS);
+    }
+    if !arguments.should_use("npm") {
+        skipped.push(JAVASCRIPT_TESTS);
+    }
+    if !arguments.should_use("chromium") {
+        skipped.push(BROWSER_TESTS);
+    }
+    skipped
+}
+
+fn list_skipped_tests(skipped: &[OptionalTests]) -> Result<()> {
+    let missing_tools: Vec<&str> = skipped.iter().map(|group| group.tool).collect();
+    println!(
+        "\nThese tests were SKIPPED, for want of {}:",
+        missing_tools.join("; and of ")
+    );
+
+    let mut list = cargo_test();
+    list.args(["--quiet", "--test", "end_to_end", "--", "--list"])
+        .args(skipped.iter().map(|group| group.filter));
+    run_command(&mut list)
+}
+
+fn test_older_versions(versions: &ServerVersions) -> Result<()> {
+    // With no server's address in their environment, the tests start these versions themselves.
+    let mut tests = cargo_test();
+    tests
+        .args(["--test", "end_to_end", "--"])
+        .args(OLDER_VERSION_FILTERS)
+        .env_remove("CLICKHOUSE_URL")
+        .env(CLICKHOUSE_VARIABLE, versions.clickhouse)
+        .env(KAFKA_VARIABLE, versions.kafka);
+    run_command(&mut tests)
+}
+
+/// Every run selects the same packages and features, so that all of them share one build.
+fn cargo_test() -> Command {
+    cargo("test --locked --workspace --all-features --no-fail-fast")
 }

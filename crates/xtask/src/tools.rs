@@ -1,36 +1,48 @@
-//! Gets the toolchains and servers into one cache folder outside the checkout, and builds with them.
+//! Installs toolchains, linters and servers, each at a pinned version, into [`paths::cache`].
+//!
+//! A tool is installed when it is first asked for, by its own ecosystem's package manager.
 
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use crate::cargo::cargo;
+use crate::paths;
+// SHIM: xtask::paths::{root, target}
+pub use crate::paths::{root, target};
 use crate::process::run;
 use crate::versions::KafkaVersion;
 
-const WASM: &str = "wasm32-unknown-unknown";
-/// conda-forge has the compiler and the wasm library at this version.
-const CONDA_RUST: &str = "1.96.0";
+/// The target that Rust plugins are compiled for.
+pub const WASM_TARGET: &str = "wasm32-unknown-unknown";
 
-pub fn root() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
-        .ancestors()
-        .nth(2)
-        .unwrap_or(Path::new("."))
-        .into()
-}
+/// conda-forge has both the compiler and the WebAssembly library at this version.
+const CONDA_RUST_VERSION: &str = "1.96.0";
+const CARGO_DENY_VERSION: &str = "0.19.0";
 
-pub fn target() -> PathBuf {
-    root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
-}
+const PYTHON_TOOLS: [&str; 4] = [
+    "ruff==0.17.8",
+    "mypy==2.5.0",
+    "componentize-py==0.25.1",
+    "confluent-kafka[avro,protobuf]==2.16.2",
+];
+const NODE_TOOLS: [&str; 3] = [
+    "@bytecodealliance/jco@1.42.0",
+    "eslint@10.17.0",
+    "typescript@7.1.2",
+];
+const ZOOKEEPER_ARTIFACTS: [&str; 3] = [
+    "org.apache.zookeeper:zookeeper:3.9.3",
+    "io.dropwizard.metrics:metrics-core:4.1.12.1",
+    "org.xerial.snappy:snappy-java:1.1.10.5",
+];
 
-pub fn cache() -> PathBuf {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from);
-    let base = variable("XDG_CACHE_HOME")
-        .unwrap_or_else(|| variable("HOME").unwrap_or_default().join(".cache"));
-    variable("WEIRHOUSE_CACHE").unwrap_or(base.join("weirhouse"))
-}
-
+/// Whether `program` is on `PATH`, and answers to `--version`.
 pub fn is_installed(program: &str) -> bool {
     Command::new(program)
         .arg("--version")
@@ -40,215 +52,204 @@ pub fn is_installed(program: &str) -> bool {
         .is_ok_and(|status| status.success())
 }
 
-/// Its output goes to stderr, since scripts read the stdout of `services` and `bench --json`.
-fn installer(program: impl AsRef<std::ffi::OsStr>) -> Command {
-    let mut command = Command::new(program);
-    command.stdout(std::io::stderr());
-    command
+/// A value for `PATH` in which these folders come before the present ones.
+pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    let present_path = env::var_os("PATH").unwrap_or_default();
+    let folders = folders.into_iter().chain(env::split_paths(&present_path));
+    Ok(env::join_paths(folders)?)
 }
 
-/// Runs `install` on a cache folder, unless it has already succeeded for this `content`.
-fn cached(name: &str, content: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    std::fs::create_dir_all(cache())?;
-    let (folder, stamp) = (
-        cache().join(name),
-        cache().join(format!("{name}.installed")),
-    );
-    let lock = std::fs::File::create(cache().join(format!("{name}.lock")))?;
-    lock.lock()?;
-    if !folder.exists() || std::fs::read_to_string(&stamp).ok().as_deref() != Some(content) {
-        eprintln!("getting {name} into {}", folder.display());
-        install(&folder)?;
-        std::fs::write(stamp, content)?;
-    }
-    Ok(folder)
+/// The `bin` folder of the Python environment `name`, for which `pip install` gets these arguments.
+pub fn python(name: &str, pip_arguments: &[&str]) -> Result<PathBuf> {
+    let folder = install_once(name, &pip_arguments.join(" "), |folder| {
+        let mut venv = installer("python3");
+        venv.args(["-m", "venv"]).arg(folder);
+        run(&mut venv).context("Python 3 with venv is needed")?;
+
+        let mut pip = installer(folder.join("bin/pip"));
+        pip.args(["install", "--quiet"]).args(pip_arguments);
+        run(&mut pip)
+    })?;
+    Ok(folder.join("bin"))
 }
 
-/// The `bin` folder of a Python environment with these packages.
-pub fn python(name: &str, packages: &[&str]) -> Result<PathBuf> {
-    let folder = cached(name, &packages.join(" "), |folder| {
-        run(installer("python3").args(["-m", "venv"]).arg(folder))
-            .context("Python 3 with venv is needed")?;
-        run(installer(folder.join("bin/pip"))
-            .args(["install", "--quiet"])
-            .args(packages))
-    });
-    Ok(folder?.join("bin"))
-}
-
-/// Python's linters, the plugin compiler, and Confluent's serializers.
+/// The `bin` folder of Python's linters, its plugin compiler, and Confluent's serializers.
 pub fn python_tools() -> Result<PathBuf> {
-    python(
-        "python-tools",
-        &[
-            "ruff==0.17.8",
-            "mypy==2.5.0",
-            "componentize-py==0.25.1",
-            "confluent-kafka[avro,protobuf]==2.16.2",
-        ],
-    )
+    python("python-tools", &PYTHON_TOOLS)
 }
 
-/// The `bin` folder of JavaScript's linters and the plugin compiler.
+/// The `bin` folder of JavaScript's linters and its plugin compiler. It needs npm.
 pub fn node_tools() -> Result<PathBuf> {
-    let packages = [
-        "@bytecodealliance/jco@1.42.0",
-        "eslint@10.17.0",
-        "typescript@7.1.2",
-    ];
-    let folder = cached("node", &packages.join(" "), |folder| {
-        run(installer("npm")
-            .args(["install", "--silent", "--prefix"])
+    let folder = install_once("node", &NODE_TOOLS.join(" "), |folder| {
+        let mut npm = installer("npm");
+        npm.args(["install", "--silent", "--prefix"])
             .arg(folder)
-            .args(packages))
-    });
-    Ok(folder?.join("node_modules/.bin"))
+            .args(NODE_TOOLS);
+        run(&mut npm)
+    })?;
+    Ok(folder.join("node_modules/.bin"))
+}
+
+/// The `bin` folder of a Rust that can build for [`WASM_TARGET`], or `None` if the one on `PATH` can.
+///
+/// Without micromamba, this has rustup add the target to the Rust on `PATH`.
+pub fn wasm_toolchain() -> Result<Option<PathBuf>> {
+    if rustc_has_wasm_target()? {
+        return Ok(None);
+    }
+    if !is_installed("micromamba") {
+        run(installer("rustup").args(["target", "add", WASM_TARGET]))?;
+        return Ok(None);
+    }
+
+    let name = format!("rust-{CONDA_RUST_VERSION}");
+    let packages = [
+        format!("rust={CONDA_RUST_VERSION}"),
+        format!("rust-std-{WASM_TARGET}={CONDA_RUST_VERSION}"),
+    ];
+    let folder = install_once(&name, WASM_TARGET, |folder| {
+        install_from_conda_forge(folder, &packages)
+    })?;
+    Ok(Some(folder.join("bin")))
+}
+
+fn rustc_has_wasm_target() -> Result<bool> {
+    // rustc prints where the target's library would be, whether or not it is there.
+    let output = Command::new("rustc")
+        .args(["--print", "target-libdir", "--target", WASM_TARGET])
+        .output()?;
+    let library_folder = String::from_utf8_lossy(&output.stdout);
+    Ok(Path::new(library_folder.trim()).exists())
+}
+
+/// The `cargo-deny` program. Without micromamba it is compiled, which takes some minutes, once.
+pub fn cargo_deny() -> Result<PathBuf> {
+    let folder = install_once("cargo-deny", CARGO_DENY_VERSION, |folder| {
+        // micromamba and Cargo each refuse a folder that the other has filled.
+        let _ = fs::remove_dir_all(folder);
+        if is_installed("micromamba") {
+            install_from_conda_forge(folder, &[format!("cargo-deny={CARGO_DENY_VERSION}")])
+        } else {
+            install_from_source(folder, &format!("cargo-deny@{CARGO_DENY_VERSION}"))
+        }
+    })?;
+    Ok(folder.join("bin/cargo-deny"))
+}
+
+fn install_from_conda_forge(folder: &Path, packages: &[String]) -> Result<()> {
+    let mut micromamba = installer("micromamba");
+    micromamba
+        .args(["create", "-q", "-y", "-c", "conda-forge", "-p"])
+        .arg(folder)
+        .args(packages);
+    run(&mut micromamba)
+}
+
+fn install_from_source(folder: &Path, package: &str) -> Result<()> {
+    let mut install = cargo("install --locked --root");
+    install.arg(folder).arg(package);
+    // With no build folder named, Cargo uses a temporary one, and ours stays small.
+    install.env_remove("CARGO_TARGET_DIR");
+    run(&mut install)
+}
+
+/// The folder of jars for the [chosen](KafkaVersion::chosen) Kafka. It needs Java and Maven.
+pub fn kafka_jars() -> Result<PathBuf> {
+    let release = KafkaVersion::chosen()?.release();
+    let broker = format!("org.apache.kafka:kafka_2.13:{release}");
+    let logger = "org.slf4j:slf4j-simple:1.7.36";
+    jars(&format!("kafka-{release}"), &[&broker, logger])
+}
+
+/// The folder of ZooKeeper's jars. It needs Java and Maven.
+pub fn zookeeper_jars() -> Result<PathBuf> {
+    jars("zookeeper", &ZOOKEEPER_ARTIFACTS)
+}
+
+/// A command that runs a class from a folder of jars, on a JVM that is tuned to start quickly.
+pub fn java(jars: &Path, main_class: &str) -> Command {
+    let mut command = Command::new("java");
+    command
+        .args(["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"])
+        .arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
+        .arg("-cp")
+        .arg(jars.join("*"))
+        .arg(main_class);
+    command
 }
 
 /// A folder with these Maven artifacts, each as `group:artifact:version`, and all that they need.
 fn jars(name: &str, artifacts: &[&str]) -> Result<PathBuf> {
-    anyhow::ensure!(is_installed("java"), "Java 17 or later is not installed");
+    ensure!(is_installed("java"), "Java 17 or later is not installed");
+
+    let pom = maven_project(name, artifacts);
+    install_once(name, &pom, |folder| copy_maven_dependencies(folder, &pom))
+}
+
+fn copy_maven_dependencies(folder: &Path, pom: &str) -> Result<()> {
+    ensure!(is_installed("mvn"), "Maven is not installed");
+
+    // Every jar in the folder goes on the class path, so none of another version may stay.
+    let _ = fs::remove_dir_all(folder);
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join("pom.xml"), pom)?;
+
+    let mut maven = installer("mvn");
+    maven
+        .args(["-q", "-B", "dependency:copy-dependencies"])
+        .arg("-DoutputDirectory=.")
+        .current_dir(folder);
+    run(&mut maven)
+}
+
+/// The `pom.xml` of a project that does nothing but depend on these artifacts.
+fn maven_project(name: &str, artifacts: &[&str]) -> String {
+    const TAGS: [&str; 3] = ["groupId", "artifactId", "version"];
+
     let mut dependencies = String::new();
     for artifact in artifacts {
         dependencies += "<dependency>";
-        for (tag, value) in ["groupId", "artifactId", "version"]
-            .iter()
-            .zip(artifact.split(':'))
-        {
+        for (tag, value) in TAGS.iter().zip(artifact.split(':')) {
             dependencies += &format!("<{tag}>{value}</{tag}>");
         }
         dependencies += "</dependency>";
     }
-    let pom = format!(
-        "<project><modelVersion>4.0.0</modelVersion><groupId>weirhouse</groupId><artifactId>{name}</artifactId>\
-         <version>1</version><dependencies>{dependencies}</dependencies></project>"
-    );
-    cached(name, &pom, |folder| {
-        anyhow::ensure!(is_installed("mvn"), "Maven is not installed");
-        let _ = std::fs::remove_dir_all(folder);
-        std::fs::create_dir_all(folder)?;
-        std::fs::write(folder.join("pom.xml"), &pom)?;
-        run(installer("mvn")
-            .args([
-                "-q",
-                "-B",
-                "dependency:copy-dependencies",
-                "-DoutputDirectory=.",
-            ])
-            .current_dir(folder))
-    })
-}
-
-pub fn kafka_jars() -> Result<PathBuf> {
-    let release = KafkaVersion::chosen()?.release();
-    let broker = format!("org.apache.kafka:kafka_2.13:{release}");
-    jars(
-        &format!("kafka-{release}"),
-        &[&broker, "org.slf4j:slf4j-simple:1.7.36"],
+    format!(
+        "<project><modelVersion>4.0.0</modelVersion>\
+         <groupId>weirhouse</groupId><artifactId>{name}</artifactId><version>1</version>\
+         <dependencies>{dependencies}</dependencies></project>"
     )
 }
 
-pub fn zookeeper_jars() -> Result<PathBuf> {
-    let artifacts = [
-        "org.apache.zookeeper:zookeeper:3.9.3",
-        "io.dropwizard.metrics:metrics-core:4.1.12.1",
-        "org.xerial.snappy:snappy-java:1.1.10.5",
-    ];
-    jars("zookeeper", &artifacts)
+/// Returns the cache's folder `name`, after calling `install` to fill it if it is missing or stale.
+///
+/// `stamp` describes what the folder should hold. It is written to `NAME.installed` only after
+/// `install` has succeeded, so an install that was interrupted, or one of another version, is made
+/// again. A lock on `NAME.lock` makes other threads and processes wait for the first.
+fn install_once(
+    name: &str,
+    stamp: &str,
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let cache = paths::cache();
+    fs::create_dir_all(&cache)?;
+    let lock_file = File::create(cache.join(format!("{name}.lock")))?;
+    lock_file.lock()?;
+
+    let folder = cache.join(name);
+    let stamp_file = cache.join(format!("{name}.installed"));
+    let is_current = fs::read_to_string(&stamp_file).is_ok_and(|installed| installed == stamp);
+    if !folder.exists() || !is_current {
+        eprintln!("getting {name} into {}", folder.display());
+        install(&folder)?;
+        fs::write(stamp_file, stamp)?;
+    }
+    Ok(folder)
 }
 
-/// Runs a class of these jars, tuned to start quickly.
-pub fn java(jars: &Path, main: &str) -> Command {
-    let mut command = Command::new("java");
-    command.args([
-        "-Xmx1g",
-        "-XX:+UseSerialGC",
-        "-XX:TieredStopAtLevel=1",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-        "-cp",
-    ]);
-    command.arg(jars.join("*")).arg(main);
+/// A command whose output goes to stderr, since scripts read the stdout of `services` and `bench --json`.
+fn installer(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.stdout(io::stderr());
     command
-}
-
-/// A `bin` folder with a Rust that can build for wasm, or `None` if the one on PATH can.
-pub fn wasm_toolchain() -> Result<Option<PathBuf>> {
-    let library = Command::new("rustc")
-        .args(["--print", "target-libdir", "--target", WASM])
-        .output()?
-        .stdout;
-    if Path::new(String::from_utf8_lossy(&library).trim()).exists() {
-        return Ok(None);
-    }
-    if !is_installed("micromamba") {
-        return run(installer("rustup").args(["target", "add", WASM])).map(|()| None);
-    }
-    let packages = [
-        format!("rust={CONDA_RUST}"),
-        format!("rust-std-{WASM}={CONDA_RUST}"),
-    ];
-    let folder = cached(&format!("rust-{CONDA_RUST}"), WASM, |folder| {
-        run(installer("micromamba")
-            .args(["create", "-q", "-y", "-c", "conda-forge", "-p"])
-            .arg(folder)
-            .args(packages))
-    });
-    Ok(Some(folder?.join("bin")))
-}
-
-/// PATH with these folders first.
-pub fn path_with(folders: impl IntoIterator<Item = PathBuf>) -> Result<std::ffi::OsString> {
-    Ok(std::env::join_paths(folders.into_iter().chain(
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()),
-    ))?)
-}
-
-/// Cargo in the checkout, without what `cargo run` adds to the environment, which would make build scripts run again.
-pub fn cargo(arguments: &str) -> Command {
-    let mut command = Command::new("cargo");
-    command.args(arguments.split(' ')).current_dir(root());
-    let added = |name: &String| {
-        name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") || name == "CARGO"
-    };
-    for name in std::env::vars().map(|(name, _)| name).filter(added) {
-        command.env_remove(name);
-    }
-    command
-}
-
-/// Builds every plugin into `target/plugins`, which it returns.
-pub fn build_plugins() -> Result<PathBuf> {
-    let (built, plugins) = (target().join("wasm"), root().join("target/plugins"));
-    let mut build = cargo(&format!(
-        "build --quiet --release --locked --target {WASM} --target-dir"
-    ));
-    run(build
-        .arg(&built)
-        .current_dir(root().join("plugins"))
-        .env("PATH", path_with(wasm_toolchain()?)?))?;
-    std::fs::create_dir_all(&plugins)?;
-    for file in std::fs::read_dir(built.join(WASM).join("release"))? {
-        let path = file?.path();
-        if let Some(name) = path.file_name().filter(|_| {
-            path.extension()
-                .is_some_and(|extension| extension == "wasm")
-        }) {
-            std::fs::copy(&path, plugins.join(name))?;
-        }
-    }
-    Ok(plugins)
-}
-
-/// Builds the host, and returns its path.
-pub fn build_host(release: bool) -> Result<PathBuf> {
-    run(&mut cargo(if release {
-        "build --locked --release --package weirhouse"
-    } else {
-        "build --locked --workspace"
-    }))?;
-    Ok(target().join(if release {
-        "release/weirhouse"
-    } else {
-        "debug/weirhouse"
-    }))
 }

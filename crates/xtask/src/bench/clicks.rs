@@ -1,118 +1,57 @@
 //! The example's clicks, in several shapes.
 
-use std::fmt::Write;
-
 use anyhow::Result;
+use fastrand::Rng;
 use xtask::clickhouse::Sql;
 use xtask::clicks::{self, Click};
+use xtask::wire::{AvroWriter, ProtobufWriter};
 
+use super::schemas::CLICK_SCHEMAS;
 use super::servers::Servers;
-use super::traffic::{Engine, Queue, Schemas, Traffic, original_of, view_config};
-use super::wire::{Avro, Protobuf};
-
-pub const SCHEMAS: Schemas = Schemas {
-    registry_id: 1,
-    avro: include_str!("../../bench/clicks.avsc"),
-    proto_file: "clicks.proto",
-    proto: include_str!("../../bench/clicks.proto"),
-    message: "Click",
+use super::traffic::{
+    Engine, EngineTable, Traffic, avro_engine_settings, avro_stream_keys, original_of,
+    protobuf_engine_settings, protobuf_stream_keys, view_config,
 };
+
+const SEED: u64 = 1;
 const COLUMNS: &str =
     "event_id UUID, timestamp DateTime64(3), user_id UInt64, event_type String, payload String";
+const COLUMN_NAMES: [&str; 5] = ["event_id", "timestamp", "user_id", "event_type", "payload"];
+/// With these, a wide click has 100 columns.
 const EXTRA_COLUMNS: usize = 95;
+/// With these, a nested click comes to about 5 kB.
+const ITEMS_BEFORE_CLICK: usize = 24;
+const ITEMS_AFTER_CLICK: usize = 23;
+const ENGINE_BLOCK_MESSAGES: usize = 250_000;
 
+/// How a click is written as a message.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Clicks {
+pub(super) enum Clicks {
     Json,
-    /// Keys in random order, and some missing.
+    /// JSON with its keys in random order, and some missing.
     Shuffled,
+    /// JSON with many more keys, which the stream declares and no view reads.
     Wide,
-    /// The click is under `event`, in the middle of 5 kB.
+    /// JSON in which the click is under `event`, between two long lists.
     Nested,
     Avro,
     Protobuf,
 }
 
-fn avro(click: &Click) -> Vec<u8> {
-    let mut datum = Avro::framed(SCHEMAS.registry_id);
-    datum.string(&click.event_id);
-    datum.long(click.timestamp as u64);
-    datum.long(click.user_id);
-    datum.string(click.event_type);
-    datum.string(&click.payload);
-    datum.0
-}
-
-fn protobuf(click: &Click) -> Vec<u8> {
-    let mut message = Protobuf::default();
-    message.sized(1, &click.event_id);
-    message.number(2, click.timestamp as u64);
-    message.number(3, click.user_id);
-    message.sized(4, click.event_type);
-    message.sized(5, &click.payload);
-    message.0
-}
-
-fn cart_items(count: usize, rng: &mut fastrand::Rng) -> String {
-    let item = |_| {
-        format!(
-            r#"{{"sku":"sku-{:06}","price":{}.99,"tags":["new","sale"],"seller":{{"id":{},"name":"A \"quoted\" shop"}}}}"#,
-            rng.u32(..999_999),
-            rng.u8(..),
-            rng.u16(..)
-        )
-    };
-    Vec::from_iter((0..count).map(item)).join(",")
-}
-
-fn nested(click: &Click, rng: &mut fastrand::Rng) -> String {
-    format!(
-        r#"{{"cart":{{"items":[{}]}},"event":{},"seen":[{}]}}"#,
-        cart_items(24, rng),
-        click.json(),
-        cart_items(23, rng)
-    )
-}
-
-fn shuffled(click: &Click, rng: &mut fastrand::Rng) -> String {
-    let json = click.json();
-    let mut members = Vec::from_iter(json[1..json.len() - 1].splitn(5, ','));
-    members.retain(|member| !member.ends_with(":0") && !member.ends_with(":\"\""));
-    rng.shuffle(&mut members);
-    format!("{{{}}}", members.join(","))
-}
-
-fn wide(click: &Click, rng: &mut fastrand::Rng) -> String {
-    let mut json = click.json();
-    json.pop();
-    for index in 0..EXTRA_COLUMNS {
-        let quote = if index % 2 == 0 { "" } else { "\"" };
-        let number = rng.u32(..100_000);
-        let _ = write!(json, ",\"field_{index}\":{quote}{number}{quote}");
-    }
-    json + "}"
-}
-
 impl Clicks {
     fn clicks(self) -> impl Iterator<Item = Click> {
-        clicks::clicks(1).map(move |mut click| {
-            if self == Self::Shuffled {
-                match click.user_id % 10 {
-                    0 => click.user_id = 0,
-                    1 => click.payload.clear(),
-                    _ => {}
-                }
-            }
-            click
+        clicks::clicks(SEED).map(move |click| match self {
+            Self::Shuffled => with_gaps(click),
+            _ => click,
         })
     }
 
-    fn encode(self, click: &Click, rng: &mut fastrand::Rng) -> Vec<u8> {
+    fn encode(self, click: &Click, rng: &mut Rng) -> Vec<u8> {
         match self {
-            Self::Json => click.json().into(),
-            Self::Shuffled => shuffled(click, rng).into(),
-            Self::Wide => wide(click, rng).into(),
-            Self::Nested => nested(click, rng).into(),
+            Self::Json => click.json().into_bytes(),
+            Self::Shuffled => shuffled_json(click, rng).into_bytes(),
+            Self::Wide => wide_json(click, rng).into_bytes(),
+            Self::Nested => nested_json(click, rng).into_bytes(),
             Self::Avro => avro(click),
             Self::Protobuf => protobuf(click),
         }
@@ -122,31 +61,16 @@ impl Clicks {
         let mut columns = COLUMNS.to_owned();
         if self == Self::Wide {
             for index in 0..EXTRA_COLUMNS {
-                let ty = if index % 2 == 0 { "UInt32" } else { "String" };
-                columns += &format!(", field_{index} {ty}");
+                let column_type = if is_numeric(index) {
+                    "UInt32"
+                } else {
+                    "String"
+                };
+                columns += &format!(", field_{index} {column_type}");
             }
         }
         columns
     }
-}
-
-fn queue_of(columns: &str, format: &str, select: &str) -> Queue {
-    Queue {
-        columns: columns.into(),
-        format: format.into(),
-        block_messages: 250_000,
-        view: format!("CREATE MATERIALIZED VIEW to_clicks TO clicks AS {select} FROM queue"),
-    }
-}
-
-/// One `JSONExtract` of a whole message is the engine's fastest way through JSON. `path` is its first arguments.
-fn raw_queue(path: &str) -> Queue {
-    let select = format!(
-        "WITH JSONExtract({path}, 'Tuple({COLUMNS})') AS j \
-         SELECT j.event_id AS event_id, j.timestamp AS timestamp, j.user_id AS user_id, \
-         j.event_type AS event_type, j.payload AS payload"
-    );
-    queue_of("raw String", "kafka_format = 'RawBLOB'", &select)
 }
 
 impl Traffic for Clicks {
@@ -155,10 +79,9 @@ impl Traffic for Clicks {
     }
 
     fn rows_name(&self) -> String {
-        if *self == Self::Shuffled {
-            "clicks_with_gaps".into()
-        } else {
-            "clicks".into()
+        match self {
+            Self::Shuffled => "clicks_with_gaps".to_owned(),
+            _ => "clicks".to_owned(),
         }
     }
 
@@ -168,33 +91,36 @@ impl Traffic for Clicks {
 
     fn messages(&self) -> Box<dyn Iterator<Item = Vec<u8>>> {
         let shape = *self;
-        let mut rng = fastrand::Rng::with_seed(1);
-        Box::new(
-            self.clicks()
-                .map(move |click| shape.encode(&click, &mut rng)),
-        )
+        let mut rng = Rng::with_seed(SEED);
+        let clicks = self.clicks();
+        Box::new(clicks.map(move |click| shape.encode(&click, &mut rng)))
     }
 
     fn json_lines(&self) -> Box<dyn Iterator<Item = String>> {
         Box::new(self.clicks().map(|click| click.json()))
     }
 
-    fn source(&self) -> &'static str {
+    fn source_table(&self) -> &'static str {
         "clicks"
     }
 
-    fn tables(&self) -> &'static str {
+    fn create_tables_script(&self) -> &'static str {
         clicks::TABLES
     }
 
     fn create_sql_views(&self, sql: &Sql, tables: &[&str]) -> Result<()> {
-        let statements = Vec::from_iter(clicks::VIEWS.split(";\n"));
-        sql.run(statements[0])?;
+        let (create_source_table, create_views) =
+            clicks::VIEWS.split_once(";\n").unwrap_or_default();
+        sql.run(create_source_table)?;
+
+        // Each table gets its original's view, under its own name.
         for table in tables {
-            let of_original = format!("to_{0} TO {0} ", original_of(table));
-            for view in &statements {
-                if view.contains(&of_original) {
-                    sql.run(&view.replace(&of_original, &format!("to_{table} TO {table} ")))?;
+            let original = original_of(table);
+            let original_clause = format!("to_{original} TO {original} ");
+            let clause = format!("to_{table} TO {table} ");
+            for create_view in create_views.split(";\n") {
+                if create_view.contains(&original_clause) {
+                    sql.run(&create_view.replace(&original_clause, &clause))?;
                 }
             }
         }
@@ -208,37 +134,143 @@ impl Traffic for Clicks {
     fn stream_config(&self, servers: &Servers, tables: &[&str]) -> String {
         let mut config = format!("columns = '{}'\n", self.stream_columns());
         match self {
-            Self::Avro => config += &SCHEMAS.avro_config(servers),
-            Self::Protobuf => config += &SCHEMAS.protobuf_config(servers),
+            Self::Avro => config += &avro_stream_keys(servers),
+            Self::Protobuf => config += &protobuf_stream_keys(servers, &CLICK_SCHEMAS),
             Self::Nested => {
-                for column in COLUMNS.split(", ") {
-                    let name = column.split(' ').next().unwrap_or(column);
+                for name in COLUMN_NAMES {
                     config += &format!("column.{name}.path = 'event.{name}'\n");
                 }
             }
             Self::Json | Self::Shuffled | Self::Wide => {}
         }
         config += "\n";
+
         for table in tables {
-            let plugin = Some(original_of(table)).filter(|original| *original != "events");
+            // `events` is a plain copy, and each of the others has a plugin of its name.
+            let plugin = match original_of(table) {
+                "events" => None,
+                original => Some(original),
+            };
             config += &view_config(table, plugin);
         }
         config
     }
 
-    fn queue(&self, servers: &Servers, engine: Engine) -> Queue {
+    fn engine_table(&self, servers: &Servers, engine: Engine) -> EngineTable {
+        if engine == Engine::Common {
+            return engine_table(COLUMNS, "kafka_format = 'JSONEachRow'", "SELECT *");
+        }
         match self {
-            _ if engine == Engine::Common => {
-                queue_of(COLUMNS, "kafka_format = 'JSONEachRow'", "SELECT *")
-            }
-            Self::Avro => queue_of(COLUMNS, &SCHEMAS.avro_settings(servers), "SELECT *"),
-            Self::Protobuf => queue_of(
+            Self::Avro => engine_table(COLUMNS, &avro_engine_settings(servers), "SELECT *"),
+            Self::Protobuf => engine_table(
                 &COLUMNS.replace("DateTime64(3)", "Int64"),
-                &SCHEMAS.protobuf_settings(),
+                &protobuf_engine_settings(&CLICK_SCHEMAS),
                 "SELECT * REPLACE (fromUnixTimestamp64Milli(timestamp) AS timestamp)",
             ),
-            Self::Nested => raw_queue("raw, 'event'"),
-            Self::Json | Self::Shuffled | Self::Wide => raw_queue("raw"),
+            Self::Nested => extracting_engine_table("raw, 'event'"),
+            Self::Json | Self::Shuffled | Self::Wide => extracting_engine_table("raw"),
         }
     }
+}
+
+fn engine_table(columns: &str, format_settings: &str, select: &str) -> EngineTable {
+    EngineTable {
+        columns: columns.to_owned(),
+        format_settings: format_settings.to_owned(),
+        block_messages: ENGINE_BLOCK_MESSAGES,
+        create_view: format!("CREATE MATERIALIZED VIEW to_clicks TO clicks AS {select} FROM queue"),
+    }
+}
+
+/// The engine's fastest way through JSON is to read each message raw, and call `JSONExtract` once.
+/// `path_arguments` lead that function to the click.
+fn extracting_engine_table(path_arguments: &str) -> EngineTable {
+    let select = format!(
+        "WITH JSONExtract({path_arguments}, 'Tuple({COLUMNS})') AS j \
+         SELECT j.event_id AS event_id, j.timestamp AS timestamp, j.user_id AS user_id, \
+         j.event_type AS event_type, j.payload AS payload"
+    );
+    engine_table("raw String", "kafka_format = 'RawBLOB'", &select)
+}
+
+/// Clears the user of a tenth of the clicks, and the payload of another tenth.
+fn with_gaps(mut click: Click) -> Click {
+    match click.user_id % 10 {
+        0 => click.user_id = 0,
+        1 => click.payload.clear(),
+        _ => {}
+    }
+    click
+}
+
+/// Leaves out the keys that [`with_gaps`] has cleared. A loader's defaults put the same values back.
+fn shuffled_json(click: &Click, rng: &mut Rng) -> String {
+    let json = click.json();
+    let inside_braces = &json[1..json.len() - 1];
+
+    // Only the last member, the payload, has commas of its own.
+    let mut members: Vec<&str> = inside_braces.splitn(COLUMN_NAMES.len(), ',').collect();
+    members.retain(|member| !member.ends_with(":0") && !member.ends_with(r#":"""#));
+    rng.shuffle(&mut members);
+    format!("{{{}}}", members.join(","))
+}
+
+/// The extra columns of a wide click are numbers and strings in turn.
+fn is_numeric(extra_column: usize) -> bool {
+    extra_column.is_multiple_of(2)
+}
+
+fn wide_json(click: &Click, rng: &mut Rng) -> String {
+    let mut json = click.json();
+    // The closing brace moves to the end.
+    json.pop();
+    for index in 0..EXTRA_COLUMNS {
+        let quote = if is_numeric(index) { "" } else { "\"" };
+        let number = rng.u32(..100_000);
+        json += &format!(r#","field_{index}":{quote}{number}{quote}"#);
+    }
+    json.push('}');
+    json
+}
+
+fn nested_json(click: &Click, rng: &mut Rng) -> String {
+    let cart = random_items(ITEMS_BEFORE_CLICK, rng);
+    let event = click.json();
+    let seen = random_items(ITEMS_AFTER_CLICK, rng);
+    format!(r#"{{"cart":{{"items":[{cart}]}},"event":{event},"seen":[{seen}]}}"#)
+}
+
+fn random_items(count: usize, rng: &mut Rng) -> String {
+    let items: Vec<String> = (0..count).map(|_| random_item(rng)).collect();
+    items.join(",")
+}
+
+fn random_item(rng: &mut Rng) -> String {
+    let sku = rng.u32(..999_999);
+    let price = rng.u8(..);
+    let seller_id = rng.u16(..);
+    let seller = format!(r#"{{"id":{seller_id},"name":"A \"quoted\" shop"}}"#);
+    format!(
+        r#"{{"sku":"sku-{sku:06}","price":{price}.99,"tags":["new","sale"],"seller":{seller}}}"#
+    )
+}
+
+fn avro(click: &Click) -> Vec<u8> {
+    let mut datum = AvroWriter::framed(CLICK_SCHEMAS.registry_id);
+    datum.string(&click.event_id);
+    datum.long(click.timestamp as u64);
+    datum.long(click.user_id);
+    datum.string(click.event_type);
+    datum.string(&click.payload);
+    datum.finish()
+}
+
+fn protobuf(click: &Click) -> Vec<u8> {
+    let mut message = ProtobufWriter::default();
+    message.length_delimited(1, &click.event_id);
+    message.number(2, click.timestamp as u64);
+    message.number(3, click.user_id);
+    message.length_delimited(4, click.event_type);
+    message.length_delimited(5, &click.payload);
+    message.finish()
 }

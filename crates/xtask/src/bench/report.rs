@@ -1,95 +1,39 @@
-//! The benchmark's figures as tables, JSON and a plot.
+//! The benchmark's figures, as Markdown tables and as JSON.
 
-use std::fmt::Write;
+use std::fmt;
 
 use serde_json::{Map, Value, json};
 
-use super::cost::{self, Cost, Figure};
-use super::sides::Side;
+use super::cost::{FIGURES, Figure, PEAK_MIB, TOTAL_CPU};
+use super::series::Series;
+use super::workloads::Side;
 
-/// The turns of one side on one workload.
-pub struct Series {
-    pub workload: &'static str,
-    pub side: Side,
-    pub costs: Vec<Cost>,
+const COSTS_HEADING: &str = "\
+CPU seconds for a million events: medians, with the range. Every turn's rows equal the SQL views'.
+
+| Workload | Side | CPU | Server | Host | Decode | Plugins | Encode | Wall, s | Peak, MiB | Parts |
+|---|---|---|---|---|---|---|---|---|---|---|";
+
+const VERDICTS_HEADING: &str = "
+| Figure | Measured | Target | |
+|---|---|---|---|";
+
+const FOOTNOTE: &str = "
+This build of the server slows its Kafka engine by about a tenth; see docs/performance.md.";
+
+/// What a figure should come to.
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    AtLeast(f64),
+    AtMost(f64),
 }
 
-struct Spread {
-    least: f64,
-    median: f64,
-    most: f64,
-}
-
-impl Series {
-    pub fn new(workload: &'static str, side: Side) -> Self {
-        Self {
-            workload,
-            side,
-            costs: Vec::new(),
+impl fmt::Display for Target {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::AtLeast(bound) => write!(formatter, "at least {bound}"),
+            Self::AtMost(bound) => write!(formatter, "at most {bound}"),
         }
-    }
-
-    fn spread(&self, (_, read): Figure) -> Option<Spread> {
-        let values = Vec::from_iter(self.costs.iter().filter_map(read));
-        Some(Spread {
-            least: values.iter().copied().reduce(f64::min)?,
-            most: values.iter().copied().reduce(f64::max)?,
-            median: cost::median(values),
-        })
-    }
-
-    pub fn median(&self, figure: Figure) -> f64 {
-        self.spread(figure).map_or(f64::NAN, |spread| spread.median)
-    }
-
-    /// The median, over the pairs of turns, of this side's figure against another of the other side's.
-    pub fn ratio(&self, (_, read): Figure, other: &Self, (_, read_other): Figure) -> f64 {
-        let pairs = self.costs.iter().zip(&other.costs);
-        cost::median(pairs.filter_map(|(own, other)| Some(read(own)? / read_other(other)?)))
-    }
-
-    fn table_row(&self) -> String {
-        let mut row = format!("| {} | {} |", self.workload, self.side.name());
-        if let Some(total) = self.spread(cost::TOTAL_CPU) {
-            let _ = write!(
-                row,
-                " {:.2} ({:.2}–{:.2}) |",
-                total.median, total.least, total.most
-            );
-        }
-        let cells = [
-            (cost::SERVER_CPU, 2),
-            (cost::HOST_CPU, 2),
-            (cost::DECODE_CPU, 2),
-            (cost::PLUGIN_CPU, 2),
-            (cost::ENCODE_CPU, 2),
-            (cost::WALL, 1),
-            (cost::PEAK_MIB, 0),
-            (cost::PARTS, 0),
-        ];
-        for (figure, digits) in cells {
-            if let Some(spread) = self.spread(figure) {
-                let _ = write!(row, " {:.digits$}", spread.median);
-            }
-            row += " |";
-        }
-        row
-    }
-
-    fn json(&self) -> Value {
-        let mut figures = Map::new();
-        for figure in cost::FIGURES {
-            if let Some(Spread {
-                least,
-                median,
-                most,
-            }) = self.spread(figure)
-            {
-                let spread = json!({ "least": least, "median": median, "most": most });
-                figures.insert(figure.0.into(), spread);
-            }
-        }
-        json!({ "workload": self.workload, "side": self.side.name(), "runs": self.costs.len(), "figures": figures })
     }
 }
 
@@ -97,136 +41,191 @@ impl Series {
 struct Verdict {
     name: String,
     value: f64,
-    target: String,
-    is_met: bool,
+    target: Target,
 }
 
+impl Verdict {
+    fn is_met(&self) -> bool {
+        match self.target {
+            Target::AtLeast(bound) => self.value >= bound,
+            Target::AtMost(bound) => self.value <= bound,
+        }
+    }
+
+    fn table_row(&self) -> String {
+        let outcome = if self.is_met() { "met" } else { "**missed**" };
+        format!(
+            "| {} | {:.2} | {} | {outcome} |",
+            self.name, self.value, self.target
+        )
+    }
+
+    fn json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "value": self.value,
+            "target": self.target.to_string(),
+            "met": self.is_met(),
+        })
+    }
+}
+
+/// All that a run has measured so far, in the order in which it is shown.
 #[derive(Default)]
-pub struct Report {
-    pub series: Vec<Series>,
+pub(super) struct Report {
+    series: Vec<Series>,
     verdicts: Vec<Verdict>,
 }
 
-/// The engine's set-up that took the least CPU.
-pub fn cheapest_engine<'a>(series: impl IntoIterator<Item = &'a Series>) -> Option<&'a Series> {
-    let engines = series
-        .into_iter()
-        .filter(|series| matches!(series.side, Side::Engine(_)));
-    engines.min_by(|one, other| {
-        one.median(cost::TOTAL_CPU)
-            .total_cmp(&other.median(cost::TOTAL_CPU))
-    })
-}
-
 impl Report {
-    pub fn at_least(&mut self, name: impl Into<String>, value: f64, target: f64) {
+    pub(super) fn add_series(&mut self, series: Series) {
+        self.series.push(series);
+    }
+
+    pub(super) fn add_verdict(&mut self, name: impl Into<String>, value: f64, target: Target) {
         self.verdicts.push(Verdict {
             name: name.into(),
             value,
-            target: format!("at least {target}"),
-            is_met: value >= target,
+            target,
         });
     }
 
-    pub fn at_most(&mut self, name: impl Into<String>, value: f64, target: f64) {
-        self.verdicts.push(Verdict {
-            name: name.into(),
-            value,
-            target: format!("at most {target}"),
-            is_met: value <= target,
-        });
-    }
-
-    pub fn misses(&self) -> usize {
+    pub(super) fn missed_targets(&self) -> usize {
         self.verdicts
             .iter()
-            .filter(|verdict| !verdict.is_met)
+            .filter(|verdict| !verdict.is_met())
             .count()
     }
 
-    fn series_of(&self, workload: &str) -> impl Iterator<Item = &Series> {
+    /// Weirhouse's series, one for each workload that was run.
+    pub(super) fn weirhouse_series(&self) -> impl Iterator<Item = &Series> {
         self.series
             .iter()
-            .filter(move |series| series.workload == workload)
+            .filter(|series| series.side() == Side::Weirhouse)
     }
 
-    /// Weirhouse's median, if the workload was run.
-    pub fn ours(&self, workload: &str, figure: Figure) -> Option<f64> {
-        let ours = self
-            .series_of(workload)
-            .find(|series| series.side == Side::Weirhouse)?;
-        Some(ours.median(figure))
+    /// Every side's series at one workload.
+    pub(super) fn series_of(&self, workload: &str) -> impl Iterator<Item = &Series> {
+        self.series
+            .iter()
+            .filter(move |series| series.workload() == workload)
     }
 
-    pub fn tables(&self) -> String {
-        let mut lines = vec![
-            "CPU seconds for a million events: medians, with the range. Every turn's rows equal the SQL views'.\n".to_owned(),
-            "| Workload | Side | CPU | Server | Host | Decode | Plugins | Encode | Wall, s | Peak, MiB | Parts |".into(),
-            "|---".repeat(11) + "|",
-        ];
-        lines.extend(self.series.iter().map(Series::table_row));
-        lines.push("\n| Figure | Measured | Target | |\n|---|---|---|---|".into());
-        for verdict in &self.verdicts {
-            let word = if verdict.is_met { "met" } else { "**missed**" };
-            lines.push(format!(
-                "| {} | {:.2} | {} | {word} |",
-                verdict.name, verdict.value, verdict.target
-            ));
-        }
-        lines.push("\nThis build of the server slows its Kafka engine by about a tenth; see docs/performance.md.".into());
+    /// `None` if the workload was not run.
+    pub(super) fn weirhouse_median(&self, workload: &str, figure: Figure) -> Option<f64> {
+        let series = self
+            .weirhouse_series()
+            .find(|series| series.workload() == workload)?;
+        Some(series.median(figure))
+    }
+
+    /// The host's most resident memory in any turn, or `None` if it has taken none.
+    pub(super) fn host_peak_mib(&self) -> Option<f64> {
+        self.weirhouse_series()
+            .filter_map(|series| series.spread(PEAK_MIB))
+            .map(|spread| spread.most)
+            .reduce(f64::max)
+    }
+
+    pub(super) fn tables(&self) -> String {
+        let mut lines = vec![COSTS_HEADING.to_owned()];
+        lines.extend(self.series.iter().map(series_table_row));
+        lines.push(VERDICTS_HEADING.to_owned());
+        lines.extend(self.verdicts.iter().map(Verdict::table_row));
+        lines.push(FOOTNOTE.to_owned());
         lines.join("\n")
     }
 
-    pub fn json(&self, messages: usize) -> Value {
-        let series = Value::from_iter(self.series.iter().map(Series::json));
-        let targets = Value::from_iter(self.verdicts.iter().map(|verdict| {
-            json!({ "name": verdict.name, "value": verdict.value, "target": verdict.target, "met": verdict.is_met })
-        }));
+    pub(super) fn json(&self, messages: usize) -> Value {
+        let series: Vec<Value> = self.series.iter().map(series_json).collect();
+        let targets: Vec<Value> = self.verdicts.iter().map(Verdict::json).collect();
         json!({ "messages": messages, "series": series, "targets": targets })
     }
+}
 
-    /// For each workload, Weirhouse's CPU as a share of the engine's.
-    pub fn plot(&self) -> String {
-        const LEFT: f64 = 130.0;
-        const WIDTH: f64 = 500.0;
-        let mut marks = String::new();
-        let mut top = 44;
-        for ours in self
-            .series
-            .iter()
-            .filter(|series| series.side == Side::Weirhouse)
-        {
-            let Some(engine) = cheapest_engine(self.series_of(ours.workload)) else {
-                continue;
-            };
-            let share = ours.ratio(cost::TOTAL_CPU, engine, cost::TOTAL_CPU);
-            let server_share = ours.ratio(cost::SERVER_CPU, engine, cost::TOTAL_CPU);
-            for (share, fill) in [
-                (1.0, "#dfe2e6"),
-                (share, "#2f74d0"),
-                (server_share, "#d9822b"),
-            ] {
-                let width = share * WIDTH;
-                let _ = write!(
-                    marks,
-                    "<rect x='{LEFT}' y='{top}' width='{width:.0}' height='18' fill='{fill}'/>"
-                );
+/// Each cell is a median, and that of the total CPU also has the range.
+fn series_table_row(series: &Series) -> String {
+    let mut row = format!("| {} | {} |", series.workload(), series.side().name());
+    for figure in FIGURES {
+        if let Some(spread) = series.spread(figure) {
+            let decimals = figure.decimals;
+            row += &format!(" {:.decimals$}", spread.median);
+            if figure.name == TOTAL_CPU.name {
+                row += &format!(" ({:.decimals$}–{:.decimals$})", spread.least, spread.most);
             }
-            let baseline = top + 14;
-            let _ = writeln!(
-                marks,
-                "<text x='{}' y='{baseline}' text-anchor='end'>{}</text><text x='{:.0}' y='{baseline}'>{:.0}%</text>",
-                LEFT - 8.0,
-                ours.workload,
-                LEFT + share * WIDTH + 6.0,
-                share * 100.0
-            );
-            top += 26;
         }
-        let title = "CPU of <tspan fill='#d9822b'>the server</tspan> and <tspan fill='#2f74d0'>Weirhouse</tspan>, as a share of the Kafka engine's";
-        format!(
-            "<svg xmlns='http://www.w3.org/2000/svg' width='650' height='{top}' font-family='sans-serif' font-size='13'>\n\
-             <rect width='650' height='{top}' fill='white'/><text x='{LEFT}' y='26' font-weight='bold'>{title}</text>\n{marks}</svg>\n"
-        )
+        row += " |";
+    }
+    row
+}
+
+fn series_json(series: &Series) -> Value {
+    let mut figures = Map::new();
+    for figure in FIGURES {
+        if let Some(spread) = series.spread(figure) {
+            figures.insert(figure.name.to_owned(), json!(spread));
+        }
+    }
+    json!({
+        "workload": series.workload(),
+        "side": series.side().name(),
+        "runs": series.turn_count(),
+        "figures": figures,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::bench::cost::Cost;
+
+    fn report_of_one_bulk_insert() -> Report {
+        let mut series = Series::new("copy", Side::Bulk);
+        series.push(Cost {
+            server_cpu: 2.0,
+            wall_seconds: 3.0,
+            parts: 4,
+            host: None,
+        });
+        let mut report = Report::default();
+        report.add_series(series);
+        report.add_verdict("idle", 1.5, Target::AtMost(1.0));
+        report
+    }
+
+    #[test]
+    fn a_side_with_no_host_has_empty_cells_for_it() {
+        let report = report_of_one_bulk_insert();
+
+        let tables = report.tables();
+
+        let row = "\n| copy | bulk insert | 2.00 (2.00–2.00) | 2.00 | | | | | 3.0 | | 4 |\n";
+        assert!(tables.contains(row), "{tables}");
+    }
+
+    #[test]
+    fn json_has_each_figures_spread_and_each_verdict() {
+        let report = report_of_one_bulk_insert();
+
+        let json = report.json(10);
+
+        assert_eq!(
+            json["series"][0]["figures"]["wall"].to_string(),
+            r#"{"least":3.0,"median":3.0,"most":3.0}"#
+        );
+        assert_eq!(
+            json["targets"].to_string(),
+            r#"[{"name":"idle","value":1.5,"target":"at most 1","met":false}]"#
+        );
+    }
+
+    #[test]
+    fn a_figure_that_could_not_be_measured_misses_its_target() {
+        let mut report = Report::default();
+
+        report.add_verdict("rate", f64::NAN, Target::AtLeast(1.0));
+        report.add_verdict("cost", f64::NAN, Target::AtMost(1.0));
+
+        assert_eq!(report.missed_targets(), 2);
     }
 }

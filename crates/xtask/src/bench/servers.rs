@@ -1,30 +1,39 @@
 //! The servers that the benchmark runs on.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::json;
 use tempfile::TempDir;
-use xtask::clickhouse::ClickHouse;
+use xtask::clickhouse::{ClickHouse, KAFKA_ENGINE_BACKOFF};
 use xtask::cluster::Cluster;
 use xtask::delay::Relay;
 use xtask::http::{Request, Server, response};
 use xtask::kafka::{Brokers, Kafka, Listener};
-use xtask::process::free_ports;
+use xtask::ports::free_port_pair;
 
-use super::traffic::Schemas;
-use super::{clicks, sensors};
+use super::schemas::ALL_SCHEMAS;
 
-const SCHEMAS: [Schemas; 2] = [clicks::SCHEMAS, sensors::SCHEMAS];
+/// How clients reach the broker, unless they use TLS.
+#[derive(Clone, Copy)]
+pub(super) enum Route {
+    Direct,
+    /// Through a relay that adds this much to each round trip.
+    Relayed {
+        delay: Duration,
+    },
+}
 
-pub struct Servers {
-    /// The way to the broker that the sides take, unless they use TLS.
-    pub brokers: Brokers,
-    /// Another way to it, through `relay`.
-    pub far_brokers: Brokers,
-    pub relay: Relay,
-    pub tls_address: String,
-    keys: TempDir,
+/// One broker, a schema registry, and the ClickHouse server that the present workload needs.
+pub(super) struct Servers {
+    route: Route,
+    direct_brokers: Brokers,
+    relayed_brokers: Brokers,
+    relay: Relay,
+    tls_address: String,
+    key_folder: TempDir,
     registry: Server,
     single: ClickHouse,
     /// It runs only during the production workload, since even an idle server takes CPU.
@@ -32,59 +41,36 @@ pub struct Servers {
     _kafka: Kafka,
 }
 
-fn answer_as_registry(request: Request) -> Vec<u8> {
-    let path = request.target().split('?').next().unwrap_or_default();
-    for schemas in SCHEMAS {
-        if path == format!("/schemas/ids/{}", schemas.registry_id) {
-            return response(200, &json!({ "schema": schemas.avro }).to_string());
-        }
-    }
-    // A subject's newest schema. The streams declare their columns, and need none.
-    response(
-        404,
-        r#"{"error_code":40401,"message":"Subject not found."}"#,
-    )
-}
-
-/// The broker's properties for its listeners FAR and TLS. The certificate goes into `keys`.
-fn listener_properties(keys: &TempDir) -> Result<String> {
-    xtask::proxy::certificate(keys.path())?;
-    let mut both = std::fs::read(keys.path().join("key.pem"))?;
-    both.extend(std::fs::read(keys.path().join("certificate.pem"))?);
-    let keystore = keys.path().join("both.pem");
-    std::fs::write(&keystore, both)?;
-    Ok(format!(
-        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,FAR:PLAINTEXT,TLS:SSL\n\
-         ssl.keystore.type=PEM\nssl.keystore.location={}\n",
-        keystore.display()
-    ))
-}
-
 impl Servers {
-    pub fn start() -> Result<Self> {
-        let far_port = free_ports()?;
-        let far = Listener {
+    pub(super) fn start() -> Result<Self> {
+        let far_port = free_port_pair()?;
+        let relay_port = far_port + 1;
+        let relay = Relay::start(relay_port, far_port)?;
+        let far_listener = Listener {
             name: "FAR",
             port: far_port,
-            advertised_port: far_port + 1,
+            advertised_port: relay_port,
         };
-        let relay = Relay::start(far.advertised_port, far.port)?;
-        let far_brokers = Brokers::new(&format!("127.0.0.1:{}", far.advertised_port));
-        let tls = Listener::direct("TLS", free_ports()?);
-        let tls_address = format!("localhost:{}", tls.port);
-        let keys = tempfile::tempdir()?;
-        let kafka = Kafka::with(&[far, tls], &listener_properties(&keys)?, &[])?;
+        let tls_port = free_port_pair()?;
+        let tls_listener = Listener::direct("TLS", tls_port);
+
+        let key_folder = tempfile::tempdir()?;
+        let keystore = write_keystore(key_folder.path())?;
+        let properties = listener_properties(&keystore);
+        let kafka = Kafka::with(&[far_listener, tls_listener], &properties, &[])?;
 
         let single = ClickHouse::start()?;
-        for schemas in SCHEMAS {
-            std::fs::write(single.schemas().join(schemas.proto_file), schemas.proto)?;
+        for schemas in ALL_SCHEMAS {
+            fs::write(single.schemas().join(schemas.proto_file), schemas.proto)?;
         }
+
         Ok(Self {
-            brokers: kafka.brokers(),
-            far_brokers,
+            route: Route::Direct,
+            direct_brokers: kafka.brokers(),
+            relayed_brokers: Brokers::new(&format!("127.0.0.1:{relay_port}")),
             relay,
-            tls_address,
-            keys,
+            tls_address: format!("localhost:{tls_port}"),
+            key_folder,
             registry: Server::start(answer_as_registry)?,
             single,
             replicated: None,
@@ -92,37 +78,99 @@ impl Servers {
         })
     }
 
-    /// Starts or stops the server that can replicate. While it runs, it is [`Servers::clickhouse`].
-    pub fn use_replicated(&mut self, is_wanted: bool) -> Result<()> {
-        if !is_wanted {
-            self.replicated = None;
-        } else if self.replicated.is_none() {
-            let engine_settings = format!(
-                "<kafka><fetch_queue_backoff_ms>5</fetch_queue_backoff_ms><security_protocol>ssl</security_protocol>\
-                 <ssl_ca_location>{}</ssl_ca_location></kafka>",
-                self.certificate().display()
-            );
-            self.replicated = Some(Cluster::with_config(1, 1, &engine_settings)?);
+    pub(super) fn set_route(&mut self, route: Route) {
+        if let Route::Relayed { delay } = route {
+            self.relay.set_delay(delay);
         }
-        Ok(())
+        self.route = route;
     }
 
-    pub fn is_replicated(&self) -> bool {
-        self.replicated.is_some()
+    /// The broker, by the present route.
+    pub(super) fn brokers(&self) -> &Brokers {
+        match self.route {
+            Route::Direct => &self.direct_brokers,
+            Route::Relayed { .. } => &self.relayed_brokers,
+        }
     }
 
-    pub fn clickhouse(&self) -> &ClickHouse {
+    /// The broker's address for TLS.
+    pub(super) fn tls_address(&self) -> &str {
+        &self.tls_address
+    }
+
+    /// The broker's self-signed certificate.
+    pub(super) fn certificate(&self) -> PathBuf {
+        self.key_folder.path().join("certificate.pem")
+    }
+
+    pub(super) fn registry_url(&self) -> String {
+        self.registry.url()
+    }
+
+    /// The replicated server while that runs, and else the single one.
+    pub(super) fn clickhouse(&self) -> &ClickHouse {
         match &self.replicated {
             Some(cluster) => &cluster.servers[0],
             None => &self.single,
         }
     }
 
-    pub fn certificate(&self) -> PathBuf {
-        self.keys.path().join("certificate.pem")
+    pub(super) fn is_replicated(&self) -> bool {
+        self.replicated.is_some()
     }
 
-    pub fn registry_url(&self) -> String {
-        self.registry.url()
+    /// Starts the server that can replicate, unless it runs already. Its Kafka engine uses TLS.
+    pub(super) fn start_replicated(&mut self) -> Result<()> {
+        if self.is_replicated() {
+            return Ok(());
+        }
+        let config = format!(
+            "<kafka>\
+               {KAFKA_ENGINE_BACKOFF}\
+               <security_protocol>ssl</security_protocol>\
+               <ssl_ca_location>{}</ssl_ca_location>\
+             </kafka>",
+            self.certificate().display()
+        );
+        self.replicated = Some(Cluster::with_config(1, 1, &config)?);
+        Ok(())
     }
+
+    pub(super) fn stop_replicated(&mut self) {
+        self.replicated = None;
+    }
+}
+
+/// Makes a key and a certificate in `folder`, and returns the one file with both that Kafka wants.
+fn write_keystore(folder: &Path) -> Result<PathBuf> {
+    xtask::proxy::certificate(folder)?;
+    let key = fs::read(folder.join("key.pem"))?;
+    let certificate = fs::read(folder.join("certificate.pem"))?;
+
+    let keystore = folder.join("keystore.pem");
+    fs::write(&keystore, [key, certificate].concat())?;
+    Ok(keystore)
+}
+
+fn listener_properties(keystore: &Path) -> String {
+    format!(
+        "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,FAR:PLAINTEXT,TLS:SSL\n\
+         ssl.keystore.type=PEM\n\
+         ssl.keystore.location={}\n",
+        keystore.display()
+    )
+}
+
+fn answer_as_registry(request: Request) -> Vec<u8> {
+    let path = request.target().split('?').next().unwrap_or_default();
+    for schemas in ALL_SCHEMAS {
+        if path == format!("/schemas/ids/{}", schemas.registry_id) {
+            return response(200, &json!({ "schema": schemas.avro }).to_string());
+        }
+    }
+
+    // The host also asks for a subject's newest schema, which a stream that declares its columns
+    // can do without.
+    let not_found = r#"{"error_code":40401,"message":"Subject not found."}"#;
+    response(404, not_found)
 }

@@ -1,99 +1,111 @@
-//! What the benchmark needs to know of a kind of message.
+//! What the benchmark needs to know of a kind of message, and the config that all kinds share.
 
 use anyhow::Result;
 use xtask::clickhouse::Sql;
+use xtask::paths;
 
+use super::schemas::Schemas;
 use super::servers::Servers;
+
+/// A kind of message, with the way in which each side loads it.
+pub(super) trait Traffic {
+    /// It differs wherever the messages do, and can stand in a topic's name.
+    fn name(&self) -> String;
+
+    /// It differs wherever the stored rows do. Kinds that share it share their expected rows.
+    fn rows_name(&self) -> String;
+
+    /// Costs are counted by the event, of which one message may hold many.
+    fn events_in_message(&self) -> usize;
+
+    /// The same endless messages each time.
+    fn messages(&self) -> Box<dyn Iterator<Item = Vec<u8>>>;
+
+    /// The same messages as lines of JSON, to insert into the [source table](Self::source_table).
+    fn json_lines(&self) -> Box<dyn Iterator<Item = String>>;
+
+    /// The name of the Null table that the SQL views read.
+    fn source_table(&self) -> &'static str;
+
+    /// The statements that make the tables that are filled.
+    fn create_tables_script(&self) -> &'static str;
+
+    /// Makes the source table, and the SQL views that fill these tables from it.
+    fn create_sql_views(&self, sql: &Sql, tables: &[&str]) -> Result<()>;
+
+    /// SQL to follow `FROM`, which gives the same rows however they were cut into inserts.
+    fn comparable_rows(&self, table: &str) -> String;
+
+    /// The keys of Weirhouse's stream, and then its views into these tables, as TOML.
+    fn stream_config(&self, servers: &Servers, tables: &[&str]) -> String;
+
+    /// How the Kafka engine reads these messages.
+    fn engine_table(&self, servers: &Servers, engine: Engine) -> EngineTable;
+}
 
 /// A set-up of the Kafka engine.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Engine {
-    /// The fastest known.
+pub(super) enum Engine {
+    /// The fastest known, with one consumer.
     Tuned,
+    /// The same with two consumers, each on its own thread.
     TwoConsumers,
     /// JSONEachRow, as it is usually written.
     Common,
 }
 
 /// A Kafka engine table named `queue`, less the settings that say where it reads.
-pub struct Queue {
+pub(super) struct EngineTable {
+    /// Its columns, as in `CREATE TABLE`.
     pub columns: String,
-    /// `kafka_format`, and what that needs.
-    pub format: String,
+    /// `kafka_format`, and the settings that this format needs.
+    pub format_settings: String,
+    /// Its `kafka_max_block_size`.
     pub block_messages: usize,
-    /// The materialized view that reads it.
-    pub view: String,
+    /// The statement that makes the materialized view that reads it, and so starts it.
+    pub create_view: String,
 }
 
-pub trait Traffic {
-    /// It differs wherever the messages do, and can stand in a topic's name.
-    fn name(&self) -> String;
-    /// It differs wherever the rows do, and can stand in a database's name.
-    fn rows_name(&self) -> String;
-    /// What its costs are counted by: a message, or each of the events inside one.
-    fn events_in_message(&self) -> usize;
-    /// The same endless messages each time.
-    fn messages(&self) -> Box<dyn Iterator<Item = Vec<u8>>>;
-    /// The same messages as lines of JSON, for the table `source`.
-    fn json_lines(&self) -> Box<dyn Iterator<Item = String>>;
-    /// The name of the Null table that the SQL views read.
-    fn source(&self) -> &'static str;
-    /// The statements that make the tables.
-    fn tables(&self) -> &'static str;
-    /// Makes `source`, and the SQL views that fill these tables from it.
-    fn create_sql_views(&self, sql: &Sql, tables: &[&str]) -> Result<()>;
-    /// A query of the rows of a table, in a form that is the same however they were inserted.
-    fn comparable_rows(&self, table: &str) -> String;
-    /// The keys of Weirhouse's stream, and its views into these tables.
-    fn stream_config(&self, servers: &Servers, tables: &[&str]) -> String;
-    fn queue(&self, servers: &Servers, engine: Engine) -> Queue;
+/// The example's table that this one is a copy of: `visits` for `visits_2`, and for `visits` itself.
+pub(super) fn original_of(table: &str) -> &str {
+    match table.split_once('_') {
+        Some((original, _suffix)) => original,
+        None => table,
+    }
 }
 
-/// The example's table that this one is a copy of.
-pub fn original_of(table: &str) -> &str {
-    table.split('_').next().unwrap_or(table)
-}
-
-/// A view of Weirhouse's config.
-pub fn view_config(table: &str, plugin: Option<&str>) -> String {
+/// A view of Weirhouse's config, which is named after its table.
+pub(super) fn view_config(table: &str, plugin: Option<&str>) -> String {
     let mut config = format!("[[stream.view]]\nname = '{table}'\n");
     if let Some(plugin) = plugin {
-        let path = xtask::tools::root().join(format!("target/plugins/{plugin}.wasm"));
-        config += &format!("plugin = {path:?}\n");
+        config += &format!("plugin = {:?}\n", paths::plugin(plugin));
     }
     config
 }
 
-/// The Protobuf and Avro schemas of one kind of message.
-pub struct Schemas {
-    pub registry_id: u32,
-    pub avro: &'static str,
-    pub proto_file: &'static str,
-    pub proto: &'static str,
-    pub message: &'static str,
+/// The keys with which Weirhouse's stream reads Avro.
+pub(super) fn avro_stream_keys(servers: &Servers) -> String {
+    format!("format = 'avro'\nregistry = '{}'", servers.registry_url())
 }
 
-impl Schemas {
-    pub fn avro_config(&self, servers: &Servers) -> String {
-        format!("format = 'avro'\nregistry = '{}'", servers.registry_url())
-    }
+/// The keys with which Weirhouse's stream reads Protobuf.
+pub(super) fn protobuf_stream_keys(servers: &Servers, schemas: &Schemas) -> String {
+    let path = servers.clickhouse().schemas().join(schemas.proto_file);
+    format!("format = 'protobuf'\nschema = {path:?}")
+}
 
-    pub fn protobuf_config(&self, servers: &Servers) -> String {
-        let path = servers.clickhouse().schemas().join(self.proto_file);
-        format!("format = 'protobuf'\nschema = {path:?}")
-    }
+/// The settings with which the Kafka engine reads Avro.
+pub(super) fn avro_engine_settings(servers: &Servers) -> String {
+    format!(
+        "kafka_format = 'AvroConfluent', format_avro_schema_registry_url = '{}'",
+        servers.registry_url()
+    )
+}
 
-    pub fn avro_settings(&self, servers: &Servers) -> String {
-        format!(
-            "kafka_format = 'AvroConfluent', format_avro_schema_registry_url = '{}'",
-            servers.registry_url()
-        )
-    }
-
-    pub fn protobuf_settings(&self) -> String {
-        format!(
-            "kafka_format = 'ProtobufSingle', kafka_schema = '{}:{}'",
-            self.proto_file, self.message
-        )
-    }
+/// The settings with which the Kafka engine reads Protobuf.
+pub(super) fn protobuf_engine_settings(schemas: &Schemas) -> String {
+    format!(
+        "kafka_format = 'ProtobufSingle', kafka_schema = '{}:{}'",
+        schemas.proto_file, schemas.proto_message
+    )
 }

@@ -1,6 +1,7 @@
 //! Starts Apache Kafka's brokers: with KRaft, or on ZooKeeper for a version that has none.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,239 +9,124 @@ use anyhow::Result;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use tempfile::TempDir;
 
-use super::Brokers;
-use crate::process::{Process, free_ports, run, wait_for};
+use super::client::Brokers;
+use super::properties::{BrokerConfig, Listener, Membership, REPLICATED_PROPERTIES};
+use crate::ports::free_port_pair;
+use crate::process::{Process, run};
 use crate::tools;
 use crate::versions::KafkaVersion;
+use crate::wait::wait_for;
 use crate::zookeeper::ZooKeeper;
 
-/// Small and quick. Retention is a century, since tests send old timestamps. A later line overrides an earlier one.
-const PROPERTIES: &str = "auto.create.topics.enable=false
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-transaction.state.log.num.partitions=1
-group.initial.rebalance.delay.ms=0
-group.min.session.timeout.ms=1000
-group.consumer.min.session.timeout.ms=3000
-group.consumer.session.timeout.ms=3000
-group.consumer.min.heartbeat.interval.ms=300
-group.consumer.heartbeat.interval.ms=300
-message.max.bytes=33554432
-log.retention.hours=876000
-log.cleaner.backoff.ms=500
-log.cleaner.dedupe.buffer.size=8388608
-log.index.size.max.bytes=1048576
-";
-/// For three brokers, of which any one may be away.
-const REPLICATED: &str = "default.replication.factor=3
-min.insync.replicas=2
-offsets.topic.replication.factor=3
-offsets.topic.num.partitions=3
-broker.session.timeout.ms=4000
-broker.heartbeat.interval.ms=500
-leader.imbalance.check.interval.seconds=5
-";
+/// KRaft takes any 16 bytes in base64. These spell "weirhouse-tests".
+const CLUSTER_ID: &str = "d2VpcmhvdXNlLXRlc3RzAA";
+const PROPERTIES_FILE: &str = "server.properties";
 
-/// One broker.
+/// One running broker, of the [chosen](KafkaVersion::chosen) version. Dropping it kills the broker
+/// and deletes its data.
 pub struct Kafka {
+    /// The broker's process.
+    // SHIM: call `process_mut()`, and make this private
     pub process: Process,
     port: u16,
     folder: TempDir,
-    /// The properties that lead a broker to its cluster's controllers, or to its ZooKeeper.
-    membership: String,
-    _zookeeper: Option<ZooKeeper>,
-}
-
-/// A further way in to a broker.
-pub struct Listener {
-    pub name: &'static str,
-    pub port: u16,
-    /// Where clients are told to connect.
-    pub advertised_port: u16,
-}
-
-impl Listener {
-    pub fn direct(name: &'static str, port: u16) -> Self {
-        Self {
-            name,
-            port,
-            advertised_port: port,
-        }
-    }
-}
-
-/// A broker that has yet to start.
-struct Setup<'a> {
-    id: usize,
-    /// A controller listens on the port after it.
-    port: u16,
-    is_controller: bool,
-    membership: String,
-    listeners: &'a [Listener],
-    more_properties: &'a str,
-    format_arguments: &'a [String],
-}
-
-fn has_kraft() -> Result<bool> {
-    Ok(KafkaVersion::chosen()? != KafkaVersion::V2_7)
-}
-
-/// `ports` are those of the brokers that are also controllers, whose ids count from 1.
-fn new_cluster(ports: &[u16]) -> Result<(String, Option<ZooKeeper>)> {
-    if !has_kraft()? {
-        let zookeeper = ZooKeeper::start()?;
-        let membership = format!(
-            "zookeeper.connect=127.0.0.1:{}\nzookeeper.session.timeout.ms=6000\nzookeeper.connection.timeout.ms=60000\n",
-            zookeeper.port
-        );
-        return Ok((membership, Some(zookeeper)));
-    }
-    let voters = ports
-        .iter()
-        .zip(1..)
-        .map(|(port, id)| format!("{id}@127.0.0.1:{}", port + 1));
-    let membership = format!(
-        "controller.quorum.voters={}\ncontroller.listener.names=CONTROLLER\n",
-        Vec::from_iter(voters).join(",")
-    );
-    Ok((membership, None))
-}
-
-impl Setup<'_> {
-    fn new(id: usize, port: u16, membership: String) -> Self {
-        Self {
-            id,
-            port,
-            is_controller: true,
-            membership,
-            listeners: &[],
-            more_properties: "",
-            format_arguments: &[],
-        }
-    }
-
-    fn properties(&self, folder: &TempDir) -> Result<String> {
-        let Self {
-            id,
-            port,
-            membership,
-            more_properties,
-            ..
-        } = self;
-        let mut bound = format!("PLAINTEXT://127.0.0.1:{port}");
-        let mut advertised = bound.clone();
-        for listener in self.listeners {
-            bound += &format!(",{}://127.0.0.1:{}", listener.name, listener.port);
-            advertised += &format!(
-                ",{}://localhost:{}",
-                listener.name, listener.advertised_port
-            );
-        }
-        let identity = if !has_kraft()? {
-            format!("broker.id={id}")
-        } else if self.is_controller {
-            bound += &format!(",CONTROLLER://127.0.0.1:{}", port + 1);
-            format!("node.id={id}\nprocess.roles=broker,controller")
-        } else {
-            format!("node.id={id}\nprocess.roles=broker")
-        };
-        Ok(format!(
-            "{identity}\n{membership}listeners={bound}\nadvertised.listeners={advertised}\nlog.dirs={}\n{PROPERTIES}{more_properties}",
-            folder.path().join("data").display()
-        ))
-    }
-
-    /// It does not wait for the broker, which may need the others of its cluster.
-    fn spawn(self, zookeeper: Option<ZooKeeper>) -> Result<Kafka> {
-        let folder = tempfile::tempdir()?;
-        let file = folder.path().join("server.properties");
-        std::fs::write(&file, self.properties(&folder)?)?;
-        if has_kraft()? {
-            run(
-                tools::java(&tools::kafka_jars()?, "kafka.tools.StorageTool")
-                    .args(["format", "-t", "d2VpcmhvdXNlLXRlc3RzAA", "-c"])
-                    .arg(file)
-                    .args(self.format_arguments)
-                    .stdout(Stdio::null()),
-            )?;
-        }
-        Ok(Kafka {
-            process: spawn_broker(&folder)?,
-            port: self.port,
-            folder,
-            membership: self.membership,
-            _zookeeper: zookeeper,
-        })
-    }
-}
-
-fn spawn_broker(folder: &TempDir) -> Result<Process> {
-    let mut command = tools::java(&tools::kafka_jars()?, "kafka.Kafka");
-    command.arg(folder.path().join("server.properties"));
-    Process::spawn(&mut command, &folder.path().join("output.log"))
+    membership: Membership,
+    /// The first broker of a cluster that runs on ZooKeeper keeps that alive.
+    zookeeper: Option<ZooKeeper>,
 }
 
 impl Kafka {
+    /// Starts a cluster of one broker, and waits until it answers. It needs Java and Maven.
     pub fn start() -> Result<Self> {
         Self::with(&[], "", &[])
     }
 
-    /// With more listeners, more properties, and more arguments for formatting its storage.
+    /// Like [`start`](Self::start), with more listeners, with lines that override its properties,
+    /// and with more arguments for `kafka-storage format`, such as `--add-scram`.
     pub fn with(
         listeners: &[Listener],
-        more_properties: &str,
+        extra_properties: &str,
         format_arguments: &[String],
     ) -> Result<Self> {
-        let port = free_ports()?;
-        let (membership, zookeeper) = new_cluster(&[port])?;
-        let setup = Setup {
+        let port = free_port_pair()?;
+        let (membership, zookeeper) = prepare_cluster(&[port])?;
+        let config = BrokerConfig {
+            id: 1,
+            port,
+            membership,
             listeners,
-            more_properties,
-            format_arguments,
-            ..Setup::new(1, port, membership)
+            extra_properties,
         };
-        let mut kafka = setup.spawn(zookeeper)?;
-        kafka.wait_until_up()?;
-        Ok(kafka)
+
+        let mut broker = Self::spawn(config, format_arguments)?;
+        broker.zookeeper = zookeeper;
+        broker.wait_until_up()?;
+        Ok(broker)
     }
 
-    /// Starts a second broker in this node's cluster, with the id 2.
+    /// Starts a second broker, with the id 2, in the cluster of this lone one.
     pub fn add_broker(&self) -> Result<Self> {
-        let setup = Setup {
-            is_controller: false,
-            ..Setup::new(2, free_ports()?, self.membership.clone())
+        let config = BrokerConfig {
+            id: 2,
+            port: free_port_pair()?,
+            membership: self.membership.clone(),
+            listeners: &[],
+            extra_properties: "",
         };
-        let mut kafka = setup.spawn(None)?;
-        kafka.wait_until_up()?;
-        Ok(kafka)
+
+        let mut broker = Self::spawn(config, &[])?;
+        broker.wait_until_up()?;
+        Ok(broker)
     }
 
-    /// A cluster in which every topic has three replicas.
+    /// Starts a cluster of three brokers, in which a topic has three replicas by default.
     pub fn start_three() -> Result<Vec<Self>> {
-        let ports = [free_ports()?, free_ports()?, free_ports()?];
-        let (membership, mut zookeeper) = new_cluster(&ports)?;
+        let ports = [free_port_pair()?, free_port_pair()?, free_port_pair()?];
+        let (membership, zookeeper) = prepare_cluster(&ports)?;
+
         let mut brokers = Vec::new();
-        for (port, id) in ports.into_iter().zip(1..) {
-            let setup = Setup {
-                more_properties: REPLICATED,
-                ..Setup::new(id, port, membership.clone())
+        for (id, port) in (1..).zip(ports) {
+            let config = BrokerConfig {
+                id,
+                port,
+                membership: membership.clone(),
+                listeners: &[],
+                extra_properties: REPLICATED_PROPERTIES,
             };
-            brokers.push(setup.spawn(zookeeper.take())?);
+            brokers.push(Self::spawn(config, &[])?);
         }
+        brokers[0].zookeeper = zookeeper;
+
         for broker in &mut brokers {
             broker.wait_until_up()?;
         }
         Ok(brokers)
     }
 
+    /// Does not wait for the broker, which may need the others of its cluster before it can answer.
+    fn spawn(config: BrokerConfig<'_>, format_arguments: &[String]) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
+        let properties_file = folder.path().join(PROPERTIES_FILE);
+        let properties = config.properties(&folder.path().join("data"));
+        fs::write(&properties_file, properties)?;
+        if matches!(config.membership, Membership::Kraft { .. }) {
+            format_storage(&properties_file, format_arguments)?;
+        }
+
+        Ok(Self {
+            process: launch(folder.path())?,
+            port: config.port,
+            folder,
+            membership: config.membership,
+            zookeeper: None,
+        })
+    }
+
     fn wait_until_up(&mut self) -> Result<()> {
-        let client: BaseConsumer = self
-            .brokers()
-            .config()
-            .set("reconnect.backoff.max.ms", "200")
-            .create()?;
+        let mut config = self.brokers().config();
+        config.set("reconnect.backoff.max.ms", "200");
+        let client: BaseConsumer = config.create()?;
+
         wait_for("Kafka to start", || {
             self.process.ensure_running()?;
             let metadata = client.fetch_metadata(None, Duration::from_secs(1));
@@ -248,20 +134,54 @@ impl Kafka {
         })
     }
 
-    /// Starts it again on the same port and data, after its process has ended.
+    /// Starts it again on the same port and data. Its process must have ended.
     pub fn restart(&mut self) -> Result<()> {
-        self.process = spawn_broker(&self.folder)?;
+        self.process = launch(self.folder.path())?;
         self.wait_until_up()
     }
 
-    /// The file with a partition's first messages.
+    /// The file that holds a partition's first messages.
     pub fn first_segment(&self, topic: &str, partition: i32) -> PathBuf {
-        self.folder
-            .path()
-            .join(format!("data/{topic}-{partition}/{:020}.log", 0))
+        let segment = format!("data/{topic}-{partition}/00000000000000000000.log");
+        self.folder.path().join(segment)
     }
 
+    /// A client that reaches the cluster through this broker's plain listener.
     pub fn brokers(&self) -> Brokers {
         Brokers::new(&format!("127.0.0.1:{}", self.port))
     }
+
+    /// Its process, to stop, freeze or kill.
+    pub fn process_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
+
+/// Prepares a cluster whose first brokers will listen on `ports`, and starts ZooKeeper if it needs one.
+fn prepare_cluster(ports: &[u16]) -> Result<(Membership, Option<ZooKeeper>)> {
+    if KafkaVersion::chosen()?.has_kraft() {
+        let voter_ports = ports.to_vec();
+        return Ok((Membership::Kraft { voter_ports }, None));
+    }
+    let zookeeper = ZooKeeper::start()?;
+    let port = zookeeper.port();
+    Ok((Membership::ZooKeeper { port }, Some(zookeeper)))
+}
+
+fn format_storage(properties_file: &Path, extra_arguments: &[String]) -> Result<()> {
+    let jars = tools::kafka_jars()?;
+    let mut command = tools::java(&jars, "kafka.tools.StorageTool");
+    command
+        .args(["format", "-t", CLUSTER_ID, "-c"])
+        .arg(properties_file)
+        .args(extra_arguments)
+        .stdout(Stdio::null());
+    run(&mut command)
+}
+
+fn launch(folder: &Path) -> Result<Process> {
+    let jars = tools::kafka_jars()?;
+    let mut command = tools::java(&jars, "kafka.Kafka");
+    command.arg(folder.join(PROPERTIES_FILE));
+    Process::spawn(&mut command, &folder.join("output.log"))
 }

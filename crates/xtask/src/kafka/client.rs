@@ -1,89 +1,57 @@
-//! A small client, for what the tests do to Kafka.
+//! What tests do to Kafka: manage topics, produce messages, and read or write a group's offsets.
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
-use rdkafka::client::{ClientContext, DefaultClientContext};
+use anyhow::{Result, ensure};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication, TopicResult,
+};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer as _, ProducerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::producer::{BaseRecord, Producer as _};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::process::wait_for;
+use super::producer::Producer;
+use crate::wait::wait_for;
 
-const TIMEOUT: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long one look for a partition's leader may take. It is tried again after that.
+const LEADER_PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Leaves the choice to the brokers: one replica, and three in a cluster of three.
+const DEFAULT_REPLICATION: TopicReplication<'_> = TopicReplication::Fixed(-1);
+/// The built-in broker gives every topic this many partitions.
+const BUILT_IN_PARTITIONS: i32 = 4;
+/// Kafka's own mark for a partition in which a group has committed nothing.
+const NO_OFFSET: i64 = -1;
+
+const PRODUCER_DEFAULTS: [(&str, &str); 4] = [
+    ("compression.type", "lz4"),
+    ("enable.idempotence", "true"),
+    ("message.max.bytes", "33554432"),
+    ("linger.ms", "20"),
+];
+
+/// A Kafka cluster to talk to. It holds no connection: each call makes a client of its own.
 #[derive(Clone)]
 pub struct Brokers {
+    /// The bootstrap servers, each as `host:port`, with commas between.
     pub address: String,
+    /// Whether it is librdkafka's [built-in broker](crate::built_in), and not Apache Kafka.
     pub built_in: bool,
 }
 
-/// One replica, and three in a cluster of three.
-const BROKERS_DEFAULT: TopicReplication<'_> = TopicReplication::Fixed(-1);
-
-/// A broker that has just started answers so until it has loaded its groups.
-fn lacks_coordinator(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(
-            RDKafkaErrorCode::NotCoordinator
-                | RDKafkaErrorCode::CoordinatorNotAvailable
-                | RDKafkaErrorCode::CoordinatorLoadInProgress
-        )
-    )
-}
-
-/// Remembers whether any message failed.
-#[derive(Default)]
-pub struct Deliveries(std::sync::OnceLock<KafkaError>);
-
-impl ClientContext for Deliveries {}
-
-impl ProducerContext for Deliveries {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            self.0.get_or_init(|| error.clone());
-        }
-    }
-}
-
-pub struct Producer(pub BaseProducer<Deliveries>);
-
-impl Producer {
-    pub fn send(&self, mut record: BaseRecord<'_, [u8], [u8]>) -> Result<()> {
-        loop {
-            match self.0.send(record) {
-                Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), again)) => {
-                    record = again
-                }
-                sent => return sent.map_err(|(error, _)| error.into()),
-            }
-            self.0.poll(Duration::from_millis(20));
-        }
-    }
-
-    pub fn flush(&self) -> Result<()> {
-        self.0.flush(TIMEOUT)?;
-        self.0
-            .context()
-            .0
-            .get()
-            .map_or(Ok(()), |error| Err(error.clone().into()))
-    }
-}
-
 impl Brokers {
+    /// Apache Kafka at these bootstrap servers.
     pub fn new(address: &str) -> Self {
         Self {
-            address: address.into(),
+            address: address.to_owned(),
             built_in: false,
         }
     }
 
+    /// The config for a client of these brokers that logs nothing.
     pub fn config(&self) -> ClientConfig {
         let mut config = ClientConfig::new();
         config
@@ -92,22 +60,16 @@ impl Brokers {
         config
     }
 
+    /// An idempotent producer that compresses with LZ4, unless `properties` say otherwise.
     pub fn producer(&self, properties: &[(&str, &str)]) -> Result<Producer> {
         let mut config = self.config();
-        let defaults = [
-            ("compression.type", "lz4"),
-            ("enable.idempotence", "true"),
-            ("message.max.bytes", "33554432"),
-            ("linger.ms", "20"),
-        ];
-        defaults
-            .iter()
-            .chain(properties)
-            .for_each(|(name, value)| _ = config.set(*name, *value));
-        Ok(Producer(config.create_with_context(Deliveries::default())?))
+        for &(name, value) in PRODUCER_DEFAULTS.iter().chain(properties) {
+            config.set(name, value);
+        }
+        Producer::new(&config)
     }
 
-    /// Sends the values round the partitions, and waits until Kafka has them.
+    /// Sends the values to the first `partitions` partitions in turn, and waits until Kafka has them.
     pub fn produce(
         &self,
         topic: &str,
@@ -116,30 +78,29 @@ impl Brokers {
     ) -> Result<()> {
         let producer = self.producer(&[])?;
         for (value, partition) in values.into_iter().zip((0..partitions).cycle()) {
-            producer.send(
-                BaseRecord::to(topic)
-                    .partition(partition)
-                    .payload(value.as_ref()),
-            )?;
+            let record = BaseRecord::to(topic)
+                .partition(partition)
+                .payload(value.as_ref());
+            producer.send(record)?;
         }
         producer.flush()
     }
 
-    /// Runs one request of the admin API.
+    /// Runs one request of the admin API, and blocks until it is answered.
     pub fn admin<T>(
         &self,
         request: impl AsyncFnOnce(&AdminClient<DefaultClientContext>, &AdminOptions) -> T,
     ) -> Result<T> {
-        let (client, options) = (
-            self.config().create()?,
-            AdminOptions::new().operation_timeout(Some(TIMEOUT)),
-        );
-        Ok(tokio::runtime::Builder::new_current_thread()
-            .build()?
-            .block_on(request(&client, &options)))
+        let client = self.config().create()?;
+        let options = AdminOptions::new().operation_timeout(Some(REQUEST_TIMEOUT));
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        Ok(runtime.block_on(request(&client, &options)))
     }
 
-    /// Returns how many partitions it has: the built-in broker always makes four.
+    /// Makes a topic, and waits until it can be used.
+    ///
+    /// Returns how many partitions to use, which on the built-in broker may be fewer than were asked
+    /// for. That broker also ignores `settings`.
     pub fn create_topic(
         &self,
         name: &str,
@@ -147,81 +108,83 @@ impl Brokers {
         settings: &[(&str, &str)],
     ) -> Result<i32> {
         if self.built_in {
-            self.producer(&[])?
-                .0
-                .client()
-                .fetch_metadata(Some(name), TIMEOUT)?;
-            return Ok(partitions.min(4));
+            // It makes a topic when a producer first asks about it.
+            let producer = self.producer(&[])?;
+            let client = producer.inner().client();
+            client.fetch_metadata(Some(name), REQUEST_TIMEOUT)?;
+            return Ok(partitions.min(BUILT_IN_PARTITIONS));
         }
-        let topic = settings.iter().fold(
-            NewTopic::new(name, partitions, BROKERS_DEFAULT),
-            |topic, (key, value)| topic.set(key, value),
-        );
-        let mut results =
-            self.admin(async |admin, options| admin.create_topics([&topic], options).await)??;
-        results
-            .remove(0)
-            .map_err(|error| anyhow!("cannot create a topic: {error:?}"))?;
-        self.wait_for_partition(name, partitions - 1)
-            .map(|()| partitions)
+
+        let mut topic = NewTopic::new(name, partitions, DEFAULT_REPLICATION);
+        for (key, value) in settings {
+            topic = topic.set(key, value);
+        }
+        let reply =
+            self.admin(async |admin, options| admin.create_topics([&topic], options).await)?;
+        ensure_accepted("create a topic", reply)?;
+
+        self.wait_for_leader(name, partitions - 1)?;
+        Ok(partitions)
     }
 
-    /// Makes topics of one partition each, in one request.
+    /// Makes topics of one partition each, in one request, and waits until the last can be used.
     pub fn create_topics(&self, names: &[String]) -> Result<()> {
         let topics: Vec<NewTopic<'_>> = names
             .iter()
             .map(|name| NewTopic::new(name, 1, TopicReplication::Fixed(1)))
             .collect();
-        let results =
-            self.admin(async |admin, options| admin.create_topics(&topics, options).await)??;
-        ensure!(
-            results.iter().all(Result::is_ok),
-            "cannot create topics: {results:?}"
-        );
-        names
-            .last()
-            .map_or(Ok(()), |name| self.wait_for_partition(name, 0))
-    }
+        let reply =
+            self.admin(async |admin, options| admin.create_topics(&topics, options).await)?;
+        ensure_accepted("create topics", reply)?;
 
-    pub fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {
-        let results = self.admin(async |admin, options| {
-            admin
-                .create_partitions([&NewPartitions::new(name, partitions as usize)], options)
-                .await
-        })??;
-        ensure!(results[0].is_ok(), "cannot add partitions: {results:?}");
-        self.wait_for_partition(name, partitions - 1)
-    }
-
-    pub fn delete_topic(&self, name: &str) -> Result<()> {
-        let results =
-            self.admin(async |admin, options| admin.delete_topics(&[name], options).await)??;
-        ensure!(results[0].is_ok(), "cannot delete a topic: {results:?}");
+        if let Some(last) = names.last() {
+            self.wait_for_leader(last, 0)?;
+        }
         Ok(())
     }
 
-    fn wait_for_partition(&self, topic: &str, partition: i32) -> Result<()> {
-        let has_leader = || {
-            self.config().create::<BaseConsumer>().is_ok_and(|client| {
-                client
-                    .fetch_watermarks(topic, partition, Duration::from_secs(2))
-                    .is_ok()
-            })
-        };
-        wait_for("a partition to get its leader", || Ok(has_leader()))
+    /// Adds partitions until the topic has this many, and waits until the last can be used.
+    pub fn grow_topic(&self, name: &str, partitions: i32) -> Result<()> {
+        let growth = NewPartitions::new(name, partitions as usize);
+        let reply =
+            self.admin(async |admin, options| admin.create_partitions([&growth], options).await)?;
+        ensure_accepted("add partitions", reply)?;
+
+        self.wait_for_leader(name, partitions - 1)
     }
 
-    /// Commits an offset and metadata for each partition, as another consumer would.
+    /// Deletes a topic. Brokers may go on listing it for a moment.
+    pub fn delete_topic(&self, name: &str) -> Result<()> {
+        let reply =
+            self.admin(async |admin, options| admin.delete_topics(&[name], options).await)?;
+        ensure_accepted("delete a topic", reply)
+    }
+
+    fn wait_for_leader(&self, topic: &str, partition: i32) -> Result<()> {
+        wait_for("a partition to get its leader", || {
+            Ok(self.has_leader(topic, partition))
+        })
+    }
+
+    /// Asks with a new client, which cannot have cached an earlier answer.
+    fn has_leader(&self, topic: &str, partition: i32) -> bool {
+        let Ok(client) = self.config().create::<BaseConsumer>() else {
+            return false;
+        };
+        let watermarks = client.fetch_watermarks(topic, partition, LEADER_PROBE_TIMEOUT);
+        watermarks.is_ok()
+    }
+
+    /// Commits an offset and metadata for each partition from 0 up, as another consumer would.
     pub fn commit(&self, group: &str, topic: &str, entries: &[(i64, String)]) -> Result<()> {
-        let (consumer, mut list): (BaseConsumer, _) = (
-            self.config().set("group.id", group).create()?,
-            TopicPartitionList::new(),
-        );
-        for ((offset, metadata), partition) in entries.iter().zip(0..) {
+        let consumer = self.consumer(group)?;
+        let mut list = TopicPartitionList::new();
+        for (partition, (offset, metadata)) in (0..).zip(entries) {
             let mut entry = list.add_partition(topic, partition);
             entry.set_offset(Offset::Offset(*offset))?;
             entry.set_metadata(metadata);
         }
+
         wait_for("the group's coordinator", || {
             match consumer.commit(&list, CommitMode::Sync) {
                 Ok(()) => Ok(true),
@@ -231,44 +194,65 @@ impl Brokers {
         })
     }
 
-    /// The group's offset and metadata for each partition. A missing offset is -1.
+    /// The group's offset and metadata for each partition from 0 up. Where it has committed
+    /// nothing, the offset is -1 and the metadata is empty.
     pub fn committed(
         &self,
         group: &str,
         topic: &str,
         partitions: i32,
     ) -> Result<Vec<(i64, String)>> {
-        let consumer: BaseConsumer = self.config().set("group.id", group).create()?;
+        let consumer = self.consumer(group)?;
         let mut list = TopicPartitionList::new();
         list.add_partition_range(topic, 0, partitions - 1);
+
         wait_for("the group's coordinator", || {
-            match consumer.committed_offsets(list.clone(), TIMEOUT) {
-                Ok(committed) => list = committed,
-                Err(error) if lacks_coordinator(&error) => return Ok(false),
-                Err(error) => return Err(error.into()),
+            match consumer.committed_offsets(list.clone(), REQUEST_TIMEOUT) {
+                Ok(committed) => {
+                    list = committed;
+                    Ok(true)
+                }
+                Err(error) if lacks_coordinator(&error) => Ok(false),
+                Err(error) => Err(error.into()),
             }
-            Ok(true)
         })?;
-        let offset = |offset| {
-            if let Offset::Offset(offset) = offset {
-                offset
-            } else {
-                -1
+
+        let mut entries = Vec::new();
+        for entry in list.elements() {
+            match entry.offset() {
+                Offset::Offset(offset) if offset >= 0 => {
+                    entries.push((offset, entry.metadata().to_owned()));
+                }
+                _ => entries.push((NO_OFFSET, String::new())),
             }
-        };
-        Ok(list
-            .elements()
-            .iter()
-            .map(|entry| {
-                (
-                    offset(entry.offset()),
-                    if offset(entry.offset()) < 0 {
-                        String::new()
-                    } else {
-                        entry.metadata().into()
-                    },
-                )
-            })
-            .collect())
+        }
+        Ok(entries)
     }
+
+    /// It subscribes to nothing, and so never joins the group.
+    fn consumer(&self, group: &str) -> Result<BaseConsumer> {
+        Ok(self.config().set("group.id", group).create()?)
+    }
+}
+
+/// Fails unless an admin request succeeded for each of its topics. `action` follows "cannot".
+fn ensure_accepted(action: &str, reply: KafkaResult<Vec<TopicResult>>) -> Result<()> {
+    let results = reply?;
+    ensure!(
+        results.iter().all(Result::is_ok),
+        "cannot {action}: {results:?}"
+    );
+    Ok(())
+}
+
+/// A broker that has just started gives these errors until it has loaded its groups.
+fn lacks_coordinator(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            RDKafkaErrorCode::NotCoordinator
+                | RDKafkaErrorCode::CoordinatorNotAvailable
+                | RDKafkaErrorCode::CoordinatorLoadInProgress
+        )
+    )
 }

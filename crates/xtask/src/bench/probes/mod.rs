@@ -1,0 +1,139 @@
+//! The figures that have no baseline but Weirhouse itself, each with its target.
+
+mod backlog;
+mod sandbox;
+mod threads;
+mod trickle;
+
+use anyhow::Result;
+
+use super::arguments::Arguments;
+use super::cost::{TOTAL_CPU, WALL};
+use super::report::{Report, Target};
+use super::rig::Rig;
+use super::series::{Series, median};
+use super::workloads::{COPY, MANY_PARTITIONS, Side, VIEWS};
+
+/// What the sandbox costs, and how well the host's work spreads over cores.
+pub(super) fn measure_cpu(rig: &mut Rig, arguments: &Arguments, report: &mut Report) -> Result<()> {
+    if arguments.wants("sandbox") {
+        let ratio = median_of(arguments.many_runs(), || sandbox::cpu_against_native(rig))?;
+        report.add_verdict(
+            "visits: times the CPU of the same code run natively",
+            ratio,
+            Target::AtMost(1.7),
+        );
+    }
+    if arguments.wants("two-workers") {
+        let ratio = median_of(arguments.runs(), || threads::speedup_of_two_workers(rig))?;
+        report.add_verdict(
+            "one hot partition: two workers' rate against one's",
+            ratio,
+            Target::AtLeast(1.6),
+        );
+    }
+    if arguments.wants("threads") {
+        let percent = median_of(arguments.runs(), || {
+            threads::busiest_serial_thread_percent(rig)
+        })?;
+        report.add_verdict(
+            "copy: the busiest thread that is not a worker, percent of the host's CPU",
+            percent,
+            Target::AtMost(8.0),
+        );
+    }
+    Ok(())
+}
+
+/// Whether the cost of a message grows with the messages or the partitions, and the peak of memory.
+pub(super) fn measure_scaling(
+    rig: &mut Rig,
+    arguments: &Arguments,
+    report: &mut Report,
+) -> Result<()> {
+    if arguments.wants("ten-times") {
+        let cost = rig.long_turn(&COPY, 10)?;
+        if let Some(usual_cpu) = report.weirhouse_median(COPY.name, TOTAL_CPU) {
+            report.add_verdict(
+                "ten-times: times copy's CPU for a message",
+                cost.total_cpu() / usual_cpu,
+                Target::AtMost(1.3),
+            );
+        }
+        let mut series = Series::new("ten-times", Side::Weirhouse);
+        series.push(cost);
+        report.add_series(series);
+    }
+    if arguments.wants(MANY_PARTITIONS.name) {
+        let ratio = median_of(arguments.many_runs(), || many_partitions_against_few(rig))?;
+        report.add_verdict(
+            "1000-partitions: times copy's CPU for a message",
+            ratio,
+            Target::AtMost(1.3),
+        );
+    }
+    if let Some(peak_mib) = report.host_peak_mib() {
+        report.add_verdict(
+            "the host's peak over all runs, MiB",
+            peak_mib,
+            Target::AtMost(512.0),
+        );
+    }
+    Ok(())
+}
+
+/// How soon rows arrive: for a view that is behind, from a distant broker, and in a trickle.
+pub(super) fn measure_delays(
+    rig: &mut Rig,
+    arguments: &Arguments,
+    report: &mut Report,
+) -> Result<()> {
+    if arguments.wants("catch-up")
+        && let Some(live_seconds) = report.weirhouse_median(VIEWS.name, WALL)
+    {
+        let behind_seconds = median_of(arguments.runs(), || backlog::seconds_to_catch_up(rig))?;
+        report.add_verdict(
+            "a view that is behind: its rate against the live rate",
+            live_seconds / behind_seconds,
+            Target::AtLeast(0.5),
+        );
+    }
+    if arguments.wants("distance") {
+        let ratio = median_of(arguments.runs(), || backlog::rate_at_a_distance(rig))?;
+        report.add_verdict(
+            "a broker 20 ms away: a backlog's rate against that with no delay",
+            ratio,
+            Target::AtLeast(0.9),
+        );
+    }
+    if arguments.wants("trickle") {
+        let figures = trickle::measure(rig)?;
+        report.add_verdict(
+            "a trickle at flush = 100ms: ms until 99% of rows are visible",
+            figures.delay_milliseconds,
+            Target::AtMost(300.0),
+        );
+        report.add_verdict(
+            "idle: percent of a core",
+            figures.idle_percent,
+            Target::AtMost(1.0),
+        );
+    }
+    Ok(())
+}
+
+/// Takes a new pair of turns. The workloads' own figures lie minutes apart, and in that time the
+/// machine's speed moves by more than they differ.
+fn many_partitions_against_few(rig: &mut Rig) -> Result<f64> {
+    let many = rig.turn(&MANY_PARTITIONS, Side::Weirhouse)?;
+    let few = rig.turn(&COPY, Side::Weirhouse)?;
+    Ok(many.total_cpu() / few.total_cpu())
+}
+
+fn median_of(runs: usize, mut measure: impl FnMut() -> Result<f64>) -> Result<f64> {
+    let mut values = Vec::new();
+    for _ in 0..runs {
+        values.push(measure()?);
+    }
+    Ok(median(values))
+}

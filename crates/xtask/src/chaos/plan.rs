@@ -1,0 +1,18 @@
+//! The size and shape of a chaos run.
+
+/// The settings of a chaos run, which are also the arguments of `cargo xtask chaos`.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Plan {
+    /// How many times to kill a host. The other faults come between the kills
+    #[arg(long, default_value_t = 200)]
+    pub kills: usize,
+    /// How many clicks to produce over the whole run. One bad message is added for each thousand
+    #[arg(long, default_value_t = 5_000_000)]
+    pub messages: usize,
+    /// Chooses the traffic and which hosts are killed, though not the timing
+    #[arg(long, default_value_t = 1)]
+    pub seed: u64,
+    /// Use three brokers and two shards of two replicas, and also kill servers and stop ZooKeeper
+    #[arg(long)]
+    pub cluster: bool,
+}

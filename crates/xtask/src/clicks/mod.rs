@@ -1,0 +1,12 @@
+//! `examples/clicks` as a workload: its traffic, its config, and what its tables should hold.
+
+mod example;
+mod oracle;
+mod traffic;
+
+pub use example::{TABLES, VIEWS, config, host};
+pub use oracle::{Oracle, comparable_rows};
+pub use traffic::{Click, clicks};
+
+// SHIM: xtask::wire::varint
+pub use crate::wire::varint;
