@@ -1,4 +1,7 @@
-//! What a guest returns.
+//! The target for the host's checks on what a plugin returns.
+//!
+//! The input is read as the outcome of one call, with whatever lengths, offsets and row numbers it
+//! holds. Whatever passes the checks must be readable to its last row.
 
 use std::sync::LazyLock;
 
@@ -6,98 +9,152 @@ use weirhouse_sandbox::wit::view::{self, Kind};
 use weirhouse_sandbox::{Piece, Plan};
 use weirhouse_types::{Batch, Builder, Field, Rules, Type, Value};
 
-struct Input<'a>(&'a [u8]);
+use crate::target::Target;
 
-impl Input<'_> {
-    fn number(&mut self) -> u32 {
-        self.0.split_off_first().map_or(0, |byte| {
-            if *byte == 255 {
-                u32::MAX
-            } else {
-                (*byte).into()
+pub(crate) const GUEST: Target = Target {
+    name: "guest",
+    run: fuzz_guest,
+    // One row, then a line for each of the four columns, then one origin and no rejects.
+    seeds: &[b"\x01\
+        \x01\x00\x08\0\0\0\0\x01\0\0\0\x00\
+        \x01\x00\x00\x00\
+        \x01\x01\x01\x08\0\0\0\0\x01\0\0\0\x01a\
+        \x01\x00\x00\x01\x01\
+        \x01\x00"],
+};
+
+const BATCH_ROWS: usize = 4;
+/// The rows of the batch that the plugin was given, and the one that it was not.
+const GIVEN_ROWS: [u32; 3] = [0, 2, 3];
+const WITHHELD_ROW: u32 = 1;
+const OUTPUT_LIMIT_BYTES: usize = 1000;
+
+/// The stream's only column, which the output copies.
+const COPIED_COLUMN: &str = "pad";
+/// The output also computes `list Array(Tuple(s Nullable(String), b Bool))`, which crosses the
+/// sandbox's boundary as this many flat columns.
+const COMPUTED_COLUMNS: usize = 4;
+
+fn fuzz_guest(bytes: &[u8]) {
+    static PLAN: LazyLock<Plan> = LazyLock::new(plan);
+    static BATCH: LazyLock<Batch> = LazyLock::new(batch);
+
+    let outcome = InputReader { unread: bytes }.outcome();
+    let Ok(piece) = Piece::check(outcome, &PLAN, &BATCH, &GIVEN_ROWS, OUTPUT_LIMIT_BYTES) else {
+        return;
+    };
+
+    for rows in piece.outputs {
+        let mut json = Vec::new();
+        for column in &rows.columns {
+            for row in 0..rows.len {
+                column.cells().write_json(row, &mut json);
             }
-        })
-    }
+        }
+        assert!(str::from_utf8(&json).is_ok());
 
-    fn bytes(&mut self) -> Vec<u8> {
-        let len = (self.number() as usize).min(self.0.len());
-        self.0.split_off(..len).unwrap_or_default().into()
+        let origins = rows.origins.expect("the outcome had origins");
+        assert!(origins.is_sorted());
+        assert!(!origins.contains(&WITHHELD_ROW));
     }
 }
 
-static STREAM: LazyLock<(Plan, Batch)> = LazyLock::new(|| {
-    let kinds = [
-        ("list", Kind::Array, false),
-        ("", Kind::Struct(2), false),
-        ("s", Kind::Text, true),
-        ("b", Kind::Boolean, false),
-    ];
-    let computed = kinds
-        .map(|(name, kind, nullable)| view::Field {
-            name: name.into(),
-            kind,
-            nullable,
-        })
-        .into();
-    let plan = view::Plan {
-        reads: Vec::new(),
-        outputs: vec![view::Output {
-            name: "out".into(),
-            computed,
-            copied: vec!["pad".into()],
-        }],
-    };
-    let mut pad = Builder::new(&Type::String, &Rules::default());
-    (0..4).for_each(|_| pad.push(Value::Text(b"pad")).expect("text"));
-    (
-        Plan::new(&plan, &[Field::new("pad", Type::String)]).expect("a plan"),
-        Batch {
-            len: 4,
-            columns: vec![Some(pad.finish())],
+fn plan() -> Plan {
+    let computed: [view::Field; COMPUTED_COLUMNS] = [
+        field("list", Kind::Array),
+        field("", Kind::Struct(2)),
+        view::Field {
+            nullable: true,
+            ..field("s", Kind::Text)
         },
-    )
-});
+        field("b", Kind::Boolean),
+    ];
+    let output = view::Output {
+        name: "out".into(),
+        computed: computed.into(),
+        copied: vec![COPIED_COLUMN.into()],
+    };
+    let declared = view::Plan {
+        reads: Vec::new(),
+        outputs: vec![output],
+    };
 
-/// Whatever passes the checks must be readable to its last row.
-pub fn output(bytes: &[u8]) {
-    let (mut input, (plan, batch)) = (Input(bytes), &*STREAM);
-    let len = input.number();
-    let columns = (0..4).map(|_| view::Column {
-        len: input.number(),
-        validity: input.bytes(),
-        offsets: input.bytes(),
-        values: input.bytes(),
-    });
-    let computed = view::Batch {
-        len,
-        columns: columns.collect(),
-    };
-    let origins = Some(input.bytes().into_iter().map(u32::from).collect());
-    let rejects = input
-        .bytes()
-        .into_iter()
-        .map(|row| view::Reject {
-            row: row.into(),
-            reason: String::new(),
-        })
-        .collect();
-    let outcome = view::Outcome {
-        outputs: vec![view::Rows { computed, origins }],
-        rejects,
-    };
-    for rows in Piece::check(outcome, plan, batch, &[0, 2, 3], 1000)
-        .into_iter()
-        .flat_map(|piece| piece.outputs)
-    {
-        let mut json = Vec::new();
-        rows.columns.iter().for_each(|column| {
-            (0..rows.len).for_each(|row| column.cells().write_json(row, &mut json))
-        });
-        assert!(
-            std::str::from_utf8(&json).is_ok()
-                && rows
-                    .origins
-                    .is_some_and(|origins| origins.is_sorted() && !origins.contains(&1))
-        );
+    let stream_columns = [Field::new(COPIED_COLUMN, Type::String)];
+    Plan::new(&declared, &stream_columns).expect("the target's plan is valid")
+}
+
+fn field(name: &str, kind: Kind) -> view::Field {
+    view::Field {
+        name: name.into(),
+        kind,
+        nullable: false,
+    }
+}
+
+fn batch() -> Batch {
+    let mut builder = Builder::new(&Type::String, &Rules::default());
+    for _ in 0..BATCH_ROWS {
+        let pushed = builder.push(Value::Text(b"pad"));
+        pushed.expect("a String column takes text");
+    }
+    Batch {
+        len: BATCH_ROWS,
+        columns: vec![Some(builder.finish())],
+    }
+}
+
+/// Reads any bytes as an outcome. Past their end it reads zeros and empty lists.
+struct InputReader<'a> {
+    unread: &'a [u8],
+}
+
+impl InputReader<'_> {
+    fn outcome(mut self) -> view::Outcome {
+        let computed = view::Batch {
+            len: self.number(),
+            columns: (0..COMPUTED_COLUMNS).map(|_| self.column()).collect(),
+        };
+        let origins = self.bytes().into_iter().map(u32::from).collect();
+        let rejects = self.bytes().into_iter().map(reject).collect();
+
+        let rows = view::Rows {
+            computed,
+            origins: Some(origins),
+        };
+        view::Outcome {
+            outputs: vec![rows],
+            rejects,
+        }
+    }
+
+    fn column(&mut self) -> view::Column {
+        view::Column {
+            len: self.number(),
+            validity: self.bytes(),
+            offsets: self.bytes(),
+            values: self.bytes(),
+        }
+    }
+
+    /// One byte. The greatest stands for the greatest number, so that overflows are tried too.
+    fn number(&mut self) -> u32 {
+        match self.unread.split_off_first() {
+            None => 0,
+            Some(&u8::MAX) => u32::MAX,
+            Some(&byte) => byte.into(),
+        }
+    }
+
+    /// A length, and then up to that many bytes.
+    fn bytes(&mut self) -> Vec<u8> {
+        let length = (self.number() as usize).min(self.unread.len());
+        self.unread.split_off(..length).unwrap_or_default().to_vec()
+    }
+}
+
+fn reject(row: u8) -> view::Reject {
+    view::Reject {
+        row: row.into(),
+        reason: String::new(),
     }
 }
