@@ -1,113 +1,68 @@
-//! A target as it was when it was checked, and the quick look with each insert that shows it still is.
+//! A target that has been checked, and the quick look with each insert that shows it is unchanged.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::check::catalog::{Members, Place, TableFacts, read_tables};
-use crate::doubts::Stores;
-use crate::sql::engine_setting;
-use crate::{Endpoint, Error, ErrorKind, TableName};
+use crate::catalog::{Scope, TableDefinition, read_tables};
+use crate::endpoint::Endpoint;
+use crate::error::Error;
+use crate::snapshot::{ScopeSnapshot, TableSnapshot, UrlSnapshot};
+use crate::table_name::TableName;
+use crate::unconfirmed::StoringTables;
 
-/// A table's settings that decide whether it drops a retry.
-const DEDUPLICATION_SETTINGS: [&str; 4] = [
-    "non_replicated_deduplication_window",
-    "replicated_deduplication_window",
-    "replicated_deduplication_window_seconds",
-    "async_insert",
-];
-
-/// What must not change about one table on one server.
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Outline {
-    identity: String,
-    /// The table's own values for [`DEDUPLICATION_SETTINGS`].
-    settings: [Option<String>; 4],
-    views: BTreeSet<TableName>,
-    /// Blocks may be sent sorted by it.
-    sorting_key: Vec<String>,
-}
-
-/// The tables that rows pass at one place.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Outlines {
-    names: BTreeSet<TableName>,
-    /// Each server that answered for all of the names, with those of the tables that it has.
-    members: Members<BTreeMap<TableName, Outline>>,
-}
-
-/// A target as one URL showed it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Sighting {
-    pub places: BTreeMap<Place, Outlines>,
-    pub stores: Arc<Stores>,
-}
-
-/// The default takes a token, and is not looked at again.
+/// What an insert may rely on about its table, and about all that the table feeds.
+///
+/// It comes from [`TargetReport::to_checked`](crate::TargetReport::to_checked). The default takes a
+/// deduplication token, and inserts never verify it.
 #[derive(Clone, Debug, Default)]
 pub struct CheckedTarget {
-    /// `None` for a target that is not looked at again.
-    pub(crate) table: Option<TableName>,
+    /// `None` for a target that inserts do not verify.
+    table: Option<TableName>,
     /// By URL. One that did not answer is missing.
-    pub(crate) sightings: BTreeMap<String, Sighting>,
-    pub(crate) omits_token: bool,
-    pub(crate) is_exactly_once: bool,
+    snapshots: BTreeMap<String, UrlSnapshot>,
+    policy: InsertPolicy,
     /// Whether another host may have sent these rows already.
-    pub(crate) is_for_replay: bool,
+    is_for_replay: bool,
 }
 
-impl Outline {
-    fn of(facts: &TableFacts) -> Self {
-        Self {
-            identity: facts.identity(),
-            settings: DEDUPLICATION_SETTINGS.map(|name| engine_setting(&facts.engine_full, name)),
-            views: facts.views.clone(),
-            sorting_key: facts.plain_sorting_key(),
-        }
-    }
-}
-
-impl Outlines {
-    /// `found` has each server that answered.
-    pub fn add(&mut self, name: &TableName, found: &Members<Option<TableFacts>>) {
-        if self.names.is_empty() {
-            self.members = found
-                .keys()
-                .map(|member| (*member, BTreeMap::new()))
-                .collect();
-        }
-        self.names.insert(name.clone());
-        self.members.retain(|member, _| found.contains_key(member));
-        for (member, tables) in &mut self.members {
-            if let Some(facts) = &found[member] {
-                tables.insert(name.clone(), Outline::of(facts));
-            }
-        }
-    }
-
-    fn has_views(&self) -> bool {
-        let mut outlines = self.members.values().flat_map(BTreeMap::values);
-        outlines.any(|outline| !outline.views.is_empty())
-    }
-}
-
-fn changed(endpoint: &Endpoint, table: &TableName) -> Error {
-    let text = format!(
-        "{table}, or what it feeds, has changed on {}, and is checked again",
-        endpoint.name()
-    );
-    Error::new(ErrorKind::TargetChanged, text)
+/// How inserts into a target are kept from being stored twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum InsertPolicy {
+    /// Inserts carry a token, and go only to the very tables that were checked.
+    ExactlyOnce,
+    /// Inserts carry a token, which does what it can.
+    #[default]
+    AtLeastOnce,
+    /// Inserts carry no token, since one might make a table drop rows.
+    AtLeastOnceWithoutToken,
 }
 
 impl CheckedTarget {
-    /// The same target, for rows whose loss to a changed table would harm nothing else.
-    pub fn unwatched(&self) -> Self {
+    pub(crate) fn new(
+        table: Option<TableName>,
+        snapshots: BTreeMap<String, UrlSnapshot>,
+        policy: InsertPolicy,
+    ) -> Self {
         Self {
-            omits_token: self.omits_token,
-            ..Self::default()
+            table,
+            snapshots,
+            policy,
+            is_for_replay: false,
         }
     }
 
-    /// The same target, for a block that is read again.
+    /// The same target, which inserts do not verify. That saves each a query, and suits rows whose
+    /// loss to a changed table would harm nothing else.
+    pub fn unwatched(&self) -> Self {
+        let policy = if self.takes_token() {
+            InsertPolicy::AtLeastOnce
+        } else {
+            InsertPolicy::AtLeastOnceWithoutToken
+        };
+        Self::new(None, BTreeMap::new(), policy)
+    }
+
+    /// The same target, for a block that another host may have sent. It is verified as for a retry.
     pub fn for_replay(&self) -> Self {
         Self {
             is_for_replay: true,
@@ -117,28 +72,32 @@ impl CheckedTarget {
 
     /// Whether an insert that was prepared for one may be sent under the other.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.omits_token == other.omits_token
-            && self.is_exactly_once == other.is_exactly_once
-            && self.places_by_url().eq(other.places_by_url())
+        self.policy == other.policy && self.scopes_by_url().eq(other.scopes_by_url())
     }
 
-    fn places_by_url(&self) -> impl Iterator<Item = (&String, &BTreeMap<Place, Outlines>)> {
-        self.sightings
+    fn scopes_by_url(&self) -> impl Iterator<Item = (&String, &BTreeMap<Scope, ScopeSnapshot>)> {
+        self.snapshots
             .iter()
-            .map(|(url, sighting)| (url, &sighting.places))
+            .map(|(url, snapshot)| (url, &snapshot.scopes))
     }
 
     pub(crate) fn takes_token(&self) -> bool {
-        !self.omits_token
+        self.policy != InsertPolicy::AtLeastOnceWithoutToken
     }
 
     /// Where an insert on this server ends up, if its retries must end up there too.
-    pub(crate) fn stores(&self, endpoint: &Endpoint) -> Option<&Arc<Stores>> {
-        let sighting = self.sightings.get(endpoint.name())?;
-        self.is_exactly_once.then_some(&sighting.stores)
+    pub(crate) fn tables_holding_tokens(&self, endpoint: &Endpoint) -> Option<&Arc<StoringTables>> {
+        if self.policy != InsertPolicy::ExactlyOnce {
+            return None;
+        }
+        let snapshot = self.snapshots.get(endpoint.url())?;
+        Some(&snapshot.storing_tables)
     }
 
-    /// Asking every shard is costly, so they are asked only if they have SQL views, or for a retry.
+    /// Fails unless the tables are as they were when they were checked.
+    ///
+    /// Asking every shard is costly, so shards are asked only if they have SQL views, or if the
+    /// rows may have been sent before.
     pub(crate) async fn ensure_unchanged(
         &self,
         endpoint: &Endpoint,
@@ -147,71 +106,72 @@ impl CheckedTarget {
         let Some(table) = &self.table else {
             return Ok(());
         };
-        let Some(sighting) = self.sightings.get(endpoint.name()) else {
-            // The server was away when the target was checked. If it still is, that is the error.
+        let url = endpoint.url();
+        let Some(snapshot) = self.snapshots.get(url) else {
+            // The server was down when the target was checked. If it still is, that is the error.
             endpoint.ping().await?;
-            return Err(changed(endpoint, table));
+            return Err(Error::target_changed(url, table));
         };
-        let may_repeat = is_retry || self.is_for_replay;
-        for (place, before) in &sighting.places {
-            if *place != Place::Url && !may_repeat && !before.has_views() {
+
+        let may_have_been_sent = is_retry || self.is_for_replay;
+        for (scope, checked) in &snapshot.scopes {
+            let is_url = *scope == Scope::Url;
+            if !is_url && !may_have_been_sent && !checked.has_sql_views() {
                 continue;
             }
-            for (member, tables) in read_tables(endpoint, place, &before.names).await? {
-                if *place == Place::Url && !tables.contains_key(table) {
-                    return Err(Error::no_table(format!(
-                        "{} has no table {table}",
-                        endpoint.name()
-                    )));
+
+            for (server, current) in read_tables(endpoint, scope, checked.names()).await? {
+                if is_url && !current.contains_key(table) {
+                    return Err(Error::no_table(url, table));
                 }
-                if !before
-                    .members
-                    .get(&member)
-                    .is_some_and(|outlines| self.agree(outlines, &tables))
-                {
-                    return Err(changed(endpoint, table));
+                let is_unchanged = checked
+                    .tables_on(server)
+                    .is_some_and(|checked| self.are_unchanged(checked, &current));
+                if !is_unchanged {
+                    return Err(Error::target_changed(url, table));
                 }
             }
         }
         Ok(())
     }
 
-    fn agree(
+    fn are_unchanged(
         &self,
-        before: &BTreeMap<TableName, Outline>,
-        now: &BTreeMap<TableName, TableFacts>,
+        checked: &BTreeMap<TableName, TableSnapshot>,
+        current: &BTreeMap<TableName, TableDefinition>,
     ) -> bool {
-        before.iter().all(|(name, outline)| {
-            now.get(name).is_some_and(|facts| {
-                // One URL may lead to several servers, whose tables need be the same ones only for exactly-once.
-                if self.is_exactly_once {
-                    Outline::of(facts) == *outline
-                } else {
-                    facts.views == outline.views
+        checked
+            .iter()
+            .all(|(name, snapshot)| match current.get(name) {
+                None => false,
+                Some(definition) if self.policy == InsertPolicy::ExactlyOnce => {
+                    TableSnapshot::of(definition) == *snapshot
                 }
+                // One URL may lead to several servers. Only exactly-once needs them to share tables.
+                Some(definition) => definition.sql_views == *snapshot.sql_views(),
             })
-        })
     }
 
-    /// ClickHouse acknowledges an insert whose SQL view is detached, and that view never gets the rows.
-    pub(crate) async fn ensure_views_remain(&self, endpoint: &Endpoint) -> Result<(), Error> {
-        let Some((table, sighting)) = self.table.as_ref().zip(self.sightings.get(endpoint.name()))
-        else {
+    /// Fails if a SQL view has gone since the check.
+    ///
+    /// ClickHouse acknowledges an insert while a SQL view is detached, and that never gets the rows.
+    pub(crate) async fn ensure_sql_views_remain(&self, endpoint: &Endpoint) -> Result<(), Error> {
+        let Some(table) = &self.table else {
             return Ok(());
         };
-        for (place, before) in sighting
-            .places
-            .iter()
-            .filter(|(_, before)| before.has_views())
-        {
-            for (member, tables) in read_tables(endpoint, place, &before.names).await? {
-                for (name, outline) in before.members.get(&member).into_iter().flatten() {
-                    let remain = tables
-                        .get(name)
-                        .is_some_and(|facts| facts.views.is_superset(&outline.views));
-                    if !outline.views.is_empty() && !remain {
-                        return Err(changed(endpoint, table));
-                    }
+        let Some(snapshot) = self.snapshots.get(endpoint.url()) else {
+            return Ok(());
+        };
+
+        for (scope, checked) in &snapshot.scopes {
+            if !checked.has_sql_views() {
+                continue;
+            }
+            for (server, current) in read_tables(endpoint, scope, checked.names()).await? {
+                if let Some(checked) = checked.tables_on(server)
+                    && has_lost_sql_view(checked, &current)
+                {
+                    return Err(Error::target_changed(endpoint.url(), table));
                 }
             }
         }
@@ -219,22 +179,14 @@ impl CheckedTarget {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_server_that_was_away_for_one_table_does_not_count_as_checked() {
-        let mut outlines = Outlines::default();
-        for (table, members) in [("first", [1, 2]), ("second", [1, 3])] {
-            let name = TableName {
-                database: "default".into(),
-                table: table.into(),
-            };
-            let found = members.map(|member| (member, Some(TableFacts::default())));
-            outlines.add(&name, &found.into());
-        }
-        assert_eq!(Vec::from_iter(outlines.members.keys()), [&1]);
-        assert_eq!(outlines.members[&1].len(), 2);
-    }
+fn has_lost_sql_view(
+    checked: &BTreeMap<TableName, TableSnapshot>,
+    current: &BTreeMap<TableName, TableDefinition>,
+) -> bool {
+    checked
+        .iter()
+        .any(|(name, snapshot)| match current.get(name) {
+            Some(definition) => !definition.sql_views.is_superset(snapshot.sql_views()),
+            None => !snapshot.sql_views().is_empty(),
+        })
 }

@@ -1,46 +1,60 @@
 //! The statements that create a table, on one server or on a cluster.
 
-use clickhouse::Row;
-use serde::Deserialize;
 use weirhouse_types::{quote_name, quote_text};
 
-use crate::check::catalog::{read_cluster, read_table};
-use crate::sql::DistributedEngine;
-use crate::{Error, ErrorKind, Server, TableName};
+use crate::catalog::{Cluster, is_replicated_database};
+use crate::endpoints::Endpoints;
+use crate::error::Error;
 
-const WINDOW: u32 = 10_000;
+/// How many deduplication tokens a new table remembers.
+const DEDUPLICATION_WINDOW: u32 = 10_000;
 
-/// Where a database's new tables must be.
+/// Where a database's new tables must be created.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
+    /// On the one server, as a plain MergeTree.
     #[default]
     OneServer,
+    /// On every server of a cluster, as a ReplicatedMergeTree.
     Cluster {
+        /// As system.clusters has it, or a macro.
         name: String,
-        /// A Replicated database passes its statements on by itself.
+        /// False in a Replicated database, which passes its statements on by itself.
         needs_on_cluster: bool,
+        /// Whether there are several shards, which need a Distributed table in front.
         has_shards: bool,
     },
 }
 
-pub struct NewTable {
-    /// `None` for the default one.
-    pub database: Option<String>,
-    pub name: String,
-    /// What goes between the brackets.
-    pub columns: String,
-    pub order_by: String,
-    /// It must give a row the same number every time.
-    pub sharding_key: String,
-}
-
-#[derive(Row, Deserialize)]
-struct DatabaseRow {
-    engine: String,
-}
-
 impl Layout {
-    fn on_cluster(&self) -> String {
+    pub(crate) async fn read(
+        endpoints: &Endpoints,
+        database: &str,
+        configured_cluster: Option<&str>,
+    ) -> Result<Self, Error> {
+        let is_replicated = is_replicated_database(endpoints, database).await?;
+        let name = if is_replicated {
+            database
+        } else if let Some(cluster) = configured_cluster {
+            cluster
+        } else {
+            return Ok(Self::OneServer);
+        };
+
+        let cluster = endpoints
+            .ask(|endpoint| Cluster::read(endpoint, name))
+            .await?;
+        if cluster.shards.is_empty() {
+            return Err(Error::no_cluster(name));
+        }
+        Ok(Self::Cluster {
+            name: name.to_owned(),
+            needs_on_cluster: !is_replicated,
+            has_shards: cluster.shards.len() > 1,
+        })
+    }
+
+    fn on_cluster_clause(&self) -> String {
         match self {
             Self::Cluster {
                 name,
@@ -52,175 +66,126 @@ impl Layout {
     }
 }
 
+/// A table to create, with a deduplication window.
+pub struct NewTable {
+    /// Unquoted, or `None` for the connection's default database.
+    pub database: Option<String>,
+    /// The name that inserts go to, unquoted.
+    pub name: String,
+    /// The SQL that goes between the brackets of `CREATE TABLE`.
+    pub columns: String,
+    /// The SQL that follows `ORDER BY`.
+    pub order_by: String,
+    /// The expression that picks a row's shard. It must give a row the same number every time, or
+    /// a retry would not be deduplicated.
+    pub sharding_key: String,
+}
+
 impl NewTable {
-    fn create(&self, name: &str, layout: &Layout) -> String {
-        let database = self
-            .database
-            .as_ref()
-            .map_or(String::new(), |database| quote_name(database) + ".");
+    /// The statements to run, in order. They may be run again.
+    ///
+    /// With several shards, the rows are in a table named `…_local`, behind a Distributed one.
+    pub fn statements(&self, layout: &Layout) -> Vec<String> {
+        match layout {
+            Layout::OneServer => vec![self.create_merge_tree(layout)],
+            Layout::Cluster {
+                has_shards: false, ..
+            } => vec![self.create_replicated(&self.name, layout)],
+            Layout::Cluster { name: cluster, .. } => {
+                let local_name = format!("{}_local", self.name);
+                vec![
+                    self.create_replicated(&local_name, layout),
+                    self.create_distributed(cluster, &local_name, layout),
+                ]
+            }
+        }
+    }
+
+    fn create_merge_tree(&self, layout: &Layout) -> String {
+        let create = self.create_clause(&self.name, layout);
+        let order_by = &self.order_by;
         format!(
-            "CREATE TABLE IF NOT EXISTS {database}{}{} ({})",
-            quote_name(name),
-            layout.on_cluster(),
-            self.columns
+            "{create} ENGINE = MergeTree ORDER BY {order_by}\n\
+             SETTINGS non_replicated_deduplication_window = {DEDUPLICATION_WINDOW}"
         )
     }
 
-    /// They are to be run in order, and may be run again. With shards, the rows are in a table named `…_local`.
-    pub fn statements(&self, layout: &Layout) -> Vec<String> {
+    fn create_replicated(&self, name: &str, layout: &Layout) -> String {
+        let create = self.create_clause(name, layout);
         let order_by = &self.order_by;
-        let Layout::Cluster {
-            name: cluster,
-            has_shards,
-            ..
-        } = layout
-        else {
-            return vec![format!(
-                "{} ENGINE = MergeTree ORDER BY {order_by}\nSETTINGS non_replicated_deduplication_window = {WINDOW}",
-                self.create(&self.name, layout)
-            )];
+        format!(
+            "{create} ENGINE = ReplicatedMergeTree ORDER BY {order_by}\n\
+             SETTINGS replicated_deduplication_window = {DEDUPLICATION_WINDOW}"
+        )
+    }
+
+    fn create_distributed(&self, cluster: &str, local_name: &str, layout: &Layout) -> String {
+        let create = self.create_clause(&self.name, layout);
+        let cluster = quote_text(cluster);
+        let database = match &self.database {
+            Some(database) => quote_text(database),
+            None => "currentDatabase()".to_owned(),
         };
-        let replicated = |name: &str| {
-            format!(
-                "{} ENGINE = ReplicatedMergeTree ORDER BY {order_by}\nSETTINGS replicated_deduplication_window = {WINDOW}",
-                self.create(name, layout)
-            )
+        let table = quote_text(local_name);
+        let sharding_key = &self.sharding_key;
+        format!("{create} ENGINE = Distributed({cluster}, {database}, {table}, {sharding_key})")
+    }
+
+    /// A `CREATE TABLE`, up to its engine.
+    fn create_clause(&self, name: &str, layout: &Layout) -> String {
+        let table = match &self.database {
+            Some(database) => format!("{}.{}", quote_name(database), quote_name(name)),
+            None => quote_name(name),
         };
-        if !has_shards {
-            return vec![replicated(&self.name)];
-        }
-        let local = format!("{}_local", self.name);
-        let database = self
-            .database
-            .as_deref()
-            .map_or("currentDatabase()".into(), quote_text);
-        let distributed = format!(
-            "{} ENGINE = Distributed({}, {database}, {}, {})",
-            self.create(&self.name, layout),
-            quote_text(cluster),
-            quote_text(&local),
-            self.sharding_key
-        );
-        vec![replicated(&local), distributed]
+        let on_cluster = layout.on_cluster_clause();
+        let columns = &self.columns;
+        format!("CREATE TABLE IF NOT EXISTS {table}{on_cluster} ({columns})")
     }
-}
-
-impl Server {
-    async fn is_replicated_database(&self, database: &str) -> Result<bool, Error> {
-        let sql = format!(
-            "SELECT engine FROM system.databases WHERE name = {}",
-            quote_text(database)
-        );
-        let rows: Vec<DatabaseRow> = self.query(&sql).await?;
-        Ok(rows.iter().any(|row| row.engine == "Replicated"))
-    }
-
-    /// A Replicated database is its own cluster. Any other is on the config's `cluster`, if that is set.
-    pub async fn layout(&self, database: &str) -> Result<Layout, Error> {
-        let is_replicated = self.is_replicated_database(database).await?;
-        let name = match &self.settings().cluster {
-            _ if is_replicated => database,
-            Some(cluster) => cluster,
-            None => return Ok(Layout::OneServer),
-        };
-        let cluster = self.ask(|endpoint| read_cluster(endpoint, name)).await?;
-        if cluster.shards.is_empty() {
-            let text = format!(
-                "ClickHouse has no cluster {name:?}; check `clickhouse.cluster` against system.clusters"
-            );
-            return Err(Error::new(ErrorKind::NeedsPerson, text));
-        }
-        Ok(Layout::Cluster {
-            name: name.to_owned(),
-            needs_on_cluster: !is_replicated,
-            has_shards: cluster.shards.len() > 1,
-        })
-    }
-
-    pub async fn create(&self, statements: &[String]) -> Result<(), Error> {
-        for statement in statements {
-            self.change_schema(statement).await?;
-        }
-        Ok(())
-    }
-
-    /// The table that holds a table's rows: itself, or the one behind it if it is Distributed.
-    pub async fn storage_of(&self, table: &TableName) -> Result<Storage, Error> {
-        let facts = self.ask(|endpoint| read_table(endpoint, table)).await?;
-        let Some(distributed) = DistributedEngine::parse(&facts.engine_full, &table.database)
-        else {
-            return Ok(Storage {
-                table: table.clone(),
-                cluster: None,
-                alter: format!("ALTER TABLE {table}"),
-                engine_full: facts.engine_full,
-            });
-        };
-        let mut alter = format!("ALTER TABLE {}", distributed.table);
-        if !self
-            .is_replicated_database(&distributed.table.database)
-            .await?
-        {
-            alter += &format!(" ON CLUSTER {}", quote_text(&distributed.cluster));
-        }
-        let behind = self
-            .ask(|endpoint| read_table(endpoint, &distributed.table))
-            .await?;
-        Ok(Storage {
-            table: distributed.table,
-            cluster: Some(distributed.cluster),
-            alter,
-            engine_full: behind.engine_full,
-        })
-    }
-}
-
-pub struct Storage {
-    pub table: TableName,
-    /// That of the Distributed table in front of it.
-    pub cluster: Option<String>,
-    /// The start of a statement that changes it on every shard.
-    pub alter: String,
-    pub engine_full: String,
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn statements(needs_on_cluster: bool, has_shards: bool) -> Vec<String> {
-        let table = NewTable {
+    fn new_table() -> NewTable {
+        NewTable {
             database: None,
             name: "it's".into(),
             columns: "n UInt8".into(),
             order_by: "n".into(),
             sharding_key: "cityHash64(n)".into(),
-        };
-        table.statements(&Layout::Cluster {
-            name: "main".into(),
-            needs_on_cluster,
-            has_shards,
-        })
+        }
     }
 
     #[test]
     fn shards_get_a_replicated_table_each_and_a_distributed_one_in_front() {
-        let [local, distributed] = &statements(true, true)[..] else {
+        let layout = Layout::Cluster {
+            name: "main".into(),
+            needs_on_cluster: true,
+            has_shards: true,
+        };
+
+        let statements = new_table().statements(&layout);
+
+        let [local, distributed] = statements.as_slice() else {
             panic!("two statements were expected");
         };
-        assert!(
-            local.contains("`it's_local` ON CLUSTER `main` (n UInt8) ENGINE = ReplicatedMergeTree")
-        );
-        assert!(
-            distributed
-                .ends_with(r"Distributed('main', currentDatabase(), 'it\'s_local', cityHash64(n))")
-        );
+        let replicated = "`it's_local` ON CLUSTER `main` (n UInt8) ENGINE = ReplicatedMergeTree";
+        assert!(local.contains(replicated));
+        let engine = r"Distributed('main', currentDatabase(), 'it\'s_local', cityHash64(n))";
+        assert!(distributed.ends_with(engine));
     }
 
     #[test]
     fn a_replicated_database_needs_no_on_cluster() {
-        assert!(
-            statements(false, false)[0].contains("`it's` (n UInt8) ENGINE = ReplicatedMergeTree")
-        );
+        let layout = Layout::Cluster {
+            name: "main".into(),
+            needs_on_cluster: false,
+            has_shards: false,
+        };
+
+        let statements = new_table().statements(&layout);
+
+        assert!(statements[0].contains("`it's` (n UInt8) ENGINE = ReplicatedMergeTree"));
     }
 }

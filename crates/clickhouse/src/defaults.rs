@@ -1,38 +1,108 @@
-//! Gets an older server to compute one column's DEFAULT from another's sent value.
+//! Gets an older server to compute one column's DEFAULT from the value that another was sent.
 //!
-//! Take `time DEFAULT now(), day DEFAULT toDate(time)`. If a single row of a block lacks `time`, such a server
-//! computes every missing `day` from `now()`, also in the rows that have a `time`. So that block is sent through
-//! a SELECT that spells the defaults out. The SELECT needs a grant, and so no other block uses it.
+//! Take `time DEFAULT now(), day DEFAULT toDate(time)`. If a single row of a block lacks `time`,
+//! such a server computes every missing `day` from `now()`, even in the rows that have a `time`. So
+//! that block is sent through a SELECT that spells the defaults out. The SELECT needs a grant, and
+//! so no other block uses it.
 
 use std::collections::BTreeSet;
 
 use weirhouse_types::{Column, Field, quote_name, quote_text};
 
 use crate::native::format_clause;
-use crate::sql::words;
-use crate::{Table, TableColumn};
+use crate::sql::identifiers;
+use crate::table::{Table, TableColumn};
 
-/// A column that is sent, and how the block spells its type.
-pub(crate) type Sent<'a> = (&'a Field, &'a str);
+/// A column of the block.
+pub(crate) struct SentColumn<'a> {
+    pub field: &'a Field,
+    /// How the block spells its type.
+    pub type_text: &'a str,
+}
 
+impl SentColumn<'_> {
+    /// Whether it is sent as a Nullable that the table's column is not, so that NULL means DEFAULT.
+    fn null_means_default(&self, column: &TableColumn) -> bool {
+        column.ty.as_ref().is_ok_and(|ty| *ty != self.field.ty)
+    }
+}
+
+/// The DEFAULTs of a table that read other DEFAULTs, and the statement that gets them right.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct ChainedDefaults {
     chains: Vec<Chain>,
-    /// It takes a block whose columns are named by [`input_name`].
-    pub statement: String,
+    statement: String,
 }
 
-/// Two columns that are sent with NULL for their DEFAULT, as places in the block.
+/// Two columns in which NULL means DEFAULT, as indexes in the block.
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Chain {
-    reader: usize,
-    /// The reader's DEFAULT depends on it.
-    read: usize,
+    dependent: usize,
+    /// The column that the dependent one's DEFAULT reads.
+    dependency: usize,
 }
 
-/// In the SELECT, a column's own name stands for its value after the DEFAULT.
+impl ChainedDefaults {
+    /// Returns `None` if no block of these columns can go wrong.
+    pub(crate) fn find(table: &Table, sent_columns: &[SentColumn<'_>]) -> Option<Self> {
+        let mut defaulted = Vec::new();
+        for (index, sent) in sent_columns.iter().enumerate() {
+            let column = table.column(&sent.field.name)?;
+            if sent.null_means_default(column) {
+                defaulted.push((index, column));
+            }
+        }
+
+        let mut chains = Vec::new();
+        for &(dependent, column) in &defaulted {
+            let read_names = dependencies(table, column);
+            for &(dependency, other) in &defaulted {
+                if read_names.contains(other.name.as_str()) {
+                    chains.push(Chain {
+                        dependent,
+                        dependency,
+                    });
+                }
+            }
+        }
+
+        if chains.is_empty() {
+            return None;
+        }
+        Some(Self {
+            chains,
+            statement: insert_select(table, sent_columns),
+        })
+    }
+
+    /// The INSERT to use in place of the plain one. Its block's columns are named by [`input_name`].
+    pub(crate) fn statement(&self) -> &str {
+        &self.statement
+    }
+
+    /// Whether a plain INSERT of the block would go wrong.
+    ///
+    /// That depends only on the rows, so a retry is sent in the same way as the first attempt.
+    pub(crate) fn are_at_risk(&self, pieces: &[Vec<Column>], row_count: usize) -> bool {
+        self.chains.iter().any(|chain| {
+            let needs_default = null_count(pieces, chain.dependent) > 0;
+            let is_partly_given = (1..row_count).contains(&null_count(pieces, chain.dependency));
+            needs_default && is_partly_given
+        })
+    }
+}
+
+/// What the block calls a column. In the SELECT, its own name means its value after the DEFAULT.
 pub(crate) fn input_name(column: &str) -> String {
     format!("sent:{column}")
+}
+
+fn null_count(pieces: &[Vec<Column>], column_index: usize) -> usize {
+    pieces
+        .iter()
+        .filter_map(|columns| columns.get(column_index))
+        .map(|column| column.cells().null_count())
+        .sum()
 }
 
 /// The columns that a column's expression reads, directly or through other columns' expressions.
@@ -40,9 +110,9 @@ fn dependencies<'a>(table: &'a Table, column: &TableColumn) -> BTreeSet<&'a str>
     let mut found = BTreeSet::new();
     let mut unread_expressions = vec![column.expression.as_str()];
     while let Some(expression) = unread_expressions.pop() {
-        for (word, is_called) in words(expression) {
-            if !is_called
-                && let Some(other) = table.column(&word)
+        for identifier in identifiers(expression) {
+            if !identifier.is_called
+                && let Some(other) = table.column(&identifier.name)
                 && found.insert(other.name.as_str())
             {
                 unread_expressions.push(&other.expression);
@@ -52,98 +122,68 @@ fn dependencies<'a>(table: &'a Table, column: &TableColumn) -> BTreeSet<&'a str>
     found
 }
 
-fn null_means_default(field: &Field, column: &TableColumn) -> bool {
-    column.ty.as_ref().is_ok_and(|ty| *ty != field.ty)
+/// An INSERT that reads the block through `input()`, and replaces each NULL with its DEFAULT.
+fn insert_select(table: &Table, sent_columns: &[SentColumn<'_>]) -> String {
+    let mut names = Vec::new();
+    let mut values = Vec::new();
+    let mut structure = Vec::new();
+    let mut read_by_defaults = BTreeSet::new();
+    for sent in sent_columns {
+        let name = quote_name(&sent.field.name);
+        let input = quote_name(&input_name(&sent.field.name));
+        match table.column(&sent.field.name) {
+            Some(column) if sent.null_means_default(column) => {
+                values.push(format!("ifNull({input}, {}) AS {name}", default_of(column)));
+                read_by_defaults.extend(dependencies(table, column));
+            }
+            _ => values.push(format!("{input} AS {name}")),
+        }
+        structure.push(format!("{input} {}", sent.type_text));
+        names.push(name);
+    }
+
+    let table_name = &table.name;
+    let names = names.join(", ");
+    let with = with_clause(table, sent_columns, &read_by_defaults);
+    let values = values.join(", ");
+    let structure = quote_text(&structure.join(", "));
+    let format = format_clause(sent_columns.iter().map(|sent| &sent.field.ty));
+    format!(
+        "INSERT INTO {table_name} ({names}) {with}SELECT {values} FROM input({structure}) {format}"
+    )
 }
 
-/// What the column is in a row that does not give it.
+/// Defines the columns that a DEFAULT reads and the block lacks. It ends in a space, or is empty.
+fn with_clause(
+    table: &Table,
+    sent_columns: &[SentColumn<'_>],
+    read_by_defaults: &BTreeSet<&str>,
+) -> String {
+    let mut definitions = Vec::new();
+    for column in &table.columns {
+        let is_sent = sent_columns
+            .iter()
+            .any(|sent| sent.field.name == column.name);
+        if !is_sent && read_by_defaults.contains(column.name.as_str()) {
+            let name = quote_name(&column.name);
+            definitions.push(format!("{} AS {name}", default_of(column)));
+        }
+    }
+
+    if definitions.is_empty() {
+        return String::new();
+    }
+    format!("WITH {} ", definitions.join(", "))
+}
+
+/// The SQL for what the column is in a row that does not give it.
 fn default_of(column: &TableColumn) -> String {
     let ty = quote_text(&column.type_text);
     if column.expression.is_empty() {
         format!("defaultValueOfTypeName({ty})")
     } else {
-        // Unlike CAST, it is the server's own, and no setting changes it.
+        // `_CAST` is what the server itself uses. Unlike with CAST, no setting changes its result.
         format!("_CAST({}, {ty})", column.expression)
-    }
-}
-
-fn statement(table: &Table, sent: &[Sent<'_>]) -> String {
-    let mut names = Vec::new();
-    let mut values = Vec::new();
-    let mut structure = Vec::new();
-    let mut needed = BTreeSet::new();
-    for (field, type_text) in sent {
-        let name = quote_name(&field.name);
-        let input = quote_name(&input_name(&field.name));
-        match table.column(&field.name) {
-            Some(column) if null_means_default(field, column) => {
-                values.push(format!("ifNull({input}, {}) AS {name}", default_of(column)));
-                needed.extend(dependencies(table, column));
-            }
-            _ => values.push(format!("{input} AS {name}")),
-        }
-        structure.push(format!("{input} {type_text}"));
-        names.push(name);
-    }
-    let mut unsent = Vec::new();
-    for column in &table.columns {
-        let is_sent = sent.iter().any(|(field, _)| field.name == column.name);
-        if !is_sent && needed.contains(column.name.as_str()) {
-            let name = quote_name(&column.name);
-            unsent.push(format!("{} AS {name}", default_of(column)));
-        }
-    }
-    let mut with = String::new();
-    if !unsent.is_empty() {
-        with = format!("WITH {} ", unsent.join(", "));
-    }
-    format!(
-        "INSERT INTO {} ({}) {with}SELECT {} FROM input({}) {}",
-        table.name,
-        names.join(", "),
-        values.join(", "),
-        quote_text(&structure.join(", ")),
-        format_clause(sent.iter().map(|(field, _)| &field.ty))
-    )
-}
-
-impl ChainedDefaults {
-    /// `None` if no block of these columns can go wrong.
-    pub fn find(table: &Table, sent: &[Sent<'_>]) -> Option<Self> {
-        let mut defaulted = Vec::new();
-        for (place, (field, _)) in sent.iter().enumerate() {
-            let column = table.column(&field.name)?;
-            if null_means_default(field, column) {
-                defaulted.push((place, column));
-            }
-        }
-        let mut chains = Vec::new();
-        for &(reader, column) in &defaulted {
-            let dependencies = dependencies(table, column);
-            for &(read, other) in &defaulted {
-                if dependencies.contains(other.name.as_str()) {
-                    chains.push(Chain { reader, read });
-                }
-            }
-        }
-        if chains.is_empty() {
-            return None;
-        }
-        Some(Self {
-            chains,
-            statement: statement(table, sent),
-        })
-    }
-
-    /// Whether a plain INSERT of the block would go wrong. It depends only on the rows, and so is the same for a retry.
-    pub fn are_at_risk(&self, pieces: &[Vec<Column>], rows: usize) -> bool {
-        let nulls = |place: usize| -> usize {
-            let columns = pieces.iter().filter_map(|columns| columns.get(place));
-            columns.map(|column| column.cells().null_count()).sum()
-        };
-        self.chains
-            .iter()
-            .any(|chain| nulls(chain.reader) > 0 && (1..rows).contains(&nulls(chain.read)))
     }
 }
 
@@ -152,35 +192,44 @@ mod tests {
     use weirhouse_types::{Builder, Rules, Value};
 
     use super::*;
-    use crate::TableName;
+    use crate::table_name::TableName;
 
     const SENT_TYPE: &str = "Nullable(UInt8)";
 
-    /// For a table in which `c` reads `a` through `m`, and a block of these columns.
-    fn find(names: &[&str]) -> Option<ChainedDefaults> {
-        let column = |name, kind: &str, expression: &str| TableColumn {
-            default_kind: kind.into(),
+    fn computed_column(name: &str, default_kind: &str, expression: &str) -> TableColumn {
+        TableColumn {
+            default_kind: default_kind.into(),
             expression: expression.into(),
             ..TableColumn::new(name, "UInt8")
-        };
-        let table = Table {
-            name: TableName::to_create("t", "d"),
-            columns: vec![
-                column("a", "DEFAULT", "1"),
-                column("b", "DEFAULT", "length('a')"),
-                column("m", "MATERIALIZED", "a * 2"),
-                column("c", "DEFAULT", "m + 1"),
-            ],
-        };
-        let fields = names
-            .iter()
-            .map(|name| Field::new(*name, SENT_TYPE.parse().unwrap()));
-        let fields = Vec::from_iter(fields);
-        let sent = Vec::from_iter(fields.iter().map(|field| (field, SENT_TYPE)));
-        ChainedDefaults::find(&table, &sent)
+        }
     }
 
-    fn column(values: [Option<u64>; 2]) -> Column {
+    /// For a block of these columns, into a table in which `c` reads `a` through `m`.
+    fn find_chains(names: &[&str]) -> Option<ChainedDefaults> {
+        let table = Table {
+            name: TableName::new("d", "t"),
+            columns: vec![
+                computed_column("a", "DEFAULT", "1"),
+                computed_column("b", "DEFAULT", "length('a')"),
+                computed_column("m", "MATERIALIZED", "a * 2"),
+                computed_column("c", "DEFAULT", "m + 1"),
+            ],
+        };
+        let fields: Vec<Field> = names
+            .iter()
+            .map(|name| Field::new(*name, SENT_TYPE.parse().unwrap()))
+            .collect();
+        let sent_columns: Vec<_> = fields
+            .iter()
+            .map(|field| SentColumn {
+                field,
+                type_text: SENT_TYPE,
+            })
+            .collect();
+        ChainedDefaults::find(&table, &sent_columns)
+    }
+
+    fn two_rows(values: [Option<u64>; 2]) -> Column {
         let mut builder = Builder::new(&SENT_TYPE.parse().unwrap(), &Rules::default());
         for value in values {
             builder
@@ -192,17 +241,34 @@ mod tests {
 
     #[test]
     fn a_chain_is_followed_through_a_computed_column_and_not_into_a_string() {
-        assert_eq!(find(&["a", "b"]), None);
-        assert_eq!(
-            find(&["a", "b", "c"]).unwrap().chains,
-            [Chain { reader: 2, read: 0 }]
-        );
+        let c_reads_a = Chain {
+            dependent: 2,
+            dependency: 0,
+        };
+
+        assert_eq!(find_chains(&["a", "b"]), None);
+        assert_eq!(find_chains(&["a", "b", "c"]).unwrap().chains, [c_reads_a]);
+    }
+
+    #[test]
+    fn the_statement_spells_out_each_default_and_what_it_reads() {
+        let defaults = find_chains(&["a", "c"]).unwrap();
+
+        let expected = "INSERT INTO `d`.`t` (`a`, `c`) WITH _CAST(a * 2, 'UInt8') AS `m` \
+            SELECT ifNull(`sent:a`, _CAST(1, 'UInt8')) AS `a`, \
+            ifNull(`sent:c`, _CAST(m + 1, 'UInt8')) AS `c` \
+            FROM input('`sent:a` Nullable(UInt8), `sent:c` Nullable(UInt8)') FORMAT Native";
+        assert_eq!(defaults.statement(), expected);
     }
 
     #[test]
     fn a_block_is_at_risk_only_if_some_rows_give_what_a_needed_default_reads_and_some_do_not() {
-        let defaults = find(&["a", "c"]).unwrap();
-        let is_at_risk = |a, c| defaults.are_at_risk(&[vec![column(a), column(c)]], 2);
+        let defaults = find_chains(&["a", "c"]).unwrap();
+        let is_at_risk = |column_a, column_c| {
+            let piece = vec![two_rows(column_a), two_rows(column_c)];
+            defaults.are_at_risk(&[piece], 2)
+        };
+
         assert!(is_at_risk([Some(5), None], [None, None]));
         assert!(!is_at_risk([Some(5), None], [Some(1), Some(1)]));
         assert!(!is_at_risk([Some(5), Some(5)], [None, None]));

@@ -1,33 +1,56 @@
-//! All that Weirhouse asks of ClickHouse: inserts whose success is proven, failing over, the checks of a
-//! target table, and the tables that it creates.
+//! All that Weirhouse asks of ClickHouse.
+//!
+//! A [`Server`] stands for all of the config's URLs, and fails over between them. Rows reach a
+//! table in four steps:
+//!
+//! 1. [`Server::table`] reads the table's columns, and a [`Binding`] matches a view's output to them.
+//! 2. [`Server::check_target`] follows an insert through SQL views and Distributed tables, and
+//!    reports whatever would lose rows or store them twice. It gives a [`CheckedTarget`].
+//! 3. [`Binding::convert`] gives rows the table's types, and [`Binding::encode`] makes one [`Body`]
+//!    of them, so that every retry sends the same bytes.
+//! 4. [`Server::insert`] sends the body with a deduplication token. It succeeds only if ClickHouse
+//!    itself says so, and the target is still as it was checked.
+//!
+//! A *SQL view* is one of ClickHouse's materialized views. A plain *view* is one of Weirhouse's.
 
 mod binding;
+mod catalog;
 mod check;
 mod checked;
 mod create;
 mod defaults;
-mod doubts;
 mod endpoint;
+mod endpoints;
+mod engine;
 mod error;
 mod failover;
-mod flaws;
+mod http;
+mod insert;
+mod insert_settings;
 mod mutation;
 mod native;
-mod pinned;
 mod server;
+mod server_bugs;
 mod settings;
+mod snapshot;
 pub mod sql;
+mod storage;
 mod table;
+mod table_name;
+mod unconfirmed;
+mod version;
 
-pub use binding::{Binding, RowOrder};
+pub use binding::{Binding, BindingError, RowOrder, UndecodedColumnError};
 pub use check::{Finding, Hazard, SqlViews, TargetReport, Window};
 pub use checked::CheckedTarget;
-pub use create::{Layout, NewTable, Storage};
+pub use create::{Layout, NewTable};
 pub use endpoint::Endpoint;
 pub use error::{Error, ErrorKind};
-pub use flaws::Flaws;
 pub use mutation::Mutation;
 pub use native::Body;
 pub use server::Server;
+pub use server_bugs::ServerBugs;
 pub use settings::{Compression, Quorum, Settings, SettingsError};
-pub use table::{Table, TableColumn, TableName};
+pub use storage::Storage;
+pub use table::{Table, TableColumn};
+pub use table_name::TableName;

@@ -1,74 +1,117 @@
-//! Just enough reading of SQL, as the server prints it.
+//! Reads just enough SQL to find names and arguments in what the server prints.
+//!
+//! These functions accept any text. Given SQL in another form than the server's, such as with
+//! comments, they return something of no use.
 
 use weirhouse_types::quote_text;
 
-use crate::TableName;
+use crate::table_name::TableName;
 
-/// The names in an expression, each with whether it is called.
-pub fn words(sql: &str) -> Vec<(String, bool)> {
-    let (mut words, mut rest) = (Vec::new(), sql);
+/// What opens and closes a quoted name or a string.
+const QUOTES: [char; 3] = ['`', '\'', '"'];
+
+/// A name in an expression. Keywords and numbers are not told apart from names.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identifier {
+    /// Without its quotes.
+    pub name: String,
+    /// Whether a bracket follows at once, which makes it a function.
+    pub is_called: bool,
+}
+
+/// The names in an expression, in order. What is inside strings is left out.
+pub fn identifiers(sql: &str) -> Vec<Identifier> {
+    let mut identifiers = Vec::new();
+    let mut rest = sql;
     while let Some(first) = rest.chars().next() {
-        let (word, after) = name(rest);
-        if first != '\'' && !word.is_empty() {
-            words.push((word, after.starts_with('(')));
+        if !is_in_bare_name(first) && !QUOTES.contains(&first) {
+            rest = &rest[first.len_utf8()..];
+            continue;
         }
-        rest = if after.len() < rest.len() {
-            after
-        } else {
-            &rest[first.len_utf8()..]
-        };
+
+        let (name, after_name) = split_name(rest);
+        let is_string = first == '\'';
+        if !is_string && !name.is_empty() {
+            let is_called = after_name.starts_with('(');
+            identifiers.push(Identifier { name, is_called });
+        }
+        rest = after_name;
     }
-    words
+    identifiers
 }
 
-/// Takes a bare or quoted name, or a string.
-pub fn name(text: &str) -> (String, &str) {
-    let Some(mark) = text.chars().next().filter(|mark| "`'\"".contains(*mark)) else {
-        let end = text
-            .find(|char: char| !char.is_alphanumeric() && char != '_')
-            .unwrap_or(text.len());
-        return (text[..end].into(), &text[end..]);
-    };
-    let (mut name, mut chars) = (String::new(), text[1..].chars());
-    while let Some(char) = chars.next().filter(|char| *char != mark) {
-        name.extend(if char == '\\' {
-            chars.next()
-        } else {
-            Some(char)
-        });
-    }
-    (name, chars.as_str())
-}
-
-/// Splits at the commas outside brackets and quotes, up to the bracket that closes the list.
-pub fn arguments(text: &str) -> Vec<&str> {
-    let (mut parts, mut start, mut depth, mut rest) = (Vec::new(), text, 0, text);
-    while let Some(char) = rest.chars().next().filter(|char| *char != ')' || depth > 0) {
-        let before = &start[..start.len() - rest.len()];
-        rest = if "`'\"".contains(char) {
-            name(rest).1
-        } else {
-            &rest[char.len_utf8()..]
-        };
-        depth += i32::from(char == '(') - i32::from(char == ')');
-        if char == ',' && depth == 0 {
-            parts.push(before.trim());
-            start = rest;
+/// Splits a bare name, a quoted name or a string off the start of the text.
+///
+/// Returns it without quotes and escapes, and then the rest. It is empty if the text starts with
+/// anything else.
+pub fn split_name(text: &str) -> (String, &str) {
+    for quote in QUOTES {
+        if let Some(inside) = text.strip_prefix(quote) {
+            return split_quoted(inside, quote);
         }
     }
-    parts.push(start[..start.len() - rest.len()].trim());
-    parts
+    let end = text.find(|character| !is_in_bare_name(character));
+    let (name, rest) = text.split_at(end.unwrap_or(text.len()));
+    (name.to_owned(), rest)
 }
 
-/// The names in a list of expressions, or `None` if one of those is more than a name.
+fn is_in_bare_name(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// `text` begins just after the opening quote.
+fn split_quoted(text: &str, quote: char) -> (String, &str) {
+    let mut unquoted = String::new();
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            '\\' => unquoted.extend(characters.next()),
+            _ if character == quote => break,
+            _ => unquoted.push(character),
+        }
+    }
+    (unquoted, characters.as_str())
+}
+
+/// Splits a list at the commas that are outside brackets and quotes, and trims each item.
+///
+/// The list ends with the text, or at a closing bracket that it has not opened.
+pub fn split_list(text: &str) -> Vec<&str> {
+    let mut items = Vec::new();
+    let mut item_start = 0;
+    let mut position = 0;
+    let mut depth = 0_usize;
+    while let Some(character) = text[position..].chars().next() {
+        if QUOTES.contains(&character) {
+            let (_, after_quotes) = split_name(&text[position..]);
+            position = text.len() - after_quotes.len();
+            continue;
+        }
+
+        match character {
+            '(' => depth += 1,
+            ')' if depth == 0 => break,
+            ')' => depth -= 1,
+            ',' if depth == 0 => {
+                items.push(text[item_start..position].trim());
+                item_start = position + 1;
+            }
+            _ => {}
+        }
+        position += character.len_utf8();
+    }
+    items.push(text[item_start..position].trim());
+    items
+}
+
+/// The names in a list of expressions, or `None` if any expression is more than a name.
 pub(crate) fn column_names(list: &str) -> Option<Vec<String>> {
     let mut names = Vec::new();
-    for expression in arguments(list) {
-        let (name, rest) = name(expression);
-        if name.is_empty()
-            || !rest.is_empty()
-            || expression.starts_with(|first: char| first == '\'' || first.is_ascii_digit())
-        {
+    for expression in split_list(list) {
+        let is_literal =
+            expression.starts_with(|first: char| first == '\'' || first.is_ascii_digit());
+        let (name, rest) = split_name(expression);
+        if is_literal || name.is_empty() || !rest.is_empty() {
             return None;
         }
         names.push(name);
@@ -76,69 +119,80 @@ pub(crate) fn column_names(list: &str) -> Option<Vec<String>> {
     Some(names)
 }
 
-/// The table after `TO` in a materialized view's definition.
-pub fn view_target(create: &str) -> Option<TableName> {
-    fn qualified(text: &str) -> Option<(TableName, &str)> {
-        let (database, rest) = name(text);
-        let (table, rest) = name(rest.strip_prefix('.')?);
-        Some((TableName { database, table }, rest))
-    }
-    let (_, rest) = qualified(create.strip_prefix("CREATE MATERIALIZED VIEW ")?)?;
-    Some(qualified(rest.strip_prefix(" TO ")?)?.0)
+/// The table after `TO` in a `CREATE MATERIALIZED VIEW`, or `None` for any other statement.
+pub fn view_target(create_statement: &str) -> Option<TableName> {
+    let rest = create_statement.strip_prefix("CREATE MATERIALIZED VIEW ")?;
+    let (_view, rest) = split_table_name(rest)?;
+    let rest = rest.strip_prefix(" TO ")?;
+    let (target, _) = split_table_name(rest)?;
+    Some(target)
 }
 
-/// The texts as SQL strings, with commas between them.
+/// Splits `database.table` off the start of the text.
+fn split_table_name(text: &str) -> Option<(TableName, &str)> {
+    let (database, rest) = split_name(text);
+    let rest = rest.strip_prefix('.')?;
+    let (table, rest) = split_name(rest);
+    Some((TableName { database, table }, rest))
+}
+
+/// The texts as SQL strings with commas between them, as they go into `IN (…)`.
 pub fn text_list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let quoted = texts.into_iter().map(|text| quote_text(text.as_ref()));
-    Vec::from_iter(quoted).join(", ")
+    let quoted: Vec<String> = texts
+        .into_iter()
+        .map(|text| quote_text(text.as_ref()))
+        .collect();
+    quoted.join(", ")
 }
 
-/// The year and the month of what `version()` gives.
-pub(crate) fn version_numbers(version: &str) -> Vec<u32> {
-    let parts = version.split('.').take(2);
-    parts.filter_map(|part| part.parse().ok()).collect()
+// SHIM: write `split_list` for `arguments`, and `split_name` for `name`
+pub use self::{split_list as arguments, split_name as name};
+
+// SHIM: write `identifiers`, whose items have `name` and `is_called`
+#[doc(hidden)]
+pub fn words(sql: &str) -> Vec<(String, bool)> {
+    identifiers(sql)
+        .into_iter()
+        .map(|identifier| (identifier.name, identifier.is_called))
+        .collect()
 }
 
-/// The arguments in the brackets after an engine's name, if it has any.
-pub(crate) fn engine_arguments(engine_full: &str) -> Vec<&str> {
-    let (_, rest) = name(engine_full);
-    rest.strip_prefix('(').map(arguments).unwrap_or_default()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-/// The value that a table's own SETTINGS give a setting.
-pub(crate) fn engine_setting(engine_full: &str, setting: &str) -> Option<String> {
-    let (_, settings) = engine_full.rsplit_once(" SETTINGS ")?;
-    let mut items = arguments(settings).into_iter();
-    let value = items.find_map(|item| item.strip_prefix(setting)?.strip_prefix(" = "))?;
-    Some(name(value).0)
-}
+    #[test]
+    fn identifiers_leave_out_strings_and_tell_functions_from_columns() {
+        let found = identifiers(r"concat(`a b`, 'it\'s now()') + é");
 
-pub(crate) struct DistributedEngine {
-    /// It may hold macros.
-    pub cluster: String,
-    /// The table on each shard.
-    pub table: TableName,
-    pub sharding_key: String,
-}
+        let found: Vec<_> = found
+            .iter()
+            .map(|identifier| (identifier.name.as_str(), identifier.is_called))
+            .collect();
+        assert_eq!(found, [("concat", true), ("a b", false), ("é", false)]);
+    }
 
-impl DistributedEngine {
-    /// `None` for any other engine. `database` is the Distributed table's own.
-    pub fn parse(engine_full: &str, database: &str) -> Option<Self> {
-        let arguments = arguments(engine_full.strip_prefix("Distributed(")?);
-        let [cluster, stated_database, table, rest @ ..] = &arguments[..] else {
-            return None;
-        };
-        let mut stated_database = name(stated_database).0;
-        if stated_database.is_empty() {
-            stated_database = database.to_owned();
+    #[test]
+    fn a_list_is_split_only_at_its_own_commas_and_ends_at_its_own_bracket() {
+        let items = split_list("'a,)', f(b, c) , d) ORDER BY e, f");
+
+        assert_eq!(items, ["'a,)'", "f(b, c)", "d"]);
+    }
+
+    #[test]
+    fn only_a_list_of_plain_columns_gives_column_names() {
+        assert_eq!(column_names("a, `b c`").unwrap(), ["a", "b c"]);
+        for list in ["", "a, toDate(b)", "1", "'a'", "a DESC"] {
+            assert_eq!(column_names(list), None, "{list}");
         }
-        Some(Self {
-            cluster: name(cluster).0,
-            table: TableName {
-                database: stated_database,
-                table: name(table).0,
-            },
-            sharding_key: rest.first().copied().unwrap_or_default().to_owned(),
-        })
+    }
+
+    #[test]
+    fn only_a_view_with_a_to_clause_has_a_target() {
+        let with_clause = "CREATE MATERIALIZED VIEW d.v TO d.`t 1` (n UInt8) AS SELECT 1";
+        let without_clause = "CREATE MATERIALIZED VIEW d.v (n UInt8) ENGINE = Null AS SELECT 1";
+
+        assert_eq!(view_target(with_clause), Some(TableName::new("d", "t 1")));
+        assert_eq!(view_target(without_clause), None);
     }
 }

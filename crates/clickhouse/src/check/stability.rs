@@ -1,8 +1,10 @@
-//! Finds the columns whose value differs between two attempts at one insert, as `now()` does.
+//! Finds the values that are *unstable*: those that differ between two attempts at one insert, as
+//! `now()` does.
 
-use crate::TableColumn;
-use crate::sql::{arguments, words};
+use crate::sql::{identifiers, split_list};
+use crate::table::TableColumn;
 
+/// In lower case.
 const UNSTABLE_FUNCTIONS: [&str; 12] = [
     "now",
     "now64",
@@ -17,64 +19,51 @@ const UNSTABLE_FUNCTIONS: [&str; 12] = [
     "blocknumber",
     "hostname",
 ];
+/// Whole families of functions, such as `rand64` and `generateUUIDv4`.
+const UNSTABLE_FUNCTION_PREFIXES: [&str; 2] = ["rand", "generate"];
 /// How many columns' defaults are followed through each other.
-const MOST_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 8;
 
-/// Where the values that reach a table come from.
+/// Where the rows that reach a table come from.
 #[derive(Clone)]
-pub(super) enum Source {
-    /// The insert always gives these columns a value, and so they never get their DEFAULT.
-    Insert(Vec<String>),
-    /// A materialized view, with this query.
-    View(String),
+pub(super) enum RowSource {
+    /// Our insert, which always gives these columns a value. They never get their DEFAULT.
+    Insert { sent_columns: Vec<String> },
+    /// A SQL view with this query.
+    SqlView { select: String },
 }
 
-fn calls_unstable_function(sql: &str) -> bool {
-    words(sql).iter().any(|(word, is_called)| {
-        let word = word.to_lowercase();
-        *is_called
-            && (UNSTABLE_FUNCTIONS.contains(&word.as_str())
-                || word.starts_with("rand")
-                || word.starts_with("generate"))
-    })
-}
-
-/// The item of a SELECT that gives this column.
-fn selected_item<'a>(select: &'a str, column: &str) -> Option<&'a str> {
-    let mut items = arguments(select)
-        .into_iter()
-        .filter_map(|item| item.split(" FROM ").next());
-    items.find(|item| words(item).last().is_some_and(|(word, _)| word == column))
-}
-
-impl Source {
-    pub fn is_unstable_expression(&self, columns: &[TableColumn], expression: &str) -> bool {
-        self.unstable_part(columns, expression, 0).is_some()
+impl RowSource {
+    /// Whether an expression over the table's columns is unstable.
+    pub(super) fn is_unstable_expression(&self, columns: &[TableColumn], expression: &str) -> bool {
+        self.search_expression(columns, expression, 0).is_some()
     }
 
-    /// The expression that makes this column differ between attempts, if one does.
-    pub fn unstable_origin(&self, columns: &[TableColumn], column: &str) -> Option<String> {
-        self.origin_within(columns, column, 0)
+    /// The expression that makes this column unstable, if one does.
+    pub(super) fn unstable_origin(&self, columns: &[TableColumn], column: &str) -> Option<String> {
+        self.search_column(columns, column, 0)
     }
 
-    fn origin_within(&self, columns: &[TableColumn], column: &str, depth: usize) -> Option<String> {
+    /// A column's value comes from the source if that gives it, and otherwise from its default.
+    fn search_column(&self, columns: &[TableColumn], name: &str, depth: usize) -> Option<String> {
         match self {
-            Self::Insert(sent) if sent.iter().any(|name| name == column) => return None,
-            Self::Insert(_) => {}
-            Self::View(select) => {
-                if let Some(item) = selected_item(select, column) {
-                    return calls_unstable_function(item).then(|| item.to_owned());
+            Self::Insert { sent_columns } => {
+                if sent_columns.iter().any(|sent| sent == name) {
+                    return None;
                 }
             }
+            Self::SqlView { select } => match selected_item(select, name) {
+                Some(item) if calls_unstable_function(item) => return Some(item.to_owned()),
+                Some(_) => return None,
+                None => {}
+            },
         }
-        let default = &columns
-            .iter()
-            .find(|other| other.name == column)?
-            .expression;
-        self.unstable_part(columns, default, depth + 1)
+
+        let column = columns.iter().find(|column| column.name == name)?;
+        self.search_expression(columns, &column.expression, depth + 1)
     }
 
-    fn unstable_part(
+    fn search_expression(
         &self,
         columns: &[TableColumn],
         expression: &str,
@@ -83,35 +72,90 @@ impl Source {
         if calls_unstable_function(expression) {
             return Some(expression.to_owned());
         }
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return None;
         }
-        words(expression)
+        identifiers(expression)
             .iter()
-            .find_map(|(word, _)| self.origin_within(columns, word, depth))
+            .find_map(|identifier| self.search_column(columns, &identifier.name, depth))
     }
+}
+
+fn calls_unstable_function(sql: &str) -> bool {
+    identifiers(sql)
+        .iter()
+        .any(|identifier| identifier.is_called && is_unstable_function(&identifier.name))
+}
+
+fn is_unstable_function(name: &str) -> bool {
+    let name = name.to_lowercase();
+    UNSTABLE_FUNCTIONS.contains(&name.as_str())
+        || UNSTABLE_FUNCTION_PREFIXES
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
+}
+
+/// The item of a SELECT that gives this column, which is the first that ends in its name.
+fn selected_item<'a>(select: &'a str, column: &str) -> Option<&'a str> {
+    for mut item in split_list(select) {
+        if let Some((last_item, _tables)) = item.split_once(" FROM ") {
+            item = last_item;
+        }
+        if identifiers(item)
+            .last()
+            .is_some_and(|last| last.name == column)
+        {
+            return Some(item);
+        }
+    }
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_default_is_followed_through_other_columns_unless_they_are_sent() {
-        let column = |name, expression: &str| TableColumn {
+    fn column_with_default(name: &str, expression: &str) -> TableColumn {
+        TableColumn {
             expression: expression.into(),
             ..TableColumn::new(name, "Date")
+        }
+    }
+
+    /// In a table with `time DEFAULT now(), day DEFAULT toDate(time)`.
+    fn unstable_origin_of_day(source: RowSource) -> Option<String> {
+        let columns = [
+            column_with_default("time", "now()"),
+            column_with_default("day", "toDate(time)"),
+        ];
+        source.unstable_origin(&columns, "day")
+    }
+
+    #[test]
+    fn a_default_is_followed_through_other_columns_unless_they_are_sent() {
+        let sends_nothing = RowSource::Insert {
+            sent_columns: Vec::new(),
         };
-        let columns = [column("time", "now()"), column("day", "toDate(time)")];
-        let origin = |source: Source| source.unstable_origin(&columns, "day");
-        assert_eq!(origin(Source::Insert(Vec::new())).unwrap(), "now()");
-        assert_eq!(origin(Source::Insert(vec!["time".into()])), None);
+        let sends_time = RowSource::Insert {
+            sent_columns: vec!["time".into()],
+        };
+
+        assert_eq!(unstable_origin_of_day(sends_nothing).unwrap(), "now()");
+        assert_eq!(unstable_origin_of_day(sends_time), None);
+    }
+
+    #[test]
+    fn what_a_sql_view_selects_takes_the_place_of_a_default() {
+        let selects_time = RowSource::SqlView {
+            select: "SELECT n, at AS time FROM t".into(),
+        };
+        let selects_today = RowSource::SqlView {
+            select: "SELECT n, today() AS day FROM t".into(),
+        };
+
+        assert_eq!(unstable_origin_of_day(selects_time), None);
         assert_eq!(
-            origin(Source::View("SELECT n, at AS time FROM t".into())),
-            None
-        );
-        assert_eq!(
-            origin(Source::View("SELECT n, today() AS day FROM t".into())).unwrap(),
+            unstable_origin_of_day(selects_today).unwrap(),
             "today() AS day"
         );
     }

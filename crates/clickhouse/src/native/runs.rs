@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use weirhouse_types::Cells;
 
-/// Consecutive rows of one of a column's pieces.
+/// Consecutive rows of one of a column's pieces. It is small, as a sorted block has one per row.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Run {
+pub(super) struct Run {
     piece: u32,
     start: u32,
     end: u32,
@@ -14,89 +14,96 @@ pub(crate) struct Run {
 
 impl Run {
     #[inline]
-    pub fn piece(self) -> usize {
+    pub(super) fn piece(self) -> usize {
         self.piece as usize
     }
 
     #[inline]
-    pub fn rows(self) -> Range<usize> {
+    pub(super) fn rows(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Runs {
+/// A sequence of rows. No run is empty, and none goes on where the one before it ends.
+#[derive(Clone, Default)]
+pub(super) struct Runs {
     runs: Vec<Run>,
-    rows: usize,
+    row_count: usize,
 }
 
 impl Runs {
     /// All rows of pieces of these lengths, as they came.
-    pub fn whole(lengths: impl IntoIterator<Item = usize>) -> Self {
+    pub(super) fn whole(piece_lengths: &[usize]) -> Self {
         let mut runs = Self::default();
-        for (piece, len) in lengths.into_iter().enumerate() {
-            runs.push(piece, 0..len);
+        for (piece, &length) in piece_lengths.iter().enumerate() {
+            runs.push(piece, 0..length);
         }
         runs
     }
 
-    /// `order` counts the rows through all pieces, which have these lengths.
-    pub fn of_order(order: &[u32], lengths: &[usize]) -> Self {
-        let mut piece_of_row = Vec::with_capacity(order.len());
+    /// The rows that `order` lists, which it counts through all the pieces.
+    pub(super) fn in_order(order: &[u32], piece_lengths: &[usize]) -> Self {
+        let mut piece_of_row: Vec<u32> = Vec::with_capacity(order.len());
         let mut piece_starts = Vec::new();
-        for (len, piece) in lengths.iter().zip(0u32..) {
-            piece_starts.push(piece_of_row.len());
-            piece_of_row.resize(piece_of_row.len() + len, piece);
+        for (piece, length) in piece_lengths.iter().enumerate() {
+            let start = piece_of_row.len();
+            piece_starts.push(start);
+            piece_of_row.resize(start + length, piece as u32);
         }
+
         let mut runs = Self::default();
         for &row in order {
             let piece = piece_of_row[row as usize] as usize;
-            let in_piece = row as usize - piece_starts[piece];
-            runs.push(piece, in_piece..in_piece + 1);
+            let row_in_piece = row as usize - piece_starts[piece];
+            runs.push(piece, row_in_piece..row_in_piece + 1);
         }
         runs
     }
 
     #[inline]
-    pub fn push(&mut self, piece: usize, rows: Range<usize>) {
-        self.rows += rows.len();
-        match self.runs.last_mut() {
-            _ if rows.is_empty() => {}
-            Some(last) if last.piece() == piece && last.rows().end == rows.start => {
-                last.end = rows.end as u32
-            }
-            _ => self.runs.push(Run {
+    pub(super) fn push(&mut self, piece: usize, rows: Range<usize>) {
+        if rows.is_empty() {
+            return;
+        }
+        self.row_count += rows.len();
+
+        if let Some(last) = self.runs.last_mut()
+            && last.piece() == piece
+            && last.rows().end == rows.start
+        {
+            last.end = rows.end as u32;
+        } else {
+            self.runs.push(Run {
                 piece: piece as u32,
                 start: rows.start as u32,
                 end: rows.end as u32,
-            }),
+            });
         }
     }
 
     /// The items of these rows of an array or a map.
-    pub fn of_items(&self, pieces: &[Cells<'_>]) -> Self {
-        let offsets = Vec::from_iter(pieces.iter().map(|cells| cells.offsets()));
+    pub(super) fn of_items(&self, pieces: &[Cells<'_>]) -> Self {
+        let offsets_of_pieces: Vec<&[i32]> = pieces.iter().map(|cells| cells.offsets()).collect();
         let mut items = Self::default();
         for run in &self.runs {
-            let offsets = offsets[run.piece()];
-            items.push(
-                run.piece(),
-                offsets[run.rows().start] as usize..offsets[run.rows().end] as usize,
-            );
+            let offsets = offsets_of_pieces[run.piece()];
+            let start = offsets[run.rows().start] as usize;
+            let end = offsets[run.rows().end] as usize;
+            items.push(run.piece(), start..end);
         }
         items
     }
 
-    pub fn row_count(&self) -> usize {
-        self.rows
+    pub(super) fn row_count(&self) -> usize {
+        self.row_count
     }
 
-    pub fn as_slice(&self) -> &[Run] {
+    pub(super) fn as_slice(&self) -> &[Run] {
         &self.runs
     }
 
     /// Each row, as its piece and its index there.
-    pub fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
+    pub(super) fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
         self.runs
             .iter()
             .flat_map(|run| run.rows().map(|row| (run.piece(), row)))
@@ -109,8 +116,15 @@ mod tests {
 
     #[test]
     fn neighbours_in_one_piece_make_one_run() {
-        let runs = Runs::of_order(&[3, 4, 0, 1, 2], &[2, 0, 3]);
-        let found = Vec::from_iter(runs.as_slice().iter().map(|run| (run.piece(), run.rows())));
+        let piece_lengths = [2, 0, 3];
+
+        let runs = Runs::in_order(&[3, 4, 0, 1, 2], &piece_lengths);
+
+        let found: Vec<_> = runs
+            .as_slice()
+            .iter()
+            .map(|run| (run.piece(), run.rows()))
+            .collect();
         assert_eq!(found, [(2, 1..3), (0, 0..2), (2, 0..1)]);
         assert_eq!(runs.row_count(), 5);
     }

@@ -1,0 +1,103 @@
+//! The settings that every insert carries, since a user's profile could otherwise break a promise.
+//!
+//! `docs/delivery.md` gives the reason for each.
+
+use std::collections::BTreeMap;
+
+use crate::settings::Settings;
+
+/// Values for ClickHouse's settings, by name, to send with a request.
+pub(crate) type QuerySettings = BTreeMap<&'static str, String>;
+
+/// Without these, an acknowledged insert may not be stored as it was sent.
+const AGAINST_LOSS: [(&str, &str); 10] = [
+    ("wait_for_async_insert", "1"),
+    ("materialized_views_ignore_errors", "0"),
+    ("ignore_materialized_views_with_dropped_target_table", "0"),
+    ("timeout_overflow_mode", "throw"),
+    ("read_overflow_mode", "throw"),
+    ("group_by_overflow_mode", "throw"),
+    ("distributed_foreground_insert", "1"),
+    ("insert_distributed_sync", "1"),
+    ("insert_shard_id", "0"),
+    ("skip_unavailable_shards", "0"),
+];
+
+/// Without these, a retry may be stored again.
+const FOR_DEDUPLICATION: [(&str, &str); 4] = [
+    ("async_insert", "0"),
+    ("insert_deduplicate", "1"),
+    ("deduplicate_insert", "enable"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
+];
+
+/// Given no token, a table would deduplicate by the rows' content, and drop messages that are equal.
+const WITHOUT_TOKEN: [(&str, &str); 3] = [
+    ("insert_deduplicate", "0"),
+    ("deduplicate_insert", "disable"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "0"),
+];
+
+/// How the block is read and cut, and how the reply is sent.
+const FOR_THE_REQUEST: [(&str, &str); 13] = [
+    ("use_strict_insert_block_limits", "0"),
+    ("input_format_max_block_wait_ms", "0"),
+    ("max_insert_threads", "1"),
+    ("min_insert_block_size_rows", "1048449"),
+    ("min_insert_block_size_bytes", "268402944"),
+    ("send_progress_in_http_headers", "0"),
+    ("input_format_native_allow_types_conversion", "0"),
+    ("input_format_skip_unknown_fields", "0"),
+    ("input_format_null_as_default", "1"),
+    ("input_format_defaults_for_omitted_fields", "1"),
+    ("input_format_try_infer_dates", "0"),
+    ("input_format_try_infer_datetimes", "0"),
+    ("max_partitions_per_insert_block", "0"),
+];
+
+/// By default, a replica that has lost ZooKeeper holds on to an insert for minutes, although
+/// another replica could take it.
+const KEEPER_RETRIES_WITH_FAILOVER: &str = "2";
+
+/// The settings for an insert with a token. A server may not know all of them.
+pub(crate) fn for_config(config: &Settings) -> QuerySettings {
+    let mut settings: QuerySettings = AGAINST_LOSS
+        .into_iter()
+        .chain(FOR_DEDUPLICATION)
+        .chain(FOR_THE_REQUEST)
+        .map(|(name, value)| (name, value.to_owned()))
+        .collect();
+
+    if config.urls.len() > 1 {
+        let retries = KEEPER_RETRIES_WITH_FAILOVER.to_owned();
+        settings.insert("insert_keeper_max_retries", retries);
+    }
+
+    if let Some(quorum) = config.quorum {
+        settings.insert("insert_quorum", quorum.to_string());
+        settings.insert("insert_quorum_parallel", "1".to_owned());
+        // The server should give up first, since its error says more than our timeout would.
+        let timeout = config.insert_timeout / 2;
+        settings.insert("insert_quorum_timeout", timeout.as_millis().to_string());
+    }
+    settings
+}
+
+/// Adapts the settings to an insert without a token. It adds none, as the server may not know them.
+pub(crate) fn turn_off_deduplication(settings: &mut QuerySettings) {
+    for (name, off) in WITHOUT_TOKEN {
+        if let Some(value) = settings.get_mut(name) {
+            *value = off.to_owned();
+        }
+    }
+}
+
+/// Whether another value for this setting could lose acknowledged rows.
+pub(crate) fn prevents_loss(setting: &str) -> bool {
+    setting == "insert_quorum" || AGAINST_LOSS.iter().any(|(name, _)| *name == setting)
+}
+
+/// Whether another value for this setting could store a retry twice.
+pub(crate) fn prevents_duplicates(setting: &str) -> bool {
+    FOR_DEDUPLICATION.iter().any(|(name, _)| *name == setting)
+}
