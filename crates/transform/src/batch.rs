@@ -1,4 +1,4 @@
-//! The unit of work, what comes of it, and a way to run all of it on the calling thread.
+//! The unit of work, and what comes of it.
 
 use std::sync::Arc;
 
@@ -6,23 +6,30 @@ use weirhouse_model::{Messages, TopicPartition};
 use weirhouse_sandbox::Patience;
 use weirhouse_types::Column;
 
-use crate::{Counts, Letter, Pace, Program, SliceRun, Step, TransformError, WantedRows};
+use crate::counts::Counts;
+use crate::dead_letter::DeadLetter;
+use crate::selection::WantedRows;
 
 /// Consecutive messages of one partition.
 #[derive(Clone)]
 pub struct Batch {
+    /// Where the messages were read.
     pub partition: TopicPartition,
+    /// In the order of their offsets.
     pub messages: Arc<Messages>,
+    /// When a plugin that keeps failing counts as broken, rather than have its rows rejected.
     pub patience: Patience,
     /// For a replay of dead letters, the rows that are wanted of each message. Otherwise all are.
     pub wanted_rows: Option<Arc<[WantedRows]>>,
 }
 
 impl Batch {
-    /// A batch ends at either size, which keeps its columns within a core's cache.
+    /// A batch ends at this many messages, which keeps its columns within a core's cache.
     pub const MAX_MESSAGES: usize = 4096;
+    /// A batch also ends at this many bytes of messages.
     pub const MAX_BYTES: usize = 1 << 20;
 
+    /// A batch of which all rows are wanted.
     pub fn new(partition: TopicPartition, messages: Messages, patience: Patience) -> Self {
         Self {
             partition,
@@ -39,10 +46,11 @@ pub struct Output {
     pub end: usize,
     /// For each of the decoder's fields, whether any message gave it a value.
     pub has_values: Vec<bool>,
-    /// The messages that did not decode.
-    pub letters: Vec<Letter>,
-    /// In the order of [`Program::views`].
+    /// One for each message that did not decode, which no view has seen.
+    pub letters: Vec<DeadLetter>,
+    /// In the order of [`Program::views`](crate::Program::views).
     pub views: Vec<ViewOutput>,
+    /// The CPU time of decoding, which all the views share.
     pub decode_seconds: f64,
 }
 
@@ -51,7 +59,9 @@ pub struct Output {
 pub struct ViewOutput {
     /// For each of the view's tables, its rows in pieces. A piece is a set of columns.
     pub tables: Vec<Vec<Vec<Column>>>,
-    pub letters: Vec<Letter>,
+    /// One for each row that the view or its tables rejected.
+    pub letters: Vec<DeadLetter>,
+    /// What became of the slice's messages and rows. Blocks and inserts are not counted yet.
     pub counts: Counts,
     /// The Kafka timestamp of the first message, in seconds.
     pub oldest_at: Option<f64>,
@@ -61,61 +71,15 @@ impl ViewOutput {
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         let columns = self.tables.iter().flatten().flatten();
-        columns.map(Column::bytes).sum::<usize>() + Letter::bytes(&self.letters)
+        let column_bytes: usize = columns.map(Column::bytes).sum();
+        column_bytes + DeadLetter::bytes(&self.letters)
     }
 }
 
 impl Output {
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
-        self.views.iter().map(ViewOutput::bytes).sum::<usize>() + Letter::bytes(&self.letters)
-    }
-}
-
-/// Runs a batch slice by slice, for the commands that have no scheduler and no memory budget.
-pub struct BatchRun {
-    program: Arc<Program>,
-    batch: Batch,
-    next_message: usize,
-    message_limit: usize,
-}
-
-impl BatchRun {
-    /// `message_limit` is the most that the rows of one message may take.
-    pub fn new(program: Arc<Program>, batch: Batch, message_limit: usize) -> Self {
-        Self {
-            program,
-            batch,
-            next_message: 0,
-            message_limit,
-        }
-    }
-
-    /// The next slice's output, or `None` after the last. After an error it can be called again.
-    pub fn next_output(&mut self) -> Result<Option<Output>, TransformError> {
-        let messages = &self.batch.messages;
-        let left = self.next_message..messages.len();
-        if left.is_empty() {
-            return Ok(None);
-        }
-        let mut pace = Pace::new(1, self.message_limit);
-        loop {
-            let mut slice = pace.next_slice(messages, left.clone(), self.message_limit);
-            // Nothing is reserved, so the highest limit costs nothing, and keeps most batches whole.
-            slice.limit.bytes = self.message_limit;
-            slice.limit.is_final = slice.indexes.len() == 1;
-            let mut run = SliceRun::new(self.program.clone(), self.batch.clone(), slice.clone());
-            loop {
-                match run.advance()? {
-                    Step::More => {}
-                    Step::OutOfRoom => break,
-                    Step::Done(output) => {
-                        self.next_message = output.end;
-                        return Ok(Some(output));
-                    }
-                }
-            }
-            pace.record_overflow(messages, &slice.indexes, slice.limit.bytes);
-        }
+        let view_bytes: usize = self.views.iter().map(ViewOutput::bytes).sum();
+        view_bytes + DeadLetter::bytes(&self.letters)
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use weirhouse_clickhouse::{TableName, UndecodedColumnError};
 use weirhouse_sandbox::{Piece, Rows};
 use weirhouse_types::{Column, Reject};
 
-use crate::Target;
+use crate::view::Target;
 
 /// Rows that the tables will take, and the input rows that were rejected.
 pub(crate) struct Converted {
@@ -22,13 +23,18 @@ pub(crate) struct Converted {
 pub(crate) enum ConvertError {
     #[error("its rows do not fit in memory")]
     OutOfRoom,
-    #[error("{0}")]
-    Refused(String),
+    #[error(transparent)]
+    Undecoded(#[from] UndecodedColumnError),
+    #[error("the plugin's output does not fit {table}: {reason}")]
+    OutputRejected { table: TableName, reason: String },
+    /// Arrow could not take the rejected rows out.
+    #[error("{cause}")]
+    Removal { cause: String },
 }
 
 impl Converted {
     /// The size of the values, without the spare capacity of their buffers.
-    pub fn value_bytes(&self) -> usize {
+    pub(crate) fn value_bytes(&self) -> usize {
         let columns = self.tables.iter().flatten();
         columns
             .map(|column| column.cells().bytes_of(0..column.len()))
@@ -36,20 +42,19 @@ impl Converted {
     }
 }
 
-/// Converts one table's columns, unless that would allocate more than `room`, which it then lowers.
+/// Converts one table's columns, and takes what that needs out of `room`.
 fn convert<'a>(
     target: &Target,
     source: impl Fn(usize) -> Option<&'a Column>,
     room: &mut usize,
     rejects: &mut Vec<Reject>,
 ) -> Result<Vec<Column>, ConvertError> {
-    *room = room
-        .checked_sub(target.binding.least_bytes(&source))
-        .ok_or(ConvertError::OutOfRoom)?;
-    target
-        .binding
-        .convert(source, rejects)
-        .map_err(ConvertError::Refused)
+    let needed = target.binding.least_bytes(&source);
+    if needed > *room {
+        return Err(ConvertError::OutOfRoom);
+    }
+    *room -= needed;
+    Ok(target.binding.convert(source, rejects)?)
 }
 
 /// For a view without a plugin, whose one table takes the decoded columns.
@@ -59,27 +64,23 @@ pub(crate) fn decoded_rows(
     mut room: usize,
 ) -> Result<Converted, ConvertError> {
     let mut rejects = Vec::new();
-    let columns = convert(
-        target,
-        |index| batch.columns[index].as_ref(),
-        &mut room,
-        &mut rejects,
-    )?;
+    let source = |index: usize| batch.columns[index].as_ref();
+    let columns = convert(target, source, &mut room, &mut rejects)?;
+
     let mut rows = Rows {
         len: batch.len,
         columns,
         origins: None,
     };
     if !rejects.is_empty() {
+        // Each row is its own origin.
         rows.origins = Some((0..batch.len as u32).collect());
     }
-    without_rejected(
-        Piece {
-            outputs: vec![rows],
-            rejects: Vec::new(),
-        },
-        rejects,
-    )
+    let piece = Piece {
+        outputs: vec![rows],
+        rejects: Vec::new(),
+    };
+    without_rejected(piece, rejects)
 }
 
 /// For what one call of a plugin gave. With no targets, the columns keep their types.
@@ -92,27 +93,23 @@ pub(crate) fn plugin_rows(
     let mut rejected_inputs = Vec::new();
     for (rows, target) in piece.outputs.iter_mut().zip(targets) {
         let mut rejects = Vec::new();
-        rows.columns = convert(
-            target,
-            |index| rows.columns.get(index),
-            &mut room,
-            &mut rejects,
-        )?;
+        let source = |index: usize| rows.columns.get(index);
+        rows.columns = convert(target, source, &mut room, &mut rejects)?;
+
         for reject in rejects {
-            let reason = format!(
-                "the plugin's output does not fit {}: {}",
-                target.binding.table, reject.reason
-            );
+            let error = ConvertError::OutputRejected {
+                table: target.binding.table().clone(),
+                reason: reject.reason,
+            };
             match &rows.origins {
-                Some(origins) if !has_aggregate => {
-                    rejected_inputs.push(Reject {
-                        row: origins[reject.row as usize],
-                        reason,
-                    });
-                }
-                // An aggregate does not say which input is behind its row, and cannot take back an input
-                // that it has counted. Failing the call has the input found by halving.
-                _ => return Err(ConvertError::Refused(reason)),
+                Some(origins) if !has_aggregate => rejected_inputs.push(Reject {
+                    row: origins[reject.row as usize],
+                    reason: error.to_string(),
+                }),
+                // An aggregate does not say which input is behind its row, and cannot take back an
+                // input that it has counted. So the call fails, and the sandbox finds the input by
+                // halving.
+                _ => return Err(error),
             }
         }
     }
@@ -126,6 +123,7 @@ fn without_rejected(
 ) -> Result<Converted, ConvertError> {
     let rejected: BTreeSet<u32> = rejected_by_table.iter().map(|reject| reject.row).collect();
     let used_rows = count_origins(&piece.outputs).map(|count| count - rejected.len());
+
     let mut tables = Vec::new();
     for mut rows in piece.outputs {
         if let Some(origins) = &rows.origins
@@ -133,7 +131,9 @@ fn without_rejected(
         {
             let is_kept = |row: &u32| !rejected.contains(&origins[*row as usize]);
             let kept: Vec<u32> = (0..rows.len as u32).filter(is_kept).collect();
-            rows = rows.take(&kept).map_err(ConvertError::Refused)?;
+            rows = rows.take(&kept).map_err(|cause| ConvertError::Removal {
+                cause: cause.to_string(),
+            })?;
         }
         tables.push(rows.columns);
     }
@@ -145,16 +145,13 @@ fn without_rejected(
     })
 }
 
-/// How many different input rows are behind the outputs' rows.
+/// How many different input rows are behind the outputs' rows, if every output says.
 fn count_origins(outputs: &[Rows]) -> Option<usize> {
     let mut origins = Vec::new();
     for rows in outputs {
-        origins.extend(
-            rows.origins
-                .as_deref()?
-                .chunk_by(u32::eq)
-                .map(|same| same[0]),
-        );
+        // An input's rows usually lie together, so this leaves little to sort.
+        let runs = rows.origins.as_deref()?.chunk_by(u32::eq);
+        origins.extend(runs.map(|run| run[0]));
     }
     origins.sort();
     origins.dedup();

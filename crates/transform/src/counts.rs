@@ -1,30 +1,44 @@
 //! What became of messages and rows. The JSON is public: a field may be added, and none may change.
 
-use std::ops::{AddAssign, Sub};
+use std::ops::{Add, AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
-/// `messages = messages_decoded + messages_empty + messages_rejected`, and
-/// `rows_in = rows_used + rows_filtered + rows_rejected`.
+/// What a view has done with its messages.
+///
+/// `messages = messages_decoded + messages_empty + messages_rejected`, and `rows_in = rows_used +
+/// rows_filtered + rows_rejected`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
+    /// Blocks that were stored.
     pub blocks: u64,
+    /// INSERTs of rows: one for each block and table that had any. Retries and dead letters do not
+    /// count.
     pub inserts: u64,
+    /// Kafka messages that were read.
     pub messages: u64,
+    /// Messages that gave at least one row.
     pub messages_decoded: u64,
+    /// Messages that gave no row and no error, such as an empty array.
     pub messages_empty: u64,
+    /// Messages that did not decode, and became dead letters.
     pub messages_rejected: u64,
+    /// Decoded rows that were given to the view.
     pub rows_in: u64,
+    /// Of those, the rows that gave at least one row of output.
     pub rows_used: u64,
+    /// Of those, the rows that the plugin left out on purpose.
     pub rows_filtered: u64,
+    /// Of those, the rows that became dead letters.
     pub rows_rejected: u64,
+    /// Rows that were inserted, over all of the view's tables.
     pub rows_out: u64,
     /// CPU time in the plugin and in checking its output.
     pub plugin_seconds: f64,
-    /// CPU time.
+    /// CPU time in sorting, encoding and compressing blocks.
     pub encode_seconds: f64,
-    /// Wall time.
+    /// Wall time of the inserts that succeeded.
     pub insert_seconds: f64,
 }
 
@@ -56,7 +70,7 @@ impl Counts {
 
 impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
-        *self = self.combine(other, u64::saturating_add, |sum, more| sum + more);
+        *self = self.combine(other, u64::saturating_add, f64::add);
     }
 }
 

@@ -1,4 +1,5 @@
-//! From messages to the rows of tables: decode once, run each view's plugin, convert to the tables' types.
+//! From messages to the rows of tables: decode once, run each view's plugin, convert to the tables'
+//! types.
 //!
 //! It does no I/O. `run`, `try`, `check --sample` and every replay go through [`SliceRun`], so they
 //! give the same rows and the same rejects.
@@ -7,10 +8,12 @@
 //! each within a memory limit, and a [`Pace`] learns how many messages a slice can take.
 
 mod batch;
+mod batch_run;
 mod config;
 mod convert;
 mod counts;
-mod letter;
+mod dead_letter;
+mod error;
 mod pace;
 mod program;
 mod recipe;
@@ -19,13 +22,19 @@ mod slice;
 mod view;
 mod view_run;
 
-pub use batch::{Batch, BatchRun, Output, ViewOutput};
+pub use batch::{Batch, Output, ViewOutput};
+pub use batch_run::BatchRun;
 pub use config::{ConfigError, Delivery, Replay, ViewConfig};
 pub use counts::Counts;
-pub use letter::{Letter, Reject, Stage};
+pub use dead_letter::{DeadLetter, Reject, Stage};
+pub use error::TransformError;
 pub use pace::{Pace, Slice};
 pub use program::Program;
 pub use recipe::{Recipe, hex_digest};
 pub use selection::WantedRows;
-pub use slice::{CpuTimes, SliceRun, Step, TransformError};
+pub use slice::{CpuTimes, SliceRun, Step};
 pub use view::{Target, View};
+
+// SHIM: write `DeadLetter`
+#[doc(hidden)]
+pub type Letter = DeadLetter;

@@ -15,7 +15,9 @@ const HEADROOM: f64 = 2.0;
 /// Some consecutive messages of a batch, and the memory that their rows may take.
 #[derive(Clone, Debug)]
 pub struct Slice {
+    /// The messages' indexes in the batch. It is never empty.
     pub indexes: Range<usize>,
+    /// For the decoded columns, and again for all views' rows together.
     pub limit: MemoryLimit,
 }
 
@@ -26,6 +28,7 @@ pub struct Slice {
 /// the final limit, under which every message has a result. So each message is reached after a
 /// bounded number of attempts. Each success halves the estimate, down to what it measured.
 pub struct Pace {
+    /// The estimate: bytes of rows for each byte of messages.
     expansion: f64,
     /// The most that the rows of one message may take.
     message_limit: usize,
@@ -44,23 +47,35 @@ impl Pace {
         }
     }
 
-    /// The next slice of these messages. Its limit is above `usual_bytes` only if it is a single message.
-    pub fn next_slice(&self, messages: &Messages, left: Range<usize>, usual_bytes: usize) -> Slice {
-        let bytes_for = |indexes: &Range<usize>| {
-            (input_bytes(messages, indexes) * self.expansion * HEADROOM) as usize
-        };
+    /// Cuts a slice off the start of the `remaining` messages.
+    ///
+    /// Its limit is above `usual_bytes` only if it is a single message.
+    pub fn next_slice(
+        &self,
+        messages: &Messages,
+        remaining: Range<usize>,
+        usual_bytes: usize,
+    ) -> Slice {
         let usual_bytes = usual_bytes.min(self.message_limit);
-        let mut indexes = left;
-        while indexes.len() > 1 && bytes_for(&indexes) > usual_bytes {
-            let fitting = indexes.len() as f64 * usual_bytes as f64 / bytes_for(&indexes) as f64;
+        let mut indexes = remaining;
+        let mut needed = self.bytes_to_reserve(messages, &indexes);
+        // Messages differ in size, so a cut in proportion may have to be repeated.
+        while indexes.len() > 1 && needed > usual_bytes {
+            let fitting = indexes.len() as f64 * usual_bytes as f64 / needed as f64;
             indexes.end = indexes.start + (fitting as usize).clamp(1, indexes.len() - 1);
+            needed = self.bytes_to_reserve(messages, &indexes);
         }
-        let bytes = bytes_for(&indexes).max(MIN_BYTES).min(self.message_limit);
+
+        let bytes = needed.max(MIN_BYTES).min(self.message_limit);
         let is_final = indexes.len() == 1 && bytes == self.message_limit;
         Slice {
             indexes,
             limit: MemoryLimit { bytes, is_final },
         }
+    }
+
+    fn bytes_to_reserve(&self, messages: &Messages, indexes: &Range<usize>) -> usize {
+        (input_bytes(messages, indexes) * self.expansion * HEADROOM) as usize
     }
 
     /// The rows of these messages took `bytes`.
@@ -97,7 +112,10 @@ mod tests {
 
     #[test]
     fn an_ordinary_batch_is_one_slice() {
-        let slice = Pace::new(3, 64 * MIB).next_slice(&messages(4096, 250), 0..4096, 8 * MIB);
+        let pace = Pace::new(3, 64 * MIB);
+
+        let slice = pace.next_slice(&messages(4096, 250), 0..4096, 8 * MIB);
+
         assert_eq!(slice.indexes, 0..4096);
         assert!(!slice.limit.is_final);
     }
@@ -106,6 +124,7 @@ mod tests {
     fn overflows_lead_to_one_message_under_the_final_limit() {
         let messages = messages(4096, 2);
         let mut pace = Pace::new(1, 64 * MIB);
+
         let mut slice = pace.next_slice(&messages, 0..4096, 8 * MIB);
         let mut attempts = 1;
         while !slice.limit.is_final {
@@ -114,7 +133,9 @@ mod tests {
             slice = pace.next_slice(&messages, 0..4096, 8 * MIB);
             attempts += 1;
         }
-        assert_eq!((slice.indexes, slice.limit.bytes), (0..1, 64 * MIB));
+
+        assert_eq!(slice.indexes, 0..1);
+        assert_eq!(slice.limit.bytes, 64 * MIB);
         assert!(attempts <= 16, "{attempts} attempts");
     }
 
@@ -123,6 +144,7 @@ mod tests {
         let messages = messages(4096, 100);
         let mut pace = Pace::new(1, 64 * MIB);
         pace.record_success(&messages, &(0..1), 60 * MIB);
+
         let mut next = 1;
         let mut slices = 0;
         while next < 4096 {
@@ -131,6 +153,7 @@ mod tests {
             next = slice.indexes.end;
             slices += 1;
         }
+
         assert!(slices <= 20, "{slices} slices");
     }
 }

@@ -5,13 +5,17 @@ use std::sync::Arc;
 use weirhouse_decode::Decoder;
 use weirhouse_model::ViewName;
 
-use crate::{ConfigError, View};
+use crate::config::ConfigError;
+use crate::view::View;
 
+/// What a stream does with its messages: one decode, and then each view. It is cheap to clone.
 #[derive(Clone)]
 pub struct Program {
     /// The stream's name.
     pub stream: Arc<str>,
+    /// Turns messages into the columns that all the views read.
     pub decoder: Arc<Decoder>,
+    /// They are run in this order, and their outputs come in it.
     pub views: Vec<Arc<View>>,
 }
 
@@ -35,6 +39,7 @@ impl Program {
         Ok(Self::new(stream, decoder, views))
     }
 
+    /// The view of this name, if the program has it.
     pub fn view(&self, name: &str) -> Option<&Arc<View>> {
         self.views.iter().find(|view| *view.name == *name)
     }
@@ -50,11 +55,11 @@ impl Program {
 
     /// The same decoder with only these views, in this order.
     pub fn only(&self, names: &[ViewName]) -> Self {
-        self.with_views(
-            names
-                .iter()
-                .filter_map(|name| self.view(name).cloned())
-                .collect(),
-        )
+        let views = names
+            .iter()
+            .filter_map(|name| self.view(name))
+            .cloned()
+            .collect();
+        self.with_views(views)
     }
 }

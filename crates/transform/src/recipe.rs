@@ -7,16 +7,23 @@ use sha2::{Digest, Sha256};
 use weirhouse_decode::Spec;
 use weirhouse_sandbox::Limits;
 
-use crate::ViewConfig;
+use crate::config::ViewConfig;
 
-/// Later releases read its JSON from `state_dir`, so a new field needs a default.
+/// All of the config that decides a view's rows.
+///
+/// Its JSON is hashed into the fingerprints of open blocks, and later releases read it from
+/// `state_dir`. So no field may be renamed or moved, and a new one needs a default.
 #[derive(Serialize, Deserialize)]
 pub struct Recipe {
+    /// The stream's format and columns, with any schema that was looked up.
     pub decode: Spec,
     /// The plugin's SHA-256.
     pub plugin: Option<String>,
+    /// As [`ViewConfig::config`].
     pub config: String,
+    /// As [`ViewConfig::tables`].
     pub tables: BTreeMap<String, String>,
+    /// They count, since a limit can decide which rows are rejected.
     pub limits: Limits,
 }
 
@@ -29,6 +36,7 @@ pub fn hex_digest(bytes: &[u8]) -> String {
 }
 
 impl Recipe {
+    /// The recipe of a view, in a stream that decodes in this way.
     pub fn new(decode: &Spec, view: &ViewConfig) -> Self {
         Self {
             decode: decode.clone(),
@@ -39,10 +47,12 @@ impl Recipe {
         }
     }
 
+    /// The form in which it is stored and hashed.
     pub fn json(&self) -> Vec<u8> {
         serde_json::to_vec(self).unwrap_or_default()
     }
 
+    /// The number by which an open block names this recipe.
     pub fn fingerprint(&self) -> u64 {
         Self::fingerprint_of(&self.json())
     }

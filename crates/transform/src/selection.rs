@@ -4,34 +4,36 @@ use std::collections::BTreeSet;
 
 use weirhouse_decode::Decoded;
 
-use crate::{Reject, Stage, TransformError};
+use crate::dead_letter::{Reject, Stage};
+use crate::error::TransformError;
 
 /// Which rows of a message a view has yet to store.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WantedRows {
+    /// Every row that the message gives.
     All,
+    /// The rows at these indexes in the message.
     Only(BTreeSet<u32>),
+    /// All but the rows at these indexes in the message.
     Except(BTreeSet<u32>),
 }
 
+/// The decoded rows of one slice.
 pub(crate) struct DecodedRows {
-    pub batch: weirhouse_types::Batch,
+    batch: weirhouse_types::Batch,
     /// For each column, whether any message gave it a value.
-    pub has_values: Vec<bool>,
-    /// The index of each row's message.
+    has_values: Vec<bool>,
+    /// The index of each row's message. It never falls.
     message_of_row: Vec<u32>,
     /// Each row's index in its message, where rows have been left out so that counting does not tell.
     row_in_message: Option<Vec<u32>>,
-    /// The messages that did not decode.
-    pub undecoded: Vec<Reject>,
-    /// Wanted rows that their message no longer gives.
-    pub absent: Vec<Reject>,
-    /// The index after the last message.
-    pub end: usize,
+    undecoded: Vec<Reject>,
+    absent: Vec<Reject>,
+    end: usize,
 }
 
 impl DecodedRows {
-    pub fn new(decoded: Decoded) -> Self {
+    pub(crate) fn new(decoded: Decoded) -> Self {
         let failures = decoded.failures.into_iter();
         let undecoded = failures
             .map(|failure| Reject::of_message(failure.message, Stage::Decode, failure.reason));
@@ -46,16 +48,43 @@ impl DecodedRows {
         }
     }
 
-    pub fn message_of(&self, row: u32) -> usize {
+    pub(crate) fn batch(&self) -> &weirhouse_types::Batch {
+        &self.batch
+    }
+
+    pub(crate) fn has_values(&self) -> &[bool] {
+        &self.has_values
+    }
+
+    /// The messages that did not decode.
+    pub(crate) fn undecoded(&self) -> &[Reject] {
+        &self.undecoded
+    }
+
+    pub(crate) fn into_undecoded(self) -> Vec<Reject> {
+        self.undecoded
+    }
+
+    /// The wanted rows that their messages no longer give.
+    pub(crate) fn absent(&self) -> &[Reject] {
+        &self.absent
+    }
+
+    /// The index after the last message.
+    pub(crate) fn end(&self) -> usize {
+        self.end
+    }
+
+    pub(crate) fn message_of(&self, row: u32) -> usize {
         self.message_of_row[row as usize] as usize
     }
 
     /// The messages that gave at least one row.
-    pub fn messages_with_rows(&self) -> usize {
+    pub(crate) fn messages_with_rows(&self) -> usize {
         self.message_of_row.chunk_by(u32::eq).count()
     }
 
-    pub fn reject(&self, row: u32, stage: Stage, reason: String) -> Reject {
+    pub(crate) fn reject(&self, row: u32, stage: Stage, reason: String) -> Reject {
         Reject {
             message: self.message_of(row),
             row: self.index_in_message(row),
@@ -77,7 +106,11 @@ impl DecodedRows {
     }
 
     /// Leaves out the rows that are not wanted. `start` is the index of the first decoded message.
-    pub fn keep_only(&mut self, wanted: &[WantedRows], start: usize) -> Result<(), TransformError> {
+    pub(crate) fn keep_only(
+        &mut self,
+        wanted: &[WantedRows],
+        start: usize,
+    ) -> Result<(), TransformError> {
         let mut kept = Vec::new();
         for (message, wanted) in wanted.iter().enumerate().take(self.end).skip(start) {
             let rows = self.rows_before(message)..self.rows_before(message + 1);
@@ -94,12 +127,17 @@ impl DecodedRows {
                 }
             }
         }
-        // A letter for one row must stay one, or the stored rows beside it would be sent again.
+        // The dead letter of one row must not become one of its whole message, or the stored rows
+        // beside it would be sent again.
         self.undecoded
             .retain(|reject| !matches!(wanted[reject.message], WantedRows::Only(_)));
 
         for column in self.batch.columns.iter_mut().flatten() {
-            *column = column.take(&kept).map_err(TransformError::Internal)?;
+            *column = column
+                .take(&kept)
+                .map_err(|cause| TransformError::Selection {
+                    cause: cause.to_string(),
+                })?;
         }
         self.batch.len = kept.len();
         self.row_in_message = Some(kept.iter().map(|row| self.index_in_message(*row)).collect());
@@ -111,10 +149,10 @@ impl DecodedRows {
     }
 
     fn note_absent(&mut self, message: usize, rows: impl Iterator<Item = u32>) {
-        let cause = match self
+        let search = self
             .undecoded
-            .binary_search_by_key(&message, |reject| reject.message)
-        {
+            .binary_search_by_key(&message, |reject| reject.message);
+        let cause = match search {
             Ok(found) => self.undecoded[found].reason.as_str(),
             Err(_) => "it has fewer rows",
         };

@@ -3,39 +3,23 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use weirhouse_decode::{MemoryLimit, Origin, SchemaError};
-use weirhouse_model::ViewName;
+use weirhouse_decode::{MemoryLimit, Origin};
 use weirhouse_sandbox::{Patience, cpu_time};
 
+use crate::batch::{Batch, Output, ViewOutput};
+use crate::counts::Counts;
+use crate::dead_letter::{DeadLetter, Reject, Stage};
+use crate::error::TransformError;
+use crate::pace::Slice;
+use crate::program::Program;
 use crate::selection::DecodedRows;
 use crate::view_run::{ViewRows, ViewRun, ViewStep};
-use crate::{Batch, Counts, Letter, Output, Program, Reject, Slice, Stage, ViewOutput};
 
-/// Why a slice cannot be finished now. No message is to blame, and none is set aside.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum TransformError {
-    /// If the schema is pending, the caller must fetch it, and run the slice again.
-    #[error(transparent)]
-    Schema(#[from] SchemaError),
-    /// The view cannot go on until someone fixes it. `message` is the index of one that it failed on.
-    #[error("view {view:?}: {cause}")]
-    View {
-        view: ViewName,
-        message: Option<usize>,
-        cause: String,
-    },
-    /// One message's rows fit in memory for this view, and not together with the other views' rows.
-    #[error(
-        "view {view:?}: one message gives too many rows to run it together with the other views"
-    )]
-    MustRunAlone { view: ViewName },
-    #[error("{0}")]
-    Internal(String),
-}
-
+/// What came of one call of [`SliceRun::advance`].
 pub enum Step {
     /// Call [`SliceRun::advance`] again.
     More,
+    /// All views have run. The output may end before the slice does, if the rest did not fit.
     Done(Output),
     /// The rows do not fit the slice's limit. Run a smaller slice, or one with a higher limit.
     OutOfRoom,
@@ -44,24 +28,30 @@ pub enum Step {
 /// The CPU time of a slice's stages.
 #[derive(Clone, Debug, Default)]
 pub struct CpuTimes {
+    /// Shared by all views.
     pub decode: Duration,
     /// In the order of [`Program::views`].
     pub views: Vec<Duration>,
 }
 
+/// One slice on its way through a program. It goes in short steps, so that a scheduler can let
+/// other work run in between.
 pub struct SliceRun {
     program: Arc<Program>,
     batch: Batch,
     slice: Slice,
+    /// `None` until the slice is decoded.
     rows: Option<DecodedRows>,
     /// The view that is under way, which is the one after those in `outputs`.
     view_run: Option<ViewRun>,
     outputs: Vec<ViewOutput>,
+    /// The memory of the rows and dead letters in `outputs`.
     used_bytes: usize,
     cpu: CpuTimes,
 }
 
 impl SliceRun {
+    /// Does no work yet.
     pub fn new(program: Arc<Program>, batch: Batch, slice: Slice) -> Self {
         let cpu = CpuTimes {
             decode: Duration::ZERO,
@@ -84,7 +74,8 @@ impl SliceRun {
         &self.cpu
     }
 
-    /// Decodes the slice, or makes one call of one plugin. The run is over unless it returns [`Step::More`].
+    /// Decodes the slice, or makes one call of one plugin. The run is over unless it returns
+    /// [`Step::More`].
     pub fn advance(&mut self) -> Result<Step, TransformError> {
         let Some(rows) = self.rows.take() else {
             return self.decode();
@@ -111,6 +102,7 @@ impl SliceRun {
             origin,
             self.slice.limit,
         )?;
+
         if decoded.end == self.slice.indexes.start {
             return Ok(Step::OutOfRoom);
         }
@@ -123,8 +115,8 @@ impl SliceRun {
         Ok(Step::More)
     }
 
-    /// Under the final limit each view has all of it, so that a message's fate in a view does not depend on
-    /// which views read it together.
+    /// Under the final limit each view has all of it, so that a message's fate in a view does not
+    /// depend on which views read it together.
     fn limit_for_next_view(&self) -> MemoryLimit {
         let mut limit = self.slice.limit;
         if !limit.is_final {
@@ -160,8 +152,8 @@ impl SliceRun {
         output.counts.plugin_seconds = self.cpu.views[index].as_secs_f64();
 
         if !limit.is_final {
-            // Letters repeat their messages once they are encoded.
-            self.used_bytes += Letter::bytes(&output.letters);
+            // Dead letters repeat their messages once they are encoded.
+            self.used_bytes += DeadLetter::bytes(&output.letters);
             if self.used_bytes > self.slice.limit.bytes {
                 return Ok(Step::OutOfRoom);
             }
@@ -178,28 +170,24 @@ impl SliceRun {
     fn reject_message(&self, tables: usize, rows: &DecodedRows) -> ViewOutput {
         let reason = self.slice.limit.rejection();
         let rejects = if self.batch.wanted_rows.is_some() {
-            // The message's other rows are stored, and a letter for all of it would have them sent again.
-            let every_row = 0..rows.batch.len as u32;
+            // The message's other rows are stored, and a dead letter for all of it would have
+            // them sent again.
+            let every_row = 0..rows.batch().len as u32;
             every_row
                 .map(|row| rows.reject(row, Stage::Convert, reason.clone()))
                 .collect()
         } else {
-            vec![Reject::of_message(
-                self.slice.indexes.start,
-                Stage::Memory,
-                reason,
-            )]
+            let message = self.slice.indexes.start;
+            vec![Reject::of_message(message, Stage::Memory, reason)]
         };
-        let mut output = self.view_output(
-            ViewRows {
-                pieces: Vec::new(),
-                rejects,
-            },
-            tables,
-            rows,
-        );
+
+        let view_rows = ViewRows {
+            pieces: Vec::new(),
+            rejects,
+        };
+        let mut output = self.view_output(view_rows, tables, rows);
         output.counts.rows_filtered = 0;
-        output.counts.rows_rejected = rows.batch.len as u64;
+        output.counts.rows_rejected = rows.batch().len as u64;
         output
     }
 
@@ -209,52 +197,64 @@ impl SliceRun {
         table_count: usize,
         rows: &DecodedRows,
     ) -> ViewOutput {
+        let counts = self.count(&view_rows, rows);
+
         let ViewRows {
             pieces,
             mut rejects,
         } = view_rows;
-        let passed_rows = rows.batch.len - rejects.len().min(rows.batch.len);
-        let used_rows: Option<usize> = pieces.iter().map(|piece| piece.used_rows).sum();
-        let used_rows = used_rows.unwrap_or(passed_rows);
-        rejects.extend(rows.absent.iter().cloned());
+        rejects.extend_from_slice(rows.absent());
         rejects.sort_by_key(|reject| (reject.message, reject.row));
 
-        let message_count = rows.end - self.slice.indexes.start;
-        let messages_with_rows = rows.messages_with_rows();
-        let counts = Counts {
-            messages: message_count as u64,
-            messages_decoded: messages_with_rows as u64,
-            messages_empty: (message_count - messages_with_rows - rows.undecoded.len()) as u64,
-            messages_rejected: rows.undecoded.len() as u64,
-            rows_in: rows.batch.len as u64,
-            rows_used: used_rows as u64,
-            rows_filtered: passed_rows.saturating_sub(used_rows) as u64,
-            rows_rejected: rejects.len() as u64,
-            ..Counts::default()
-        };
         let mut tables = vec![Vec::new(); table_count];
         for piece in pieces {
             for (table, columns) in tables.iter_mut().zip(piece.tables) {
                 table.push(columns);
             }
         }
+
         let first_message = self.batch.messages.get(self.slice.indexes.start);
         ViewOutput {
             tables,
-            letters: Letter::for_rejects(&self.batch.messages, self.batch.partition, rejects),
+            letters: DeadLetter::for_rejects(&self.batch.messages, self.batch.partition, rejects),
             counts,
             oldest_at: first_message.timestamp.map(|millis| millis as f64 / 1e3),
         }
     }
 
+    fn count(&self, view_rows: &ViewRows, rows: &DecodedRows) -> Counts {
+        let messages = rows.end() - self.slice.indexes.start;
+        let messages_decoded = rows.messages_with_rows();
+        let messages_rejected = rows.undecoded().len();
+
+        let rows_in = rows.batch().len;
+        let rows_passed = rows_in.saturating_sub(view_rows.rejects.len());
+        // An aggregate does not say which rows it used, and is taken to have used all.
+        let rows_used: Option<usize> = view_rows.pieces.iter().map(|piece| piece.used_rows).sum();
+        let rows_used = rows_used.unwrap_or(rows_passed);
+
+        Counts {
+            messages: messages as u64,
+            messages_decoded: messages_decoded as u64,
+            messages_empty: (messages - messages_decoded - messages_rejected) as u64,
+            messages_rejected: messages_rejected as u64,
+            rows_in: rows_in as u64,
+            rows_used: rows_used as u64,
+            rows_filtered: rows_passed.saturating_sub(rows_used) as u64,
+            rows_rejected: (view_rows.rejects.len() + rows.absent().len()) as u64,
+            ..Counts::default()
+        }
+    }
+
     fn finish(&mut self, rows: DecodedRows) -> Output {
+        let batch = &self.batch;
         Output {
-            end: rows.end,
-            has_values: rows.has_values,
-            letters: Letter::for_rejects(
-                &self.batch.messages,
-                self.batch.partition,
-                rows.undecoded,
+            end: rows.end(),
+            has_values: rows.has_values().to_vec(),
+            letters: DeadLetter::for_rejects(
+                &batch.messages,
+                batch.partition,
+                rows.into_undecoded(),
             ),
             views: std::mem::take(&mut self.outputs),
             decode_seconds: self.cpu.decode.as_secs_f64(),
@@ -297,18 +297,11 @@ mod tests {
             };
             let view = View::new(&config, &spec, &decoder, &sandbox).unwrap();
             let table = Table {
-                name: TableName {
-                    database: "d".into(),
-                    table: "t".into(),
-                },
+                name: TableName::new("d", "t"),
                 columns: vec![TableColumn::new("v", ty)],
             };
-            let binding = Binding::new(
-                &table,
-                view.columns_for(0, &table, &decoder),
-                decoder.rules(),
-            )
-            .unwrap();
+            let fields = view.columns_for(0, &table, &decoder);
+            let binding = Binding::new(&table, fields, decoder.rules()).unwrap();
             views.push(view.with_targets(vec![Target {
                 binding,
                 spends_tokens: false,
@@ -354,85 +347,78 @@ mod tests {
     #[test]
     fn a_row_that_one_table_rejects_is_kept_for_the_other() {
         let values = [r#"[{"v":"1"},{"v":"one"}]"#, "{bad", r#"{"v":"2"}"#];
+
         let outputs = run(program(&["String", "UInt8"]), batch(&values)).unwrap();
+
         let [text, number] = &outputs[0].views[..] else {
             panic!("there are two views")
         };
-        assert_eq!((rows(text), rows(number)), (3, 2));
-        let letter = &number.letters[0];
-        assert_eq!(
-            (letter.offset, letter.reject.row, letter.reject.stage),
-            (0, 1, Stage::Convert)
-        );
-        assert_eq!(
-            (
-                outputs[0].letters[0].offset,
-                outputs[0].letters[0].reject.stage
-            ),
-            (1, Stage::Decode)
-        );
+        assert_eq!(rows(text), 3);
+        assert_eq!(rows(number), 2);
+        let not_a_number = &number.letters[0];
+        assert_eq!(not_a_number.offset, 0);
+        assert_eq!(not_a_number.reject.row, 1);
+        assert_eq!(not_a_number.reject.stage, Stage::Convert);
+        let not_json = &outputs[0].letters[0];
+        assert_eq!(not_json.offset, 1);
+        assert_eq!(not_json.reject.stage, Stage::Decode);
     }
 
     #[test]
     fn a_batch_that_a_table_widens_comes_in_slices_within_the_limit() {
-        let outputs = run(program(&["FixedString(65536)"]), batch(&["{}"; 200])).unwrap();
-        assert_eq!(
-            outputs
-                .iter()
-                .map(|output| rows(&output.views[0]))
-                .sum::<usize>(),
-            200
-        );
-        assert!(
-            outputs
-                .iter()
-                .all(|output| rows(&output.views[0]) <= MIB / 65536)
-        );
-        assert!(
-            outputs
-                .iter()
-                .all(|output| output.views[0].letters.is_empty())
-        );
+        let program = program(&["FixedString(65536)"]);
+
+        let outputs = run(program, batch(&["{}"; 200])).unwrap();
+
+        let mut total_rows = 0;
+        for output in &outputs {
+            let view = &output.views[0];
+            assert!(rows(view) <= MIB / 65536);
+            assert!(view.letters.is_empty());
+            total_rows += rows(view);
+        }
+        assert_eq!(total_rows, 200);
     }
 
     #[test]
     fn a_message_that_is_too_large_for_one_view_is_a_dead_letter_of_that_view_alone() {
-        let outputs = run(
-            program(&["String", "FixedString(65536)"]),
-            batch(&[&rows_in_one_message(100)]),
-        )
-        .unwrap();
+        let program = program(&["String", "FixedString(65536)"]);
+        let message = rows_in_one_message(100);
+
+        let outputs = run(program, batch(&[&message])).unwrap();
+
         let [narrow, wide] = &outputs[0].views[..] else {
             panic!("there are two views")
         };
-        assert_eq!((rows(narrow), rows(wide)), (100, 0));
-        assert_eq!(
-            (wide.letters.len(), wide.letters[0].reject.stage),
-            (1, Stage::Memory)
-        );
-        assert_eq!((wide.counts.rows_in, wide.counts.rows_rejected), (100, 100));
+        assert_eq!(rows(narrow), 100);
+        assert_eq!(rows(wide), 0);
+        assert_eq!(wide.letters.len(), 1);
+        assert_eq!(wide.letters[0].reject.stage, Stage::Memory);
+        assert_eq!(wide.counts.rows_in, 100);
+        assert_eq!(wide.counts.rows_rejected, 100);
     }
 
     #[test]
     fn views_whose_rows_fit_only_one_at_a_time_are_told_to_run_alone() {
-        let result = run(
-            program(&["FixedString(65536)"; 2]),
-            batch(&[&rows_in_one_message(10)]),
-        );
+        let program = program(&["FixedString(65536)"; 2]);
+        let message = rows_in_one_message(10);
+
+        let result = run(program, batch(&[&message]));
+
         assert!(matches!(result, Err(TransformError::MustRunAlone { view }) if &*view == "v1"));
     }
 
     #[test]
     fn a_replay_of_single_rows_leaves_their_neighbours_out() {
         let mut batch = batch(&[r#"[{"v":"1"},{"v":"2"},{"v":"x"}]"#, "{bad"]);
-        batch.wanted_rows = Some(
-            [
-                WantedRows::Only([1, 2, 5].into()),
-                WantedRows::Only([0].into()),
-            ]
-            .into(),
-        );
+        let wanted_rows = [
+            WantedRows::Only([1, 2, 5].into()),
+            WantedRows::Only([0].into()),
+        ];
+        batch.wanted_rows = Some(wanted_rows.into());
+
         let outputs = run(program(&["UInt8"]), batch).unwrap();
+
         let output = &outputs[0].views[0];
         assert_eq!(rows(output), 1);
         let places: Vec<_> = output

@@ -8,27 +8,37 @@ use weirhouse_model::ViewName;
 use weirhouse_sandbox::{PluginError, Sandbox, Transform};
 use weirhouse_types::Field;
 
-use crate::{ConfigError, Recipe, ViewConfig};
+use crate::config::{ConfigError, ViewConfig};
+use crate::recipe::Recipe;
 
+/// A view that is ready to run, with its plugin started.
 #[derive(Clone)]
 pub struct View {
+    /// The config's name for it, in a form that is cheap to clone.
     pub name: ViewName,
+    /// What it was made from.
     pub config: ViewConfig,
+    /// That of its [`Recipe`]. Views with the same one make the same rows.
     pub fingerprint: u64,
+    /// `None` for a view that copies the stream's columns to its table.
     pub plugin: Option<Arc<Transform>>,
     /// The table of each output, as the config names it.
     pub tables: Vec<String>,
-    /// One for each output, or none if the tables have not been read. Rows then keep the view's own types.
+    /// One for each output, or none if the tables have not been read. Rows then keep the view's own
+    /// types.
     pub targets: Vec<Target>,
 }
 
 /// A table, bound to the columns that are sent to it.
 #[derive(Clone)]
 pub struct Target {
+    /// Converts rows to the table's types, and encodes them.
     pub binding: Binding,
     /// Whether a storage error may leave a deduplication token recorded and its rows not stored.
     pub spends_tokens: bool,
+    /// What each insert verifies about the table.
     pub checked: Arc<CheckedTarget>,
+    /// The SQL views that its rows feed, to be remembered in case one goes missing.
     pub sql_views: SqlViews,
 }
 
@@ -60,6 +70,7 @@ impl View {
         })
     }
 
+    /// The same view, bound to these tables: one for each output.
     pub fn with_targets(&self, targets: Vec<Target>) -> Self {
         Self {
             targets,
@@ -90,7 +101,8 @@ impl View {
 
     /// The columns that an output sends to its table, each with its index among the output's columns.
     ///
-    /// A plugin sends all that it makes. A view without one sends the stream's columns that the table has.
+    /// A plugin sends all that it makes. A view without one sends the stream's columns that the
+    /// table has.
     pub fn columns_for<'a>(
         &'a self,
         output: usize,
@@ -98,12 +110,10 @@ impl View {
         decoder: &'a Decoder,
     ) -> Vec<(usize, &'a Field)> {
         if let Some(plugin) = &self.plugin {
-            return plugin.plan().outputs[output]
-                .fields
-                .iter()
-                .enumerate()
-                .collect();
+            let fields = &plugin.plan().outputs[output].fields;
+            return fields.iter().enumerate().collect();
         }
+
         let fields = decoder.fields();
         let is_sent = |index: usize, field: &Field| {
             decoder.reads(index)
@@ -129,17 +139,15 @@ impl View {
     }
 }
 
-/// Whether the field is an array of tuples that the table has as a Nested, with a column for each member.
+/// Whether the field is an array of tuples that the table has as a Nested, with a column for each
+/// member.
 fn table_has_members_of(field: &Field, table: &Table, stream_fields: &[Field]) -> bool {
-    field
-        .ty
-        .nested_members()
-        .unwrap_or_default()
-        .iter()
-        .any(|member| {
-            let name = format!("{}.{}", field.name, member.name);
-            table.takes(&name) && stream_fields.iter().all(|other| other.name != name)
-        })
+    let members = field.ty.nested_members().unwrap_or_default();
+    members.iter().any(|member| {
+        let name = format!("{}.{}", field.name, member.name);
+        let is_sent_separately = stream_fields.iter().any(|other| other.name == name);
+        table.takes(&name) && !is_sent_separately
+    })
 }
 
 fn start_plugin(
@@ -148,25 +156,27 @@ fn start_plugin(
     decoder: &Decoder,
     sandbox: &Sandbox,
 ) -> Result<Transform, ConfigError> {
-    let started = sandbox.load(wasm).and_then(|plugin| {
-        Transform::new(
-            plugin,
-            &config.name,
-            &config.config,
-            decoder.fields(),
-            decoder.rules(),
-            config.limits,
-        )
-    });
-    started.map_err(|error| {
-        let key = match error {
-            PluginError::Refused(_) => "config",
-            PluginError::Unusable(_) => "plugin",
-        };
-        ConfigError::new(key, format!("the plugin cannot be used: {error}"))
-    })
+    let plugin = sandbox.load(wasm).map_err(as_config_error)?;
+    let started = Transform::new(
+        plugin,
+        &config.name,
+        &config.config,
+        decoder.fields(),
+        decoder.rules(),
+        config.limits,
+    );
+    started.map_err(as_config_error)
 }
 
+fn as_config_error(error: PluginError) -> ConfigError {
+    let key = match error {
+        PluginError::Refused(_) => "config",
+        PluginError::Unusable(_) => "plugin",
+    };
+    ConfigError::new(key, format!("the plugin cannot be used: {error}"))
+}
+
+/// The table of each output, if the config names exactly one for each.
 fn tables_of_outputs(
     config: &ViewConfig,
     plugin: Option<&Transform>,
@@ -190,6 +200,7 @@ fn tables_of_outputs(
     if tables.len() == outputs.len() && tables.len() == config.tables.len() {
         return Ok(tables);
     }
+
     if plugin.is_none() {
         return Err(ConfigError::new(
             "tables",

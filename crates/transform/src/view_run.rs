@@ -6,8 +6,10 @@ use weirhouse_decode::{Decoder, MemoryLimit};
 use weirhouse_sandbox::{Broken, Patience, Piece, Progress, Room, Rows, Run, Transform};
 
 use crate::convert::{self, ConvertError, Converted};
+use crate::dead_letter::{Reject, Stage};
+use crate::error::TransformError;
 use crate::selection::DecodedRows;
-use crate::{Reject, Stage, TransformError, View};
+use crate::view::View;
 
 /// What a finished view made of the rows.
 pub(crate) struct ViewRows {
@@ -16,21 +18,24 @@ pub(crate) struct ViewRows {
     pub rejects: Vec<Reject>,
 }
 
+/// What came of one call of [`ViewRun::advance`].
 pub(crate) enum ViewStep {
     More,
     Done(ViewRows),
     OutOfRoom,
 }
 
+/// One view on its way through a slice's rows.
 pub(crate) struct ViewRun {
     limit: MemoryLimit,
     patience: Patience,
+    /// Kept between two calls of the plugin.
     plugin_run: Option<Run<Converted>>,
     used_bytes: usize,
 }
 
 impl ViewRun {
-    pub fn new(limit: MemoryLimit, patience: Patience) -> Self {
+    pub(crate) fn new(limit: MemoryLimit, patience: Patience) -> Self {
         Self {
             limit,
             patience,
@@ -40,28 +45,26 @@ impl ViewRun {
     }
 
     /// The size of the rows that it has made.
-    pub fn used_bytes(&self) -> usize {
+    pub(crate) fn used_bytes(&self) -> usize {
         self.used_bytes
     }
 
     /// Calls the plugin once, or does all the work of a view that has none.
-    pub fn advance(
+    pub(crate) fn advance(
         &mut self,
         view: &View,
         decoder: &Decoder,
         rows: &DecodedRows,
     ) -> Result<ViewStep, TransformError> {
-        match &view.plugin {
-            Some(plugin) => {
-                self.call_plugin(plugin, view, rows)
-                    .map_err(|broken| TransformError::View {
-                        view: view.name.clone(),
-                        message: broken.row.map(|row| rows.message_of(row)),
-                        cause: broken.to_string(),
-                    })
-            }
-            None => self.copy(view, decoder, rows),
-        }
+        let Some(plugin) = &view.plugin else {
+            return self.copy(view, decoder, rows);
+        };
+        self.call_plugin(plugin, view, rows)
+            .map_err(|broken| TransformError::View {
+                view: view.name.clone(),
+                message: broken.row.map(|row| rows.message_of(row)),
+                cause: broken.to_string(),
+            })
     }
 
     fn copy(
@@ -71,22 +74,8 @@ impl ViewRun {
         rows: &DecodedRows,
     ) -> Result<ViewStep, TransformError> {
         let converted = match view.targets.first() {
-            Some(target) => convert::decoded_rows(&rows.batch, target, self.limit.bytes),
-            None => {
-                let columns = decoder
-                    .declared()
-                    .filter_map(|index| rows.batch.columns[index].clone());
-                let declared = Rows {
-                    len: rows.batch.len,
-                    columns: columns.collect(),
-                    origins: None,
-                };
-                let piece = Piece {
-                    outputs: vec![declared],
-                    rejects: Vec::new(),
-                };
-                convert::plugin_rows(piece, &[], self.limit.bytes)
-            }
+            Some(target) => convert::decoded_rows(rows.batch(), target, self.limit.bytes),
+            None => convert::plugin_rows(declared_columns(decoder, rows), &[], self.limit.bytes),
         };
         match converted {
             Ok(converted) => {
@@ -94,10 +83,10 @@ impl ViewRun {
                 Ok(self.finish(vec![converted], Vec::new(), rows))
             }
             Err(ConvertError::OutOfRoom) => Ok(ViewStep::OutOfRoom),
-            Err(ConvertError::Refused(cause)) => Err(TransformError::View {
+            Err(error) => Err(TransformError::View {
                 view: view.name.clone(),
                 message: None,
-                cause,
+                cause: error.to_string(),
             }),
         }
     }
@@ -110,7 +99,7 @@ impl ViewRun {
     ) -> Result<ViewStep, Broken> {
         let mut run = match self.plugin_run.take() {
             Some(run) => run,
-            None if plugin.least_input_bytes(&rows.batch) > self.limit.bytes => {
+            None if plugin.least_input_bytes(rows.batch()) > self.limit.bytes => {
                 return Ok(ViewStep::OutOfRoom);
             }
             None => {
@@ -118,9 +107,10 @@ impl ViewRun {
                     bytes: self.limit.bytes,
                     is_final: self.limit.is_final,
                 };
-                Run::new(plugin, &rows.batch, self.patience, room)?
+                Run::new(plugin, rows.batch(), self.patience, room)?
             }
         };
+
         let room = self.limit.bytes.saturating_sub(self.used_bytes);
         let is_out_of_room = Cell::new(false);
         let accept = |piece| {
@@ -129,7 +119,8 @@ impl ViewRun {
             converted.map_err(|error| error.to_string())
         };
         let pieces_before = run.pieces().len();
-        let progress = run.advance(plugin, &rows.batch, &accept);
+        let progress = run.advance(plugin, rows.batch(), &accept);
+
         // The plugin is not to blame for a call that failed for want of room.
         if is_out_of_room.get() {
             return Ok(ViewStep::OutOfRoom);
@@ -151,6 +142,7 @@ impl ViewRun {
         }
     }
 
+    /// `failed_calls` are the rows on which a call of the plugin failed.
     fn finish(
         &mut self,
         mut pieces: Vec<Converted>,
@@ -158,16 +150,14 @@ impl ViewRun {
         rows: &DecodedRows,
     ) -> ViewStep {
         let mut rejects = Vec::new();
-        let mut add = |stage: Stage, of_rows: Vec<weirhouse_types::Reject>| {
-            for reject in of_rows {
-                rejects.push(rows.reject(reject.row, stage, reject.reason));
-            }
-        };
         for piece in &mut pieces {
-            add(Stage::Plugin, std::mem::take(&mut piece.rejected_by_plugin));
-            add(Stage::Convert, std::mem::take(&mut piece.rejected_by_table));
+            let by_plugin = std::mem::take(&mut piece.rejected_by_plugin);
+            rejects.extend(locate(by_plugin, Stage::Plugin, rows));
+            let by_table = std::mem::take(&mut piece.rejected_by_table);
+            rejects.extend(locate(by_table, Stage::Convert, rows));
         }
-        add(Stage::Plugin, failed_calls);
+        rejects.extend(locate(failed_calls, Stage::Plugin, rows));
+        // A row that was rejected several times keeps its first reason.
         rejects.sort_by_key(|reject| (reject.message, reject.row));
         rejects.dedup_by_key(|reject| (reject.message, reject.row));
 
@@ -179,5 +169,33 @@ impl ViewRun {
             return ViewStep::OutOfRoom;
         }
         ViewStep::Done(ViewRows { pieces, rejects })
+    }
+}
+
+/// Finds the message of each rejected row.
+fn locate(
+    rejects: Vec<weirhouse_types::Reject>,
+    stage: Stage,
+    rows: &DecodedRows,
+) -> impl Iterator<Item = Reject> {
+    rejects
+        .into_iter()
+        .map(move |reject| rows.reject(reject.row, stage, reject.reason))
+}
+
+/// The output of a view that has neither a plugin nor a table: the stream's columns as they are.
+fn declared_columns(decoder: &Decoder, rows: &DecodedRows) -> Piece {
+    let batch = rows.batch();
+    let columns = decoder
+        .declared()
+        .filter_map(|index| batch.columns[index].clone());
+    let output = Rows {
+        len: batch.len,
+        columns: columns.collect(),
+        origins: None,
+    };
+    Piece {
+        outputs: vec![output],
+        rejects: Vec::new(),
     }
 }

@@ -4,20 +4,25 @@ use std::sync::Arc;
 
 use weirhouse_model::{Messages, Range, TopicPartition};
 
-use crate::hex_digest;
+use crate::recipe::hex_digest;
 
-/// The most of one message that its letters repeat. Past it, only the first ones carry the bytes.
+/// The most bytes of one message that its dead letters repeat. Past that, they go without them.
 const MAX_REPEATED_BYTES: usize = 1 << 20;
+/// How much of a SHA-256 goes into a deduplication token.
+const IDENTITY_HEX_DIGITS: usize = 16;
 
 /// Where a message or a row was set aside.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
+    /// The message is not of the stream's format, or a value does not fit its declared column.
     Decode,
+    /// The plugin rejected the row, or failed on it.
     Plugin,
+    /// A value does not fit its column in the table.
     Convert,
     /// The rows that a view made of the whole message did not fit the memory budget.
     Memory,
-    /// The message could not be read into memory, so its letter lacks its bytes.
+    /// The message could not be read into memory, so its dead letter lacks its bytes.
     Fetch,
     /// An operator skipped its block.
     Skip,
@@ -47,11 +52,14 @@ pub struct Reject {
     pub message: usize,
     /// The row's index in its message, or zero for a whole message.
     pub row: u32,
+    /// Which step refused it.
     pub stage: Stage,
+    /// Why, for the operator.
     pub reason: String,
 }
 
 impl Reject {
+    /// The reject of a whole message, which is at this index in its batch.
     pub fn of_message(message: usize, stage: Stage, reason: String) -> Self {
         Self {
             message,
@@ -63,16 +71,19 @@ impl Reject {
 }
 
 /// A reject, with what is needed to find its message and to replay it.
-pub struct Letter {
+pub struct DeadLetter {
+    /// Which row it is, and why it was set aside.
     pub reject: Reject,
+    /// Where its message is in Kafka.
     pub partition: TopicPartition,
+    /// Its message's offset.
     pub offset: i64,
-    /// Just this message, if the letter carries it.
+    /// A copy of just its message. `None` if that is lost, or is large and has many dead letters.
     pub message: Option<Arc<Messages>>,
 }
 
-impl Letter {
-    /// `rejects` must be in the order of their messages.
+impl DeadLetter {
+    /// One for each reject. `rejects` must be in the order of their messages.
     pub fn for_rejects(
         messages: &Messages,
         partition: TopicPartition,
@@ -90,21 +101,28 @@ impl Letter {
                 copied_index = Some(reject.message);
                 repeated_bytes = 0;
             }
+
             if let Some(reason) = messages.unread_reason(reject.message) {
                 reject.stage = Stage::Fetch;
                 reject.reason = reason.to_owned();
             }
+            let mut message = None;
+            if repeated_bytes <= MAX_REPEATED_BYTES {
+                message = Some(copy.clone());
+            }
+            repeated_bytes += copy.bytes();
+
             letters.push(Self {
                 partition,
                 offset: messages.get(reject.message).offset,
-                message: (repeated_bytes <= MAX_REPEATED_BYTES).then(|| copy.clone()),
+                message,
                 reject,
             });
-            repeated_bytes += copy.bytes();
         }
         letters
     }
 
+    /// Records that retention removed these offsets before a view had stored them.
     pub fn lost(range: &Range) -> Self {
         let reason = format!(
             "retention removed offsets {} to {} before the view stored them",
@@ -118,16 +136,14 @@ impl Letter {
         }
     }
 
-    /// About the memory that these letters take, also once they are encoded.
+    /// About the memory that these take, also once they are encoded.
     pub fn bytes(letters: &[Self]) -> usize {
-        let sizes = letters.iter().map(|letter| {
-            let message_bytes = letter
-                .message
-                .as_ref()
-                .map_or(0, |message| message.footprint());
-            size_of::<Self>() + letter.reject.reason.len() + message_bytes
-        });
-        sizes.sum()
+        letters.iter().map(Self::footprint).sum()
+    }
+
+    fn footprint(&self) -> usize {
+        let message_bytes = self.message.as_deref().map_or(0, Messages::footprint);
+        size_of::<Self>() + self.reject.reason.len() + message_bytes
     }
 
     /// Says which rows these are, and nothing that may differ when the same rows are rejected again.
@@ -140,7 +156,7 @@ impl Letter {
             bytes.extend(letter.offset.to_le_bytes());
             bytes.extend(i64::from(letter.reject.row).to_le_bytes());
         }
-        hex_digest(&bytes)[..16].to_owned()
+        hex_digest(&bytes)[..IDENTITY_HEX_DIGITS].to_owned()
     }
 }
 
@@ -150,7 +166,7 @@ mod tests {
 
     use super::*;
 
-    fn letters_for_rows(value: &[u8], rows: u32) -> Vec<Letter> {
+    fn letters_for_rows(value: &[u8], rows: u32) -> Vec<DeadLetter> {
         let mut messages = Messages::default();
         messages.push(Message {
             offset: 7,
@@ -163,7 +179,7 @@ mod tests {
             stage: Stage::Plugin,
             reason: "no".into(),
         };
-        Letter::for_rejects(
+        DeadLetter::for_rejects(
             &messages,
             TopicName::new("t").partition(2),
             (0..rows).map(reject).collect(),
@@ -171,8 +187,9 @@ mod tests {
     }
 
     #[test]
-    fn only_the_first_letters_of_a_large_message_carry_its_bytes() {
+    fn only_the_first_dead_letters_of_a_large_message_carry_its_bytes() {
         let letters = letters_for_rows(&[b'x'; 600_000], 4);
+
         let carries: Vec<bool> = letters
             .iter()
             .map(|letter| letter.message.is_some())
@@ -182,9 +199,8 @@ mod tests {
 
     #[test]
     fn the_identity_keeps_its_released_form() {
-        assert_eq!(
-            Letter::identity(&letters_for_rows(b"x", 2)),
-            "9a9f0c61007a3cb2"
-        );
+        let letters = letters_for_rows(b"x", 2);
+
+        assert_eq!(DeadLetter::identity(&letters), "9a9f0c61007a3cb2");
     }
 }
