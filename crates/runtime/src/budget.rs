@@ -18,13 +18,18 @@ use weirhouse_transform::Batch;
 const SHARE_OF_FREE: usize = 2;
 /// The part of the pool that only an account's first reservation may use.
 const KEPT_BACK_DIVISOR: usize = 16;
-/// Fetched messages may take a quarter of the pool, so that there is always room to turn them into rows.
+/// Fetched messages may take a quarter of the pool, so that there is always room to turn them into
+/// rows.
 const MESSAGES_DIVISOR: usize = 4;
 /// The most fetched messages that wait for one account's workers. More would make nothing faster.
 const MAX_MESSAGES_IN_ACCOUNT: usize = 16 << 20;
 /// Sorting blocks may take this part of the pool's size, besides the pool.
 const SCRATCH_DIVISOR: usize = 3;
+/// The part of the memory that is free for messages which one reservation gets.
+const MESSAGES_GRANT_DIVISOR: usize = 32;
 const MIN_MESSAGES_GRANT: usize = 16 << 10;
+/// The part of the free memory that one slice usually gets.
+const SLICE_DIVISOR: usize = 8;
 const MIN_SLICE_BYTES: usize = 64 << 10;
 const MAX_SLICE_BYTES: usize = 16 << 20;
 
@@ -76,6 +81,8 @@ impl Pool {
     }
 }
 
+/// The pool of `host.memory`. Memory is reserved through an [`Account`], and freed by dropping the
+/// [`Reservation`].
 pub struct Budget {
     pool: Mutex<Pool>,
     freed: Notify,
@@ -91,6 +98,7 @@ fn share(free: usize, capacity: usize) -> usize {
 }
 
 impl Budget {
+    /// A pool of this many bytes, all free.
     pub fn new(capacity: usize) -> Arc<Self> {
         let pool = Pool {
             capacity,
@@ -118,6 +126,7 @@ impl Budget {
         }))
     }
 
+    /// The bytes that are reserved now.
     pub fn used(&self) -> usize {
         lock(&self.pool).used.total()
     }
@@ -127,17 +136,21 @@ impl Budget {
         lock(&self.pool).peak
     }
 
-    /// Whether some account cannot get even its first reservation, so that all should free what they can.
+    /// Whether some account cannot get even its first reservation, so that all should free what
+    /// they can.
     pub fn is_exhausted(&self) -> bool {
         lock(&self.pool).claimed > 0
     }
 
-    /// What to reserve for a slice, at most. It shrinks with the free memory, so that many readers can all go on.
+    /// What to reserve for a slice, at most. It shrinks with the free memory, so that many readers
+    /// can all go on.
     pub fn usual_slice_bytes(&self) -> usize {
-        (lock(&self.pool).free() / 8).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
+        let free = lock(&self.pool).free();
+        (free / SLICE_DIVISOR).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
     }
 
-    /// Memory for a moment's work that can also be left undone. It is outside the pool, so that no reader waits for it.
+    /// Memory for a moment's work that can also be left undone. It is outside the pool, so that no
+    /// reader waits for it.
     pub fn try_reserve_scratch(&self, bytes: usize) -> Option<Scratch<'_>> {
         let mut pool = lock(&self.pool);
         if pool.scratch + bytes > pool.capacity / SCRATCH_DIVISOR {
@@ -160,6 +173,7 @@ impl Budget {
     }
 }
 
+/// Memory outside the pool, which is given back when this is dropped.
 pub struct Scratch<'a> {
     budget: &'a Budget,
     bytes: usize,
@@ -193,6 +207,7 @@ struct AccountInner {
     state: Mutex<AccountState>,
 }
 
+/// One reader's share of the [`Budget`]. Its clones are the same account.
 #[derive(Clone)]
 pub struct Account(Arc<AccountInner>);
 
@@ -202,11 +217,13 @@ impl Account {
         lock(&self.0.state).is_waiting
     }
 
+    /// Whether it has fetched messages that are not yet turned into rows.
     pub fn holds_messages(&self) -> bool {
         lock(&self.0.state).used.messages > 0
     }
 
-    /// Reserves room to copy some fetched messages into. If there is none, `waker` is called when there may be.
+    /// Reserves room to copy some fetched messages into. If there is none, `waker` is called when
+    /// there may be.
     pub fn try_reserve_messages(&self, waker: &Waker) -> Option<Reservation> {
         let mut pool = lock(&self.0.budget.pool);
         if !self.may_take_messages(&pool) {
@@ -216,7 +233,7 @@ impl Account {
             return None;
         }
         let free = pool.free_for_messages().min(pool.free());
-        let bytes = (free / 32).clamp(MIN_MESSAGES_GRANT, Batch::MAX_BYTES);
+        let bytes = (free / MESSAGES_GRANT_DIVISOR).clamp(MIN_MESSAGES_GRANT, Batch::MAX_BYTES);
         Some(self.take(&mut pool, Purpose::Messages, bytes))
     }
 
@@ -234,10 +251,13 @@ impl Account {
         self.take(&mut lock(&self.0.budget.pool), Purpose::Rows, bytes)
     }
 
+    /// Reserves room for rows, unless that would take the account over its share.
     pub fn try_reserve_rows(&self, bytes: usize) -> Option<Reservation> {
         let mut pool = lock(&self.0.budget.pool);
-        self.may_take_rows(&mut pool, bytes)
-            .then(|| self.take(&mut pool, Purpose::Rows, bytes))
+        if !self.may_take_rows(&mut pool, bytes) {
+            return None;
+        }
+        Some(self.take(&mut pool, Purpose::Rows, bytes))
     }
 
     /// Waits until the memory is free.
@@ -259,8 +279,8 @@ impl Account {
 
     /// Lets the account go over its share until the permit is dropped.
     ///
-    /// An open block must be in memory whole before any of it can be inserted and freed. So that two such
-    /// blocks cannot wait for each other's memory, one at a time may overdraw the pool.
+    /// An open block must be in memory whole before any of it can be inserted and freed. So that
+    /// two such blocks cannot wait for each other's memory, one at a time may overdraw the pool.
     pub fn allow_overdraft(&self) -> OverdraftPermit {
         lock(&self.0.state).overdraft = Overdraft::Allowed;
         OverdraftPermit(self.clone())
@@ -357,13 +377,15 @@ impl Drop for Wait<'_> {
     }
 }
 
+/// Comes from [`Account::allow_overdraft`]. Dropping it lets another account overdraw the pool.
 pub struct OverdraftPermit(Account);
 
 impl Drop for OverdraftPermit {
     fn drop(&mut self) {
-        let budget = &self.0.0.budget;
+        let Self(Account(account)) = self;
+        let budget = &account.budget;
         let mut pool = lock(&budget.pool);
-        let overdraft = std::mem::take(&mut lock(&self.0.0.state).overdraft);
+        let overdraft = std::mem::take(&mut lock(&account.state).overdraft);
         if overdraft == Overdraft::Taken {
             pool.overdraft_is_taken = false;
             budget.wake_all(pool);
@@ -379,11 +401,13 @@ pub struct Reservation {
 }
 
 impl Reservation {
+    /// How much it holds.
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Sets it to what was really allocated. Growing always succeeds, since the memory is in use already.
+    /// Sets it to what was really allocated. Growing always succeeds, since the memory is in use
+    /// already.
     pub fn resize(&mut self, bytes: usize) {
         if bytes > self.bytes {
             let mut pool = lock(&self.account.0.budget.pool);
@@ -395,7 +419,8 @@ impl Reservation {
         self.bytes = bytes;
     }
 
-    /// Takes over what another reservation holds, if it is of the same account. Otherwise that one is released.
+    /// Takes over what another reservation holds, if it is of the same account. Otherwise that one
+    /// is released.
     pub fn merge(&mut self, mut other: Self) {
         if Arc::ptr_eq(&self.account.0, &other.account.0) && self.purpose == other.purpose {
             self.bytes += std::mem::take(&mut other.bytes);

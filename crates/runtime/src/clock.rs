@@ -14,6 +14,7 @@ pub struct Clock {
 }
 
 impl Clock {
+    /// A clock that starts at the system's time of day.
     pub fn system() -> Self {
         Self {
             started: Instant::now(),
@@ -36,7 +37,8 @@ impl Clock {
         self.time_at_start + self.started.elapsed()
     }
 
-    /// Seconds from the Unix epoch, for people and for comparing with Kafka's timestamps. It may be set back.
+    /// Seconds from the Unix epoch, for people and for comparing with Kafka's timestamps. It may be
+    /// set back.
     pub fn time_of_day(&self) -> f64 {
         if self.is_system {
             UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
@@ -45,10 +47,12 @@ impl Clock {
         }
     }
 
+    /// Waits for this long.
     pub async fn sleep(&self, duration: Duration) {
         tokio::time::sleep(duration).await;
     }
 
+    /// Waits until [`Clock::now`] has reached the deadline.
     pub async fn sleep_until(&self, deadline: Time) {
         self.sleep(deadline.saturating_sub(self.now())).await;
     }

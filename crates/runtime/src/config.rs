@@ -13,22 +13,31 @@ use weirhouse_transform::ViewConfig;
 /// What one message may take, however small `host.memory` is.
 const MIN_MESSAGE_LIMIT: usize = 32 << 20;
 
+/// The settings that all streams of a host share.
 #[derive(Clone, PartialEq)]
 pub struct HostConfig {
+    /// How to reach the brokers.
     pub kafka: weirhouse_kafka::Settings,
+    /// The most metadata that the brokers keep with a commit, which limits a stream's views.
     pub metadata_limit: MetadataLimit,
+    /// How to reach ClickHouse.
     pub clickhouse: weirhouse_clickhouse::Settings,
+    /// The table's name, which may have a database before it.
     pub dead_letter_table: String,
+    /// How long dead letters are kept. `None` leaves the table's own TTL alone.
     pub dead_letter_ttl: Option<Duration>,
+    /// The threads that decode, run plugins and encode.
     pub workers: usize,
     /// Bytes for queues, batches and blocks, over all streams.
     pub memory: usize,
     /// Compiled plugins, the recipes of views, and the columns that they fill.
     pub state_dir: PathBuf,
+    /// How long a stream that is stopped may take to store what it has read.
     pub drain: Duration,
 }
 
 impl HostConfig {
+    /// A sandbox that keeps compiled plugins in `state_dir`.
     pub fn sandbox(&self) -> Result<Sandbox, PluginError> {
         Sandbox::new(Some(self.state_dir.join("compiled")))
     }
@@ -38,33 +47,47 @@ impl HostConfig {
         (self.memory / 3).max(MIN_MESSAGE_LIMIT)
     }
 
+    /// How many threads take messages from librdkafka: one for each eight workers.
     pub fn fetch_threads(&self) -> usize {
         self.workers.div_ceil(8)
     }
 
-    /// Writing an insert to its socket takes about a fifth of what its rows took the workers. With two threads or
-    /// more, one large insert does not keep the coordinators waiting.
+    /// Writing an insert to its socket takes about a fifth of what its rows took the workers. With
+    /// two threads or more, one large insert does not keep the coordinators waiting.
     pub fn io_threads(&self) -> usize {
         self.workers.div_ceil(4).max(2)
     }
 }
 
+/// One `[[stream]]` of the config.
 #[derive(Clone)]
 pub struct StreamConfig {
+    /// Unique in the config. Status, metrics and dead letters go by it.
     pub name: String,
+    /// The topics that it reads, all in one format.
     pub topics: Vec<TopicName>,
+    /// The consumer group, whose commits hold the views' cursors.
     pub group: String,
+    /// How messages become columns.
     pub decode: Spec,
+    /// The schema registry, for messages that name their schema by its id.
     pub registry: Option<RegistrySettings>,
+    /// Where a view begins in a partition in which it has no cursor.
     pub start: Start,
+    /// The longest that a block waits for more messages before it is inserted.
     pub flush: Duration,
+    /// The most messages in one block.
     pub block_messages: usize,
+    /// The most bytes in one block. A third of the host's memory is the limit in any case.
     pub block_bytes: usize,
+    /// The most partitions in one block.
     pub block_partitions: usize,
+    /// In the config's order, by which errors refer to them.
     pub views: Vec<ViewConfig>,
 }
 
 impl StreamConfig {
+    /// The names of all views, paused ones too.
     pub fn view_names(&self) -> Vec<ViewName> {
         self.views
             .iter()
@@ -72,6 +95,7 @@ impl StreamConfig {
             .collect()
     }
 
+    /// The view of this name, if the stream has it.
     pub fn view(&self, name: &str) -> Option<&ViewConfig> {
         self.views.iter().find(|view| view.name == name)
     }

@@ -3,12 +3,14 @@
 use weirhouse_model::{Failure, FailureKind};
 use weirhouse_transform::ConfigError;
 
+/// What must change for a [`StreamError`] to go away.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StreamErrorKind {
     /// The config, a plugin or the credentials must change.
     Config,
     /// A table does not fit its view, or cannot deduplicate.
     Table,
+    /// A view's table does not exist, or this user cannot see it.
     MissingTable,
     /// A topic is missing, or may not be read.
     Topic,
@@ -16,15 +18,19 @@ pub enum StreamErrorKind {
     Outage,
 }
 
+/// Why a stream or one of its views cannot run, and where in the config to look.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct StreamError {
+    /// Decides whether the stream is refused, held or tried again.
     pub kind: StreamErrorKind,
     /// The config key at fault, under the stream or the view. Empty if there is none.
     pub key: Vec<String>,
     /// The index of the view that it belongs to.
     pub view: Option<usize>,
+    /// What is wrong and how to fix it, for the operator.
     pub cause: String,
+    /// Whether Kafka gave the error, rather than ClickHouse, the registry or the config.
     pub from_kafka: bool,
 }
 
@@ -39,6 +45,7 @@ impl StreamError {
         }
     }
 
+    /// An error in the config, at this key under the stream or the view.
     pub fn config(key: &[&str], cause: impl ToString) -> Self {
         Self::new(StreamErrorKind::Config, key, cause)
     }
@@ -59,6 +66,7 @@ impl StreamError {
         error
     }
 
+    /// Whether it may go away by itself, and so is worth another try.
     pub fn is_outage(&self) -> bool {
         self.kind == StreamErrorKind::Outage
     }
@@ -92,7 +100,7 @@ impl From<weirhouse_clickhouse::Error> for StreamError {
     fn from(error: weirhouse_clickhouse::Error) -> Self {
         if error.is_missing_table() {
             Self::new(StreamErrorKind::MissingTable, &["table"], error)
-        } else if error.kind == weirhouse_clickhouse::ErrorKind::NeedsPerson {
+        } else if error.kind() == weirhouse_clickhouse::ErrorKind::NeedsPerson {
             Self::config(&[], error)
         } else {
             Self::outage(error)

@@ -23,6 +23,7 @@ const CONCURRENT_LOG_CHECKS: usize = 8;
 /// Where calls that block are made, such as reading a file or compiling a plugin.
 #[derive(Clone, Copy)]
 pub enum BlockingCalls {
+    /// On tokio's threads for blocking work.
     OnOtherThreads,
     /// In the calling task, so that a seeded run on a virtual clock repeats exactly.
     InPlace,
@@ -30,22 +31,32 @@ pub enum BlockingCalls {
 
 /// All that the runtime does not do by itself.
 pub struct Services {
+    /// The time for all timers and timestamps.
     pub clock: Clock,
+    /// Consumer groups, and requests other than fetches.
     pub kafka: Arc<dyn Kafka>,
+    /// Reads messages for all streams.
     pub fetcher: Arc<dyn Fetcher>,
+    /// Where rows are stored.
     pub sink: Arc<dyn Sink>,
+    /// Runs all work that needs much CPU.
     pub workers: Arc<dyn Workers>,
+    /// Where files are read and plugins compiled.
     pub blocking_calls: BlockingCalls,
     /// Gives the ids of blocks. Deduplication rests on their never repeating.
     pub random: Arc<dyn Fn() -> u128 + Send + Sync>,
 }
 
+/// Why a host cannot start, whatever its streams are.
 #[derive(Debug, thiserror::Error)]
 pub enum HostError {
+    /// Blocks could not be given ids that never repeat.
     #[error("the system gives no random numbers: {0}")]
     Random(getrandom::Error),
+    /// A worker or a fetcher could not be started.
     #[error("cannot start a thread: {0}")]
     Thread(#[from] std::io::Error),
+    /// The WebAssembly engine could not be set up.
     #[error(transparent)]
     Sandbox(#[from] PluginError),
 }
@@ -74,10 +85,19 @@ impl Services {
     }
 }
 
+/// All that the streams of one process share.
 pub struct Host {
+    // SHIM: call `config()`, and make the field `pub(crate)`
+    #[doc(hidden)]
     pub config: HostConfig,
+    // SHIM: call `services()`, and make the field `pub(crate)`
+    #[doc(hidden)]
     pub services: Services,
+    // SHIM: call `sandbox()`, and make the field `pub(crate)`
+    #[doc(hidden)]
     pub sandbox: Sandbox,
+    // SHIM: call `budget()`, and make the field `pub(crate)`
+    #[doc(hidden)]
     pub budget: Arc<Budget>,
     pub(crate) recipes: RecipeStore,
     pub(crate) history: TableHistory,
@@ -89,6 +109,7 @@ pub struct Host {
 }
 
 impl Host {
+    /// Sets up the sandbox and the budget. It connects to nothing yet.
     pub fn new(config: HostConfig, services: Services) -> Result<Arc<Self>, HostError> {
         Ok(Arc::new(Self {
             sandbox: config.sandbox()?,
@@ -108,6 +129,27 @@ impl Host {
         }))
     }
 
+    /// The settings that it was started with. A reload does not change them.
+    pub fn config(&self) -> &HostConfig {
+        &self.config
+    }
+
+    /// Kafka, ClickHouse and the workers, or their models.
+    pub fn services(&self) -> &Services {
+        &self.services
+    }
+
+    /// Compiles and runs the plugins of all streams.
+    pub fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    /// The pool of `host.memory`.
+    pub fn budget(&self) -> &Arc<Budget> {
+        &self.budget
+    }
+
+    /// The clock of its [`Services`].
     pub fn clock(&self) -> Clock {
         self.services.clock
     }
@@ -158,15 +200,16 @@ impl Host {
     }
 }
 
-/// Runs a call that blocks on one of tokio's threads for such work. A panic in it goes on in the caller.
+/// Runs a call that blocks on one of tokio's threads for such work. A panic in it goes on in the
+/// caller.
 pub(crate) async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(call)
-        .await
-        .map_err(tokio::task::JoinError::try_into_panic)
-    {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The process is ending, and has dropped the call.
-        Err(Err(_)) => std::future::pending().await,
+    let error = match tokio::task::spawn_blocking(call).await {
+        Ok(result) => return result,
+        Err(error) => error,
+    };
+    if error.is_panic() {
+        std::panic::resume_unwind(error.into_panic());
     }
+    // The process is ending, and has dropped the call.
+    std::future::pending().await
 }

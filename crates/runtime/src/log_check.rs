@@ -1,7 +1,8 @@
 //! Finds out whether a partition's log still leads up to a position, and if not, where it diverges.
 //!
-//! librdkafka asks a broker where an epoch ends only for its own use, and gives the answer only as an error's text.
-//! Each message carries its epoch, though, so the same point is found by reading a few.
+//! librdkafka asks a broker where an epoch ends only for its own use, and gives the answer only as
+//! an error's text. Each message carries its epoch, though, so the same point is found by reading a
+//! few.
 
 use weirhouse_ledger::{LogCheck, LogQuestion};
 use weirhouse_model::{Failure, LeaderEpoch, Position, Range, Start, TopicPartition};
@@ -21,10 +22,10 @@ struct Boundary {
 
 /// Searches the offsets from `low` up to `high` for the first message of an epoch after `epoch`.
 ///
-/// `first_message` gives the first message in a range, which may have none. Epochs never fall along a log. The
-/// invariant is that every message before `low` is of `epoch` or earlier, and every one from `high` on is later. The
-/// usual answer is that the very last message is not later, so it steps back from `high` by doubling distances, and
-/// bisects only once it has found such a message.
+/// `first_message` gives the first message in a range, which may have none. Epochs never fall along
+/// a log. The invariant is that every message before `low` is of `epoch` or earlier, and every one
+/// from `high` on is later. The usual answer is that the very last message is not later, so it
+/// steps back from `high` by doubling distances, and bisects only once it has found such a message.
 async fn find_boundary<Found: Future<Output = Result<Option<Position>, Failure>>>(
     mut low: i64,
     mut high: i64,
@@ -90,6 +91,7 @@ pub(crate) async fn check_log(
     if has_same_leader && end.offset >= position.offset && question.out_of_range.is_none() {
         return Ok(LogCheck::Intact);
     }
+
     let earliest = cluster
         .offsets(vec![partition], Start::Earliest)
         .await
@@ -98,17 +100,16 @@ pub(crate) async fn check_log(
         // That is retention's doing, and reading the partition says so.
         return Ok(LogCheck::Intact);
     }
+
     let mut boundary = Boundary::default();
     if let Some(epoch) = position.epoch {
         let read = |start, end| {
-            first_message(
-                host,
-                Range {
-                    partition,
-                    start,
-                    end,
-                },
-            )
+            let range = Range {
+                partition,
+                start,
+                end,
+            };
+            first_message(host, range)
         };
         let searched = find_boundary(earliest, end.offset.min(position.offset), epoch, read).await;
         boundary = searched.map_err(|failure| {
@@ -138,17 +139,19 @@ mod tests {
             let end = random.i64(0..1000);
             let new_epoch_at = random.i64(0..=end);
             let one_in = random.u8(1..20);
-            let offsets = (0..end).filter(|_| random.u8(..one_in) == 0);
-            let log: Vec<Position> = offsets
-                .map(|offset| position(offset, u32::from(offset >= new_epoch_at)))
-                .collect();
+            let mut log = Vec::new();
+            for offset in 0..end {
+                if random.u8(..one_in) == 0 {
+                    log.push(position(offset, u32::from(offset >= new_epoch_at)));
+                }
+            }
             let reads = std::cell::Cell::new(0);
             let read = |start, end| {
                 reads.set(reads.get() + 1);
-                std::future::ready(Ok(log
+                let first = log
                     .iter()
-                    .copied()
-                    .find(|message| (start..end).contains(&message.offset))))
+                    .find(|message| (start..end).contains(&message.offset));
+                std::future::ready(Ok(first.copied()))
             };
 
             let found = find_boundary(0, end, LeaderEpoch(0), read)

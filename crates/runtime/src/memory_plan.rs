@@ -1,4 +1,5 @@
-//! How much memory the messages may take, so that the process stays within twice `host.memory` and 128 MiB.
+//! How much memory the messages may take, so that the process stays within twice `host.memory` and
+//! 128 MiB.
 
 /// What a stream holds however idle it is, mostly in its Kafka client and that client's threads.
 const STREAM_OVERHEAD: usize = 1 << 20;
@@ -15,8 +16,9 @@ pub(crate) struct MemoryPlan {
 }
 
 impl MemoryPlan {
-    /// Further streams' overhead comes out of `memory`. Half is always left, so that no stream is refused.
-    pub fn new(memory: usize, streams: usize) -> Self {
+    /// Further streams' overhead comes out of `memory`. Half is always left, so that no stream is
+    /// refused.
+    pub(crate) fn new(memory: usize, streams: usize) -> Self {
         let overhead = streams.saturating_sub(STREAMS_ALLOWED_FOR) * STREAM_OVERHEAD;
         let pool = memory - overhead.min(memory / 2);
         Self {

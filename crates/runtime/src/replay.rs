@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::try_join_all;
 use weirhouse_ledger::{LogCheck, LogQuestion, Manifest, TopicOffsets};
 use weirhouse_model::{Failure, Position, Range, TopicId, TopicName, TopicPartition, ViewName};
 use weirhouse_sandbox::Patience;
@@ -43,12 +43,15 @@ pub(crate) struct Replayed {
 /// What Kafka still has of a block's messages, but for what retention has removed.
 #[derive(Default, PartialEq, Eq)]
 pub struct Surviving {
+    /// The block's ranges, each cut to what its log still has.
     pub ranges: Vec<Range>,
-    /// A partition whose log has lost messages from an unknown point, so that its range may hold others.
+    /// A partition whose log has lost messages from an unknown point, so that its range may hold
+    /// others.
     pub doubtful: Option<TopicPartition>,
 }
 
-/// Leaves out the topics that have been deleted since they had these ids, and the tails that logs have lost.
+/// Leaves out the topics that have been deleted since they had these ids, and the tails that logs
+/// have lost.
 pub async fn surviving_ranges(
     host: &Host,
     cluster: &dyn Cluster,
@@ -67,11 +70,8 @@ pub async fn surviving_ranges(
             LogCheck::DivergesAt(offset) => offset,
             LogCheck::DivergesSomewhere => {
                 surviving.doubtful = Some(range.partition);
-                cluster
-                    .log_end(range.partition)
-                    .await
-                    .map_err(StreamError::from)?
-                    .offset
+                let log_end = cluster.log_end(range.partition).await;
+                log_end.map_err(StreamError::from)?.offset
             }
         };
         range.end = end.clamp(range.start, range.end);
@@ -90,16 +90,11 @@ async fn check_range(
         offset: range.end,
         epoch: manifest.epochs.get(&range.partition).copied(),
     };
-    check_log(
-        host,
-        cluster,
-        range.partition,
-        &LogQuestion {
-            position,
-            out_of_range: None,
-        },
-    )
-    .await
+    let question = LogQuestion {
+        position,
+        out_of_range: None,
+    };
+    check_log(host, cluster, range.partition, &question).await
 }
 
 async fn in_surviving_topics(
@@ -133,8 +128,9 @@ async fn in_surviving_topics(
 }
 
 impl ReplayRequest {
-    /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds up no other.
-    pub async fn run(self, view: &ViewName, fingerprint: u64) -> Result<Replayed, Failure> {
+    /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds
+    /// up no other.
+    pub(crate) async fn run(self, view: &ViewName, fingerprint: u64) -> Result<Replayed, Failure> {
         let block = self.manifest.id;
         let version = self.version(view, fingerprint).await?;
         let tables_have_changed = self.tables_have_changed(&version.program);
@@ -144,13 +140,14 @@ impl ReplayRequest {
         let surviving = survey().await?;
         if let Some(partition) = surviving.doubtful {
             return Err(Failure::needs_person(format!(
-                "Kafka has lost messages of partition {} of {} that are in an open block, and nothing shows which. \
-                 Stop the hosts, and run `weirhouse view skip`",
+                "Kafka has lost messages of partition {} of {} that are in an open block, and \
+                 nothing shows which. Stop the hosts, and run `weirhouse view skip`",
                 partition.index, partition.topic
             )));
         }
         let slices = self.read(&surviving.ranges, &version).await;
-        // A fetch carries on at its offset in a recreated topic or a cut log, and would give other messages.
+        // A fetch carries on at its offset in a recreated topic or a cut log, and would give other
+        // messages.
         if survey().await? != surviving {
             return Err(Failure::try_again(
                 "Kafka lost messages of a block while it was read again",
@@ -158,7 +155,12 @@ impl ReplayRequest {
         }
         let slices = slices?;
         if surviving.ranges != self.manifest.ranges {
-            tracing::warn!(%block, view = &**view, "a topic of this open block has been deleted, or a log has lost its tail; the rest of the block is stored");
+            tracing::warn!(
+                %block,
+                view = &**view,
+                "a topic of this open block has been deleted, or a log has lost its tail; \
+                 the rest of the block is stored"
+            );
         }
 
         let rows = BlockRows {
@@ -172,18 +174,19 @@ impl ReplayRequest {
             self.host.services.workers.clone(),
             rows.program.stream.clone(),
         );
-        let payloads = encode_block(&self.host, &self.host.dead_letters().await?, &flow, rows);
-        let payload = join_all(payloads.into_iter().map(|(_, payload)| payload))
-            .await
-            .pop();
+        let dead_letters = self.host.dead_letters().await?;
+        let mut payloads = encode_block(&self.host, &dead_letters, &flow, rows);
+        // The program has only the one view.
+        let (_, payload) = payloads.pop().ok_or_else(Failure::internal_error)?;
         Ok(Replayed {
             manifest: self.manifest,
-            payload: payload.ok_or_else(Failure::internal_error)??,
+            payload: payload.await?,
             tables_have_changed,
         })
     }
 
-    /// A full check asks every server from every URL, so it is left out where the look before each insert will do.
+    /// A full check asks every server from every URL, so it is left out where the look before each
+    /// insert will do.
     async fn version(&self, view: &ViewName, fingerprint: u64) -> Result<ViewVersion, StreamError> {
         if !self.are_tables_in_doubt
             && let Some(version) = self.prepared.version_for_replay(view, fingerprint)
@@ -223,7 +226,8 @@ impl ReplayRequest {
         let mut reader = RangeReader::new(&self.host, self.account.clone(), ranges);
         let mut by_partition = BTreeMap::<TopicPartition, Vec<Rows>>::new();
         loop {
-            // While slices wait, the fetcher may have no room, and its silence must not count as a stall.
+            // While slices wait, the fetcher may have no room, and its silence must not count as a
+            // stall.
             let chunk = if slices.is_empty() {
                 reader.next().await?
             } else {

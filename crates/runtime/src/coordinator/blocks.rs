@@ -51,11 +51,12 @@ pub(super) struct Blocks {
 }
 
 fn describe_ranges(manifest: &Manifest) -> String {
-    Vec::from_iter(manifest.ranges.iter().map(ToString::to_string)).join(" ")
+    let ranges: Vec<String> = manifest.ranges.iter().map(ToString::to_string).collect();
+    ranges.join(" ")
 }
 
 impl Blocks {
-    pub fn new(
+    pub(super) fn new(
         host: Arc<Host>,
         cluster: Arc<dyn Cluster>,
         telemetry: Arc<StreamTelemetry>,
@@ -90,7 +91,7 @@ impl Blocks {
     }
 
     /// Encoding starts at once, while the manifest is being committed.
-    pub fn seal(
+    pub(super) fn seal(
         &mut self,
         manifest: &Arc<Manifest>,
         views: Arc<[ViewName]>,
@@ -113,7 +114,7 @@ impl Blocks {
     }
 
     /// `views` has each with its fingerprint, and `missed_by` all that have the block open.
-    pub fn replay(
+    pub(super) fn replay(
         &self,
         manifest: &Arc<Manifest>,
         views: Vec<(ViewName, u64)>,
@@ -124,12 +125,21 @@ impl Blocks {
     ) {
         let block = manifest.id;
         let names: Vec<&ViewName> = views.iter().map(|(name, _)| name).collect();
-        tracing::info!(%block, ranges = describe_ranges(manifest), views = ?names, "reading an open block again");
-        if self.host.clock().now()
-            > Duration::from_secs(manifest.sealed_at).saturating_add(OLD_BLOCK)
-        {
-            tracing::warn!(%block, "the block is over 30 minutes old; if it was stored and has left the deduplication window, it repeats");
+        tracing::info!(
+            %block,
+            ranges = describe_ranges(manifest),
+            views = ?names,
+            "reading an open block again"
+        );
+        let sealed_at = Duration::from_secs(manifest.sealed_at);
+        if self.host.clock().now() > sealed_at.saturating_add(OLD_BLOCK) {
+            tracing::warn!(
+                %block,
+                "the block is over 30 minutes old; if it was stored and has left the \
+                 deduplication window, it repeats"
+            );
         }
+
         let mut topic_ids = manifest.topic_ids.clone();
         for range in &manifest.ranges {
             let topic = range.partition.topic;
@@ -137,6 +147,7 @@ impl Blocks {
                 .entry(topic)
                 .or_insert_with(|| ledger.topic_id(topic).unwrap_or_default());
         }
+
         for (view, fingerprint) in views {
             let request = ReplayRequest {
                 host: self.host.clone(),
@@ -163,15 +174,20 @@ impl Blocks {
         }
     }
 
-    pub fn keep_replayed(&mut self, manifest: &Arc<Manifest>, view: ViewName, payload: Payload) {
+    pub(super) fn keep_replayed(
+        &mut self,
+        manifest: &Arc<Manifest>,
+        view: ViewName,
+        payload: Payload,
+    ) {
         let _ = self.add_part(manifest, view).set(Ok(payload));
     }
 
-    pub fn discard(&mut self, block: BlockId, view: ViewName) {
+    pub(super) fn discard(&mut self, block: BlockId, view: ViewName) {
         self.parts.remove(&(block, view));
     }
 
-    pub fn insert(
+    pub(super) fn insert(
         &mut self,
         block: BlockId,
         view: ViewName,
@@ -202,7 +218,7 @@ impl Blocks {
     }
 
     /// Counts and logs what came of an insert.
-    pub fn finish_insert(
+    pub(super) fn finish_insert(
         &mut self,
         block: BlockId,
         view: &ViewName,
@@ -237,7 +253,8 @@ impl Blocks {
                         view = &**view,
                         ranges = describe_ranges(&manifest),
                         reason = error.failure.reason,
-                        "a storage error may have spent the token; these rows get a new one, and may be stored twice"
+                        "a storage error may have spent the token; these rows get a new one, \
+                         and may be stored twice"
                     );
                 }
                 if error.failure.kind != FailureKind::TryAgain {
@@ -250,7 +267,7 @@ impl Blocks {
         }
     }
 
-    pub fn oldest_insert(&self, view: &ViewName) -> Option<InsertInFlight<'_>> {
+    pub(super) fn oldest_insert(&self, view: &ViewName) -> Option<InsertInFlight<'_>> {
         let parts = self.parts.iter().filter(|((_, other), _)| other == view);
         let inserts = parts.filter_map(|(_, part)| {
             Some(InsertInFlight {
@@ -262,7 +279,8 @@ impl Blocks {
     }
 }
 
-/// A table that is not replicated records a token before the rows are in place, so a restart in between loses them.
+/// A table that is not replicated records a token before the rows are in place, so a restart in
+/// between loses them.
 async fn warn_if_restarted(host: Arc<Host>, since: Time, view: ViewName, manifest: Arc<Manifest>) {
     let Ok(uptime) = host.services.sink.uptime().await else {
         return;
@@ -271,7 +289,8 @@ async fn warn_if_restarted(host: Arc<Host>, since: Time, view: ViewName, manifes
         tracing::warn!(
             view = &*view,
             ranges = describe_ranges(&manifest),
-            "ClickHouse restarted under an insert into a table that is not replicated; check that these rows are there"
+            "ClickHouse restarted under an insert into a table that is not replicated; \
+             check that these rows are there"
         );
     }
 }

@@ -13,16 +13,18 @@ pub(super) struct CheckedCommit {
     pub commits: Vec<Commit>,
     /// The topics that must still be those that were read.
     pub expected_ids: BTreeMap<TopicName, TopicId>,
-    /// The partitions that must still have an offset. Without topic ids, that is the only sign that a topic is the same.
+    /// The partitions that must still have an offset. Without topic ids, that is the only sign that
+    /// a topic is the same.
     pub expected_offsets: Vec<TopicPartition>,
     /// One of the commits, to be read back.
     pub to_read_back: Option<Commit>,
 }
 
 impl CheckedCommit {
-    /// Topic ids are asked for beside the commit, to save each block a round trip. That is safe, since the ledger takes
-    /// a failed commit for one that may have landed, and knows its own metadata on a recreated topic by the old id.
-    pub async fn send(self, cluster: &dyn Cluster) -> Reply {
+    /// Topic ids are asked for beside the commit, to save each block a round trip. That is safe,
+    /// since the ledger takes a failed commit for one that may have landed, and knows its own
+    /// metadata on a recreated topic by the old id.
+    pub(super) async fn send(self, cluster: &dyn Cluster) -> Reply {
         match still_have_offsets(cluster, self.expected_offsets).await {
             Ok(true) => {}
             outcome => return Reply::Unverified(outcome.err()),
@@ -68,11 +70,16 @@ async fn are_same_topics(
     let topics = cluster
         .describe_topics(expected_ids.keys().copied().collect())
         .await?;
-    let is_same = |(name, id): (&TopicName, &TopicId)| matches!(topics.get(name), Some(Ok(topic)) if !topic.id.differs_from(*id));
-    Ok(expected_ids.iter().all(is_same))
+    Ok(expected_ids
+        .iter()
+        .all(|(name, id)| match topics.get(name) {
+            Some(Ok(topic)) => !topic.id.differs_from(*id),
+            _ => false,
+        }))
 }
 
-/// Some services that speak Kafka's protocol accept a commit, and keep none or only the start of its metadata.
+/// Some services that speak Kafka's protocol accept a commit, and keep none or only the start of
+/// its metadata.
 async fn read_back(cluster: &dyn Cluster, commit: Commit) -> Result<(), Error> {
     let sent = commit.metadata.as_bytes();
     for kept in cluster

@@ -1,7 +1,8 @@
 //! Tells the ledger what has happened, and hands each of its actions to the part that carries it out.
 //!
-//! The ledger's protocol allows one survey or commit at a time, and no other call until its reply. So events for the
-//! ledger queue up meanwhile, while the group is still polled, the status is still reported, and the readers go on.
+//! The ledger's protocol allows one survey or commit at a time, and no other call until its reply.
+//! So events for the ledger queue up meanwhile, while the group is still polled, the status is
+//! still reported, and the readers go on.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use weirhouse_kafka::{Error, GroupEvent};
 use weirhouse_ledger::{Action, GroupOffsets, Ledger, Settings, Time, TopicOffsets};
-use weirhouse_model::{FailureKind, TopicPartition, ViewName};
+use weirhouse_model::{FailureKind, TopicName, TopicPartition, ViewName};
 
 use super::blocks::Blocks;
 use super::event::{Event, LedgerEvent, Mailbox, Reply};
@@ -61,7 +62,8 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
         start: config.start,
         flush: config.flush,
         block_messages: config.block_messages,
-        // One block is sent while the next fills, and a stream may hold nearly two thirds of the budget.
+        // One block is sent while the next fills, and a stream may hold nearly two thirds of the
+        // budget.
         block_bytes: config.block_bytes.min(host.config.memory / 3),
         block_partitions: config.block_partitions,
         slow_insert: SLOW_INSERT,
@@ -71,7 +73,7 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
 }
 
 impl Driver {
-    pub fn new(setup: Setup, mailbox: &mut Mailbox) -> Self {
+    pub(super) fn new(setup: Setup, mailbox: &mut Mailbox) -> Self {
         let Setup {
             host,
             prepared,
@@ -122,57 +124,57 @@ impl Driver {
         self.host.clock().now()
     }
 
-    pub fn prepared(&self) -> &Prepared {
+    pub(super) fn prepared(&self) -> &Prepared {
         &self.prepared
     }
 
-    pub fn ledger(&self) -> &StreamLedger {
+    pub(super) fn ledger(&self) -> &StreamLedger {
         &self.ledger
     }
 
     /// While it is, the ledger may be told nothing.
-    pub fn is_waiting_for_kafka(&self) -> bool {
+    pub(super) fn is_waiting_for_kafka(&self) -> bool {
         self.requests.is_in_flight()
     }
 
-    pub fn wake_at(&self) -> Option<Time> {
+    pub(super) fn wake_at(&self) -> Option<Time> {
         if self.is_waiting_for_kafka() {
             return None;
         }
         self.ledger.wake_at()
     }
 
-    pub fn has_read_to(&self, ends: &BTreeMap<TopicPartition, i64>) -> bool {
+    pub(super) fn has_read_to(&self, ends: &BTreeMap<TopicPartition, i64>) -> bool {
         self.readers.have_read_to(ends)
     }
 
-    pub fn has_readers(&self) -> bool {
+    pub(super) fn has_readers(&self) -> bool {
         !self.readers.is_empty()
     }
 
     /// Whether nothing more is read, and all that was read is stored and committed, or held.
-    pub fn is_drained(&self) -> bool {
+    pub(super) fn is_drained(&self) -> bool {
         let is_idle = !self.has_readers() && self.queued.is_empty() && !self.is_waiting_for_kafka();
         let mut partitions = self.ledger.partitions();
         is_idle && partitions.all(|(partition, _)| self.ledger.is_settled(partition))
     }
 
-    pub fn report_kafka_error(&mut self, what: &'static str, error: &Error) {
+    pub(super) fn report_kafka_error(&mut self, what: &'static str, error: &Error) {
         self.reporter.kafka_error(what, error);
     }
 
-    pub fn report_pressure(&mut self) {
+    pub(super) fn report_pressure(&mut self) {
         if !self.is_waiting_for_kafka() {
             self.readers
                 .report_pressure(self.now(), &self.prepared, &mut self.ledger);
         }
     }
 
-    pub fn drop_idle_readers(&mut self) {
+    pub(super) fn drop_idle_readers(&mut self) {
         self.readers.drop_idle(self.now());
     }
 
-    pub fn publish(&mut self) {
+    pub(super) fn publish(&mut self) {
         self.reporter.publish(&Snapshot {
             prepared: &self.prepared,
             ledger: &self.ledger,
@@ -183,7 +185,7 @@ impl Driver {
     }
 
     /// Fails if the member cannot be used again.
-    pub fn poll_group(&mut self) -> Result<(), Error> {
+    pub(super) fn poll_group(&mut self) -> Result<(), Error> {
         while let Some(event) = self.membership.poll() {
             match &event {
                 GroupEvent::Error(error) => self.reporter.kafka_error("a connection failed", error),
@@ -198,26 +200,27 @@ impl Driver {
         Ok(())
     }
 
-    pub fn queue(&mut self, event: LedgerEvent) {
+    pub(super) fn queue(&mut self, event: LedgerEvent) {
         self.queued.push_back(event);
     }
 
-    pub fn tell_queued(&mut self, mailbox: &mut Mailbox) {
+    pub(super) fn tell_queued(&mut self, mailbox: &mut Mailbox) {
         while let Some(event) = self.queued.pop_front() {
             self.tell_ledger(event, mailbox);
         }
     }
 
     /// The readers hand over what they have, and read no more.
-    pub fn begin_stopping(&mut self) {
+    pub(super) fn begin_stopping(&mut self) {
         self.ledger.handle_stopping();
         self.readers.drain();
     }
 
     /// Carries out the ledger's actions until it waits for Kafka or has no more.
     ///
-    /// `flush_now` says that no more messages are awaited, and `most_linger` how long a batch may wait for them.
-    pub fn act(&mut self, flush_now: bool, most_linger: Duration, mailbox: &mut Mailbox) {
+    /// `flush_now` says that no more messages are awaited, and `most_linger` how long a batch may
+    /// wait for them.
+    pub(super) fn act(&mut self, flush_now: bool, most_linger: Duration, mailbox: &mut Mailbox) {
         self.ledger.handle_flush_now(flush_now);
         self.membership.finish_revoke(self.now(), &mut self.ledger);
 
@@ -241,32 +244,33 @@ impl Driver {
     }
 
     /// Reports for the last time, and leaves the group.
-    pub async fn finish(mut self) {
+    pub(super) async fn finish(mut self) {
         self.publish();
         self.reporter.log_totals();
         self.membership.leave().await;
     }
 
-    pub fn handle_observation(&mut self, observation: &Observation) {
+    pub(super) fn handle_observation(&mut self, observation: &Observation) {
         self.reporter.observation(observation);
-        let is_in_doubt = |partition: TopicPartition| match observation.topics.get(&partition.topic)
-        {
-            Some(Ok(topic)) => self
-                .ledger
-                .topic_id(partition.topic)
-                .is_some_and(|id| id.differs_from(topic.id)),
-            _ => true,
-        };
-        if self
-            .ledger
-            .partitions()
-            .any(|(partition, metadata)| metadata.is_some() && is_in_doubt(partition))
-        {
+        let has_topic_in_doubt = self.ledger.partitions().any(|(partition, metadata)| {
+            metadata.is_some() && self.is_topic_in_doubt(partition.topic, observation)
+        });
+        if has_topic_in_doubt {
             self.queued.push_back(LedgerEvent::TopicInDoubt);
         }
     }
 
-    pub fn handle_reply(&mut self, reply: Reply) {
+    /// Whether the topic cannot be read, or has been recreated since the ledger learnt its id.
+    fn is_topic_in_doubt(&self, name: TopicName, observation: &Observation) -> bool {
+        let Some(Ok(topic)) = observation.topics.get(&name) else {
+            return true;
+        };
+        self.ledger
+            .topic_id(name)
+            .is_some_and(|id| id.differs_from(topic.id))
+    }
+
+    pub(super) fn handle_reply(&mut self, reply: Reply) {
         let now = self.now();
         self.requests.finish(&reply);
         match reply {
@@ -393,13 +397,20 @@ impl Driver {
                 view,
                 result,
             } => {
-                let result = result.map(|replayed| {
-                    if replayed.tables_have_changed {
-                        self.tables_changed.notify_one();
+                let result = match result {
+                    Ok(replayed) => {
+                        if replayed.tables_have_changed {
+                            self.tables_changed.notify_one();
+                        }
+                        self.blocks.keep_replayed(
+                            &replayed.manifest,
+                            view.clone(),
+                            replayed.payload,
+                        );
+                        Ok(())
                     }
-                    self.blocks
-                        .keep_replayed(&replayed.manifest, view.clone(), replayed.payload);
-                });
+                    Err(failure) => Err(failure),
+                };
                 self.ledger.handle_replay(now, block, &view, result);
             }
             LedgerEvent::Inserted {
@@ -408,17 +419,19 @@ impl Driver {
                 result,
             } => {
                 self.blocks.finish_insert(block, &view, &result, mailbox);
-                match &result {
-                    Ok(receipt) => self.reporter.stored(receipt),
-                    Err(error) if error.out_of_memory => self.ledger.handle_too_large(),
-                    Err(_) => {}
-                }
-                self.ledger.handle_insert(
-                    now,
-                    block,
-                    &view,
-                    result.map(drop).map_err(|error| error.failure),
-                );
+                let result = match result {
+                    Ok(receipt) => {
+                        self.reporter.stored(&receipt);
+                        Ok(())
+                    }
+                    Err(error) => {
+                        if error.out_of_memory {
+                            self.ledger.handle_too_large();
+                        }
+                        Err(error.failure)
+                    }
+                };
+                self.ledger.handle_insert(now, block, &view, result);
             }
             LedgerEvent::TopicInDoubt => self.ledger.handle_topic_in_doubt(),
             LedgerEvent::Reload {
@@ -474,14 +487,12 @@ impl Driver {
         }
     }
 
-    /// The next block of each partition uses the new views. One that has not changed keeps what it has read.
+    /// The next block of each partition uses the new views. One that has not changed keeps what it
+    /// has read.
     fn reload(&mut self, prepared: Arc<Prepared>, is_by_operator: bool) {
         for view in &prepared.program.views {
-            if self
-                .prepared
-                .program
-                .view(&view.name)
-                .is_some_and(|old| !old.has_same_targets(view))
+            if let Some(old) = self.prepared.program.view(&view.name)
+                && !old.has_same_targets(view)
             {
                 self.ledger.handle_view_changed(&view.name);
             }

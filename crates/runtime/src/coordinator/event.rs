@@ -80,7 +80,7 @@ pub(crate) struct EventSender(UnboundedSender<Event>);
 
 impl EventSender {
     /// Does nothing once the coordinator has ended.
-    pub fn send(&self, event: impl Into<Event>) {
+    pub(crate) fn send(&self, event: impl Into<Event>) {
         let _ = self.0.send(event.into());
     }
 }
@@ -93,7 +93,7 @@ pub(crate) struct Mailbox {
 }
 
 impl Mailbox {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (sender, receiver) = unbounded_channel();
         Self {
             sender: EventSender(sender),
@@ -102,7 +102,7 @@ impl Mailbox {
         }
     }
 
-    pub fn sender(&self) -> EventSender {
+    pub(crate) fn sender(&self) -> EventSender {
         self.sender.clone()
     }
 
@@ -137,9 +137,9 @@ impl Mailbox {
 
 /// A panic in a task ends the coordinator too, which would otherwise wait for it for ever.
 fn result_of(ended: Result<Event, tokio::task::JoinError>) -> Event {
-    match ended.map_err(tokio::task::JoinError::try_into_panic) {
+    match ended {
         Ok(event) => event,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_cancelled)) => Event::Wake,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_cancelled) => Event::Wake,
     }
 }

@@ -20,7 +20,8 @@ pub(crate) struct Ends {
     offsets: BTreeMap<TopicPartition, i64>,
     /// The topics that these offsets belong to.
     topic_ids: BTreeMap<TopicName, TopicId>,
-    /// The cursors that were past their log's end, which has therefore lost its tail. They have reached nothing.
+    /// The cursors that were past their log's end, which has therefore lost its tail. They have
+    /// reached nothing.
     beyond_log: BTreeSet<(TopicPartition, i64)>,
 }
 
@@ -61,12 +62,9 @@ async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends
             all_partitions.push(partition);
             cursors.extend(committed.offset.map(|offset| (partition, offset)));
             if let Ok(Some(metadata)) = Metadata::decode(&committed.metadata, topic, &[]) {
-                cursors.extend(
-                    metadata
-                        .cursors
-                        .values()
-                        .map(|cursor| (partition, cursor.offset)),
-                );
+                for cursor in metadata.cursors.values() {
+                    cursors.insert((partition, cursor.offset));
+                }
             }
         }
     }
@@ -81,7 +79,10 @@ async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends
 
 impl Goal {
     /// With no `ends`, the goal is where the topics end now.
-    pub fn new(cluster: Arc<dyn Cluster>, ends: Option<BTreeMap<TopicPartition, i64>>) -> Self {
+    pub(super) fn new(
+        cluster: Arc<dyn Cluster>,
+        ends: Option<BTreeMap<TopicPartition, i64>>,
+    ) -> Self {
         let ends = ends.map(|offsets| Ends {
             offsets,
             topic_ids: BTreeMap::new(),
@@ -95,17 +96,21 @@ impl Goal {
         }
     }
 
-    pub fn ends(&self) -> Option<&BTreeMap<TopicPartition, i64>> {
+    pub(super) fn ends(&self) -> Option<&BTreeMap<TopicPartition, i64>> {
         Some(&self.ends.as_ref()?.offsets)
     }
 
     /// When [`Goal::ask`] may next have something to ask.
-    pub fn wake_at(&self, now: Time) -> Option<Time> {
-        (!self.is_asking && self.ask_at > now).then_some(self.ask_at)
+    pub(super) fn wake_at(&self, now: Time) -> Option<Time> {
+        if self.is_asking || self.ask_at <= now {
+            return None;
+        }
+        Some(self.ask_at)
     }
 
-    /// Asks Kafka for the ends, or whether the group has reached them. `has_read_all` is of this host's lanes.
-    pub fn ask(
+    /// Asks Kafka for the ends, or whether the group has reached them. `has_read_all` is of this
+    /// host's lanes.
+    pub(super) fn ask(
         &mut self,
         now: Time,
         has_read_all: bool,
@@ -131,12 +136,11 @@ impl Goal {
         let mut partitions = ledger
             .partitions()
             .filter_map(|(partition, metadata)| Some((partition, metadata?)));
-        if !partitions.any(|(partition, metadata)| {
-            matches!(
-                self.standing(partition, metadata, prepared, &troubles),
-                Standing::Short
-            )
-        }) {
+        let falls_short = partitions.any(|(partition, metadata)| {
+            let standing = self.standing(partition, metadata, prepared, &troubles);
+            matches!(standing, Standing::Short)
+        });
+        if !falls_short {
             self.is_asking = true;
             mailbox.spawn(async move {
                 Event::Goal(GoalReply::Committed(
@@ -146,8 +150,9 @@ impl Goal {
         }
     }
 
-    /// Gives an ending once the group, whichever hosts did it, has committed the goal for every view that can go on.
-    pub fn handle(
+    /// Gives an ending once the group, whichever hosts did it, has committed the goal for every
+    /// view that can go on.
+    pub(super) fn handle(
         &mut self,
         reply: GoalReply,
         prepared: &Prepared,
@@ -183,23 +188,17 @@ impl Goal {
                 ));
                 continue;
             };
-            if self
-                .ends
-                .as_ref()?
-                .topic_ids
-                .get(&topic)
-                .is_some_and(|known| known.differs_from(*id))
-            {
+            let known_id = self.ends.as_ref()?.topic_ids.get(&topic);
+            if known_id.is_some_and(|known| known.differs_from(*id)) {
+                // The topic was recreated, so its ends must be read again.
                 self.ends = None;
                 return None;
             }
             for (&index, committed) in partitions {
-                let decoded = Metadata::decode(&committed.metadata, topic, &names)
-                    .ok()
-                    .flatten();
-                let metadata = decoded
-                    .filter(|metadata| !metadata.topic_id.differs_from(*id))
-                    .unwrap_or_default();
+                let metadata = match Metadata::decode(&committed.metadata, topic, &names) {
+                    Ok(Some(metadata)) if !metadata.topic_id.differs_from(*id) => metadata,
+                    _ => Metadata::default(),
+                };
                 match self.standing(topic.partition(index), &metadata, prepared, troubles) {
                     Standing::Short => return None,
                     Standing::Reached => {}
@@ -235,13 +234,8 @@ impl Goal {
                 && !ends.beyond_log.contains(&(partition, cursor.offset))
         };
         let mut standing = Standing::Reached;
-        for view in prepared
-            .program
-            .views
-            .iter()
-            .filter(|view| prepared.runs(view))
-        {
-            if metadata.cursors.get(&view.name).is_some_and(has_reached) {
+        for view in &prepared.program.views {
+            if !prepared.runs(view) || metadata.cursors.get(&view.name).is_some_and(has_reached) {
                 continue;
             }
             match troubles

@@ -1,5 +1,5 @@
-//! Each view's state. It comes from recent progress: a view is `running` only while nothing says otherwise
-//! and Kafka, its inserts and its cursors have all been heard from.
+//! Each view's state. It comes from recent progress: a view is `running` only while nothing says
+//! otherwise and Kafka, its inserts and its cursors have all been heard from.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -55,7 +55,7 @@ pub(super) struct Health {
 }
 
 impl Health {
-    pub fn new(clock: Clock, prepared: &Prepared) -> Self {
+    pub(super) fn new(clock: Clock, prepared: &Prepared) -> Self {
         let mut topics = prepared.topics.iter();
         Self {
             clock,
@@ -71,7 +71,7 @@ impl Health {
         }
     }
 
-    pub fn record_observation(&mut self, observation: &Observation) {
+    pub(super) fn record_observation(&mut self, observation: &Observation) {
         self.kafka_answered_at = self.clock.now();
         self.is_standby = observation.is_standby;
         let mut topics = observation.topics.iter();
@@ -80,11 +80,11 @@ impl Health {
         self.unanswered_partition = observation.unanswered.first().copied();
     }
 
-    pub fn record_kafka_error(&mut self, error: &Error) {
+    pub(super) fn record_kafka_error(&mut self, error: &Error) {
         self.last_kafka_error = Some(error.to_string());
     }
 
-    pub fn record_commit(&mut self, result: &Result<(), Error>) {
+    pub(super) fn record_commit(&mut self, result: &Result<(), Error>) {
         match result {
             Ok(()) => self.refused_metadata = None,
             Err(error) if error.is_refused_metadata() => {
@@ -94,11 +94,11 @@ impl Health {
         }
     }
 
-    pub fn record_assignment(&mut self) {
+    pub(super) fn record_assignment(&mut self) {
         self.last_kafka_error = None;
     }
 
-    pub fn record_revoke(&mut self) {
+    pub(super) fn record_revoke(&mut self) {
         self.revoked_at = Some(self.clock.now());
     }
 
@@ -108,7 +108,7 @@ impl Health {
     }
 
     /// `views` have their lag measured.
-    pub fn record_progress(&mut self, views: &[ViewStatus]) {
+    pub(super) fn record_progress(&mut self, views: &[ViewStatus]) {
         let now = self.clock.now();
         let mut before = std::mem::take(&mut self.progress);
         for view in views {
@@ -133,7 +133,7 @@ impl Health {
         }
     }
 
-    pub fn is_standby(&self) -> bool {
+    pub(super) fn is_standby(&self) -> bool {
         self.is_standby
     }
 
@@ -144,11 +144,14 @@ impl Health {
     /// Seconds since then, if that is longer than the limit.
     fn overdue(&self, since: Time, limit: Duration) -> Option<u64> {
         let age = self.clock.now().saturating_sub(since);
-        (age > limit).then_some(age.as_secs())
+        if age <= limit {
+            return None;
+        }
+        Some(age.as_secs())
     }
 
     /// What keeps all of the stream's views from running.
-    pub fn stream_trouble(
+    pub(super) fn stream_trouble(
         &self,
         is_in_group: bool,
         requests_unanswered_since: Option<Time>,
@@ -168,7 +171,11 @@ impl Health {
     }
 
     /// The worst thing that keeps a view from running. What needs a person comes first.
-    pub fn hindrance(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Hindrance> {
+    pub(super) fn hindrance(
+        &self,
+        facts: &ViewFacts<'_>,
+        prepared: &Prepared,
+    ) -> Option<Hindrance> {
         let mut hindrance = match self.reason_to_hold(facts, prepared) {
             Some(notice) => Hindrance {
                 state: State::Held,
@@ -223,7 +230,8 @@ impl Health {
             && let Some(range) = insert.manifest.ranges.first()
         {
             let reason = format!(
-                "its insert has had no reply for {seconds} s; check the server's load, and ZooKeeper if the table is replicated"
+                "its insert has had no reply for {seconds} s; check the server's load, \
+                 and ZooKeeper if the table is replicated"
             );
             return Some(Notice {
                 offset: Some(range.start),

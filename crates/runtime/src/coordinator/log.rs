@@ -15,6 +15,8 @@ use crate::telemetry::{State, StreamStatus};
 const SUMMARY_EVERY: Duration = Duration::from_secs(60);
 /// How long a warning that keeps coming is left out of the log.
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
+/// Two reasons that begin with this much of the same text count as one.
+const GIST_CHARACTERS: usize = 60;
 
 struct Said {
     /// The start of the reason, without the numbers that change from one attempt to the next.
@@ -32,12 +34,12 @@ pub(super) struct StreamLog {
 }
 
 impl StreamLog {
-    pub fn count(&mut self, messages: usize, rows: u64) {
+    pub(super) fn count(&mut self, messages: usize, rows: u64) {
         self.messages += messages;
         self.rows += rows;
     }
 
-    pub fn summarise(&mut self, now: Time) {
+    pub(super) fn summarise(&mut self, now: Time) {
         if now < self.summary_at {
             return;
         }
@@ -49,7 +51,7 @@ impl StreamLog {
         }
     }
 
-    pub fn kafka_error(&mut self, now: Time, what: &'static str, error: &Error) {
+    pub(super) fn kafka_error(&mut self, now: Time, what: &'static str, error: &Error) {
         if self
             .kafka_warned_at
             .get(what)
@@ -62,7 +64,7 @@ impl StreamLog {
         }
     }
 
-    pub fn view_state(&mut self, now: Time, name: &ViewName, hindrance: Option<&Hindrance>) {
+    pub(super) fn view_state(&mut self, now: Time, name: &ViewName, hindrance: Option<&Hindrance>) {
         let view = &**name;
         let Some(Hindrance { state, notice }) = hindrance else {
             if self.hindered_views.remove(name).is_some() {
@@ -73,8 +75,8 @@ impl StreamLog {
         let gist: String = notice
             .reason
             .chars()
-            .filter(|char| !char.is_ascii_digit())
-            .take(60)
+            .filter(|character| !character.is_ascii_digit())
+            .take(GIST_CHARACTERS)
             .collect();
         if self
             .hindered_views

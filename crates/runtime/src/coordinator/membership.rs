@@ -12,7 +12,8 @@ use super::StreamLedger;
 use crate::group::Member;
 use crate::telemetry::Assignment;
 
-/// How long the group waits for a leaving partition's open blocks. After that the next owner replays them.
+/// How long the group waits for a leaving partition's open blocks. After that the next owner
+/// replays them.
 const REVOKE_DRAIN: Duration = Duration::from_secs(5);
 
 struct Revoke {
@@ -42,7 +43,7 @@ fn by_topic(partitions: &[TopicPartition]) -> BTreeMap<Option<TopicName>, Vec<i3
 }
 
 impl Membership {
-    pub fn new(member: Box<dyn Member>) -> Self {
+    pub(super) fn new(member: Box<dyn Member>) -> Self {
         Self {
             member,
             assignment: watch::Sender::default(),
@@ -50,19 +51,19 @@ impl Membership {
         }
     }
 
-    pub fn watch(&self) -> watch::Receiver<Assignment> {
+    pub(super) fn watch(&self) -> watch::Receiver<Assignment> {
         self.assignment.subscribe()
     }
 
-    pub fn is_in_group(&self) -> bool {
+    pub(super) fn is_in_group(&self) -> bool {
         self.assignment.borrow().is_in_group
     }
 
-    pub fn poll(&mut self) -> Option<GroupEvent> {
+    pub(super) fn poll(&mut self) -> Option<GroupEvent> {
         self.member.poll()
     }
 
-    pub fn assign(&mut self, partitions: &[TopicPartition], ledger: &mut StreamLedger) {
+    pub(super) fn assign(&mut self, partitions: &[TopicPartition], ledger: &mut StreamLedger) {
         for (topic, partitions) in by_topic(partitions) {
             tracing::info!(
                 topic = topic.map(TopicName::as_str),
@@ -78,7 +79,7 @@ impl Membership {
     }
 
     /// If the partitions are `lost`, another host may have them already, and they go at once.
-    pub fn begin_revoke(
+    pub(super) fn begin_revoke(
         &mut self,
         now: Time,
         partitions: Vec<TopicPartition>,
@@ -103,7 +104,7 @@ impl Membership {
     }
 
     /// Gives the partitions back once their open blocks are stored, or the time is up.
-    pub fn finish_revoke(&mut self, now: Time, ledger: &mut StreamLedger) {
+    pub(super) fn finish_revoke(&mut self, now: Time, ledger: &mut StreamLedger) {
         let is_over = |revoke: &mut Revoke| {
             revoke.deadline <= now
                 || revoke
@@ -119,7 +120,7 @@ impl Membership {
     }
 
     /// For a member that cannot be used again.
-    pub fn give_up_all(&mut self, ledger: &mut StreamLedger) {
+    pub(super) fn give_up_all(&mut self, ledger: &mut StreamLedger) {
         let partitions: Vec<TopicPartition> = self
             .assignment
             .borrow()
@@ -141,7 +142,7 @@ impl Membership {
         });
     }
 
-    pub async fn leave(self) {
+    pub(super) async fn leave(self) {
         self.member.leave().await;
     }
 }

@@ -1,7 +1,9 @@
-//! One for each stream. It holds the group membership and the ledger, and carries out what the ledger decides.
+//! One for each stream. It holds the group membership and the ledger, and carries out what the
+//! ledger decides.
 //!
-//! It touches no message and awaits nothing but its next event: reading, encoding, inserting and every request
-//! to Kafka are tasks. This file has the loop, and decides when it ends. The [`Driver`] does the work.
+//! It touches no message and awaits nothing but its next event: reading, encoding, inserting and
+//! every request to Kafka are tasks. This file has the loop, and decides when it ends. The
+//! [`Driver`] does the work.
 
 mod blocks;
 mod commit;
@@ -69,7 +71,7 @@ pub(crate) struct Coordinator {
 }
 
 impl Coordinator {
-    pub fn new(setup: Setup, mut mailbox: Mailbox) -> Self {
+    pub(crate) fn new(setup: Setup, mut mailbox: Mailbox) -> Self {
         let cluster = setup.member.cluster();
         let goal = match &setup.options.until {
             Until::Stopped => None,
@@ -90,7 +92,7 @@ impl Coordinator {
     }
 
     /// Runs until it is stopped or has reached its goal, and leaves the group.
-    pub async fn run(mut self) -> Ending {
+    pub(crate) async fn run(mut self) -> Ending {
         let clock = self.host.clock();
         let mut tick_at = Time::ZERO;
         let ending = loop {
@@ -150,7 +152,9 @@ impl Coordinator {
         }
         Some(match self.stopping.take()?.ending {
             Ending::Done | Ending::Stopped if !is_drained => {
-                Ending::Unfinished("it stopped before all that it had read was stored; the next host to start goes on from there".into())
+                let reason = "it stopped before all that it had read was stored; \
+                    the next host to start goes on from there";
+                Ending::Unfinished(reason.into())
             }
             ending => ending,
         })

@@ -9,6 +9,7 @@ use crate::StreamError;
 /// How long a stream runs, unless it is stopped.
 #[derive(Clone, Default)]
 pub enum Until {
+    /// For ever.
     #[default]
     Stopped,
     /// It has stored all that its topics held at its start.
@@ -17,13 +18,16 @@ pub enum Until {
     Ends(BTreeMap<TopicPartition, i64>),
 }
 
+/// How a stream is to be run, besides what its config says.
 #[derive(Clone, Default)]
 pub struct RunOptions {
+    /// When it ends by itself.
     pub until: Until,
     /// The most messages a second.
     pub rate: Option<u32>,
 }
 
+/// How a stream ended.
 #[derive(Debug)]
 pub enum Ending {
     /// It has caught up.

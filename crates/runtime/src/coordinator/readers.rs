@@ -63,7 +63,7 @@ fn work_for(prepared: &Prepared, views: &[ViewName]) -> Work {
 }
 
 impl Readers {
-    pub fn new(host: Arc<Host>, telemetry: Arc<StreamTelemetry>, rate: Option<u32>) -> Self {
+    pub(super) fn new(host: Arc<Host>, telemetry: Arc<StreamTelemetry>, rate: Option<u32>) -> Self {
         Self {
             host,
             telemetry,
@@ -75,7 +75,7 @@ impl Readers {
     }
 
     /// It begins to be read at the next [`Readers::apply_limits`].
-    pub fn add_lane(
+    pub(super) fn add_lane(
         &mut self,
         id: LaneId,
         from: i64,
@@ -90,14 +90,12 @@ impl Readers {
         if let Some(reader) = self.readers.get_mut(&views) {
             reader.lane_count += 1;
         }
-        self.lanes.insert(
-            id,
-            Lane {
-                views,
-                read_to: from,
-                limit: None,
-            },
-        );
+        let lane = Lane {
+            views,
+            read_to: from,
+            limit: None,
+        };
+        self.lanes.insert(id, lane);
     }
 
     fn spawn_reader(
@@ -138,7 +136,7 @@ impl Readers {
         }
     }
 
-    pub fn remove_lane(&mut self, id: LaneId) {
+    pub(super) fn remove_lane(&mut self, id: LaneId) {
         if let Some(lane) = self.lanes.remove(&id)
             && let Some(reader) = self.readers.get_mut(&lane.views)
         {
@@ -149,7 +147,7 @@ impl Readers {
     }
 
     /// Tells the readers where each lane must now stop, and starts the new lanes.
-    pub fn apply_limits(&mut self, ledger: &StreamLedger, linger: Duration) {
+    pub(super) fn apply_limits(&mut self, ledger: &StreamLedger, linger: Duration) {
         for (&id, lane) in &mut self.lanes {
             let limit = ledger.limit(id).unwrap_or(NO_LIMIT);
             let command = match lane.limit.replace(limit) {
@@ -169,7 +167,7 @@ impl Readers {
     }
 
     /// Returns whether the lane is still being read.
-    pub fn record_batch(&mut self, id: LaneId, end: i64) -> bool {
+    pub(super) fn record_batch(&mut self, id: LaneId, end: i64) -> bool {
         let Some(lane) = self.lanes.get_mut(&id) else {
             return false;
         };
@@ -177,21 +175,26 @@ impl Readers {
         true
     }
 
-    pub fn have_read_to(&self, ends: &BTreeMap<TopicPartition, i64>) -> bool {
+    pub(super) fn have_read_to(&self, ends: &BTreeMap<TopicPartition, i64>) -> bool {
         self.lanes.iter().all(|(id, lane)| {
             ends.get(&id.partition)
                 .is_none_or(|end| lane.read_to >= *end)
         })
     }
 
-    pub fn set_program(&self, prepared: &Prepared) {
+    pub(super) fn set_program(&self, prepared: &Prepared) {
         for (views, reader) in &self.readers {
             reader.send(ReaderCommand::SetWork(work_for(prepared, views)));
         }
     }
 
     /// Tells the ledger which views are slow, and which must seal what they hold to free memory.
-    pub fn report_pressure(&self, now: Time, prepared: &Prepared, ledger: &mut StreamLedger) {
+    pub(super) fn report_pressure(
+        &self,
+        now: Time,
+        prepared: &Prepared,
+        ledger: &mut StreamLedger,
+    ) {
         for view in &prepared.program.views {
             ledger.handle_slow_view(&view.name, self.slow_views.is_slow(now, &view.name));
         }
@@ -203,22 +206,22 @@ impl Readers {
         }
     }
 
-    pub fn drop_idle(&mut self, now: Time) {
+    pub(super) fn drop_idle(&mut self, now: Time) {
         self.readers
             .retain(|_, reader| reader.lane_count > 0 || now < reader.last_used + IDLE_READER_KEPT);
     }
 
-    pub fn drain(&self) {
+    pub(super) fn drain(&self) {
         for reader in self.readers.values() {
             reader.send(ReaderCommand::Drain);
         }
     }
 
-    pub fn record_drained(&mut self, views: &Views) {
+    pub(super) fn record_drained(&mut self, views: &Views) {
         self.readers.remove(views);
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.readers.is_empty()
     }
 }

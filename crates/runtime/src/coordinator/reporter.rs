@@ -44,7 +44,7 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(clock: Clock, telemetry: Arc<StreamTelemetry>, prepared: &Prepared) -> Self {
+    pub(super) fn new(clock: Clock, telemetry: Arc<StreamTelemetry>, prepared: &Prepared) -> Self {
         Self {
             clock,
             telemetry,
@@ -55,7 +55,7 @@ impl Reporter {
         }
     }
 
-    pub fn kafka_error(&mut self, what: &'static str, error: &Error) {
+    pub(super) fn kafka_error(&mut self, what: &'static str, error: &Error) {
         self.telemetry.record_error(Notice::new(
             self.clock.time_of_day(),
             format!("{what}: {error}"),
@@ -64,21 +64,21 @@ impl Reporter {
         self.log.kafka_error(self.clock.now(), what, error);
     }
 
-    pub fn observation(&mut self, observation: &Observation) {
+    pub(super) fn observation(&mut self, observation: &Observation) {
         self.health.record_observation(observation);
     }
 
-    pub fn assignment(&mut self) {
+    pub(super) fn assignment(&mut self) {
         self.telemetry.record_rebalance();
         self.health.record_assignment();
     }
 
-    pub fn revoke(&mut self) {
+    pub(super) fn revoke(&mut self) {
         self.health.record_revoke();
         self.telemetry.record_rebalance();
     }
 
-    pub fn commit(&mut self, result: &Result<(), Error>) {
+    pub(super) fn commit(&mut self, result: &Result<(), Error>) {
         self.telemetry.record_commit(result);
         self.health.record_commit(result);
         if let Err(error) = result {
@@ -86,10 +86,11 @@ impl Reporter {
         }
     }
 
-    pub fn vanished(&self, Vanished { view, range }: &Vanished) {
+    pub(super) fn vanished(&self, Vanished { view, range }: &Vanished) {
         let reason = format!(
-            "Kafka has lost the end of the log: offsets {} to {} were stored, and no longer exist. Their rows stay in the table, \
-             and the view reads the new messages from offset {0}",
+            "Kafka has lost the end of the log: offsets {} to {} were stored, and no longer \
+             exist. Their rows stay in the table, and the view reads the new messages from \
+             offset {0}",
             range.start,
             range.end - 1
         );
@@ -106,7 +107,12 @@ impl Reporter {
     }
 
     /// What these views had read after `from` is read again.
-    pub fn lane_started(&mut self, partition: TopicPartition, from: i64, views: &[ViewName]) {
+    pub(super) fn lane_started(
+        &mut self,
+        partition: TopicPartition,
+        from: i64,
+        views: &[ViewName],
+    ) {
         tracing::debug!(
             topic = partition.topic.as_str(),
             partition = partition.index,
@@ -121,7 +127,12 @@ impl Reporter {
         }
     }
 
-    pub fn batch(&mut self, partition: TopicPartition, views: &[ViewName], batch: &Processed) {
+    pub(super) fn batch(
+        &mut self,
+        partition: TopicPartition,
+        views: &[ViewName],
+        batch: &Processed,
+    ) {
         tracing::debug!(
             partition = partition.index,
             end = batch.end,
@@ -145,11 +156,11 @@ impl Reporter {
         }
     }
 
-    pub fn stored(&mut self, receipt: &Receipt) {
+    pub(super) fn stored(&mut self, receipt: &Receipt) {
         self.log.count(0, receipt.counts.rows_out);
     }
 
-    pub fn publish(&mut self, snapshot: &Snapshot<'_>) {
+    pub(super) fn publish(&mut self, snapshot: &Snapshot<'_>) {
         let now = self.clock.now();
         self.log.summarise(now);
         self.health.record_progress(&self.telemetry.views());
@@ -224,7 +235,7 @@ impl Reporter {
         cursors
     }
 
-    pub fn log_totals(&self) {
+    pub(super) fn log_totals(&self) {
         log_totals(&self.telemetry.status());
     }
 }

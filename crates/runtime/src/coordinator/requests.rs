@@ -27,7 +27,7 @@ pub(super) struct Requests {
 }
 
 impl Requests {
-    pub fn new(cluster: Arc<dyn Cluster>) -> Self {
+    pub(super) fn new(cluster: Arc<dyn Cluster>) -> Self {
         Self {
             cluster,
             is_in_flight: false,
@@ -39,17 +39,17 @@ impl Requests {
     }
 
     /// Whether the ledger waits for a survey's or a commit's reply.
-    pub fn is_in_flight(&self) -> bool {
+    pub(super) fn is_in_flight(&self) -> bool {
         self.is_in_flight
     }
 
-    pub fn unanswered_since(&self) -> Option<Time> {
+    pub(super) fn unanswered_since(&self) -> Option<Time> {
         self.unanswered_since
     }
 
-    /// A fetch carries on at its old offset in a recreated topic. So these topics' ids are checked with the
-    /// next commit, which is what allows their blocks to be inserted.
-    pub fn require_verification(&mut self, topics: impl Iterator<Item = TopicName>) {
+    /// A fetch carries on at its old offset in a recreated topic. So these topics' ids are checked
+    /// with the next commit, which is what allows their blocks to be inserted.
+    pub(super) fn require_verification(&mut self, topics: impl Iterator<Item = TopicName>) {
         self.unverified.extend(topics);
     }
 
@@ -58,7 +58,7 @@ impl Requests {
         self.unanswered_since.get_or_insert(now);
     }
 
-    pub fn finish(&mut self, reply: &Reply) {
+    pub(super) fn finish(&mut self, reply: &Reply) {
         self.is_in_flight = false;
         match reply {
             Reply::Committed(Ok(())) => {
@@ -71,7 +71,7 @@ impl Requests {
         }
     }
 
-    pub fn survey(&mut self, now: Time, topics: Vec<TopicName>, mailbox: &mut Mailbox) {
+    pub(super) fn survey(&mut self, now: Time, topics: Vec<TopicName>, mailbox: &mut Mailbox) {
         self.begin(now);
         let cluster = self.cluster.clone();
         mailbox.spawn(async move {
@@ -79,7 +79,7 @@ impl Requests {
         });
     }
 
-    pub fn commit(
+    pub(super) fn commit(
         &mut self,
         now: Time,
         commits: Vec<Commit>,
@@ -110,7 +110,7 @@ impl Requests {
     }
 
     /// The ledger does not wait for this one.
-    pub fn check_log(
+    pub(super) fn check_log(
         &mut self,
         host: Arc<Host>,
         lane: LaneId,
@@ -132,7 +132,12 @@ impl Requests {
     }
 
     /// The ledger does not wait for this one.
-    pub fn locate(&self, start: Start, partitions: Vec<TopicPartition>, mailbox: &mut Mailbox) {
+    pub(super) fn locate(
+        &self,
+        start: Start,
+        partitions: Vec<TopicPartition>,
+        mailbox: &mut Mailbox,
+    ) {
         let cluster = self.cluster.clone();
         mailbox.spawn(async move {
             let topics = cluster

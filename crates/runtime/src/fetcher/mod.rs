@@ -22,23 +22,28 @@ use crate::telemetry::Notice;
 /// The limit of a subscription that reads for ever.
 pub const NO_LIMIT: i64 = i64::MAX;
 
+/// Names a [`Feed`] in the commands to its [`Fetcher`]. No two of a process have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeedId(pub u64);
 
+/// How much of its partitions a feed is going to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FeedKind {
     /// It wants all messages, and gets the largest fetches that memory allows.
     Bulk,
-    /// It wants only each subscription's first message. It gets the smallest fetches, and takes no share from the others.
+    /// It wants only each subscription's first message. It gets the smallest fetches, and takes no
+    /// share from the others.
     Peek,
 }
 
 /// One partition of a feed, from one offset.
 #[derive(Clone, Copy)]
 pub struct Subscription {
+    /// A feed has at most one subscription to each partition.
     pub partition: TopicPartition,
     /// Tells its chunks from those of an earlier subscription to the same partition.
     pub serial: u64,
+    /// The first offset that is wanted.
     pub from: i64,
     /// No message at or after this offset is given.
     pub limit: i64,
@@ -48,7 +53,9 @@ pub struct Subscription {
 
 /// The next messages of a subscription. The first chunk comes even if it is empty.
 pub struct Chunk {
+    /// Where its messages were read.
     pub partition: TopicPartition,
+    /// In the order of their offsets.
     pub messages: Arc<Messages>,
     /// That of all its messages.
     pub epoch: Option<LeaderEpoch>,
@@ -56,45 +63,62 @@ pub struct Chunk {
     pub end: i64,
     /// When its first message arrived.
     pub since: Time,
+    /// Counts the messages against the feed's account, until the chunk is dropped.
     pub reservation: Reservation,
 }
 
+/// What a fetcher sends to a feed.
 pub struct Delivery {
+    /// The subscription's partition.
     pub partition: TopicPartition,
+    /// The subscription's [`Subscription::serial`].
     pub serial: u64,
     /// A failure is a subscription's last delivery.
     pub chunk: Result<Chunk, Failure>,
 }
 
+/// What a [`Feed`] asks of its [`Fetcher`].
 pub enum FeedCommand {
-    /// The fetcher takes no more messages than `account` has room for.
+    /// A feed's first command.
     Open {
+        /// Decides the size of its fetches.
         kind: FeedKind,
+        /// The fetcher takes no more messages than this has room for.
         account: Account,
+        /// Where its chunks are to go.
         deliveries: mpsc::UnboundedSender<Delivery>,
     },
     /// It replaces the feed's subscription to the same partition.
     Start(Subscription),
+    /// Moves the end of a subscription.
     SetLimit {
+        /// The subscription's partition.
         partition: TopicPartition,
+        /// Its new [`Subscription::limit`].
         limit: i64,
     },
+    /// Ends the subscription to this partition.
     Stop(TopicPartition),
+    /// A feed's last command, which ends all its subscriptions.
     Close,
 }
 
 /// What the fetcher knows of its connections to the brokers.
 #[derive(Clone, Default)]
 pub struct FetchHealth {
+    /// One for each broker, summed over all clients.
     pub connections: Vec<Connection>,
+    /// The latest failure of any connection.
     pub last_error: Option<Notice>,
 }
 
+/// Reads messages from Kafka for all feeds of a host. A real host has a [`KafkaFetcher`].
 pub trait Fetcher: Send + Sync {
     /// Never waits. A feed's commands are carried out in order.
     fn send(&self, feed: FeedId, command: FeedCommand);
     /// Limits what is fetched ahead for all feeds together, outside their accounts.
     fn set_allowance(&self, bytes: usize);
+    /// The state of its connections, as of about a second ago.
     fn health(&self) -> FetchHealth;
 }
 
@@ -110,6 +134,7 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// A feed that reads no partition yet.
     pub fn open(fetcher: Arc<dyn Fetcher>, kind: FeedKind, account: Account) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = FeedId(NEXT_ID.fetch_add(1, Ordering::Relaxed));
@@ -131,6 +156,7 @@ impl Feed {
         }
     }
 
+    /// Reads a partition from an offset, in place of any earlier [`Subscription`] to it.
     pub fn start(&mut self, partition: TopicPartition, from: i64, limit: i64, linger: Duration) {
         self.last_serial += 1;
         self.serials.insert(partition, self.last_serial);
@@ -150,6 +176,7 @@ impl Feed {
             .send(self.id, FeedCommand::SetLimit { partition, limit });
     }
 
+    /// Reads no more of a partition. Its chunks that are on their way are dropped.
     pub fn stop(&mut self, partition: TopicPartition) {
         if self.serials.remove(&partition).is_some() {
             self.fetcher.send(self.id, FeedCommand::Stop(partition));

@@ -15,6 +15,7 @@ use crate::{Clock, Host};
 const STALL: Duration = Duration::from_secs(15);
 const LINGER: Duration = Duration::from_millis(10);
 
+/// Reads some ranges of offsets to their ends, on a feed of its own.
 pub struct RangeReader {
     feed: Feed,
     clock: Clock,
@@ -48,7 +49,8 @@ impl RangeReader {
         self.feed.stop(partition);
     }
 
-    /// The next chunk, in each partition's order, or `None` after the last. Cancelling it loses nothing.
+    /// The next chunk, in each partition's order, or `None` after the last. Cancelling it loses
+    /// nothing.
     pub async fn next(&mut self) -> Result<Option<Chunk>, Failure> {
         if self.ends.is_empty() {
             return Ok(None);
@@ -56,7 +58,9 @@ impl RangeReader {
         let delivery = tokio::select! {
             biased;
             delivery = self.feed.next() => delivery,
-            () = self.clock.sleep(STALL) => return Err(Failure::try_again("Kafka gives no more of a range that must be read")),
+            () = self.clock.sleep(STALL) => {
+                return Err(Failure::try_again("Kafka gives no more of a range that must be read"));
+            }
         };
         self.accept(delivery).map(Some)
     }
@@ -68,13 +72,15 @@ impl RangeReader {
     }
 
     fn accept(&mut self, delivery: Delivery) -> Result<Chunk, Failure> {
-        let chunk = delivery
-            .chunk
-            .inspect_err(|_| self.stop(delivery.partition))?;
-        if self
-            .ends
-            .get(&chunk.partition)
-            .is_some_and(|end| chunk.end >= *end)
+        let chunk = match delivery.chunk {
+            Ok(chunk) => chunk,
+            Err(failure) => {
+                self.stop(delivery.partition);
+                return Err(failure);
+            }
+        };
+        if let Some(&end) = self.ends.get(&chunk.partition)
+            && chunk.end >= end
         {
             self.stop(chunk.partition);
         }

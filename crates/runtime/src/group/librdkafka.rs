@@ -13,11 +13,13 @@ use crate::host::unblock;
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// The [`Kafka`] that a real host has.
 pub struct LibrdKafka {
     settings: Settings,
 }
 
 impl LibrdKafka {
+    /// Connects to nothing yet.
     pub fn new(settings: Settings) -> Self {
         Self { settings }
     }

@@ -15,11 +15,12 @@ use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartit
 /// Each topic that was asked for, or why it cannot be read.
 pub type Topics = BTreeMap<TopicName, Result<Topic, Error>>;
 
+/// Makes clients for Kafka. A real host has a [`LibrdKafka`].
 #[async_trait]
 pub trait Kafka: Send + Sync {
     /// For requests in a group's name, or in none. It does not join the group.
     async fn connect(&self, group: Option<&str>) -> Result<Arc<dyn Cluster>, Error>;
-    /// `waker` is called when [`Member::poll`] has something new.
+    /// Joins a consumer group. `waker` is called when [`Member::poll`] has something new.
     async fn join(
         &self,
         group: &str,
@@ -28,30 +29,41 @@ pub trait Kafka: Send + Sync {
     ) -> Result<Box<dyn Member>, Error>;
 }
 
-/// See [`weirhouse_kafka::Member`].
+/// A stream's place in its consumer group. [`weirhouse_kafka::Member`] says more.
 #[async_trait]
 pub trait Member: Send {
+    /// For requests in this member's name, which commits must be.
     fn cluster(&self) -> Arc<dyn Cluster>;
+    /// The next thing that the group has to say. It never waits.
     fn poll(&mut self) -> Option<GroupEvent>;
+    /// Gives back the partitions that are being revoked, which lets the rebalance go on.
     fn release(&mut self);
+    /// Leaves the group, so that the others need not wait for this member to time out.
     async fn leave(self: Box<Self>);
 }
 
-/// See [`weirhouse_kafka::Cluster`].
+/// Requests to the brokers. [`weirhouse_kafka::Cluster`] says more.
 #[async_trait]
 pub trait Cluster: Send + Sync {
+    /// The id and the leaders of each topic, or why it cannot be read.
     async fn describe_topics(&self, topics: Vec<TopicName>) -> Result<Topics, Error>;
+    /// The offset that `start` stands for in each partition. It fails unless all are known.
     async fn offsets(
         &self,
         partitions: Vec<TopicPartition>,
         start: Start,
     ) -> Result<BTreeMap<TopicPartition, i64>, Error>;
+    /// The offset after the partition's last message, with its leader's present epoch.
     async fn log_end(&self, partition: TopicPartition) -> Result<Position, Error>;
+    /// What the group has committed for each partition.
     async fn committed(
         &self,
         partitions: Vec<TopicPartition>,
     ) -> Result<BTreeMap<TopicPartition, Committed>, Error>;
+    /// Commits offsets with their metadata. After an error, any of them may have landed.
     async fn commit(&self, commits: Vec<Commit>) -> Result<(), Error>;
+    /// For how long, and up to what size, the topic keeps its messages.
     async fn retention(&self, topic: TopicName) -> Result<Retention, Error>;
+    /// Whether the group has let this member in, and has given it no partition.
     async fn is_member_without_assignment(&self) -> bool;
 }

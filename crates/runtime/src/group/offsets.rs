@@ -9,14 +9,15 @@ use weirhouse_model::{Committed, Start, TopicName, TopicPartition};
 
 use super::{Cluster, Topics};
 
-/// How many partitions of a missing topic are asked for offsets, since Kafka no longer says how many it had.
+/// How many partitions of a missing topic are asked for offsets, since Kafka no longer says how
+/// many it had.
 const PARTITIONS_OF_MISSING_TOPIC: i32 = 64;
 
 /// What the group has committed for every partition of these topics.
 ///
-/// A broker with old metadata can call a topic unknown that exists, and taking it for deleted would drop
-/// its part of an open block. Kafka deletes a topic's offsets with it, so a topic counts as deleted only
-/// if the group's coordinator has none either.
+/// A broker with old metadata can call a topic unknown that exists, and taking it for deleted would
+/// drop its part of an open block. Kafka deletes a topic's offsets with it, so a topic counts as
+/// deleted only if the group's coordinator has none either.
 pub async fn read_group_offsets(
     cluster: &dyn Cluster,
     topics: Vec<TopicName>,
@@ -60,7 +61,8 @@ pub async fn read_group_offsets(
 
 /// The offset of `start` in those of the partitions whose leader answers.
 ///
-/// Each leader is asked on its own, and a partition without one is not asked about, since a request fails whole.
+/// Each leader is asked on its own, and a partition without one is not asked about, since a request
+/// fails whole.
 pub async fn available_offsets(
     cluster: &dyn Cluster,
     topics: &Topics,
@@ -75,12 +77,12 @@ pub async fn available_offsets(
             by_leader.entry(*leader).or_default().push(*partition);
         }
     }
-    let replies = join_all(
-        by_leader
-            .into_values()
-            .map(|partitions| cluster.offsets(partitions, start)),
-    )
-    .await;
+
+    let requests = by_leader
+        .into_values()
+        .map(|partitions| cluster.offsets(partitions, start));
+    let replies = join_all(requests).await;
+
     let mut offsets = BTreeMap::new();
     for reply in replies {
         match reply {

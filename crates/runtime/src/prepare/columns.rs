@@ -17,38 +17,17 @@ pub async fn infer_columns(
     if layout.columns.is_some() || !layout.schema.is_empty() {
         return Ok(Vec::new());
     }
-    let key_columns = config
-        .decode
-        .key
-        .as_ref()
-        .and_then(|key| key.columns.as_deref());
-    let key_columns = key_columns
-        .and_then(|columns| parse_columns(columns).ok())
-        .unwrap_or_default();
+
+    let key_names = key_column_names(config);
     let mut fields: Vec<Field> = Vec::new();
     let mut unusable = Vec::new();
     for (index, view) in config.views.iter().enumerate() {
         if view.plugin.is_some() {
             continue;
         }
-        for name in view.tables.values() {
-            let table = host
-                .services
-                .sink
-                .table(name)
-                .await
-                .map_err(StreamError::from);
-            match table.and_then(|table| fields_of(&table, layout.format)) {
-                Ok(of_table) => {
-                    for field in of_table {
-                        let is_of_key = key_columns
-                            .iter()
-                            .any(|column| column.field.name == field.name);
-                        if !is_of_key && fields.iter().all(|known| known.name != field.name) {
-                            fields.push(field);
-                        }
-                    }
-                }
+        for table in view.tables.values() {
+            match read_fields(host, table, layout.format).await {
+                Ok(table_fields) => add_new_fields(&mut fields, table_fields, &key_names),
                 Err(error) if error.is_of_table() => {
                     unusable.push(error.in_view(index, &view.name))
                 }
@@ -56,14 +35,47 @@ pub async fn infer_columns(
             }
         }
     }
-    let columns: Vec<String> = fields
-        .iter()
-        .map(|field| format!("{} {}", quote_name(&field.name), field.ty))
-        .collect();
-    config.decode.value.columns = (!columns.is_empty()).then(|| columns.join(", "));
+
+    if !fields.is_empty() {
+        let columns: Vec<String> = fields
+            .iter()
+            .map(|field| format!("{} {}", quote_name(&field.name), field.ty))
+            .collect();
+        config.decode.value.columns = Some(columns.join(", "));
+    }
     Ok(unusable)
 }
 
+/// The columns that come from the message's key. If they do not parse, the decoder will say so.
+fn key_column_names(config: &StreamConfig) -> Vec<String> {
+    if let Some(key) = &config.decode.key
+        && let Some(columns) = &key.columns
+        && let Ok(columns) = parse_columns(columns)
+    {
+        return columns
+            .into_iter()
+            .map(|column| column.field.name)
+            .collect();
+    }
+    Vec::new()
+}
+
+/// Where several tables have a column of one name, the first gives its type.
+fn add_new_fields(fields: &mut Vec<Field>, table_fields: Vec<Field>, key_names: &[String]) {
+    for field in table_fields {
+        let is_known = fields.iter().any(|known| known.name == field.name);
+        if !is_known && !key_names.contains(&field.name) {
+            fields.push(field);
+        }
+    }
+}
+
+async fn read_fields(host: &Host, table: &str, format: Format) -> Result<Vec<Field>, StreamError> {
+    let table = host.services.sink.table(table).await?;
+    fields_of(&table, format)
+}
+
+/// The fields that a message of this format can fill in the table.
 pub(super) fn fields_of(table: &Table, format: Format) -> Result<Vec<Field>, StreamError> {
     let mut fields = Vec::new();
     for column in &table.columns {

@@ -1,6 +1,7 @@
 //! Which views have run here, the columns that each was filling, and the SQL views that it was feeding.
 //!
-//! It outlasts a restart in `state_dir`, so that a restart does not lift the hold on a view that has lost one of them.
+//! It outlasts a restart in `state_dir`, so that a restart does not lift the hold on a view that
+//! has lost one of them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::TableName;
-use weirhouse_transform::{Program, hex_digest};
+use weirhouse_transform::{Program, Target, hex_digest};
 
 use super::state_file;
 
@@ -22,6 +23,21 @@ struct StreamRecord {
     sql_views: BTreeMap<String, BTreeMap<String, Vec<String>>>,
 }
 
+impl StreamRecord {
+    fn add_target(&mut self, view: &str, target: &Target) {
+        let binding = &target.binding;
+        let columns = binding.fields().map(|field| field.name.clone()).collect();
+        let columns_by_table = self.views.entry(view.to_owned()).or_default();
+        columns_by_table.insert(binding.table().to_string(), columns);
+
+        let sql_views_by_table = self.sql_views.entry(view.to_owned()).or_default();
+        for (table, sql_views) in &target.sql_views {
+            let names = sql_views.iter().map(ToString::to_string).collect();
+            sql_views_by_table.insert(table.to_string(), names);
+        }
+    }
+}
+
 pub(crate) struct TableHistory {
     folder: PathBuf,
     database: String,
@@ -30,7 +46,7 @@ pub(crate) struct TableHistory {
 }
 
 impl TableHistory {
-    pub fn new(folder: PathBuf, database: &str) -> Self {
+    pub(crate) fn new(folder: PathBuf, database: &str) -> Self {
         Self {
             folder,
             database: database.to_owned(),
@@ -39,10 +55,9 @@ impl TableHistory {
     }
 
     fn file_name(&self, stream: &str) -> String {
-        format!(
-            "{}.json",
-            &hex_digest(format!("{stream}:{}", self.database).as_bytes())[..16]
-        )
+        let key = format!("{stream}:{}", self.database);
+        let digest = hex_digest(key.as_bytes());
+        format!("{}.json", &digest[..16])
     }
 
     fn with_record<T>(&self, stream: &str, visit: impl FnOnce(&mut StreamRecord) -> T) -> T {
@@ -54,18 +69,18 @@ impl TableHistory {
         visit(records.entry(stream.to_owned()).or_insert_with(read))
     }
 
-    pub fn views(&self, stream: &str) -> Vec<String> {
+    pub(crate) fn views(&self, stream: &str) -> Vec<String> {
         self.with_record(stream, |record| record.views.keys().cloned().collect())
     }
 
-    pub fn filled(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
+    pub(crate) fn filled(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
         let columns = self.with_record(stream, |record| {
             record.views.get(view)?.get(&table.to_string()).cloned()
         });
         columns.unwrap_or_default()
     }
 
-    pub fn sql_views(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
+    pub(crate) fn sql_views(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
         let views = self.with_record(stream, |record| {
             record.sql_views.get(view)?.get(&table.to_string()).cloned()
         });
@@ -73,24 +88,11 @@ impl TableHistory {
     }
 
     /// A view that is held keeps what it had.
-    pub fn record(&self, program: &Program) -> std::io::Result<()> {
+    pub(crate) fn record(&self, program: &Program) -> std::io::Result<()> {
         let json = self.with_record(&program.stream, |record| {
             for view in &program.views {
                 for target in &view.targets {
-                    let columns = target
-                        .binding
-                        .fields()
-                        .map(|field| field.name.clone())
-                        .collect();
-                    let tables = record.views.entry(view.name.to_string()).or_default();
-                    tables.insert(target.binding.table.to_string(), columns);
-                    let tables = record.sql_views.entry(view.name.to_string()).or_default();
-                    for (table, views) in &target.sql_views {
-                        tables.insert(
-                            table.to_string(),
-                            views.iter().map(ToString::to_string).collect(),
-                        );
-                    }
+                    record.add_target(&view.name, target);
                 }
             }
             serde_json::to_vec(record)

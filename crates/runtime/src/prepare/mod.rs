@@ -1,8 +1,8 @@
 //! Checks a stream against Kafka and ClickHouse, and makes what it runs.
 //!
-//! A start, a reload and a table that has changed all come through [`Host::prepare`], and give a new
-//! [`Prepared`]. It reports a missing topic or an unusable table without failing, since a stream that has run
-//! before goes on with the rest.
+//! A start, a reload and a table that has changed all come through [`Host::prepare`], and give a
+//! new [`Prepared`]. It reports a missing topic or an unusable table without failing, since a
+//! stream that has run before goes on with the rest.
 
 mod columns;
 mod history;
@@ -31,7 +31,8 @@ use weirhouse_transform::{Program, Replay, View};
 use crate::sink::DeadLetterTable;
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
 
-/// What to do when a table has lost a column that its view was filling, or a SQL view that it was feeding.
+/// What to do when a table has lost a column that its view was filling, or a SQL view that it was
+/// feeding.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Losses {
     /// It may have been renamed or detached, and values would then be lost without a word.
@@ -48,10 +49,13 @@ pub struct Prepared {
     pub config: StreamConfig,
     /// It has every view of the config. One that is held has no targets.
     pub program: Program,
+    /// Fetches the schemas that messages name, if the stream has a registry.
     pub registry: Option<Arc<Registry>>,
+    /// Each topic of the config, or why it cannot be read.
     pub topics: BTreeMap<TopicName, Result<Topic, StreamError>>,
     /// The views whose tables cannot be used.
     pub holds: BTreeMap<ViewName, StreamError>,
+    /// What the checks found that does not keep the stream from running.
     pub warnings: Vec<String>,
 }
 
@@ -59,22 +63,29 @@ pub struct Prepared {
 pub struct ViewVersion {
     /// It has only that view.
     pub program: Program,
+    /// Fetches the schemas that its decoder asks for.
     pub registry: Option<Arc<Registry>>,
 }
 
 impl Prepared {
     /// Why some topics or views cannot run. A paused view's table may be missing.
     pub fn errors(&self) -> Vec<StreamError> {
-        let of_topics = self
-            .topics
-            .values()
-            .filter_map(|topic| topic.as_ref().err());
-        let of_views = self.config.views.iter().filter_map(|view| {
-            let error = self.holds.get(view.name.as_str())?;
+        let mut errors = Vec::new();
+        for topic in self.topics.values() {
+            if let Err(error) = topic {
+                errors.push(error.clone());
+            }
+        }
+        for view in &self.config.views {
+            let Some(error) = self.holds.get(view.name.as_str()) else {
+                continue;
+            };
             let is_excused = view.paused && error.kind == StreamErrorKind::MissingTable;
-            (!is_excused).then_some(error)
-        });
-        of_topics.chain(of_views).cloned().collect()
+            if !is_excused {
+                errors.push(error.clone());
+            }
+        }
+        errors
     }
 
     /// Whether the same views are held for the same reasons, and the others have the same tables.
@@ -120,7 +131,8 @@ impl Prepared {
 }
 
 impl Host {
-    /// It changes nothing in Kafka or ClickHouse.
+    /// Checks a stream, and binds its views to their tables. It changes nothing in Kafka or
+    /// ClickHouse.
     pub async fn prepare(
         self: &Arc<Self>,
         given: StreamConfig,
@@ -128,32 +140,29 @@ impl Host {
     ) -> Result<Prepared, Vec<StreamError>> {
         let _permit = self.preparations.acquire().await;
         check_views_fit(&given, self.config.metadata_limit).map_err(|error| vec![error])?;
-        let (
-            config,
-            Parts {
-                decoder,
-                views,
-                registry,
-            },
-        ) = self.make_parts(given.clone()).await?;
+        let (config, parts) = self.make_parts(given.clone()).await?;
+        let Parts {
+            decoder,
+            views,
+            registry,
+        } = parts;
 
         let mut errors = Vec::new();
-        let topics = self.describe_topics(&config).await.unwrap_or_else(|error| {
-            errors.push(error);
-            BTreeMap::new()
-        });
+        let mut topics = BTreeMap::new();
+        match self.describe_topics(&config).await {
+            Ok(described) => topics = described,
+            Err(error) => errors.push(error),
+        }
+
         let mut bound_views = Vec::new();
         let mut holds = BTreeMap::new();
         let mut warnings = Vec::new();
         for (index, view) in views.into_iter().enumerate() {
             match bind_view(self, &given, &view, &decoder, losses).await {
                 Ok(bound) => {
-                    warnings.extend(
-                        bound
-                            .warnings
-                            .iter()
-                            .map(|warning| format!("view {:?}: {warning}", view.name)),
-                    );
+                    for warning in &bound.warnings {
+                        warnings.push(format!("view {:?}: {warning}", view.name));
+                    }
                     bound_views.push(bound.view);
                 }
                 Err(error) if error.is_of_table() => {
@@ -161,11 +170,15 @@ impl Host {
                     bound_views.push(view);
                 }
                 // A fault of the connection would only be repeated for each view.
-                Err(error) => return Err(errors.into_iter().chain([error]).collect()),
+                Err(error) => {
+                    errors.push(error);
+                    return Err(errors);
+                }
             }
         }
+
         match self.find_dead_letters().await {
-            Ok(Some(table)) => warnings.extend(table.warnings.iter().cloned()),
+            Ok(Some(table)) => warnings.extend_from_slice(table.warnings()),
             Ok(None) => {}
             Err(error) => errors.push(error),
         }
@@ -174,6 +187,7 @@ impl Host {
             errors.extend(holds.into_values());
             return Err(errors);
         }
+
         let program = Program::narrowed(&config.name, decoder, bound_views)
             .map_err(|error| vec![error.into()])?;
         Ok(Prepared {
@@ -241,8 +255,9 @@ impl Host {
         let to_save = prepared.clone();
         if let Err(error) = self.call_blocking(move || host.save_state(&to_save)).await {
             let warning = format!(
-                "cannot write to {}: {error}; a block left open by a crash cannot be replayed after the view changes, \
-                 and a restart forgets which columns a view fills. Set `host.state_dir`",
+                "cannot write to {}: {error}; a block left open by a crash cannot be replayed \
+                 after the view changes, and a restart forgets which columns a view fills. \
+                 Set `host.state_dir`",
                 self.config.state_dir.display()
             );
             tracing::warn!(stream, warning);
@@ -258,7 +273,8 @@ impl Host {
         recorded
     }
 
-    /// The view as of a fingerprint, to finish `unfinished`. Its tables are read again, since they may have changed.
+    /// The view as of a fingerprint, to finish `unfinished`. Its tables are read again, since they
+    /// may have changed.
     pub async fn view_version(
         self: &Arc<Self>,
         current: &Prepared,
@@ -295,8 +311,9 @@ impl Host {
         unfinished: &str,
     ) -> Result<Offline, StreamError> {
         let cause = format!(
-            "another version of the view ({fingerprint:016x}) left {unfinished} open, and its files are not in {}; run that version \
-             until it is stored, or set replay = \"current\" on the view to finish it with this one",
+            "another version of the view ({fingerprint:016x}) left {unfinished} open, and its \
+             files are not in {}; run that version until it is stored, or set \
+             replay = \"current\" on the view to finish it with this one",
             self.recipes.folder().display()
         );
         let host = self.clone();
@@ -307,14 +324,12 @@ impl Host {
                 .recipes
                 .load(fingerprint, &view)
                 .ok_or_else(|| StreamError::config(&[], cause))?;
-            Offline::of_completed(
-                StreamConfig {
-                    decode,
-                    views: vec![view],
-                    ..stream
-                },
-                &host.sandbox,
-            )
+            let config = StreamConfig {
+                decode,
+                views: vec![view],
+                ..stream
+            };
+            Offline::of_completed(config, &host.sandbox)
         })
         .await
     }
@@ -324,7 +339,8 @@ fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), St
     let most = limit.most_views();
     if config.views.len() > most {
         let cause = format!(
-            "only {most} views fit in {} bytes of Kafka's commit metadata; move the others to a second stream",
+            "only {most} views fit in {} bytes of Kafka's commit metadata; \
+             move the others to a second stream",
             limit.0
         );
         return Err(StreamError::config(&["view", &most.to_string()], cause));
@@ -333,7 +349,8 @@ fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), St
     for (index, view) in config.views.iter().enumerate() {
         if let Some(other) = names.insert(view_id(&view.name), &view.name) {
             let cause = format!(
-                "its name has the same checksum as {other:?}, and commit metadata could not tell them apart; rename it"
+                "its name has the same checksum as {other:?}, and commit metadata could not tell \
+                 them apart; rename it"
             );
             return Err(StreamError::config(&["view", &index.to_string()], cause));
         }

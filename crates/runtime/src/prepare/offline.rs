@@ -19,12 +19,14 @@ pub(super) struct Parts {
 pub struct Offline {
     /// With the schema that was looked up.
     pub config: StreamConfig,
+    /// Its views have no targets, so their rows keep their own types.
     pub program: Program,
+    /// Fetches the schemas that messages name, if the stream has a registry.
     pub registry: Option<Arc<Registry>>,
 }
 
 impl Parts {
-    pub fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
+    pub(super) fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
         let registry = config.connect_registry()?;
         let lookup = registry.as_ref().map(Registry::lookup);
         let decoder = Decoder::new(&config.decode, lookup).map_err(ConfigError::from)?;
@@ -42,6 +44,7 @@ impl Parts {
 }
 
 impl Offline {
+    /// Starts the plugins, and may ask the schema registry for the reader's schema.
     pub fn new(config: StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
         Self::of_completed(config.with_schemas()?, sandbox)
     }
@@ -59,7 +62,8 @@ impl Offline {
     }
 }
 
-/// Avro wants the defaults in the reader's schema. Protobuf has none, and wants it only for the columns.
+/// Avro wants the defaults in the reader's schema. Protobuf has none, and wants it only for the
+/// columns.
 fn needs_schema_from_registry(layout: &Layout) -> bool {
     let needs_schema = match layout.format {
         Format::Avro => true,

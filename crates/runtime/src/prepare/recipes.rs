@@ -1,4 +1,5 @@
-//! Keeps each view's recipe on disk by fingerprint, so that an open block can be made again after the view has changed.
+//! Keeps each view's recipe on disk by fingerprint, so that an open block can be made again after
+//! the view has changed.
 
 use std::path::{Path, PathBuf};
 
@@ -13,15 +14,15 @@ pub(crate) struct RecipeStore {
 }
 
 impl RecipeStore {
-    pub fn new(folder: PathBuf) -> Self {
+    pub(crate) fn new(folder: PathBuf) -> Self {
         Self { folder }
     }
 
-    pub fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn save(&self, decode: &Spec, view: &ViewConfig) -> std::io::Result<()> {
+    pub(crate) fn save(&self, decode: &Spec, view: &ViewConfig) -> std::io::Result<()> {
         let recipe = Recipe::new(decode, view);
         if let Some(digest) = &recipe.plugin
             && let Some(wasm) = &view.plugin
@@ -39,21 +40,22 @@ impl RecipeStore {
     fn find(&self, of_block: u64) -> Option<u64> {
         let mut matching = Vec::new();
         for entry in std::fs::read_dir(&self.folder).ok()?.flatten() {
-            if let Some(name) = entry
-                .file_name()
-                .to_str()
-                .and_then(|name| name.strip_suffix(".json"))
+            if let Some(file_name) = entry.file_name().to_str()
+                && let Some(name) = file_name.strip_suffix(".json")
                 && let Ok(whole) = u64::from_str_radix(name, 16)
                 && fingerprint_matches(of_block, whole)
             {
                 matching.push(whole);
             }
         }
-        (matching.len() == 1).then(|| matching[0])
+        match matching[..] {
+            [only] => Some(only),
+            _ => None,
+        }
     }
 
     /// The view as it was under that fingerprint, if its files are here and whole.
-    pub fn load(&self, of_block: u64, current: &ViewConfig) -> Option<(Spec, ViewConfig)> {
+    pub(crate) fn load(&self, of_block: u64, current: &ViewConfig) -> Option<(Spec, ViewConfig)> {
         let fingerprint = self.find(of_block)?;
         let json = std::fs::read(self.folder.join(format!("{fingerprint:016x}.json"))).ok()?;
         if Recipe::fingerprint_of(&json) != fingerprint {

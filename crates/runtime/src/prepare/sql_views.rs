@@ -1,4 +1,5 @@
-//! Holds a view whose table has lost a SQL view. ClickHouse would take its rows, and that SQL view never get them.
+//! Holds a view whose table has lost a SQL view. ClickHouse would take its rows, and that SQL view
+//! never get them.
 
 use weirhouse_clickhouse::{Hazard, TargetReport};
 use weirhouse_transform::{Delivery, View};
@@ -17,7 +18,7 @@ pub(super) async fn check_sql_views(
     let discards_all =
         report.has(Hazard::Discards) && view.config.delivery == Delivery::ExactlyOnce;
     let is_accepted = losses == Losses::Accept;
-    for (table, present) in &report.views {
+    for (table, present) in report.sql_views() {
         let known = host.history.sql_views(&stream.name, &view.name, table);
         let Some(lost) = known
             .iter()
@@ -38,11 +39,8 @@ pub(super) async fn check_sql_views(
     }
 
     // A host that is new to a view cannot know what its Null table used to feed.
-    let is_new_here = !host
-        .history
-        .views(&stream.name)
-        .iter()
-        .any(|name| **name == *view.name);
+    let known_views = host.history.views(&stream.name);
+    let is_new_here = !known_views.iter().any(|name| **name == *view.name);
     if discards_all
         && !is_accepted
         && is_new_here
@@ -51,7 +49,8 @@ pub(super) async fn check_sql_views(
             .contains(&*view.name)
     {
         return Err(StreamError::table(
-            "its rows end in a Null table that has no SQL view; attach or create that again, or reload the host to drop them",
+            "its rows end in a Null table that has no SQL view; attach or create that again, \
+             or reload the host to drop them",
         ));
     }
     Ok(())

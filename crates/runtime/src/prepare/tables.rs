@@ -35,10 +35,11 @@ pub(crate) async fn bind_table(
     let never_null = binding.fields().filter(|field| !field.ty.is_nullable());
     let sent: Vec<String> = never_null.map(|field| field.name.clone()).collect();
     let report = sink.check_target(&table.name, &sent).await?;
+
     let is_exactly_once = delivery == Delivery::ExactlyOnce;
     let mut refusals = Vec::new();
     let mut warnings = Vec::new();
-    for finding in &report.findings {
+    for finding in report.findings() {
         if finding.hazard.refuses(is_exactly_once) {
             refusals.push(finding.text.as_str());
         } else {
@@ -51,16 +52,17 @@ pub(crate) async fn bind_table(
         }
         return Err(StreamError::table(refusals.join("\n  ")));
     }
-    binding.work_around(&report.flaws, table);
+
+    binding.work_around(report.server_bugs(), table);
     // An at-least-once view does not notice when its table is swapped for one with another key.
     if is_exactly_once {
-        binding.sort_by(&report.sorting_key, table);
+        binding.sort_by(report.sorting_key(), table);
     }
     let target = Target {
         binding,
         spends_tokens: report.spends_tokens(),
         checked: Arc::new(report.to_checked(is_exactly_once)),
-        sql_views: report.views.clone(),
+        sql_views: report.sql_views().clone(),
     };
     Ok(BoundTable {
         target,
@@ -103,7 +105,8 @@ pub(super) async fn bind_view(
     })
 }
 
-/// A view without a plugin sends whatever columns its table shares with the stream, so nothing else would notice one going.
+/// A view without a plugin sends whatever columns its table shares with the stream, so nothing else
+/// would notice one going.
 fn check_copied_table(
     host: &Host,
     given: &StreamConfig,
@@ -124,20 +127,11 @@ fn check_copied_table(
     if losses == Losses::Accept {
         return Ok(());
     }
-    let stream_has = |column: &str| {
-        let is_member_of = |field: &Field| {
-            column
-                .strip_prefix(&field.name)
-                .is_some_and(|rest| rest.starts_with('.'))
-        };
-        decoder
-            .fields()
-            .iter()
-            .any(|field| field.name == column || is_member_of(field))
-    };
+
     for column in host.history.filled(&given.name, &view.name, &table.name) {
         // A column that has also left the config was removed on purpose.
-        if !table.takes(&column) && (columns_come_from_tables || stream_has(&column)) {
+        let is_still_given = columns_come_from_tables || stream_has_column(decoder, &column);
+        if !table.takes(&column) && is_still_given {
             let cure = "put it back, or reload the host to go on without it";
             return Err(StreamError::table(format!(
                 "{} no longer has the column {column:?}; {cure}",
@@ -146,6 +140,14 @@ fn check_copied_table(
         }
     }
     Ok(())
+}
+
+/// Whether the stream has a field of this name, or a Nested of which this is a member.
+fn stream_has_column(decoder: &Decoder, column: &str) -> bool {
+    decoder.fields().iter().any(|field| {
+        let rest = column.strip_prefix(&field.name);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    })
 }
 
 /// A misspelt name shows as a column that stays empty.

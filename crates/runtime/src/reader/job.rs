@@ -33,7 +33,7 @@ pub(super) struct SliceJob {
 }
 
 impl SliceJob {
-    pub fn new(
+    pub(super) fn new(
         program: Arc<Program>,
         batch: Batch,
         slice: Slice,
@@ -41,7 +41,8 @@ impl SliceJob {
         slow_views: Arc<SlowViews>,
         clock: Clock,
     ) -> Self {
-        // A plugin's log lines are written inside it. It has no parent, since a JSON line shows only the innermost span.
+        // A plugin's log lines are written inside it. It has no parent, since a JSON line shows
+        // only the innermost span.
         let span = tracing::info_span!(
             parent: None,
             "batch",
@@ -68,7 +69,7 @@ impl SliceJob {
     }
 
     /// `None` if it needs another turn.
-    pub fn take_turn(&mut self) -> Option<SliceResult> {
+    pub(super) fn take_turn(&mut self) -> Option<SliceResult> {
         let _entered = self.span.clone().entered();
         let turn_ends = self.cpu_time() + TURN;
         let mut step = self.run.advance();

@@ -1,4 +1,5 @@
-//! Reads the lanes of one set of views, on a feed, a memory account and a share of the workers of its own.
+//! Reads the lanes of one set of views, on a feed, a memory account and a share of the workers of
+//! its own.
 //!
 //! So a set of views that is slow or stuck holds back no other.
 
@@ -59,7 +60,7 @@ pub(crate) struct Reader<Report> {
 }
 
 impl<Report: Fn(ReaderEvent)> Reader<Report> {
-    pub fn new(feed: Feed, slices: SliceQueue, report: Report) -> Self {
+    pub(crate) fn new(feed: Feed, slices: SliceQueue, report: Report) -> Self {
         Self {
             feed,
             slices,
@@ -70,7 +71,7 @@ impl<Report: Fn(ReaderEvent)> Reader<Report> {
     }
 
     /// Runs until it is drained, or its commands end.
-    pub async fn run(mut self, mut commands: UnboundedReceiver<ReaderCommand>) {
+    pub(crate) async fn run(mut self, mut commands: UnboundedReceiver<ReaderCommand>) {
         while !(self.is_draining && self.slices.is_empty()) {
             tokio::select! {
                 biased;

@@ -46,6 +46,26 @@ impl From<Failure> for ReadFailure {
     }
 }
 
+impl From<TransformError> for ReadFailure {
+    fn from(error: TransformError) -> Self {
+        match error {
+            TransformError::View { view, cause, .. } => Self {
+                view: Some(view),
+                failure: Failure::needs_person(cause),
+            },
+            TransformError::MustRunAlone { view } => Self {
+                view: Some(view),
+                failure: Failure::try_again(
+                    "one message gives so many rows that the view reads it on its own",
+                ),
+            },
+            TransformError::Schema(_) | TransformError::Selection { .. } => {
+                Failure::needs_person(error).into()
+            }
+        }
+    }
+}
+
 pub(crate) struct SliceOutcome {
     pub partition: TopicPartition,
     /// After a failure, nothing more of the partition is given.
@@ -59,6 +79,15 @@ struct Pending {
     next_message: usize,
 }
 
+impl Pending {
+    fn has_same_chunk_as(&self, other: &Self) -> bool {
+        match (&self.chunk, &other.chunk) {
+            (Ok(chunk), Ok(other_chunk)) => Arc::ptr_eq(chunk, other_chunk),
+            _ => false,
+        }
+    }
+}
+
 struct Running {
     pending: Pending,
     /// `None` for a failure, or a chunk with no messages.
@@ -67,9 +96,10 @@ struct Running {
 
 /// Slices are started in order and run side by side, so one hot partition can use every worker.
 ///
-/// A slice may come back short or not at all, when it overflows its memory or needs a schema. Its partition's
-/// later slices are then cancelled and cut again. That keeps an invariant: memory is reserved in the order
-/// in which rows are given, so a slice never waits for memory that only a later one could free.
+/// A slice may come back short or not at all, when it overflows its memory or needs a schema. Its
+/// partition's later slices are then cancelled and cut again. That keeps an invariant: memory is
+/// reserved in the order in which rows are given, so a slice never waits for memory that only a
+/// later one could free.
 pub(crate) struct SliceQueue {
     host: Arc<Host>,
     work: Work,
@@ -98,7 +128,7 @@ enum Blocked {
 }
 
 impl SliceQueue {
-    pub fn new(
+    pub(crate) fn new(
         host: Arc<Host>,
         work: Work,
         patience: Patience,
@@ -123,11 +153,11 @@ impl SliceQueue {
     }
 
     /// For the slices that start from now on.
-    pub fn set_work(&mut self, work: Work) {
+    pub(crate) fn set_work(&mut self, work: Work) {
         self.work = work;
     }
 
-    pub fn push(&mut self, partition: TopicPartition, chunk: Result<Chunk, Failure>) {
+    pub(crate) fn push(&mut self, partition: TopicPartition, chunk: Result<Chunk, Failure>) {
         self.pending.push_back(Pending {
             partition,
             chunk: chunk.map(Arc::new),
@@ -136,19 +166,19 @@ impl SliceQueue {
     }
 
     /// Drops all that it has of a partition, and cancels its jobs.
-    pub fn remove(&mut self, partition: TopicPartition) {
+    pub(crate) fn remove(&mut self, partition: TopicPartition) {
         self.pending
             .retain(|pending| pending.partition != partition);
         self.running
             .retain(|running| running.pending.partition != partition);
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.pending.is_empty() && self.running.is_empty()
     }
 
     /// Cancelling it loses nothing. `on_shortage` is called before it waits for memory.
-    pub async fn next(&mut self, on_shortage: impl Fn()) -> SliceOutcome {
+    pub(crate) async fn next(&mut self, on_shortage: impl Fn()) -> SliceOutcome {
         loop {
             let blocked = self.start_slices();
             if let Some(oldest) = self.running.front_mut() {
@@ -226,10 +256,11 @@ impl SliceQueue {
             .as_ref()
             .map_or(messages.len(), Throttle::slice_messages);
         let indexes = pending.next_message..messages.len().min(pending.next_message + most);
-        (!indexes.is_empty()).then(|| {
-            self.pace
-                .next_slice(messages, indexes, self.host.budget.usual_slice_bytes())
-        })
+        if indexes.is_empty() {
+            return None;
+        }
+        let usual_bytes = self.host.budget.usual_slice_bytes();
+        Some(self.pace.next_slice(messages, indexes, usual_bytes))
     }
 
     /// Moves the beginning of a pending chunk over to the running slices.
@@ -237,10 +268,15 @@ impl SliceQueue {
         let Some(pending) = self.pending.remove(index) else {
             return;
         };
-        let (Some((slice, reservation)), Ok(chunk)) = (reserved, &pending.chunk) else {
+        let Some((slice, reservation)) = reserved else {
             self.running.push_back(Running { pending, job: None });
             return;
         };
+        let Ok(chunk) = &pending.chunk else {
+            self.running.push_back(Running { pending, job: None });
+            return;
+        };
+
         if slice.indexes.end < chunk.messages.len() {
             let rest = Pending {
                 partition: pending.partition,
@@ -253,6 +289,7 @@ impl SliceQueue {
         if let Some(throttle) = &mut self.throttle {
             throttle.record(clock.now(), slice.indexes.len());
         }
+
         let batch = Batch {
             partition: chunk.partition,
             messages: chunk.messages.clone(),
@@ -317,19 +354,7 @@ impl SliceQueue {
                 self.run_again_from(chunk, slice.indexes.start);
                 return None;
             }
-            Ok(SliceResult::Failed(TransformError::View { view, cause, .. })) => ReadFailure {
-                view: Some(view),
-                failure: Failure::needs_person(cause),
-            },
-            Ok(SliceResult::Failed(TransformError::MustRunAlone { view })) => ReadFailure {
-                view: Some(view),
-                failure: Failure::try_again(
-                    "one message gives so many rows that the view reads it on its own",
-                ),
-            },
-            Ok(SliceResult::Failed(
-                error @ (TransformError::Schema(_) | TransformError::Internal(_)),
-            )) => Failure::needs_person(error).into(),
+            Ok(SliceResult::Failed(error)) => error.into(),
             Err(failure) => failure.into(),
         };
         Some(self.fail(partition, failure))
@@ -387,7 +412,7 @@ impl SliceQueue {
             }
         }
         // The first entry of each chunk covers all the rest of it.
-        again.dedup_by(|later, earlier| matches!((&later.chunk, &earlier.chunk), (Ok(later), Ok(earlier)) if Arc::ptr_eq(later, earlier)));
+        again.dedup_by(|later, earlier| later.has_same_chunk_as(earlier));
         for pending in again.into_iter().rev() {
             self.pending.push_front(pending);
         }
@@ -410,9 +435,10 @@ impl SliceQueue {
         fetched: Result<(), Failure>,
     ) -> Option<SliceOutcome> {
         self.waiting_for_schema.remove(&partition);
-        fetched
-            .err()
-            .map(|failure| self.fail(partition, failure.into()))
+        match fetched {
+            Ok(()) => None,
+            Err(failure) => Some(self.fail(partition, failure.into())),
+        }
     }
 
     fn fail(&mut self, partition: TopicPartition, failure: ReadFailure) -> SliceOutcome {

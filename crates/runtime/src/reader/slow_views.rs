@@ -7,7 +7,8 @@ use std::time::Duration;
 use weirhouse_ledger::Time;
 use weirhouse_model::ViewName;
 
-/// A view that reads alone costs a second fetch and decode. That pays once its plugin costs this many decodes.
+/// A view that reads alone costs a second fetch and decode. That pays once its plugin costs this
+/// many decodes.
 const DECODES_ALLOWED: u32 = 8;
 /// A view may hold the others up for a tenth of the time.
 const REPAYMENT_DIVISOR: u32 = 10;
@@ -34,18 +35,19 @@ impl Debt {
     }
 }
 
-/// A leaky bucket for each view. CPU time beyond [`DECODES_ALLOWED`] fills it, and the clock drains it.
-/// A view is slow from when it holds [`SLOW_AT`] until it is empty, so that it does not come and go with each batch.
+/// A leaky bucket for each view. CPU time beyond [`DECODES_ALLOWED`] fills it, and the clock drains
+/// it. A view is slow from when it holds [`SLOW_AT`] until it is empty, so that it does not come
+/// and go with each batch.
 #[derive(Default)]
 pub(crate) struct SlowViews(Mutex<BTreeMap<ViewName, Debt>>);
 
 impl SlowViews {
     /// What a view's time on a slice costs the other views beyond what sharing the decode saves.
-    pub fn excess(view: Duration, decode: Duration) -> Duration {
+    pub(crate) fn excess(view: Duration, decode: Duration) -> Duration {
         view.saturating_sub(decode * DECODES_ALLOWED)
     }
 
-    pub fn record(&self, now: Time, view: &ViewName, excess: Duration) {
+    pub(crate) fn record(&self, now: Time, view: &ViewName, excess: Duration) {
         let mut debts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let debt = debts.entry(view.clone()).or_default();
         debt.repay(now);
@@ -53,7 +55,7 @@ impl SlowViews {
         debt.is_slow |= debt.amount >= SLOW_AT;
     }
 
-    pub fn is_slow(&self, now: Time, view: &ViewName) -> bool {
+    pub(crate) fn is_slow(&self, now: Time, view: &ViewName) -> bool {
         let mut debts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let Some(debt) = debts.get_mut(view) else {
             return false;

@@ -13,7 +13,7 @@ pub(crate) struct Throttle {
 }
 
 impl Throttle {
-    pub fn new(messages_per_second: u32) -> Self {
+    pub(crate) fn new(messages_per_second: u32) -> Self {
         Self {
             messages_per_second: messages_per_second.max(1),
             next_at: Time::ZERO,
@@ -21,16 +21,16 @@ impl Throttle {
     }
 
     /// The most messages in one slice: a tenth of a second's.
-    pub fn slice_messages(&self) -> usize {
+    pub(crate) fn slice_messages(&self) -> usize {
         (self.messages_per_second as usize / 10).max(1)
     }
 
     /// When the next slice may start.
-    pub fn next_at(&self) -> Time {
+    pub(crate) fn next_at(&self) -> Time {
         self.next_at
     }
 
-    pub fn record(&mut self, now: Time, messages: usize) {
+    pub(crate) fn record(&mut self, now: Time, messages: usize) {
         let start = self.next_at.max(now.saturating_sub(CATCH_UP));
         self.next_at = start + Duration::from_secs(messages as u64) / self.messages_per_second;
     }

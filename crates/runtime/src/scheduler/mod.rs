@@ -17,23 +17,30 @@ use weirhouse_model::Failure;
 
 use crate::telemetry::PoolMinute;
 
+/// What a [`Job`] says after each call.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum JobState {
+    /// It is to be called again, before its flow's later jobs.
     Unfinished,
+    /// It is dropped.
     Finished,
 }
 
 /// Each call does a little of the work, so that other jobs can have a turn in between.
 pub type Job = Box<dyn FnMut() -> JobState + Send>;
 
-/// Jobs that are served in order, and get one share of the workers together.
+/// Names a [`Flow`].
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FlowId {
+    /// The stream whose share of the workers it uses.
     pub stream: Arc<str>,
+    /// No two flows of a process have the same.
     pub serial: u64,
 }
 
+/// Runs jobs. A real host has a [`WorkerPool`].
 pub trait Workers: Send + Sync {
+    /// Queues a job behind the flow's others. It never waits.
     fn submit(&self, flow: &FlowId, job: Job);
     /// Drops the flow's waiting jobs. It gets no more.
     fn close(&self, flow: &FlowId);
@@ -41,12 +48,15 @@ pub trait Workers: Send + Sync {
     fn minutes(&self) -> Vec<PoolMinute>;
 }
 
+/// Jobs that start in order, and take one share of the workers together. Dropping it drops those
+/// that wait.
 pub struct Flow {
     id: FlowId,
     workers: Arc<dyn Workers>,
 }
 
 impl Flow {
+    /// A new flow, which shares this stream's part of the workers with its other flows.
     pub fn new(workers: Arc<dyn Workers>, stream: Arc<str>) -> Self {
         static NEXT_SERIAL: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -58,7 +68,8 @@ impl Flow {
         }
     }
 
-    /// Has a worker call `step` until it gives a result. Dropping the handle cancels the steps that are left.
+    /// Has a worker call `step` until it gives a result. Dropping the handle cancels the steps that
+    /// are left.
     ///
     /// A panic in a step fails this job, and the worker goes on.
     pub fn run<T: Send + 'static>(
@@ -68,9 +79,12 @@ impl Flow {
         let (sender, receiver) = oneshot::channel();
         let mut sender = Some(sender);
         let job = move || {
-            let Some(waiting) = sender.take().filter(|sender| !sender.is_closed()) else {
+            let Some(waiting) = sender.take() else {
                 return JobState::Finished;
             };
+            if waiting.is_closed() {
+                return JobState::Finished;
+            }
             match catch_unwind(AssertUnwindSafe(&mut step)) {
                 Ok(None) => {
                     sender = Some(waiting);
@@ -112,6 +126,7 @@ impl Drop for Flow {
     }
 }
 
+/// Awaits a job's result. It gives a failure if the job panicked, or its flow was dropped.
 pub struct JobHandle<T>(oneshot::Receiver<T>);
 
 impl<T> Future for JobHandle<T> {

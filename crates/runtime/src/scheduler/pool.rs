@@ -26,6 +26,7 @@ struct Shared {
     clock: Clock,
 }
 
+/// The real [`Workers`]: threads that take their jobs from a [`JobQueue`].
 pub struct WorkerPool {
     shared: Arc<Shared>,
     workers: usize,
@@ -74,11 +75,8 @@ impl Shared {
             match state.queue.next_change(now) {
                 Some(deadline) if !state.has_watcher => {
                     state.has_watcher = true;
-                    state = self
-                        .changed
-                        .wait_timeout(state, deadline - now)
-                        .unwrap_or_else(PoisonError::into_inner)
-                        .0;
+                    let waited = self.changed.wait_timeout(state, deadline - now);
+                    (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
                     state.has_watcher = false;
                 }
                 _ => {
@@ -94,15 +92,22 @@ impl Shared {
 
     fn record(&self, usage: &mut Usage, turn: &Turn) {
         let ended = self.clock.time_of_day();
-        let took = self.clock.now().saturating_sub(turn.began);
-        usage.record(ended - took.as_secs_f64(), ended, turn.waited.as_secs_f64());
+        let took = self.clock.now().saturating_sub(turn.began());
+        usage.record(
+            ended - took.as_secs_f64(),
+            ended,
+            turn.waited().as_secs_f64(),
+        );
     }
 
     fn work(self: &Arc<Self>) {
         let mut state = self.lock();
         while let Some((turn, mut job)) = self.wait_for_job(state) {
             // A finished job is dropped in here too, since dropping what it holds could also panic.
-            let call = AssertUnwindSafe(move || (job() == JobState::Unfinished).then_some(job));
+            let call = AssertUnwindSafe(move || match job() {
+                JobState::Unfinished => Some(job),
+                JobState::Finished => None,
+            });
             let unfinished = catch_unwind(call).unwrap_or(None);
             state = self.lock();
             self.record(&mut state.usage, &turn);
@@ -116,6 +121,7 @@ impl Shared {
 }
 
 impl WorkerPool {
+    /// Starts this many threads. They end when the pool is dropped.
     pub fn new(workers: usize, clock: Clock) -> std::io::Result<Self> {
         let state = State {
             queue: JobQueue::new(workers),
@@ -206,18 +212,13 @@ mod tests {
         let pool = one_worker();
         let stuck = ["a", "b", "c"].map(|stream| Flow::new(pool.clone(), stream.into()));
         let _running = stuck.each_ref().map(block);
-        assert!(
-            pool.minutes()
-                .iter()
-                .any(|minute| minute.busy_seconds > 0.0)
-        );
-        assert_eq!(
-            Flow::new(pool, "healthy".into())
-                .run_once(|| 7)
-                .await
-                .unwrap(),
-            7
-        );
+
+        let minutes = pool.minutes();
+        let healthy = Flow::new(pool, "healthy".into());
+        let result = healthy.run_once(|| 7).await;
+
+        assert!(minutes.iter().any(|minute| minute.busy_seconds > 0.0));
+        assert_eq!(result.unwrap(), 7);
     }
 
     #[tokio::test]

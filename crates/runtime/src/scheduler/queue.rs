@@ -28,20 +28,38 @@ struct FlowState<J> {
 #[derive(Clone, Debug)]
 pub struct Turn {
     id: u64,
-    pub flow: FlowId,
-    pub began: Time,
-    /// How long the job waited for it.
-    pub waited: Duration,
+    flow: FlowId,
+    began: Time,
+    waited: Duration,
+}
+
+impl Turn {
+    /// The flow that the job belongs to.
+    pub fn flow(&self) -> &FlowId {
+        &self.flow
+    }
+
+    /// When the job was picked.
+    pub fn began(&self) -> Time {
+        self.began
+    }
+
+    /// How long the job had waited by then.
+    pub fn waited(&self) -> Duration {
+        self.waited
+    }
 }
 
 /// Fair queueing, for jobs that cannot be interrupted.
 ///
-/// The flow that has been served least goes next. A turn is charged once for each busy flow of its stream,
-/// so a stream gets one share however many readers it has. A flow that was idle saves up nothing.
+/// The flow that has been served least goes next. A turn is charged once for each busy flow of its
+/// stream, so a stream gets one share however many readers it has. A flow that was idle saves up
+/// nothing.
 ///
-/// One call of a plugin can take seconds. So quick flows and slow flows each have `workers` places, and a
-/// flow whose turn goes on too long moves over to the slow ones, with all its turns. No flow ever has more
-/// than `workers` turns, and slow flows keep no quick one waiting: the operating system shares the cores.
+/// One call of a plugin can take seconds. So quick flows and slow flows each have `workers` places,
+/// and a flow whose turn goes on too long moves over to the slow ones, with all its turns. No flow
+/// ever has more than `workers` turns, and slow flows keep no quick one waiting: the operating
+/// system shares the cores.
 pub struct JobQueue<J> {
     workers: usize,
     flows: BTreeMap<FlowId, FlowState<J>>,
@@ -54,6 +72,7 @@ pub struct JobQueue<J> {
 }
 
 impl<J> JobQueue<J> {
+    /// An empty queue, with this many places for quick turns and as many for slow ones.
     pub fn new(workers: usize) -> Self {
         Self {
             workers,
@@ -70,10 +89,12 @@ impl<J> JobQueue<J> {
         MOST_TURNS_FOR_EACH_WORKER * self.workers
     }
 
+    /// The turns that have been picked and not finished.
     pub fn running(&self) -> &[Turn] {
         &self.running
     }
 
+    /// Adds a job behind the flow's others.
     pub fn push(&mut self, now: Time, flow: &FlowId, job: J) {
         let new = || FlowState {
             waiting: VecDeque::new(),
@@ -119,6 +140,7 @@ impl<J> JobQueue<J> {
         Some((turn, job))
     }
 
+    /// Whether [`JobQueue::pick`] would give a job.
     pub fn can_pick(&self, now: Time) -> bool {
         self.next_flow(now).is_some()
     }

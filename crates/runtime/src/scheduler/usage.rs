@@ -23,7 +23,7 @@ impl Usage {
     }
 
     /// Counts a turn's time in each of the minutes in which it ran.
-    pub fn record(&mut self, began: f64, ended: f64, waited: f64) {
+    pub(super) fn record(&mut self, began: f64, ended: f64, waited: f64) {
         let first = self.minute(minute_of(began));
         first.jobs += 1;
         first.wait_seconds += waited;
@@ -39,7 +39,7 @@ impl Usage {
     }
 
     /// Slow turns run beside the workers' own, and a minute still counts as no more than full.
-    pub fn minutes(&self, now: f64, workers: usize) -> Vec<PoolMinute> {
+    pub(super) fn minutes(&self, now: f64, workers: usize) -> Vec<PoolMinute> {
         let recent = self
             .0
             .values()

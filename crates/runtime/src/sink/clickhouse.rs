@@ -9,12 +9,14 @@ use weirhouse_clickhouse::{Body, CheckedTarget, Error, Server, Table, TableName,
 use super::{DeadLetterTable, Sink};
 use crate::HostConfig;
 
+/// The [`Sink`] that a real host has.
 pub struct ClickHouseSink {
     server: Arc<Server>,
     config: HostConfig,
 }
 
 impl ClickHouseSink {
+    /// `config` says where the dead-letter table is to be created.
     pub fn new(server: Arc<Server>, config: &HostConfig) -> Self {
         Self {
             server,
@@ -60,7 +62,7 @@ impl Sink for ClickHouseSink {
             return Ok(());
         }
         self.server
-            .change_schema(&format!("{} MODIFY {clause}", storage.alter))
+            .change_schema(&format!("{} MODIFY {clause}", storage.alter_prefix))
             .await
     }
 

@@ -1,10 +1,10 @@
-//! The dead-letter table, and letters as its rows.
+//! The dead-letter table, and dead letters as its rows.
 
 use std::sync::Arc;
 
 use weirhouse_clickhouse::{Body, Error, NewTable, RowOrder, Server, Table, TableName};
 use weirhouse_model::{Failure, ViewName};
-use weirhouse_transform::{Delivery, Letter, Target};
+use weirhouse_transform::{DeadLetter, Delivery, Target};
 use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
 
 use crate::prepare::{BoundTable, bind_table};
@@ -13,19 +13,25 @@ use crate::{Host, HostConfig, StreamError};
 /// The first millisecond that a DateTime64 cannot hold.
 const YEAR_10000: i64 = 253_402_300_800_000;
 
+/// The dead-letter table, checked and bound once for the host's life.
 pub struct DeadLetterTable {
+    // SHIM: call `target()`, and make the field private
+    #[doc(hidden)]
     pub target: Target,
-    pub warnings: Vec<String>,
-    /// If each server has a table of its own: that, and the cure.
+    warnings: Vec<String>,
+    // SHIM: call `scattering()`, and make the field private
+    #[doc(hidden)]
     pub scattering: Option<String>,
     fields: Vec<Field>,
 }
 
-/// Whose letters these are.
-pub struct LetterOwner<'a> {
+/// Whose dead letters these are.
+pub struct DeadLetterOwner<'a> {
+    /// The stream's name.
     pub stream: &'a str,
     /// Empty for a message that failed to decode for the stream as a whole.
     pub view: &'a str,
+    /// The views that lack the rows, and that a replay will give them to.
     pub missed_by: &'a [ViewName],
 }
 
@@ -43,21 +49,38 @@ fn describe_scattering(table: &TableName) -> String {
         ..table.clone()
     };
     format!(
-        "each server has its own {table}, so dead letters scatter. To bring them together: set `clickhouse.cluster`; \
-         on each server that has the table, run RENAME TABLE {table} TO {old}; restart a host; and on the same servers, run \
-         INSERT INTO {table} SELECT * FROM {old}"
+        "each server has its own {table}, so dead letters scatter. To bring them together: set \
+         `clickhouse.cluster`; on each server that has the table, run RENAME TABLE {table} TO \
+         {old}; restart a host; and on the same servers, run INSERT INTO {table} SELECT * FROM {old}"
     )
 }
 
 impl DeadLetterTable {
-    /// Users keep these tables, so a column may be added, with a default, and none may change.
-    pub const COLUMNS: &str = "stream LowCardinality(String), view LowCardinality(String), stage LowCardinality(String), \
-        reason String, topic LowCardinality(String), partition UInt64, offset UInt64, row UInt32, \
-        timestamp Nullable(DateTime64(3)), key String, value String, tombstone Bool, \
-        headers Array(Tuple(name String, value String)), missed_by Array(String), failed_at DateTime64(3), \
-        replaying String";
+    /// Its columns, as SQL. Users keep these tables, so a column may be added, with a default, and
+    /// none may change.
+    pub const COLUMNS: &str = "stream LowCardinality(String), view LowCardinality(String), \
+        stage LowCardinality(String), reason String, topic LowCardinality(String), \
+        partition UInt64, offset UInt64, row UInt32, timestamp Nullable(DateTime64(3)), \
+        key String, value String, tombstone Bool, headers Array(Tuple(name String, value String)), \
+        missed_by Array(String), failed_at DateTime64(3), replaying String";
 
-    /// On a cluster it is replicated, so that every server shows all letters.
+    /// The table, as inserts need it.
+    pub fn target(&self) -> &Target {
+        &self.target
+    }
+
+    /// What its check found that does not keep it from being used.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// If each server has a table of its own: a warning of that, with the cure.
+    pub fn scattering(&self) -> Option<&str> {
+        self.scattering.as_deref()
+    }
+
+    /// The statements that create it. On a cluster it is replicated, so that every server shows
+    /// all.
     pub async fn create_statements(
         server: &Server,
         config: &HostConfig,
@@ -74,22 +97,19 @@ impl DeadLetterTable {
         Ok(table.statements(&layout))
     }
 
-    /// `None` if no host has created it yet. It fails if the table cannot take letters, and changes nothing.
+    /// `None` if no host has created it yet. It fails if the table cannot take letters, and changes
+    /// nothing.
     pub(crate) async fn find(host: &Host) -> Result<Option<Self>, StreamError> {
-        let table = match host
-            .services
-            .sink
-            .table(&host.config.dead_letter_table)
-            .await
-        {
+        let name = &host.config.dead_letter_table;
+        let table = match host.services.sink.table(name).await {
             Ok(table) => table,
             Err(error) if error.is_missing_table() => return Ok(None),
             Err(error) => return Err(in_dead_letter_table(error.into())),
         };
-        Self::bind(host, &table)
+        let bound = Self::bind(host, &table)
             .await
-            .map(Some)
-            .map_err(in_dead_letter_table)
+            .map_err(in_dead_letter_table)?;
+        Ok(Some(bound))
     }
 
     pub(crate) async fn open_or_create(host: &Host) -> Result<Self, StreamError> {
@@ -113,7 +133,7 @@ impl DeadLetterTable {
         let Some(ttl) = host.config.dead_letter_ttl else {
             return Ok(());
         };
-        let table = &self.target.binding.table;
+        let table = self.target.binding.table();
         let result = host.services.sink.set_dead_letter_ttl(table, ttl).await;
         result.map_err(|error| in_dead_letter_table(error.into()))
     }
@@ -131,11 +151,15 @@ impl DeadLetterTable {
         } = bind_table(host, table, sent, &Rules::default(), Delivery::AtLeastOnce).await?;
         // It is bound once for the host's life, so a change to it could never be taken up.
         target.checked = Arc::new(target.checked.unwatched());
+
         let servers = &host.config.clickhouse;
         let is_on_several = servers.urls.len() > 1 || servers.cluster.is_some();
-        let scattering = (is_on_several && report.has_separate_stores())
-            .then(|| describe_scattering(&table.name));
-        warnings.extend(scattering.clone());
+        let mut scattering = None;
+        if is_on_several && report.has_separate_stores() {
+            let warning = describe_scattering(&table.name);
+            warnings.push(warning.clone());
+            scattering = Some(warning);
+        }
         Ok(Self {
             target,
             warnings,
@@ -144,12 +168,12 @@ impl DeadLetterTable {
         })
     }
 
-    /// `None` if there are no letters.
+    /// Makes one INSERT of the dead letters, or nothing if there are none.
     pub fn encode(
         &self,
         host: &Host,
-        letters: &[Letter],
-        owner: &LetterOwner<'_>,
+        letters: &[DeadLetter],
+        owner: &DeadLetterOwner<'_>,
     ) -> Result<Option<Body>, Failure> {
         let failed_at = (host.clock().time_of_day() * 1e3) as i64;
         let mut builders: Vec<Builder> = self
@@ -160,6 +184,7 @@ impl DeadLetterTable {
         for letter in letters {
             push_letter(letter, owner, failed_at, &mut builders).map_err(Failure::needs_person)?;
         }
+
         let columns: Vec<_> = builders.into_iter().map(Builder::finish).collect();
         let binding = &self.target.binding;
         let mut rejects = Vec::new();
@@ -186,8 +211,8 @@ fn text(text: &str) -> Value<'_> {
 
 /// `builders` are those of [`DeadLetterTable::COLUMNS`].
 fn push_letter(
-    letter: &Letter,
-    owner: &LetterOwner<'_>,
+    letter: &DeadLetter,
+    owner: &DeadLetterOwner<'_>,
     now: i64,
     builders: &mut [Builder],
 ) -> Result<(), Refusal> {
@@ -199,6 +224,10 @@ fn push_letter(
     let timestamp = message
         .and_then(|message| message.timestamp)
         .filter(|millis| (0..YEAR_10000).contains(millis));
+    let key = message.and_then(|message| message.key);
+    let value = message.and_then(|message| message.value);
+    let is_tombstone = message.is_some() && value.is_none();
+
     let values = [
         text(owner.stream),
         text(owner.view),
@@ -209,17 +238,14 @@ fn push_letter(
         Value::Int(letter.offset),
         Value::Int(letter.reject.row.into()),
         timestamp.map_or(Value::Null, |millis| Value::ticks(millis, 3)),
-        Value::Text(message.and_then(|message| message.key).unwrap_or_default()),
-        Value::Text(
-            message
-                .and_then(|message| message.value)
-                .unwrap_or_default(),
-        ),
-        Value::Bool(message.is_some_and(|message| message.value.is_none())),
+        Value::Text(key.unwrap_or_default()),
+        Value::Text(value.unwrap_or_default()),
+        Value::Bool(is_tombstone),
     ];
     for (builder, value) in scalars.iter_mut().zip(values) {
         builder.push(value)?;
     }
+
     for (name, value) in letter.message.iter().flat_map(|message| message.headers(0)) {
         let header = headers.child(0);
         header.child(0).push(Value::Text(name))?;
@@ -227,10 +253,12 @@ fn push_letter(
         header.end_row()?;
     }
     headers.end_row()?;
+
     for view in owner.missed_by {
         missed_by.child(0).push(text(view))?;
     }
     missed_by.end_row()?;
+
     replaying.push_missing();
     failed_at.push(Value::ticks(now, 3))
 }

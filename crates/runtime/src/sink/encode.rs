@@ -9,11 +9,11 @@ use futures_util::future::BoxFuture;
 use weirhouse_clickhouse::{Binding, Body, RowOrder};
 use weirhouse_model::{BlockId, Failure, ViewName};
 use weirhouse_sandbox::cpu_time;
-use weirhouse_transform::{Letter, Output, Program, View, ViewOutput};
+use weirhouse_transform::{DeadLetter, Output, Program, View, ViewOutput};
 use weirhouse_types::Column;
 
 use super::payload::{Insert, Payload, Receipt};
-use super::{DeadLetterTable, LetterOwner};
+use super::{DeadLetterOwner, DeadLetterTable};
 use crate::Host;
 use crate::budget::Reservation;
 use crate::scheduler::Flow;
@@ -21,11 +21,15 @@ use crate::telemetry::Notice;
 
 /// What came of one slice, with the memory that it holds.
 pub struct Rows {
+    /// The rows of each view.
     pub output: Output,
+    /// Counts them against the budget until they are encoded.
     pub reservation: Reservation,
 }
 
+/// A sealed block's rows, before they are encoded.
 pub struct BlockRows {
+    /// The start of each of its deduplication tokens.
     pub id: BlockId,
     /// Its views are those that made the rows.
     pub program: Program,
@@ -45,7 +49,7 @@ struct Encoder {
     stream: Arc<str>,
     missed_by: Arc<[ViewName]>,
     is_read_alone: bool,
-    undecoded: Vec<Letter>,
+    undecoded: Vec<DeadLetter>,
     /// Made by the first view to be encoded, and sent by the first to be inserted.
     undecoded_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
 }
@@ -86,6 +90,7 @@ pub fn encode_block(
             first.reservations.push(reservation);
         }
     }
+
     let encoder = Arc::new(Encoder {
         host: host.clone(),
         table: table.clone(),
@@ -96,6 +101,7 @@ pub fn encode_block(
         undecoded,
         undecoded_insert: OnceLock::new(),
     });
+
     let mut payloads = Vec::new();
     for (view, rows) in block.program.views.into_iter().zip(by_view) {
         let name = view.name.clone();
@@ -113,7 +119,7 @@ impl Encoder {
         let undecoded = self.undecoded_insert.get_or_init(|| {
             // A view that reads on its own records even a message that does not decode under its name.
             let shown_view = if self.is_read_alone { &*view.name } else { "" };
-            let owner = LetterOwner {
+            let owner = DeadLetterOwner {
                 stream: &self.stream,
                 view: shown_view,
                 missed_by: &self.missed_by,
@@ -126,17 +132,17 @@ impl Encoder {
         let mut tables = vec![Vec::new(); view.targets.len()];
         for output in rows.outputs {
             receipt.counts += output.counts;
-            receipt.oldest_at = receipt
-                .oldest_at
+            receipt.oldest_at = [receipt.oldest_at, output.oldest_at]
                 .into_iter()
-                .chain(output.oldest_at)
+                .flatten()
                 .reduce(f64::min);
             letters.extend(output.letters);
             for (table, pieces) in tables.iter_mut().zip(output.tables) {
                 table.extend(pieces);
             }
         }
-        let owner = LetterOwner {
+
+        let owner = DeadLetterOwner {
             stream: &self.stream,
             view: &view.name,
             missed_by: std::slice::from_ref(&view.name),
@@ -149,12 +155,13 @@ impl Encoder {
             let body = self.encode_rows(&target.binding, pieces);
             if let Some(body) = &body {
                 receipt.counts.inserts += 1;
-                receipt.counts.rows_out += body.rows as u64;
+                receipt.counts.rows_out += body.rows() as u64;
             }
             // By the output's index, and not the table's name, since two outputs may share a table.
             let token = format!("{}:{}:{index}", self.block, view.name);
             inserts.push(body.map(|body| Insert::new(body, token, target, None)));
         }
+
         receipt.counts.blocks = 1;
         receipt.counts.encode_seconds = (cpu_time() - began).as_secs_f64();
         Ok(Payload::new(inserts, receipt, rows.reservations))
@@ -176,8 +183,8 @@ impl Encoder {
     fn letters_insert(
         &self,
         token_view: &str,
-        owner: &LetterOwner<'_>,
-        letters: &[Letter],
+        owner: &DeadLetterOwner<'_>,
+        letters: &[DeadLetter],
     ) -> Result<Option<Arc<Insert>>, Failure> {
         let Some(first) = letters.first() else {
             return Ok(None);
@@ -192,14 +199,18 @@ impl Encoder {
             reason = first.reject.reason,
             "dead letters; this is the first"
         );
-        let mut notice =
-            Notice::new(self.host.clock().time_of_day(), &first.reject.reason).on(first.partition);
-        notice.view = (!owner.view.is_empty()).then(|| owner.view.to_owned());
+
+        let now = self.host.clock().time_of_day();
+        let mut notice = Notice::new(now, &first.reject.reason).on(first.partition);
+        if !owner.view.is_empty() {
+            notice.view = Some(owner.view.to_owned());
+        }
         notice.offset = Some(first.offset);
+
         let token = format!(
             "{}:{token_view}:dead-letters:{}",
             self.block,
-            Letter::identity(letters)
+            DeadLetter::identity(letters)
         );
         let body = self.table.encode(&self.host, letters, owner)?;
         Ok(body.map(|body| Insert::new(body, token, &self.table.target, Some(notice))))

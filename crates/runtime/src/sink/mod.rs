@@ -9,23 +9,30 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 pub use clickhouse::ClickHouseSink;
-pub use dead_letters::{DeadLetterTable, LetterOwner};
+pub use dead_letters::{DeadLetterOwner, DeadLetterTable};
+// SHIM: write `DeadLetterOwner`
+pub use dead_letters::DeadLetterOwner as LetterOwner;
 pub use encode::{BlockRows, Rows, encode_block};
 pub use payload::{InsertError, Payload, Receipt};
 use weirhouse_clickhouse::{Body, CheckedTarget, Error, Table, TableName, TargetReport};
 
+/// What the runtime asks of ClickHouse. [`weirhouse_clickhouse::Server`] says more of each request.
 #[async_trait]
 pub trait Sink: Send + Sync {
     /// Reads a table that the config names.
     async fn table(&self, name: &str) -> Result<Table, Error>;
-    /// `sent` has the columns that always get a value.
+    /// Finds what would lose or repeat an insert's rows. `sent` has the columns that always get a
+    /// value.
     async fn check_target(&self, table: &TableName, sent: &[String])
     -> Result<TargetReport, Error>;
-    /// After an error, any of its rows may be stored.
+    /// Stores a block under a deduplication token. After an error, any of its rows may be stored.
     async fn insert(&self, body: &Body, token: &str, target: &CheckedTarget) -> Result<(), Error>;
-    /// An operator accepts that inserts with no known outcome go to the tables that have replaced theirs.
+    /// An operator accepts that inserts with no known outcome go to the tables that have replaced
+    /// theirs.
     fn accept_replaced_tables(&self);
+    /// Does nothing if it exists.
     async fn create_dead_letter_table(&self) -> Result<(), Error>;
+    /// Has the table drop its rows at this age, unless it does so already.
     async fn set_dead_letter_ttl(&self, table: &TableName, ttl: Duration) -> Result<(), Error>;
     /// How long the server has been running.
     async fn uptime(&self) -> Result<Duration, Error>;

@@ -28,6 +28,7 @@ pub(super) struct Insert {
 /// What a view's stored block held.
 #[derive(Clone, Default)]
 pub struct Receipt {
+    /// What became of its messages and rows.
     pub counts: Counts,
     /// The Kafka timestamp of its oldest message, in seconds.
     pub oldest_at: Option<f64>,
@@ -35,12 +36,16 @@ pub struct Receipt {
     pub letters: Vec<Notice>,
 }
 
+/// Why a view's block was not stored. Some of its inserts may have been.
 #[derive(Debug, thiserror::Error)]
 #[error("{failure}")]
 pub struct InsertError {
+    /// Tells the ledger whether and how to try again.
     pub failure: Failure,
+    /// Whether the server ran out of memory, so that later blocks should be smaller.
     pub out_of_memory: bool,
-    /// The connection broke under an insert whose table may then have recorded its token without its rows.
+    /// The connection broke under an insert whose table may then have recorded its token without
+    /// its rows.
     pub cut_short: bool,
 }
 
@@ -54,16 +59,17 @@ impl From<Failure> for InsertError {
     }
 }
 
+/// All of one view's inserts for one block, with the memory that they hold.
 pub struct Payload {
-    /// [`Generations`] counts them by index: the messages that did not decode, the view's own dead letters,
-    /// and then its tables. One with no rows is `None`.
+    /// [`Generations`] counts them by index: the messages that did not decode, the view's own dead
+    /// letters, and then its tables. One with no rows is `None`.
     inserts: Vec<Option<Arc<Insert>>>,
     receipt: Receipt,
     _reservation: Option<Reservation>,
 }
 
 impl Insert {
-    pub fn new(
+    pub(super) fn new(
         body: Body,
         token: String,
         target: &Target,
@@ -98,19 +104,20 @@ impl Insert {
     }
 
     fn classify(&self, error: &Error, index: usize) -> InsertError {
-        let kind = match error.kind {
+        let kind = match error.kind() {
             ErrorKind::Storage if self.spends_tokens => FailureKind::TokenSpent { insert: index },
             ErrorKind::NeedsPerson => FailureKind::NeedsPerson,
             ErrorKind::TargetChanged => FailureKind::TablesChanged,
             _ => FailureKind::TryAgain,
         };
+        let may_have_arrived = error.kind() == ErrorKind::Unreachable && !error.is_unsent();
         InsertError {
             failure: Failure {
                 kind,
                 reason: error.to_string(),
             },
-            out_of_memory: error.kind == ErrorKind::OutOfMemory,
-            cut_short: self.spends_tokens && error.kind == ErrorKind::Unreachable && !error.unsent,
+            out_of_memory: error.kind() == ErrorKind::OutOfMemory,
+            cut_short: self.spends_tokens && may_have_arrived,
         }
     }
 }
@@ -127,18 +134,14 @@ impl Payload {
             .flatten()
             .filter_map(|insert| insert.first_letter.clone())
             .collect();
+
         let mut reservation = reservations.pop();
         if let Some(kept) = &mut reservation {
             for other in reservations {
                 kept.merge(other);
             }
-            kept.resize(
-                inserts
-                    .iter()
-                    .flatten()
-                    .map(|insert| insert.body.bytes())
-                    .sum(),
-            );
+            let body_bytes = inserts.iter().flatten().map(|insert| insert.body.bytes());
+            kept.resize(body_bytes.sum());
         }
         Self {
             inserts,

@@ -1,7 +1,8 @@
 //! Whether a stream may run although a topic or a table is at fault.
 //!
-//! On a first run such a fault is most likely a mistake in the config, and is best refused at once. For what has
-//! run before it is something that happened since, and must stop nothing else: it is held, and says why.
+//! On a first run such a fault is most likely a mistake in the config, and is best refused at once.
+//! For what has run before it is something that happened since, and must stop nothing else: it is
+//! held, and says why.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +24,8 @@ pub(super) enum Admission {
     Refuse(Vec<StreamError>),
 }
 
-/// The views that have run before: those that this host remembers, and those with a cursor in the group.
+/// The views that have run before: those that this host remembers, and those with a cursor in the
+/// group.
 pub(crate) async fn views_that_have_run(
     host: &Host,
     config: &StreamConfig,
@@ -93,7 +95,8 @@ async fn admit(
     }
 }
 
-/// Kafka deletes a topic's cursors with it, so any stream that has run is taken to show that this is no first start.
+/// Kafka deletes a topic's cursors with it, so any stream that has run is taken to show that this
+/// is no first start.
 pub(super) async fn admit_at_start(
     host: &Host,
     config: &StreamConfig,
@@ -108,8 +111,8 @@ pub(super) async fn admit_at_start(
     admit(host, config, preparation, is_excused).await
 }
 
-/// A reload may leave a fault that was there, so that one held view does not block every change. It may bring in
-/// none, except that a view which has run may name a table that has yet to be made.
+/// A reload may leave a fault that was there, so that one held view does not block every change. It
+/// may bring in none, except that a view which has run may name a table that has yet to be made.
 pub(super) async fn admit_at_reload(
     host: &Host,
     config: &StreamConfig,
@@ -118,12 +121,14 @@ pub(super) async fn admit_at_reload(
 ) -> Admission {
     let is_excused = |fault: &StreamError, have_run: &BTreeSet<String>| {
         let Some(name) = view_name(config, fault) else {
-            return before.is_some_and(|before| {
-                config
-                    .topics
-                    .iter()
-                    .all(|topic| before.topics.contains(topic))
-            });
+            let Some(before) = before else {
+                return false;
+            };
+            let has_no_new_topic = config
+                .topics
+                .iter()
+                .all(|topic| before.topics.contains(topic));
+            return has_no_new_topic;
         };
         let views = before
             .and_then(|before| before.view(name))

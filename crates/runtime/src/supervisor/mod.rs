@@ -14,7 +14,9 @@ pub(crate) use admission::views_that_have_run;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use plans::Accepted;
-pub use plans::RefusedConfig;
+pub use plans::RefusedConfigError;
+// SHIM: write `RefusedConfigError`
+pub use plans::RefusedConfigError as RefusedConfig;
 pub use stream::{Plan, StreamHandle, StreamTask};
 use streams::{Ended, Streams};
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -25,35 +27,44 @@ use crate::{Ending, Host, RunOptions, StreamConfig, StreamError};
 /// How long after `host.drain` a stream may take to leave its group.
 const LEAVING_TIME: Duration = Duration::from_secs(10);
 
+/// What an operator asks of a running host.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Signal {
     /// The first drains, and the second stops at once.
     Stop,
+    /// Reads the config again, and applies all of it or none.
     Reload,
 }
 
 /// Says where in the config file the errors of the stream with this index are.
 pub type Explain = Box<dyn Fn(usize, &[StreamError]) -> String + Send + Sync>;
 
+/// The part of a config that a reload can change.
 pub struct LoadedConfig {
+    /// In the order of the file.
     pub streams: Vec<StreamConfig>,
+    /// Turns a stream's errors into a message that points into the file.
     pub explain: Explain,
 }
 
+/// Where a reload gets the new config.
 pub trait ConfigSource: Send + Sync {
     /// Reads the config again, for a reload. It may block.
-    fn load(&self) -> Result<LoadedConfig, RefusedConfig>;
+    fn load(&self) -> Result<LoadedConfig, RefusedConfigError>;
 }
 
+/// Why [`Supervisor::run`] did not end well.
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
+    /// No stream was started.
     #[error(transparent)]
-    Refused(#[from] RefusedConfig),
+    Refused(#[from] RefusedConfigError),
     /// Nothing is lost, but something was not stored, for these reasons.
     #[error("{}", .0.join("\n"))]
     Unfinished(Vec<String>),
 }
 
+/// Runs all streams of a host. See [`Supervisor::run`].
 pub struct Supervisor {
     host: Arc<Host>,
     source: Arc<dyn ConfigSource>,
@@ -61,7 +72,7 @@ pub struct Supervisor {
     streams: Streams,
     config: LoadedConfig,
     /// The reload that is being checked.
-    reload: Option<BoxFuture<'static, Result<Accepted, RefusedConfig>>>,
+    reload: Option<BoxFuture<'static, Result<Accepted, RefusedConfigError>>>,
     /// Why each stream that has ended did not finish, by its name.
     unfinished: BTreeMap<String, String>,
 }
@@ -172,7 +183,7 @@ impl Supervisor {
         self.reload = Some(checking.boxed());
     }
 
-    fn finish_reload(&mut self, checked: Result<Accepted, RefusedConfig>) {
+    fn finish_reload(&mut self, checked: Result<Accepted, RefusedConfigError>) {
         self.reload = None;
         match checked {
             Ok(accepted) => {

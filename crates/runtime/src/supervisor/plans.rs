@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::admission::{
-    Admission, admit_at_reload, admit_at_start, errors_of, views_that_have_run,
+    Admission, Preparation, admit_at_reload, admit_at_start, errors_of, views_that_have_run,
 };
 use super::backoff::Backoff;
 use super::stream::{Plan, join_causes};
@@ -20,35 +20,55 @@ pub(super) struct Accepted {
     pub plans: Vec<Plan>,
 }
 
-/// Why a config may not run, with its place in the file.
+/// Why a config may not run, as a finished message that points into the file.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct RefusedConfig(pub String);
+pub struct RefusedConfigError(pub String);
 
 fn plan_for(
     config: &LoadedConfig,
     index: usize,
     admission: Admission,
-) -> Result<Plan, RefusedConfig> {
+) -> Result<Plan, RefusedConfigError> {
     match admission {
         Admission::Run(prepared) => Ok(Plan::Prepared(prepared)),
         Admission::Wait(_) | Admission::Hold(_) => {
             Ok(Plan::Unprepared(Arc::new(config.streams[index].clone())))
         }
-        Admission::Refuse(errors) => Err(RefusedConfig((config.explain)(index, &errors))),
+        Admission::Refuse(errors) => Err(RefusedConfigError((config.explain)(index, &errors))),
     }
 }
 
 async fn any_stream_has_run(host: &Host, streams: &[StreamConfig]) -> bool {
     for stream in streams {
-        if views_that_have_run(host, stream)
-            .await
-            .is_ok_and(|views| !views.is_empty())
-        {
+        let views = views_that_have_run(host, stream).await;
+        if views.is_ok_and(|views| !views.is_empty()) {
             return true;
         }
     }
     false
+}
+
+/// Prepares a stream once, and reports it if only an outage is in the way.
+async fn prepare_at_start(
+    host: &Arc<Host>,
+    stream: &StreamConfig,
+    telemetry: &StreamTelemetry,
+) -> Preparation {
+    let preparation = host.prepare(stream.clone(), Losses::Hold).await;
+    if let Err(errors) = &preparation
+        && errors.iter().all(|error| error.is_outage())
+    {
+        let reason = join_causes(errors);
+        tracing::warn!(
+            stream = stream.name,
+            reason,
+            "cannot start yet, and will try again"
+        );
+        let reason = format!("it cannot start yet: {reason}");
+        telemetry.report_not_running(stream, State::Waiting, &reason);
+    }
+    preparation
 }
 
 /// Every stream is tried once before any starts, so that a mistake in the config changes nothing.
@@ -57,57 +77,36 @@ pub(super) async fn at_start(
     host: &Arc<Host>,
     config: LoadedConfig,
     telemetry: &[Arc<StreamTelemetry>],
-) -> Result<Accepted, RefusedConfig> {
-    let prepare = async |(stream, telemetry): (&StreamConfig, &Arc<StreamTelemetry>)| {
-        let preparation = host.prepare(stream.clone(), Losses::Hold).await;
-        if let Err(errors) = &preparation
-            && errors.iter().all(|error| error.is_outage())
-        {
-            let reason = join_causes(errors);
-            tracing::warn!(
-                stream = stream.name,
-                reason,
-                "cannot start yet, and will try again"
-            );
-            telemetry.report_not_running(
-                stream,
-                State::Waiting,
-                &format!("it cannot start yet: {reason}"),
-            );
-        }
-        preparation
-    };
+) -> Result<Accepted, RefusedConfigError> {
     let mut attempts = Vec::new();
-    for stream in config.streams.iter().zip(telemetry) {
-        attempts.push(prepare(stream));
+    for (stream, telemetry) in config.streams.iter().zip(telemetry) {
+        attempts.push(prepare_at_start(host, stream, telemetry));
     }
     let preparations = join_all(attempts).await;
+
     let lacks_a_topic = preparations
         .iter()
         .flat_map(errors_of)
         .any(|error| error.kind == StreamErrorKind::Topic);
     let some_stream_has_run = lacks_a_topic && any_stream_has_run(host, &config.streams).await;
+
     let mut plans = Vec::new();
     for (index, preparation) in preparations.into_iter().enumerate() {
-        let admission = admit_at_start(
-            host,
-            &config.streams[index],
-            preparation,
-            some_stream_has_run,
-        )
-        .await;
+        let stream = &config.streams[index];
+        let admission = admit_at_start(host, stream, preparation, some_stream_has_run).await;
         plans.push(plan_for(&config, index, admission)?);
     }
     Ok(Accepted { config, plans })
 }
 
-/// All of the new config is accepted, or none of it. During an outage it waits, and reads the file again each time.
+/// All of the new config is accepted, or none of it. During an outage it waits, and reads the file
+/// again each time.
 pub(super) async fn at_reload(
     host: Arc<Host>,
     source: Arc<dyn ConfigSource>,
     running: Vec<StreamConfig>,
     telemetry: Arc<HostTelemetry>,
-) -> Result<Accepted, RefusedConfig> {
+) -> Result<Accepted, RefusedConfigError> {
     let mut backoff = Backoff::default();
     loop {
         let source = source.clone();

@@ -1,4 +1,5 @@
-//! One stream's life: waiting until it can start, running, following its tables, and starting again after a panic.
+//! One stream's life: waiting until it can start, running, following its tables, and starting again
+//! after a panic.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ const RESTART_AFTER: Duration = Duration::from_secs(5);
 /// What a stream is to run.
 #[derive(Clone)]
 pub enum Plan {
+    /// It has been checked, and can start at once.
     Prepared(Arc<Prepared>),
     /// It could not be prepared yet, and keeps trying.
     Unprepared(Arc<StreamConfig>),
@@ -55,6 +57,7 @@ impl StreamHandle {
     }
 }
 
+/// One stream, from its first attempt to start until it ends.
 pub struct StreamTask {
     host: Arc<Host>,
     plan: Plan,
@@ -74,10 +77,12 @@ enum Next {
 }
 
 pub(super) fn join_causes(errors: &[StreamError]) -> String {
-    Vec::from_iter(errors.iter().map(ToString::to_string)).join("; ")
+    let causes: Vec<String> = errors.iter().map(ToString::to_string).collect();
+    causes.join("; ")
 }
 
 impl StreamTask {
+    /// Nothing happens until the task is run. The handle can stop it.
     pub fn new(
         host: Arc<Host>,
         plan: Plan,
@@ -85,19 +90,18 @@ impl StreamTask {
         telemetry: Arc<StreamTelemetry>,
     ) -> (Self, StreamHandle) {
         let (sender, commands) = unbounded_channel();
-        (
-            Self {
-                host,
-                plan,
-                options,
-                telemetry,
-                commands,
-                is_stopping: false,
-            },
-            StreamHandle(sender),
-        )
+        let task = Self {
+            host,
+            plan,
+            options,
+            telemetry,
+            commands,
+            is_stopping: false,
+        };
+        (task, StreamHandle(sender))
     }
 
+    /// Runs the stream until it is stopped, has reached its goal, or cannot go on.
     pub async fn run(mut self) -> Ending {
         let span = tracing::info_span!("stream", name = self.plan.config().name);
         let ending = self.run_until_ended().instrument(span).await;
@@ -222,7 +226,8 @@ impl StreamTask {
         };
         let events = mailbox.sender();
         let tables_changed = setup.tables_changed.clone();
-        // A task of its own, so that a panic in it is caught here. The set cancels it if this is dropped.
+        // A task of its own, so that a panic in it is caught here. The set cancels it if this is
+        // dropped.
         let mut coordinator = tokio::task::JoinSet::new();
         coordinator.spawn(Coordinator::new(setup, mailbox).run().in_current_span());
         let ended = tokio::select! {
@@ -288,8 +293,8 @@ impl StreamTask {
     }
 }
 
-/// Prepares the stream again until that gives something new: for as long as a view is held for its tables,
-/// and whenever `tables_changed` is notified.
+/// Prepares the stream again until that gives something new: for as long as a view is held for its
+/// tables, and whenever `tables_changed` is notified.
 async fn wait_for_other_tables(
     host: &Arc<Host>,
     prepared: &Prepared,

@@ -40,7 +40,7 @@ pub(super) struct Streams {
 
 impl Streams {
     /// Nothing runs until it is given plans.
-    pub fn new(host: Arc<Host>, options: RunOptions, configs: &[StreamConfig]) -> Self {
+    pub(super) fn new(host: Arc<Host>, options: RunOptions, configs: &[StreamConfig]) -> Self {
         let wanted = configs.iter().map(|config| Wanted {
             plan: Plan::Unprepared(Arc::new(config.clone())),
             telemetry: StreamTelemetry::new(config, host.clock()),
@@ -55,26 +55,26 @@ impl Streams {
         }
     }
 
-    pub fn configs(&self) -> Vec<StreamConfig> {
+    pub(super) fn configs(&self) -> Vec<StreamConfig> {
         self.wanted
             .iter()
             .map(|stream| stream.plan.config().clone())
             .collect()
     }
 
-    pub fn telemetry(&self) -> Vec<Arc<StreamTelemetry>> {
+    pub(super) fn telemetry(&self) -> Vec<Arc<StreamTelemetry>> {
         self.wanted
             .iter()
             .map(|stream| stream.telemetry.clone())
             .collect()
     }
 
-    pub fn any_is_running(&self) -> bool {
+    pub(super) fn any_is_running(&self) -> bool {
         !self.running.is_empty()
     }
 
     /// Reloads the streams that stay, stops those that go, and starts the others.
-    pub fn apply(&mut self, plans: Vec<Plan>) {
+    pub(super) fn apply(&mut self, plans: Vec<Plan>) {
         self.host.set_stream_count(plans.len());
         let before = std::mem::take(&mut self.wanted).into_iter();
         let mut telemetry: BTreeMap<_, _> = before
@@ -91,11 +91,11 @@ impl Streams {
                 has_started: false,
             });
         }
-        for running in self
-            .running
-            .values_mut()
-            .filter(|running| !running.is_retiring)
-        {
+
+        for running in self.running.values_mut() {
+            if running.is_retiring {
+                continue;
+            }
             let stays = |wanted: &&mut Wanted| {
                 let config = wanted.plan.config();
                 config.name == running.config.name && config.has_same_membership(&running.config)
@@ -115,7 +115,8 @@ impl Streams {
         self.start_waiting_streams();
     }
 
-    /// A stream waits for the one that it replaces, since two members with one `group.instance.id` fence each other.
+    /// A stream waits for the one that it replaces, since two members with one `group.instance.id`
+    /// fence each other.
     fn start_waiting_streams(&mut self) {
         for wanted in self.wanted.iter_mut().filter(|wanted| !wanted.has_started) {
             let config = wanted.plan.config();
@@ -133,19 +134,17 @@ impl Streams {
                 wanted.telemetry.clone(),
             );
             let id = self.tasks.spawn(task.run()).id();
-            self.running.insert(
-                id,
-                Running {
-                    config: config.clone(),
-                    handle,
-                    is_retiring: false,
-                },
-            );
+            let running = Running {
+                config: config.clone(),
+                handle,
+                is_retiring: false,
+            };
+            self.running.insert(id, running);
             wanted.has_started = true;
         }
     }
 
-    pub fn stop_all(&mut self) {
+    pub(super) fn stop_all(&mut self) {
         for wanted in &mut self.wanted {
             wanted.has_started = true;
         }
@@ -155,7 +154,7 @@ impl Streams {
     }
 
     /// `None` if no stream is running. Cancelling it loses nothing.
-    pub async fn next_ended(&mut self) -> Option<Ended> {
+    pub(super) async fn next_ended(&mut self) -> Option<Ended> {
         let (id, ending) = match self.tasks.join_next_with_id().await? {
             Ok(ended) => ended,
             Err(panic) => (

@@ -16,6 +16,7 @@ struct Supervised {
     reload_waiting: Option<Notice>,
 }
 
+/// Gathers the status of a host and its streams, for the admin server.
 pub struct HostTelemetry {
     host: Arc<Host>,
     started_at: f64,
@@ -24,13 +25,9 @@ pub struct HostTelemetry {
 
 fn resident_bytes() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let kibibytes: u64 = status
-        .split_once("VmRSS:")?
-        .1
-        .split_whitespace()
-        .next()?
-        .parse()
-        .ok()?;
+    let (_, rest) = status.split_once("VmRSS:")?;
+    let number = rest.split_whitespace().next()?;
+    let kibibytes: u64 = number.parse().ok()?;
     Some(kibibytes * 1024)
 }
 
@@ -44,11 +41,10 @@ fn reasons_not_ready(stream: &StreamStatus, stall: Duration, now: f64) -> Vec<St
     }
     // A block may take its whole flush interval to be sealed.
     let stall = stall.as_secs_f64().max(3.0 * stream.flush_seconds);
-    for view in stream
-        .views
-        .iter()
-        .filter(|view| view.state != State::Paused)
-    {
+    for view in &stream.views {
+        if view.state == State::Paused {
+            continue;
+        }
         let Some(change) = stream.change(&view.name, stall) else {
             continue;
         };
@@ -64,6 +60,7 @@ fn reasons_not_ready(stream: &StreamStatus, stall: Duration, now: f64) -> Vec<St
 }
 
 impl HostTelemetry {
+    /// The host counts as started now, and as not ready until the supervisor has given it streams.
     pub fn new(host: Arc<Host>) -> Arc<Self> {
         Arc::new(Self {
             started_at: host.clock().time_of_day(),

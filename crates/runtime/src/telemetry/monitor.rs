@@ -29,7 +29,8 @@ pub(crate) struct Observation {
     pub topics: Topics,
     /// The assigned partitions whose leader did not answer, or that have none.
     pub unanswered: Vec<TopicPartition>,
-    /// The group has let this host in, although it has told it nothing. Under KIP-848 a member with no partition hears nothing.
+    /// The group has let this host in, although it has told it nothing. Under KIP-848 a member with
+    /// no partition hears nothing.
     pub is_standby: bool,
 }
 
@@ -46,7 +47,7 @@ pub(crate) struct Monitor {
 }
 
 impl Monitor {
-    pub fn new(
+    pub(crate) fn new(
         host: Arc<Host>,
         cluster: Arc<dyn Cluster>,
         telemetry: Arc<StreamTelemetry>,
@@ -65,7 +66,7 @@ impl Monitor {
     }
 
     /// Runs until the assignment's sender is dropped.
-    pub async fn run(
+    pub(crate) async fn run(
         mut self,
         mut assignment: watch::Receiver<Assignment>,
         report: impl Fn(Result<Observation, Error>),
@@ -113,7 +114,8 @@ impl Monitor {
         })
     }
 
-    /// The coordinator knows the age of what it has read. Kafka is asked only where a cursor stands still.
+    /// The coordinator knows the age of what it has read. Kafka is asked only where a cursor stands
+    /// still.
     async fn read_ages(&mut self, views: &[ViewStatus]) {
         let mut behind = BTreeSet::new();
         let mut wanted = BTreeSet::new();
@@ -139,20 +141,19 @@ impl Monitor {
     fn warn_of_retention(&mut self, views: &[ViewStatus]) {
         let now = self.host.clock().now();
         for view in views {
-            let Some(cursor) = view
+            let cursor_at_risk = view
                 .cursors
                 .iter()
-                .find(|cursor| cursor.retention.is_some())
-            else {
+                .find(|cursor| cursor.retention.is_some());
+            let Some(cursor) = cursor_at_risk else {
                 continue;
             };
-            if self
-                .warned_at
-                .get(&view.name)
-                .is_some_and(|warned_at| now < *warned_at + RETENTION_EVERY)
+            if let Some(&warned_at) = self.warned_at.get(&view.name)
+                && now < warned_at + RETENTION_EVERY
             {
                 continue;
             }
+
             self.warned_at.insert(view.name.clone(), now);
             tracing::warn!(
                 view = view.name,

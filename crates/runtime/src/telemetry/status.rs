@@ -1,4 +1,5 @@
-//! What a host says of itself. The JSON of these types is public: a field may be added, and none may change.
+//! What a host says of itself. The JSON of these types is public: a field may be added, and none
+//! may change.
 //!
 //! Times are seconds from the Unix epoch, and counts run from the host's start.
 
@@ -25,19 +26,27 @@ pub const DELAY_BUCKETS: [f64; 12] = [
     f64::INFINITY,
 ];
 
+/// The body of `/status`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct HostStatus {
+    /// The release of Weirhouse.
     pub version: String,
+    /// When this was made, by the host's clock.
     pub now: f64,
+    /// When the process started.
     pub started_at: f64,
-    /// Empty when it is ready.
+    /// Each reason why the host is not ready. Empty when it is.
     pub not_ready: Vec<String>,
+    /// The value of `host.workers`.
     pub workers: usize,
+    /// The process's resident memory, or 0 if the system does not say.
     pub resident_bytes: u64,
+    /// The value of `host.memory`.
     pub memory_budget_bytes: usize,
     /// The last 12 hours. A minute with no work is left out.
     pub pool: Vec<PoolMinute>,
+    /// In the config's order.
     pub streams: Vec<StreamStatus>,
     /// Why the last reload was refused, until one is applied.
     pub reload_refused: Option<Notice>,
@@ -47,11 +56,13 @@ pub struct HostStatus {
     pub log_lines_dropped: u64,
 }
 
+/// How busy the workers were in one minute.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PoolMinute {
     /// Minutes from the Unix epoch.
     pub minute: u64,
+    /// The turns of jobs that began in it.
     pub jobs: u64,
     /// Over all workers.
     pub busy_seconds: f64,
@@ -59,47 +70,65 @@ pub struct PoolMinute {
     pub wait_seconds: f64,
 }
 
+/// One stream, as one host sees it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StreamStatus {
+    /// As in the config.
     pub name: String,
+    /// Its consumer group.
     pub group: String,
-    /// Why none of its views can go on: it has not started, is not in its group, or gets no answer from Kafka.
+    /// Why none of its views can go on: it has not started, is not in its group, or gets no answer
+    /// from Kafka.
     pub trouble: Option<Notice>,
+    /// The longest that a block waits for more messages.
     pub flush_seconds: f64,
+    /// When its coordinator last reported, which it does several times a second.
     pub last_poll_at: f64,
+    /// When a commit last succeeded.
     pub last_commit_at: Option<f64>,
+    /// Commits that succeeded.
     pub commits: u64,
+    /// Commits that failed. Each is sent again.
     pub commit_failures: u64,
     /// Why the last commit failed, if it did.
     pub commit_error: Option<Notice>,
-    /// Assignments and revokes, and when the last of them were.
+    /// Assignments and revokes.
     pub rebalances: u64,
+    /// When the latest of those were, oldest first.
     pub rebalanced_at: VecDeque<f64>,
     /// Messages decoded, a second time too if a view reads them on its own.
     pub messages: u64,
-    /// CPU time.
+    /// CPU time in decoding.
     pub decode_seconds: f64,
+    /// What its messages, rows and blocks now hold of the memory budget.
     pub buffered_bytes: usize,
+    /// In the config's order.
     pub views: Vec<ViewStatus>,
     /// Those that fetch, which all streams of a host share.
     pub connections: Vec<Connection>,
+    /// The latest errors, oldest first. One that keeps coming has one entry.
     pub errors: VecDeque<Notice>,
-    /// The first of each recent block's.
+    /// The first dead letter of each recent block.
     pub dead_letters: VecDeque<Notice>,
+    /// A sample every few seconds, for about ten minutes, oldest first.
     pub history: VecDeque<Sample>,
 }
 
+/// What a view is doing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    /// It is making progress, or has nothing to do.
     #[default]
     Running,
     /// It reads on its own, behind the other views.
     CatchingUp,
     /// Something failed that may pass by itself.
     Waiting,
+    /// It stores nothing until a person fixes the cause. It keeps its cursors.
     Held,
+    /// The config has paused it. It keeps its cursors.
     Paused,
     /// Kafka has its cursor, and the config lacks it.
     Removed,
@@ -108,6 +137,7 @@ pub enum State {
 }
 
 impl State {
+    /// As the JSON and the metrics spell it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -121,40 +151,55 @@ impl State {
     }
 }
 
+/// One view, on the partitions that one host has.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ViewStatus {
+    /// As in the config.
     pub name: String,
-    /// Its fingerprint.
+    /// Its fingerprint, in hex.
     pub version: String,
+    /// The worst that holds for any of its partitions.
     pub state: State,
     /// Why it is held or waiting.
     pub trouble: Option<Notice>,
+    /// The consumer lag in offsets, summed over its cursors.
     pub lag: i64,
     /// Whether `lag` may be too low, since some partition's part in it is not known.
     pub lag_unknown: bool,
+    /// The age of the oldest message that it has not stored, if that is known.
     pub lag_seconds: Option<f64>,
+    /// One for each partition.
     pub cursors: Vec<CursorStatus>,
+    /// When it last stored a block.
     pub last_stored_at: Option<f64>,
     /// Of its stored blocks.
     pub counts: Counts,
-    /// For each of [`DELAY_BUCKETS`], the blocks whose oldest message was that old when they were stored.
+    /// For each of [`DELAY_BUCKETS`], the blocks whose oldest message was that old when they were
+    /// stored.
     pub delays: [u64; DELAY_BUCKETS.len()],
+    /// The sum of the ages that `delays` counts.
     pub delay_seconds: f64,
 }
 
+/// How far one view has stored one partition.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct CursorStatus {
+    /// The topic's name.
     pub topic: String,
+    /// The partition's index.
     pub partition: i32,
+    /// The offset of the first message that the view has not stored.
     pub offset: i64,
-    /// The partition's first offset, and the one after its last.
+    /// The partition's first offset.
     pub earliest: i64,
+    /// The offset after the partition's last message.
     pub end: i64,
     /// In offsets, which may be more than the messages.
     pub lag: i64,
-    /// Whether Kafka has not said lately where the partition ends. `earliest`, `end` and `lag` are then the last known.
+    /// Whether Kafka has not said lately where the partition ends. `earliest`, `end` and `lag` are
+    /// then the last known.
     pub lag_unknown: bool,
     /// The age of the oldest message that the view has not stored.
     pub lag_seconds: Option<f64>,
@@ -165,6 +210,7 @@ pub struct CursorStatus {
 }
 
 impl CursorStatus {
+    /// A cursor whose lag is yet to be measured.
     pub fn new(partition: TopicPartition, offset: i64) -> Self {
         Self {
             topic: partition.topic.to_string(),
@@ -174,6 +220,7 @@ impl CursorStatus {
         }
     }
 
+    /// Its topic and its partition, as one value.
     pub fn topic_partition(&self) -> TopicPartition {
         TopicName::new(&self.topic).partition(self.partition)
     }
@@ -183,15 +230,22 @@ impl CursorStatus {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notice {
+    /// When it last happened.
     pub at: f64,
+    /// The view that it concerns, unless it concerns the whole stream.
     pub view: Option<String>,
+    /// The topic that it concerns, if only one.
     pub topic: Option<String>,
+    /// The partition that it concerns, if only one.
     pub partition: Option<i32>,
+    /// The offset of the message that it concerns, or of the first of several.
     pub offset: Option<i64>,
+    /// What happened, and what to do about it.
     pub reason: String,
 }
 
 impl Notice {
+    /// A notice that concerns no view or partition in particular.
     pub fn new(at: f64, reason: impl ToString) -> Self {
         Self {
             at,
@@ -200,6 +254,7 @@ impl Notice {
         }
     }
 
+    /// The same notice, about this partition.
     pub fn on(self, partition: TopicPartition) -> Self {
         Self {
             topic: Some(partition.topic.to_string()),
@@ -209,28 +264,41 @@ impl Notice {
     }
 }
 
+/// A stream's totals at one moment. Rates come from the difference between two.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Sample {
+    /// When it was taken.
     pub at: f64,
+    /// As [`StreamStatus::decode_seconds`].
     pub decode_seconds: f64,
+    /// The views that the stream had then.
     pub views: Vec<ViewSample>,
 }
 
+/// One view's part in a [`Sample`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ViewSample {
+    /// The view's name.
     pub name: String,
+    /// As [`ViewStatus::lag`].
     pub lag: i64,
+    /// As [`ViewStatus::counts`].
     pub counts: Counts,
 }
 
 /// What changed for a view over some recent time.
 pub struct Change {
+    /// The length of that time, which is above zero.
     pub seconds: f64,
+    /// What the view stored in it.
     pub counts: Counts,
+    /// The CPU time of the whole stream's decoding in it.
     pub decode_seconds: f64,
+    /// The view's lag at its start.
     pub lag_before: i64,
+    /// The view's lag at its end.
     pub lag: i64,
 }
 
@@ -248,7 +316,10 @@ impl StreamStatus {
             .iter()
             .rfind(|(sample, _)| sample.at <= last.at - seconds);
         let (first, first_of_view) = old_enough.or(samples.first())?;
-        (last.at > first.at).then(|| Change {
+        if last.at <= first.at {
+            return None;
+        }
+        Some(Change {
             seconds: last.at - first.at,
             counts: last_of_view.counts - first_of_view.counts,
             decode_seconds: last.decode_seconds - first.decode_seconds,

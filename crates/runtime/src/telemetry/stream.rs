@@ -28,6 +28,7 @@ pub(crate) struct ViewReport {
     pub lacks_cursors: bool,
 }
 
+/// The live status of one stream. It outlasts the stream's restarts and reloads.
 pub struct StreamTelemetry {
     clock: Clock,
     status: Mutex<StreamStatus>,
@@ -62,6 +63,7 @@ fn mark_lag_unknown(view: &mut ViewStatus) {
 }
 
 impl StreamTelemetry {
+    /// The stream counts as starting until its coordinator reports.
     pub fn new(config: &StreamConfig, clock: Clock) -> Arc<Self> {
         let status = StreamStatus {
             name: config.name.clone(),
@@ -87,6 +89,7 @@ impl StreamTelemetry {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// A copy of the status, with the lag as of now.
     pub fn status(&self) -> StreamStatus {
         let mut status = self.lock().clone();
         status.buffered_bytes = self.buffered_bytes.load(Ordering::Relaxed);
@@ -126,11 +129,16 @@ impl StreamTelemetry {
         let mut before = std::mem::take(&mut status.views);
         for config in &config.views {
             let mut view = take_view(&mut before, &config.name);
-            view.state = if config.paused { State::Paused } else { state };
-            view.trouble = (!config.paused).then(|| Notice {
-                view: Some(config.name.clone()),
-                ..trouble.clone()
-            });
+            if config.paused {
+                view.state = State::Paused;
+                view.trouble = None;
+            } else {
+                view.state = state;
+                view.trouble = Some(Notice {
+                    view: Some(config.name.clone()),
+                    ..trouble.clone()
+                });
+            }
             mark_lag_unknown(&mut view);
             status.views.push(view);
         }
@@ -170,7 +178,7 @@ impl StreamTelemetry {
         let without_numbers = |notice: &Notice| {
             notice
                 .reason
-                .replace(|char: char| char.is_ascii_digit(), "")
+                .replace(|character: char| character.is_ascii_digit(), "")
         };
         let shape = without_numbers(&error);
         let errors = &mut self.lock().errors;

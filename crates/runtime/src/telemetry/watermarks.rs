@@ -1,5 +1,6 @@
 //! How far cursors are behind, and how near retention is, by what Kafka says.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +26,7 @@ struct Bounds {
     read_at: f64,
 }
 
-/// Times are seconds from the Unix epoch.
+/// What Kafka last said of some partitions, from which lag is measured. Times are Unix seconds.
 #[derive(Clone, Default)]
 pub struct Watermarks {
     bounds: BTreeMap<TopicPartition, Bounds>,
@@ -53,23 +54,20 @@ impl Watermarks {
                 unanswered.push(*partition);
                 continue;
             };
-            self.bounds.insert(
-                *partition,
-                Bounds {
-                    earliest,
-                    end,
-                    read_at: now,
-                },
-            );
-            if let std::collections::btree_map::Entry::Vacant(entry) =
-                self.retention.entry(partition.topic)
-            {
+            let bounds = Bounds {
+                earliest,
+                end,
+                read_at: now,
+            };
+            self.bounds.insert(*partition, bounds);
+            if let Entry::Vacant(entry) = self.retention.entry(partition.topic) {
                 entry.insert(cluster.retention(partition.topic).await.ok());
             }
         }
         unanswered
     }
 
+    /// The partition's first offset, if its bounds have been read.
     pub fn earliest(&self, partition: TopicPartition) -> Option<i64> {
         Some(self.bounds.get(&partition)?.earliest)
     }
@@ -95,6 +93,7 @@ impl Watermarks {
         if wanted.is_empty() {
             return;
         }
+
         // A feed is at one offset of a partition at a time: here, at the last of its list.
         let mut feed = Feed::open(
             host.services.fetcher.clone(),
@@ -102,13 +101,11 @@ impl Watermarks {
             host.budget.open_account(Arc::default()),
         );
         for (partition, offsets) in &wanted {
-            feed.start(
-                *partition,
-                offsets[offsets.len() - 1],
-                NO_LIMIT,
-                Duration::ZERO,
-            );
+            if let Some(&offset) = offsets.last() {
+                feed.start(*partition, offset, NO_LIMIT, Duration::ZERO);
+            }
         }
+
         let clock = host.clock();
         while wanted.values().any(|offsets| !offsets.is_empty()) {
             let delivery = tokio::select! {
@@ -117,14 +114,12 @@ impl Watermarks {
                 () = clock.sleep(TIMESTAMP_TIMEOUT) => return,
             };
             let partition = delivery.partition;
-            let messages = delivery
-                .chunk
-                .ok()
-                .map(|chunk| chunk.messages)
-                .filter(|messages| !messages.is_empty());
-            let timestamp = messages
-                .and_then(|messages| messages.get(0).timestamp)
-                .map(|millis| millis as f64 / 1e3);
+            let millis = match delivery.chunk {
+                Ok(chunk) if !chunk.messages.is_empty() => chunk.messages.get(0).timestamp,
+                _ => None,
+            };
+            let timestamp = millis.map(|millis| millis as f64 / 1e3);
+
             let offsets = wanted.entry(partition).or_default();
             if let Some(offset) = offsets.pop() {
                 self.timestamps.insert((partition, offset), timestamp);
@@ -170,11 +165,8 @@ impl Watermarks {
             None => None,
         };
         if state != State::Removed {
-            cursor.retention = retention_risk(
-                cursor,
-                self.retention.get(&partition.topic).copied().flatten(),
-                state,
-            );
+            let retention = self.retention.get(&partition.topic).copied().flatten();
+            cursor.retention = retention_risk(cursor, retention, state);
         }
     }
 }
@@ -204,13 +196,21 @@ fn retention_risk(
             ));
         }
     }
-    // Without an age to go by, all that shows is that Kafka deletes, and how much is left before the cursor.
+
+    // Without an age to go by, all that shows is that Kafka deletes, and how much is left before
+    // the cursor.
     let is_by_size = retention.is_none_or(|retention| retention.bytes.is_some());
     let is_stalled = !matches!(state, State::Running | State::CatchingUp);
     let before = offset - earliest;
     let after = end - offset;
-    (is_by_size && is_stalled && earliest > 0 && before < (end - earliest) / 2)
-        .then(|| format!("the partition is being trimmed, and has {before} offsets before the cursor and {after} after it"))
+    let is_in_older_half = before < (end - earliest) / 2;
+    if is_by_size && is_stalled && earliest > 0 && is_in_older_half {
+        return Some(format!(
+            "the partition is being trimmed, and has {before} offsets before the cursor and \
+             {after} after it"
+        ));
+    }
+    None
 }
 
 #[cfg(test)]

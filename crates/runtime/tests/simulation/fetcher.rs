@@ -19,7 +19,7 @@ use weirhouse_runtime::fetcher::{
 use crate::kafka::ModelKafka;
 use crate::world::Faults;
 
-pub const CHUNK_MESSAGES: i64 = 100;
+pub(crate) const CHUNK_MESSAGES: i64 = 100;
 
 struct Running {
     limit: Arc<AtomicI64>,
@@ -33,7 +33,7 @@ struct Feed {
     subscriptions: BTreeMap<TopicPartition, Running>,
 }
 
-pub struct ModelFetcher {
+pub(crate) struct ModelFetcher {
     kafka: ModelKafka,
     faults: Faults,
     clock: Clock,
@@ -41,7 +41,7 @@ pub struct ModelFetcher {
 }
 
 impl ModelFetcher {
-    pub fn new(kafka: ModelKafka, faults: Faults, clock: Clock) -> Self {
+    pub(crate) fn new(kafka: ModelKafka, faults: Faults, clock: Clock) -> Self {
         Self {
             kafka,
             faults,
@@ -76,22 +76,17 @@ impl Fetcher for ModelFetcher {
                 deliveries,
                 ..
             } => {
-                _ = feeds.insert(
-                    id,
-                    Feed {
-                        account,
-                        deliveries,
-                        subscriptions: BTreeMap::new(),
-                    },
-                )
+                let feed = Feed {
+                    account,
+                    deliveries,
+                    subscriptions: BTreeMap::new(),
+                };
+                feeds.insert(id, feed);
             }
             FeedCommand::Start(subscription) => {
-                let running = self.start(&feeds[&id], subscription);
-                feeds
-                    .get_mut(&id)
-                    .unwrap()
-                    .subscriptions
-                    .insert(subscription.partition, running);
+                let feed = feeds.get_mut(&id).unwrap();
+                let running = self.start(feed, subscription);
+                feed.subscriptions.insert(subscription.partition, running);
             }
             FeedCommand::SetLimit { partition, limit } => {
                 if let Some(running) = feeds[&id].subscriptions.get(&partition) {
@@ -181,10 +176,13 @@ impl Fetch {
                 next += 1;
             }
             reservation.resize(messages.footprint());
-            let partition = self.subscription.partition;
+            let mut epoch = None;
+            if !messages.is_empty() {
+                epoch = Some(LeaderEpoch(0));
+            }
             self.deliver(Ok(Chunk {
-                partition,
-                epoch: (!messages.is_empty()).then_some(LeaderEpoch(0)),
+                partition: self.subscription.partition,
+                epoch,
                 messages: Arc::new(messages),
                 end: next,
                 since: self.clock.now(),

@@ -18,10 +18,9 @@ async fn healthy_host() -> (World, RunningHost) {
 #[track_caller]
 fn assert_healthy(host: &RunningHost) {
     let view = host.view("v");
-    assert_eq!(
-        (view.state, view.lag, view.lag_unknown),
-        (State::Running, 0, false)
-    );
+    assert_eq!(view.state, State::Running);
+    assert_eq!(view.lag, 0);
+    assert!(!view.lag_unknown);
     assert_eq!(host.status().not_ready, [""; 0]);
 }
 
@@ -143,12 +142,9 @@ async fn a_broker_that_drops_or_cuts_commit_metadata_holds_the_views_before_any_
         world.pass(2).await;
         let view = host.view("v");
         assert_eq!(view.state, State::Held);
-        assert!(
-            view.trouble
-                .unwrap()
-                .reason
-                .contains(&format!("the broker kept {kept} of"))
-        );
+        let reason = view.trouble.unwrap().reason;
+        assert!(reason.contains(&format!("the broker kept {kept} of")));
+
         world.pass(60).await;
         assert_eq!(world.row_count("v"), 0);
     }

@@ -65,7 +65,7 @@ async fn tables_that_hang_fill_no_more_than_the_budget_and_leave_room_for_the_ot
     }
     world.add_stream("healthy", &["live"], 2, &["v"]);
     let running = world.start_host();
-    let budget = running.host.budget.clone();
+    let budget = running.host.budget().clone();
     // One after another, so that each takes all that it can.
     for name in stuck {
         world.produce(name, 2_000);
@@ -100,7 +100,7 @@ async fn rows_that_fill_the_budget_are_stored_without_waiting_for_the_flush_inte
     let running = world.start_host();
     let _ballast = running
         .host
-        .budget
+        .budget()
         .open_account(Default::default())
         .record_rows(MEMORY * 3 / 4);
     world
@@ -138,10 +138,9 @@ async fn a_panic_restarts_its_own_stream_and_loses_nothing() {
     let host = world.start_host();
     world.pass(3).await;
     world.assert_delivered("b");
-    assert_eq!(
-        (world.row_count("a"), host.view("a").state),
-        (0, State::Waiting)
-    );
+    assert_eq!(world.row_count("a"), 0);
+    assert_eq!(host.view("a").state, State::Waiting);
+
     world.wait_for_rows("a", 10).await;
     assert_eq!(host.status().streams[1].rebalances, 1);
 }

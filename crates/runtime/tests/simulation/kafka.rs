@@ -14,7 +14,7 @@ use weirhouse_runtime::group::{Cluster, Kafka, Member, Topics};
 use crate::world::Faults;
 
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     /// Each message is its number.
     pub logs: BTreeMap<TopicPartition, Vec<u64>>,
     pub leaderless: BTreeSet<TopicPartition>,
@@ -43,7 +43,7 @@ struct MemberState {
 }
 
 #[derive(Clone)]
-pub struct ModelKafka {
+pub(crate) struct ModelKafka {
     state: Arc<Mutex<State>>,
     faults: Faults,
 }
@@ -93,14 +93,14 @@ impl State {
 }
 
 impl ModelKafka {
-    pub fn new(faults: Faults) -> Self {
+    pub(crate) fn new(faults: Faults) -> Self {
         Self {
             state: Arc::default(),
             faults,
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 

@@ -27,11 +27,12 @@ async fn run_storm(seed: u64) -> BTreeMap<&'static str, usize> {
     let mut world = World::new(seed);
     world.add_stream("shared", &TOPICS[..2], 2, &VIEWS[..3]);
     world.add_stream("other", &TOPICS[2..], 1, &VIEWS[3..]);
-    // Its rows are hundreds of times its messages, so its slices overflow and its blocks fill the budget.
+    // Its rows are hundreds of times its messages, so its slices overflow and its blocks fill the
+    // budget.
     world
         .sink
         .with_table("wide", |table| table.pad_bytes = Some(8192));
-    world.faults.turn_on(true);
+    world.faults.turn_on();
     let faults = world.faults.clone();
     let mut hosts = vec![world.start_host(), world.start_host()];
     let mut budgets = Vec::new();
@@ -40,7 +41,7 @@ async fn run_storm(seed: u64) -> BTreeMap<&'static str, usize> {
         let index = faults.below(2) as usize;
         if faults.strikes("a host crashes", 15) {
             let crashed = std::mem::replace(&mut hosts[index], world.start_host());
-            budgets.push(crashed.host.budget.clone());
+            budgets.push(crashed.host.budget().clone());
         } else if faults.strikes("a reload changes the views", 10) {
             world.edit_stream(0, |stream| {
                 stream.views[2].paused = faults.below(2) == 0;
@@ -54,7 +55,7 @@ async fn run_storm(seed: u64) -> BTreeMap<&'static str, usize> {
             .await;
     }
 
-    faults.turn_on(false);
+    faults.turn_off();
     world.edit_stream(0, |stream| stream.views[2].paused = false);
     for host in &hosts {
         host.reload();
@@ -65,7 +66,7 @@ async fn run_storm(seed: u64) -> BTreeMap<&'static str, usize> {
     world.pass(30).await;
     for host in hosts {
         assert_eq!(host.status().not_ready, [""; 0]);
-        budgets.push(host.host.budget.clone());
+        budgets.push(host.host.budget().clone());
         host.stop().await.unwrap();
     }
     world.pass(1).await;

@@ -12,10 +12,10 @@ use weirhouse_runtime::sink::{DeadLetterTable, Sink};
 
 use crate::world::Faults;
 
-pub const DEAD_LETTERS: &str = "dead_letters";
+pub(crate) const DEAD_LETTERS: &str = "dead_letters";
 
 #[derive(Default)]
-pub struct ModelTable {
+pub(crate) struct ModelTable {
     /// The column `n`, in the order of storing.
     pub rows: Vec<u64>,
     pub inserts: usize,
@@ -27,7 +27,7 @@ pub struct ModelTable {
 }
 
 #[derive(Clone)]
-pub struct ModelSink {
+pub(crate) struct ModelSink {
     tables: Arc<Mutex<BTreeMap<String, ModelTable>>>,
     faults: Faults,
 }
@@ -36,30 +36,30 @@ pub struct ModelSink {
 fn numbers(body: &Body) -> Vec<u64> {
     let bytes = body.frames().concat();
     let header = b"\x01n\x06UInt64";
-    let start = bytes
+    let header_start = bytes
         .windows(header.len())
         .position(|window| window == header)
-        .unwrap()
-        + header.len();
-    bytes[start..].as_chunks().0[..body.rows]
+        .unwrap();
+    let (values, _) = bytes[header_start + header.len()..].as_chunks();
+    values[..body.rows()]
         .iter()
         .map(|value| u64::from_le_bytes(*value))
         .collect()
 }
 
 impl ModelSink {
-    pub fn new(faults: Faults) -> Self {
+    pub(crate) fn new(faults: Faults) -> Self {
         Self {
             tables: Arc::default(),
             faults,
         }
     }
 
-    pub fn tables(&self) -> MutexGuard<'_, BTreeMap<String, ModelTable>> {
+    pub(crate) fn tables(&self) -> MutexGuard<'_, BTreeMap<String, ModelTable>> {
         self.tables.lock().unwrap()
     }
 
-    pub fn with_table<T>(&self, name: &str, visit: impl FnOnce(&mut ModelTable) -> T) -> T {
+    pub(crate) fn with_table<T>(&self, name: &str, visit: impl FnOnce(&mut ModelTable) -> T) -> T {
         visit(self.tables().entry(name.into()).or_default())
     }
 }

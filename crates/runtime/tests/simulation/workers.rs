@@ -1,4 +1,5 @@
-//! Workers on the virtual clock. The real queue picks the jobs, and each turn takes the time that its stream is given.
+//! Workers on the virtual clock. The real queue picks the jobs, and each turn takes the time that
+//! its stream is given.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -11,7 +12,7 @@ use weirhouse_runtime::telemetry::PoolMinute;
 const USUAL_TURN: Duration = Duration::from_millis(1);
 
 #[derive(Clone)]
-pub struct ModelWorkers {
+pub(crate) struct ModelWorkers {
     queue: Arc<Mutex<JobQueue<Job>>>,
     /// By the stream's name.
     turn_times: Arc<BTreeMap<String, Duration>>,
@@ -19,7 +20,11 @@ pub struct ModelWorkers {
 }
 
 impl ModelWorkers {
-    pub fn new(workers: usize, turn_times: BTreeMap<String, Duration>, clock: Clock) -> Self {
+    pub(crate) fn new(
+        workers: usize,
+        turn_times: BTreeMap<String, Duration>,
+        clock: Clock,
+    ) -> Self {
         Self {
             queue: Arc::new(Mutex::new(JobQueue::new(workers))),
             turn_times: Arc::new(turn_times),
@@ -32,15 +37,14 @@ impl ModelWorkers {
         while let Some((turn, mut job)) = queue.pick(self.clock.now()) {
             let workers = self.clone();
             tokio::spawn(async move {
-                let turn_time = workers.turn_times.get(&*turn.flow.stream).copied();
+                let turn_time = workers.turn_times.get(&*turn.flow().stream).copied();
                 workers.clock.sleep(turn_time.unwrap_or(USUAL_TURN)).await;
-                let unfinished = (job() == JobState::Unfinished).then_some(job);
-                let of_closed_flow =
-                    workers
-                        .queue
-                        .lock()
-                        .unwrap()
-                        .finish(workers.clock.now(), &turn, unfinished);
+                let unfinished = match job() {
+                    JobState::Unfinished => Some(job),
+                    JobState::Finished => None,
+                };
+                let now = workers.clock.now();
+                let of_closed_flow = workers.queue.lock().unwrap().finish(now, &turn, unfinished);
                 drop(of_closed_flow);
                 workers.start_turns();
             });

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use weirhouse_decode::{Layout, Spec};
 use weirhouse_model::{Start, TopicName};
 use weirhouse_runtime::supervisor::{
-    ConfigSource, LoadedConfig, RefusedConfig, RunError, Signal, Supervisor,
+    ConfigSource, LoadedConfig, RefusedConfigError, RunError, Signal, Supervisor,
 };
 use weirhouse_runtime::telemetry::{HostStatus, HostTelemetry, ViewStatus};
 use weirhouse_runtime::{
@@ -22,7 +22,7 @@ use crate::kafka::ModelKafka;
 use crate::sink::{DEAD_LETTERS, ModelSink};
 use crate::workers::ModelWorkers;
 
-pub const MEMORY: usize = 8 << 20;
+pub(crate) const MEMORY: usize = 8 << 20;
 
 struct FaultState {
     random: fastrand::Rng,
@@ -32,26 +32,30 @@ struct FaultState {
 
 /// All of a run's randomness.
 #[derive(Clone)]
-pub struct Faults(Arc<Mutex<FaultState>>);
+pub(crate) struct Faults(Arc<Mutex<FaultState>>);
 
 impl Faults {
-    pub fn turn_on(&self, are_on: bool) {
-        self.0.lock().unwrap().are_on = are_on;
+    pub(crate) fn turn_on(&self) {
+        self.0.lock().unwrap().are_on = true;
     }
 
-    pub fn below(&self, end: u64) -> u64 {
+    pub(crate) fn turn_off(&self) {
+        self.0.lock().unwrap().are_on = false;
+    }
+
+    pub(crate) fn below(&self, end: u64) -> u64 {
         self.0.lock().unwrap().random.u64(..end)
     }
 
-    pub fn note(&self, event: &'static str) {
+    pub(crate) fn note(&self, event: &'static str) {
         *self.0.lock().unwrap().seen.entry(event).or_default() += 1;
     }
 
-    pub fn seen(&self) -> BTreeMap<&'static str, usize> {
+    pub(crate) fn seen(&self) -> BTreeMap<&'static str, usize> {
         self.0.lock().unwrap().seen.clone()
     }
 
-    pub fn strikes(&self, fault: &'static str, one_in: u64) -> bool {
+    pub(crate) fn strikes(&self, fault: &'static str, one_in: u64) -> bool {
         let are_on = self.0.lock().unwrap().are_on;
         let strikes = are_on && self.below(one_in) == 0;
         if strikes {
@@ -60,16 +64,16 @@ impl Faults {
         strikes
     }
 
-    pub async fn delay(&self, most_millis: u64) {
+    pub(crate) async fn delay(&self, most_millis: u64) {
         tokio::time::sleep(Duration::from_millis(1 + self.below(most_millis))).await;
     }
 }
 
 #[derive(Clone, Default)]
-pub struct ConfigFile(pub Arc<Mutex<Vec<StreamConfig>>>);
+pub(crate) struct ConfigFile(pub Arc<Mutex<Vec<StreamConfig>>>);
 
 impl ConfigSource for ConfigFile {
-    fn load(&self) -> Result<LoadedConfig, RefusedConfig> {
+    fn load(&self) -> Result<LoadedConfig, RefusedConfigError> {
         Ok(LoadedConfig {
             streams: self.0.lock().unwrap().clone(),
             explain: Box::new(|_, errors| format!("{errors:?}")),
@@ -77,7 +81,7 @@ impl ConfigSource for ConfigFile {
     }
 }
 
-pub struct World {
+pub(crate) struct World {
     pub kafka: ModelKafka,
     pub sink: ModelSink,
     pub faults: Faults,
@@ -90,7 +94,7 @@ pub struct World {
 }
 
 /// Dropping it is a crash.
-pub struct RunningHost {
+pub(crate) struct RunningHost {
     pub host: Arc<Host>,
     telemetry: Arc<HostTelemetry>,
     signals: UnboundedSender<Signal>,
@@ -99,7 +103,7 @@ pub struct RunningHost {
 
 impl World {
     /// Faults are off. It must be made on a runtime whose clock is paused.
-    pub fn new(seed: u64) -> Self {
+    pub(crate) fn new(seed: u64) -> Self {
         let state = FaultState {
             random: fastrand::Rng::with_seed(seed),
             are_on: false,
@@ -119,7 +123,7 @@ impl World {
     }
 
     /// Adds it to the config, with topics of this many partitions, and a table for each view.
-    pub fn add_stream(&self, name: &str, topics: &[&str], partitions: i32, views: &[&str]) {
+    pub(crate) fn add_stream(&self, name: &str, topics: &[&str], partitions: i32, views: &[&str]) {
         let topics: Vec<TopicName> = topics.iter().map(|topic| TopicName::new(topic)).collect();
         for partition in topics.iter().flat_map(|topic| topic.partitions(partitions)) {
             self.kafka.state().logs.entry(partition).or_default();
@@ -155,12 +159,12 @@ impl World {
         });
     }
 
-    pub fn edit_stream(&self, index: usize, edit: impl FnOnce(&mut StreamConfig)) {
+    pub(crate) fn edit_stream(&self, index: usize, edit: impl FnOnce(&mut StreamConfig)) {
         edit(&mut self.config.0.lock().unwrap()[index]);
     }
 
     /// Adds this many messages to each partition of the topic.
-    pub fn produce(&mut self, topic: &str, count: u64) {
+    pub(crate) fn produce(&mut self, topic: &str, count: u64) {
         for (partition, log) in &mut self.kafka.state().logs {
             if partition.topic.as_str() == topic {
                 log.extend(self.produced..self.produced + count);
@@ -186,7 +190,7 @@ impl World {
         }
     }
 
-    pub fn start_host(&self) -> RunningHost {
+    pub(crate) fn start_host(&self) -> RunningHost {
         let config = self.host_config();
         let faults = self.faults.clone();
         let services = Services {
@@ -227,7 +231,7 @@ impl World {
         }
     }
 
-    pub fn row_count(&self, view: &str) -> usize {
+    pub(crate) fn row_count(&self, view: &str) -> usize {
         self.sink.with_table(view, |table| table.rows.len())
     }
 
@@ -246,7 +250,7 @@ impl World {
     }
 
     /// `seconds` are virtual.
-    pub async fn wait_for(&self, what: &str, seconds: u64, holds: impl Fn() -> bool) {
+    pub(crate) async fn wait_for(&self, what: &str, seconds: u64, holds: impl Fn() -> bool) {
         let deadline = self.clock.now() + Duration::from_secs(seconds);
         while !holds() {
             assert!(
@@ -257,12 +261,12 @@ impl World {
         }
     }
 
-    pub async fn pass(&self, seconds: u64) {
+    pub(crate) async fn pass(&self, seconds: u64) {
         self.clock.sleep(Duration::from_secs(seconds)).await;
     }
 
     /// Waits until the view has as many rows as there are messages.
-    pub async fn wait_for_rows(&self, view: &str, seconds: u64) {
+    pub(crate) async fn wait_for_rows(&self, view: &str, seconds: u64) {
         let messages: usize = self.logs_of(view).iter().map(Vec::len).sum();
         self.wait_for(
             &format!("storing {messages} rows in {view}"),
@@ -274,7 +278,7 @@ impl World {
     }
 
     /// The view has each partition's messages exactly once, and in order.
-    pub fn assert_delivered(&self, view: &str) {
+    pub(crate) fn assert_delivered(&self, view: &str) {
         let rows = self.sink.with_table(view, |table| table.rows.clone());
         for log in self.logs_of(view) {
             let of_partition = rows.iter().filter(|row| log.binary_search(row).is_ok());
@@ -287,20 +291,20 @@ impl World {
 }
 
 impl RunningHost {
-    pub fn reload(&self) {
+    pub(crate) fn reload(&self) {
         self.signals.send(Signal::Reload).unwrap();
     }
 
-    pub async fn stop(mut self) -> Result<(), RunError> {
+    pub(crate) async fn stop(mut self) -> Result<(), RunError> {
         let _ = self.signals.send(Signal::Stop);
         self.supervisor.join_next().await.unwrap().unwrap()
     }
 
-    pub fn status(&self) -> HostStatus {
+    pub(crate) fn status(&self) -> HostStatus {
         self.telemetry.status(Duration::from_secs(30))
     }
 
-    pub fn view(&self, name: &str) -> ViewStatus {
+    pub(crate) fn view(&self, name: &str) -> ViewStatus {
         let mut views = self
             .status()
             .streams

@@ -2,8 +2,8 @@
 
 /// librdkafka names only the first offset of such a batch, and then fetches it again for ever.
 ///
-/// A fetch from any offset inside the batch fails in the same way, and a fetch from a later one does not.
-/// So this gallops until a fetch is beyond the batch, and then halves the interval.
+/// A fetch from any offset inside the batch fails in the same way, and a fetch from a later one
+/// does not. So this gallops until a fetch is beyond the batch, and then halves the interval.
 /// Invariant: the batch has `inside`, and does not have `beyond`.
 pub(super) struct EndSearch {
     base_offset: i64,
@@ -13,7 +13,7 @@ pub(super) struct EndSearch {
 }
 
 impl EndSearch {
-    pub fn new(base_offset: i64, inside: i64) -> Self {
+    pub(super) fn new(base_offset: i64, inside: i64) -> Self {
         Self {
             base_offset,
             inside,
@@ -23,24 +23,26 @@ impl EndSearch {
     }
 
     /// The offset to fetch from next.
-    pub fn trial(&self) -> i64 {
+    pub(super) fn trial(&self) -> i64 {
         match self.beyond {
             Some(beyond) => self.inside.midpoint(beyond),
             None => self.inside.saturating_add(self.stride),
         }
     }
 
-    /// `failed_batch` is the first offset of the batch on which the fetch from [`EndSearch::trial`] failed.
-    /// Returns the offset after the batch, once that is known.
-    pub fn record(&mut self, failed_batch: Option<i64>) -> Option<i64> {
+    /// `failed_batch` is the first offset of the batch on which the fetch from [`EndSearch::trial`]
+    /// failed. Returns the offset after the batch, once that is known.
+    pub(super) fn record(&mut self, failed_batch: Option<i64>) -> Option<i64> {
         if failed_batch == Some(self.base_offset) {
             self.inside = self.trial();
             self.stride = self.stride.saturating_mul(2);
         } else {
             self.beyond = Some(self.trial());
         }
-        let beyond = self.beyond?;
-        (beyond == self.inside + 1).then_some(beyond)
+        if self.beyond == Some(self.inside + 1) {
+            return self.beyond;
+        }
+        None
     }
 }
 

@@ -1,6 +1,6 @@
 //! The bounded set of librdkafka clients that all feeds share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::time::Duration;
 
 use weirhouse_kafka::{Connection, Error, FetchClient, FetchOptions, Settings};
@@ -31,7 +31,7 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub fn new(settings: Settings, message_limit: usize) -> Self {
+    pub(super) fn new(settings: Settings, message_limit: usize) -> Self {
         Self {
             settings,
             message_limit,
@@ -42,8 +42,9 @@ impl Clients {
     /// A client of this size that is not reading the partition, or `None` if all are.
     ///
     /// It takes a preferred one, or else the one with the fewest partitions. A fetch of idle
-    /// partitions waits at the broker and delays the client's others, so feeds share a client only when they must.
-    pub fn choose(
+    /// partitions waits at the broker and delays the client's others, so feeds share a client only
+    /// when they must.
+    pub(super) fn choose(
         &self,
         fetch_bytes: usize,
         partition: TopicPartition,
@@ -62,15 +63,15 @@ impl Clients {
     }
 
     /// `partitions` is about how many it will read, if it has to be made.
-    pub fn open(
+    pub(super) fn open(
         &mut self,
         now: Time,
         id: ClientId,
         partitions: usize,
     ) -> Result<&mut FetchClient, Error> {
         let entry = match self.clients.entry(id) {
-            std::collections::btree_map::Entry::Occupied(entry) => entry.into_mut(),
-            std::collections::btree_map::Entry::Vacant(entry) => {
+            btree_map::Entry::Occupied(entry) => entry.into_mut(),
+            btree_map::Entry::Vacant(entry) => {
                 let options = FetchOptions {
                     fetch_bytes: id.fetch_bytes,
                     message_bytes: self.message_limit,
@@ -87,18 +88,18 @@ impl Clients {
         Ok(&mut entry.client)
     }
 
-    pub fn stop(&mut self, id: ClientId, partition: TopicPartition) {
+    pub(super) fn stop(&mut self, id: ClientId, partition: TopicPartition) {
         if let Some(entry) = self.clients.get_mut(&id) {
             entry.client.stop(partition);
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.clients.is_empty()
     }
 
     /// No feed may have a queue on a client on which it has no partition.
-    pub fn close_idle(&mut self, now: Time) {
+    pub(super) fn close_idle(&mut self, now: Time) {
         for entry in self.clients.values_mut() {
             if entry.client.started_partitions() > 0 {
                 entry.last_used = now;
@@ -109,7 +110,7 @@ impl Clients {
     }
 
     /// Some connection that has failed since this was called.
-    pub fn take_error(&mut self) -> Option<Error> {
+    pub(super) fn take_error(&mut self) -> Option<Error> {
         let mut error = None;
         for entry in self.clients.values_mut() {
             error = entry.client.take_error().or(error);
@@ -117,13 +118,12 @@ impl Clients {
         error
     }
 
-    pub fn connections(&self) -> Vec<Connection> {
-        sum_by_broker(
-            self.clients
-                .values()
-                .flat_map(|entry| entry.client.connections())
-                .cloned(),
-        )
+    pub(super) fn connections(&self) -> Vec<Connection> {
+        let connections = self
+            .clients
+            .values()
+            .flat_map(|entry| entry.client.connections());
+        sum_by_broker(connections.cloned())
     }
 }
 

@@ -1,8 +1,8 @@
 //! Sizes each topic's fetches by how much its messages grow when they are decompressed.
 //!
-//! Kafka limits a fetch in compressed bytes, and librdkafka decompresses a whole response at once. A megabyte
-//! of repetitive text can become gigabytes. So a topic starts with fetches of about one record batch, and
-//! gets larger ones only once its expansion has been measured.
+//! Kafka limits a fetch in compressed bytes, and librdkafka decompresses a whole response at once.
+//! A megabyte of repetitive text can become gigabytes. So a topic starts with fetches of about one
+//! record batch, and gets larger ones only once its expansion has been measured.
 
 use std::time::Duration;
 
@@ -19,7 +19,8 @@ const FETCH_SIZES: [usize; 5] = [
     CAUTIOUS_FETCH,
     SMALLEST_FETCH,
 ];
-/// Measurements that differ by less than this part are taken to be the same, so that the size does not swing.
+/// Measurements that differ by less than this part are taken to be the same, so that the size does
+/// not swing.
 const NOISE: f64 = 0.2;
 
 /// A topic is measured once it has given this much, and then ever more rarely.
@@ -43,7 +44,7 @@ pub(super) struct TopicCompression {
 }
 
 impl TopicCompression {
-    pub fn new(now: Time) -> Self {
+    pub(super) fn new(now: Time) -> Self {
         Self {
             first_seen: now,
             largest_fetch: SMALLEST_FETCH,
@@ -56,7 +57,7 @@ impl TopicCompression {
     }
 
     /// The largest size at which a full queue and one round of responses fit in this much memory.
-    pub fn fetch_bytes(&self, memory: usize) -> usize {
+    pub(super) fn fetch_bytes(&self, memory: usize) -> usize {
         for size in FETCH_SIZES {
             let response_bytes = (size as f64 * self.expansion) as usize;
             if size <= self.largest_fetch && queue_bytes(size) + response_bytes <= memory {
@@ -67,7 +68,7 @@ impl TopicCompression {
     }
 
     /// Counts messages that the topic gave. Returns whether the caller must now have it measured.
-    pub fn record(&mut self, now: Time, bytes: usize) -> bool {
+    pub(super) fn record(&mut self, now: Time, bytes: usize) -> bool {
         self.given_bytes += bytes;
         let is_due_early = !self.was_ever_probed
             && self.given_bytes >= EARLY_MEASUREMENT_BYTES
@@ -81,7 +82,7 @@ impl TopicCompression {
     }
 
     /// `None` is a measurement that failed.
-    pub fn finish_measurement(&mut self, expansion: Option<f64>) {
+    pub(super) fn finish_measurement(&mut self, expansion: Option<f64>) {
         self.is_being_measured = false;
         self.measure_at = self.given_bytes + FIRST_MEASUREMENT_BYTES;
         let Some(expansion) = expansion else { return };

@@ -1,4 +1,5 @@
-//! The fetcher's side of one feed: its partitions, and its queue on each client that reads some of them.
+//! The fetcher's side of one feed: its partitions, and its queue on each client that reads some of
+//! them.
 
 use std::collections::BTreeMap;
 
@@ -80,7 +81,7 @@ pub(super) struct FeedState {
 }
 
 impl FeedState {
-    pub fn new(
+    pub(super) fn new(
         kind: FeedKind,
         account: Account,
         deliveries: UnboundedSender<Delivery>,
@@ -104,7 +105,7 @@ impl FeedState {
         }
     }
 
-    pub fn subscribe(
+    pub(super) fn subscribe(
         &mut self,
         now: Time,
         subscription: Subscription,
@@ -113,26 +114,29 @@ impl FeedState {
     ) {
         self.unsubscribe(now, subscription.partition, clients);
         let queue = PartitionQueue::new(subscription, self.account.clone(), message_limit);
-        self.partitions.insert(
-            subscription.partition,
-            Entry {
-                queue,
-                placement: None,
-                since: now,
-            },
-        );
+        let entry = Entry {
+            queue,
+            placement: None,
+            since: now,
+        };
+        self.partitions.insert(subscription.partition, entry);
         if self.turn == Turn::NotNeeded {
             self.turn = Turn::Waiting { since: now };
         }
         self.needs_clients = true;
     }
 
-    pub fn unsubscribe(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
+    pub(super) fn unsubscribe(
+        &mut self,
+        now: Time,
+        partition: TopicPartition,
+        clients: &mut Clients,
+    ) {
         self.release_client(now, partition, clients);
         self.partitions.remove(&partition);
     }
 
-    pub fn set_limit(
+    pub(super) fn set_limit(
         &mut self,
         now: Time,
         partition: TopicPartition,
@@ -150,52 +154,53 @@ impl FeedState {
         }
     }
 
-    pub fn kind(&self) -> FeedKind {
+    pub(super) fn kind(&self) -> FeedKind {
         self.kind
     }
 
-    pub fn partition_count(&self) -> usize {
+    pub(super) fn partition_count(&self) -> usize {
         self.partitions.len()
     }
 
     /// Whether Kafka may have more for it than it has taken.
-    pub fn is_behind(&self) -> bool {
+    pub(super) fn is_behind(&self) -> bool {
         let is_behind = |entry: &Entry| entry.queue.wants_messages() && !entry.queue.is_at_end();
         self.blocked_since.is_some() || self.partitions.values().any(is_behind)
     }
 
     /// About what librdkafka holds for it.
-    pub fn queued_bytes(&self) -> usize {
+    pub(super) fn queued_bytes(&self) -> usize {
         let messages: usize = self.queues.values().map(FetchQueue::len).sum();
         messages * (self.average_message_bytes + MESSAGE_OVERHEAD)
     }
 
-    pub fn uses_client(&self, client: ClientId) -> bool {
+    pub(super) fn uses_client(&self, client: ClientId) -> bool {
         self.queues.contains_key(&client)
     }
 
-    pub fn blocked_since(&self) -> Option<Time> {
+    pub(super) fn blocked_since(&self) -> Option<Time> {
         self.blocked_since
     }
 
-    pub fn flush_at(&self) -> Option<Time> {
+    pub(super) fn flush_at(&self) -> Option<Time> {
         self.flush_at
     }
 
-    pub fn take_delivered(&mut self) -> Vec<Delivered> {
+    pub(super) fn take_delivered(&mut self) -> Vec<Delivered> {
         std::mem::take(&mut self.delivered)
     }
 
-    pub fn needs_clients(&self) -> bool {
+    pub(super) fn needs_clients(&self) -> bool {
         self.needs_clients
     }
 
-    pub fn is_waiting_for_turn(&self) -> bool {
+    pub(super) fn is_waiting_for_turn(&self) -> bool {
         matches!(self.turn, Turn::Waiting { .. })
     }
 
-    /// Gives up its turn if it has caught up. Returns `None` if it waits for one and could not use it yet.
-    pub fn review_turn(&mut self) -> Option<Turn> {
+    /// Gives up its turn if it has caught up. Returns `None` if it waits for one and could not use
+    /// it yet.
+    pub(super) fn review_turn(&mut self) -> Option<Turn> {
         match self.turn {
             Turn::Reading { .. } if !self.is_behind() => self.turn = Turn::NotNeeded,
             Turn::Waiting { .. } if self.is_suspended && self.account.holds_messages() => {
@@ -206,13 +211,13 @@ impl FeedState {
         Some(self.turn)
     }
 
-    pub fn begin_turn(&mut self, now: Time) {
+    pub(super) fn begin_turn(&mut self, now: Time) {
         self.turn = Turn::Reading { since: now };
         self.is_suspended = false;
     }
 
     /// The partitions that are to be read now and have no client.
-    pub fn partitions_without_client(&mut self) -> Vec<PartitionView> {
+    pub(super) fn partitions_without_client(&mut self) -> Vec<PartitionView> {
         if self.is_waiting_for_turn() {
             return Vec::new();
         }
@@ -228,17 +233,20 @@ impl FeedState {
     }
 
     /// The partition, if a client of this size is reading it for this feed.
-    pub fn partition_on(
+    pub(super) fn partition_on(
         &self,
         partition: TopicPartition,
         fetch_bytes: usize,
     ) -> Option<PartitionView> {
         let entry = self.partitions.get(&partition)?;
-        (entry.client()?.fetch_bytes == fetch_bytes).then(|| entry.view(partition))
+        if entry.client()?.fetch_bytes != fetch_bytes {
+            return None;
+        }
+        Some(entry.view(partition))
     }
 
     /// `partition_count` is about how many partitions the client will read, if it is new.
-    pub fn start_on(
+    pub(super) fn start_on(
         &mut self,
         now: Time,
         partition: TopicPartition,
@@ -250,13 +258,14 @@ impl FeedState {
         let Some(entry) = self.partitions.get_mut(&partition) else {
             return;
         };
-        let started = clients.open(now, id, partition_count).and_then(|client| {
-            let queue = self
-                .queues
-                .entry(id)
-                .or_insert_with(|| client.new_queue(self.waker.clone()));
-            client.start(partition, entry.queue.fetch_offset(), queue)
-        });
+        let started = match clients.open(now, id, partition_count) {
+            Ok(client) => {
+                let new_queue = || client.new_queue(self.waker.clone());
+                let queue = self.queues.entry(id).or_insert_with(new_queue);
+                client.start(partition, entry.queue.fetch_offset(), queue)
+            }
+            Err(error) => Err(error),
+        };
         match started {
             Ok(()) => {
                 entry.queue.note_started();
@@ -271,7 +280,12 @@ impl FeedState {
     }
 
     /// The partition keeps its place, and goes on when it next has a client.
-    pub fn release_client(&mut self, now: Time, partition: TopicPartition, clients: &mut Clients) {
+    pub(super) fn release_client(
+        &mut self,
+        now: Time,
+        partition: TopicPartition,
+        clients: &mut Clients,
+    ) {
         if let Some(entry) = self.partitions.get_mut(&partition)
             && let Some(placement) = entry.placement.take()
         {
@@ -281,7 +295,7 @@ impl FeedState {
         }
     }
 
-    pub fn release_clients(&mut self, now: Time, clients: &mut Clients) {
+    pub(super) fn release_clients(&mut self, now: Time, clients: &mut Clients) {
         let partitions: Vec<TopicPartition> = self.partitions.keys().copied().collect();
         for partition in partitions {
             self.release_client(now, partition, clients);
@@ -289,8 +303,9 @@ impl FeedState {
         self.drop_unused_queues();
     }
 
-    /// Releases the clients that were chosen for another fetch size, or another split, than their topic now has.
-    pub fn follow_sizes(&mut self, now: Time, sizes: &FetchSizes, clients: &mut Clients) {
+    /// Releases the clients that were chosen for another fetch size, or another split, than their
+    /// topic now has.
+    pub(super) fn follow_sizes(&mut self, now: Time, sizes: &FetchSizes, clients: &mut Clients) {
         let mut misplaced = Vec::new();
         for (partition, entry) in &self.partitions {
             if let Some(placement) = entry.placement
@@ -306,14 +321,14 @@ impl FeedState {
     }
 
     /// Frees what librdkafka has fetched ahead for it, and has it wait for its next turn.
-    pub fn suspend(&mut self, now: Time, clients: &mut Clients) {
+    pub(super) fn suspend(&mut self, now: Time, clients: &mut Clients) {
         self.release_clients(now, clients);
         self.turn = Turn::Waiting { since: now };
         self.is_suspended = true;
         self.needs_clients = true;
     }
 
-    pub fn drop_unused_queues(&mut self) {
+    pub(super) fn drop_unused_queues(&mut self) {
         self.queues.retain(|id, _| {
             self.partitions
                 .values()
@@ -324,8 +339,9 @@ impl FeedState {
         }
     }
 
-    /// Takes at most one batch of messages from each of its queues, if the account has room. Returns whether any came.
-    pub fn take_messages(&mut self, now: Time, clients: &mut Clients) -> bool {
+    /// Takes at most one batch of messages from each of its queues, if the account has room.
+    /// Returns whether any came.
+    pub(super) fn take_messages(&mut self, now: Time, clients: &mut Clients) -> bool {
         let filled = self.queues.iter().filter(|(_, queue)| !queue.is_empty());
         let filled: Vec<ClientId> = filled.map(|(id, _)| *id).collect();
         let mut took_any = false;
@@ -345,12 +361,12 @@ impl FeedState {
         took_any
     }
 
-    /// The size of messages is known only once they are taken. So it takes again while the room is mostly empty.
+    /// The size of messages is known only once they are taken. So it takes again while the room is
+    /// mostly empty.
     fn fill_room(&mut self, now: Time, id: ClientId, room_bytes: usize, clients: &mut Clients) {
         let mut taken_bytes = 0;
         while taken_bytes < room_bytes / 2 {
-            let most = (room_bytes - taken_bytes) / self.average_message_bytes;
-            let taken = self.take_from(now, id, most.max(1));
+            let taken = self.take_from(now, id, room_bytes - taken_bytes);
             for partition in taken.partitions {
                 self.after_receiving(now, partition, clients);
             }
@@ -361,10 +377,13 @@ impl FeedState {
         }
     }
 
-    fn take_from(&mut self, now: Time, id: ClientId, most: usize) -> Taken {
+    /// Takes about as many messages from one queue as fit in this many bytes, and at least one.
+    fn take_from(&mut self, now: Time, id: ClientId, room_bytes: usize) -> Taken {
         let Some(queue) = self.queues.get(&id) else {
             return Taken::default();
         };
+        let most = (room_bytes / self.average_message_bytes).max(1);
+
         let mut touched = Vec::from_iter(self.last_partition);
         // Messages come in long runs of one partition, so its entry is kept at hand.
         let mut current = self
@@ -372,8 +391,8 @@ impl FeedState {
             .and_then(|partition| self.partitions.remove(&partition));
         let mut count = 0;
         let mut bytes = 0;
-        // Borrowed messages keep some of their neighbours alive, which are not counted. Only a feed with room for the
-        // largest fetches can afford that.
+        // Borrowed messages keep some of their neighbours alive, which are not counted. Only a feed
+        // with room for the largest fetches can afford that.
         let keeping = if id.fetch_bytes == LARGEST_FETCH {
             Keeping::BorrowLongRuns
         } else {
@@ -404,6 +423,7 @@ impl FeedState {
                 entry.queue.receive(now, fetched);
             }
         });
+
         self.partitions.extend(self.last_partition.zip(current));
         if let Some(average) = bytes.checked_div(count) {
             self.average_message_bytes = average;
@@ -420,11 +440,7 @@ impl FeedState {
             return;
         };
         entry.queue.record_memory();
-        self.flush_at = self
-            .flush_at
-            .into_iter()
-            .chain(entry.queue.deadline())
-            .min();
+        self.flush_at = earlier_of(self.flush_at, entry.queue.deadline());
         for delivery in entry.queue.take_deliveries() {
             if let Ok(chunk) = &delivery.chunk
                 && !chunk.messages.is_empty()
@@ -447,7 +463,7 @@ impl FeedState {
     }
 
     /// Delivers the chunks that are due by this time.
-    pub fn flush(&mut self, now: Time, due_by: Time, clients: &mut Clients) {
+    pub(super) fn flush(&mut self, now: Time, due_by: Time, clients: &mut Clients) {
         if self.flush_at.is_none_or(|flush_at| flush_at > due_by) {
             return;
         }
@@ -459,13 +475,17 @@ impl FeedState {
                     entry.queue.flush();
                     flushed.push(*partition);
                 }
-                deadline => self.flush_at = self.flush_at.into_iter().chain(deadline).min(),
+                deadline => self.flush_at = earlier_of(self.flush_at, deadline),
             }
         }
         for partition in flushed {
             self.after_receiving(now, partition, clients);
         }
     }
+}
+
+fn earlier_of(first: Option<Time>, second: Option<Time>) -> Option<Time> {
+    [first, second].into_iter().flatten().min()
 }
 
 impl Entry {

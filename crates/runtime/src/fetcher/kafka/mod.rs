@@ -26,6 +26,7 @@ struct Shard {
     health: Arc<Mutex<FetchHealth>>,
 }
 
+/// The real [`Fetcher`]. Its threads end when it is dropped.
 pub struct KafkaFetcher {
     shards: Vec<Shard>,
 }

@@ -11,7 +11,8 @@ use super::bad_batch::EndSearch;
 use crate::budget::{Account, Reservation};
 use crate::fetcher::{Chunk, Delivery, Subscription};
 
-/// After this many bytes in a row, a partition is likely to go on for a whole batch, and is given the room for one.
+/// After this many bytes in a row, a partition is likely to go on for a whole batch, and is given
+/// the room for one.
 const LONG_RUN_BYTES: usize = 128 << 10;
 /// The message that fills a batch usually ends within this much after its limit.
 const LAST_MESSAGE_BYTES: usize = 64 << 10;
@@ -68,7 +69,7 @@ fn read_failure(error: &Error, partition: TopicPartition, offset: i64) -> Failur
 }
 
 impl PartitionQueue {
-    pub fn new(subscription: Subscription, account: Account, message_limit: usize) -> Self {
+    pub(super) fn new(subscription: Subscription, account: Account, message_limit: usize) -> Self {
         Self {
             subscription,
             reservation: account.empty_messages_reservation(),
@@ -88,42 +89,42 @@ impl PartitionQueue {
         }
     }
 
-    pub fn next_offset(&self) -> i64 {
+    pub(super) fn next_offset(&self) -> i64 {
         self.next
     }
 
     /// Where a client must start.
-    pub fn fetch_offset(&self) -> i64 {
+    pub(super) fn fetch_offset(&self) -> i64 {
         self.end_search.as_ref().map_or(self.next, EndSearch::trial)
     }
 
     /// Whether the last that came from Kafka was the partition's end.
-    pub fn is_at_end(&self) -> bool {
+    pub(super) fn is_at_end(&self) -> bool {
         self.is_at_end
     }
 
-    pub fn wants_messages(&self) -> bool {
+    pub(super) fn wants_messages(&self) -> bool {
         self.state != State::Failed && self.next < self.subscription.limit
     }
 
     /// Whether its client must stop, for good or to start again from [`PartitionQueue::fetch_offset`].
-    pub fn must_stop(&self) -> bool {
+    pub(super) fn must_stop(&self) -> bool {
         self.state != State::Reading || !self.wants_messages()
     }
 
     /// A client has started at [`PartitionQueue::fetch_offset`].
-    pub fn note_started(&mut self) {
+    pub(super) fn note_started(&mut self) {
         self.state = State::Reading;
         self.is_at_end = false;
     }
 
     /// Its client must have been stopped if it had reached the old limit.
-    pub fn set_limit(&mut self, limit: i64) {
+    pub(super) fn set_limit(&mut self, limit: i64) {
         self.subscription.limit = limit;
     }
 
     /// When the chunk that is being filled must be delivered. The first is not kept waiting.
-    pub fn deadline(&self) -> Option<Time> {
+    pub(super) fn deadline(&self) -> Option<Time> {
         let since = self.since?;
         Some(if self.has_delivered {
             since + self.subscription.linger
@@ -132,12 +133,12 @@ impl PartitionQueue {
         })
     }
 
-    pub fn take_deliveries(&mut self) -> Vec<Delivery> {
+    pub(super) fn take_deliveries(&mut self) -> Vec<Delivery> {
         std::mem::take(&mut self.deliveries)
     }
 
     #[inline(always)]
-    pub fn receive(&mut self, now: Time, fetched: Fetched<'_>) {
+    pub(super) fn receive(&mut self, now: Time, fetched: Fetched<'_>) {
         if self.must_stop() {
             return;
         }
@@ -223,7 +224,8 @@ impl PartitionQueue {
         self.state = State::MustRefetch;
     }
 
-    /// Takes what a fetch first gave as the outcome of one trial. Once the batch's end is known, it is a dead letter.
+    /// Takes what a fetch first gave as the outcome of one trial. Once the batch's end is known, it
+    /// is a dead letter.
     fn search_for_end(&mut self, now: Time, fetched: Fetched<'_>) {
         let failed_batch = match fetched {
             Fetched::NotDecompressed(base_offset) => Some(base_offset),
@@ -231,17 +233,17 @@ impl PartitionQueue {
             Fetched::Record(_) | Fetched::End(_) | Fetched::Failed(_) => None,
         };
         self.state = State::MustRefetch;
-        let Some(end) = self
-            .end_search
-            .as_mut()
-            .and_then(|search| search.record(failed_batch))
-        else {
+        let Some(search) = &mut self.end_search else {
+            return;
+        };
+        let Some(end) = search.record(failed_batch) else {
             return;
         };
         self.end_search = None;
         let reason = format!(
-            "the record batch at offsets {} to {} cannot be read: it is damaged, or it decompresses to more than \
-             fits the memory budget; split its messages at the producer, or raise `host.memory`",
+            "the record batch at offsets {} to {} cannot be read: it is damaged, or it \
+             decompresses to more than fits the memory budget; split its messages at the \
+             producer, or raise `host.memory`",
             self.next,
             end - 1
         );
@@ -250,24 +252,21 @@ impl PartitionQueue {
     }
 
     /// What came before the failure is delivered first.
-    pub fn fail(&mut self, error: &Error) {
+    pub(super) fn fail(&mut self, error: &Error) {
         self.deliver();
         self.state = State::Failed;
-        self.push_delivery(Err(read_failure(
-            error,
-            self.subscription.partition,
-            self.next,
-        )));
+        let failure = read_failure(error, self.subscription.partition, self.next);
+        self.push_delivery(Err(failure));
     }
 
     /// Counts what the chunk has grown to against the account.
-    pub fn record_memory(&mut self) {
+    pub(super) fn record_memory(&mut self) {
         self.reservation.resize(self.messages.so_far().footprint());
     }
 
-    /// Another partition's messages have come. Neither room for a whole batch nor librdkafka's memory is kept until this
-    /// one's next turn.
-    pub fn end_run(&mut self) {
+    /// Another partition's messages have come. Neither room for a whole batch nor librdkafka's
+    /// memory is kept until this one's next turn.
+    pub(super) fn end_run(&mut self) {
         if self.run_bytes >= LONG_RUN_BYTES || self.messages.so_far().borrows_any() {
             self.deliver();
         }
@@ -275,7 +274,7 @@ impl PartitionQueue {
     }
 
     /// Delivers a chunk that has waited long enough for more.
-    pub fn flush(&mut self) {
+    pub(super) fn flush(&mut self) {
         self.deliver();
         self.run_bytes = 0;
     }

@@ -16,8 +16,8 @@ const CLIENT_KEPT: Duration = Duration::from_secs(1);
 
 pub(super) type Feeds = BTreeMap<FeedId, FeedState>;
 
-/// How many feeds may have a large fetch in memory at once: those with a backlog, and at least one on each
-/// client, since any feed can get a backlog at any time.
+/// How many feeds may have a large fetch in memory at once: those with a backlog, and at least one
+/// on each client, since any feed can get a backlog at any time.
 pub(super) fn feeds_that_may_fetch(feeds: &Feeds) -> usize {
     let mut open = 0;
     let mut behind = 0;
@@ -62,11 +62,9 @@ pub(super) fn place_partitions(
 ) {
     let mut waiting = Vec::new();
     for (id, feed) in feeds.iter_mut().filter(|(_, feed)| feed.needs_clients()) {
-        waiting.extend(
-            feed.partitions_without_client()
-                .into_iter()
-                .map(|partition| (*id, partition)),
-        );
+        for partition in feed.partitions_without_client() {
+            waiting.push((*id, partition));
+        }
     }
     waiting.sort_by_key(|(_, partition)| partition.since);
     let partition_count = feeds.values().map(FeedState::partition_count).sum();
@@ -109,7 +107,8 @@ fn feed_to_take_client_from(
         .iter()
         .filter_map(|(id, feed)| Some((*id, feed.partition_on(waiter.partition, fetch_bytes)?)));
     let holders: Vec<(FeedId, PartitionView)> = holders.collect();
-    // A feed at the partition's end needs no client while another watches that end, and has seen nothing new.
+    // A feed at the partition's end needs no client while another watches that end, and has seen
+    // nothing new.
     let watches_same_end =
         |holder: &PartitionView| holder.is_at_end && holder.next_offset <= waiter.next_offset;
     if waiter.is_at_end && holders.iter().any(|(_, holder)| watches_same_end(holder)) {
@@ -123,10 +122,12 @@ fn feed_to_take_client_from(
         .map(|(id, _)| *id)
 }
 
-/// Bounds what librdkafka holds even where each fetch is as small as it can be, which is one record batch.
+/// Bounds what librdkafka holds even where each fetch is as small as it can be, which is one record
+/// batch.
 ///
-/// A feed with no room leaves its queue full, which costs nothing and loses nothing. Once such queues hold
-/// more than `allowance` together, the feeds that have been blocked longest give theirs up, and fetch again later.
+/// A feed with no room leaves its queue full, which costs nothing and loses nothing. Once such
+/// queues hold more than `allowance` together, the feeds that have been blocked longest give theirs
+/// up, and fetch again later.
 pub(super) fn suspend_blocked_feeds(
     now: Time,
     feeds: &mut Feeds,

@@ -40,8 +40,8 @@ pub(super) fn spawn(
     Ok(sender)
 }
 
-/// Bytes in memory for each byte on the wire, times the topic's brokers, which are all fetched from at once.
-/// `None` if no message came.
+/// Bytes in memory for each byte on the wire, times the topic's brokers, which are all fetched from
+/// at once. `None` if no message came.
 fn measure(settings: &Settings, sample: Sample) -> Option<f64> {
     let options = FetchOptions {
         fetch_bytes: SMALLEST_FETCH,

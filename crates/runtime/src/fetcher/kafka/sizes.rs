@@ -10,7 +10,8 @@ use weirhouse_model::TopicName;
 use super::compression::{SMALLEST_FETCH, TopicCompression};
 use crate::fetcher::FeedKind;
 
-/// Fetches shrink at once, and grow only after this long, since each change has partitions fetched again.
+/// Fetches shrink at once, and grow only after this long, since each change has partitions fetched
+/// again.
 const GROW_AFTER: Duration = Duration::from_secs(5);
 
 /// How one feed is to fetch one topic.
@@ -21,7 +22,8 @@ pub(super) struct FetchPlan {
     pub is_split: bool,
 }
 
-/// The feeds that may fetch at once get equal parts of an allowance, and each topic the largest fetch that fits one.
+/// The feeds that may fetch at once get equal parts of an allowance, and each topic the largest
+/// fetch that fits one.
 pub(super) struct FetchSizes {
     allowance: usize,
     topics: BTreeMap<TopicName, TopicCompression>,
@@ -31,7 +33,7 @@ pub(super) struct FetchSizes {
 }
 
 impl FetchSizes {
-    pub fn new(allowance: usize) -> Self {
+    pub(super) fn new(allowance: usize) -> Self {
         Self {
             allowance,
             topics: BTreeMap::new(),
@@ -40,29 +42,29 @@ impl FetchSizes {
         }
     }
 
-    pub fn allowance(&self) -> usize {
+    pub(super) fn allowance(&self) -> usize {
         self.allowance
     }
 
-    pub fn set_allowance(&mut self, allowance: usize) {
+    pub(super) fn set_allowance(&mut self, allowance: usize) {
         self.allowance = allowance;
     }
 
     /// A topic that is new begins unmeasured.
-    pub fn topic(&mut self, now: Time, topic: TopicName) -> &mut TopicCompression {
+    pub(super) fn topic(&mut self, now: Time, topic: TopicName) -> &mut TopicCompression {
         self.topics
             .entry(topic)
             .or_insert_with(|| TopicCompression::new(now))
     }
 
-    pub fn fetch_bytes(&self, topic: TopicName) -> usize {
+    pub(super) fn fetch_bytes(&self, topic: TopicName) -> usize {
         match self.topics.get(&topic) {
             Some(compression) => compression.fetch_bytes(self.allowance / self.parts),
             None => SMALLEST_FETCH,
         }
     }
 
-    pub fn plan(&self, kind: FeedKind, topic: TopicName) -> FetchPlan {
+    pub(super) fn plan(&self, kind: FeedKind, topic: TopicName) -> FetchPlan {
         match kind {
             FeedKind::Bulk => FetchPlan {
                 fetch_bytes: self.fetch_bytes(topic),
@@ -75,8 +77,8 @@ impl FetchSizes {
         }
     }
 
-    /// A client has one fetch in flight to each broker, and idles for its round trip. A feed that has the
-    /// allowance to itself fills that gap with a second client.
+    /// A client has one fetch in flight to each broker, and idles for its round trip. A feed that
+    /// has the allowance to itself fills that gap with a second client.
     fn is_split(&self, topic: TopicName) -> bool {
         let fits_twice = |compression: &TopicCompression| {
             compression.fetch_bytes(self.allowance / 2) == LARGEST_FETCH
@@ -85,7 +87,7 @@ impl FetchSizes {
     }
 
     /// Returns whether some fetch size may have changed.
-    pub fn share_between(&mut self, now: Time, feeds: usize) -> bool {
+    pub(super) fn share_between(&mut self, now: Time, feeds: usize) -> bool {
         let parts = feeds.max(1);
         if parts < self.parts && now < self.parts_needed_at + GROW_AFTER {
             return false;

@@ -54,7 +54,7 @@ pub(super) struct FetchThread {
 }
 
 impl FetchThread {
-    pub fn spawn(
+    pub(super) fn spawn(
         config: &HostConfig,
         clock: Clock,
         health: Arc<Mutex<FetchHealth>>,
@@ -83,7 +83,8 @@ impl FetchThread {
             .name("fetcher".into())
             .spawn(move || {
                 while catch_unwind(AssertUnwindSafe(|| thread.run())).is_err() {
-                    // Nothing that it knew can be trusted. Each feed sees its channel close, and fails its partitions.
+                    // Nothing that it knew can be trusted. Each feed sees its channel close, and
+                    // fails its partitions.
                     thread.feeds.clear();
                     thread.clients = Clients::new(settings.clone(), thread.message_limit);
                 }
@@ -123,31 +124,35 @@ impl FetchThread {
         let now = self.clock.now();
         let clients = &mut self.clients;
         self.place_at = Time::ZERO;
-        match (command, self.feeds.get_mut(&id)) {
-            (
-                FeedCommand::Open {
-                    kind,
-                    account,
-                    deliveries,
-                },
-                _,
-            ) => {
-                let feed = FeedState::new(kind, account, deliveries, self.waker.clone());
-                self.feeds.insert(id, feed);
-            }
-            (FeedCommand::Start(subscription), Some(feed)) => {
+        if let FeedCommand::Open {
+            kind,
+            account,
+            deliveries,
+        } = command
+        {
+            let feed = FeedState::new(kind, account, deliveries, self.waker.clone());
+            self.feeds.insert(id, feed);
+            return;
+        }
+
+        // After a panic, this thread no longer has the feeds that were open.
+        let Some(feed) = self.feeds.get_mut(&id) else {
+            return;
+        };
+        match command {
+            FeedCommand::Open { .. } => {}
+            FeedCommand::Start(subscription) => {
                 self.sizes.topic(now, subscription.partition.topic);
                 feed.subscribe(now, subscription, self.message_limit, clients);
             }
-            (FeedCommand::SetLimit { partition, limit }, Some(feed)) => {
+            FeedCommand::SetLimit { partition, limit } => {
                 feed.set_limit(now, partition, limit, clients)
             }
-            (FeedCommand::Stop(partition), Some(feed)) => feed.unsubscribe(now, partition, clients),
-            (FeedCommand::Close, Some(feed)) => {
+            FeedCommand::Stop(partition) => feed.unsubscribe(now, partition, clients),
+            FeedCommand::Close => {
                 feed.release_clients(now, clients);
                 self.feeds.remove(&id);
             }
-            (_, None) => {}
         }
     }
 
@@ -178,7 +183,8 @@ impl FetchThread {
         self.place_at = Time::ZERO;
     }
 
-    /// Gives every feed one turn, so that a busy one cannot starve the others. Returns whether any got messages.
+    /// Gives every feed one turn, so that a busy one cannot starve the others. Returns whether any
+    /// got messages.
     fn serve_feeds(&mut self) -> bool {
         let now = self.clock.now();
         let mut took_messages = false;
@@ -231,7 +237,8 @@ impl FetchThread {
         self.clients.close_idle(now);
         let error = self.clients.take_error();
         let mut health = self.health.lock().unwrap_or_else(PoisonError::into_inner);
-        // A long outage takes the partitions and then their clients, and what was last seen of the brokers still holds.
+        // A long outage takes the partitions and then their clients, and what was last seen of the
+        // brokers still holds.
         if !self.clients.is_empty() {
             health.connections = self.clients.connections();
         }

@@ -1,8 +1,8 @@
 //! Lets only a few feeds read a backlog at once.
 //!
-//! However small a fetch is, it brings a whole record batch, which librdkafka holds outside the budget. So
-//! hundreds of streams that start behind would hold hundreds of batches. A feed that keeps up holds next to
-//! nothing, and needs no turn.
+//! However small a fetch is, it brings a whole record batch, which librdkafka holds outside the
+//! budget. So hundreds of streams that start behind would hold hundreds of batches. A feed that
+//! keeps up holds next to nothing, and needs no turn.
 
 use std::time::Duration;
 
@@ -34,9 +34,11 @@ pub(super) struct Changes<Id> {
     pub beginning: Vec<Id>,
 }
 
-/// Gives free turns to the feeds that have waited longest. If there are too few, it ends those that have run out.
+/// Gives free turns to the feeds that have waited longest. If there are too few, it ends those that
+/// have run out.
 ///
-/// `feeds` leaves out any that waits and could not use a turn. No more read than the allowance has room for.
+/// `feeds` leaves out any that waits and could not use a turn. No more read than the allowance has
+/// room for.
 pub(super) fn change_turns<Id: Copy + Ord>(
     now: Time,
     feeds: &[(Id, Turn)],
