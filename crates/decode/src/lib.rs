@@ -32,7 +32,9 @@
 //!    which settings the format takes, and in `Layout::is_positional` whether it lacks keys.
 //! 5. If it has schemas, implement `SchemaOutline`, so that a misspelt column is found at the start.
 //!    Keep those that come from a registry in a `SchemaCache`.
-//! 6. Add tests under `tests/decode`, and a target to `crates/fuzz`. No input may panic, or take
+//! 6. Give it an error enum, with a variant for each reason to reject a message. Raise one through
+//!    [`weirhouse_types::ValueError::bad_message`].
+//! 7. Add tests under `tests/decode`, and a target to `crates/fuzz`. No input may panic, or take
 //!    memory or time out of proportion to its size.
 //!
 //! Avro and Protobuf also have a quicker way to read usual messages, which `fill::direct` explains.
@@ -47,8 +49,6 @@ mod plan;
 mod reject;
 mod spec;
 
-// SHIM: write `RejectedMessage`.
-pub use decoder::RejectedMessage as Failure;
 pub use decoder::kafka_columns::is_virtual;
 pub use decoder::record::Origin;
 pub use decoder::{Decoded, Decoder, RejectedMessage};

@@ -1,6 +1,6 @@
 //! The reasons for a reject that several formats share.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use crate::spec::MAX_DEPTH;
 
@@ -8,13 +8,22 @@ use crate::spec::MAX_DEPTH;
 const MAX_NAMED_DEPTH: usize = 8;
 
 /// The result of a step in decoding one message. An error is the reason to reject the message.
-pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
+pub(crate) type Outcome<T = ()> = Result<T, ValueError>;
+
+/// A fault in a message's structure that any format can have.
+#[derive(Debug, thiserror::Error)]
+enum StructureError {
+    #[error(
+        "it is nested more than {MAX_DEPTH} deep; flatten it at the producer, or use format = \"raw\""
+    )]
+    TooDeep,
+    #[error("its key is in the message twice; send it once")]
+    DuplicateKey,
+}
 
 #[cold]
-pub(crate) fn too_deep() -> Refusal {
-    Refusal::new(format!(
-        "it is nested more than {MAX_DEPTH} deep; flatten it at the producer, or use format = \"raw\""
-    ))
+fn too_deep() -> ValueError {
+    ValueError::bad_message(StructureError::TooDeep)
 }
 
 /// The depth of the values inside an array or an object that is itself at `depth`.
@@ -28,16 +37,16 @@ pub(crate) fn one_deeper(depth: usize) -> Outcome<usize> {
 
 /// A column got two values for one row. The caller names the column.
 #[cold]
-pub(crate) fn duplicate_key() -> Refusal {
-    Refusal::new("its key is in the message twice; send it once")
+pub(crate) fn duplicate_key() -> ValueError {
+    ValueError::bad_message(StructureError::DuplicateKey)
 }
 
 /// Names the field in which a message is damaged. The path stays short, however deep that is.
 #[cold]
-pub(crate) fn within_unless_deep(refusal: Refusal, field: &str, depth: usize) -> Refusal {
+pub(crate) fn within_unless_deep(error: ValueError, field: &str, depth: usize) -> ValueError {
     if depth < MAX_NAMED_DEPTH {
-        refusal.within(field)
+        error.within(field)
     } else {
-        refusal
+        error
     }
 }

@@ -1,9 +1,10 @@
 //! Builds the columns of one batch, a message at a time.
 
 use weirhouse_model::Messages;
-use weirhouse_types::{Batch, Builder, Column, Refusal};
+use weirhouse_types::{Batch, Builder, Column, ValueError};
 
 use super::columns::StreamColumns;
+use super::error::RecordError;
 use super::kafka_columns::KafkaValue;
 use super::record::{Origin, Record};
 use crate::fill::budget::DecodeBudget;
@@ -87,9 +88,9 @@ impl<'a> BatchBuilder<'a> {
         self.row_count
     }
 
-    /// Whether the last message was refused for want of memory.
+    /// Whether the last message failed for want of memory.
     pub(super) fn is_full(&self) -> bool {
-        self.budget.allowance().is_exceeded()
+        self.budget.quota().is_exceeded()
     }
 
     /// Adds all the rows of one message, or else none.
@@ -117,7 +118,7 @@ impl<'a> BatchBuilder<'a> {
     #[inline]
     fn fill_rows(&mut self, messages: &Messages, index: usize) -> Result<usize, MessageError> {
         if let Some(reason) = messages.unread_reason(index) {
-            return Err(Refusal::new(reason).into());
+            return Err(unread(reason).into());
         }
         let message = messages.get(index);
         let key_bytes = message.key.map_or(0, <[u8]>::len);
@@ -140,11 +141,11 @@ impl<'a> BatchBuilder<'a> {
             registry_header,
         };
 
-        self.budget.allowance().take(value_bytes)?;
+        self.budget.quota().take(value_bytes)?;
         let added = self.fill_value_columns(message.value, record)?;
 
         let copied_bytes = self.bytes_copied_into_rows(key_bytes, record, added);
-        self.budget.allowance().take(copied_bytes)?;
+        self.budget.quota().take(copied_bytes)?;
         self.fill_key_columns(message.key, record, added)
             .map_err(in_key)?;
         self.fill_kafka_columns(record, added)?;
@@ -226,9 +227,9 @@ impl<'a> BatchBuilder<'a> {
         for (index, content) in (self.first_kafka_builder..).zip(&self.kafka_values) {
             let builder = &mut self.builders[index];
             for row in 0..rows {
-                if let Err(refusal) = content.push(builder, record, row) {
+                if let Err(error) = content.push(builder, record, row) {
                     let field = self.field_of_builder[index];
-                    return Err(refusal.within(&self.columns.fields()[field].name));
+                    return Err(error.within(&self.columns.fields()[field].name));
                 }
             }
         }
@@ -239,7 +240,7 @@ impl<'a> BatchBuilder<'a> {
     /// given room for more than `max_bytes`.
     pub(super) fn expect_growth(&mut self, times: usize, max_bytes: usize) {
         let bytes_so_far: usize = self.builders.iter().map(Builder::bytes).sum();
-        if bytes_so_far.saturating_mul(times) > self.budget.allowance().left() {
+        if bytes_so_far.saturating_mul(times) > self.budget.quota().left() {
             return;
         }
         for builder in &mut self.builders {
@@ -276,16 +277,20 @@ impl<'a> BatchBuilder<'a> {
 }
 
 #[cold]
-fn too_large(size: usize, limit: usize) -> Refusal {
-    Refusal::new(format!(
-        "it has {size} bytes, and the limit is {limit}; split it, or raise `max_message_bytes`"
-    ))
+fn unread(reason: &str) -> ValueError {
+    let reason = reason.to_owned();
+    ValueError::bad_message(RecordError::Unread { reason })
+}
+
+#[cold]
+fn too_large(size: usize, limit: usize) -> ValueError {
+    ValueError::bad_message(RecordError::TooLarge { size, limit })
 }
 
 #[cold]
 fn in_key(error: MessageError) -> MessageError {
     match error {
-        MessageError::Refused(refusal) => Refusal::new(format!("in its key: {refusal}")).into(),
+        MessageError::Value(error) => ValueError::bad_message(RecordError::InKey { error }).into(),
         MessageError::Schema(_) => error,
     }
 }

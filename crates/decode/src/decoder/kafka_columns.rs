@@ -3,8 +3,9 @@
 //! They are the *virtual* columns, such as `_offset`, which every stream has, and those that take a
 //! `header`. Where ClickHouse's Kafka engine has a virtual column too, it has the same name and type.
 
-use weirhouse_types::{Builder, Field, Refusal, Rules, Shape, Value};
+use weirhouse_types::{Builder, Field, Rules, Shape, Value, ValueError};
 
+use super::error::RecordError;
 use super::record::Record;
 use crate::fill::untyped::{RegistryHeader, push_untyped};
 use crate::reject::Outcome;
@@ -190,12 +191,12 @@ impl KafkaValue {
 /// Whether a column takes a timestamp as a time, and not as a number.
 #[inline]
 fn takes_times(column: &Builder) -> bool {
-    column.ty().time_digits().is_some() || column.shape() == Shape::String
+    column.ty().date_time_digits().is_some() || column.shape() == Shape::String
 }
 
 fn push_list<'a>(column: &mut Builder, texts: impl Iterator<Item = &'a [u8]>) -> Outcome {
     if column.shape() != Shape::Array {
-        return Err(Refusal::new("it is a list; declare it Array(String)"));
+        return Err(ValueError::bad_message(RecordError::HeaderListType));
     }
 
     for text in texts {
@@ -208,9 +209,7 @@ fn push_list<'a>(column: &mut Builder, texts: impl Iterator<Item = &'a [u8]>) ->
 fn push_headers(column: &mut Builder, record: Record<'_>) -> Outcome {
     let has_items = matches!(column.shape(), Shape::Array | Shape::Map);
     if !has_items || column.child(0).members().len() != 2 {
-        return Err(Refusal::new(
-            "it has names and values; declare it Map(String, String)",
-        ));
+        return Err(ValueError::bad_message(RecordError::HeaderMapType));
     }
 
     for (name, value) in record.headers() {

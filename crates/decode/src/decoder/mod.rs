@@ -7,6 +7,7 @@ mod batch;
 mod columns;
 #[cfg(test)]
 mod direct_plan_tests;
+mod error;
 pub(crate) mod kafka_columns;
 mod part;
 pub(crate) mod record;
@@ -38,9 +39,6 @@ pub struct Decoded {
     pub message_of_row: Vec<u32>,
     /// The bad messages, in order.
     pub rejects: Vec<RejectedMessage>,
-    // SHIM: write `rejects`, and delete this field.
-    /// A copy of [`Decoded::rejects`].
-    pub failures: Vec<RejectedMessage>,
     /// The index after the last message that was decoded or rejected. The next decode starts there.
     pub end: usize,
 }
@@ -109,12 +107,6 @@ impl Decoder {
         self.columns.set_fields_to_read(fields)
     }
 
-    // SHIM: call `set_fields_to_read`.
-    /// The same as [`Decoder::set_fields_to_read`].
-    pub fn read_only(&mut self, fields: impl IntoIterator<Item = usize>) -> Result<(), SpecError> {
-        self.set_fields_to_read(fields)
-    }
-
     /// As [`Decoder::decode_within`], for all the messages, and whatever memory that takes.
     pub fn decode(&self, messages: &Messages, origin: Origin<'_>) -> Result<Decoded, SchemaError> {
         self.decode_within(messages, 0..messages.len(), origin, MemoryLimit::NONE)
@@ -144,7 +136,7 @@ impl Decoder {
                 Ok(()) => message_of_row.resize(batch.row_count(), message as u32),
                 Err(MessageError::Schema(error)) if is_first => return Err(*error),
                 Err(MessageError::Schema(_)) => break,
-                Err(MessageError::Refused(_)) if batch.is_full() => {
+                Err(MessageError::Value(_)) if batch.is_full() => {
                     if is_first && limit.is_final {
                         let reason = limit.rejection();
                         rejects.push(RejectedMessage { message, reason });
@@ -152,8 +144,8 @@ impl Decoder {
                     }
                     break;
                 }
-                Err(MessageError::Refused(refusal)) => {
-                    let reason = refusal.to_string();
+                Err(MessageError::Value(error)) => {
+                    let reason = error.to_string();
                     rejects.push(RejectedMessage { message, reason });
                 }
             }
@@ -169,7 +161,6 @@ impl Decoder {
             has_values: batch.has_values(),
             batch: batch.finish(),
             message_of_row,
-            failures: rejects.clone(),
             rejects,
             end,
         })

@@ -1,6 +1,6 @@
 //! The value or the key of a stream's messages, with its format and its columns.
 
-use weirhouse_types::{Declared, Field, Rules, Type, parse_columns, time_zone};
+use weirhouse_types::{DeclaredColumn, Field, Rules, Type, parse_columns, time_zone};
 
 use super::kafka_columns::{KafkaColumn, KafkaValue};
 use super::record::Record;
@@ -99,8 +99,8 @@ impl PartDecoder {
         };
 
         match self.reader.decode(bytes, &envelope, rows) {
-            Err(MessageError::Refused(refusal)) => {
-                Err(misdirected::explain(refusal, bytes, record.header_names()).into())
+            Err(MessageError::Value(error)) => {
+                Err(misdirected::explain(error, bytes, record.header_names()).into())
             }
             other => other,
         }
@@ -111,29 +111,31 @@ impl PartDecoder {
 pub(super) fn zone_rules(spec: &Spec) -> Result<Rules, SpecError> {
     let mut rules = Rules::default();
     if let Some(name) = &spec.timezone {
-        let zone = time_zone(name).map_err(|error| {
-            SpecError::new(&["timezone"], SpecErrorKind::TimeZone(error.into()))
-        })?;
+        let zone = time_zone(name)
+            .map_err(|error| SpecError::new(&["timezone"], SpecErrorKind::TimeZone(error)))?;
         rules.zone = Some(zone);
     }
     Ok(rules)
 }
 
 /// The layout's `columns`, or else those that its schema implies.
-fn declared_columns(layout: &Layout, reader: &FormatReader) -> Result<Vec<Declared>, SpecError> {
+fn declared_columns(
+    layout: &Layout,
+    reader: &FormatReader,
+) -> Result<Vec<DeclaredColumn>, SpecError> {
     if let Some(text) = &layout.columns {
         return parse_columns(text)
             .map_err(|error| SpecError::new(&["columns"], SpecErrorKind::Columns(error)));
     }
     match reader.implied_columns() {
-        Some(fields) => Ok(fields.into_iter().map(Declared::from).collect()),
+        Some(fields) => Ok(fields.into_iter().map(DeclaredColumn::from).collect()),
         None => Err(SpecError::new(&[], SpecErrorKind::NoColumns)),
     }
 }
 
 /// Takes the columns that come from Kafka out of `declared`.
 fn take_kafka_columns(
-    declared: &mut Vec<Declared>,
+    declared: &mut Vec<DeclaredColumn>,
     resolver: &mut OptionsResolver<'_>,
     rules: &Rules,
 ) -> Result<Vec<KafkaColumn>, SpecError> {
@@ -154,7 +156,7 @@ fn take_kafka_columns(
 }
 
 fn decoded_columns(
-    mut declared: Vec<Declared>,
+    mut declared: Vec<DeclaredColumn>,
     layout: &Layout,
     spec: &Spec,
     resolver: &mut OptionsResolver<'_>,
@@ -180,7 +182,7 @@ fn decoded_columns(
 /// Makes `n.a Array(A), n.b Array(B)`, which is how a table lists a Nested, into `n Nested(a A, b B)`.
 ///
 /// A column stays as it is if it has options of its own, or if there is a column `n`.
-fn group_nested_members(columns: Vec<Declared>, spec: &Spec) -> Vec<Declared> {
+fn group_nested_members(columns: Vec<DeclaredColumn>, spec: &Spec) -> Vec<DeclaredColumn> {
     let names: Vec<String> = columns
         .iter()
         .map(|column| column.field.name.clone())
@@ -203,7 +205,7 @@ fn group_nested_members(columns: Vec<Declared>, spec: &Spec) -> Vec<Declared> {
 }
 
 /// Adds a member to the Nested column of this name, which is added itself if it is new.
-fn add_nested_member(columns: &mut Vec<Declared>, name: &str, member: Field) {
+fn add_nested_member(columns: &mut Vec<DeclaredColumn>, name: &str, member: Field) {
     match columns.iter_mut().find(|column| column.field.name == name) {
         Some(column) => {
             let earlier = column.field.ty.nested_members().unwrap_or_default();
@@ -215,8 +217,8 @@ fn add_nested_member(columns: &mut Vec<Declared>, name: &str, member: Field) {
     }
 }
 
-fn nested_column(name: &str, members: Vec<Field>) -> Declared {
-    Declared {
+fn nested_column(name: &str, members: Vec<Field>) -> DeclaredColumn {
+    DeclaredColumn {
         field: Field::new(name, Type::array(Type::Tuple(members.into()))),
         nested: true,
         default: None,

@@ -3,8 +3,9 @@
 //! Varints and zigzag are written out here. `prost` has them only in a hidden module that is no
 //! part of its API, and this reader must be inlined into the loops of Avro and Protobuf.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
+use super::error::DocumentError;
 use crate::reject::Outcome;
 
 pub(crate) const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
@@ -17,7 +18,7 @@ const CONTINUES: u8 = 0x80;
 pub(crate) fn strip_bom(bytes: &[u8]) -> Outcome<&[u8]> {
     match bytes {
         [0xef, 0xbb, 0xbf, rest @ ..] => Ok(rest),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(Refusal::new("it is UTF-16; send UTF-8")),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Err(ValueError::bad_message(DocumentError::Utf16)),
         _ => Ok(bytes),
     }
 }

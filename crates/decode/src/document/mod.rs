@@ -4,6 +4,7 @@
 //! tokens that a binary format has written. `bytes` has the small steps that formats share.
 
 pub(crate) mod bytes;
+pub(crate) mod error;
 pub(crate) mod json;
 pub(crate) mod source;
 pub(crate) mod tape;

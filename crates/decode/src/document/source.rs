@@ -2,6 +2,7 @@
 
 use weirhouse_types::Builder;
 
+use super::error::UnresolvedError;
 use crate::reject::Outcome;
 
 /// As much of a value's type as is needed to find the way through a document.
@@ -82,7 +83,7 @@ pub(crate) trait Source {
     }
 
     /// Why the next value cannot be read, if the reader's schema has no place for it.
-    fn unresolved_reason(&self) -> Option<&str> {
+    fn unresolved_error(&self) -> Option<&UnresolvedError> {
         None
     }
 }

@@ -1,7 +1,8 @@
 //! A binary message as a flat list of tokens, from which the columns take what they want.
 
-use weirhouse_types::{Allowance, Builder, Refusal, Value, Wide, write_json_string};
+use weirhouse_types::{BigNumber, Builder, MemoryQuota, Value, ValueError, write_json_string};
 
+use super::error::{DocumentError, UnresolvedError};
 use super::source::{Mark, Source, ValueKind};
 use crate::reject::Outcome;
 
@@ -25,9 +26,9 @@ pub(crate) enum Token<'a> {
     /// The value of a field that is not set.
     Absent,
     /// A value that the reader's schema has no place for, with the reason. It fails only if a column takes it.
-    Unresolved(&'a str),
+    Unresolved(&'a UnresolvedError),
     /// As `Unresolved`, for a null, which a Nullable column can still take.
-    UnresolvedNull(&'a str),
+    UnresolvedNull(&'a UnresolvedError),
     Array {
         /// The position after the last token inside.
         end: usize,
@@ -55,7 +56,7 @@ pub(crate) struct Tape<'a> {
     limit: usize,
     /// How many tokens fit in memory at once.
     capacity: usize,
-    allowance: Allowance,
+    quota: MemoryQuota,
     /// The next token to be read.
     position: usize,
     /// The text of the last key that was not a string, such as a Protobuf map's number.
@@ -63,12 +64,12 @@ pub(crate) struct Tape<'a> {
 }
 
 impl<'a> Tape<'a> {
-    pub(crate) fn for_message(message_bytes: usize, allowance: &Allowance) -> Self {
+    pub(crate) fn for_message(message_bytes: usize, quota: &MemoryQuota) -> Self {
         Self {
             tokens: Vec::new(),
             limit: raised_limit(BASE_TOKENS, message_bytes),
-            capacity: allowance.left() / size_of::<Token<'_>>(),
-            allowance: allowance.clone(),
+            capacity: quota.left() / size_of::<Token<'_>>(),
+            quota: quota.clone(),
             position: 0,
             key_text: Vec::new(),
         }
@@ -80,7 +81,7 @@ impl<'a> Tape<'a> {
             tokens: Vec::new(),
             limit: self.tokens_left(),
             capacity: self.capacity,
-            allowance: self.allowance,
+            quota: self.quota,
             position: 0,
             key_text: self.key_text,
         }
@@ -117,7 +118,7 @@ impl<'a> Tape<'a> {
             return Err(too_many_values());
         }
         if self.tokens.len() == self.capacity {
-            return Err(self.allowance.exceed());
+            return Err(self.quota.exceed());
         }
         self.tokens.push(token);
         Ok(())
@@ -197,7 +198,7 @@ impl<'a> Tape<'a> {
             Token::HiddenKey(_) | Token::Absent | Token::UnresolvedNull(_) => {
                 Value::Null.write_json(out);
             }
-            Token::Unresolved(reason) => return Err(Refusal::new(reason)),
+            Token::Unresolved(error) => return Err(unresolved(error)),
             Token::Array { end } => self.write_items(end, out)?,
             Token::Object { end, branch, .. } => match branch {
                 Some(name) => self.write_branch(name, end as usize, out)?,
@@ -254,14 +255,17 @@ fn raised_limit(limit: usize, bytes: usize) -> usize {
 }
 
 #[cold]
-fn too_many_values() -> Refusal {
-    Refusal::new(format!(
-        "it holds more values than its size allows, or over {MAX_TOKENS}; split it at the producer"
-    ))
+fn too_many_values() -> ValueError {
+    ValueError::bad_message(DocumentError::TooManyValues { limit: MAX_TOKENS })
+}
+
+#[cold]
+fn unresolved(error: &UnresolvedError) -> ValueError {
+    ValueError::bad_message(error.clone())
 }
 
 fn as_seconds(nanos: &[u8; 16]) -> Value<'_> {
-    Value::Wide(Wide {
+    Value::BigNumber(BigNumber {
         bytes: nanos,
         big_endian: false,
         signed: true,
@@ -310,7 +314,7 @@ impl Source for Tape<'_> {
             Token::Duration(nanos) => builder.push(as_seconds(&nanos)),
             Token::Absent => builder.push_absent(),
             Token::UnresolvedNull(_) if builder.ty().is_nullable() => builder.push(Value::Null),
-            Token::Unresolved(reason) | Token::UnresolvedNull(reason) => Err(Refusal::new(reason)),
+            Token::Unresolved(error) | Token::UnresolvedNull(error) => Err(unresolved(error)),
             Token::Array { .. } | Token::Object { .. } | Token::HiddenKey(_) => {
                 // `write_json` takes this token itself.
                 self.position -= 1;
@@ -395,9 +399,9 @@ impl Source for Tape<'_> {
         }
     }
 
-    fn unresolved_reason(&self) -> Option<&str> {
+    fn unresolved_error(&self) -> Option<&UnresolvedError> {
         match self.tokens[self.position] {
-            Token::Unresolved(reason) | Token::UnresolvedNull(reason) => Some(reason),
+            Token::Unresolved(error) | Token::UnresolvedNull(error) => Some(error),
             _ => None,
         }
     }

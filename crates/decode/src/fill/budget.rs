@@ -1,6 +1,6 @@
 //! Keeps the columns of one decode within a number of bytes.
 
-use weirhouse_types::{Allowance, Builder};
+use weirhouse_types::{Builder, MemoryQuota};
 
 use crate::reject::Outcome;
 
@@ -42,26 +42,26 @@ impl MemoryLimit {
 pub(crate) struct DecodeBudget {
     limit: usize,
     /// What is left of the limit. The builders share it, and charge it for their arrays' items.
-    allowance: Allowance,
+    quota: MemoryQuota,
     /// The fixed width of a row, over all columns.
     row_bytes: usize,
 }
 
 impl DecodeBudget {
     pub(crate) fn new(limit: usize, builders: &mut [Builder]) -> Self {
-        let allowance = Allowance::new(limit);
+        let quota = MemoryQuota::new(limit);
         for builder in builders.iter_mut() {
-            builder.limit(&allowance);
+            builder.set_quota(&quota);
         }
         Self {
             limit,
-            allowance,
+            quota,
             row_bytes: builders.iter().map(Builder::row_bytes).sum(),
         }
     }
 
-    pub(crate) fn allowance(&self) -> &Allowance {
-        &self.allowance
+    pub(crate) fn quota(&self) -> &MemoryQuota {
+        &self.quota
     }
 
     /// Call it before adding a row to builders that hold `rows` rows.
@@ -70,14 +70,14 @@ impl DecodeBudget {
         if rows % ROWS_BETWEEN_COUNTS == ROWS_BETWEEN_COUNTS - 1 {
             self.correct(builders)?;
         }
-        self.allowance.take(self.row_bytes)
+        self.quota.take(self.row_bytes)
     }
 
-    /// Lowers the allowance if the builders hold more than was estimated.
+    /// Lowers the quota if the builders hold more than was estimated.
     #[cold]
     pub(crate) fn correct(&self, builders: &[Builder]) -> Outcome {
         let counted: usize = builders.iter().map(Builder::bytes).sum();
-        let estimated = self.limit - self.allowance.left();
-        self.allowance.take(counted.saturating_sub(estimated))
+        let estimated = self.limit - self.quota.left();
+        self.quota.take(counted.saturating_sub(estimated))
     }
 }

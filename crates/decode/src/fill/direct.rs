@@ -13,8 +13,9 @@
 
 use std::collections::HashSet;
 
-use weirhouse_types::{Builder, Refusal};
+use weirhouse_types::{Builder, ValueError};
 
+use super::error::RowError;
 use super::walk::fill_absent;
 use crate::document::source::ValueKind;
 use crate::plan::route::{FillMode, Nesting, Route, TupleNesting};
@@ -33,8 +34,8 @@ pub(crate) const ANY_KIND: &[ValueKind] = &[
 
 /// Leaves a message to the plain way. Any other error does so too, and no user sees this one.
 #[cold]
-pub(crate) fn declined() -> Refusal {
-    Refusal::new("the direct plan declines it")
+pub(crate) fn declined() -> ValueError {
+    ValueError::bad_message(RowError::Declined)
 }
 
 /// What becomes of the value at one place in a schema.

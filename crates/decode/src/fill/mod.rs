@@ -6,6 +6,7 @@
 
 pub(crate) mod budget;
 pub(crate) mod direct;
+mod error;
 pub(crate) mod rows;
 mod unknown_key;
 pub(crate) mod untyped;

@@ -1,9 +1,10 @@
 //! Where a format puts the rows of one message.
 
-use weirhouse_types::{Allowance, Builder, Refusal};
+use weirhouse_types::{Builder, MemoryQuota, ValueError};
 
 use super::budget::DecodeBudget;
 use super::direct::declined;
+use super::error::RowError;
 use super::unknown_key::find_unknown_key;
 use super::value::{fill_row, fill_value};
 use super::walk::fill_absent;
@@ -59,8 +60,8 @@ impl<'a> Rows<'a> {
 
     /// The memory that is left. A format charges it for what it allocates itself.
     #[inline]
-    pub(crate) fn allowance(&self) -> &'a Allowance {
-        self.budget.allowance()
+    pub(crate) fn quota(&self) -> &'a MemoryQuota {
+        self.budget.quota()
     }
 
     /// Adds a row. `fill` is given the builders and the number of rows in them, and pushes the values
@@ -68,9 +69,7 @@ impl<'a> Rows<'a> {
     #[inline(always)]
     pub(crate) fn add(&mut self, fill: impl FnOnce(&mut [Builder], usize) -> Outcome) -> Outcome {
         if self.rows_left == 0 {
-            return Err(Refusal::new(
-                "it has too many rows; split it at the producer, or raise `max_message_rows`",
-            ));
+            return Err(ValueError::bad_message(RowError::TooManyRows));
         }
         self.rows_left -= 1;
         self.budget.allow_row(self.builders, self.count)?;
@@ -80,7 +79,7 @@ impl<'a> Rows<'a> {
         let plan = self.plan;
         for &column in plan.nested_columns() {
             end_nested_row(&mut self.builders[column], self.count)
-                .map_err(|refusal| refusal.within(plan.name(column)))?;
+                .map_err(|error| error.within(plan.name(column)))?;
         }
         fill_absent(self.builders, self.count, |column| plan.name(column))?;
         self.count += 1;
@@ -94,10 +93,8 @@ impl<'a> Rows<'a> {
         self.add(|builders, row| match (source.peek()?, builders) {
             (ValueKind::Object, builders) => fill_from_object(source, plan, builders, row),
             (_, [only]) => fill_value(source, plan.nesting(0), only)
-                .map_err(|refusal| refusal.within(plan.name(0))),
-            _ => Err(Refusal::new(
-                "it is one value and not a record; declare exactly one column for it",
-            )),
+                .map_err(|error| error.within(plan.name(0))),
+            _ => Err(ValueError::bad_message(RowError::NotARecord)),
         })
     }
 
@@ -124,9 +121,9 @@ impl<'a> Rows<'a> {
         if is_plain_decoding() {
             return Ok(false);
         }
-        let allowance = self.allowance();
+        let quota = self.quota();
         let rows_left = self.rows_left;
-        let bytes_left = allowance.left();
+        let bytes_left = quota.left();
         let tokens_left = tape.tokens_left();
 
         let added = self.add(|builders, row| {
@@ -142,13 +139,13 @@ impl<'a> Rows<'a> {
 
         match added {
             Ok(()) => Ok(true),
-            Err(refusal) if allowance.is_exceeded() => Err(refusal),
+            Err(error) if quota.is_exceeded() => Err(error),
             Err(_) => {
                 for builder in self.builders.iter_mut() {
                     builder.truncate(self.count);
                 }
                 self.rows_left = rows_left;
-                allowance.restore(bytes_left);
+                quota.restore(bytes_left);
                 tape.restore(tokens_left);
                 Ok(false)
             }
@@ -195,8 +192,5 @@ fn ensure_no_unknown_key(source: &mut impl Source, start: Mark, plan: &Plan) -> 
     let Some(key) = find_unknown_key(source, plan.route(), &minds_absence)? else {
         return Ok(());
     };
-    Err(Refusal::new(format!(
-        "it fills no column, and has the key {key}, which no column takes; give the columns a `path` \
-         if the row is inside an envelope, or set lenient = true to store defaults"
-    )))
+    Err(ValueError::bad_message(RowError::FillsNoColumn { key }))
 }

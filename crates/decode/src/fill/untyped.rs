@@ -1,7 +1,8 @@
 //! Gives a column bytes that no format describes: a key, a header's value, or a raw message.
 
-use weirhouse_types::{Builder, Type, Value, Wide, excerpt};
+use weirhouse_types::{BigNumber, Builder, Type, Value, ValueError, excerpt};
 
+use super::error::ShapeError;
 use crate::reject::Outcome;
 
 const UUID_BYTES: usize = 16;
@@ -35,11 +36,10 @@ pub(crate) fn push_untyped(builder: &mut Builder, bytes: &[u8], header: Registry
 
     // A zero, a schema's id and a small Avro number also make eight bytes.
     if header == RegistryHeader::Possible && bytes.len() == 8 && bytes[0] == 0 {
-        let why = "it could be a binary number, or have the schema registry's header; \
-            set encoding = \"big-endian\" for the column, or decode it under [stream.key]";
-        return Err(builder.refuse(&excerpt(bytes), why));
+        let error = ShapeError::NumberOrRegistryHeader;
+        return Err(ValueError::bad_shape(builder.ty(), excerpt(bytes), error));
     }
-    builder.push(Value::Wide(signed_integer(bytes)))
+    builder.push(Value::BigNumber(signed_integer(bytes)))
 }
 
 fn is_text(bytes: &[u8]) -> bool {
@@ -53,8 +53,8 @@ fn is_text(bytes: &[u8]) -> bool {
     std::str::from_utf8(bytes).is_ok_and(|text| text.chars().all(is_printable))
 }
 
-fn signed_integer(bytes: &[u8]) -> Wide<'_> {
-    Wide {
+fn signed_integer(bytes: &[u8]) -> BigNumber<'_> {
+    BigNumber {
         bytes,
         big_endian: true,
         signed: true,
@@ -68,15 +68,16 @@ fn push_big_endian(builder: &mut Builder, bytes: &[u8]) -> Outcome {
     let is_unsigned = matches!(builder.ty().bare(), Type::UInt(_));
     let value = match bytes.len() {
         0 => Value::Text(bytes),
-        1 | 2 | 4 | 8 | 16 | 32 if !is_float => Value::Wide(Wide {
+        1 | 2 | 4 | 8 | 16 | 32 if !is_float => Value::BigNumber(BigNumber {
             signed: !is_unsigned,
             ..signed_integer(bytes)
         }),
         _ if let Ok(single) = bytes.try_into() => Value::Float32(f32::from_be_bytes(single)),
         _ if let Ok(double) = bytes.try_into() => Value::Float64(f64::from_be_bytes(double)),
         length => {
-            let why = "no binary number has that length; remove the column's `encoding`";
-            return Err(builder.refuse(&format!("{length} bytes"), why));
+            let found = format!("{length} bytes");
+            let error = ShapeError::WrongNumberLength;
+            return Err(ValueError::bad_shape(builder.ty(), found, error));
         }
     };
     builder.push(value)

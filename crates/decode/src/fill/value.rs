@@ -1,7 +1,8 @@
 //! Gives one value of a document to a column of any type: an Array, a Map, a Tuple or a Variant too.
 
-use weirhouse_types::{Builder, Rules, Value, excerpt};
+use weirhouse_types::{Builder, Rules, Value, ValueError, excerpt};
 
+use super::error::ShapeError;
 use super::unknown_key::find_unknown_key;
 use super::variant::members_to_try;
 use super::walk::{TargetFiller, fill_absent, walk};
@@ -60,8 +61,9 @@ pub(crate) fn fill_value(
             fill_variant(source, members, builder)
         }
         (Nesting::Array(_) | Nesting::Map(_) | Nesting::Tuple(_), ValueKind::Text) => {
-            let why = "it is a string; declare a String, or reach into it with `path`";
-            Err(builder.refuse(&excerpt(source.text()?), why))
+            let found = excerpt(source.text()?);
+            let error = ShapeError::StringForNestedType;
+            Err(ValueError::bad_shape(builder.ty(), found, error))
         }
         _ => source.push(builder),
     }
@@ -121,9 +123,8 @@ fn fill_map_from_pairs(
             _ => false,
         };
         if !is_entry {
-            let why = "it is not an object, nor a list of objects with `key` and `value`; \
-                change the column's type";
-            return Err(map.refuse("this array", why));
+            let error = ShapeError::NotMapEntries;
+            return Err(ValueError::bad_shape(map.ty(), "this array", error));
         }
         map.allow_item()?;
         fill_value(source, &nesting.entry, map.child(0))?;
@@ -137,8 +138,8 @@ fn fill_tuple_by_name(
     tuple: &mut Builder,
 ) -> Outcome {
     let Some(route) = &nesting.by_name else {
-        let why = "an unnamed Tuple takes an array; name its members";
-        return Err(tuple.refuse("an object", why));
+        let error = ShapeError::ObjectForUnnamedTuple;
+        return Err(ValueError::bad_shape(tuple.ty(), "an object", error));
     };
 
     let row = tuple.len();
@@ -151,8 +152,9 @@ fn fill_tuple_by_name(
     let member_name = |index: usize| route.keys()[index].name.as_str();
     for index in 0..nesting.required_members {
         if tuple.child(index).len() == row {
-            let why = format!("it has no key {:?}", member_name(index));
-            return Err(tuple.refuse("this object", &why));
+            let member = member_name(index).to_owned();
+            let error = ShapeError::MissingMember { member };
+            return Err(ValueError::bad_shape(tuple.ty(), "this object", error));
         }
     }
     if nesting.is_strict && tuple.children().iter().all(|member| member.len() == row) {
@@ -173,8 +175,9 @@ fn ensure_no_unknown_key(
     let Some(key) = find_unknown_key(source, route, &|_| true)? else {
         return Ok(());
     };
-    let why = "none of its keys is a member; mend the type, or set required = false for the column";
-    Err(tuple.refuse(&format!("an object with the key {key}"), why))
+    let found = format!("an object with the key {key}");
+    let error = ShapeError::NoKnownMember;
+    Err(ValueError::bad_shape(tuple.ty(), found, error))
 }
 
 #[inline(never)]
@@ -188,7 +191,7 @@ fn fill_tuple_in_order(
     while source.next_item(&mut frame)? {
         match nesting.members.get(count) {
             Some(member) => fill_value(source, member, tuple.child(count))
-                .map_err(|refusal| refusal.within(&tuple.members()[count].name))?,
+                .map_err(|error| error.within(&tuple.members()[count].name))?,
             None => source.skip()?,
         }
         count += 1;
@@ -196,7 +199,8 @@ fn fill_tuple_in_order(
 
     if count != nesting.members.len() {
         let found = format!("an array of {count}");
-        return Err(tuple.refuse(&found, "send one item for each member"));
+        let error = ShapeError::WrongItemCount;
+        return Err(ValueError::bad_shape(tuple.ty(), found, error));
     }
     tuple.end_row()
 }

@@ -1,6 +1,6 @@
 //! Decides in which order the members of a Variant are offered an array or an object.
 
-use weirhouse_types::{Builder, Rules, Type, Value};
+use weirhouse_types::{Builder, Rules, Type, Value, variant_rank};
 
 use crate::document::source::{Source, ValueKind};
 use crate::plan::key_index::KeyMatch;
@@ -40,7 +40,7 @@ pub(super) fn members_to_try(
                 }
             }
             _ => {
-                if let Some(rank) = innermost(ty).rank_for(first_value) {
+                if let Some(rank) = variant_rank(innermost(ty), first_value) {
                     ranked.push((rank + 1, index));
                 }
             }

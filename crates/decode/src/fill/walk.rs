@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use weirhouse_types::{Builder, Refusal, excerpt};
+use weirhouse_types::{Builder, ValueError, excerpt};
 
+use super::error::{PathStep, RowError};
 use crate::document::json::JsonReader;
 use crate::document::source::{Mark, Source, ValueKind};
 use crate::plan::key_index::KeyMatch;
@@ -70,7 +71,7 @@ pub(crate) fn fill_absent<'a>(
         if builder.len() == row {
             builder
                 .push_absent()
-                .map_err(|refusal| refusal.within(name(index)))?;
+                .map_err(|error| error.within(name(index)))?;
         }
     }
     Ok(())
@@ -89,7 +90,7 @@ fn push<'a, Filler: TargetFiller>(
     } else {
         Filler::fill(source, &target().mode, builder)
     };
-    pushed.map_err(|refusal| refusal.within(&target().name))
+    pushed.map_err(|error| error.within(&target().name))
 }
 
 /// The search for one row's values in a document of any shape.
@@ -105,7 +106,7 @@ struct Walk<'a, Filler> {
     filled_by_fallback: Vec<usize>,
     /// The first failure of each column that has had one. Few rows have any, and even an empty map
     /// takes time to drop.
-    held_back: Option<BTreeMap<usize, Refusal>>,
+    held_back: Option<BTreeMap<usize, ValueError>>,
     filler: PhantomData<Filler>,
 }
 
@@ -139,10 +140,10 @@ impl<'a, Filler: TargetFiller> Walk<'a, Filler> {
     }
 
     #[cold]
-    fn fail_if_unfilled(&self, held_back: BTreeMap<usize, Refusal>) -> Outcome {
-        for (column, refusal) in held_back {
+    fn fail_if_unfilled(&self, held_back: BTreeMap<usize, ValueError>) -> Outcome {
+        for (column, error) in held_back {
             if !self.is_filled(column) {
-                return Err(refusal);
+                return Err(error);
             }
         }
         Ok(())
@@ -359,10 +360,10 @@ impl<'a, Filler: TargetFiller> Walk<'a, Filler> {
                 self.filled_by_fallback.push(target.column);
                 Ok(())
             }
-            Err(refusal) => {
+            Err(error) => {
                 self.builders[target.column].truncate(self.row);
                 let held_back = self.held_back.get_or_insert_default();
-                held_back.entry(target.column).or_insert(refusal);
+                held_back.entry(target.column).or_insert(error);
                 source.go_to(start);
                 source.skip()
             }
@@ -392,45 +393,44 @@ fn holds_wanted_json(text: &[u8], route: &Route) -> bool {
 }
 
 /// Why a column's path cannot go into the source's next value, which is described as `found`.
-fn blocked_path(source: &impl Source, expectation: &Expectation, found: &str) -> Refusal {
-    if let Some(reason) = source.unresolved_reason() {
-        return Refusal::new(reason).within(&expectation.name);
+fn blocked_path(source: &impl Source, expectation: &Expectation, found: &PathStep) -> ValueError {
+    if let Some(error) = source.unresolved_error() {
+        return ValueError::bad_message(error.clone()).within(&expectation.name);
     }
 
     let needed = if expectation.allows_object {
-        "an object"
+        PathStep::Object
     } else {
-        "an array"
+        PathStep::Array
     };
-    let cause = format!(
-        "its path meets {found} where it needs {needed}; \
-         mend the `path`, or set required = false for the column"
-    );
-    Refusal::new(cause).within(&expectation.name)
+    let found = found.clone();
+    ValueError::bad_message(RowError::BlockedPath { found, needed }).within(&expectation.name)
 }
 
 /// What a reject calls the next value. It may leave the source anywhere inside that value.
-fn describe_unless_empty(source: &mut impl Source, kind: ValueKind) -> Outcome<Option<String>> {
+fn describe_unless_empty(source: &mut impl Source, kind: ValueKind) -> Outcome<Option<PathStep>> {
     let description = match kind {
         ValueKind::Null => return Ok(None),
-        ValueKind::OtherScalar => "a single value".into(),
+        ValueKind::OtherScalar => PathStep::OtherScalar,
         ValueKind::Text => match source.text()? {
             b"" | b"null" | b"[]" | b"{}" => return Ok(None),
-            text => format!("the string {}", excerpt(text)),
+            text => PathStep::Text {
+                excerpt: excerpt(text),
+            },
         },
         ValueKind::Array => {
             let mut frame = source.enter()?;
             if !source.next_item(&mut frame)? {
                 return Ok(None);
             }
-            "an array".into()
+            PathStep::Array
         }
         ValueKind::Object => {
             let mut frame = source.enter()?;
             if !source.next_member(&mut frame)? {
                 return Ok(None);
             }
-            "an object".into()
+            PathStep::Object
         }
     };
     Ok(Some(description))

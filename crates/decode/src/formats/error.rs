@@ -1,6 +1,6 @@
 //! Why a message gave no rows.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use super::registry::lookup::SchemaError;
 
@@ -8,15 +8,15 @@ use super::registry::lookup::SchemaError;
 pub(crate) enum MessageError {
     /// The message is bad, or its rows do not fit the memory that is left.
     #[error("{0}")]
-    Refused(Refusal),
+    Value(ValueError),
     /// Its schema is not at hand, so it has to wait. Boxed, since a result is returned for every message.
     #[error(transparent)]
     Schema(Box<SchemaError>),
 }
 
-impl From<Refusal> for MessageError {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
+impl From<ValueError> for MessageError {
+    fn from(error: ValueError) -> Self {
+        Self::Value(error)
     }
 }
 

@@ -1,10 +1,11 @@
 //! The JSON format: a row for each object of a message.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use super::registry::envelope::{HEADER_BYTES, MessagePart};
 use crate::document::bytes::strip_bom;
 use crate::document::json::JsonReader;
+use crate::document::json::error::{Expected, JsonError};
 use crate::fill::rows::Rows;
 use crate::reject::Outcome;
 
@@ -18,9 +19,9 @@ pub(super) fn decode(bytes: &[u8], part: MessagePart, rows: &mut Rows<'_>) -> Ou
 
     json.read_sequence(|json| match json.peek_byte() {
         Some(b'{') => rows.add_document(json),
-        Some(0) if json.position() == 0 && bytes.len() > HEADER_BYTES => Err(Refusal::new(
-            "it is not JSON, and starts like a schema registry's header; set `registry` and `format`",
-        )),
-        _ => Err(json.expected("an object")),
+        Some(0) if json.position() == 0 && bytes.len() > HEADER_BYTES => {
+            Err(ValueError::bad_message(JsonError::RegistryHeader))
+        }
+        _ => Err(json.expected(Expected::Object)),
     })
 }

@@ -51,5 +51,5 @@ fn add_json_values(bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
 /// Adds a row, whose one column `push` fills.
 fn add_row(rows: &mut Rows<'_>, push: impl FnOnce(&mut Builder) -> Outcome) -> Outcome {
     let name = rows.plan().name(0);
-    rows.add(|builders, _| push(&mut builders[0]).map_err(|refusal| refusal.within(name)))
+    rows.add(|builders, _| push(&mut builders[0]).map_err(|error| error.within(name)))
 }

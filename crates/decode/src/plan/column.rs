@@ -1,6 +1,6 @@
 //! One column of a message's value or key, with all that its settings say of it.
 
-use weirhouse_types::{ColumnDefault, Declared, Field, Rules};
+use weirhouse_types::{ColumnDefault, DeclaredColumn, Field, Rules};
 
 use super::options::OptionsResolver;
 use super::places::Places;
@@ -20,7 +20,7 @@ pub(crate) struct DecodedColumn {
 impl DecodedColumn {
     /// `inherited` has the rules that hold for every column of the layout.
     pub(crate) fn new(
-        declared: Declared,
+        declared: DeclaredColumn,
         layout: &Layout,
         spec: &Spec,
         resolver: &mut OptionsResolver<'_>,

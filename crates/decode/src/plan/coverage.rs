@@ -29,6 +29,40 @@ pub(crate) struct NamedNode<'a, Node> {
     pub node: Node,
 }
 
+/// Why every message of some type is rejected.
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum MessageTypeError {
+    /// The stream reads only the types in `wanted`.
+    #[error(
+        "it is a {written}, and the stream reads {}; \
+         give that type a stream of its own, with `message`, or set lenient = true",
+        .wanted.join(" or ")
+    )]
+    NotRead {
+        written: String,
+        wanted: Vec<String>,
+    },
+    #[error(
+        "it is a {written}, which has no field for the column {column:?}, \
+         and the columns are those of {meant}; \
+         make the column Nullable, or give that type a stream of its own"
+    )]
+    LacksColumn {
+        written: String,
+        column: String,
+        meant: String,
+    },
+}
+
+impl MessageTypeError {
+    pub(crate) fn not_read(written: &str, wanted: &[&str]) -> Self {
+        Self::NotRead {
+            written: written.into(),
+            wanted: wanted.iter().map(ToString::to_string).collect(),
+        }
+    }
+}
+
 /// Checks the type that every message of a stream has.
 pub(crate) fn ensure_columns_are_covered<Schema: SchemaOutline>(
     schema: &Schema,
@@ -63,30 +97,22 @@ pub(crate) fn type_with_all_columns<'a, Schema: SchemaOutline>(
 
 /// Why a message of the type `written` is rejected, if the columns are meant for the type `meant`
 /// and it would leave a false zero in one. An older version of the same type may lack columns.
-pub(crate) fn missing_column_reason<Schema: SchemaOutline>(
+pub(crate) fn missing_column_error<Schema: SchemaOutline>(
     schema: &Schema,
     written: NamedNode<'_, Schema::Node>,
     meant: &str,
     plan: &Plan,
-) -> Option<String> {
+) -> Option<MessageTypeError> {
     if is_same_type(written.name, meant) {
         return None;
     }
     let is_covered = covered_columns(schema, written.node, plan);
     let column = plan.first_missed(&is_covered)?;
-    Some(format!(
-        "it is a {}, which has no field for the column {column:?}, and the columns are those of {meant}; \
-         make the column Nullable, or give that type a stream of its own",
-        written.name
-    ))
-}
-
-/// Why a message of the type `written` is rejected by a stream that reads only `wanted`.
-pub(crate) fn other_type_reason(written: &str, wanted: &str) -> String {
-    format!(
-        "it is a {written}, and the stream reads {wanted}; \
-         give that type a stream of its own, with `message`, or set lenient = true"
-    )
+    Some(MessageTypeError::LacksColumn {
+        written: written.name.into(),
+        column: column.into(),
+        meant: meant.into(),
+    })
 }
 
 /// Whether two names are of one type. Namespaces and packages do not count.

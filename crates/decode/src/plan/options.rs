@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weirhouse_types::{Declared, Field, Rules, Type};
+use weirhouse_types::{DeclaredColumn, Field, Rules, Type};
 
 use crate::spec::error::{SpecError, SpecErrorKind};
 use crate::spec::{ColumnOptions, Encoding};
@@ -26,7 +26,7 @@ impl<'a> OptionsResolver<'a> {
     }
 
     /// Call it with a layout's columns before asking for their rules.
-    pub(crate) fn add_columns(&mut self, columns: &[Declared]) {
+    pub(crate) fn add_columns(&mut self, columns: &[DeclaredColumn]) {
         for column in columns {
             self.column_names.insert(column.field.name.clone());
         }
@@ -42,7 +42,7 @@ impl<'a> OptionsResolver<'a> {
     /// The rules of a whole column. `inherited` has those that hold for every column.
     pub(crate) fn rules_of(
         &mut self,
-        column: &Declared,
+        column: &DeclaredColumn,
         inherited: &Rules,
     ) -> Result<Rules, SpecError> {
         let Field { name, ty } = &column.field;
@@ -201,7 +201,7 @@ fn contains_type(ty: &Type, is_wanted: fn(&Type) -> bool) -> bool {
 }
 
 fn is_date_or_time(ty: &Type) -> bool {
-    ty.is_on_calendar() || ty.clock_digits().is_some()
+    ty.is_on_calendar() || ty.time_of_day_digits().is_some()
 }
 
 fn is_number_or_time(ty: &Type) -> bool {

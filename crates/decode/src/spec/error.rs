@@ -1,6 +1,6 @@
 //! Why a spec cannot be used.
 
-use weirhouse_types::{Type, TypeError};
+use weirhouse_types::{TimeZoneError, Type, TypeError};
 
 use super::compile_error::CompileError;
 use super::path::PathError;
@@ -9,12 +9,7 @@ use super::path::PathError;
 #[derive(Debug, thiserror::Error)]
 #[error("{kind}")]
 pub struct SpecError {
-    // SHIM: call `key()`, and make this field private.
-    /// The same as [`SpecError::key`].
-    pub key: Vec<String>,
-    // SHIM: call `to_string()`, and delete this field.
-    /// The same as the error's text.
-    pub cause: String,
+    key: Vec<String>,
     kind: Box<SpecErrorKind>,
 }
 
@@ -22,7 +17,6 @@ impl SpecError {
     pub(crate) fn new(key: &[&str], kind: SpecErrorKind) -> Self {
         Self {
             key: key.iter().map(ToString::to_string).collect(),
-            cause: kind.to_string(),
             kind: Box::new(kind),
         }
     }
@@ -60,7 +54,7 @@ pub(crate) enum SpecErrorKind {
     )]
     FramingNotForFormat,
     #[error(transparent)]
-    TimeZone(Box<dyn std::error::Error + Send + Sync>),
+    TimeZone(TimeZoneError),
     #[error("`quote` is one ASCII character, or \"\" for none")]
     InvalidQuote,
     #[error("a delimiter cannot be empty, or hold a quote or a line end")]

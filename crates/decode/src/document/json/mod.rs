@@ -3,11 +3,13 @@
 //! It is our own because a general parser, which builds values that no column wants, costs five
 //! times as much.
 
+pub(crate) mod error;
 mod scan;
 mod string;
 
-use weirhouse_types::{Builder, Refusal, Shape, Type, Value, excerpt};
+use weirhouse_types::{Builder, Shape, Type, Value, ValueError, excerpt};
 
+use self::error::{Expected, JsonError, JsonText};
 use self::scan::Speed;
 use self::string::StringError;
 use super::source::{Mark, Source, ValueKind};
@@ -29,7 +31,7 @@ pub(crate) struct JsonReader<'a> {
     depth: usize,
     speed: Speed,
     /// What an error calls this text.
-    description: &'static str,
+    description: JsonText,
     /// The last string that had escapes.
     unescaped: Vec<u8>,
 }
@@ -54,7 +56,7 @@ impl<'a> JsonReader<'a> {
             position: 0,
             depth: 0,
             speed,
-            description: "JSON",
+            description: JsonText::Message,
             unescaped: Vec::new(),
         }
     }
@@ -62,7 +64,7 @@ impl<'a> JsonReader<'a> {
     /// For JSON that a string holds. Its errors say so, since their positions count from that string.
     pub(crate) fn inside_string(bytes: &'a [u8]) -> Self {
         Self {
-            description: "JSON inside a string",
+            description: JsonText::InsideString,
             ..Self::new(bytes)
         }
     }
@@ -88,7 +90,7 @@ impl<'a> JsonReader<'a> {
     /// Refuses anything but white space after what has been read.
     pub(crate) fn expect_end(&mut self) -> Outcome {
         match self.peek_byte() {
-            Some(_) => Err(self.expected("the end")),
+            Some(_) => Err(self.expected(Expected::End)),
             None => Ok(()),
         }
     }
@@ -129,33 +131,31 @@ impl<'a> JsonReader<'a> {
 
     /// A syntax error at the next byte.
     #[cold]
-    pub(crate) fn expected(&self, wanted: &str) -> Refusal {
+    pub(crate) fn expected(&self, wanted: Expected) -> ValueError {
         self.expected_at(self.position, wanted)
     }
 
     #[cold]
-    fn expected_at(&self, position: usize, wanted: &str) -> Refusal {
+    fn expected_at(&self, position: usize, wanted: Expected) -> ValueError {
         let rest = self.bytes.get(position..).unwrap_or_default();
         let found = if rest.is_empty() {
-            "the end".into()
+            None
         } else {
-            excerpt(&rest[..rest.len().min(EXCERPT_BYTES)])
+            Some(excerpt(&rest[..rest.len().min(EXCERPT_BYTES)]))
         };
-        Refusal::new(format!(
-            "invalid {} at byte {position}: expected {wanted}, found {found}; mend it at the producer",
-            self.description
-        ))
+        ValueError::bad_message(JsonError::Syntax {
+            text: self.description,
+            position,
+            expected: wanted,
+            found,
+        })
     }
 
     #[cold]
-    fn invalid_string(&self, error: StringError) -> Refusal {
+    fn invalid_string(&self, error: StringError) -> ValueError {
         match error {
-            StringError::Unclosed => {
-                self.expected_at(self.bytes.len(), "the string's closing quote")
-            }
-            StringError::UnknownEscape { position } => {
-                self.expected_at(position, "an escape such as \\n, \\\\ or \\u00e9")
-            }
+            StringError::Unclosed => self.expected_at(self.bytes.len(), Expected::ClosingQuote),
+            StringError::UnknownEscape { position } => self.expected_at(position, Expected::Escape),
         }
     }
 
@@ -215,7 +215,7 @@ impl<'a> JsonReader<'a> {
         let rest = self.bytes[start..].iter();
         let count = rest.take_while(|byte| byte.is_ascii_digit()).count();
         if count == 0 {
-            return Err(self.expected_at(start, "a digit"));
+            return Err(self.expected_at(start, Expected::Digit));
         }
         Ok(start + count)
     }
@@ -255,7 +255,7 @@ impl<'a> JsonReader<'a> {
                 return Ok(Value::Number(&rest[..length]));
             }
         }
-        Err(self.expected("a value"))
+        Err(self.expected(Expected::Value))
     }
 
     /// Takes the comma before the next item or member, or else the bracket `close`. Returns whether
@@ -274,15 +274,15 @@ impl<'a> JsonReader<'a> {
                 Ok(false)
             }
             _ if is_first => Ok(true),
-            _ if close == b']' => Err(self.expected("',' or ']'")),
-            _ => Err(self.expected("',' or '}'")),
+            _ if close == b']' => Err(self.expected(Expected::CommaOrArrayEnd)),
+            _ => Err(self.expected(Expected::CommaOrObjectEnd)),
         }
     }
 
     #[inline(always)]
     fn expect_key(&mut self) -> Outcome {
         if self.peek_byte() != Some(b'"') {
-            return Err(self.expected("a key in double quotes"));
+            return Err(self.expected(Expected::Key));
         }
         Ok(())
     }
@@ -290,7 +290,7 @@ impl<'a> JsonReader<'a> {
     #[inline(always)]
     fn take_colon(&mut self) -> Outcome {
         if self.peek_byte() != Some(b':') {
-            return Err(self.expected("':'"));
+            return Err(self.expected(Expected::Colon));
         }
         self.position += 1;
         Ok(())
@@ -422,7 +422,11 @@ impl Source for JsonReader<'_> {
             }
             (Some(b'"'), Shape::Textual) if matches!(builder.ty().bare(), Type::Json(_)) => {
                 let found = excerpt(self.text()?);
-                Err(builder.refuse(&found, "it is a string, not an object; declare a String"))
+                Err(ValueError::bad_shape(
+                    builder.ty(),
+                    found,
+                    JsonError::StringForObject,
+                ))
             }
             (Some(b'"'), _) => builder.push(Value::Text(self.text()?)),
             (Some(open @ (b'[' | b'{')), _) => {

@@ -1,27 +1,21 @@
 //! The pieces of Avro's binary encoding. Each function takes one from the front of a slice.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
+use super::error::{EncodingError, invalid};
 use crate::document::bytes::{decode_zigzag, take_array, take_varint};
 use crate::reject::Outcome;
 
 #[cold]
-pub(super) fn invalid(what: &str) -> Refusal {
-    Refusal::new(format!(
-        "invalid Avro: {what}; check that it was written with this schema and this framing"
-    ))
-}
-
-#[cold]
-fn past_the_end() -> Refusal {
-    invalid("a value runs past the end of the message")
+fn past_the_end() -> ValueError {
+    invalid(EncodingError::PastTheEnd)
 }
 
 #[inline(always)]
 pub(super) fn take_long(bytes: &mut &[u8]) -> Outcome<i64> {
     match take_varint(bytes) {
         Some(zigzag) => Ok(decode_zigzag(zigzag)),
-        None => Err(invalid("a number is cut short or too long")),
+        None => Err(invalid(EncodingError::BadNumber)),
     }
 }
 
@@ -29,7 +23,7 @@ pub(super) fn take_long(bytes: &mut &[u8]) -> Outcome<i64> {
 pub(super) fn take_int(bytes: &mut &[u8]) -> Outcome<i64> {
     let number = take_long(bytes)?;
     if i32::try_from(number).is_err() {
-        return Err(invalid("an int is beyond 32 bits"));
+        return Err(invalid(EncodingError::IntTooLarge));
     }
     Ok(number)
 }
@@ -48,7 +42,7 @@ pub(super) fn take_slice<'a>(bytes: &mut &'a [u8], length: usize) -> Outcome<&'a
 #[inline(always)]
 pub(super) fn take_length(bytes: &mut &[u8]) -> Outcome<usize> {
     let Ok(length) = usize::try_from(take_long(bytes)?) else {
-        return Err(invalid("a length is negative"));
+        return Err(invalid(EncodingError::NegativeLength));
     };
     if length > bytes.len() {
         return Err(past_the_end());

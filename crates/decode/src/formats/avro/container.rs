@@ -6,10 +6,11 @@ use std::io::Read;
 use memchr::memmem;
 use miniz_oxide::inflate::{TINFLStatus, decompress_to_vec_with_limit};
 use ruzstd::decoding::StreamingDecoder;
-use weirhouse_types::{Allowance, Refusal, excerpt};
+use weirhouse_types::{MemoryQuota, ValueError, excerpt};
 
-use super::binary::{invalid, take_items, take_long, take_sized, take_slice};
+use super::binary::{take_items, take_long, take_sized, take_slice};
 use super::datum::DatumReader;
+use super::error::{AvroError, EncodingError, invalid};
 use crate::document::tape::Tape;
 use crate::fill::rows::Rows;
 use crate::reject::Outcome;
@@ -74,18 +75,18 @@ impl<'a> Container<'a> {
     }
 
     pub(super) fn decode(&self, reader: &DatumReader, rows: &mut Rows<'_>) -> Outcome {
-        let allowance = rows.allowance();
+        let quota = rows.quota();
         let mut bytes = self.blocks;
         let mut room = MAX_INFLATED;
         // The limit on values is the whole message's, so each block gets what the last one left.
-        let mut tape_between_blocks = Tape::for_message(0, allowance);
+        let mut tape_between_blocks = Tape::for_message(0, quota);
 
         while !bytes.is_empty() {
             let Ok(count) = u64::try_from(take_long(&mut bytes)?) else {
-                return Err(invalid("a block's count is negative"));
+                return Err(invalid(EncodingError::NegativeBlockCount));
             };
             let compressed = take_sized(&mut bytes)?;
-            let block = self.inflate(compressed, room, allowance)?;
+            let block = self.inflate(compressed, room, quota)?;
             room = room.saturating_sub(block.len());
 
             let mut tape = tape_between_blocks.for_next_part();
@@ -94,80 +95,73 @@ impl<'a> Container<'a> {
             tape_between_blocks = tape.for_next_part();
 
             if take_slice(&mut bytes, SYNC_MARKER_BYTES)? != self.sync_marker {
-                return Err(invalid("a block does not end with the file's marker"));
+                return Err(invalid(EncodingError::MissingSyncMarker));
             }
         }
         Ok(())
     }
 
     /// `room` is what the blocks may still inflate to. Beyond that the message is bad, whereas beyond
-    /// the allowance it may fit a later decode.
-    fn inflate(
-        &self,
-        block: &'a [u8],
-        room: usize,
-        allowance: &Allowance,
-    ) -> Outcome<Cow<'a, [u8]>> {
+    /// the quota it may fit a later decode.
+    fn inflate(&self, block: &'a [u8], room: usize, quota: &MemoryQuota) -> Outcome<Cow<'a, [u8]>> {
         let inflated = match self.codec {
             b"null" => return Ok(Cow::Borrowed(block)),
-            b"deflate" => inflate_deflate(block, room, allowance)?,
-            b"snappy" => inflate_snappy(block, room, allowance)?,
-            b"zstandard" => inflate_zstandard(block, room, allowance)?,
+            b"deflate" => inflate_deflate(block, room, quota)?,
+            b"snappy" => inflate_snappy(block, room, quota)?,
+            b"zstandard" => inflate_zstandard(block, room, quota)?,
             other => {
-                return Err(Refusal::new(format!(
-                    "the Avro codec {} is not supported; use null, deflate, snappy or zstandard",
-                    excerpt(other)
-                )));
+                let codec = excerpt(other);
+                let error = AvroError::UnsupportedCodec { codec };
+                return Err(ValueError::bad_message(error));
             }
         };
         Ok(Cow::Owned(inflated))
     }
 }
 
-fn inflate_deflate(block: &[u8], room: usize, allowance: &Allowance) -> Outcome<Vec<u8>> {
-    match decompress_to_vec_with_limit(block, room.min(allowance.left())) {
+fn inflate_deflate(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Vec<u8>> {
+    match decompress_to_vec_with_limit(block, room.min(quota.left())) {
         Ok(inflated) => {
-            allowance.take(inflated.len())?;
+            quota.take(inflated.len())?;
             Ok(inflated)
         }
-        Err(error) if error.status == TINFLStatus::HasMoreOutput && allowance.left() < room => {
-            Err(allowance.exceed())
+        Err(error) if error.status == TINFLStatus::HasMoreOutput && quota.left() < room => {
+            Err(quota.exceed())
         }
         Err(_) => Err(damaged_block()),
     }
 }
 
-fn inflate_snappy(block: &[u8], room: usize, allowance: &Allowance) -> Outcome<Vec<u8>> {
+fn inflate_snappy(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Vec<u8>> {
     let compressed = &block[..block.len().saturating_sub(SNAPPY_CHECKSUM_BYTES)];
     let claimed_length = snap::raw::decompress_len(compressed).map_err(|_| damaged_block())?;
     if claimed_length > room || claimed_length > block.len() * MAX_SNAPPY_RATIO {
         return Err(damaged_block());
     }
 
-    allowance.take(claimed_length)?;
+    quota.take(claimed_length)?;
     snap::raw::Decoder::new()
         .decompress_vec(compressed)
         .map_err(|_| damaged_block())
 }
 
-fn inflate_zstandard(block: &[u8], room: usize, allowance: &Allowance) -> Outcome<Vec<u8>> {
+fn inflate_zstandard(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Vec<u8>> {
     let Ok(decoder) = StreamingDecoder::new_with_max_window_size(block, MAX_ZSTD_WINDOW) else {
-        return Err(invalid(
-            "a block is damaged, or its zstandard window is over 8 MiB, as from level 20 on",
-        ));
+        return Err(invalid(EncodingError::BadZstandardFrame));
     };
 
     // One byte more than may be kept shows that there is too much.
-    let most_bytes = room.min(allowance.left()) as u64 + 1;
+    let most_bytes = room.min(quota.left()) as u64 + 1;
     let mut inflated = Vec::new();
     let read = decoder.take(most_bytes).read_to_end(&mut inflated);
     if read.is_err() || inflated.len() > room {
         return Err(damaged_block());
     }
-    allowance.take(inflated.len())?;
+    quota.take(inflated.len())?;
     Ok(inflated)
 }
 
-fn damaged_block() -> Refusal {
-    invalid("a block is damaged, or the blocks inflate to over 256 MiB")
+#[cold]
+fn damaged_block() -> ValueError {
+    invalid(EncodingError::BadBlock)
 }

@@ -1,8 +1,9 @@
 //! Turns the datums of one writer's schema into rows.
 
-use super::binary::{invalid, take_sized};
+use super::binary::take_sized;
 use super::direct_plan::DirectPlan;
 use super::direct_read::read_directly;
+use super::error::{EncodingError, invalid};
 use super::read::{read_bytes, read_value};
 use super::resolve::{ReaderSchema, resolve};
 use super::schema::{Node, Schema};
@@ -35,7 +36,7 @@ impl DatumReader {
 
     /// Adds the row of a message that is exactly one datum.
     pub(super) fn read_one(&self, bytes: &[u8], rows: &mut Rows<'_>) -> Outcome {
-        let mut tape = Tape::for_message(bytes.len(), rows.allowance());
+        let mut tape = Tape::for_message(bytes.len(), rows.quota());
         self.read_many(bytes, 1, &mut tape, rows)
     }
 
@@ -51,7 +52,7 @@ impl DatumReader {
             return self.read_one(bytes, rows);
         }
 
-        let mut tape = Tape::for_message(bytes.len(), rows.allowance());
+        let mut tape = Tape::for_message(bytes.len(), rows.quota());
         tape.start_value();
         read_bytes(bytes, logical, &mut tape)?;
         rows.add_document(&mut tape)
@@ -98,6 +99,6 @@ fn starts_with_own_length(mut bytes: &[u8]) -> bool {
 fn ensure_nothing_left(rest: &[u8]) -> Outcome {
     match rest.len() {
         0 => Ok(()),
-        left => Err(invalid(&format!("{left} bytes are left over"))),
+        count => Err(invalid(EncodingError::LeftOver { count })),
     }
 }

@@ -11,6 +11,7 @@ mod datum;
 mod default;
 mod direct_plan;
 mod direct_read;
+mod error;
 mod fields;
 mod logical;
 mod parse;
@@ -21,11 +22,11 @@ mod single_object;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use weirhouse_types::{Field, Refusal};
+use weirhouse_types::{Field, ValueError};
 
-use self::binary::invalid;
 use self::container::Container;
 use self::datum::DatumReader;
+use self::error::{AvroError, EncodingError, invalid};
 use self::resolve::ReaderSchema;
 use self::schema::Schema;
 use super::error::MessageError;
@@ -152,8 +153,7 @@ impl Avro {
         }
 
         let Some(unframed) = &self.unframed else {
-            let reason = "it is not an Avro container; set `schema` or `registry`";
-            return Err(Refusal::new(reason).into());
+            return Err(ValueError::bad_message(AvroError::NoSchema).into());
         };
         Ok(unframed.datum_reader.read_one(bytes, rows)?)
     }
@@ -175,7 +175,7 @@ impl Avro {
             text: String::from_utf8_lossy(text).into(),
         };
         let datum_reader = DatumReader::new(&[file], &self.reader, plan)
-            .map_err(|error| invalid(&error.to_string()))?;
+            .map_err(|error| invalid(EncodingError::Schema(error)))?;
         let datum_reader = Arc::new(datum_reader);
         *last = Some(ContainerSchema {
             text: text.to_vec(),

@@ -1,11 +1,13 @@
 //! Reads an Avro datum onto a tape. This is the plain way, which takes any schema.
 
-use weirhouse_types::{Refusal, Value, Wide};
+use weirhouse_types::{BigNumber, Value, ValueError};
 
-use super::binary::{invalid, take_fixed, take_int, take_items, take_long, take_sized, take_slice};
+use super::binary::{take_fixed, take_int, take_items, take_long, take_sized, take_slice};
+use super::error::{AvroError, EncodingError, invalid};
 use super::logical::Logical;
 use super::schema::{Node, NodeId, RecordField, Schema};
 use crate::document::tape::{Tape, Token};
+use crate::plan::coverage::MessageTypeError;
 use crate::reject::{Outcome, one_deeper, within_unless_deep};
 
 /// A decimal of no more bytes than this is sure to fit 256 bits.
@@ -36,20 +38,25 @@ pub(super) fn read_value<'a>(
             Ok(())
         }
         Node::Constant { node, bytes } => read_value(schema, *node, &mut &bytes[..], tape, depth),
-        Node::Unresolved { node, reason } => {
+        Node::Unresolved { node, error } => {
             // Its bytes must still be passed.
             if let Some(node) = node {
                 let start = tape.end();
                 read_value(schema, *node, bytes, tape, depth)?;
                 tape.discard_from(start);
             }
-            tape.add(Token::Unresolved(reason))
+            tape.add(Token::Unresolved(error))
         }
-        Node::UnresolvedNull { reason } => tape.add(Token::UnresolvedNull(reason)),
-        Node::Refused { reason } => Err(Refusal::new(reason)),
+        Node::UnresolvedNull { error } => tape.add(Token::UnresolvedNull(error)),
+        Node::Rejected { error } => Err(rejected(error)),
         // Of the other nodes, only a null is not a single value.
         _ => tape.add_value(Value::Null),
     }
+}
+
+#[cold]
+fn rejected(error: &MessageTypeError) -> ValueError {
+    ValueError::bad_message(error.clone())
 }
 
 #[inline]
@@ -62,7 +69,7 @@ fn read_union<'a>(
 ) -> Outcome {
     let index = take_long(bytes)?;
     let Some(&branch) = branches.get(index as usize) else {
-        return Err(invalid("a union has no such branch"));
+        return Err(invalid(EncodingError::NoSuchBranch));
     };
     // A union is no level of nesting, but unions inside each other must not exhaust the stack.
     if matches!(schema[branch], Node::Union(_)) {
@@ -114,7 +121,7 @@ fn read_record<'a>(
     for field in fields {
         tape.add_key(&field.name)?;
         read_value(schema, field.node, bytes, tape, depth)
-            .map_err(|refusal| within_unless_deep(refusal, &field.name, depth))?;
+            .map_err(|error| within_unless_deep(error, &field.name, depth))?;
     }
     tape.close_object(start);
     Ok(())
@@ -153,7 +160,7 @@ pub(super) fn take_single_value<'a>(
         Node::Boolean => match take_fixed(bytes)? {
             [0] => Value::Bool(false),
             [1] => Value::Bool(true),
-            _ => return Err(invalid("a boolean is not 0 or 1")),
+            _ => return Err(invalid(EncodingError::BadBoolean)),
         },
         Node::Int(logical) => integer_value(take_int(bytes)?, *logical),
         Node::Long(logical) => integer_value(take_long(bytes)?, *logical),
@@ -170,7 +177,7 @@ pub(super) fn take_single_value<'a>(
         Node::Enum { symbols, .. } => {
             let index = take_long(bytes)?;
             let Some(symbol) = symbols.get(index as usize) else {
-                return Err(invalid("an enum has no such symbol"));
+                return Err(invalid(EncodingError::NoSuchSymbol));
             };
             Value::Symbol(symbol, index as i32)
         }
@@ -229,9 +236,9 @@ fn bytes_value(mut content: &[u8], logical: Logical) -> Outcome<Value<'_>> {
 /// `digits` is a big-endian integer, of which `scale` decimal digits are after the point.
 fn decimal_value(digits: &[u8], scale: i64) -> Outcome<Value<'_>> {
     let Ok(scale) = u8::try_from(scale) else {
-        return Err(invalid("a decimal's scale is not from 0 to 255"));
+        return Err(invalid(EncodingError::BadScale));
     };
-    let decimal = Wide {
+    let decimal = BigNumber {
         bytes: digits,
         big_endian: true,
         signed: true,
@@ -240,9 +247,7 @@ fn decimal_value(digits: &[u8], scale: i64) -> Outcome<Value<'_>> {
 
     // Finding out whether it fits costs as much as printing it.
     if digits.len() > SMALL_DECIMAL_BYTES && decimal.text().is_none() {
-        return Err(Refusal::new(
-            "a decimal is beyond 256 bits; send it as a string",
-        ));
+        return Err(ValueError::bad_message(AvroError::DecimalTooLarge));
     }
-    Ok(Value::Wide(decimal))
+    Ok(Value::BigNumber(decimal))
 }

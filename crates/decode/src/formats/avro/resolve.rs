@@ -13,8 +13,9 @@ use super::default;
 use super::fields::{gives_every_value, match_fields};
 use super::parse::{parse, parse_into};
 use super::schema::{Node, NodeId, RecordField, Schema};
+use crate::document::error::UnresolvedError;
 use crate::plan::coverage::{
-    NamedNode, is_same_type, missing_column_reason, other_type_reason, type_with_all_columns,
+    MessageTypeError, NamedNode, is_same_type, missing_column_error, type_with_all_columns,
 };
 use crate::plan::routing::Plan;
 use crate::spec::SchemaFile;
@@ -81,12 +82,12 @@ pub(super) fn resolve(
 
     let mut schema = resolver.schema;
     schema.set_root(root);
-    refuse_branches_that_lack_columns(&mut schema, plan);
+    reject_branches_that_lack_columns(&mut schema, plan);
     Ok(schema)
 }
 
-/// Where the root is a union of records, refuses those that the columns are not meant for.
-fn refuse_branches_that_lack_columns(schema: &mut Schema, plan: &Plan) {
+/// Where the root is a union of records, rejects those that the columns are not meant for.
+fn reject_branches_that_lack_columns(schema: &mut Schema, plan: &Plan) {
     let mut branches = Vec::new();
     for node in schema.alternatives(schema.root()) {
         if let Node::Branch { name, .. } = &schema[node] {
@@ -97,14 +98,14 @@ fn refuse_branches_that_lack_columns(schema: &mut Schema, plan: &Plan) {
         return;
     };
 
-    let mut refused = Vec::new();
+    let mut rejected = Vec::new();
     for branch in &branches {
-        if let Some(reason) = missing_column_reason(schema, *branch, meant, plan) {
-            refused.push((branch.node, reason));
+        if let Some(error) = missing_column_error(schema, *branch, meant, plan) {
+            rejected.push((branch.node, error));
         }
     }
-    for (node, reason) in refused {
-        schema[node] = Node::Refused { reason };
+    for (node, error) in rejected {
+        schema[node] = Node::Rejected { error };
     }
 }
 
@@ -144,11 +145,11 @@ impl Resolver<'_> {
         let mut branches = Vec::new();
         for alternative in self.schema.alternatives(writer) {
             self.spend(self.schema.alternatives(reader).len())?;
-            let branch = match self.other_type_reason(alternative, reader) {
+            let branch = match self.other_type_error(alternative, reader) {
                 Some(_) if self.config.leaves_type_open() => {
                     self.resolve_by_columns(alternative, reader, plan)?
                 }
-                Some(reason) if !self.config.is_lenient => self.add(Node::Refused { reason })?,
+                Some(error) if !self.config.is_lenient => self.add(Node::Rejected { error })?,
                 _ => self.resolve_alternative(alternative, reader, records)?,
             };
             branches.push(branch);
@@ -161,7 +162,7 @@ impl Resolver<'_> {
     }
 
     /// Why a whole message is rejected, if it is a record of a name that the stream does not read.
-    fn other_type_reason(&self, writer: NodeId, reader: NodeId) -> Option<String> {
+    fn other_type_error(&self, writer: NodeId, reader: NodeId) -> Option<MessageTypeError> {
         let Node::Record { name, .. } = &self.schema[writer] else {
             return None;
         };
@@ -169,7 +170,7 @@ impl Resolver<'_> {
         if let Some(wanted) = &self.config.record {
             readers.retain(|reader| is_same_type(&reader.name.full, wanted));
             if readers.is_empty() && !is_same_type(&name.full, wanted) {
-                return Some(other_type_reason(&name.full, wanted));
+                return Some(MessageTypeError::not_read(&name.full, &[wanted]));
             }
         }
         if readers.is_empty() || readers.iter().any(|reader| reader.name.reads(name)) {
@@ -180,7 +181,7 @@ impl Resolver<'_> {
             .iter()
             .map(|reader| reader.name.full.as_str())
             .collect();
-        Some(other_type_reason(&name.full, &wanted.join(" or ")))
+        Some(MessageTypeError::not_read(&name.full, &wanted))
     }
 
     /// A stream may take the columns that several types share. A record of another name is then read
@@ -193,9 +194,9 @@ impl Resolver<'_> {
     ) -> Result<NodeId, CompileError> {
         if let Some(meant) = type_with_all_columns(&self.schema, &self.named_records(reader), plan)
             && let [written] = self.named_records(writer)[..]
-            && let Some(reason) = missing_column_reason(&self.schema, written, meant, plan)
+            && let Some(error) = missing_column_error(&self.schema, written, meant, plan)
         {
-            return self.add(Node::Refused { reason });
+            return self.add(Node::Rejected { error });
         }
         self.resolve_records(writer, writer)
     }
@@ -259,10 +260,8 @@ impl Resolver<'_> {
             return Ok(writer);
         }
 
-        let reason =
-            "it is null, and the reader's schema has no null here; make the column Nullable";
         self.add(Node::UnresolvedNull {
-            reason: reason.into(),
+            error: UnresolvedError::UnexpectedNull,
         })
     }
 
@@ -330,11 +329,11 @@ impl Resolver<'_> {
                 self.resolve_records(writer, only.node)
             }
             [only] => {
-                let reason = format!(
-                    "it is a {}, where the reader's schema has a {}; add an alias if that is its new name",
-                    written.name.full, only.name.full
-                );
-                self.resolve_renamed_record(writer, only.node, records, reason)
+                let error = UnresolvedError::OtherRecord {
+                    written: written.name.full.clone(),
+                    wanted: only.name.full.clone(),
+                };
+                self.resolve_renamed_record(writer, only.node, records, error)
             }
             // One of several, which keeps its name so that a path can tell them apart.
             _ => {
@@ -347,13 +346,13 @@ impl Resolver<'_> {
     }
 
     /// For a record whose name is not the reader's. Its place says what it is, as long as it can be
-    /// nothing else and no value has to be made up. Otherwise it is unresolved, for this `reason`.
+    /// nothing else and no value has to be made up. Otherwise it is unresolved, with this `error`.
     fn resolve_renamed_record(
         &mut self,
         writer: NodeId,
         reader: NodeId,
         records: WriterRecords,
-        reason: String,
+        error: UnresolvedError,
     ) -> Result<NodeId, CompileError> {
         self.spend(self.field_count(Pair { writer, reader }))?;
         if records == WriterRecords::AtMostOne
@@ -365,7 +364,7 @@ impl Resolver<'_> {
         let as_written = self.resolve_records(writer, writer)?;
         self.add(Node::Unresolved {
             node: Some(as_written),
-            reason,
+            error,
         })
     }
 
@@ -428,15 +427,13 @@ impl Resolver<'_> {
             return Ok(None);
         }
 
-        let reason = format!(
-            "the writer's schema has no field {:?}, and the reader's has no valid default for it; \
-             add one, or set lenient = true",
-            field.name
-        );
+        let error = UnresolvedError::MissingField {
+            field: field.name.clone(),
+        };
         let unresolved = if self.config.is_registered() {
-            Node::UnresolvedNull { reason }
+            Node::UnresolvedNull { error }
         } else {
-            Node::Unresolved { node: None, reason }
+            Node::Unresolved { node: None, error }
         };
         self.add(unresolved).map(Some)
     }
@@ -466,9 +463,11 @@ impl Resolver<'_> {
     fn add(&mut self, node: Node) -> Result<NodeId, CompileError> {
         let heap_bytes = match &node {
             Node::Branch { name, .. } => name.len(),
-            Node::Unresolved { reason, .. }
-            | Node::UnresolvedNull { reason }
-            | Node::Refused { reason } => reason.len(),
+            // An error's text is a bound on the names that it holds.
+            Node::Unresolved { error, .. } | Node::UnresolvedNull { error } => {
+                error.to_string().len()
+            }
+            Node::Rejected { error } => error.to_string().len(),
             Node::Constant { bytes, .. } => bytes.len(),
             _ => 0,
         };

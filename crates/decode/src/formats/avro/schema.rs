@@ -5,7 +5,10 @@ use std::ops::{Index, IndexMut};
 use serde_json::Value as Json;
 
 use super::logical::Logical;
-use crate::plan::coverage::{Contents, NamedNode, SchemaOutline, is_same_type, unqualified};
+use crate::document::error::UnresolvedError;
+use crate::plan::coverage::{
+    Contents, MessageTypeError, NamedNode, SchemaOutline, is_same_type, unqualified,
+};
 
 /// A node's place in its [`Schema`].
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -56,15 +59,15 @@ pub(super) enum Node {
     /// A value that the reader has no place for. Without a node, the writer sent no bytes for it.
     Unresolved {
         node: Option<NodeId>,
-        reason: String,
+        error: UnresolvedError,
     },
     /// As `Unresolved`, for a null, which a Nullable column can still take.
     UnresolvedNull {
-        reason: String,
+        error: UnresolvedError,
     },
     /// A whole message of a type that the stream does not read.
-    Refused {
-        reason: String,
+    Rejected {
+        error: MessageTypeError,
     },
 }
 

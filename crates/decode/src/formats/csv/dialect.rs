@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use memchr::{memchr, memchr3, memmem};
-use weirhouse_types::{Refusal, excerpt};
+use weirhouse_types::{ValueError, excerpt};
 
+use super::error::{CsvError, DialectHint};
 use super::escapes::{NULL, ends_in_escape, unescape};
 use crate::reject::Outcome;
 use crate::spec::error::{SpecError, SpecErrorKind};
@@ -13,9 +14,6 @@ use crate::spec::{Format, Layout};
 /// The most fields on one line.
 const MAX_FIELDS: usize = 65_536;
 const COMMON_DELIMITERS: [&str; 4] = [",", ";", "\t", "|"];
-
-pub(super) const LOOKS_QUOTED: &str =
-    r#"its fields look quoted: if so, set `quote` to '"' under [stream.csv]"#;
 
 /// How fields are separated, quoted and escaped.
 pub(crate) struct Dialect {
@@ -114,9 +112,9 @@ impl Dialect {
             }
             return Ok(());
         }
-        Err(Refusal::new(format!(
-            "a line has more than {MAX_FIELDS} fields; check the delimiter"
-        )))
+        Err(ValueError::bad_message(CsvError::TooManyFields {
+            limit: MAX_FIELDS,
+        }))
     }
 
     /// Takes a field, and stops at a delimiter, a line end, or the end of the text.
@@ -235,19 +233,19 @@ impl Dialect {
         self.quote.is_none() && cells.iter().any(|cell| cell.text.starts_with(b"\""))
     }
 
-    /// The cure for a line that is refused, if it looks as if it were written in another dialect.
-    pub(super) fn hint(&self, line: &[u8], cells: &[Cell<'_>]) -> Option<String> {
+    /// Whether a rejected line looks as if it were written in another dialect, and how.
+    pub(super) fn hint(&self, line: &[u8], cells: &[Cell<'_>]) -> Option<DialectHint> {
         if let Some(hint) = self.delimiter_hint(line) {
             return Some(hint);
         }
         if self.has_unexpected_quotes(cells) {
-            return Some(LOOKS_QUOTED.into());
+            return Some(DialectHint::Quoted);
         }
         None
     }
 
-    /// The cure, if the first line of this text has another delimiter at least as often as ours.
-    fn delimiter_hint(&self, text: &[u8]) -> Option<String> {
+    /// A hint, if the first line of this text has another delimiter at least as often as ours.
+    fn delimiter_hint(&self, text: &[u8]) -> Option<DialectHint> {
         let line = &text[..memchr(b'\n', text).unwrap_or(text.len())];
         let count = |delimiter: &[u8]| memmem::find_iter(line, delimiter).count();
         let likely = COMMON_DELIMITERS
@@ -259,26 +257,21 @@ impl Dialect {
         if is_ours || occurrences == 0 || occurrences < count(&self.delimiter) {
             return None;
         }
-        Some(format!(
-            "it looks delimited by {likely:?}: set delimiter = {likely:?} under [stream.csv]"
-        ))
+        Some(DialectHint::Delimiter(likely))
     }
 
     #[cold]
-    fn text_after_quote(&self, from_cell: &[u8]) -> Refusal {
+    fn text_after_quote(&self, from_cell: &[u8]) -> ValueError {
         let hint = self.delimiter_hint(from_cell);
-        let cure = hint.as_deref().unwrap_or("double any quote inside a field");
         let place = excerpt(from_cell);
-        Refusal::new(format!("text follows the closing quote at {place}; {cure}"))
+        ValueError::bad_message(CsvError::TextAfterQuote { place, hint })
     }
 }
 
 #[cold]
-fn unclosed_quote(from_cell: &[u8]) -> Refusal {
+fn unclosed_quote(from_cell: &[u8]) -> ValueError {
     let place = excerpt(from_cell);
-    Refusal::new(format!(
-        "the quote at {place} is never closed; double any quote inside a field"
-    ))
+    ValueError::bad_message(CsvError::UnclosedQuote { place })
 }
 
 /// Appends a piece, with no copy if it is the first.

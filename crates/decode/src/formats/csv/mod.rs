@@ -15,13 +15,15 @@
 
 mod convert;
 pub(super) mod dialect;
+mod error;
 mod escapes;
 mod header;
 
-use weirhouse_types::{Builder, Refusal, excerpt};
+use weirhouse_types::{Builder, ValueError, excerpt};
 
 use self::convert::CellConverter;
-use self::dialect::{Cell, Dialect, LOOKS_QUOTED};
+use self::dialect::{Cell, Dialect};
+use self::error::CsvError;
 use self::header::Header;
 use super::misdirected::ensure_uncompressed;
 use crate::document::bytes::strip_bom;
@@ -83,7 +85,7 @@ impl Csv {
             self.ensure_width(line, width)?;
             let cells = &line.cells[..width];
             rows.add(|builders, row| self.fill_row(cells, header.as_ref(), plan, builders, row))
-                .map_err(|refusal| self.explain(refusal, line, plan))?;
+                .map_err(|error| self.explain(error, line, plan))?;
         }
         Ok(())
     }
@@ -92,10 +94,11 @@ impl Csv {
         let cells = line.cells.iter();
         let names: Vec<&[u8]> = cells.map(|cell| cell.text().trim_ascii()).collect();
         Header::new(&names, plan).map_err(|error| {
-            let hint = self.dialect.hint(line.text, line.cells);
-            let cure = hint.as_deref().unwrap_or(error.cure());
-            let text = excerpt(line.text.trim_ascii());
-            Refusal::new(format!("its header {text} {error}; {cure}"))
+            ValueError::bad_message(CsvError::Header {
+                line: excerpt(line.text.trim_ascii()),
+                error,
+                hint: self.dialect.hint(line.text, line.cells),
+            })
         })
     }
 
@@ -107,15 +110,12 @@ impl Csv {
             return Ok(());
         }
 
-        let hint = self.dialect.hint(line.text, line.cells);
-        let cure = hint
-            .as_deref()
-            .unwrap_or("send every column, and quote a field that holds the delimiter");
-        let text = excerpt(line.text.trim_ascii());
-        let found = line.cells.len();
-        Err(Refusal::new(format!(
-            "the line {text} has {found} fields, not {width}; {cure}"
-        )))
+        Err(ValueError::bad_message(CsvError::FieldCount {
+            line: excerpt(line.text.trim_ascii()),
+            found: line.cells.len(),
+            expected: width,
+            hint: self.dialect.hint(line.text, line.cells),
+        }))
     }
 
     #[inline]
@@ -139,7 +139,7 @@ impl Csv {
                 }
                 self.converter
                     .push(cell, plan.nesting(column), builder)
-                    .map_err(|refusal| refusal.within(plan.name(column)))?;
+                    .map_err(|error| error.within(plan.name(column)))?;
             }
         }
         Ok(())
@@ -147,19 +147,17 @@ impl Csv {
 
     /// Names the likely cause, where a line's values were refused because a setting is wrong.
     #[cold]
-    fn explain(&self, refusal: Refusal, line: Line<'_>, plan: &Plan) -> Refusal {
+    fn explain(&self, error: ValueError, line: Line<'_>, plan: &Plan) -> ValueError {
         let mut cells_and_fields = line.cells.iter().zip(plan.fields());
         let has_column_names = cells_and_fields
             .all(|(cell, field)| cell.text().eq_ignore_ascii_case(field.name.as_bytes()));
         if has_column_names && !self.has_header {
-            return Refusal::new(
-                "it starts with a header; set header = true under [stream.csv], or send none",
-            );
+            return ValueError::bad_message(CsvError::UnexpectedHeader);
         }
         if self.dialect.has_unexpected_quotes(line.cells) {
-            return Refusal::new(format!("{refusal}. Besides, {LOOKS_QUOTED}"));
+            return ValueError::bad_message(CsvError::LooksQuoted { error });
         }
-        refusal
+        error
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod compile;
 mod direct_plan;
 mod direct_read;
 mod editions;
+mod error;
 mod payload;
 mod read;
 mod registered;

@@ -1,9 +1,10 @@
 //! Turns the payloads of one message type into rows.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use super::direct_plan::DirectPlan;
 use super::direct_read::read_directly;
+use super::error::ProtobufError;
 use super::read::read_whole_message;
 use super::schema::{Message, MessageId, Schema};
 use super::wire::{take_delimited, take_tag, take_wire_value};
@@ -34,7 +35,7 @@ impl<'a> PayloadReader<'a> {
 
     /// Adds the row of bytes that are exactly one message.
     pub(super) fn read_one(self, bytes: &'a [u8], rows: &mut Rows<'_>) -> Outcome {
-        let mut tape = Tape::for_message(bytes.len(), rows.allowance());
+        let mut tape = Tape::for_message(bytes.len(), rows.quota());
         self.add_row(bytes, &mut tape, rows)
     }
 
@@ -43,23 +44,17 @@ impl<'a> PayloadReader<'a> {
     /// A length can pass for a tag, and the rest for unknown fields, which would give a row of zeros.
     pub(super) fn read_bare(self, bytes: &'a [u8], rows: &mut Rows<'_>) -> Outcome {
         if !rows.plan().is_lenient() && looks_delimited(&self.schema[self.message], bytes) {
-            return Err(Refusal::new(
-                "it starts with its length, and is expected with no length before it; \
-                 set framing = \"length-delimited\"",
-            ));
+            return Err(ValueError::bad_message(ProtobufError::UnexpectedLength));
         }
         self.read_one(bytes, rows)
     }
 
     /// Adds a row for each message, each of which follows its length.
     pub(super) fn read_delimited(self, mut bytes: &'a [u8], rows: &mut Rows<'_>) -> Outcome {
-        let mut tape = Tape::for_message(bytes.len(), rows.allowance());
+        let mut tape = Tape::for_message(bytes.len(), rows.quota());
         while !bytes.is_empty() {
             let Some(body) = take_delimited(&mut bytes) else {
-                return Err(Refusal::new(
-                    "invalid Protobuf: a message runs past the end; \
-                     if messages have no length before them, remove `framing`",
-                ));
+                return Err(ValueError::bad_message(ProtobufError::LengthPastTheEnd));
             };
             self.add_row(body, &mut tape, rows)?;
         }

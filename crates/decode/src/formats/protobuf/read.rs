@@ -2,12 +2,14 @@
 
 use std::slice;
 
-use weirhouse_types::{Value, Wide};
+use weirhouse_types::{BigNumber, Value};
 
+use super::error::{EncodingError, invalid};
 use super::scalar::{scalar_value, unset_value};
 use super::scan::{Occurrence, of_field, scan};
 use super::schema::{Cardinality, FieldType, Message, MessageField, MessageId, Schema, WellKnown};
-use super::wire::{WireValue, invalid, take_wire_value};
+use super::wire::{WireValue, take_wire_value};
+use crate::document::error::UnresolvedError;
 use crate::document::tape::{Tape, Token};
 use crate::reject::{Outcome, one_deeper, within_unless_deep};
 
@@ -84,7 +86,7 @@ fn read_fields<'a>(
         if count > 0 || field.has_value_when_unset() {
             tape.add_key(&field.name)?;
             read_field(schema, field, of_this_field, tape, depth)
-                .map_err(|refusal| within_unless_deep(refusal, &field.name, depth))?;
+                .map_err(|error| within_unless_deep(error, &field.name, depth))?;
         } else if depth == OUTERMOST {
             tape.add(Token::HiddenKey(&field.name))?;
             tape.add(Token::Absent)?;
@@ -157,7 +159,7 @@ fn read_map<'a>(
             // The tape takes a key to be one token.
             let is_key = index == 0;
             if is_key && tape.end() != key_position + 1 {
-                return Err(invalid("a map's key is not a single value"));
+                return Err(invalid(EncodingError::BadMapKey));
             }
         }
     }
@@ -212,7 +214,7 @@ fn timestamp<'a>(occurrences: &[Occurrence<'a>]) -> Outcome<Value<'a>> {
             nanos,
             digits: 9,
         }),
-        _ => Err(invalid("a Timestamp's nanos are out of range")),
+        _ => Err(invalid(EncodingError::BadTimestamp)),
     }
 }
 
@@ -227,24 +229,19 @@ fn date<'a>(occurrences: &[Occurrence<'a>]) -> Token<'a> {
     let [year, month, day] = first_fields(occurrences).map(|value| value.number as i64);
     match Value::date(year, month, day) {
         Some(date) => Token::Value(date),
-        None => Token::Unresolved(
-            "a google.type.Date lacks its year, month or day, or has no such day; \
-             send a whole date, or none",
-        ),
+        None => Token::Unresolved(&UnresolvedError::IncompleteDate),
     }
 }
 
 fn decimal<'a>(occurrences: &[Occurrence<'a>]) -> Outcome<Value<'a>> {
     let [digits, _precision, scale] = first_fields(occurrences);
     match u8::try_from(scale.number) {
-        Ok(scale) if digits.bytes.len() <= MAX_DECIMAL_BYTES => Ok(Value::Wide(Wide {
+        Ok(scale) if digits.bytes.len() <= MAX_DECIMAL_BYTES => Ok(Value::BigNumber(BigNumber {
             bytes: digits.bytes,
             big_endian: true,
             signed: true,
             scale,
         })),
-        _ => Err(invalid(
-            "a Decimal is beyond 256 bits, or its scale is not from 0 to 255",
-        )),
+        _ => Err(invalid(EncodingError::BadDecimal)),
     }
 }

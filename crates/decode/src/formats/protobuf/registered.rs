@@ -1,15 +1,15 @@
 //! A schema from a registry, and which of its types the stream stores.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use super::direct_plan::{DirectPlan, Planner};
+use super::error::{EncodingError, invalid};
 use super::payload::PayloadReader;
 use super::schema::{MessageId, Schema};
 use super::tables;
-use super::wire::invalid;
 use crate::document::bytes::{decode_zigzag, take_varint};
 use crate::plan::coverage::{
-    NamedNode, is_same_type, missing_column_reason, other_type_reason, type_with_all_columns,
+    MessageTypeError, NamedNode, is_same_type, missing_column_error, type_with_all_columns,
 };
 use crate::plan::routing::Plan;
 use crate::reject::Outcome;
@@ -26,7 +26,8 @@ pub(super) struct RegisteredTypes {
 /// What is done with a payload of one type.
 #[derive(Default)]
 struct Handling {
-    reject_reason: Option<String>,
+    /// Why it is rejected, if it is. Boxed, since few types are.
+    error: Option<Box<MessageTypeError>>,
     direct: Option<DirectPlan>,
 }
 
@@ -48,16 +49,16 @@ impl RegisteredTypes {
         let mut planner = Planner::new(&schema);
         for message in schema.main_file_messages() {
             let written = named(&schema, message);
-            let reject_reason = match (only_type, meant) {
+            let error = match (only_type, meant) {
                 (Some(wanted), _) if is_same_type(written.name, wanted) => None,
                 (Some(wanted), _) if !plan.is_lenient() => {
-                    Some(other_type_reason(written.name, wanted))
+                    Some(MessageTypeError::not_read(written.name, &[wanted]))
                 }
-                (_, Some(meant)) => missing_column_reason(&schema, written, meant, plan),
+                (_, Some(meant)) => missing_column_error(&schema, written, meant, plan),
                 (_, None) => None,
             };
             handling[message.index()] = Handling {
-                reject_reason,
+                error: error.map(Box::new),
                 direct: planner.plan(message, plan.route()),
             };
         }
@@ -67,11 +68,11 @@ impl RegisteredTypes {
     /// Takes a payload's message indexes, and gives the reader for the type that they name.
     pub(super) fn take_indexes(&self, bytes: &mut &[u8]) -> Outcome<PayloadReader<'_>> {
         let Some(message) = self.take_indexed_type(bytes) else {
-            return Err(invalid("its message indexes name no message"));
+            return Err(invalid(EncodingError::NoSuchMessage));
         };
         let handling = &self.handling[message.index()];
-        if let Some(reason) = &handling.reject_reason {
-            return Err(Refusal::new(reason));
+        if let Some(error) = handling.error.as_deref() {
+            return Err(ValueError::bad_message(error.clone()));
         }
         let direct = handling.direct.as_ref();
         Ok(PayloadReader::new(&self.schema, message, direct))

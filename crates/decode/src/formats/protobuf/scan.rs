@@ -2,8 +2,9 @@
 //!
 //! On the wire, fields come in any order, and any of them may come several times.
 
+use super::error::{EncodingError, invalid};
 use super::schema::Message;
-use super::wire::{WireValue, invalid, take_tag, take_wire_value};
+use super::wire::{WireValue, take_tag, take_wire_value};
 use crate::reject::Outcome;
 
 /// Room for this many saves a usual message's list from growing.
@@ -46,8 +47,8 @@ pub(super) fn scan<'a>(
 
             let definition = &message.fields()[field];
             if !definition.takes(tag.wire_type) {
-                let what = format!("field {} was written with another type", tag.number);
-                return Err(invalid(&what).within(&definition.name));
+                let error = EncodingError::WrongWireType { number: tag.number };
+                return Err(invalid(error).within(&definition.name));
             }
             if let Some(oneof) = definition.oneof {
                 choose(&mut chosen_members, oneof, field, occurrences.len());

@@ -1,7 +1,8 @@
 //! The pieces of Protobuf's wire format, which can be taken without a schema.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
+use super::error::{EncodingError, ProtobufError, invalid};
 use crate::document::bytes::{take_array, take_varint};
 use crate::reject::{Outcome, one_deeper};
 
@@ -57,16 +58,8 @@ pub(super) struct WireValue<'a> {
 }
 
 #[cold]
-pub(super) fn invalid(what: &str) -> Refusal {
-    Refusal::new(format!(
-        "invalid Protobuf: {what}; send one message of this type in each record, \
-         with no length before it, or set `framing`"
-    ))
-}
-
-#[cold]
-fn past_the_end() -> Refusal {
-    invalid("a value runs past the end")
+fn past_the_end() -> ValueError {
+    invalid(EncodingError::PastTheEnd)
 }
 
 #[inline(always)]
@@ -76,10 +69,8 @@ pub(super) fn take_tag(bytes: &mut &[u8]) -> Outcome<Tag> {
             number: (tag >> WIRE_TYPE_BITS) as u32,
             wire_type: WireType((tag & WIRE_TYPE_MASK) as u8),
         }),
-        Some(0) => Err(Refusal::new(
-            "invalid Protobuf: a tag is 0, as a schema registry's header would be; check `registry`",
-        )),
-        _ => Err(invalid("a field's tag is damaged")),
+        Some(0) => Err(ValueError::bad_message(ProtobufError::ZeroTag)),
+        _ => Err(invalid(EncodingError::BadTag)),
     }
 }
 
@@ -106,7 +97,7 @@ pub(super) fn take_wire_value<'a>(
         }
         WireType::DELIMITED => value.bytes = take_delimited(bytes).ok_or_else(past_the_end)?,
         WireType::GROUP => value.bytes = take_group(bytes, depth)?,
-        _ => return Err(invalid("a field has an unknown wire type")),
+        _ => return Err(invalid(EncodingError::UnknownWireType)),
     }
     Ok(value)
 }

@@ -4,9 +4,10 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
 use serde::de::IgnoredAny;
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
 use super::envelope::Envelope;
+use super::error::SchemaIdError;
 use super::lookup::{
     LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,
 };
@@ -54,7 +55,7 @@ impl<Schema> SchemaCache<Schema> {
 
         let registered = self.look_up(id, envelope)?;
         let entry = if self.is_of_another_format(&registered) {
-            Err(wrong_id(id, "it is of another format"))
+            Err(ValueError::bad_message(SchemaIdError::OtherFormat { id }).into())
         } else {
             match compile(&registered.files) {
                 Ok(schema) => Ok(Arc::new(schema)),
@@ -87,7 +88,9 @@ impl<Schema> SchemaCache<Schema> {
         let key = SchemaKey { id, subject };
         match (self.lookup)(&key) {
             Ok(registered) => Ok(registered),
-            Err(LookupError::Unknown) => Err(wrong_id(id, "the registry has no such schema")),
+            Err(LookupError::Unknown) => {
+                Err(ValueError::bad_message(SchemaIdError::Unknown { id }).into())
+            }
             Err(LookupError::Pending) => Err(SchemaError::Pending(key).into()),
         }
     }
@@ -101,9 +104,4 @@ impl<Schema> SchemaCache<Schema> {
         let is_json = |file: &SchemaFile| serde_json::from_str::<IgnoredAny>(&file.text).is_ok();
         self.format == Format::Protobuf && registered.files.first().is_some_and(is_json)
     }
-}
-
-fn wrong_id(id: SchemaId, cause: &str) -> MessageError {
-    let reason = format!("schema {id}: {cause}; check `registry` and `format`");
-    Refusal::new(reason).into()
 }

@@ -1,7 +1,8 @@
 //! Finds the id of a message's schema, at the start of its bytes or in a Kafka header.
 
-use weirhouse_types::Refusal;
+use weirhouse_types::ValueError;
 
+use super::error::SchemaIdError;
 use super::lookup::SchemaId;
 use crate::document::bytes::take_array;
 use crate::fill::untyped::RegistryHeader;
@@ -83,17 +84,12 @@ fn take_id(bytes: &mut &[u8]) -> Option<SchemaId> {
 }
 
 #[cold]
-fn no_id_in_kafka_header(part: MessagePart) -> Refusal {
-    let name = part.schema_header_name();
-    Refusal::new(format!(
-        "its header {name} holds no schema's id; mend it at the producer"
-    ))
+fn no_id_in_kafka_header(part: MessagePart) -> ValueError {
+    let header = part.schema_header_name();
+    ValueError::bad_message(SchemaIdError::NotInKafkaHeader { header })
 }
 
 #[cold]
-fn no_id_at_start() -> Refusal {
-    Refusal::new(
-        "it does not start with a schema registry's header (a zero byte and an id); \
-         for bare messages remove `registry`",
-    )
+fn no_id_at_start() -> ValueError {
+    ValueError::bad_message(SchemaIdError::NotAtStart)
 }

@@ -5,4 +5,5 @@
 
 pub(super) mod cache;
 pub(crate) mod envelope;
+mod error;
 pub(crate) mod lookup;
