@@ -361,6 +361,17 @@ mod tests {
         }
     }
 
+    fn arrays_of_lengths(lengths: [usize; 3]) -> Column {
+        let mut builder = Builder::new(&"Array(UInt8)".parse().unwrap(), &Rules::default());
+        for length in lengths {
+            for _ in 0..length {
+                builder.child(0).push(Value::UInt(0)).unwrap();
+            }
+            builder.end_row().unwrap();
+        }
+        builder.finish()
+    }
+
     fn take_piece(columns: &[Column], rows: &[u32]) -> Vec<Column> {
         columns
             .iter()
@@ -425,6 +436,31 @@ mod tests {
 
             assert_eq!(binding.bytes_to_sort(&[]).is_some(), is_sorted_by, "{ty}");
         }
+    }
+
+    #[test]
+    fn a_row_whose_nested_members_differ_in_length_is_rejected() {
+        let table = Table {
+            name: TableName::new("d", "t"),
+            columns: vec![
+                TableColumn::new("n.a", "Array(UInt8)"),
+                TableColumn::new("n.b", "Array(UInt8)"),
+            ],
+        };
+        let output = [arrays_of_lengths([1, 2, 0]), arrays_of_lengths([1, 3, 0])];
+        let mut rejects = Vec::new();
+
+        bind_all(&table)
+            .convert(|index| output.get(index), &mut rejects)
+            .unwrap();
+
+        assert_eq!(rejects.len(), 1);
+        assert_eq!(rejects[0].row, 1);
+        assert!(
+            rejects[0]
+                .reason
+                .contains(r#""n.a" and "n.b" differ in length"#)
+        );
     }
 
     #[test]
