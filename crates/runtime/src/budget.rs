@@ -262,7 +262,7 @@ impl Account {
 
     /// Waits until the memory is free.
     pub async fn reserve_rows(&self, bytes: usize) -> Reservation {
-        let mut wait = Wait {
+        let mut wait = WaitGuard {
             account: self,
             claimed: 0,
         };
@@ -348,12 +348,12 @@ impl Account {
 }
 
 /// Marks an account as waiting until it is dropped.
-struct Wait<'a> {
+struct WaitGuard<'a> {
     account: &'a Account,
     claimed: usize,
 }
 
-impl Wait<'_> {
+impl WaitGuard<'_> {
     fn claim(&mut self, bytes: usize) {
         let mut pool = lock(&self.account.0.budget.pool);
         let mut state = lock(&self.account.0.state);
@@ -365,7 +365,7 @@ impl Wait<'_> {
     }
 }
 
-impl Drop for Wait<'_> {
+impl Drop for WaitGuard<'_> {
     fn drop(&mut self) {
         let budget = &self.account.0.budget;
         let mut pool = lock(&budget.pool);
@@ -460,8 +460,11 @@ mod tests {
     #[test]
     fn one_account_gets_two_thirds_of_what_is_not_kept_back() {
         let budget = Budget::new(320 * MIB);
+
         let held = fill(&budget.open_account(Arc::default()), MIB);
+
         assert_eq!(budget.used(), 200 * MIB);
+
         drop(held);
         assert_eq!(budget.used(), 0);
     }
@@ -471,6 +474,7 @@ mod tests {
         let budget = Budget::new(320 * MIB);
         let account = budget.open_account(Arc::default());
         let _held = account.try_reserve_rows(150 * MIB).unwrap();
+
         budget.set_capacity(100 * MIB);
         let mut waiting = Box::pin(account.reserve_rows(MIB));
         assert!((&mut waiting).now_or_never().is_none());
@@ -484,6 +488,7 @@ mod tests {
         let budget = Budget::new(192 * MIB);
         let waker: Waker = Arc::new(|| ());
         let mut held = Vec::new();
+
         for _ in 0..31 {
             let account = budget.open_account(Arc::default());
             let messages: Vec<_> =
@@ -494,6 +499,7 @@ mod tests {
             held.extend(rows);
             held.extend(std::iter::from_fn(|| account.try_reserve_messages(&waker)));
         }
+
         assert!(budget.peak() <= 192 * MIB);
     }
 
@@ -503,6 +509,7 @@ mod tests {
         let busy = budget.open_account(Arc::default());
         let starved = budget.open_account(Arc::default());
         let mut held = fill(&busy, MIB);
+
         let mut waiting = Box::pin(starved.reserve_rows(40 * MIB));
         assert!((&mut waiting).now_or_never().is_none());
         assert!(starved.is_waiting() && budget.is_exhausted());
@@ -523,7 +530,9 @@ mod tests {
             std::iter::from_fn(|| account.try_reserve_messages(&waker)).collect();
         assert!(held.iter().map(Reservation::bytes).sum::<usize>() <= 2 * MIB);
         assert_eq!(wakes.load(Ordering::Relaxed), 0);
+
         held.pop();
+
         assert_eq!(wakes.load(Ordering::Relaxed), 1);
     }
 
@@ -535,10 +544,13 @@ mod tests {
         let _started = accounts
             .each_ref()
             .map(|account| account.try_reserve_rows(10 * MIB).unwrap());
+
         let overdrawn = accounts[0].try_reserve_rows(40 * MIB).unwrap();
         assert!(accounts[1].try_reserve_rows(40 * MIB).is_none());
+
         drop(first_permit);
         assert!(accounts[1].try_reserve_rows(40 * MIB).is_none());
+
         drop(overdrawn);
         assert!(accounts[1].try_reserve_rows(40 * MIB).is_some());
     }
@@ -546,9 +558,11 @@ mod tests {
     #[test]
     fn scratch_memory_is_limited_and_leaves_the_pool_free() {
         let budget = Budget::new(300);
+
         let first = budget.try_reserve_scratch(70);
         assert!(first.is_some() && budget.try_reserve_scratch(31).is_none());
         assert_eq!(budget.used(), 0);
+
         drop(first);
         assert!(budget.try_reserve_scratch(100).is_some());
     }

@@ -183,6 +183,7 @@ mod tests {
             first_later: None,
             has_earlier: true,
         };
+
         assert_eq!(
             judge(&question, 0, position(50, 4), &unchanged),
             LogCheck::DivergesAt(50)
@@ -207,6 +208,7 @@ mod tests {
             first_later: Some(70),
             has_earlier: false,
         };
+
         assert_eq!(
             judge(&question, 70, position(150, 4), &all_new),
             LogCheck::DivergesSomewhere

@@ -38,6 +38,7 @@ mod tests {
             let plan = MemoryPlan::new(192 << 20, streams);
             (plan.pool >> 20, plan.fetch_allowance >> 20)
         };
+
         assert_eq!(
             [1, 16, 48, 1000].map(mebibytes),
             [(192, 96), (192, 96), (160, 80), (96, 48)]

@@ -13,7 +13,7 @@ use crate::budget::Account;
 use crate::fetcher::RangeReader;
 use crate::group::{Cluster, read_group_offsets};
 use crate::log_check::check_log;
-use crate::prepare::{Prepared, ViewVersion};
+use crate::prepare::{Prepared, ViewVersion, view_version};
 use crate::reader::{SliceQueue, Work};
 use crate::scheduler::Flow;
 use crate::sink::{BlockRows, Payload, Rows, encode_block};
@@ -135,9 +135,9 @@ impl ReplayRequest {
         let version = self.version(view, fingerprint).await?;
         let tables_have_changed = self.tables_have_changed(&version.program);
 
-        let survey =
+        let find_surviving =
             || surviving_ranges(&self.host, &*self.cluster, &self.manifest, &self.topic_ids);
-        let surviving = survey().await?;
+        let surviving = find_surviving().await?;
         if let Some(partition) = surviving.doubtful {
             return Err(Failure::needs_person(format!(
                 "Kafka has lost messages of partition {} of {} that are in an open block, and \
@@ -148,7 +148,7 @@ impl ReplayRequest {
         let slices = self.read(&surviving.ranges, &version).await;
         // A fetch carries on at its offset in a recreated topic or a cut log, and would give other
         // messages.
-        if survey().await? != surviving {
+        if find_surviving().await? != surviving {
             return Err(Failure::try_again(
                 "Kafka lost messages of a block while it was read again",
             ));
@@ -194,9 +194,7 @@ impl ReplayRequest {
             return Ok(version);
         }
         let unfinished = format!("block {}", self.manifest.id);
-        self.host
-            .view_version(&self.prepared, view, fingerprint, &unfinished)
-            .await
+        view_version(&self.host, &self.prepared, view, fingerprint, &unfinished).await
     }
 
     fn tables_have_changed(&self, replaying: &Program) -> bool {

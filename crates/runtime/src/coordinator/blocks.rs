@@ -232,6 +232,7 @@ impl Blocks {
         let now = self.host.clock().now();
         let began = part.inserting_since.take().unwrap_or(now);
         let manifest = part.manifest.clone();
+
         match result {
             Ok(receipt) => {
                 tracing::debug!(%block, view = &**view, rows = receipt.counts.rows_out, "inserted");

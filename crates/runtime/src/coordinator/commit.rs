@@ -82,11 +82,8 @@ async fn are_same_topics(
 /// its metadata.
 async fn read_back(cluster: &dyn Cluster, commit: Commit) -> Result<(), Error> {
     let sent = commit.metadata.as_bytes();
-    for kept in cluster
-        .committed(vec![commit.partition])
-        .await?
-        .into_values()
-    {
+    let committed = cluster.committed(vec![commit.partition]).await?;
+    for kept in committed.into_values() {
         if kept.offset.is_some()
             && kept.metadata.len() < sent.len()
             && sent.starts_with(&kept.metadata)

@@ -159,8 +159,8 @@ impl Driver {
         is_idle && partitions.all(|(partition, _)| self.ledger.is_settled(partition))
     }
 
-    pub(super) fn report_kafka_error(&mut self, what: &'static str, error: &Error) {
-        self.reporter.kafka_error(what, error);
+    pub(super) fn report_kafka_error(&mut self, summary: &'static str, error: &Error) {
+        self.reporter.kafka_error(summary, error);
     }
 
     pub(super) fn report_pressure(&mut self) {

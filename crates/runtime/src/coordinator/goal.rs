@@ -68,6 +68,7 @@ async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends
             }
         }
     }
+
     let offsets = cluster.offsets(all_partitions, Start::Latest).await?;
     cursors.retain(|(partition, offset)| *offset > offsets[partition]);
     Ok(Ends {
@@ -121,6 +122,7 @@ impl Goal {
         if self.is_asking || now < self.ask_at || (self.ends.is_some() && !has_read_all) {
             return;
         }
+
         self.ask_at = now + CHECK_EVERY;
         let cluster = self.cluster.clone();
         let topics = prepared.config.topics.clone();
@@ -131,6 +133,7 @@ impl Goal {
             });
             return;
         }
+
         // Our own cursors are never behind Kafka's, so while they fall short there is no need to ask.
         let troubles = ledger.troubles();
         let mut partitions = ledger

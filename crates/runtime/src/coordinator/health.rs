@@ -37,7 +37,7 @@ pub(super) struct ViewFacts<'a> {
 struct Progress {
     cursor_sum: i64,
     /// When a cursor last moved, or the view was last not behind.
-    at: Time,
+    moved_at: Time,
 }
 
 pub(super) struct Health {
@@ -126,7 +126,7 @@ impl Health {
                 }
                 _ => Progress {
                     cursor_sum,
-                    at: now,
+                    moved_at: now,
                 },
             };
             self.progress.insert(view.name.clone(), progress);
@@ -245,7 +245,7 @@ impl Health {
             );
         }
         let limit = NO_PROGRESS.max(3 * prepared.config.flush);
-        let seconds = self.overdue(self.progress.get(&*facts.view.name)?.at, limit)?;
+        let seconds = self.overdue(self.progress.get(&*facts.view.name)?.moved_at, limit)?;
         Some(self.notice(format!(
             "it is behind, and has stored nothing for {seconds} s"
         )))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use weirhouse_kafka::Error;
 use weirhouse_ledger::Time;
-use weirhouse_model::ViewName;
+use weirhouse_model::{TopicName, ViewName};
 
 use super::StreamLedger;
 use super::health::Hindrance;
@@ -18,10 +18,10 @@ const REPEAT_AFTER: Duration = Duration::from_secs(30);
 /// Two reasons that begin with this much of the same text count as one.
 const GIST_CHARACTERS: usize = 60;
 
-struct Said {
+struct LoggedReason {
     /// The start of the reason, without the numbers that change from one attempt to the next.
     gist: String,
-    at: Time,
+    logged_at: Time,
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub(super) struct StreamLog {
     rows: u64,
     summary_at: Time,
     kafka_warned_at: BTreeMap<&'static str, Time>,
-    hindered_views: BTreeMap<ViewName, Said>,
+    hindered_views: BTreeMap<ViewName, LoggedReason>,
 }
 
 impl StreamLog {
@@ -51,16 +51,16 @@ impl StreamLog {
         }
     }
 
-    pub(super) fn kafka_error(&mut self, now: Time, what: &'static str, error: &Error) {
+    pub(super) fn kafka_error(&mut self, now: Time, summary: &'static str, error: &Error) {
         if self
             .kafka_warned_at
-            .get(what)
+            .get(summary)
             .is_some_and(|warned_at| now < *warned_at + REPEAT_AFTER)
         {
-            tracing::debug!(%error, "{what}");
+            tracing::debug!(%error, "{summary}");
         } else {
-            self.kafka_warned_at.insert(what, now);
-            tracing::warn!(%error, "{what}");
+            self.kafka_warned_at.insert(summary, now);
+            tracing::warn!(%error, "{summary}");
         }
     }
 
@@ -72,6 +72,7 @@ impl StreamLog {
             }
             return;
         };
+
         let gist: String = notice
             .reason
             .chars()
@@ -81,12 +82,18 @@ impl StreamLog {
         if self
             .hindered_views
             .get(name)
-            .is_some_and(|said| said.gist == gist && now < said.at + REPEAT_AFTER)
+            .is_some_and(|logged| logged.gist == gist && now < logged.logged_at + REPEAT_AFTER)
         {
             return;
         }
-        self.hindered_views
-            .insert(name.clone(), Said { gist, at: now });
+        self.hindered_views.insert(
+            name.clone(),
+            LoggedReason {
+                gist,
+                logged_at: now,
+            },
+        );
+
         if *state == State::Held {
             tracing::error!(
                 view,
@@ -113,25 +120,7 @@ impl StreamLog {
 pub(super) fn log_versions(prepared: &Prepared, ledger: &StreamLedger) {
     for view in &prepared.program.views {
         for topic in &prepared.config.topics {
-            let mut offsets = Vec::new();
-            for (partition, metadata) in ledger
-                .partitions()
-                .filter(|(partition, _)| partition.topic == *topic)
-            {
-                let Some(cursor) = metadata.and_then(|metadata| metadata.cursors.get(&view.name))
-                else {
-                    continue;
-                };
-                let open_range = cursor
-                    .open
-                    .as_ref()
-                    .and_then(|open| open.manifest.range(partition));
-                offsets.push(format!(
-                    "{}:{}",
-                    partition.index,
-                    open_range.map_or(cursor.offset, |range| range.end)
-                ));
-            }
+            let offsets = next_block_offsets(ledger, &view.name, *topic);
             tracing::info!(
                 view = &*view.name,
                 version = format!("{:016x}", view.fingerprint),
@@ -142,6 +131,25 @@ pub(super) fn log_versions(prepared: &Prepared, ledger: &StreamLedger) {
             );
         }
     }
+}
+
+/// Where the view's next block begins in each partition of a topic, as `partition:offset`.
+fn next_block_offsets(ledger: &StreamLedger, view: &ViewName, topic: TopicName) -> Vec<String> {
+    let mut offsets = Vec::new();
+    for (partition, metadata) in ledger.partitions() {
+        if partition.topic == topic
+            && let Some(metadata) = metadata
+            && let Some(cursor) = metadata.cursors.get(view)
+        {
+            let open_range = cursor
+                .open
+                .as_ref()
+                .and_then(|open| open.manifest.range(partition));
+            let offset = open_range.map_or(cursor.offset, |range| range.end);
+            offsets.push(format!("{}:{offset}", partition.index));
+        }
+    }
+    offsets
 }
 
 pub(super) fn log_totals(status: &StreamStatus) {

@@ -109,9 +109,11 @@ impl Coordinator {
                 self.driver.drop_idle_readers();
                 self.driver.publish();
             }
+
             if let Some(ending) = self.take_ending() {
                 break ending;
             }
+
             let wake_at = self
                 .next_timer()
                 .map_or(tick_at, |timer| timer.min(tick_at));
@@ -124,6 +126,7 @@ impl Coordinator {
                 self.handle(event);
             }
         };
+
         // What it reads and sends ends before another host may take over.
         drop(self.mailbox);
         self.driver.finish().await;
@@ -210,6 +213,7 @@ impl Coordinator {
             stopping.has_begun = true;
             self.driver.begin_stopping();
         }
+
         let ends = self.goal.as_ref().and_then(Goal::ends);
         let has_read_to_goal = ends.is_some_and(|ends| self.driver.has_read_to(ends));
         let has_stopped_reading = self.stopping.is_some() && !self.driver.has_readers();

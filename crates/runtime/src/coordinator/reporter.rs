@@ -55,13 +55,13 @@ impl Reporter {
         }
     }
 
-    pub(super) fn kafka_error(&mut self, what: &'static str, error: &Error) {
+    pub(super) fn kafka_error(&mut self, summary: &'static str, error: &Error) {
         self.telemetry.record_error(Notice::new(
             self.clock.time_of_day(),
-            format!("{what}: {error}"),
+            format!("{summary}: {error}"),
         ));
         self.health.record_kafka_error(error);
-        self.log.kafka_error(self.clock.now(), what, error);
+        self.log.kafka_error(self.clock.now(), summary, error);
     }
 
     pub(super) fn observation(&mut self, observation: &Observation) {
@@ -200,6 +200,7 @@ impl Reporter {
                     self.telemetry.record_error(hindrance.notice.clone());
                 }
             }
+
             let cursors = self.cursors(&view.name, snapshot.ledger);
             reports.push(ViewReport {
                 name: view.name.to_string(),
@@ -210,6 +211,7 @@ impl Reporter {
                 cursors,
             });
         }
+
         let is_in_group = snapshot.is_in_group || self.health.is_standby();
         self.telemetry.report_running(
             snapshot.prepared.config.flush,

@@ -1,6 +1,6 @@
 //! The ledger's requests to Kafka. Each runs as a task, and its reply comes back as an event.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use weirhouse_ledger::{LaneId, LogQuestion, Time};
@@ -87,23 +87,32 @@ impl Requests {
         mailbox: &mut Mailbox,
     ) {
         self.begin(now);
-        let id_of = |topic| ledger.topic_id(topic).unwrap_or_default();
-        let partitions = || commits.iter().map(|commit| commit.partition);
-        let unverified = partitions()
-            .map(|partition| partition.topic)
-            .filter(|topic| self.unverified.contains(topic));
-        let without_id = partitions().filter(|partition| !id_of(partition.topic).is_known());
+
+        let mut expected_ids = BTreeMap::new();
+        let mut expected_offsets = Vec::new();
+        for &Commit { partition, .. } in &commits {
+            let id = ledger.topic_id(partition.topic).unwrap_or_default();
+            if self.unverified.contains(&partition.topic) {
+                expected_ids.insert(partition.topic, id);
+            }
+            if !id.is_known() && ledger.has_offset(partition) {
+                expected_offsets.push(partition);
+            }
+        }
+
+        // Metadata is read back only when it is longer than any that the broker has been seen to keep.
         let longest = commits.iter().max_by_key(|commit| commit.metadata.len());
         self.longest_sent = longest.map_or(0, |commit| commit.metadata.len());
+        let mut to_read_back = None;
+        if self.longest_sent > self.longest_kept {
+            to_read_back = longest.cloned();
+        }
+
         let commit = CheckedCommit {
-            expected_ids: unverified.map(|topic| (topic, id_of(topic))).collect(),
-            expected_offsets: without_id
-                .filter(|partition| ledger.has_offset(*partition))
-                .collect(),
-            to_read_back: longest
-                .filter(|commit| commit.metadata.len() > self.longest_kept)
-                .cloned(),
             commits,
+            expected_ids,
+            expected_offsets,
+            to_read_back,
         };
         let cluster = self.cluster.clone();
         mailbox.spawn(async move { Event::Reply(commit.send(&*cluster).await) });
@@ -140,11 +149,9 @@ impl Requests {
     ) {
         let cluster = self.cluster.clone();
         mailbox.spawn(async move {
-            let topics = cluster
-                .describe_topics(partitions.iter().map(|partition| partition.topic).collect())
-                .await;
-            let offsets =
-                available_offsets(&*cluster, &topics.unwrap_or_default(), &partitions, start).await;
+            let names = partitions.iter().map(|partition| partition.topic).collect();
+            let topics = cluster.describe_topics(names).await.unwrap_or_default();
+            let offsets = available_offsets(&*cluster, &topics, &partitions, start).await;
             LedgerEvent::Located {
                 start,
                 partitions,

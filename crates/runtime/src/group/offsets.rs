@@ -33,6 +33,7 @@ pub async fn read_group_offsets(
             Err(_) => {}
         }
     }
+
     let mut by_topic = BTreeMap::<TopicName, BTreeMap<i32, Committed>>::new();
     for (partition, committed) in cluster.committed(partitions).await? {
         by_topic
@@ -40,6 +41,7 @@ pub async fn read_group_offsets(
             .or_default()
             .insert(partition.index, committed);
     }
+
     let mut offsets = GroupOffsets::new();
     for (name, topic) in described {
         let partitions = by_topic.remove(&name).unwrap_or_default();

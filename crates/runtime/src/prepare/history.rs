@@ -112,11 +112,13 @@ mod tests {
     fn the_first_format_is_found_and_read() {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("372fcb56a62a3c59.json"), FIRST_FORMAT).unwrap();
+
         let history = TableHistory::new(folder.path().into(), "shop");
         let table = TableName {
             database: "shop".into(),
             table: "orders".into(),
         };
+
         assert_eq!(history.filled("events", "orders", &table), ["id", "total"]);
         assert_eq!(history.views("events"), ["orders"]);
         assert!(history.views("another stream").is_empty());

@@ -27,7 +27,7 @@ pub struct Offline {
 
 impl Parts {
     pub(super) fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
-        let registry = config.connect_registry()?;
+        let registry = connect_registry(config)?;
         let lookup = registry.as_ref().map(Registry::lookup);
         let decoder = Decoder::new(&config.decode, lookup).map_err(ConfigError::from)?;
         let mut views = Vec::new();
@@ -46,7 +46,7 @@ impl Parts {
 impl Offline {
     /// Starts the plugins, and may ask the schema registry for the reader's schema.
     pub fn new(config: StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
-        Self::of_completed(config.with_schemas()?, sandbox)
+        Self::of_completed(with_schemas(config)?, sandbox)
     }
 
     pub(super) fn of_completed(
@@ -73,34 +73,43 @@ fn needs_schema_from_registry(layout: &Layout) -> bool {
     needs_schema && layout.framed && layout.schema.is_empty()
 }
 
-impl StreamConfig {
-    fn connect_registry(&self) -> Result<Option<Arc<Registry>>, StreamError> {
-        let registry = self.registry.as_ref().map(Registry::new).transpose();
-        registry.map_err(|error| StreamError::config(&["registry"], error))
-    }
+fn connect_registry(config: &StreamConfig) -> Result<Option<Arc<Registry>>, StreamError> {
+    let registry = config.registry.as_ref().map(Registry::new).transpose();
+    registry.map_err(|error| StreamError::config(&["registry"], error))
+}
 
-    /// Takes the reader's schema from the registry, where the config names no file.
-    pub(super) fn with_schemas(mut self) -> Result<Self, StreamError> {
-        let Some(registry) = self.connect_registry()? else {
-            return Ok(self);
-        };
-        let topic = self.topics.first().map_or("", |topic| topic.as_str());
-        for (layout, suffix) in [
-            (Some(&mut self.decode.value), "value"),
-            (self.decode.key.as_mut(), "key"),
-        ] {
-            let Some(layout) = layout.filter(|layout| needs_schema_from_registry(layout)) else {
-                continue;
-            };
-            let subject = format!("{topic}-{suffix}");
-            match registry.latest_blocking(&subject) {
-                Ok(schemas) => layout.schema = schemas,
-                Err(RegistryError::Unknown) => {
-                    tracing::info!(subject, "the schema registry has no such subject")
-                }
-                Err(error) => return Err(StreamError::outage(error)),
-            }
-        }
-        Ok(self)
+/// Takes the reader's schemas from the registry, where the config names no file.
+pub(super) fn with_schemas(mut config: StreamConfig) -> Result<StreamConfig, StreamError> {
+    let Some(registry) = connect_registry(&config)? else {
+        return Ok(config);
+    };
+
+    let topic = config.topics.first().map_or("", |topic| topic.as_str());
+    look_up_schema(
+        &registry,
+        &format!("{topic}-value"),
+        &mut config.decode.value,
+    )?;
+    if let Some(key) = &mut config.decode.key {
+        look_up_schema(&registry, &format!("{topic}-key"), key)?;
     }
+    Ok(config)
+}
+
+fn look_up_schema(
+    registry: &Arc<Registry>,
+    subject: &str,
+    layout: &mut Layout,
+) -> Result<(), StreamError> {
+    if !needs_schema_from_registry(layout) {
+        return Ok(());
+    }
+    match registry.latest_blocking(subject) {
+        Ok(schemas) => layout.schema = schemas,
+        Err(RegistryError::Unknown) => {
+            tracing::info!(subject, "the schema registry has no such subject");
+        }
+        Err(error) => return Err(StreamError::outage(error)),
+    }
+    Ok(())
 }

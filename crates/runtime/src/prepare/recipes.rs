@@ -99,6 +99,7 @@ mod tests {
         let (spec, loaded) = store.load(fingerprint, &ViewConfig::default()).unwrap();
         assert_eq!(Recipe::new(&spec, &loaded).fingerprint(), fingerprint);
         assert!(store.load(fingerprint >> 40 << 40, &view).is_some());
+
         std::fs::write(
             folder.path().join(format!("{}.wasm", hex_digest(b"wasm"))),
             "cut",

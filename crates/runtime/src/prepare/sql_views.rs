@@ -4,8 +4,8 @@
 use weirhouse_clickhouse::{Hazard, TargetReport};
 use weirhouse_transform::{Delivery, View};
 
-use super::Losses;
-use crate::supervisor::views_that_have_run;
+use super::earlier_runs::views_that_have_run;
+use super::losses::Losses;
 use crate::{Host, StreamConfig, StreamError};
 
 pub(super) async fn check_sql_views(
@@ -18,6 +18,7 @@ pub(super) async fn check_sql_views(
     let discards_all =
         report.has(Hazard::Discards) && view.config.delivery == Delivery::ExactlyOnce;
     let is_accepted = losses == Losses::Accept;
+
     for (table, present) in report.sql_views() {
         let known = host.history.sql_views(&stream.name, &view.name, table);
         let Some(lost) = known

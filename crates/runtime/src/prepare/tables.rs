@@ -7,8 +7,9 @@ use weirhouse_decode::{Decoder, Format};
 use weirhouse_transform::{Delivery, Target, View};
 use weirhouse_types::{Field, Rules};
 
+use super::columns;
+use super::losses::Losses;
 use super::sql_views::check_sql_views;
-use super::{Losses, columns};
 use crate::{Host, StreamConfig, StreamError};
 
 pub(crate) struct BoundTable {

@@ -336,6 +336,7 @@ impl SliceQueue {
                 result: Ok(passed),
             });
         };
+
         let failure = match result {
             Ok(SliceResult::Rows(rows)) => {
                 return Some(SliceOutcome {
@@ -411,6 +412,7 @@ impl SliceQueue {
                 self.pending.push_back(pending);
             }
         }
+
         // The first entry of each chunk covers all the rest of it.
         again.dedup_by(|later, earlier| later.has_same_chunk_as(earlier));
         for pending in again.into_iter().rev() {

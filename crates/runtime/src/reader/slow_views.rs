@@ -73,6 +73,7 @@ mod tests {
     fn a_plugin_with_little_to_do_is_not_slow_however_costly_each_row_is() {
         let views = SlowViews::default();
         let view = ViewName::from("v");
+
         for second in 0..100 {
             views.record(
                 Duration::from_secs(second),
@@ -87,7 +88,9 @@ mod tests {
     fn a_view_is_slow_after_one_long_call_until_it_has_made_up_for_it() {
         let views = SlowViews::default();
         let view = ViewName::from("v");
+
         views.record(Time::ZERO, &view, Duration::from_secs(2));
+
         assert!(views.is_slow(Duration::from_secs(19), &view));
         assert!(!views.is_slow(Duration::from_secs(20), &view));
     }

@@ -201,9 +201,11 @@ mod tests {
     #[tokio::test]
     async fn a_panic_fails_its_job_and_costs_no_worker() {
         let flow = Flow::new(one_worker(), "s".into());
+
         for _ in 0..5 {
             assert!(flow.run_once::<()>(|| panic!("a bug")).await.is_err());
         }
+
         assert_eq!(flow.run_once(|| 7).await.unwrap(), 7);
     }
 
@@ -226,9 +228,11 @@ mod tests {
         let flow = Flow::new(one_worker(), "s".into());
         let (release, _handle) = block(&flow);
         let (ran, has_run) = mpsc::channel();
+
         drop(flow.run_once(move || ran.send(()).unwrap()));
         drop(release);
         flow.run_once(|| ()).await.unwrap();
+
         assert!(has_run.try_recv().is_err());
     }
 }

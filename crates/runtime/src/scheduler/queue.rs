@@ -239,6 +239,7 @@ mod tests {
         ] {
             fill(&mut queue, &flow);
         }
+
         let mut now = Time::ZERO;
         let mut served_to_one = Duration::ZERO;
         while now < Duration::from_secs(2) {
@@ -251,6 +252,7 @@ mod tests {
             now += cost;
             queue.finish(now, &turn, None);
         }
+
         assert!(
             (950..=1050).contains(&served_to_one.as_millis()),
             "{served_to_one:?}"
@@ -261,6 +263,7 @@ mod tests {
     fn a_flow_alone_uses_every_worker_and_no_more() {
         let mut queue = JobQueue::new(2);
         fill(&mut queue, &flow("hot", 0));
+
         assert_eq!(std::iter::from_fn(|| queue.pick(Time::ZERO)).count(), 2);
         assert!(queue.pick(Duration::from_secs(60)).is_none());
     }
@@ -269,8 +272,10 @@ mod tests {
     fn a_flow_gets_no_third_place_while_only_one_of_its_turns_is_overdue() {
         let mut queue = JobQueue::new(2);
         fill(&mut queue, &flow("looping", 0));
+
         queue.pick(Time::ZERO).unwrap();
         queue.pick(SLOW_TURN / 2).unwrap();
+
         assert!(queue.pick(SLOW_TURN).is_none());
     }
 
@@ -279,7 +284,9 @@ mod tests {
         let mut queue = JobQueue::new(2);
         fill(&mut queue, &flow("looping", 0));
         while queue.pick(Time::ZERO).is_some() {}
+
         queue.push(Time::ZERO, &flow("healthy", 1), ());
+
         assert!(queue.pick(Time::ZERO).is_none());
         assert_eq!(queue.next_change(Time::ZERO), Some(SLOW_TURN));
         assert_eq!(queue.pick(SLOW_TURN).unwrap().0.flow, flow("healthy", 1));
@@ -298,7 +305,9 @@ mod tests {
         for serial in 0..5 {
             queue.push(now, &flow("looping", serial), ());
         }
+
         assert_eq!(std::iter::from_fn(|| queue.pick(now)).count(), 1);
+
         queue.push(now, &flow("healthy", 9), ());
         assert!(queue.pick(now).is_some());
     }

@@ -61,7 +61,9 @@ mod tests {
     #[test]
     fn a_long_turn_is_counted_in_every_minute_that_it_ran() {
         let mut usage = Usage::default();
+
         usage.record(50.0, 130.0, 1.0);
+
         let busy: Vec<f64> = usage
             .minutes(130.0, 2)
             .iter()

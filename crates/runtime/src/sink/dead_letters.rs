@@ -143,7 +143,8 @@ impl DeadLetterTable {
             parse_columns(Self::COLUMNS).map_err(|error| StreamError::config(&[], error))?;
         let fields: Vec<Field> = columns.into_iter().map(|column| column.field).collect();
         let sent = fields.iter().enumerate().collect();
-        // A repeated letter harms no table, so the host runs even where this one cannot deduplicate.
+        // A repeated dead letter harms no table, so the host runs even where this one cannot
+        // deduplicate.
         let BoundTable {
             mut target,
             mut warnings,
@@ -182,7 +183,8 @@ impl DeadLetterTable {
             .map(|field| Builder::new(&field.ty, &Rules::default()))
             .collect();
         for letter in letters {
-            push_letter(letter, owner, failed_at, &mut builders).map_err(Failure::needs_person)?;
+            push_dead_letter(letter, owner, failed_at, &mut builders)
+                .map_err(Failure::needs_person)?;
         }
 
         let columns: Vec<_> = builders.into_iter().map(Builder::finish).collect();
@@ -210,7 +212,7 @@ fn text(text: &str) -> Value<'_> {
 }
 
 /// `builders` are those of [`DeadLetterTable::COLUMNS`].
-fn push_letter(
+fn push_dead_letter(
     letter: &DeadLetter,
     owner: &DeadLetterOwner<'_>,
     now: i64,
@@ -220,7 +222,7 @@ fn push_letter(
         return Err(Refusal::new("the dead-letter table lacks columns"));
     };
     let message = letter.message.as_ref().map(|message| message.get(0));
-    // A producer can send any timestamp, and it must not keep its own letter out.
+    // A producer can send any timestamp, and it must not keep its own dead letter out.
     let timestamp = message
         .and_then(|message| message.timestamp)
         .filter(|millis| (0..YEAR_10000).contains(millis));

@@ -67,30 +67,7 @@ pub fn encode_block(
     flow: &Flow,
     block: BlockRows,
 ) -> Vec<(ViewName, BoxFuture<'static, Result<Payload, Failure>>)> {
-    let mut undecoded = Vec::new();
-    let mut by_view: Vec<ViewRows> = block
-        .program
-        .views
-        .iter()
-        .map(|_| ViewRows::default())
-        .collect();
-    for Rows {
-        output,
-        mut reservation,
-    } in block.slices
-    {
-        undecoded.extend(output.letters);
-        for (rows, output) in by_view.iter_mut().zip(output.views) {
-            rows.reservations
-                .push(reservation.split_off(output.bytes()));
-            rows.outputs.push(output);
-        }
-        // What is left is for the messages that did not decode.
-        if let Some(first) = by_view.first_mut() {
-            first.reservations.push(reservation);
-        }
-    }
-
+    let (by_view, undecoded) = split_by_view(block.slices, block.program.views.len());
     let encoder = Arc::new(Encoder {
         host: host.clone(),
         table: table.clone(),
@@ -113,19 +90,33 @@ pub fn encode_block(
     payloads
 }
 
+/// Gives each view its rows and their memory. Also returns the messages that did not decode.
+fn split_by_view(slices: Vec<Rows>, view_count: usize) -> (Vec<ViewRows>, Vec<DeadLetter>) {
+    let mut by_view = Vec::new();
+    by_view.resize_with(view_count, ViewRows::default);
+    let mut undecoded = Vec::new();
+
+    for mut slice in slices {
+        undecoded.extend(slice.output.letters);
+        for (rows, output) in by_view.iter_mut().zip(slice.output.views) {
+            let share = slice.reservation.split_off(output.bytes());
+            rows.reservations.push(share);
+            rows.outputs.push(output);
+        }
+        // What is left is for the messages that did not decode.
+        if let Some(first) = by_view.first_mut() {
+            first.reservations.push(slice.reservation);
+        }
+    }
+    (by_view, undecoded)
+}
+
 impl Encoder {
     fn encode_view(&self, view: &View, rows: ViewRows) -> Result<Payload, Failure> {
         let began = cpu_time();
-        let undecoded = self.undecoded_insert.get_or_init(|| {
-            // A view that reads on its own records even a message that does not decode under its name.
-            let shown_view = if self.is_read_alone { &*view.name } else { "" };
-            let owner = DeadLetterOwner {
-                stream: &self.stream,
-                view: shown_view,
-                missed_by: &self.missed_by,
-            };
-            self.letters_insert("", &owner, &self.undecoded)
-        });
+        let undecoded = self
+            .undecoded_insert
+            .get_or_init(|| self.insert_of_undecoded(view));
 
         let mut receipt = Receipt::default();
         let mut letters = Vec::new();
@@ -149,7 +140,7 @@ impl Encoder {
         };
         let mut inserts = vec![
             undecoded.clone()?,
-            self.letters_insert(&view.name, &owner, &letters)?,
+            self.insert_of_dead_letters(&view.name, &owner, &letters)?,
         ];
         for (index, (target, pieces)) in view.targets.iter().zip(tables).enumerate() {
             let body = self.encode_rows(&target.binding, pieces);
@@ -167,6 +158,17 @@ impl Encoder {
         Ok(Payload::new(inserts, receipt, rows.reservations))
     }
 
+    fn insert_of_undecoded(&self, view: &View) -> Result<Option<Arc<Insert>>, Failure> {
+        // A view that reads on its own records even a message that does not decode under its name.
+        let shown_view = if self.is_read_alone { &*view.name } else { "" };
+        let owner = DeadLetterOwner {
+            stream: &self.stream,
+            view: shown_view,
+            missed_by: &self.missed_by,
+        };
+        self.insert_of_dead_letters("", &owner, &self.undecoded)
+    }
+
     /// Sorting is only a saving, so a block goes unsorted rather than wait for the memory.
     fn encode_rows(&self, binding: &Binding, pieces: Vec<Vec<Column>>) -> Option<Body> {
         let scratch = binding
@@ -180,7 +182,7 @@ impl Encoder {
     }
 
     /// `token_view` is empty for the messages that did not decode, whichever views read them.
-    fn letters_insert(
+    fn insert_of_dead_letters(
         &self,
         token_view: &str,
         owner: &DeadLetterOwner<'_>,

@@ -19,8 +19,8 @@ pub(super) struct Insert {
     token: String,
     spends_tokens: bool,
     target: Arc<CheckedTarget>,
-    /// The first letter, if it inserts dead letters.
-    first_letter: Option<Notice>,
+    /// Set if it inserts dead letters.
+    first_dead_letter: Option<Notice>,
     /// The generation under which the server took it. Locked while it is being sent.
     acknowledged: Mutex<Option<u8>>,
 }
@@ -73,14 +73,14 @@ impl Insert {
         body: Body,
         token: String,
         target: &Target,
-        first_letter: Option<Notice>,
+        first_dead_letter: Option<Notice>,
     ) -> Arc<Self> {
         Arc::new(Self {
             body,
             token,
             spends_tokens: target.spends_tokens,
             target: target.checked.clone(),
-            first_letter,
+            first_dead_letter,
             acknowledged: Mutex::default(),
         })
     }
@@ -93,7 +93,7 @@ impl Insert {
         }
         let token = format!("{}:{generation}", self.token);
         match sink.insert(&self.body, &token, &self.target).await {
-            Err(error) if error.is_missing_table() && self.first_letter.is_some() => {
+            Err(error) if error.is_missing_table() && self.first_dead_letter.is_some() => {
                 sink.create_dead_letter_table().await?;
                 sink.insert(&self.body, &token, &self.target).await?;
             }
@@ -132,7 +132,7 @@ impl Payload {
         receipt.letters = inserts
             .iter()
             .flatten()
-            .filter_map(|insert| insert.first_letter.clone())
+            .filter_map(|insert| insert.first_dead_letter.clone())
             .collect();
 
         let mut reservation = reservations.pop();

@@ -1,4 +1,4 @@
-//! Whether a stream may run although a topic or a table is at fault.
+//! Whether a stream may run although a topic or a table is at error.
 //!
 //! On a first run such a fault is most likely a mistake in the config, and is best refused at once.
 //! For what has run before it is something that happened since, and must stop nothing else: it is
@@ -7,10 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weirhouse_ledger::{Metadata, TopicOffsets};
-
-use crate::group::read_group_offsets;
-use crate::prepare::Prepared;
+use crate::prepare::{Prepared, views_that_have_run};
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
 
 pub(super) type Preparation = Result<Prepared, Vec<StreamError>>;
@@ -24,33 +21,6 @@ pub(super) enum Admission {
     Refuse(Vec<StreamError>),
 }
 
-/// The views that have run before: those that this host remembers, and those with a cursor in the
-/// group.
-pub(crate) async fn views_that_have_run(
-    host: &Host,
-    config: &StreamConfig,
-) -> Result<BTreeSet<String>, StreamError> {
-    let mut views = BTreeSet::from_iter(host.history.views(&config.name));
-    if config.views.iter().all(|view| views.contains(&view.name)) {
-        return Ok(views);
-    }
-    let cluster = host.services.kafka.connect(Some(&config.group)).await?;
-    for (topic, offsets) in read_group_offsets(&*cluster, config.topics.clone()).await? {
-        let TopicOffsets::Present { partitions, .. } = offsets else {
-            continue;
-        };
-        // Even on a recreated topic, or after a reset of offsets, where such cursors no longer count.
-        for committed in partitions.values() {
-            if let Ok(Some(metadata)) =
-                Metadata::decode(&committed.metadata, topic, &config.view_names())
-            {
-                views.extend(metadata.cursors.keys().map(ToString::to_string));
-            }
-        }
-    }
-    Ok(views)
-}
-
 pub(super) fn errors_of(preparation: &Preparation) -> Vec<StreamError> {
     match preparation {
         Ok(prepared) => prepared.errors(),
@@ -62,6 +32,8 @@ fn view_name<'a>(config: &'a StreamConfig, error: &StreamError) -> Option<&'a st
     Some(&config.views.get(error.view?)?.name)
 }
 
+/// An error in the config refuses the stream, and an outage has it wait. Any other error refuses
+/// it unless `is_excused`, which is given the names of the views that have run before.
 async fn admit(
     host: &Host,
     config: &StreamConfig,
@@ -69,26 +41,30 @@ async fn admit(
     is_excused: impl Fn(&StreamError, &BTreeSet<String>) -> bool,
 ) -> Admission {
     let errors = errors_of(&preparation);
-    let (outages, faults): (Vec<_>, Vec<_>) = errors.into_iter().partition(StreamError::is_outage);
-    if faults
-        .iter()
-        .any(|fault| fault.kind == StreamErrorKind::Config)
-    {
-        return Admission::Refuse([outages, faults].concat());
+    let (outages, lasting_errors): (Vec<_>, Vec<_>) =
+        errors.into_iter().partition(StreamError::is_outage);
+    let is_of_config = |error: &StreamError| error.kind == StreamErrorKind::Config;
+    if lasting_errors.iter().any(is_of_config) {
+        return Admission::Refuse([outages, lasting_errors].concat());
     }
     if !outages.is_empty() {
         return Admission::Wait(outages);
     }
-    if !faults.is_empty() {
+
+    if !lasting_errors.is_empty() {
         let have_run = match views_that_have_run(host, config).await {
             Ok(views) => views,
             Err(error) if error.is_outage() => return Admission::Wait(vec![error]),
-            Err(error) => return Admission::Refuse([faults, vec![error]].concat()),
+            Err(error) => return Admission::Refuse([lasting_errors, vec![error]].concat()),
         };
-        if !faults.iter().all(|fault| is_excused(fault, &have_run)) {
-            return Admission::Refuse(faults);
+        if !lasting_errors
+            .iter()
+            .all(|error| is_excused(error, &have_run))
+        {
+            return Admission::Refuse(lasting_errors);
         }
     }
+
     match preparation {
         Ok(prepared) => Admission::Run(Arc::new(prepared)),
         Err(errors) => Admission::Hold(errors),
@@ -104,7 +80,7 @@ pub(super) async fn admit_at_start(
     another_stream_has_run: bool,
 ) -> Admission {
     let is_excused =
-        |fault: &StreamError, have_run: &BTreeSet<String>| match view_name(config, fault) {
+        |error: &StreamError, have_run: &BTreeSet<String>| match view_name(config, error) {
             Some(view) => have_run.contains(view),
             None => another_stream_has_run || !have_run.is_empty(),
         };
@@ -119,24 +95,31 @@ pub(super) async fn admit_at_reload(
     preparation: Preparation,
     before: Option<&StreamConfig>,
 ) -> Admission {
-    let is_excused = |fault: &StreamError, have_run: &BTreeSet<String>| {
-        let Some(name) = view_name(config, fault) else {
-            let Some(before) = before else {
-                return false;
-            };
-            let has_no_new_topic = config
-                .topics
-                .iter()
-                .all(|topic| before.topics.contains(topic));
-            return has_no_new_topic;
+    let is_excused =
+        |error: &StreamError, have_run: &BTreeSet<String>| match view_name(config, error) {
+            Some(view) => {
+                let is_unchanged = before.is_some_and(|before| has_same_view(before, config, view));
+                let is_missing_table = error.kind == StreamErrorKind::MissingTable;
+                have_run.contains(view) && (is_unchanged || is_missing_table)
+            }
+            None => before.is_some_and(|before| !has_new_topic(before, config)),
         };
-        let views = before
-            .and_then(|before| before.view(name))
-            .zip(config.view(name));
-        let is_unchanged = views.is_some_and(|(old, new)| {
-            old.tables == new.tables && old.plugin == new.plugin && old.delivery == new.delivery
-        });
-        have_run.contains(name) && (is_unchanged || fault.kind == StreamErrorKind::MissingTable)
-    };
     admit(host, config, preparation, is_excused).await
+}
+
+fn has_new_topic(before: &StreamConfig, after: &StreamConfig) -> bool {
+    after
+        .topics
+        .iter()
+        .any(|topic| !before.topics.contains(topic))
+}
+
+/// Whether both have the view, and it asks the same of the same tables.
+fn has_same_view(before: &StreamConfig, after: &StreamConfig, name: &str) -> bool {
+    match (before.view(name), after.view(name)) {
+        (Some(old), Some(new)) => {
+            old.tables == new.tables && old.plugin == new.plugin && old.delivery == new.delivery
+        }
+        _ => false,
+    }
 }

@@ -10,7 +10,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use admission::views_that_have_run;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use plans::Accepted;

@@ -4,13 +4,11 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::admission::{
-    Admission, Preparation, admit_at_reload, admit_at_start, errors_of, views_that_have_run,
-};
+use super::admission::{Admission, Preparation, admit_at_reload, admit_at_start, errors_of};
 use super::backoff::Backoff;
 use super::stream::{Plan, join_causes};
 use super::{ConfigSource, LoadedConfig};
-use crate::prepare::Losses;
+use crate::prepare::{Losses, prepare_stream, views_that_have_run};
 use crate::telemetry::{HostTelemetry, State, StreamTelemetry};
 use crate::{Host, StreamConfig, StreamErrorKind};
 
@@ -55,7 +53,7 @@ async fn prepare_at_start(
     stream: &StreamConfig,
     telemetry: &StreamTelemetry,
 ) -> Preparation {
-    let preparation = host.prepare(stream.clone(), Losses::Hold).await;
+    let preparation = prepare_stream(host, stream.clone(), Losses::Hold).await;
     if let Err(errors) = &preparation
         && errors.iter().all(|error| error.is_outage())
     {
@@ -116,10 +114,11 @@ pub(super) async fn at_reload(
             let before = running.iter().find(|before| before.name == stream.name);
             let host = &host;
             attempts.push(async move {
-                let preparation = host.prepare(stream.clone(), Losses::Accept).await;
+                let preparation = prepare_stream(host, stream.clone(), Losses::Accept).await;
                 admit_at_reload(host, stream, preparation, before).await
             });
         }
+
         let mut outage = None;
         let mut plans = Vec::new();
         for (index, admission) in join_all(attempts).await.into_iter().enumerate() {
@@ -128,6 +127,7 @@ pub(super) async fn at_reload(
             }
             plans.push(plan_for(&config, index, admission)?);
         }
+
         let Some(reason) = outage else {
             return Ok(Accepted { config, plans });
         };

@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::admission::{Admission, admit_at_start};
 use super::backoff::Backoff;
 use crate::coordinator::{Coordinator, Event, EventSender, LedgerEvent, Mailbox, Setup};
-use crate::prepare::{Losses, Prepared};
+use crate::prepare::{Losses, Prepared, activate, prepare_stream};
 use crate::telemetry::{State, StreamTelemetry};
 use crate::{Ending, Host, RunOptions, StreamConfig, StreamError, Until};
 
@@ -159,8 +159,9 @@ impl StreamTask {
     async fn prepare(&mut self, config: &StreamConfig) -> Next {
         let host = self.host.clone();
         let admission = async {
-            let preparation = host.prepare(config.clone(), Losses::Hold).await;
-            admit_at_start(&host, config, preparation, false).await
+            let preparation = prepare_stream(&host, config.clone(), Losses::Hold).await;
+            let another_stream_has_run = false;
+            admit_at_start(&host, config, preparation, another_stream_has_run).await
         };
         match self.unless_commanded(admission).await {
             None => Next::StartOver,
@@ -198,7 +199,7 @@ impl StreamTask {
         prepared: &Arc<Prepared>,
         events: EventSender,
     ) -> Result<Setup, StreamError> {
-        let dead_letters = self.host.activate(prepared).await?;
+        let dead_letters = activate(&self.host, prepared).await?;
         let waker = Arc::new(move || events.send(Event::Wake));
         let member = self
             .host
@@ -224,6 +225,7 @@ impl StreamTask {
             Err(error) if error.is_outage() => return self.wait_for_outage(&[error]),
             Err(error) => return Next::End(Ending::Refused(vec![error])),
         };
+
         let events = mailbox.sender();
         let tables_changed = setup.tables_changed.clone();
         // A task of its own, so that a panic in it is caught here. The set cancels it if this is
@@ -235,6 +237,7 @@ impl StreamTask {
             Some(ended) = coordinator.join_next() => ended,
             never = self.steer(prepared, &events, &tables_changed) => match never {},
         };
+
         match ended {
             // A reload has left it unable to run.
             Ok(Ending::Stopped) if !self.is_stopping => Next::StartOver,
@@ -277,7 +280,7 @@ impl StreamTask {
                 Plan::Prepared(new) if !self.is_stopping => prepared = new.clone(),
                 _ => break,
             }
-            if let Err(error) = host.activate(&prepared).await {
+            if let Err(error) = activate(&host, &prepared).await {
                 tracing::warn!(%error, "cannot open the dead-letter table");
             }
             if is_by_operator {
@@ -308,7 +311,7 @@ async fn wait_for_other_tables(
         } else {
             tables_changed.notified().await;
         }
-        match host.prepare(prepared.given.clone(), Losses::Hold).await {
+        match prepare_stream(host, prepared.given.clone(), Losses::Hold).await {
             Ok(refreshed) if !refreshed.has_same_tables(prepared) => return Arc::new(refreshed),
             Ok(_) => must_retry = prepared.unpaused_holds().next().is_some(),
             Err(_) => must_retry = true,

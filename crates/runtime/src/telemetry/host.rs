@@ -104,6 +104,7 @@ impl HostTelemetry {
         let supervised = self.supervised().clone();
         let fetching = self.host.services.fetcher.health();
         let now = self.host.clock().time_of_day();
+
         let mut streams = Vec::new();
         let mut not_ready = Vec::new();
         for telemetry in &supervised.streams {
@@ -118,6 +119,7 @@ impl HostTelemetry {
         if streams.is_empty() {
             not_ready.push("it is starting".into());
         }
+
         HostStatus {
             version: env!("CARGO_PKG_VERSION").into(),
             now,

@@ -229,6 +229,7 @@ mod tests {
                 read_at: 100.0,
             },
         );
+
         let measure = |partition, now| {
             let cursors = vec![CursorStatus::new(topic.partition(partition), 10)];
             let mut view = ViewStatus {
@@ -238,6 +239,7 @@ mod tests {
             watermarks.measure(&mut view, now);
             (view.lag_unknown, view.lag_seconds)
         };
+
         assert_eq!(measure(0, 101.0), (false, Some(0.0)));
         assert_eq!(measure(0, 101.0 + STALE_AFTER), (true, None));
         assert_eq!(measure(1, 101.0), (true, None));

@@ -19,8 +19,10 @@ async fn streams_with_a_backlog_get_equal_shares_of_the_workers() {
         .insert("many".into(), Duration::from_millis(100));
     world.produce("few", 40_000);
     world.produce("many", 5_000);
+
     let _host = world.start_host();
     world.pass(20).await;
+
     let share = world.row_count("a") as f64 / world.row_count("b") as f64;
     assert!(
         (0.8..1.25).contains(&share),
@@ -42,9 +44,11 @@ async fn streams_whose_jobs_take_seconds_keep_no_other_waiting() {
     }
     world.add_stream("healthy", &["live"], 1, &["v"]);
     world.produce("backlog", 10_000);
+
     let _host = world.start_host();
     // Each is known to be slow only once it has had a turn.
     world.pass(40).await;
+
     for _ in 0..20 {
         world.produce("live", 10);
         world.wait_for_rows("v", 2).await;
@@ -66,11 +70,13 @@ async fn tables_that_hang_fill_no_more_than_the_budget_and_leave_room_for_the_ot
     world.add_stream("healthy", &["live"], 2, &["v"]);
     let running = world.start_host();
     let budget = running.host.budget().clone();
+
     // One after another, so that each takes all that it can.
     for name in stuck {
         world.produce(name, 2_000);
         world.pass(3).await;
     }
+
     assert!(budget.used() > MEMORY / 2);
     world.produce("live", 5_000);
     world.wait_for_rows("v", 15).await;
@@ -106,6 +112,7 @@ async fn rows_that_fill_the_budget_are_stored_without_waiting_for_the_flush_inte
     world
         .sink
         .with_table("a", |table| table.pad_bytes = Some(1024));
+
     world.produce("t", 20_000);
     world
         .wait_for("most rows", 30, || world.row_count("b") > 18_000)
@@ -119,11 +126,13 @@ async fn reloads_that_keep_changing_a_view_do_not_put_its_inserts_off() {
     world.edit_stream(0, |stream| stream.flush = Duration::from_secs(15));
     world.produce("t", 10);
     let host = world.start_host();
+
     for _ in 0..17 {
         world.pass(1).await;
         world.edit_stream(0, |stream| stream.views[0].limits.log_lines += 1);
         host.reload();
     }
+
     world.assert_delivered("a");
     world.assert_delivered("b");
 }
@@ -135,8 +144,10 @@ async fn a_panic_restarts_its_own_stream_and_loses_nothing() {
     world.add_stream("healthy", &["t"], 1, &["b"]);
     world.sink.with_table("a", |table| table.panics_once = true);
     world.produce("t", 10);
+
     let host = world.start_host();
     world.pass(3).await;
+
     world.assert_delivered("b");
     assert_eq!(world.row_count("a"), 0);
     assert_eq!(host.view("a").state, State::Waiting);
@@ -157,6 +168,7 @@ async fn many_topics_make_no_more_inserts_than_one_with_as_many_partitions() {
     );
     world.add_stream("one", &["one"], 30, &["b"]);
     let _host = world.start_host();
+
     for _ in 0..20 {
         for topic in &topics {
             world.produce(topic, 1);
@@ -165,6 +177,7 @@ async fn many_topics_make_no_more_inserts_than_one_with_as_many_partitions() {
         world.wait_for_rows("a", 3).await;
         world.wait_for_rows("b", 3).await;
     }
+
     let inserts = |view| world.sink.with_table(view, |table| table.inserts);
     assert_eq!((inserts("a"), inserts("b")), (20, 20));
 }

@@ -65,6 +65,14 @@ impl MemberState {
 }
 
 impl State {
+    /// There is one broker.
+    fn leader_of(&self, partition: &TopicPartition) -> Option<i32> {
+        if self.leaderless.contains(partition) {
+            return None;
+        }
+        Some(1)
+    }
+
     /// Takes every member's partitions, and spreads them anew once all have been given back.
     fn rebalance(&mut self, group: &str) {
         let group = self.groups.entry(group.into()).or_default();
@@ -216,7 +224,7 @@ impl Cluster for Connection {
                 .keys()
                 .filter(|partition| partition.topic == name);
             let leaders: Vec<_> = partitions
-                .map(|partition| (!state.leaderless.contains(partition)).then_some(1))
+                .map(|partition| state.leader_of(partition))
                 .collect();
             if leaders.is_empty() {
                 Err(Error::missing_topic(name.as_str()))

@@ -91,6 +91,7 @@ fn every_row_arrives_once_and_in_order_within_the_budget() {
         Some(seed) => seed..seed + 1,
         None => 0..variable("SIMULATION_SEEDS").unwrap_or(20),
     };
+
     let mut seen = BTreeMap::<&str, usize>::new();
     for seed in seeds.clone() {
         println!("SIMULATION_SEED={seed}");
@@ -103,6 +104,7 @@ fn every_row_arrives_once_and_in_order_within_the_budget() {
             *seen.entry(fault).or_default() += count;
         }
     }
+
     println!("{seen:?}");
     if seeds.count() >= 20 {
         assert_eq!(seen.len(), 9, "{seen:?}");

@@ -54,11 +54,13 @@ mod tests {
     fn the_end_of_a_batch_of_any_length_is_found_in_few_fetches() {
         for end in 101..1100 {
             let mut search = EndSearch::new(100, 100);
+
             let found = (0..20).find_map(|_| {
                 // The batch after it is bad too.
                 let failed_batch = if search.trial() < end { 100 } else { end };
                 search.record(Some(failed_batch))
             });
+
             assert_eq!(found, Some(end));
         }
     }

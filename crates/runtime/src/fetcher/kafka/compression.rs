@@ -117,6 +117,7 @@ mod tests {
     fn the_more_a_topic_expands_the_smaller_its_fetches_are() {
         let sizes =
             [4.0, 30.0, 100.0, 500.0, 3000.0].map(|expansion| fetch_size_after(1 << 20, expansion));
+
         assert_eq!(sizes, FETCH_SIZES);
     }
 
@@ -134,8 +135,10 @@ mod tests {
         assert!(topic.record(Time::ZERO, 1 << 20));
         topic.finish_measurement(Some(1.0));
         assert!(!topic.record(Time::ZERO, 1 << 20));
+
         assert!(topic.record(Time::ZERO, MOST_BYTES_BETWEEN_MEASUREMENTS));
         topic.finish_measurement(Some(3000.0));
+
         assert_eq!(topic.fetch_bytes(MEMORY), SMALLEST_FETCH);
     }
 }

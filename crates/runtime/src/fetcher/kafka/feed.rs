@@ -4,15 +4,17 @@
 use std::collections::BTreeMap;
 
 use tokio::sync::mpsc::UnboundedSender;
-use weirhouse_kafka::{FetchQueue, Keeping, LARGEST_FETCH, MESSAGE_OVERHEAD, Waker};
+use weirhouse_kafka::{
+    FetchQueue, Fetched, Keeping, LARGEST_FETCH, MESSAGE_OVERHEAD, Record, Waker,
+};
 use weirhouse_ledger::Time;
 use weirhouse_model::TopicPartition;
 
 use super::clients::{ClientId, Clients};
 use super::partition::PartitionQueue;
-use super::probe::Sample;
+use super::probe::ProbeStart;
 use super::sizes::{FetchPlan, FetchSizes};
-use super::turn::Turn;
+use super::turn::BacklogTurn;
 use crate::budget::Account;
 use crate::fetcher::{Delivery, FeedKind, Subscription};
 
@@ -29,7 +31,7 @@ struct Entry {
 }
 
 /// A partition of a feed, as placement sees it.
-pub(super) struct PartitionView {
+pub(super) struct PartitionProgress {
     pub partition: TopicPartition,
     pub since: Time,
     pub next_offset: i64,
@@ -46,7 +48,7 @@ pub(super) struct Placement {
 
 /// Messages that were delivered, for the measuring of their topic.
 pub(super) struct Delivered {
-    pub sample: Sample,
+    pub sample: ProbeStart,
     pub bytes: usize,
 }
 
@@ -72,7 +74,7 @@ pub(super) struct FeedState {
     flush_at: Option<Time>,
     /// Since when it has had messages in its queues and no room to take them.
     blocked_since: Option<Time>,
-    turn: Turn,
+    turn: BacklogTurn,
     /// It was made to give up its clients, and gets no turn until it has used up what it has.
     is_suspended: bool,
     /// Some partition may be without a client.
@@ -98,7 +100,7 @@ impl FeedState {
             average_message_bytes: FIRST_MESSAGE_BYTES,
             flush_at: None,
             blocked_since: None,
-            turn: Turn::NotNeeded,
+            turn: BacklogTurn::NotNeeded,
             is_suspended: false,
             needs_clients: false,
             delivered: Vec::new(),
@@ -120,8 +122,8 @@ impl FeedState {
             since: now,
         };
         self.partitions.insert(subscription.partition, entry);
-        if self.turn == Turn::NotNeeded {
-            self.turn = Turn::Waiting { since: now };
+        if self.turn == BacklogTurn::NotNeeded {
+            self.turn = BacklogTurn::Waiting { since: now };
         }
         self.needs_clients = true;
     }
@@ -195,15 +197,15 @@ impl FeedState {
     }
 
     pub(super) fn is_waiting_for_turn(&self) -> bool {
-        matches!(self.turn, Turn::Waiting { .. })
+        matches!(self.turn, BacklogTurn::Waiting { .. })
     }
 
     /// Gives up its turn if it has caught up. Returns `None` if it waits for one and could not use
     /// it yet.
-    pub(super) fn review_turn(&mut self) -> Option<Turn> {
+    pub(super) fn review_turn(&mut self) -> Option<BacklogTurn> {
         match self.turn {
-            Turn::Reading { .. } if !self.is_behind() => self.turn = Turn::NotNeeded,
-            Turn::Waiting { .. } if self.is_suspended && self.account.holds_messages() => {
+            BacklogTurn::Reading { .. } if !self.is_behind() => self.turn = BacklogTurn::NotNeeded,
+            BacklogTurn::Waiting { .. } if self.is_suspended && self.account.holds_messages() => {
                 return None;
             }
             _ => {}
@@ -212,12 +214,12 @@ impl FeedState {
     }
 
     pub(super) fn begin_turn(&mut self, now: Time) {
-        self.turn = Turn::Reading { since: now };
+        self.turn = BacklogTurn::Reading { since: now };
         self.is_suspended = false;
     }
 
     /// The partitions that are to be read now and have no client.
-    pub(super) fn partitions_without_client(&mut self) -> Vec<PartitionView> {
+    pub(super) fn partitions_without_client(&mut self) -> Vec<PartitionProgress> {
         if self.is_waiting_for_turn() {
             return Vec::new();
         }
@@ -226,7 +228,7 @@ impl FeedState {
             .iter()
             .filter(|(_, entry)| entry.placement.is_none() && entry.queue.wants_messages());
         let waiting: Vec<_> = waiting
-            .map(|(partition, entry)| entry.view(*partition))
+            .map(|(partition, entry)| entry.progress(*partition))
             .collect();
         self.needs_clients = !waiting.is_empty();
         waiting
@@ -237,12 +239,12 @@ impl FeedState {
         &self,
         partition: TopicPartition,
         fetch_bytes: usize,
-    ) -> Option<PartitionView> {
+    ) -> Option<PartitionProgress> {
         let entry = self.partitions.get(&partition)?;
         if entry.client()?.fetch_bytes != fetch_bytes {
             return None;
         }
-        Some(entry.view(partition))
+        Some(entry.progress(partition))
     }
 
     /// `partition_count` is about how many partitions the client will read, if it is new.
@@ -323,7 +325,7 @@ impl FeedState {
     /// Frees what librdkafka has fetched ahead for it, and has it wait for its next turn.
     pub(super) fn suspend(&mut self, now: Time, clients: &mut Clients) {
         self.release_clients(now, clients);
-        self.turn = Turn::Waiting { since: now };
+        self.turn = BacklogTurn::Waiting { since: now };
         self.is_suspended = true;
         self.needs_clients = true;
     }
@@ -398,6 +400,7 @@ impl FeedState {
         } else {
             Keeping::Copy
         };
+
         queue.take(most, keeping, |partition, fetched| {
             if self.last_partition != Some(partition) {
                 if let Some((last_partition, mut entry)) = self.last_partition.zip(current.take()) {
@@ -408,14 +411,9 @@ impl FeedState {
                 self.last_partition = Some(partition);
                 touched.push(partition);
             }
-            if let weirhouse_kafka::Fetched::Record(record) = &fetched {
+            if let Fetched::Record(record) = &fetched {
                 count += 1;
-                let overhead = if record.is_to_be_borrowed() {
-                    MESSAGE_OVERHEAD
-                } else {
-                    COPY_OVERHEAD
-                };
-                bytes += record.size() + overhead;
+                bytes += bytes_in_memory(record);
             }
             if let Some(entry) = &mut current
                 && entry.client() == Some(id)
@@ -445,7 +443,7 @@ impl FeedState {
             if let Ok(chunk) = &delivery.chunk
                 && !chunk.messages.is_empty()
             {
-                let sample = Sample {
+                let sample = ProbeStart {
                     partition,
                     offset: chunk.messages.get(0).offset,
                 };
@@ -484,6 +482,16 @@ impl FeedState {
     }
 }
 
+#[inline(always)]
+fn bytes_in_memory(record: &Record<'_>) -> usize {
+    let overhead = if record.is_to_be_borrowed() {
+        MESSAGE_OVERHEAD
+    } else {
+        COPY_OVERHEAD
+    };
+    record.size() + overhead
+}
+
 fn earlier_of(first: Option<Time>, second: Option<Time>) -> Option<Time> {
     [first, second].into_iter().flatten().min()
 }
@@ -493,8 +501,8 @@ impl Entry {
         Some(self.placement?.client)
     }
 
-    fn view(&self, partition: TopicPartition) -> PartitionView {
-        PartitionView {
+    fn progress(&self, partition: TopicPartition) -> PartitionProgress {
+        PartitionProgress {
             partition,
             since: self.since,
             next_offset: self.queue.next_offset(),

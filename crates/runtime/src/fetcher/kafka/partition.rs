@@ -342,7 +342,9 @@ mod tests {
     #[test]
     fn a_range_that_ends_in_a_gap_is_delivered_up_to_its_limit() {
         let mut queue = queue(5, 10);
+
         queue.receive(Time::ZERO, Fetched::End(20));
+
         assert_eq!(only_chunk(&mut queue).end, 10);
         assert!(queue.must_stop());
     }
@@ -363,6 +365,7 @@ mod tests {
             queue.receive(Time::ZERO, Fetched::End(20));
         }
         queue.flush();
+
         let chunk = only_chunk(&mut queue);
         assert_eq!((chunk.end, chunk.messages.get(0).offset), (8, 5));
         assert!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use weirhouse_ledger::Time;
 
 use super::clients::{CLIENTS_FOR_EACH_SIZE, Clients};
-use super::feed::{FeedState, PartitionView, Placement};
+use super::feed::{FeedState, PartitionProgress, Placement};
 use super::sizes::FetchSizes;
 use super::turn::change_turns;
 use crate::fetcher::{FeedId, FeedKind};
@@ -100,17 +100,17 @@ pub(super) fn place_partitions(
 fn feed_to_take_client_from(
     now: Time,
     feeds: &Feeds,
-    waiter: &PartitionView,
+    waiter: &PartitionProgress,
     fetch_bytes: usize,
 ) -> Option<FeedId> {
     let holders = feeds
         .iter()
         .filter_map(|(id, feed)| Some((*id, feed.partition_on(waiter.partition, fetch_bytes)?)));
-    let holders: Vec<(FeedId, PartitionView)> = holders.collect();
+    let holders: Vec<(FeedId, PartitionProgress)> = holders.collect();
     // A feed at the partition's end needs no client while another watches that end, and has seen
     // nothing new.
     let watches_same_end =
-        |holder: &PartitionView| holder.is_at_end && holder.next_offset <= waiter.next_offset;
+        |holder: &PartitionProgress| holder.is_at_end && holder.next_offset <= waiter.next_offset;
     if waiter.is_at_end && holders.iter().any(|(_, holder)| watches_same_end(holder)) {
         return None;
     }

@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A message that the topic is known to have.
 #[derive(Clone, Copy)]
-pub(super) struct Sample {
+pub(super) struct ProbeStart {
     pub partition: TopicPartition,
     pub offset: i64,
 }
@@ -28,8 +28,8 @@ pub(super) struct Sample {
 pub(super) fn spawn(
     settings: Settings,
     report: impl Fn(TopicName, Option<f64>) + Send + 'static,
-) -> std::io::Result<Sender<Sample>> {
-    let (sender, samples) = crossbeam_channel::unbounded::<Sample>();
+) -> std::io::Result<Sender<ProbeStart>> {
+    let (sender, samples) = crossbeam_channel::unbounded::<ProbeStart>();
     std::thread::Builder::new()
         .name("probe".into())
         .spawn(move || {
@@ -42,7 +42,7 @@ pub(super) fn spawn(
 
 /// Bytes in memory for each byte on the wire, times the topic's brokers, which are all fetched from
 /// at once. `None` if no message came.
-fn measure(settings: &Settings, sample: Sample) -> Option<f64> {
+fn measure(settings: &Settings, sample: ProbeStart) -> Option<f64> {
     let options = FetchOptions {
         fetch_bytes: SMALLEST_FETCH,
         message_bytes: 0,

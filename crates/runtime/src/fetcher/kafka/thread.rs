@@ -14,7 +14,7 @@ use super::feed::FeedState;
 use super::placement::{
     Feeds, feeds_that_may_fetch, give_turns, place_partitions, suspend_blocked_feeds,
 };
-use super::probe::{self, Sample};
+use super::probe::{self, ProbeStart};
 use super::sizes::FetchSizes;
 use crate::fetcher::{FeedCommand, FeedId, FetchHealth};
 use crate::memory_plan::MemoryPlan;
@@ -47,7 +47,7 @@ pub(super) struct FetchThread {
     feeds: Feeds,
     clients: Clients,
     sizes: FetchSizes,
-    samples: Sender<Sample>,
+    samples: Sender<ProbeStart>,
     health: Arc<Mutex<FetchHealth>>,
     place_at: Time,
     housekeeping_at: Time,
@@ -78,6 +78,7 @@ impl FetchThread {
             place_at: Time::ZERO,
             housekeeping_at: Time::ZERO,
         };
+
         let settings = config.kafka.clone();
         std::thread::Builder::new()
             .name("fetcher".into())
@@ -111,6 +112,7 @@ impl FetchThread {
                 }
                 next = self.messages.try_recv().ok();
             }
+
             let took_messages = self.serve_feeds();
             timeout = if took_messages {
                 Duration::ZERO
@@ -198,6 +200,7 @@ impl FetchThread {
                 }
             }
         }
+
         suspend_blocked_feeds(
             now,
             &mut self.feeds,
@@ -212,7 +215,7 @@ impl FetchThread {
             self.place_at = now + PLACEMENT_EVERY;
         }
         if now >= self.housekeeping_at {
-            self.keep_house(now);
+            self.do_housekeeping(now);
         }
         took_messages
     }
@@ -228,7 +231,7 @@ impl FetchThread {
         next
     }
 
-    fn keep_house(&mut self, now: Time) {
+    fn do_housekeeping(&mut self, now: Time) {
         self.housekeeping_at = now + HOUSEKEEPING_EVERY;
         self.share_allowance(now);
         for feed in self.feeds.values_mut() {

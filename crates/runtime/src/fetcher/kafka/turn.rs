@@ -15,7 +15,7 @@ const FEWEST_TURNS: usize = 4;
 const TURN_LENGTH: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum BacklogTurn {
     /// None of its partitions is given a client.
     Waiting {
         since: Time,
@@ -41,16 +41,16 @@ pub(super) struct Changes<Id> {
 /// room for.
 pub(super) fn change_turns<Id: Copy + Ord>(
     now: Time,
-    feeds: &[(Id, Turn)],
+    feeds: &[(Id, BacklogTurn)],
     allowance: usize,
 ) -> Changes<Id> {
     let mut waiting = Vec::new();
     let mut reading = Vec::new();
     for &(id, turn) in feeds {
         match turn {
-            Turn::Waiting { since } => waiting.push((since, id)),
-            Turn::Reading { since } => reading.push((since, id)),
-            Turn::NotNeeded => {}
+            BacklogTurn::Waiting { since } => waiting.push((since, id)),
+            BacklogTurn::Reading { since } => reading.push((since, id)),
+            BacklogTurn::NotNeeded => {}
         }
     }
     waiting.sort();
@@ -76,32 +76,40 @@ pub(super) fn change_turns<Id: Copy + Ord>(
 mod tests {
     use super::*;
 
-    fn at(milliseconds: u64) -> Time {
+    fn millis(milliseconds: u64) -> Time {
         Duration::from_millis(milliseconds)
     }
 
-    fn reading_since(times: [u64; FEWEST_TURNS]) -> Vec<(u64, Turn)> {
-        Vec::from(times.map(|time| (time, Turn::Reading { since: at(time) })))
+    fn reading_since(times: [u64; FEWEST_TURNS]) -> Vec<(u64, BacklogTurn)> {
+        Vec::from(times.map(|time| {
+            (
+                time,
+                BacklogTurn::Reading {
+                    since: millis(time),
+                },
+            )
+        }))
     }
 
     #[test]
     fn those_that_waited_longest_get_the_free_turns_and_feeds_that_keep_up_take_none() {
-        let mut feeds = vec![(100, Turn::NotNeeded)];
-        feeds.extend([6, 5, 4, 3, 2, 1].map(|id| (id, Turn::Waiting { since: at(id) })));
-        assert_eq!(change_turns(at(10), &feeds, 0).beginning, [1, 2, 3, 4]);
+        let mut feeds = vec![(100, BacklogTurn::NotNeeded)];
+        feeds.extend([6, 5, 4, 3, 2, 1].map(|id| (id, BacklogTurn::Waiting { since: millis(id) })));
+
+        assert_eq!(change_turns(millis(10), &feeds, 0).beginning, [1, 2, 3, 4]);
     }
 
     #[test]
     fn a_turn_ends_only_when_it_has_run_out_and_another_feed_waits() {
         let mut feeds = reading_since([40, 10, 20, 30]);
-        assert!(change_turns(at(60_000), &feeds, 0).ending.is_empty());
+        assert!(change_turns(millis(60_000), &feeds, 0).ending.is_empty());
 
-        feeds.push((99, Turn::Waiting { since: at(50) }));
-        assert!(change_turns(at(60), &feeds, 0).beginning.is_empty());
+        feeds.push((99, BacklogTurn::Waiting { since: millis(50) }));
+        assert!(change_turns(millis(60), &feeds, 0).beginning.is_empty());
         let expected = Changes {
             ending: vec![10],
             beginning: vec![99],
         };
-        assert_eq!(change_turns(at(60_000), &feeds, 0), expected);
+        assert_eq!(change_turns(millis(60_000), &feeds, 0), expected);
     }
 }

@@ -1,0 +1,174 @@
+//! Checks a whole stream: its config, its plugins, its topics and its tables.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use weirhouse_decode::Decoder;
+use weirhouse_kafka::Topic;
+use weirhouse_ledger::{MetadataLimit, view_id};
+use weirhouse_model::{TopicName, ViewName};
+use weirhouse_transform::{Program, View};
+
+use super::columns::infer_columns;
+use super::losses::Losses;
+use super::offline::{Parts, with_schemas};
+use super::prepared::Prepared;
+use super::tables::bind_view;
+use crate::{Host, StreamConfig, StreamError};
+
+/// Checks a stream, and binds its views to their tables. It changes nothing in Kafka or
+/// ClickHouse.
+pub async fn prepare_stream(
+    host: &Arc<Host>,
+    given: StreamConfig,
+    losses: Losses,
+) -> Result<Prepared, Vec<StreamError>> {
+    let _permit = host.preparations.acquire().await;
+    check_views_fit(&given, host.config.metadata_limit).map_err(|error| vec![error])?;
+    let (config, parts) = make_parts(host, given.clone()).await?;
+    let Parts {
+        decoder,
+        views,
+        registry,
+    } = parts;
+
+    let mut errors = Vec::new();
+    let mut topics = BTreeMap::new();
+    match describe_topics(host, &config).await {
+        Ok(described) => topics = described,
+        Err(error) => errors.push(error),
+    }
+
+    let BoundViews {
+        views,
+        holds,
+        mut warnings,
+    } = match bind_views(host, &given, views, &decoder, losses).await {
+        Ok(bound) => bound,
+        Err(error) => {
+            errors.push(error);
+            return Err(errors);
+        }
+    };
+
+    match host.find_dead_letters().await {
+        Ok(Some(table)) => warnings.extend_from_slice(table.warnings()),
+        Ok(None) => {}
+        Err(error) => errors.push(error),
+    }
+    if !errors.is_empty() {
+        errors.extend(topics.into_values().filter_map(Result::err));
+        errors.extend(holds.into_values());
+        return Err(errors);
+    }
+
+    let program =
+        Program::narrowed(&config.name, decoder, views).map_err(|error| vec![error.into()])?;
+    Ok(Prepared {
+        given,
+        config,
+        program,
+        registry,
+        topics,
+        holds,
+        warnings,
+    })
+}
+
+/// A stream's views, after their tables have been checked.
+#[derive(Default)]
+struct BoundViews {
+    /// All of them. One that is held has no targets.
+    views: Vec<View>,
+    holds: BTreeMap<ViewName, StreamError>,
+    warnings: Vec<String>,
+}
+
+/// A table that cannot be used holds its view. Any other error would only be repeated for each
+/// view, and so ends the attempt.
+async fn bind_views(
+    host: &Host,
+    given: &StreamConfig,
+    views: Vec<View>,
+    decoder: &Decoder,
+    losses: Losses,
+) -> Result<BoundViews, StreamError> {
+    let mut bound = BoundViews::default();
+    for (index, view) in views.into_iter().enumerate() {
+        match bind_view(host, given, &view, decoder, losses).await {
+            Ok(bound_view) => {
+                for warning in &bound_view.warnings {
+                    bound
+                        .warnings
+                        .push(format!("view {:?}: {warning}", view.name));
+                }
+                bound.views.push(bound_view.view);
+            }
+            Err(error) if error.is_of_table() => {
+                let hold = error.in_view(index, &view.name);
+                bound.holds.insert(view.name.clone(), hold);
+                bound.views.push(view);
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(bound)
+}
+
+/// Completes the config, and starts its plugins.
+async fn make_parts(
+    host: &Arc<Host>,
+    given: StreamConfig,
+) -> Result<(StreamConfig, Parts), Vec<StreamError>> {
+    let completed = host.call_blocking(move || with_schemas(given)).await;
+    let mut config = completed.map_err(|error| vec![error])?;
+    let inferred = infer_columns(host, &mut config).await;
+    let table_errors = inferred.map_err(|error| vec![error])?;
+
+    let shared_host = host.clone();
+    let config_copy = config.clone();
+    let start_plugins = move || Parts::new(&config_copy, &shared_host.sandbox);
+    match host.call_blocking(start_plugins).await {
+        Ok(parts) => Ok((config, parts)),
+        Err(error) if table_errors.is_empty() => Err(vec![error]),
+        // The stream lacks the columns of these tables, which is the more likely cause.
+        Err(_) => Err(table_errors),
+    }
+}
+
+async fn describe_topics(
+    host: &Host,
+    config: &StreamConfig,
+) -> Result<BTreeMap<TopicName, Result<Topic, StreamError>>, StreamError> {
+    let cluster = host.shared_cluster().await?;
+    let described = cluster.describe_topics(config.topics.clone()).await?;
+    Ok(described
+        .into_iter()
+        .map(|(name, topic)| (name, topic.map_err(StreamError::of_topic)))
+        .collect())
+}
+
+/// Commit metadata must have room for every view's cursor, and be able to tell the views apart.
+fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), StreamError> {
+    let most = limit.most_views();
+    if config.views.len() > most {
+        let cause = format!(
+            "only {most} views fit in {} bytes of Kafka's commit metadata; \
+             move the others to a second stream",
+            limit.0
+        );
+        return Err(StreamError::config(&["view", &most.to_string()], cause));
+    }
+
+    let mut names = BTreeMap::new();
+    for (index, view) in config.views.iter().enumerate() {
+        if let Some(other) = names.insert(view_id(&view.name), &view.name) {
+            let cause = format!(
+                "its name has the same checksum as {other:?}, and commit metadata could not tell \
+                 them apart; rename it"
+            );
+            return Err(StreamError::config(&["view", &index.to_string()], cause));
+        }
+    }
+    Ok(())
+}
