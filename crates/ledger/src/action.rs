@@ -1,156 +1,106 @@
-//! What the ledger and its driver say to each other.
+//! What the ledger asks of its driver, and the batches that it gets back.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::{
-    BlockId, Commit, Failure, Generations, LeaderEpoch, LogQuestion, Manifest, MetadataLimit,
-    Start, TopicName, TopicPartition, ViewName,
-};
+use weirhouse_model::{BlockId, Commit, LeaderEpoch, Start, TopicName, TopicPartition, ViewName};
 
-/// Time since the Unix epoch, on a clock that never goes back.
-pub type Time = Duration;
+use crate::log_check::LogQuestion;
+use crate::metadata::{Generations, Manifest};
+use crate::time::Time;
 
-#[derive(Clone, Debug)]
-pub struct View {
-    pub name: ViewName,
-    pub fingerprint: u64,
-    pub paused: bool,
-    /// Where a new view begins. The default is where the stream is.
-    pub start: Option<Start>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Settings {
-    pub views: Vec<View>,
-    pub start: Start,
-    /// A block is sealed at this age, or at one of the two sizes.
-    pub flush: Duration,
-    pub block_messages: usize,
-    pub block_bytes: usize,
-    pub block_partitions: usize,
-    /// How long views wait for one whose insert is slower, before they go on without it.
-    pub slow_insert: Duration,
-    /// Whether reading stops at each partition's [`END`](crate::END) cursor.
-    pub bounded: bool,
-    pub metadata_limit: MetadataLimit,
-}
-
-impl Settings {
-    pub(crate) fn view_names(&self) -> Vec<ViewName> {
-        self.views.iter().map(|view| view.name.clone()).collect()
-    }
-}
-
-/// A lane is a set of views that read one partition together from one offset.
+/// Names a lane: a set of views that read one partition together from one offset.
+///
+/// An id is never used twice, so a late batch of a stopped lane is not taken for its successor's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LaneId {
+    /// The partition that the lane reads.
     pub partition: TopicPartition,
     pub(crate) serial: u64,
 }
 
 /// The next messages of a lane, already run through its views.
 pub struct Batch<B> {
-    /// The offset after it.
+    /// The offset after its last one. It starts where the lane's previous batch ended.
     pub end: i64,
-    /// Zero where it only passes offsets that hold no message.
+    /// How many messages it has. Zero where it only passes offsets such as transaction markers.
     pub messages: usize,
+    /// Its size, which counts towards [`Settings::block_bytes`](crate::Settings::block_bytes).
     pub bytes: usize,
-    /// That of all its messages. `None` if it has none, or the broker gives no epochs.
+    /// The epoch of all its messages. `None` if it has none, or if the broker gives no epochs.
     pub epoch: Option<LeaderEpoch>,
     /// When its first message arrived.
-    pub since: Time,
+    pub arrived_at: Time,
+    /// Its rows. The ledger hands them back in [`Action::Seal`], or drops them.
     pub output: B,
 }
 
-/// `Survey` and `Commit` come last in a step, and must be answered before any other call.
+/// One thing for the driver to do.
+///
+/// `Survey` and `Commit` come last in a step, and must be answered before any other call to the
+/// ledger. The other answers may come at any time and in any order.
 pub enum Action<B> {
-    /// Read the group's offsets for every partition of these topics, and call `handle_survey`.
+    /// Read the group's offsets for every partition of these topics. Then call `handle_survey` or
+    /// `handle_survey_failure`.
     Survey(Vec<TopicName>),
-    /// Find the offsets of a start, and call `handle_located`.
+    /// Find the offsets at which to begin. Then call `handle_located`.
     Locate {
+        /// The place to look up.
         start: Start,
+        /// The partitions to look it up in.
         partitions: Vec<TopicPartition>,
     },
-    /// Commit, and call `handle_commit`.
+    /// Commit these in one request. Then call `handle_clean_commit` or `handle_commit_failure`.
     Commit(Vec<Commit>),
-    /// Read from this offset, never past `Ledger::limit`, and give `handle_batch` the batches in order.
+    /// Start a lane, and give `handle_batch` its batches in order. Never read past `Ledger::limit`.
     Read {
+        /// The id under which to report.
         lane: LaneId,
+        /// The first offset to read.
         from: i64,
+        /// The views to run each message through.
         views: Arc<[ViewName]>,
     },
+    /// Stop reading for this lane.
     Stop(LaneId),
-    /// Find out whether the lane's log still leads up to a position, and call `handle_log_check`.
+    /// Find out whether a partition's log has lost messages. Then call `handle_log_check`.
     CheckLog {
+        /// The lane that waits for the answer.
         lane: LaneId,
+        /// What to find out. Hand it back with the answer.
         question: LogQuestion,
     },
-    /// Keep these batches as the block's rows.
+    /// Keep these batches as a new block's rows, until `Discard` frees them.
     Seal {
+        /// The block's id and ranges.
         manifest: Arc<Manifest>,
+        /// The views that have rows in it.
         views: Arc<[ViewName]>,
+        /// In the order of their partitions, and then of their offsets.
         batches: Vec<B>,
     },
-    /// Read the block again for these views, each as of its fingerprint, and call `handle_replay`.
-    /// `all_views` are those that still have it open, whether replayed now or not.
+    /// Make a block's rows again from Kafka. Then call `handle_replay` for each of `views`.
     Replay {
+        /// The ranges to read.
         manifest: Arc<Manifest>,
+        /// Each view to run, with the fingerprint of the version that sealed the block.
         views: Vec<(ViewName, u64)>,
+        /// All the views that still have the block open, whether they are replayed now or not.
         all_views: Vec<ViewName>,
     },
-    /// Insert the block's dead letters and the view's rows, and call `handle_insert`.
+    /// Insert a block's dead letters and one view's rows. Then call `handle_insert`.
     Insert {
+        /// A block whose rows the driver has, from `Seal` or `Replay`.
         block: BlockId,
+        /// The view whose rows to insert.
         view: ViewName,
+        /// The generation to put into each deduplication token.
         generations: Generations,
     },
-    /// Free the view's rows of this block.
+    /// Free one view's rows of a block.
     Discard {
+        /// A block whose rows the driver has.
         block: BlockId,
+        /// The view whose rows to free.
         view: ViewName,
     },
-}
-
-/// Why a view is not advancing on a partition.
-#[derive(Clone, Debug)]
-pub struct Trouble {
-    pub view: ViewName,
-    pub partition: TopicPartition,
-    /// The view's cursor, if it has one.
-    pub offset: Option<i64>,
-    pub held: bool,
-    /// When it last failed, if it is a failure.
-    pub at: Option<Time>,
-    pub reason: String,
-}
-
-/// Failures in a row, and when to try next.
-#[derive(Clone, Debug)]
-pub(crate) struct Retry {
-    pub failure: Failure,
-    pub count: u32,
-    pub failed_at: Time,
-    pub at: Time,
-}
-
-impl Retry {
-    pub fn after(before: Option<&Retry>, failure: Failure, now: Time) -> Self {
-        let count = before.map_or(0, |retry| retry.count).saturating_add(1);
-        let (first, longest) = if failure.holds() {
-            (500, 10_000)
-        } else {
-            (100, 5_000)
-        };
-        Self {
-            failure,
-            count,
-            failed_at: now,
-            at: now + Duration::from_millis((first << (count - 1).min(10)).min(longest)),
-        }
-    }
-
-    pub fn holds(&self) -> bool {
-        self.failure.holds()
-    }
 }

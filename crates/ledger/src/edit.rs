@@ -4,117 +4,128 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::survey::Survey;
-use crate::{
-    BlockId, Cursor, GroupOffsets, Metadata, MetadataError, OffsetHold, Open, Range,
-    TopicPartition, ViewName,
-};
+use weirhouse_model::{BlockId, Range, TopicPartition, ViewName};
 
+use crate::metadata::{Cursor, Metadata, MetadataError, OpenBlock};
+use crate::survey::{Found, GroupOffsets, OffsetHold, Survey};
+
+/// A partition's metadata cannot be read, so no edit of the group is safe.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("partition {} of {}: {cause}", partition.index, partition.topic)]
-pub struct UnreadableCursors {
-    pub partition: TopicPartition,
-    pub cause: MetadataError,
+pub struct UnreadableCursorsError {
+    partition: TopicPartition,
+    cause: MetadataError,
 }
 
+/// A view cannot be rewound while it has a block that it may or may not have stored.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the view has block {0} open; run a host until it is stored, or use `view skip`")]
-pub struct BlockIsOpen(pub BlockId);
+pub struct BlockIsOpenError(BlockId);
 
+/// A group's cursors, to look at or to edit. Nothing changes in Kafka until the caller commits
+/// [`changed`](Self::changed).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cursors {
-    /// The metadata of the partitions that have ours.
-    pub partitions: BTreeMap<TopicPartition, Metadata>,
-    /// As it was before any change.
+    partitions: BTreeMap<TopicPartition, Metadata>,
+    holds: BTreeMap<TopicPartition, OffsetHold>,
+    /// The group as it was before any change.
     survey: Survey,
 }
 
 impl Cursors {
     /// `views` has the names that the metadata may hold only as ids.
-    pub fn read(offsets: &GroupOffsets, views: &[ViewName]) -> Result<Self, UnreadableCursors> {
+    pub fn read(
+        offsets: &GroupOffsets,
+        views: &[ViewName],
+    ) -> Result<Self, UnreadableCursorsError> {
         let survey = Survey::new(offsets, views, &BTreeSet::new());
-        for (&partition, metadata) in &survey.partitions {
-            if let Err(cause) = metadata {
-                return Err(UnreadableCursors {
-                    partition,
-                    cause: cause.clone(),
-                });
+        let mut partitions = BTreeMap::new();
+        let mut holds = BTreeMap::new();
+        for (&partition, found) in survey.partitions() {
+            match found {
+                Found::Ours(metadata) => {
+                    partitions.insert(partition, metadata.clone());
+                }
+                Found::Held(hold) => {
+                    holds.insert(partition, *hold);
+                }
+                Found::Unreadable(cause) => {
+                    let cause = cause.clone();
+                    return Err(UnreadableCursorsError { partition, cause });
+                }
+                Found::Foreign { .. } | Found::OfDeletedTopic => {}
             }
         }
-        let partitions = survey
-            .ours()
-            .map(|(partition, metadata)| (partition, metadata.clone()))
-            .collect();
-        Ok(Self { partitions, survey })
+        Ok(Self {
+            partitions,
+            holds,
+            survey,
+        })
     }
 
-    /// The partitions that no host reads until [`Cursors::accept`] has given them an offset.
+    /// The metadata of the partitions that have ours, with the edits so far.
+    pub fn partitions(&self) -> &BTreeMap<TopicPartition, Metadata> {
+        &self.partitions
+    }
+
+    /// The partitions that no host reads until [`accept`](Self::accept) has given them an offset.
     pub fn holds(&self) -> &BTreeMap<TopicPartition, OffsetHold> {
-        &self.survey.holds
-    }
-
-    /// Has these views read a held partition from this offset.
-    pub fn accept(&mut self, partition: TopicPartition, offset: i64, views: &[ViewName]) {
-        // Where they began is not known, and with 0 a backfill finds nothing that it would store again.
-        let cursor = Cursor {
-            began: 0,
-            ..Cursor::at(offset)
-        };
-        let siblings = self
-            .survey
-            .partitions
-            .keys()
-            .filter(|sibling| sibling.topic == partition.topic);
-        let metadata = Metadata {
-            topic_id: self.survey.topic_ids[&partition.topic],
-            first_partitions: siblings.count() as u32,
-            cursors: views
-                .iter()
-                .map(|view| (view.clone(), cursor.clone()))
-                .collect(),
-            ..Metadata::default()
-        };
-        self.partitions.insert(partition, metadata);
+        &self.holds
     }
 
     /// The partitions that differ from what was read, each with its count of edits raised.
     pub fn changed(&self) -> BTreeMap<TopicPartition, Metadata> {
+        let before: BTreeMap<TopicPartition, &Metadata> = self.survey.ours().collect();
         let mut changed = BTreeMap::new();
-        for (partition, metadata) in &self.partitions {
-            if !matches!(&self.survey.partitions[partition], Ok(Some(before)) if before == metadata)
-            {
-                let edits = metadata.edits.wrapping_add(1);
-                changed.insert(
-                    *partition,
-                    Metadata {
-                        edits,
-                        ..metadata.clone()
-                    },
-                );
+        for (&partition, metadata) in &self.partitions {
+            if before.get(&partition) != Some(&metadata) {
+                let mut metadata = metadata.clone();
+                metadata.edits = metadata.edits.wrapping_add(1);
+                changed.insert(partition, metadata);
             }
         }
         changed
     }
 
-    /// Moves cursors back, and returns what will be read again. It refuses while the view has a block open.
+    fn cursor_mut(&mut self, partition: TopicPartition, view: &str) -> Option<&mut Cursor> {
+        self.partitions.get_mut(&partition)?.cursors.get_mut(view)
+    }
+
+    /// Has these views read a held partition from this offset.
+    pub fn accept(&mut self, partition: TopicPartition, offset: i64, views: &[ViewName]) {
+        let mut metadata = Metadata {
+            topic_id: self.survey.topic_id(partition.topic),
+            first_partitions: self.survey.partition_count(partition.topic),
+            ..Metadata::default()
+        };
+        // Where they began is not known. With 0, a backfill finds nothing that it would store again.
+        let cursor = Cursor {
+            began: 0,
+            ..Cursor::at(offset)
+        };
+        for view in views {
+            metadata.cursors.insert(view.clone(), cursor.clone());
+        }
+        self.partitions.insert(partition, metadata);
+    }
+
+    /// Moves a view's cursors back to these offsets, and returns what it will read again.
     pub fn rewind(
         &mut self,
         view: &str,
-        to: &BTreeMap<TopicPartition, i64>,
-    ) -> Result<Vec<Range>, BlockIsOpen> {
+        offsets: &BTreeMap<TopicPartition, i64>,
+    ) -> Result<Vec<Range>, BlockIsOpenError> {
         for metadata in self.partitions.values() {
             if let Some(cursor) = metadata.cursors.get(view)
                 && let Some(open) = &cursor.open
             {
-                return Err(BlockIsOpen(open.manifest.id));
+                return Err(BlockIsOpenError(open.manifest.id));
             }
         }
+
         let mut rewound = Vec::new();
-        for (&partition, &start) in to {
-            let Some(metadata) = self.partitions.get_mut(&partition) else {
-                continue;
-            };
-            let Some(cursor) = metadata.cursors.get_mut(view) else {
+        for (&partition, &start) in offsets {
+            let Some(cursor) = self.cursor_mut(partition, view) else {
                 continue;
             };
             if start < cursor.offset {
@@ -130,10 +141,13 @@ impl Cursors {
         Ok(rewound)
     }
 
-    /// Closes the view's open blocks, and returns those that it may not have stored. They must become dead letters.
-    pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<Open> {
-        let mut skipped: Vec<Open> = Vec::new();
-        for (partition, metadata) in &mut self.partitions {
+    /// Closes the view's open blocks without inserting them.
+    ///
+    /// Returns those that it may not have stored. Their messages must become dead letters before the
+    /// change is committed.
+    pub fn skip_blocks(&mut self, view: &ViewName) -> Vec<OpenBlock> {
+        let mut skipped: Vec<OpenBlock> = Vec::new();
+        for (&partition, metadata) in &mut self.partitions {
             let Some(cursor) = metadata.cursors.get_mut(view) else {
                 continue;
             };
@@ -141,63 +155,60 @@ impl Cursors {
                 continue;
             };
             let verdict = self.survey.judge(&open.manifest, view);
-            if verdict.void {
+            if verdict.is_void() {
                 cursor.open = None;
                 continue;
             }
-            let is_stored = verdict
-                .done
-                .iter()
-                .any(|done| done.covers(&verdict.generations));
-            open.generations = verdict.generations;
-            if !is_stored && skipped.iter().all(|other| other.manifest != open.manifest) {
+
+            open.generations = verdict.generations().clone();
+            let is_stored = verdict.is_stored_under(&open.generations);
+            let is_listed = skipped.iter().any(|other| other.manifest == open.manifest);
+            if !is_stored && !is_listed {
                 skipped.push(open.clone());
             }
-            metadata.close(*partition, view);
+            metadata.close_block(partition, view);
         }
         skipped
     }
 
     /// Lifts the hold on cursors whose log has diverged. One that is past its log's end goes back to that.
-    pub fn skip_divergence(&mut self, view: &str, latest: &BTreeMap<TopicPartition, i64>) {
-        for (partition, metadata) in &mut self.partitions {
-            if let Some(cursor) = metadata.cursors.get_mut(view)
-                && let Some(end) = latest.get(partition)
-                && cursor.has_diverged
-                && cursor.open.is_none()
-            {
-                cursor.move_to(cursor.offset.min(*end));
-                cursor.began = cursor.began.min(cursor.offset);
+    pub fn skip_divergence(&mut self, view: &str, log_ends: &BTreeMap<TopicPartition, i64>) {
+        for (&partition, &log_end) in log_ends {
+            let Some(cursor) = self.cursor_mut(partition, view) else {
+                continue;
+            };
+            if cursor.has_diverged && cursor.open.is_none() {
+                let offset = cursor.offset.min(log_end);
+                cursor.move_to(offset);
+                cursor.began = cursor.began.min(offset);
             }
         }
     }
 
-    /// Moves idle cursors up to what Kafka still has, and returns the ranges that are gone.
+    /// Moves idle cursors up to what Kafka still has, and returns the ranges that retention has removed.
     pub fn skip_removed(
         &mut self,
         view: &str,
-        earliest: &BTreeMap<TopicPartition, i64>,
+        log_starts: &BTreeMap<TopicPartition, i64>,
     ) -> Vec<Range> {
         let mut removed = Vec::new();
-        for (&partition, &end) in earliest {
-            let Some(metadata) = self.partitions.get_mut(&partition) else {
+        for (&partition, &log_start) in log_starts {
+            let Some(cursor) = self.cursor_mut(partition, view) else {
                 continue;
             };
-            let Some(cursor) = metadata.cursors.get_mut(view) else {
-                continue;
-            };
-            if cursor.open.is_none() && cursor.offset < end {
+            if cursor.open.is_none() && cursor.offset < log_start {
                 removed.push(Range {
                     partition,
                     start: cursor.offset,
-                    end,
+                    end: log_start,
                 });
-                cursor.move_to(end);
+                cursor.move_to(log_start);
             }
         }
         removed
     }
 
+    /// Removes all that is kept of a view. One of the same name then starts as a new view does.
     pub fn forget(&mut self, view: &str) {
         for metadata in self.partitions.values_mut() {
             metadata.retain_done(|done| *done.view != *view);

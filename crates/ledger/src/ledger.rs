@@ -1,451 +1,433 @@
-//! The ledger's state, its ownership of partitions, and its commits.
+//! The ledger's public face. It passes each event to the part that it concerns, and runs the parts in order.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use crate::action::Retry;
-use crate::block_size::BlockSize;
-use crate::blocks::{Block, Step};
-use crate::lanes::Lane;
-use crate::placement::Placement;
-use crate::truncation::DIVERGED;
-use crate::{
-    Action, BlockId, Commit, Metadata, Settings, Time, TopicId, TopicName, TopicPartition, Trouble,
-    View, ViewName,
-};
+use weirhouse_model::{BlockId, Failure, Start, TopicId, TopicName, TopicPartition, ViewName};
 
-/// The pause after Kafka fails a request.
-pub(crate) const KAFKA_RETRY: Duration = Duration::from_millis(200);
+use crate::action::{Action, Batch, LaneId};
+use crate::agenda::Agenda;
+use crate::blocks::{Blocks, Outcome};
+use crate::commits::Commits;
+use crate::context::Context;
+use crate::lanes::Lanes;
+use crate::log_check::{LogCheck, LogQuestion, Vanished};
+use crate::metadata::Metadata;
+use crate::partitions::{Partitions, Unread};
+use crate::recovery::recover;
+use crate::seal::{Sealer, SealingParts};
+use crate::settings::Settings;
+use crate::stall::{Stall, stalls};
+use crate::survey::{GroupOffsets, Survey};
+use crate::time::Time;
+use crate::topics::{Continuity, Topics};
 
-/// How often every partition is committed, changed or not. Kafka lets an offset expire by its last commit.
-const RECOMMIT_EVERY: Duration = Duration::from_secs(30);
-
-/// A partition that this host has held without a break since it read its metadata.
-pub(crate) struct Owned<B> {
-    pub metadata: Metadata,
-    /// Set while `metadata` differs from Kafka's.
-    pub commit_by: Option<Time>,
-    /// Where the stream begins, until its views have cursors.
-    pub origin: Option<Origin>,
-    pub placement: Placement,
-    /// The shared ones are in the order of their offsets.
-    pub lanes: Vec<Lane<B>>,
-    /// The views that failed to read or transform this partition.
-    pub retries: BTreeMap<ViewName, Retry>,
-    /// The views that failed on their own, and read alone until they have sealed a block.
-    pub on_probation: BTreeSet<ViewName>,
-    /// When each view first read the messages that it has had to drop and read again.
-    pub waiting_since: BTreeMap<ViewName, Time>,
-    /// The views whose next block its metadata has no room for.
-    pub crowded_out: BTreeSet<ViewName>,
-    pub leaving: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Origin {
-    /// Another consumer's committed offset.
-    Offset(i64),
-    StreamStart,
-    /// It did not exist when the group began, so all of it is new.
-    NewPartition,
-}
-
-impl<B> Owned<B> {
-    pub fn new(metadata: Metadata, origin: Option<Origin>) -> Self {
-        Self {
-            metadata,
-            // The committed offset follows this host's views, which may not be those of the last owner.
-            commit_by: origin.is_none().then_some(Time::ZERO),
-            origin,
-            placement: Placement::default(),
-            lanes: Vec::new(),
-            retries: BTreeMap::new(),
-            on_probation: BTreeSet::new(),
-            waiting_since: BTreeMap::new(),
-            crowded_out: BTreeSet::new(),
-            leaving: false,
-        }
-    }
-
-    pub fn commit_before(&mut self, time: Time) {
-        self.commit_by = Some(self.commit_by.map_or(time, |by| by.min(time)));
-    }
-}
-
-/// Decides for one stream on one host. `B` is a batch's output, which the ledger only keeps or drops.
+/// Makes every decision of delivery for one stream on one host. The [crate docs](crate) explain how.
+///
+/// After each `handle_*` call, and at [`wake_at`](Self::wake_at), call [`step`](Self::step) until it
+/// returns nothing. `B` is a batch's rows, which the ledger only keeps, hands back or drops.
 pub struct Ledger<B> {
-    pub(crate) settings: Settings,
-    pub(crate) topic_ids: BTreeMap<TopicName, TopicId>,
-    /// The topics that were deleted while this host ran, so that all of their successors is new.
-    pub(crate) recreated_topics: BTreeSet<TopicName>,
-    /// The partitions for which Kafka had an offset at the last survey, or has taken one since.
-    pub(crate) with_offsets: BTreeSet<TopicPartition>,
-    pub(crate) slow_views: BTreeSet<ViewName>,
-    pub(crate) block_size: BlockSize,
-    pub(crate) new_id: Box<dyn FnMut() -> u128 + Send>,
-    pub(crate) owned: BTreeMap<TopicPartition, Owned<B>>,
-    /// Assigned, with metadata still to read; and why, if it could not be.
-    pub(crate) unread: BTreeMap<TopicPartition, Option<String>>,
-    pub(crate) blocks: BTreeMap<BlockId, Block>,
-    /// Done entries whose siblings are all ours, so that one clean commit makes them needless.
-    pub(crate) closed_whole: BTreeSet<(BlockId, ViewName)>,
-    pub(crate) survey_at: Option<Time>,
-    pub(crate) kafka_retry_at: Time,
-    pub(crate) next_lane: u64,
-    pub(crate) stopping: bool,
-    pub(crate) flush_now: bool,
-    /// Messages and bytes in batches that no block has taken. Too high, at worst, until the next step.
-    pub(crate) queued_messages: usize,
-    pub(crate) queued_bytes: usize,
-    pub(crate) actions: Vec<Action<B>>,
-    pub(crate) wake: Option<Time>,
-    committing: Vec<TopicPartition>,
-    recommit_at: Time,
+    context: Context<B>,
+    topics: Topics,
+    lanes: Lanes<B>,
+    sealer: Sealer,
+    blocks: Blocks,
+    commits: Commits,
 }
 
 impl<B> Ledger<B> {
-    /// `new_id` gives random block ids.
-    pub fn new(settings: Settings, new_id: impl FnMut() -> u128 + Send + 'static) -> Self {
+    /// A ledger with no partitions.
+    ///
+    /// `new_block_id` must give random numbers. An id that came twice would repeat a deduplication
+    /// token, and ClickHouse would drop the second block.
+    pub fn new(settings: Settings, new_block_id: impl FnMut() -> u128 + Send + 'static) -> Self {
         Self {
-            settings,
-            topic_ids: BTreeMap::new(),
-            recreated_topics: BTreeSet::new(),
-            with_offsets: BTreeSet::new(),
-            slow_views: BTreeSet::new(),
-            block_size: BlockSize::default(),
-            new_id: Box::new(new_id),
-            owned: BTreeMap::new(),
-            unread: BTreeMap::new(),
-            blocks: BTreeMap::new(),
-            closed_whole: BTreeSet::new(),
-            survey_at: None,
-            kafka_retry_at: Time::ZERO,
-            next_lane: 0,
-            stopping: false,
-            flush_now: false,
-            queued_messages: 0,
-            queued_bytes: 0,
-            actions: Vec::new(),
-            wake: None,
-            committing: Vec::new(),
-            recommit_at: Time::ZERO,
+            context: Context {
+                settings,
+                partitions: Partitions::default(),
+                agenda: Agenda::new(),
+            },
+            topics: Topics::default(),
+            lanes: Lanes::new(),
+            sealer: Sealer::new(new_block_id),
+            blocks: Blocks::default(),
+            commits: Commits::default(),
         }
     }
 
-    /// When [`Ledger::step`] next has something to do, if nothing else happens.
-    pub fn wake_at(&self) -> Option<Time> {
-        self.wake
-    }
-
-    pub(crate) fn wake_by(&mut self, time: Time) {
-        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
-    }
-
-    pub(crate) fn touch(&mut self) {
-        self.wake = Some(Time::ZERO);
-    }
-
-    pub(crate) fn survey_by(&mut self, time: Time) {
-        self.survey_at = Some(self.survey_at.map_or(time, |at| at.min(time)));
-    }
-
-    /// The view, if it is configured and not paused.
-    pub(crate) fn active(&self, name: &str) -> Option<&View> {
-        self.settings
-            .views
-            .iter()
-            .find(|view| *view.name == *name && !view.paused)
-    }
-
-    /// What to do now, in order. Call it again until it returns nothing.
+    /// What to do now, in order. It is cheap while nothing is due.
     pub fn step(&mut self, now: Time) -> Vec<Action<B>> {
-        if self.wake.is_none_or(|wake| wake > now) {
+        let context = &mut self.context;
+        if !context.agenda.next_step().is_due(now) {
             return Vec::new();
         }
-        self.wake = None;
-        self.place_views(now);
-        self.advance_blocks(now);
-        self.arrange_lanes(now);
-        self.seal_blocks(now);
-        self.keep_offsets_alive(now);
-        let commit_by = self
-            .owned
-            .values()
-            .filter_map(|owned| owned.commit_by)
-            .min();
-        let due = |time: Option<Time>| time.is_some_and(|time| time <= now);
-        if now < self.kafka_retry_at {
-            self.wake_by(self.kafka_retry_at);
-        } else if due(self.survey_at) {
-            self.actions.push(Action::Survey(self.topics_to_survey()));
-        } else if due(commit_by) {
-            self.commit();
-        } else {
-            self.survey_at
-                .into_iter()
-                .chain(commit_by)
-                .for_each(|time| self.wake_by(time));
-        }
-        std::mem::take(&mut self.actions)
+        context.agenda.clear_next_step();
+
+        context
+            .partitions
+            .place_views(now, &context.settings, &mut context.agenda);
+        self.blocks.advance(now, context);
+        self.lanes.arrange(now, &mut self.blocks, context);
+
+        let mut parts = SealingParts {
+            lanes: &mut self.lanes,
+            blocks: &mut self.blocks,
+            topics: &self.topics,
+            context,
+        };
+        self.sealer.seal_due_blocks(now, &mut parts);
+
+        self.commits.keep_offsets_alive(now, context);
+        self.commits.send_due_request(now, context);
+        context.agenda.take_actions()
     }
 
-    fn keep_offsets_alive(&mut self, now: Time) {
-        if now >= self.recommit_at {
-            self.recommit_at = now + RECOMMIT_EVERY;
-            for owned in self
-                .owned
-                .values_mut()
-                .filter(|owned| owned.origin.is_none())
-            {
-                owned.commit_before(now);
-            }
-        }
-        self.wake_by(self.recommit_at);
+    /// When [`step`](Self::step) next has something to do, if nothing else happens.
+    pub fn wake_at(&self) -> Option<Time> {
+        self.context.agenda.next_step().time()
     }
 
-    fn commit(&mut self) {
-        let configured = |name: &str| self.settings.views.iter().any(|view| *view.name == *name);
-        let changed = self
-            .owned
-            .iter()
-            .filter(|(_, owned)| owned.commit_by.is_some());
-        let commits = changed.filter_map(|(&partition, Owned { metadata, .. })| {
-            Some(Commit {
-                partition,
-                offset: metadata.offset(configured)?,
-                metadata: metadata.encode(partition.topic, self.settings.metadata_limit),
-            })
-        });
-        let commits: Vec<Commit> = commits.collect();
-        self.committing = commits.iter().map(|commit| commit.partition).collect();
-        self.actions.push(Action::Commit(commits));
-    }
+    // The group
 
-    /// `clean` means that Kafka accepted every partition. Otherwise any of them may have landed.
-    pub fn handle_commit(&mut self, now: Time, clean: bool) {
-        self.touch();
-        if !clean {
-            self.kafka_retry_at = now + KAFKA_RETRY;
-            return;
-        }
-        let mut has_new_offset = false;
-        let whole = std::mem::take(&mut self.closed_whole);
-        for partition in std::mem::take(&mut self.committing) {
-            has_new_offset |= self.with_offsets.insert(partition);
-            if let Some(owned) = self.owned.get_mut(&partition) {
-                owned.commit_by = None;
-                owned
-                    .metadata
-                    .retain_done(|done| !whole.contains(&(done.block, done.view.clone())));
-            }
-        }
-        if has_new_offset {
-            self.record_begun_partitions(now);
-        }
-        for block in self.blocks.values_mut() {
-            block.confirmed = true;
-            block
-                .duties
-                .values_mut()
-                .filter(|duty| duty.step == Step::Commit)
-                .for_each(|duty| duty.step = Step::Ready);
-        }
-    }
-
+    /// The group has given these partitions to this host. Their metadata is read afresh, also if
+    /// the host had them before.
     pub fn handle_assign(&mut self, partitions: &[TopicPartition]) {
         self.handle_revoke(partitions);
-        self.unread
-            .extend(partitions.iter().map(|partition| (*partition, None)));
-        self.survey_by(Time::ZERO);
-    }
-
-    /// Stops reading partitions that are about to go, so that their open blocks can finish.
-    pub fn handle_leaving(&mut self, partitions: &[TopicPartition]) {
-        for partition in partitions {
-            self.unread.remove(partition);
-            self.owned
-                .get_mut(partition)
-                .into_iter()
-                .for_each(|owned| owned.leaving = true);
+        for &id in partitions {
+            self.context.partitions.set_unread(id, Unread::NotSurveyed);
         }
-        self.touch();
+        self.context.agenda.survey_now();
     }
 
-    /// The partitions are gone: nothing is committed for them again.
-    pub fn handle_revoke(&mut self, partitions: &[TopicPartition]) {
-        self.touch();
-        let mut gone = partitions.to_vec();
-        self.unread
-            .retain(|partition, _| !partitions.contains(partition));
-        while let Some(partition) = gone.pop() {
-            let Some(mut owned) = self.owned.remove(&partition) else {
+    /// These partitions are about to go. Reading stops, so that their open blocks can finish.
+    pub fn handle_leaving(&mut self, partitions: &[TopicPartition]) {
+        for &id in partitions {
+            self.context.partitions.mark_leaving(id);
+        }
+        self.context.agenda.wake_now();
+    }
+
+    /// These partitions are gone. Nothing is committed for them again.
+    ///
+    /// If one was in a block that is not yet confirmed, this host no longer knows what Kafka has
+    /// for the block's other siblings. It lets go of those too, and reads their metadata afresh.
+    pub fn handle_revoke(&mut self, revoked: &[TopicPartition]) {
+        let context = &mut self.context;
+        context.agenda.wake_now();
+        for &id in revoked {
+            context.partitions.remove_unread(id);
+        }
+
+        let mut to_release = revoked.to_vec();
+        while let Some(id) = to_release.pop() {
+            let Some(partition) = context.partitions.remove_owned(id) else {
                 continue;
             };
-            for lane in std::mem::take(&mut owned.lanes) {
-                owned.drop_lane(lane, &mut self.actions);
+            self.lanes.remove_partition(id, &mut context.agenda);
+            context.agenda.survey_now();
+
+            let is_still_assigned = !revoked.contains(&id) && !partition.is_leaving();
+            if is_still_assigned {
+                context.partitions.set_unread(id, Unread::NotSurveyed);
             }
-            self.closed_whole.clear();
-            self.survey_by(Time::ZERO);
-            if !partitions.contains(&partition) && !owned.leaving {
-                self.unread.insert(partition, None);
-            }
-            for block in self
-                .blocks
-                .values_mut()
-                .filter(|block| block.manifest.range(partition).is_some())
-            {
-                block.shared = true;
-                // Its manifest may have reached Kafka, and the new owner judges by what did. So must we.
-                if !block.confirmed {
-                    let siblings = block.manifest.ranges.iter().map(|range| range.partition);
-                    gone.extend(siblings.filter(|sibling| self.owned.contains_key(sibling)));
-                }
+            let siblings_in_doubt = self.blocks.handle_lost_partition(id);
+            to_release.extend(siblings_in_doubt);
+        }
+        self.blocks.drop_needless(context);
+    }
+
+    /// Answers [`Action::Survey`].
+    pub fn handle_survey(&mut self, now: Time, offsets: &GroupOffsets) {
+        self.context.agenda.wake_now();
+        for (&topic, topic_offsets) in offsets {
+            if self.topics.follow(topic, topic_offsets) == Continuity::Broken {
+                self.start_over(topic);
             }
         }
-        self.drop_needless_duties();
+        self.context.agenda.clear_next_survey();
+
+        // A view that has left the config may still have an insert under way.
+        let mut views = self.context.settings.view_names();
+        views.extend(self.blocks.views().cloned());
+        let survey = Survey::new(offsets, &views, self.topics.recreated());
+        let context = &mut self.context;
+        recover(now, &survey, &self.topics, &mut self.blocks, context);
+
+        // The metadata that was just read may have siblings in further topics.
+        let needed_topics = context.partitions.topics_to_survey();
+        if needed_topics
+            .iter()
+            .any(|topic| !offsets.contains_key(topic))
+        {
+            context.agenda.survey_by(now);
+        }
     }
+
+    /// Forgets all that is known of a topic's partitions, as if they had just been assigned.
+    fn start_over(&mut self, topic: TopicName) {
+        let mut of_topic = Vec::new();
+        let mut still_assigned = Vec::new();
+        for partition in self.context.partitions.owned() {
+            if partition.id().topic != topic {
+                continue;
+            }
+            of_topic.push(partition.id());
+            if !partition.is_leaving() {
+                still_assigned.push(partition.id());
+            }
+        }
+
+        self.handle_revoke(&of_topic);
+        for id in still_assigned {
+            self.context.partitions.set_unread(id, Unread::NotSurveyed);
+        }
+    }
+
+    /// Kafka did not answer [`Action::Survey`]. It is asked again after a pause.
+    pub fn handle_survey_failure(&mut self, now: Time) {
+        self.commits.pause_after_failure(now);
+        self.context.agenda.wake_now();
+    }
+
+    /// Some topic may have been deleted or recreated. Nothing is committed until a survey has told.
+    pub fn handle_topic_in_doubt(&mut self) {
+        self.context.agenda.survey_now();
+        self.context.agenda.wake_now();
+    }
+
+    /// Answers [`Action::Locate`]. `offsets` has those of the `partitions` that Kafka answered for.
+    pub fn handle_located(
+        &mut self,
+        now: Time,
+        start: Start,
+        partitions: &[TopicPartition],
+        offsets: &BTreeMap<TopicPartition, i64>,
+    ) {
+        for &id in partitions {
+            if let Some(partition) = self.context.partitions.get_mut(id) {
+                partition.record_located(now, start, offsets.get(&id).copied());
+            }
+        }
+        self.context.agenda.wake_now();
+    }
+
+    /// Kafka has accepted every partition of [`Action::Commit`].
+    pub fn handle_clean_commit(&mut self, now: Time) {
+        let partitions = &mut self.context.partitions;
+        let committed = self.commits.finish();
+
+        let has_first_offset = committed.iter().any(|id| !self.topics.has_offset(*id));
+        for &id in &committed {
+            self.topics.record_offset(id);
+            if let Some(partition) = partitions.get_mut(id) {
+                partition.mark_committed();
+            }
+        }
+        if has_first_offset {
+            self.topics.record_begun_partitions(now, partitions);
+        }
+
+        self.blocks.handle_clean_commit(&committed, partitions);
+        self.context.agenda.wake_now();
+    }
+
+    /// [`Action::Commit`] has failed or timed out. Any of its partitions may still have landed.
+    pub fn handle_commit_failure(&mut self, now: Time) {
+        self.commits.pause_after_failure(now);
+        self.context.agenda.wake_now();
+    }
+
+    // Reading
+
+    /// A lane's next batch. One of a lane that has been stopped is dropped.
+    pub fn handle_batch(&mut self, lane: LaneId, batch: Batch<B>) {
+        let limit = self.limit(lane);
+        let Some(batch) = self.lanes.push_batch(lane, batch, &mut self.context) else {
+            return;
+        };
+        let block_due_at = self.sealer.record_batch(batch, &self.context.settings);
+        self.context.agenda.wake_by(block_due_at);
+        if limit.is_some_and(|limit| batch.end >= limit) {
+            self.context.agenda.wake_now();
+        }
+    }
+
+    /// A lane could not be read, or the view `culprit` could not run on it.
+    ///
+    /// What the lane read before is still stored. The views that failed try again after a pause.
+    pub fn handle_lane_failure(
+        &mut self,
+        now: Time,
+        lane: LaneId,
+        culprit: Option<&ViewName>,
+        failure: Failure,
+    ) {
+        let agenda = &mut self.context.agenda;
+        self.lanes
+            .handle_failure(now, lane, culprit, failure, agenda);
+        agenda.wake_now();
+    }
+
+    /// Kafka says that the offset which a lane needs next is not in the log. The lane reads no more.
+    pub fn handle_out_of_range(&mut self, lane: LaneId, failure: Failure) {
+        self.lanes
+            .handle_out_of_range(lane, failure, &mut self.context);
+    }
+
+    /// Answers [`Action::CheckLog`]. Returns what views had stored of a tail that is gone.
+    pub fn handle_log_check(
+        &mut self,
+        now: Time,
+        lane: LaneId,
+        question: LogQuestion,
+        answer: Result<LogCheck, Failure>,
+    ) -> Vec<Vanished> {
+        self.context.agenda.wake_now();
+        self.lanes
+            .handle_log_check(now, lane, question, answer, &mut self.context)
+    }
+
+    /// Has a view read alone, so that it sets no other's pace, or lets it share lanes again.
+    pub fn handle_slow_view(&mut self, view: &ViewName, is_slow: bool) {
+        self.lanes.set_slow(view, is_slow, &mut self.context.agenda);
+    }
+
+    /// The lanes of exactly these views have no memory to read more. What they have is sealed early.
+    pub fn handle_memory_shortage(&mut self, views: &[ViewName]) {
+        self.lanes
+            .mark_short_of_memory(views, &mut self.context.agenda);
+    }
+
+    /// While `flush_now` is set, no more messages are awaited, and batches are sealed as soon as they can be.
+    pub fn handle_flush_now(&mut self, flush_now: bool) {
+        let has_changed = self.sealer.set_flush_now(flush_now);
+        if has_changed {
+            self.context.agenda.wake_now();
+        }
+    }
+
+    // Inserting
+
+    /// Answers [`Action::Replay`] for one of its views.
+    pub fn handle_replay(
+        &mut self,
+        now: Time,
+        block: BlockId,
+        view: &ViewName,
+        result: Result<(), Failure>,
+    ) {
+        let context = &mut self.context;
+        self.blocks.handle_replay(now, block, view, result, context);
+        context.agenda.wake_now();
+    }
+
+    /// Answers [`Action::Insert`]. `Ok` must mean that ClickHouse itself has acknowledged all of it.
+    pub fn handle_insert(
+        &mut self,
+        now: Time,
+        block: BlockId,
+        view: &ViewName,
+        result: Result<(), Failure>,
+    ) {
+        let context = &mut self.context;
+        let outcome = self.blocks.handle_insert(now, block, view, result, context);
+        if outcome == Outcome::Stored {
+            self.sealer.record_insert();
+        }
+        context.agenda.wake_now();
+    }
+
+    /// Halves later blocks. They grow back as inserts succeed.
+    pub fn handle_server_out_of_memory(&mut self) {
+        self.sealer.record_out_of_memory(&self.context.settings);
+    }
+
+    // The operator
 
     /// Applies new settings. A view with a new fingerprint reads again what is not yet in a block.
     pub fn handle_settings(&mut self, settings: Settings) {
-        let old = std::mem::replace(&mut self.settings, settings);
-        for view in &old.views {
-            if self
-                .active(&view.name)
-                .is_none_or(|new| new.fingerprint != view.fingerprint)
-            {
-                self.handle_view_changed(&view.name);
+        let old_settings = std::mem::replace(&mut self.context.settings, settings);
+        for old_view in &old_settings.views {
+            let new_view = self.context.settings.active_view(&old_view.name);
+            if new_view.is_none_or(|view| view.fingerprint != old_view.fingerprint) {
+                self.handle_view_changed(&old_view.name);
             }
         }
-        let names = self.settings.view_names();
-        for owned in self.owned.values_mut() {
-            owned.metadata.name_views(&names);
-            if owned.origin.is_none() {
-                owned.commit_before(Time::ZERO);
-            }
+
+        let names = self.context.settings.view_names();
+        for partition in self.context.partitions.owned_mut() {
+            partition.follow_views(&names);
         }
-        self.survey_by(Time::ZERO);
-        self.touch();
+        // A view that was paused or absent may have a block open, which a survey takes up.
+        self.context.agenda.survey_now();
+        self.context.agenda.wake_now();
     }
 
-    /// An operator has asked for a reload: whatever is waiting or held is tried again at once.
+    /// Has a view read again all that is not yet in a block, since its rows are out of date.
+    pub fn handle_view_changed(&mut self, view: &ViewName) {
+        self.lanes.restart_view(view, &mut self.context.agenda);
+        self.context.agenda.wake_now();
+    }
+
+    /// An operator has asked for a reload: whatever is backing off or held is tried again at once.
     pub fn handle_retry_now(&mut self) {
-        for owned in self.owned.values_mut() {
-            owned.retries.clear();
-        }
-        for duty in self
-            .blocks
-            .values_mut()
-            .flat_map(|block| block.duties.values_mut())
-        {
-            if let Some(retry) = &mut duty.retry {
-                retry.at = Time::ZERO;
-            }
-        }
-        self.touch();
-    }
-
-    /// The size at which a block is sealed now.
-    pub(crate) fn block_bytes(&self) -> usize {
-        self.block_size.bytes(self.settings.block_bytes)
-    }
-
-    /// Halves later blocks, after the server ran out of memory on one. They grow back as inserts succeed.
-    pub fn handle_too_large(&mut self) {
-        self.block_size
-            .record_out_of_memory(self.settings.block_bytes);
-    }
-
-    /// While `flush_now` is set, no more messages are awaited, and so batches are sealed as soon as they can be.
-    pub fn handle_flush_now(&mut self, flush_now: bool) {
-        if self.flush_now != flush_now {
-            self.flush_now = flush_now;
-            self.touch();
-        }
+        self.lanes.retry_now();
+        self.blocks.retry_now();
+        self.context.agenda.wake_now();
     }
 
     /// The host is stopping, and starts no more lanes.
     pub fn handle_stopping(&mut self) {
-        self.stopping = true;
+        self.lanes.start_no_more();
+    }
+
+    // Questions
+
+    /// The offset that a lane must not read past, if there is one. It can change with every step.
+    ///
+    /// That is the start of the lane ahead, which it joins there, or the end of a backfill.
+    pub fn limit(&self, lane: LaneId) -> Option<i64> {
+        self.lanes.limit(lane, &self.context)
+    }
+
+    /// Whether the view reads some partition behind other views.
+    pub fn is_catching_up(&self, view: &ViewName) -> bool {
+        self.lanes.is_catching_up(view)
     }
 
     /// Whether all that was read of this partition is stored and committed, or held.
-    pub fn is_settled(&self, partition: TopicPartition) -> bool {
-        self.owned.get(&partition).is_none_or(|owned| {
-            let busy = |(view, cursor): (&ViewName, &crate::Cursor)| {
-                let duty = cursor
-                    .open
-                    .as_ref()
-                    .and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(view));
-                duty.is_some_and(|duty| !duty.retry.as_ref().is_some_and(Retry::holds))
-            };
-            owned.commit_by.is_none()
-                && owned.lanes.iter().all(|lane| lane.batches.is_empty())
-                && !owned.metadata.cursors.iter().any(busy)
-        })
+    pub fn is_settled(&self, id: TopicPartition) -> bool {
+        let Some(partition) = self.context.partitions.get(id) else {
+            return true;
+        };
+        if partition.next_commit().is_some() || self.lanes.has_batches(id) {
+            return false;
+        }
+        let views = partition.metadata().cursors.keys();
+        let mut inserts = views.filter_map(|view| self.blocks.insert_of(partition, view));
+        inserts.all(|insert| insert.is_held())
     }
 
     /// Every assigned partition, with its metadata once that has been read.
     pub fn partitions(&self) -> impl Iterator<Item = (TopicPartition, Option<&Metadata>)> {
-        let owned = self
-            .owned
-            .iter()
-            .map(|(partition, owned)| (*partition, Some(&owned.metadata)));
-        owned.chain(self.unread.keys().map(|partition| (*partition, None)))
+        let partitions = &self.context.partitions;
+        let owned = partitions.owned();
+        let with_metadata = owned.map(|partition| (partition.id(), Some(partition.metadata())));
+        let without_metadata = partitions.unread().keys().map(|id| (*id, None));
+        with_metadata.chain(without_metadata)
     }
 
-    pub fn troubles(&self) -> Vec<Trouble> {
-        let mut troubles = Vec::new();
-        for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
-            let mut add = |partition, offset, held, at, reason: &str| {
-                troubles.push(Trouble {
-                    view: name.clone(),
-                    partition,
-                    offset,
-                    held,
-                    at,
-                    reason: reason.into(),
-                });
-            };
-            for (partition, reason) in &self.unread {
-                reason
-                    .iter()
-                    .for_each(|reason| add(*partition, None, true, None, reason));
-            }
-            for (partition, owned) in &self.owned {
-                let Some(cursor) = owned.metadata.cursors.get(name) else {
-                    if owned.placement.has_failed() {
-                        let reason = "Kafka does not say where to start; check that the partition has a leader";
-                        add(*partition, None, false, None, reason);
-                    }
-                    continue;
-                };
-                let duty = cursor
-                    .open
-                    .as_ref()
-                    .and_then(|open| self.blocks.get(&open.manifest.id)?.duties.get(name));
-                if cursor.has_diverged {
-                    add(*partition, Some(cursor.offset), true, None, DIVERGED);
-                } else if let Some(retry) = duty
-                    .and_then(|duty| duty.retry.as_ref())
-                    .or(owned.retries.get(name))
-                {
-                    add(
-                        *partition,
-                        Some(cursor.offset),
-                        retry.holds(),
-                        Some(retry.failed_at),
-                        &retry.failure.reason,
-                    );
-                } else if owned.crowded_out.contains(name) {
-                    let reason = "the commit metadata has no room for its next block; let the held views go on, \
-                        forget those that were removed, or raise `kafka.commit_metadata_bytes` and the brokers' limit";
-                    add(*partition, Some(cursor.offset), false, None, reason);
-                } else if duty.is_some_and(|duty| duty.detached) {
-                    let reason = "its insert is slow, so the other views go on without it; check its table's load";
-                    add(*partition, Some(cursor.offset), false, None, reason);
-                }
-            }
-        }
-        troubles
+    /// Each active view that is not advancing on some partition, and why.
+    pub fn stalls(&self) -> Vec<Stall> {
+        stalls(&self.lanes, &self.blocks, &self.context)
+    }
+
+    /// The id of the topic that the cursors belong to, once a survey has given it.
+    pub fn topic_id(&self, topic: TopicName) -> Option<TopicId> {
+        self.topics.id(topic)
+    }
+
+    /// Whether Kafka had an offset for the partition when it was last asked, or has taken one since.
+    pub fn has_offset(&self, partition: TopicPartition) -> bool {
+        self.topics.has_offset(partition)
     }
 }

@@ -1,333 +1,148 @@
-//! Takes over partitions: reads their metadata, and judges their open manifests.
+//! Takes over from a partition's last owner, which may have died at any point.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use crate::blocks::{Block, Duty, Rows, Step};
-use crate::ledger::{KAFKA_RETRY, Origin, Owned};
-use crate::survey::Survey;
-use crate::{
-    BlockId, Committed, GroupOffsets, Ledger, Metadata, Time, TopicId, TopicName, TopicOffsets,
-    TopicPartition, View, ViewName, view_id,
-};
+use weirhouse_model::{TopicName, TopicPartition};
 
-/// How often to look again while something depends on other hosts' metadata.
-pub(crate) const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
+use crate::blocks::Blocks;
+use crate::context::Context;
+use crate::metadata::{Metadata, view_id};
+use crate::partitions::{Origin, OwnedPartition, Partitions, Unread};
+use crate::survey::{Found, SURVEY_INTERVAL, Survey};
+use crate::time::Time;
+use crate::topics::Topics;
 
-impl<B> Ledger<B> {
-    /// The id of the topic that its cursors belong to, once a survey has given it.
-    pub fn topic_id(&self, topic: TopicName) -> Option<TopicId> {
-        self.topic_ids.get(&topic).copied()
+/// Applies a survey to this host's partitions and blocks.
+///
+/// 1. Each unread partition becomes owned, with the metadata that Kafka has for it.
+/// 2. Each open block that this host does not work on yet is judged by its siblings. A void one is
+///    dropped. One with a sibling that cannot be read waits. Any other is adopted.
+/// 3. Each insert that waits for a survey, the adopted ones too, is closed if a sibling lists it as
+///    done. Otherwise it goes on to a commit, a replay and an insert under the same tokens.
+/// 4. The done entries that no sibling needs any more are dropped.
+///
+/// Invariant: hosts that share a block never disagree on whether it is void. A block is inserted
+/// only after all siblings have held it, and from then on each has it open or done until none has
+/// it open. So a sibling that knows nothing of an open block proves that it was never inserted.
+pub(crate) fn recover<B>(
+    now: Time,
+    survey: &Survey,
+    topics: &Topics,
+    blocks: &mut Blocks,
+    context: &mut Context<B>,
+) {
+    take_over_partitions(survey, topics, &mut context.partitions);
+    topics.record_begun_partitions(now, &mut context.partitions);
+    judge_open_blocks(now, survey, blocks, context);
+    blocks.handle_survey(now, survey, context);
+    drop_needless_done_entries(survey, &mut context.partitions);
+
+    if depends_on_other_hosts(survey, topics, &context.partitions) {
+        context.agenda.survey_by(now + SURVEY_INTERVAL);
     }
+}
 
-    /// Some topic may have been deleted or recreated. Nothing is committed until a survey has told.
-    pub fn handle_topic_in_doubt(&mut self) {
-        self.survey_by(Time::ZERO);
-        self.touch();
-    }
+fn take_over_partitions(survey: &Survey, topics: &Topics, partitions: &mut Partitions) {
+    // Finding this takes a pass over the survey, so it is done once for each topic.
+    let mut first_partitions = BTreeMap::<TopicName, u32>::new();
 
-    /// The topics of its partitions, and of their blocks' siblings.
-    pub(crate) fn topics_to_survey(&self) -> Vec<TopicName> {
-        let mut topics: BTreeSet<TopicName> = self
-            .unread
-            .keys()
-            .map(|partition| partition.topic)
-            .collect();
-        for (partition, owned) in &self.owned {
-            topics.insert(partition.topic);
-            topics.extend(owned.metadata.sibling_topics());
-        }
-        topics.into_iter().collect()
-    }
-
-    /// `offsets` has the topics that were asked for, or is `None` if Kafka did not answer.
-    pub fn handle_survey(&mut self, now: Time, offsets: Option<&GroupOffsets>) {
-        self.touch();
-        let Some(offsets) = offsets else {
-            self.kafka_retry_at = now + KAFKA_RETRY;
-            return;
-        };
-        for (topic, offsets) in offsets {
-            self.follow_topic(*topic, offsets);
-        }
-        self.survey_at = None;
-        // A view that has left the config may still have an insert under way.
-        let mut views = self.settings.view_names();
-        views.extend(
-            self.blocks
-                .values()
-                .flat_map(|block| block.duties.keys().cloned()),
-        );
-        let survey = Survey::new(offsets, &views, &self.recreated_topics);
-        self.load(&survey, offsets);
-        self.record_begun_partitions(now);
-        if self
-            .topics_to_survey()
-            .iter()
-            .any(|topic| !offsets.contains_key(topic))
-        {
-            // The metadata just read has siblings in further topics.
-            self.survey_by(now);
-        }
-        let all_judged = self.adopt_open_blocks(now, &survey);
-        self.check_duties(now, &survey);
-        self.forget_needless_done(&survey);
-        let has_done = self
-            .owned
-            .values()
-            .any(|owned| !owned.metadata.done.is_empty());
-        let has_yet_to_begin = survey
-            .partitions
-            .keys()
-            .any(|partition| !self.with_offsets.contains(partition));
-        if !all_judged || !self.unread.is_empty() || has_done || has_yet_to_begin {
-            self.survey_by(now + SURVEY_INTERVAL);
-        }
-    }
-
-    /// Whether Kafka had an offset for the partition when it was last asked, or has taken one since.
-    pub fn has_offset(&self, partition: TopicPartition) -> bool {
-        self.with_offsets.contains(&partition)
-    }
-
-    /// Returns whether one of the partitions has lost its offset.
-    fn update_offsets(&mut self, topic: TopicName, partitions: &BTreeMap<i32, Committed>) -> bool {
-        let count_before = self.with_offsets.len();
-        let has_offset = |index: i32| {
-            partitions
-                .get(&index)
-                .is_some_and(|committed| committed.offset.is_some())
-        };
-        self.with_offsets
-            .retain(|partition| partition.topic != topic || has_offset(partition.index));
-        let has_lost_offset = self.with_offsets.len() < count_before;
-        let indexes = partitions.keys().filter(|index| has_offset(**index));
-        self.with_offsets
-            .extend(indexes.map(|index| topic.partition(*index)));
-        has_lost_offset
-    }
-
-    /// Writes into each partition's metadata how many of its topic's first partitions are known to have an offset.
-    pub(crate) fn record_begun_partitions(&mut self, now: Time) {
-        let mut counts = BTreeMap::<TopicName, u32>::new();
-        for partition in &self.with_offsets {
-            let count = counts.entry(partition.topic).or_default();
-            if partition.index as u32 == *count {
-                *count += 1;
+    let unread: Vec<TopicPartition> = partitions.unread().keys().copied().collect();
+    for id in unread {
+        match survey.partitions().get(&id) {
+            None => partitions.set_unread(id, Unread::NotSurveyed),
+            Some(Found::Held(hold)) => partitions.set_unread(id, Unread::Held(*hold)),
+            Some(Found::Unreadable(error)) => {
+                partitions.set_unread(id, Unread::Unreadable(error.clone()));
             }
-        }
-        for (partition, owned) in &mut self.owned {
-            let count = counts.get(&partition.topic).copied().unwrap_or(0);
-            if count > owned.metadata.begun_partitions {
-                owned.metadata.begun_partitions = count;
-                if owned.origin.is_none() {
-                    owned.commit_before(now);
-                }
+            Some(Found::Ours(metadata)) => {
+                partitions.take_over(OwnedPartition::resume(id, metadata.clone()));
             }
-        }
-    }
-
-    /// Starts over on a topic's partitions if it is not the topic that they were read from.
-    fn follow_topic(&mut self, topic: TopicName, offsets: &TopicOffsets) {
-        match offsets {
-            TopicOffsets::Present { id, partitions } => {
-                let known_id = self.topic_ids.insert(topic, *id);
-                let has_lost_offset = self.update_offsets(topic, partitions);
-                // Where the broker has no topic ids, the offsets that it deletes with a topic are the only sign.
-                let is_other_topic = known_id.is_some_and(|known_id| known_id.differs_from(*id))
-                    || (!id.is_known() && has_lost_offset);
-                if !is_other_topic {
-                    return;
-                }
-                self.recreated_topics.insert(topic);
-            }
-            TopicOffsets::Deleted => {
-                self.recreated_topics.insert(topic);
-            }
-            TopicOffsets::Unavailable => {}
-        }
-        let mut partitions = Vec::new();
-        let mut staying = Vec::new();
-        for (partition, owned) in self
-            .owned
-            .iter()
-            .filter(|(partition, _)| partition.topic == topic)
-        {
-            partitions.push(*partition);
-            if !owned.leaving {
-                staying.push(*partition);
-            }
-        }
-        self.handle_revoke(&partitions);
-        self.unread
-            .extend(staying.into_iter().map(|partition| (partition, None)));
-    }
-
-    /// Takes over each assigned partition whose metadata the survey has.
-    fn load(&mut self, survey: &Survey, offsets: &GroupOffsets) {
-        let mut first_partitions_by_topic = BTreeMap::<TopicName, u32>::new();
-        for (partition, metadata) in survey.ours() {
-            let lowest = first_partitions_by_topic
-                .entry(partition.topic)
-                .or_insert(u32::MAX);
-            *lowest = metadata.first_partitions.min(*lowest);
-        }
-        for partition in std::mem::take(&mut self.unread).into_keys() {
-            let (Some(TopicOffsets::Present { id, partitions }), Some(metadata)) = (
-                offsets.get(&partition.topic),
-                survey.partitions.get(&partition),
-            ) else {
-                self.unread.insert(partition, None);
-                continue;
-            };
-            if let Some(hold) = survey.holds.get(&partition) {
-                self.unread.insert(partition, Some(hold.to_string()));
-                continue;
-            }
-            let owned = match metadata {
-                Ok(Some(metadata)) => Owned::new(metadata.clone(), None),
-                Ok(None) => {
-                    let first_partitions = first_partitions_by_topic.get(&partition.topic).copied();
-                    let first_partitions = first_partitions.unwrap_or(partitions.len() as u32);
-                    let origin = self.origin(
-                        partition,
-                        partitions[&partition.index].offset,
-                        first_partitions,
-                        survey,
-                    );
-                    Owned::new(
-                        Metadata {
-                            topic_id: *id,
-                            first_partitions,
-                            ..Metadata::default()
-                        },
-                        Some(origin),
-                    )
-                }
-                Err(error) => {
-                    self.unread.insert(partition, Some(error.to_string()));
-                    continue;
-                }
-            };
-            self.owned.insert(partition, owned);
-        }
-    }
-
-    /// Where the stream begins on a partition that has no metadata of ours.
-    fn origin(
-        &self,
-        partition: TopicPartition,
-        committed: Option<i64>,
-        first_partitions: u32,
-        survey: &Survey,
-    ) -> Origin {
-        match committed {
-            _ if survey.of_old_topic.contains(&partition) => Origin::NewPartition,
-            Some(offset) => Origin::Offset(offset),
-            None if partition.index as u32 >= first_partitions => Origin::NewPartition,
-            None if self.recreated_topics.contains(&partition.topic) => Origin::NewPartition,
-            None => Origin::StreamStart,
-        }
-    }
-
-    /// Drops the done entries of blocks that no sibling has open, where every sibling could be read.
-    fn forget_needless_done(&mut self, survey: &Survey) {
-        let mut open_blocks = BTreeSet::new();
-        for (_, metadata) in survey.ours() {
-            for (view, cursor) in &metadata.cursors {
-                if let Some(open) = &cursor.open {
-                    // A view that is not in the config may have its name on one partition, and only its id on another.
-                    open_blocks.insert((open.manifest.id, view_id(view)));
-                }
-            }
-        }
-        let fully_read = survey.fully_read_topics();
-        for (partition, owned) in &mut self.owned {
-            if fully_read.contains(&partition.topic)
-                && owned.metadata.done_topics.is_subset(&fully_read)
-            {
-                owned
-                    .metadata
-                    .retain_done(|done| open_blocks.contains(&(done.block, view_id(&done.view))));
-            }
-        }
-    }
-
-    /// Makes a duty of each open manifest that has none. Returns whether all could be judged.
-    fn adopt_open_blocks(&mut self, now: Time, survey: &Survey) -> bool {
-        let mut all_judged = true;
-        for owned in self.owned.values_mut() {
-            for View { name, .. } in self.settings.views.iter().filter(|view| !view.paused) {
-                let Some(cursor) = owned.metadata.cursors.get_mut(name) else {
-                    continue;
+            Some(found @ (Found::Foreign { .. } | Found::OfDeletedTopic)) => {
+                let entry = first_partitions.entry(id.topic);
+                let metadata = Metadata {
+                    topic_id: survey.topic_id(id.topic),
+                    first_partitions: *entry.or_insert_with(|| survey.first_partitions(id.topic)),
+                    ..Metadata::default()
                 };
-                let Some(open) = &cursor.open else { continue };
-                let id = open.manifest.id;
-                if let Some(duty) = self
-                    .blocks
-                    .get_mut(&id)
-                    .and_then(|block| block.duties.get_mut(name))
-                {
-                    duty.generations.merge(&open.generations);
-                    continue;
-                }
-                let verdict = survey.judge(&open.manifest, name);
-                if verdict.void {
-                    cursor.open = None;
-                    owned.commit_before(now);
-                } else if verdict.unreadable {
-                    all_judged = false;
-                } else {
-                    let new = || Block {
-                        manifest: open.manifest.clone(),
-                        confirmed: true,
-                        shared: true,
-                        duties: BTreeMap::new(),
-                    };
-                    let block = self.blocks.entry(id).or_insert_with(new);
-                    block.shared = true;
-                    let duty = Duty::new(open.fingerprint, Step::Survey, Rows::None);
-                    block.duties.insert(
-                        name.clone(),
-                        Duty {
-                            generations: open.generations.clone(),
-                            ..duty
-                        },
-                    );
-                }
+                let origin = origin(id, found, metadata.first_partitions, topics);
+                partitions.take_over(OwnedPartition::begin(id, metadata, origin));
             }
         }
-        all_judged
+    }
+}
+
+/// Where the stream begins on a partition that has no metadata of ours.
+fn origin(id: TopicPartition, found: &Found, first_partitions: u32, topics: &Topics) -> Origin {
+    if let Found::Foreign {
+        offset: Some(offset),
+    } = found
+    {
+        return Origin::Offset(*offset);
+    }
+    let was_added = id.index as u32 >= first_partitions;
+    let was_recreated = topics.recreated().contains(&id.topic);
+    if was_added || was_recreated {
+        return Origin::NewPartition;
+    }
+    Origin::StreamStart
+}
+
+/// Drops or adopts each block that an active view has open, unless this host works on it already.
+fn judge_open_blocks<B>(now: Time, survey: &Survey, blocks: &mut Blocks, context: &mut Context<B>) {
+    for partition in context.partitions.owned_mut() {
+        for view in context.settings.active_views() {
+            let Some(open) = partition.block_of(&view.name) else {
+                continue;
+            };
+            if let Some(insert) = blocks.insert_of_mut(partition, &view.name) {
+                insert.merge_generations(&open.generations);
+                continue;
+            }
+
+            let verdict = survey.judge(&open.manifest, &view.name);
+            if verdict.is_void() {
+                partition.drop_void_block(now, &view.name);
+            } else if verdict.has_unreadable_sibling() {
+                context.agenda.survey_by(now + SURVEY_INTERVAL);
+            } else {
+                blocks.adopt(&view.name, open);
+            }
+        }
+    }
+}
+
+/// Drops the done entries of blocks that no sibling has open, where every sibling could be read.
+fn drop_needless_done_entries(survey: &Survey, partitions: &mut Partitions) {
+    // A view that is not in the config may have its name on one partition and only its id on
+    // another, so views are compared by id.
+    let mut open_blocks = BTreeSet::new();
+    for (_, metadata) in survey.ours() {
+        for (view, cursor) in &metadata.cursors {
+            if let Some(open) = &cursor.open {
+                open_blocks.insert((open.manifest.id, view_id(view)));
+            }
+        }
     }
 
-    /// Closes the duties that a sibling has finished, and lets the others go on.
-    fn check_duties(&mut self, now: Time, survey: &Survey) {
-        let mut checked: Vec<(BlockId, ViewName, bool)> = Vec::new();
-        for (id, block) in &mut self.blocks {
-            for (view, duty) in block
-                .duties
-                .iter_mut()
-                .filter(|(_, duty)| duty.step == Step::Survey)
-            {
-                let verdict = survey.judge(&block.manifest, view);
-                duty.generations.merge(&verdict.generations);
-                duty.step = Step::Commit;
-                checked.push((
-                    *id,
-                    view.clone(),
-                    verdict
-                        .done
-                        .iter()
-                        .any(|done| done.covers(&duty.generations)),
-                ));
-            }
-        }
-        for (block, view, done) in checked {
-            if done {
-                self.close(now, block, &view)
-            } else {
-                self.record(block, &view, now)
-            }
+    let fully_read = survey.fully_read_topics();
+    for partition in partitions.owned_mut() {
+        let knows_every_sibling = fully_read.contains(&partition.id().topic)
+            && partition.metadata().done_topics.is_subset(&fully_read);
+        if knows_every_sibling {
+            partition.retain_done(|done| open_blocks.contains(&(done.block, view_id(&done.view))));
         }
     }
+}
+
+/// Whether this host waits for something that only a later survey can show.
+fn depends_on_other_hosts(survey: &Survey, topics: &Topics, partitions: &Partitions) -> bool {
+    let has_unread_partition = !partitions.unread().is_empty();
+    let has_done_entry = partitions
+        .owned()
+        .any(|partition| !partition.metadata().done.is_empty());
+    let has_partition_yet_to_begin = survey
+        .partitions()
+        .keys()
+        .any(|partition| !topics.has_offset(*partition));
+    has_unread_partition || has_done_entry || has_partition_yet_to_begin
 }

@@ -1,433 +1,483 @@
-//! A model of the driver, which does one thing at a time so that the world can act in between.
+//! A model of the driver. It does one thing at a time, so that the world can act in between.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use weirhouse_ledger::*;
-use weirhouse_model::*;
+use weirhouse_ledger::{
+    Action, Batch, Generations, LaneId, Ledger, LogQuestion, Manifest, Metadata, Settings, Time,
+};
+use weirhouse_model::{
+    BlockId, Commit, FailureKind, LeaderEpoch, Start, TopicName, TopicPartition, ViewName,
+};
 
-use crate::model::Row;
-use crate::world::{Sabotage, World};
+use crate::environment::{Environment, Sabotage, injected};
+use crate::group::Membership;
+use crate::insert::Insert;
+use crate::log::Row;
+use crate::table::Token;
+use crate::violation::Violation;
 
-pub struct Host {
-    pub ledger: Ledger<Vec<Row>>,
-    pub owned: BTreeSet<TopicPartition>,
-    /// The group generation that its commits carry.
-    pub generation: u64,
-    /// Frozen until then, as by SIGSTOP.
-    pub frozen_until: Time,
-    pub expelled: bool,
-    /// Partitions that it has been asked to give up, and its deadline.
-    pub leaving: Option<(Vec<TopicPartition>, Time)>,
-    pub actions: VecDeque<Action<Vec<Row>>>,
-    /// A commit that timed out and is still on its way.
-    pub late: Option<(u64, Vec<Commit>)>,
-    pub lanes: BTreeMap<LaneId, (i64, Arc<[ViewName]>)>,
-    pub rows: BTreeMap<(BlockId, ViewName), Vec<Row>>,
-    locates: Vec<(Start, Vec<TopicPartition>)>,
-    log_checks: Vec<(LaneId, LogQuestion)>,
+#[derive(Debug)]
+struct Reader {
+    next_offset: i64,
+    views: Arc<[ViewName]>,
+}
+
+/// A commit that timed out and is still on its way.
+struct LateCommit {
+    generation: u64,
+    commits: Vec<Commit>,
+}
+
+pub(crate) struct Host {
+    pub(crate) ledger: Ledger<Vec<Row>>,
+    pub(crate) membership: Membership,
+    /// It does nothing until then, as after SIGSTOP.
+    pub(crate) frozen_until: Time,
+    actions: VecDeque<Action<Vec<Row>>>,
+    late_commit: Option<LateCommit>,
+    readers: BTreeMap<LaneId, Reader>,
     /// The lanes whose offset was not in the log, and which read no more.
     out_of_range: BTreeSet<LaneId>,
+    rows: BTreeMap<(BlockId, ViewName), Vec<Row>>,
+    // The requests that it has yet to answer.
+    locates: Vec<(Start, Vec<TopicPartition>)>,
+    log_checks: Vec<(LaneId, LogQuestion)>,
     replays: Vec<(Arc<Manifest>, ViewName)>,
-    pub inserts: Vec<Insert>,
-    /// Tokens that it found spent, until Kafka has the next generation.
-    spent: Vec<(BlockId, ViewName, u8, Vec<Row>)>,
-}
-
-pub struct Insert {
-    block: BlockId,
-    view: ViewName,
-    generation: u8,
-    rows: Vec<Row>,
-    /// Set once the server has dealt with it.
-    reply: Option<Result<(), Failure>>,
-}
-
-fn failure(kind: FailureKind) -> Failure {
-    Failure {
-        kind,
-        reason: "injected".into(),
-    }
+    inserts: Vec<Insert>,
+    /// The inserts whose tokens it found spent, until Kafka has the next generation.
+    spent: Vec<Insert>,
 }
 
 impl Host {
-    pub fn new(settings: Settings, seed: u64) -> Self {
+    pub(crate) fn new(settings: Settings, seed: u64) -> Self {
         let mut ids = fastrand::Rng::with_seed(seed);
-        let (owned, actions, lanes, rows, replays, inserts, spent) = Default::default();
-        let ledger = Ledger::new(settings, move || ids.u128(..));
-        let (generation, frozen_until, expelled, leaving, late) = Default::default();
         Self {
-            ledger,
-            owned,
-            generation,
-            frozen_until,
-            expelled,
-            leaving,
-            actions,
-            late,
-            lanes,
-            rows,
+            ledger: Ledger::new(settings, move || ids.u128(..)),
+            membership: Membership::default(),
+            frozen_until: Time::ZERO,
+            actions: VecDeque::new(),
+            late_commit: None,
+            readers: BTreeMap::new(),
+            out_of_range: BTreeSet::new(),
+            rows: BTreeMap::new(),
             locates: Vec::new(),
             log_checks: Vec::new(),
-            out_of_range: BTreeSet::new(),
-            replays,
-            inserts,
-            spent,
+            replays: Vec::new(),
+            inserts: Vec::new(),
+            spent: Vec::new(),
         }
+    }
+
+    /// Only between steps may the ledger be told of anything else.
+    pub(crate) fn is_between_steps(&self) -> bool {
+        self.actions.is_empty()
+    }
+
+    pub(crate) fn has_inserts(&self) -> bool {
+        !self.inserts.is_empty()
+    }
+
+    /// Whether it has freed all rows, read all metadata and dropped all done entries.
+    pub(crate) fn keeps_nothing(&self) -> bool {
+        let is_clean = |metadata: &Metadata| metadata.done.is_empty();
+        let mut partitions = self.ledger.partitions();
+        self.rows.is_empty() && partitions.all(|(_, metadata)| metadata.is_some_and(is_clean))
+    }
+
+    pub(crate) fn print_state(&self) {
+        let partitions: Vec<_> = self.ledger.partitions().collect();
+        println!(
+            "{partitions:?} {:?} {:?}",
+            self.ledger.stalls(),
+            self.readers
+        );
+    }
+
+    /// Returns its inserts, which may still reach the server.
+    pub(crate) fn die(self) -> Vec<Insert> {
+        self.inserts
     }
 
     /// Does the next thing, and returns whether there was one.
-    pub fn act(&mut self, world: &mut World) -> Result<bool, String> {
-        if self.actions.is_empty() {
-            self.actions.extend(self.ledger.step(world.now));
+    pub(crate) fn act(&mut self, environment: &mut Environment) -> Result<bool, Violation> {
+        if self.is_between_steps() {
+            self.actions.extend(self.ledger.step(environment.now));
         }
         if let Some(action) = self.actions.pop_front() {
-            return self.carry_out(action, world).map(|()| true);
+            self.carry_out(action, environment)?;
+            return Ok(true);
         }
-        Ok(match world.rng.u8(..3) {
-            0 => self.read(world),
-            1 => self.locate(world) || self.check_log(world) || self.replay(world),
-            _ => self.insert(world)?,
-        })
+        let has_acted = match environment.rng.u8(..3) {
+            0 => self.report_out_of_range(environment) || self.read(environment),
+            1 => {
+                self.locate(environment) || self.check_log(environment) || self.replay(environment)
+            }
+            _ => self.advance_insert(environment)?,
+        };
+        Ok(has_acted)
     }
 
-    fn carry_out(&mut self, action: Action<Vec<Row>>, world: &mut World) -> Result<(), String> {
+    fn carry_out(
+        &mut self,
+        action: Action<Vec<Row>>,
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
         match action {
-            Action::Survey(topics) => {
-                self.land_late_commit(world)?;
-                let answered = !world.fault(10);
-                let offsets = world.kafka.offsets(&topics);
-                self.ledger
-                    .handle_survey(world.now, answered.then_some(&offsets));
-            }
+            Action::Survey(topics) => self.survey(&topics, environment)?,
+            Action::Commit(commits) => self.commit(commits, environment)?,
             Action::Locate { start, partitions } => self.locates.push((start, partitions)),
             Action::CheckLog { lane, question } => self.log_checks.push((lane, question)),
-            Action::Commit(commits) => {
-                self.land_late_commit(world)?;
-                let clean = self.commit(commits, world)?;
-                self.ledger.handle_commit(world.now, clean);
+            Action::Read { lane, from, views } => self.start_reader(lane, from, views, environment),
+            Action::Stop(lane) => {
+                let reader = self.readers.remove(&lane);
+                assert!(reader.is_some(), "a lane is stopped once");
             }
-            Action::Read { lane, from, views } => {
-                let mut same_partition = self
-                    .lanes
-                    .iter()
-                    .filter(|(other, _)| other.partition == lane.partition);
-                assert!(
-                    same_partition.clone().all(|(_, other)| other.1 != views),
-                    "two lanes of the same views"
-                );
-                if same_partition.any(|(_, other)| other.1.len() < views.len()) {
-                    world.note(
-                        "rejoined",
-                        format_args!("{views:?} at {}:{from}", lane.partition),
-                    );
-                }
-                self.lanes.insert(lane, (from, views));
-            }
-            Action::Stop(lane) => drop(self.lanes.remove(&lane).expect("a lane is stopped once")),
             Action::Seal {
                 manifest,
                 views,
                 batches,
             } => {
-                world.note("seal", format_args!("{manifest:?} {views:?}"));
-                self.rows.extend(
-                    views
-                        .iter()
-                        .map(|view| ((manifest.id, view.clone()), batches.concat())),
-                );
+                environment.note("seal", format_args!("{manifest:?} {views:?}"));
+                for view in views.iter() {
+                    let key = (manifest.id, view.clone());
+                    self.rows.insert(key, batches.concat());
+                }
             }
             Action::Replay {
                 manifest, views, ..
             } => {
-                self.replays
-                    .extend(views.into_iter().map(|(view, _)| (manifest.clone(), view)));
+                for (view, _fingerprint) in views {
+                    self.replays.push((manifest.clone(), view));
+                }
             }
             Action::Insert {
                 block,
                 view,
                 generations,
-            } => {
-                let rows = self.rows[&(block, view.clone())].clone();
-                let generation = if world.sabotage == Sabotage::NoGenerations {
-                    0
-                } else {
-                    generations.of(0)
-                };
-                self.inserts.push(Insert {
-                    block,
-                    view,
-                    generation,
-                    rows,
-                    reply: None,
-                });
+            } => self.send_insert(block, view, &generations, environment.sabotage),
+            Action::Discard { block, view } => {
+                let rows = self.rows.remove(&(block, view));
+                assert!(rows.is_some(), "rows are freed once");
             }
-            Action::Discard { block, view } => drop(
-                self.rows
-                    .remove(&(block, view))
-                    .expect("rows are freed once"),
-            ),
         }
         Ok(())
     }
 
-    pub fn land_late_commit(&mut self, world: &mut World) -> Result<(), String> {
-        if let Some((_, commits)) = self
-            .late
-            .take()
-            .filter(|late| late.0 == world.kafka.generation && world.rng.bool())
-        {
-            world.note("late commit", format_args!("{}", commits.len()));
-            commits
-                .iter()
-                .try_for_each(|commit| world.kafka.commit(commit, &world.tables))?;
+    // The group
+
+    fn survey(
+        &mut self,
+        topics: &[TopicName],
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
+        self.land_late_commit(environment)?;
+        if environment.fault(10) {
+            self.ledger.handle_survey_failure(environment.now);
+        } else {
+            let offsets = environment.kafka.offsets(topics);
+            self.ledger.handle_survey(environment.now, &offsets);
         }
         Ok(())
     }
 
-    fn commit(&mut self, mut commits: Vec<Commit>, world: &mut World) -> Result<bool, String> {
-        if self.generation != world.kafka.generation || world.fault(15) {
+    fn commit(
+        &mut self,
+        commits: Vec<Commit>,
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
+        self.land_late_commit(environment)?;
+        let is_clean = self.send_commit(commits, environment)?;
+        if is_clean {
+            self.ledger.handle_clean_commit(environment.now);
+        } else {
+            self.ledger.handle_commit_failure(environment.now);
+        }
+        Ok(())
+    }
+
+    /// A commit that timed out lands, or is lost for good, before the host's next request.
+    pub(crate) fn land_late_commit(
+        &mut self,
+        environment: &mut Environment,
+    ) -> Result<(), Violation> {
+        let Some(late) = self.late_commit.take() else {
+            return Ok(());
+        };
+        if late.generation == environment.kafka.generation && environment.rng.bool() {
+            environment.note("late commit", format_args!("{}", late.commits.len()));
+            for commit in &late.commits {
+                environment.commit(commit)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A commit can be refused, be late, land in part, or lose its reply. Returns whether it was clean.
+    fn send_commit(
+        &mut self,
+        mut commits: Vec<Commit>,
+        environment: &mut Environment,
+    ) -> Result<bool, Violation> {
+        let generation = self.membership.generation;
+        if generation != environment.kafka.generation || environment.fault(15) {
             return Ok(false);
         }
-        for commit in commits
-            .iter_mut()
-            .filter(|_| world.sabotage == Sabotage::NoManifest)
-        {
-            let mut metadata = world.kafka.decode(commit.partition, &commit.metadata);
-            metadata
-                .cursors
-                .values_mut()
-                .for_each(|cursor| cursor.open = None);
-            commit.metadata = metadata.encode(commit.partition.topic, world.kafka.limit);
+        if environment.sabotage == Sabotage::NoManifest {
+            remove_manifests(&mut commits, environment);
         }
-        if world.fault(15) {
-            self.late = Some((self.generation, commits));
+        if environment.fault(15) {
+            self.late_commit = Some(LateCommit {
+                generation,
+                commits,
+            });
             return Ok(false);
         }
-        let partial = world.fault(10);
-        if partial {
-            commits.retain(|_| world.rng.bool());
-            world.note("partial commit", format_args!("{}", commits.len()));
+
+        let is_partial = environment.fault(10);
+        if is_partial {
+            commits.retain(|_| environment.rng.bool());
+            environment.note("partial commit", format_args!("{}", commits.len()));
         }
         for commit in &commits {
-            let metadata = world.kafka.decode(commit.partition, &commit.metadata);
-            world.note("commit", format_args!("{} {metadata:?}", commit.partition));
-            world.kafka.commit(commit, &world.tables)?;
-            self.spent.retain(|(block, view, generation, rows)| {
-                let open = metadata
-                    .cursors
-                    .get(view)
-                    .and_then(|cursor| cursor.open.as_ref());
-                let recorded = open.is_some_and(|open| {
-                    open.manifest.id == *block && open.generations.of(0) > *generation
-                });
-                if recorded {
-                    world.tables.get_mut(view).unwrap().must_arrive.extend(rows);
-                }
-                !recorded
-            });
+            let metadata = environment.kafka.decode(commit.partition, &commit.metadata);
+            environment.note("commit", format_args!("{} {metadata:?}", commit.partition));
+            environment.commit(commit)?;
+            self.require_rows_with_new_tokens(&metadata, environment);
         }
-        Ok(!partial && !world.fault(15))
+        Ok(!is_partial && !environment.fault(15))
     }
 
-    fn locate(&mut self, world: &mut World) -> bool {
+    /// Once Kafka has a spent token's successor, losing those rows is no longer excused.
+    fn require_rows_with_new_tokens(
+        &mut self,
+        committed: &Metadata,
+        environment: &mut Environment,
+    ) {
+        let has_new_token = |insert: &mut Insert| {
+            let open = committed.open_block(insert.token.block, &insert.view);
+            open.is_some_and(|open| open.generations.of(0) > insert.token.generation)
+        };
+        for insert in self.spent.extract_if(.., has_new_token) {
+            environment.table(&insert.view).require(&insert.rows);
+        }
+    }
+
+    // Reading
+
+    fn start_reader(
+        &mut self,
+        lane: LaneId,
+        from: i64,
+        views: Arc<[ViewName]>,
+        environment: &mut Environment,
+    ) {
+        let mut has_rejoined = false;
+        for (other_lane, other) in &self.readers {
+            if other_lane.partition == lane.partition {
+                assert!(other.views != views, "two lanes of the same views");
+                has_rejoined |= other.views.len() < views.len();
+            }
+        }
+        if has_rejoined {
+            let partition = lane.partition;
+            environment.note("rejoined", format_args!("{views:?} at {partition}:{from}"));
+        }
+
+        let next_offset = from;
+        self.readers.insert(lane, Reader { next_offset, views });
+    }
+
+    fn running_readers(&self) -> impl Iterator<Item = (&LaneId, &Reader)> {
+        let readers = self.readers.iter();
+        readers.filter(|(lane, _)| !self.out_of_range.contains(lane))
+    }
+
+    /// A lane that is past its log's end notices, though not at once.
+    fn report_out_of_range(&mut self, environment: &mut Environment) -> bool {
+        let logs = &environment.kafka.logs;
+        let past_the_end = self
+            .running_readers()
+            .find(|(lane, reader)| reader.next_offset > logs[&lane.partition].end());
+        let Some((&lane, _)) = past_the_end else {
+            return false;
+        };
+        if !environment.one_in(4) {
+            return false;
+        }
+        self.out_of_range.insert(lane);
+        let failure = injected(FailureKind::OutOfRange);
+        self.ledger.handle_out_of_range(lane, failure);
+        true
+    }
+
+    fn limit_of(&self, lane: LaneId, environment: &Environment) -> i64 {
+        let log_end = environment.kafka.logs[&lane.partition].end();
+        let limit = self.ledger.limit(lane).unwrap_or(log_end);
+        limit.min(log_end)
+    }
+
+    fn read(&mut self, environment: &mut Environment) -> bool {
+        let mut lanes_behind = Vec::new();
+        for (&lane, reader) in self.running_readers() {
+            if reader.next_offset < self.limit_of(lane, environment) {
+                lanes_behind.push(lane);
+            }
+        }
+        let Some(lane) = environment.rng.choice(lanes_behind) else {
+            return false;
+        };
+        if environment.fault(40) {
+            self.fail_lane(lane, environment);
+        } else {
+            self.read_batch(lane, environment);
+        }
+        true
+    }
+
+    /// Half of the failures are one view's, and the others are the read's.
+    fn fail_lane(&mut self, lane: LaneId, environment: &mut Environment) {
+        let mut culprit = environment.rng.choice(self.readers[&lane].views.iter());
+        if !environment.rng.bool() {
+            culprit = None;
+        }
+        let failure = injected(FailureKind::NeedsPerson);
+        self.ledger
+            .handle_lane_failure(environment.now, lane, culprit, failure);
+    }
+
+    fn read_batch(&mut self, lane: LaneId, environment: &mut Environment) {
+        let limit = self.limit_of(lane, environment);
+        let reader = self.readers.get_mut(&lane).unwrap();
+        let mut end = limit.min(reader.next_offset + environment.rng.i64(1..6));
+        let log = &environment.kafka.logs[&lane.partition];
+        let mut rows: Vec<Row> = log.rows(reader.next_offset, end).collect();
+
+        // A batch ends where the epoch changes.
+        if let Some(index) = rows.iter().position(|row| row.epoch != rows[0].epoch) {
+            end = rows[index].offset;
+            rows.truncate(index);
+        }
+        reader.next_offset = end;
+
+        let mut epoch = rows.first().map(|row| LeaderEpoch(row.epoch));
+        if environment.sabotage == Sabotage::NoEpochs {
+            epoch = None;
+        }
+        let batch = Batch {
+            end,
+            messages: rows.len(),
+            bytes: 1,
+            epoch,
+            arrived_at: environment.now,
+            output: rows,
+        };
+        self.ledger.handle_batch(lane, batch);
+    }
+
+    fn locate(&mut self, environment: &mut Environment) -> bool {
         let Some((start, partitions)) = self.locates.pop() else {
             return false;
         };
         let mut offsets = BTreeMap::new();
-        for partition in &partitions {
-            if !world.fault(10) {
-                offsets.insert(*partition, 0);
+        for &partition in &partitions {
+            if !environment.fault(10) {
+                offsets.insert(partition, 0);
             }
         }
         self.ledger
-            .handle_located(world.now, start, &partitions, &offsets);
+            .handle_located(environment.now, start, &partitions, &offsets);
         true
     }
 
-    fn check_log(&mut self, world: &mut World) -> bool {
-        let Some(index) = world.rng.choice(0..self.log_checks.len()) else {
+    fn check_log(&mut self, environment: &mut Environment) -> bool {
+        let Some(index) = environment.rng.choice(0..self.log_checks.len()) else {
             return false;
         };
         let (lane, question) = self.log_checks.remove(index);
-        let mut result = Ok(world.kafka.logs[&lane.partition].check(question.position));
-        if world.fault(10) {
-            result = Err(failure(FailureKind::TryAgain));
-        }
-        for vanished in self
-            .ledger
-            .handle_log_check(world.now, lane, question, result)
-        {
-            world.note("stored offsets vanish", format_args!("{vanished:?}"));
-        }
-        true
-    }
-
-    fn read(&mut self, world: &mut World) -> bool {
-        let mut reading = self
-            .lanes
-            .iter()
-            .filter(|(lane, _)| !self.out_of_range.contains(lane));
-        if let Some((&lane, _)) =
-            reading.find(|(lane, (next, _))| *next > world.kafka.logs[&lane.partition].end)
-            && world.rng.u8(..4) == 0
-        {
-            self.out_of_range.insert(lane);
-            self.ledger
-                .handle_out_of_range(lane, failure(FailureKind::OutOfRange));
-            return true;
-        }
-        let limit = |lane: &LaneId| {
-            self.ledger
-                .limit(*lane)
-                .unwrap_or(i64::MAX)
-                .min(world.kafka.logs[&lane.partition].end)
-        };
-        let behind: Vec<_> = self
-            .lanes
-            .iter()
-            .filter(|(lane, state)| state.0 < limit(lane) && !self.out_of_range.contains(lane))
-            .map(|(lane, _)| (*lane, limit(lane)))
-            .collect();
-        let Some((lane, limit)) = world.rng.choice(behind) else {
-            return false;
-        };
-        let (next, views) = self.lanes.get_mut(&lane).unwrap();
-        if world.fault(40) {
-            let view = world.rng.choice(views.iter()).filter(|_| world.rng.bool());
-            self.ledger.handle_lane_failure(
-                world.now,
-                lane,
-                view,
-                failure(FailureKind::NeedsPerson),
-            );
-            return true;
-        }
-        let mut end = limit.min(*next + world.rng.i64(1..6));
-        let mut output: Vec<Row> = world.kafka.rows(lane.partition, *next, end).collect();
-        if let Some(index) = output.iter().position(|row| row.epoch != output[0].epoch) {
-            end = output[index].offset;
-            output.truncate(index);
-        }
-        *next = end;
-        let mut epoch = output.first().map(|row| LeaderEpoch(row.epoch));
-        if world.sabotage == Sabotage::NoEpochs {
-            epoch = None;
-        }
-        self.ledger.handle_batch(
-            lane,
-            Batch {
-                end,
-                messages: output.len(),
-                bytes: 1,
-                epoch,
-                since: world.now,
-                output,
-            },
-        );
-        true
-    }
-
-    fn replay(&mut self, world: &mut World) -> bool {
-        let Some(at) = world.rng.choice(0..self.replays.len()) else {
-            return false;
-        };
-        let (manifest, view) = self.replays.remove(at);
-        world.note("replay", format_args!("{} {view}", manifest.id));
-        let result = if world.fault(10) {
-            Err(failure(FailureKind::TryAgain))
+        let answer = if environment.fault(10) {
+            Err(injected(FailureKind::TryAgain))
         } else {
+            Ok(environment.kafka.logs[&lane.partition].check(question.position))
+        };
+
+        let now = environment.now;
+        for vanished in self.ledger.handle_log_check(now, lane, question, answer) {
+            environment.note("stored offsets vanish", format_args!("{vanished:?}"));
+        }
+        true
+    }
+
+    // Inserting
+
+    fn replay(&mut self, environment: &mut Environment) -> bool {
+        let Some(index) = environment.rng.choice(0..self.replays.len()) else {
+            return false;
+        };
+        let (manifest, view) = self.replays.remove(index);
+        environment.note("replay", format_args!("{} {view}", manifest.id));
+
+        let result = if environment.fault(10) {
+            Err(injected(FailureKind::TryAgain))
+        } else {
+            let rows = environment.kafka.surviving_rows(&manifest);
+            self.rows.insert((manifest.id, view.clone()), rows);
             Ok(())
         };
-        if result.is_ok() {
-            self.rows.insert(
-                (manifest.id, view.clone()),
-                world.kafka.surviving_rows(&manifest),
-            );
-        }
         self.ledger
-            .handle_replay(world.now, manifest.id, &view, result);
+            .handle_replay(environment.now, manifest.id, &view, result);
         true
     }
 
-    fn insert(&mut self, world: &mut World) -> Result<bool, String> {
-        let Some(at) = world.rng.choice(0..self.inserts.len()) else {
+    fn send_insert(
+        &mut self,
+        block: BlockId,
+        view: ViewName,
+        generations: &Generations,
+        sabotage: Sabotage,
+    ) {
+        let mut generation = generations.of(0);
+        if sabotage == Sabotage::NoGenerations {
+            generation = 0;
+        }
+        self.inserts.push(Insert {
+            rows: self.rows[&(block, view.clone())].clone(),
+            view,
+            token: Token { block, generation },
+            reply: None,
+        });
+    }
+
+    /// Lets one insert reach the server, or its reply reach the host.
+    fn advance_insert(&mut self, environment: &mut Environment) -> Result<bool, Violation> {
+        let Some(index) = environment.rng.choice(0..self.inserts.len()) else {
             return Ok(false);
         };
-        let insert = &mut self.inserts[at];
-        if insert.reply.is_none() {
-            insert.serve(world)?;
+        let Some(reply) = self.inserts[index].reply.clone() else {
+            self.inserts[index].serve(environment)?;
             return Ok(true);
-        }
-        let Insert {
-            block,
-            view,
-            generation,
-            rows,
-            reply,
-        } = self.inserts.remove(at);
-        if matches!(
-            reply,
-            Some(Err(Failure {
-                kind: FailureKind::TokenSpent { .. },
-                ..
-            }))
-        ) {
-            self.spent.push((block, view.clone(), generation, rows));
-        }
+        };
+
+        let insert = self.inserts.remove(index);
+        let is_token_spent = reply
+            .as_ref()
+            .is_err_and(|failure| matches!(failure.kind, FailureKind::TokenSpent { .. }));
         self.ledger
-            .handle_insert(world.now, block, &view, reply.unwrap());
+            .handle_insert(environment.now, insert.token.block, &insert.view, reply);
+        if is_token_spent {
+            self.spent.push(insert);
+        }
         Ok(true)
     }
 }
 
-impl Insert {
-    /// The server's side. It can happen after the host that sent it has died.
-    pub fn serve(&mut self, world: &mut World) -> Result<(), String> {
-        match world.sick.get(&self.view) {
-            _ if self.reply.is_some() => return Ok(()),
-            Some((until, slow)) if *until > world.now => {
-                self.reply = (!slow).then(|| Err(failure(FailureKind::NeedsPerson)));
-                return Ok(());
-            }
-            _ => {}
+fn remove_manifests(commits: &mut [Commit], environment: &Environment) {
+    let kafka = &environment.kafka;
+    for commit in commits {
+        let mut metadata = kafka.decode(commit.partition, &commit.metadata);
+        for cursor in metadata.cursors.values_mut() {
+            cursor.open = None;
         }
-        let token = (self.block, self.generation);
-        let parts = if world.fault(8) {
-            world.rng.i64(0..=2)
-        } else {
-            3
-        };
-        self.reply = Some(if parts == 3 {
-            Ok(())
-        } else {
-            Err(failure(FailureKind::TryAgain))
-        });
-        for part in 0..parts.min(2) {
-            let spend = world.storage_errors && world.fault(15);
-            let table = world.tables.get_mut(&self.view).unwrap();
-            if spend && table.spend(token, part, &self.rows) {
-                table.at_risk.extend(&self.rows);
-                table.must_arrive.retain(|row| !self.rows.contains(row));
-                world.note("spent token", format_args!("{token:?} {}", self.view));
-                self.reply = Some(Err(failure(FailureKind::TokenSpent { insert: 0 })));
-                break;
-            }
-            let new = table.insert(
-                (world.sabotage != Sabotage::NoToken).then_some(token),
-                part,
-                &self.rows,
-            );
-            let event = if new.map_err(|violation| format!("{}: {violation}", self.view))? {
-                "inserted"
-            } else {
-                "deduplicated"
-            };
-            world.note(
-                event,
-                format_args!("{token:?} {} {:?}", self.view, self.rows),
-            );
-        }
-        Ok(())
+        commit.metadata = metadata.encode(commit.partition.topic, kafka.limit);
     }
 }

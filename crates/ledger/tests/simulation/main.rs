@@ -1,97 +1,143 @@
 //! The real ledger against a model Kafka and a model ClickHouse, under seeded faults.
 //!
+//! Each seed makes a [`World`], which runs through a storm of faults and then a calm. The models
+//! check every insert and commit as it happens, and at the end every row must have arrived.
+//!
 //! `SIMULATION_SEEDS=1000000` runs longer, and `SIMULATION_SEED=N` runs one seed with a trace.
 
+mod environment;
+mod group;
 mod host;
-mod model;
+mod insert;
+mod kafka;
+mod log;
 mod operator;
+mod setup;
+mod storm;
+mod table;
 mod upgrade;
+mod violation;
 mod world;
 
-use world::{Sabotage, World};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use environment::Sabotage;
+use violation::Violation;
+use world::World;
+
+const DEFAULT_SEEDS: u64 = 3000;
+
+/// The seeds must reach each of these often, or a pass says little.
+const HARD_CASES: [&str; 18] = [
+    "crash",
+    "zombie",
+    "partial commit",
+    "late commit",
+    "replay",
+    "deduplicated",
+    "spent token",
+    "rejoined",
+    "reload",
+    "rewind",
+    "skip",
+    "forget",
+    "backfill",
+    "truncation",
+    "stored offsets vanish",
+    "expiry",
+    "accept",
+    "upgrade with an open block",
+];
 
 fn variable(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().unwrap())
+    let value = std::env::var(name).ok()?;
+    Some(value.parse().unwrap())
+}
+
+fn seeds() -> Range<u64> {
+    if let Some(seed) = variable("SIMULATION_SEED") {
+        return seed..seed + 1;
+    }
+    0..variable("SIMULATION_SEEDS").unwrap_or(DEFAULT_SEEDS)
 }
 
 #[test]
 fn nothing_is_lost_repeated_or_reordered_and_everything_arrives() {
-    let seeds = variable("SIMULATION_SEED")
-        .map_or(0..variable("SIMULATION_SEEDS").unwrap_or(3000), |seed| {
-            seed..seed + 1
-        });
-    let mut seen = std::collections::BTreeMap::<&str, u64>::new();
-    for seed in seeds.clone() {
-        let mut world = World::new(seed, Sabotage::None, seeds.end - seeds.start == 1);
+    let seeds = seeds();
+    let seed_count = seeds.end - seeds.start;
+
+    let mut event_counts = BTreeMap::<&str, u64>::new();
+    for seed in seeds {
+        let mut world = World::new(seed, Sabotage::None);
+        if seed_count == 1 {
+            world.environment.trace();
+        }
         if let Err(violation) = world.run() {
             panic!("seed {seed}: {violation}\nrun it again with SIMULATION_SEED={seed}");
         }
-        world
-            .events
-            .into_iter()
-            .for_each(|(event, count)| *seen.entry(event).or_default() += count);
+        for (event, count) in world.environment.event_counts() {
+            *event_counts.entry(event).or_default() += count;
+        }
     }
-    println!("{seen:#?}");
-    if seeds.end - seeds.start >= 1000 {
-        for event in [
-            "crash",
-            "zombie",
-            "partial commit",
-            "late commit",
-            "replay",
-            "deduplicated",
-            "spent token",
-            "rejoined",
-            "reload",
-            "rewind",
-            "skip",
-            "forget",
-            "backfill",
-            "truncation",
-            "stored offsets vanish",
-            "expiry",
-            "accept",
-            "upgrade with an open block",
-        ] {
-            assert!(
-                seen.get(event).is_some_and(|count| *count >= 20),
-                "the seeds hardly reach {event:?}"
-            );
+
+    println!("{event_counts:#?}");
+    if seed_count >= 1000 {
+        for event in HARD_CASES {
+            let count = event_counts.get(event).copied().unwrap_or(0);
+            assert!(count >= 20, "the seeds hardly reach {event:?}");
         }
     }
 }
 
-fn first_violation(sabotage: Sabotage) -> String {
-    (0..3000)
-        .find_map(|seed| World::new(seed, sabotage, false).run().err())
-        .expect("the simulation misses this fault")
+fn first_violation(sabotage: Sabotage) -> Violation {
+    for seed in 0..DEFAULT_SEEDS {
+        if let Err(violation) = World::new(seed, sabotage).run() {
+            return violation;
+        }
+    }
+    panic!("the simulation misses this fault");
+}
+
+fn assert_stores_twice(sabotage: Sabotage) {
+    let violation = first_violation(sabotage);
+    assert!(
+        matches!(violation, Violation::StoredTwice { .. }),
+        "{violation}"
+    );
 }
 
 #[test]
 fn it_fails_without_the_manifest_commit() {
-    assert!(first_violation(Sabotage::NoManifest).contains("twice"));
+    assert_stores_twice(Sabotage::NoManifest);
 }
 
 #[test]
 fn it_fails_without_the_token() {
-    assert!(first_violation(Sabotage::NoToken).contains("twice"));
+    assert_stores_twice(Sabotage::NoToken);
 }
 
 #[test]
 fn it_fails_without_the_ownership_check() {
-    assert!(first_violation(Sabotage::NoOwnership).contains("twice"));
+    assert_stores_twice(Sabotage::NoOwnership);
 }
 
 #[test]
 fn it_fails_without_token_generations() {
-    assert!(first_violation(Sabotage::NoGenerations).contains("not stored"));
+    let violation = first_violation(Sabotage::NoGenerations);
+
+    assert!(matches!(violation, Violation::Lost { .. }), "{violation}");
 }
 
 #[test]
 fn it_fails_without_leader_epochs() {
     let violation = first_violation(Sabotage::NoEpochs);
+
     assert!(
-        violation.contains("not stored") || violation.contains("stored after"),
+        matches!(
+            violation,
+            Violation::Lost { .. } | Violation::OutOfOrder { .. }
+        ),
         "{violation}"
     );
 }

@@ -1,346 +1,185 @@
-//! The group, the faults, and what must hold at the end.
+//! One run: a storm of faults, a calm, and what must hold at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use weirhouse_ledger::*;
-use weirhouse_model::*;
+use weirhouse_ledger::Settings;
+use weirhouse_model::{Committed, TopicPartition};
 
-use crate::host::{Host, Insert};
-use crate::model::{Kafka, Row, Table};
-use crate::{operator, upgrade};
+use crate::environment::{Environment, Outage, Sabotage};
+use crate::group::Assignment;
+use crate::host::Host;
+use crate::insert::Insert;
+use crate::storm::Disturbance;
+use crate::violation::Violation;
+use crate::{operator, setup, upgrade};
 
-/// A part of the protocol to take away, to show that the checks can fail.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sabotage {
-    None,
-    NoManifest,
-    NoToken,
-    NoOwnership,
-    NoGenerations,
-    NoEpochs,
-}
+const MOST_HOSTS: usize = 3;
+const MOST_PARTITIONS: usize = 6;
+/// The turns that hosts get, after the storm, to store everything.
+const CALM_TURNS: usize = 60_000;
 
-pub struct World {
-    pub rng: fastrand::Rng,
-    pub now: Time,
-    pub kafka: Kafka,
-    pub tables: BTreeMap<ViewName, Table>,
-    /// Views whose table is slow (true) or refusing, and until when.
-    pub sick: BTreeMap<ViewName, (Time, bool)>,
-    pub storage_errors: bool,
-    pub sabotage: Sabotage,
-    pub events: BTreeMap<&'static str, u64>,
+pub(crate) struct World {
+    pub(crate) environment: Environment,
+    /// The full config. During the storm, hosts may run others.
     settings: Settings,
     hosts: Vec<Host>,
     /// Inserts of dead hosts that the server has yet to deal with.
     orphans: Vec<Insert>,
-    eager: bool,
-    /// Where a backfill's partitions end.
-    ends: Option<BTreeMap<TopicPartition, i64>>,
+    is_eager: bool,
+    /// Where the partitions' ranges end, if the stream is a backfill.
+    backfill_ends: Option<BTreeMap<TopicPartition, i64>>,
     /// No cursor has been past this offset.
     longest_log: i64,
-    stormy: bool,
-    trace: bool,
 }
 
 impl World {
-    pub fn new(seed: u64, sabotage: Sabotage, trace: bool) -> Self {
+    pub(crate) fn new(seed: u64, sabotage: Sabotage) -> Self {
         let mut rng = fastrand::Rng::with_seed(seed);
-        // Long names in a small limit make hosts write ids in their place.
-        let is_cramped = rng.u8(..4) == 0;
-        let limit = if is_cramped {
-            MetadataLimit(1024)
-        } else {
-            MetadataLimit::default()
-        };
-        let padding = "_".repeat(if is_cramped { 230 } else { 0 });
-        let view = |at| View {
-            name: format!("v{at}{padding}").into(),
-            fingerprint: 1,
-            paused: false,
-            start: Some(Start::Earliest),
-        };
-        let mut settings = Settings {
-            views: (0..rng.usize(1..=3)).map(view).collect(),
-            start: Start::Earliest,
-            flush: Duration::from_millis(rng.u64(50..500)),
-            block_messages: rng.usize(2..30),
-            block_bytes: usize::MAX,
-            block_partitions: rng.usize(1..=4),
-            slow_insert: Duration::from_millis(rng.u64(100..2000)),
-            bounded: false,
-            metadata_limit: limit,
-        };
-        let mut kafka = Kafka {
-            limit,
-            has_two_topics: rng.u8(..3) > 0,
-            ..Kafka::default()
-        };
-        (0..rng.usize(1..=5)).for_each(|_| kafka.add_partition());
-        // A backfill has one view, and its group starts with the ends of its ranges.
-        let mut ends = None;
+        let mut settings = setup::random_settings(&mut rng);
+        let mut kafka = setup::random_kafka(&mut rng, settings.metadata_limit);
+        let mut backfill_ends = None;
         if rng.u8(..8) == 0 {
-            (settings.bounded, settings.views) = (true, vec![view(0)]);
-            for ((partition, log), stored) in kafka.logs.iter_mut().zip(kafka.stored.values_mut()) {
-                for _ in 0..40 {
-                    log.append(*partition, rng.u8(..5) > 0);
-                }
-                let end = rng.i64(0..=40);
-                let cursors = [(view(0).name, Cursor::at(0)), (END.into(), Cursor::at(end))].into();
-                *stored = Committed {
-                    offset: Some(0),
-                    metadata: Metadata {
-                        cursors,
-                        ..Default::default()
-                    }
-                    .encode(partition.topic, limit)
-                    .into(),
-                };
-                ends.get_or_insert_with(BTreeMap::new)
-                    .insert(*partition, end);
-            }
+            backfill_ends = Some(setup::make_backfill(&mut rng, &mut settings, &mut kafka));
         }
         kafka.views = settings
             .views
             .iter()
             .map(|view| view.name.clone())
             .collect();
-        let tables = settings
-            .views
-            .iter()
-            .map(|view| (view.name.clone(), Table::default()))
-            .collect();
-        let (sick, events, hosts, orphans, now) = Default::default();
-        let (storage_errors, eager) = (rng.u8(..4) == 0, rng.bool());
+
+        let mut environment = Environment::new(rng, kafka, sabotage);
+        environment.has_storage_errors = environment.one_in(4);
+        let is_eager = environment.rng.bool();
         Self {
-            rng,
-            now,
-            kafka,
-            tables,
-            sick,
-            storage_errors,
-            sabotage,
-            events,
+            environment,
             settings,
-            hosts,
-            orphans,
-            eager,
-            ends,
+            hosts: Vec::new(),
+            orphans: Vec::new(),
+            is_eager,
+            backfill_ends,
             longest_log: 0,
-            stormy: true,
-            trace,
         }
     }
 
-    pub fn fault(&mut self, one_in: u32) -> bool {
-        self.stormy && self.rng.u32(..one_in) == 0
-    }
-
-    pub fn note(&mut self, event: &'static str, detail: std::fmt::Arguments<'_>) {
-        *self.events.entry(event).or_default() += 1;
-        if self.trace {
-            println!("{:?} {event} {detail}", self.now);
-        }
-    }
-
-    pub fn run(&mut self) -> Result<(), String> {
-        for _ in 0..self.rng.usize(200..2500) {
+    pub(crate) fn run(&mut self) -> Result<(), Violation> {
+        for _ in 0..self.environment.rng.usize(200..2500) {
             self.disturb()?;
-            self.turn()?;
+            self.take_turn()?;
         }
-        self.stormy = false;
-        if self.ends.is_some() {
-            self.note("backfill", format_args!(""));
-        }
-        self.sick.clear();
-        if !self.kafka.cursors().holds().is_empty() {
-            self.kill_hosts()?;
-            operator::accept_offsets(self)?;
-        }
-        // A log that has grown back to just where a cursor is shows its cut with its next message.
-        for (partition, log) in self.kafka.logs.iter_mut().filter(|(_, log)| log.was_cut) {
-            log.epoch += 1;
-            log.append(*partition, true);
-            while log.end <= self.longest_log {
-                log.append(*partition, true);
-            }
-        }
-        self.hosts.extend(
-            self.hosts
-                .is_empty()
-                .then(|| Host::new(self.settings.clone(), self.rng.u64(..))),
-        );
-        let mut reloaded = 0;
-        for turn in 0..60_000 {
-            // The operator puts the full config back, which also releases views held after storage errors.
-            if let Some(host) = self
-                .hosts
-                .get_mut(reloaded)
-                .filter(|host| host.actions.is_empty() && host.inserts.is_empty())
-            {
-                host.ledger.handle_settings(self.settings.clone());
-                host.ledger.handle_retry_now();
-                reloaded += 1;
-            }
-            self.turn()?;
-            if turn % 50 == 0 && self.is_finished() {
-                return self.check_all_stored();
-            }
-        }
-        for host in self.hosts.iter().filter(|_| self.trace) {
-            println!(
-                "{:?} {:?} {:?}",
-                host.ledger.partitions().collect::<Vec<_>>(),
-                host.ledger.troubles(),
-                host.lanes
-            );
-        }
-        Err("no progress: with the faults over, the cursors never reach the end".into())
+        self.end_storm()?;
+        self.run_to_the_end()?;
+        self.check_all_stored()
     }
 
-    fn check_all_stored(&self) -> Result<(), String> {
-        for (partition, log) in &self.kafka.logs {
-            let end = self.end_of(*partition);
-            for (view, table) in &self.tables {
-                let is_excused =
-                    |row: &Row| table.at_risk.contains(row) && !table.must_arrive.contains(row);
-                let mut rows = log.rows.iter().filter(|row| row.offset < end);
-                if let Some(row) = rows.find(|row| !table.rows.contains(row) && !is_excused(row)) {
-                    return Err(format!("{view}: {row:?} is not stored"));
-                }
-            }
+    /// Lets a dead host's insert arrive now and then, lets one host do one thing, and moves the clock.
+    fn take_turn(&mut self) -> Result<(), Violation> {
+        if let Some(mut orphan) = self.orphans.pop_if(|_| self.environment.one_in(30)) {
+            orphan.serve(&mut self.environment)?;
         }
+
+        let mut has_acted = false;
+        if let Some(index) = self.environment.rng.choice(0..self.hosts.len())
+            && self.hosts[index].frozen_until <= self.environment.now
+        {
+            if self.hosts[index].is_between_steps() && self.environment.one_in(4) {
+                self.rebalance(index);
+            }
+            has_acted = self.hosts[index].act(&mut self.environment)?;
+        }
+
+        let milliseconds = if has_acted { 4 } else { 30 };
+        self.environment.now = self.environment.time_within(milliseconds);
         Ok(())
     }
 
-    fn end_of(&self, partition: TopicPartition) -> i64 {
-        match &self.ends {
-            Some(ends) => ends.get(&partition).copied().unwrap_or(0),
-            None => self.kafka.logs[&partition].end,
+    // The group
+
+    fn rebalance(&mut self, index: usize) {
+        let assignment = self.assignment_of(index);
+        let Host {
+            membership, ledger, ..
+        } = &mut self.hosts[index];
+        let has_moved = membership.rebalance(&assignment, ledger, &mut self.environment);
+        if has_moved {
+            self.environment
+                .note("rebalance", format_args!("{index} {membership:?}"));
+            self.new_generation();
         }
     }
 
-    /// Their inserts reach the server first.
-    fn kill_hosts(&mut self) -> Result<(), String> {
-        for host in std::mem::take(&mut self.hosts) {
-            self.orphans.extend(host.inserts);
+    /// Partitions are dealt to the members in turn.
+    fn assignment_of(&self, index: usize) -> Assignment {
+        let mut members = Vec::new();
+        let mut taken = BTreeSet::new();
+        for (member, host) in self.hosts.iter().enumerate() {
+            if !host.membership.is_expelled {
+                members.push(member);
+                taken.extend(host.membership.owned());
+            }
         }
-        self.sick.clear();
-        for mut orphan in std::mem::take(&mut self.orphans) {
-            orphan.serve(self)?;
+
+        let kafka = &self.environment.kafka;
+        let mut share = BTreeSet::new();
+        for &partition in kafka.logs.keys() {
+            if !members.is_empty() && members[kafka.number_of(partition) % members.len()] == index {
+                share.insert(partition);
+            }
         }
-        self.new_generation();
-        Ok(())
+        Assignment {
+            share,
+            taken,
+            is_eager: self.is_eager,
+        }
     }
 
-    /// Every cursor is at the end, and the hosts keep nothing.
-    fn is_finished(&self) -> bool {
-        self.hosts.iter().all(|host| {
-            host.rows.is_empty()
-                && host
-                    .ledger
-                    .partitions()
-                    .all(|(_, metadata)| metadata.is_some_and(|metadata| metadata.done.is_empty()))
-        }) && self.kafka.stored.iter().all(|(partition, stored)| {
-            let cursors = self.kafka.decode(*partition, &stored.metadata).cursors;
-            let end = self.end_of(*partition);
-            stored.offset == Some(end)
-                && self
-                    .tables
-                    .keys()
-                    .all(|view| cursors.get(view).is_some_and(|cursor| cursor.offset == end))
-        })
+    /// librdkafka stamps a commit with the member's newest generation, whatever it owns by then.
+    fn new_generation(&mut self) {
+        self.environment.kafka.generation += 1;
+        for host in &mut self.hosts {
+            if !host.membership.is_expelled {
+                host.membership.generation = self.environment.kafka.generation;
+            }
+        }
     }
 
-    /// A config that pauses, removes or replaces some views.
-    fn other_settings(&mut self) -> Settings {
-        let mut settings = self.settings.clone();
-        for view in &mut settings.views {
-            (view.paused, view.fingerprint) = (self.rng.u8(..6) == 0, self.rng.u64(1..3));
-        }
-        if settings.views.len() > 1 && self.rng.u8(..4) == 0 {
-            settings
-                .views
-                .remove(self.rng.usize(..settings.views.len()));
-        }
-        settings
-    }
+    // The storm
 
-    fn disturb(&mut self) -> Result<(), String> {
-        let host = self.rng.choice(0..self.hosts.len());
-        match (self.rng.u32(..1000), host) {
-            (..120, _) => {
-                let (partition, log) = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
-                log.append(*partition, self.rng.u8(..5) > 0);
-                self.longest_log = self.longest_log.max(log.end);
+    fn disturb(&mut self) -> Result<(), Violation> {
+        let victim = self.environment.rng.choice(0..self.hosts.len());
+        let disturbance = Disturbance::random(&mut self.environment.rng);
+        if disturbance == Disturbance::Produce {
+            self.produce();
+            return Ok(());
+        }
+        let Some(victim) = victim else {
+            self.start_random_host();
+            return Ok(());
+        };
+
+        let is_between_steps = self.hosts[victim].is_between_steps();
+        let is_live = self.backfill_ends.is_none();
+        let kafka = &mut self.environment.kafka;
+        match disturbance {
+            Disturbance::StartHost if self.hosts.len() < MOST_HOSTS => self.start_random_host(),
+            Disturbance::Crash => self.crash(victim)?,
+            Disturbance::Freeze => self.freeze(victim),
+            Disturbance::TableOutage => self.start_outage(),
+            Disturbance::Reload if is_between_steps => self.reload(victim),
+            Disturbance::DriverEvent if is_between_steps => self.send_driver_event(victim),
+            Disturbance::AddPartition if kafka.logs.len() < MOST_PARTITIONS => {
+                kafka.add_partition()
             }
-            (120..130, _) | (_, None) if self.hosts.len() < 3 => {
-                let settings = if self.rng.bool() {
-                    self.settings.clone()
-                } else {
-                    self.other_settings()
-                };
-                self.hosts.push(Host::new(settings, self.rng.u64(..)));
-            }
-            (130..136, Some(at)) => {
-                self.note("crash", format_args!("{at}"));
-                let mut host = self.hosts.remove(at);
-                host.land_late_commit(self)?;
-                self.orphans.extend(host.inserts);
-                self.new_generation();
-            }
-            (136..139, Some(at)) => {
-                self.note("zombie", format_args!("{at}"));
-                self.hosts[at].frozen_until =
-                    self.now + Duration::from_millis(self.rng.u64(..4000));
-                self.hosts[at].expelled = true;
-                self.new_generation();
-            }
-            (139..142, _) => {
-                let view = self.rng.choice(self.tables.keys()).unwrap().clone();
-                self.sick.insert(
-                    view,
-                    (
-                        self.now + Duration::from_millis(self.rng.u64(..5000)),
-                        self.rng.bool(),
-                    ),
-                );
-            }
-            (142..146, Some(at)) if self.hosts[at].actions.is_empty() => {
-                self.note("reload", format_args!("{at}"));
-                let settings = self.other_settings();
-                self.hosts[at].ledger.handle_settings(settings);
-                self.hosts[at].ledger.handle_retry_now();
-            }
-            (148..156, Some(at)) if self.hosts[at].actions.is_empty() => {
-                let view = self.rng.choice(self.tables.keys()).unwrap().clone();
-                let ledger = &mut self.hosts[at].ledger;
-                match self.rng.u8(..3) {
-                    0 => ledger.handle_slow_view(&view, self.rng.bool()),
-                    1 => ledger.handle_memory_shortage(&[view]),
-                    _ => ledger.handle_view_changed(&view),
-                }
-            }
-            (146, _) if self.kafka.logs.len() < 6 => self.kafka.add_partition(),
-            (147, _) if self.ends.is_none() => {
+            Disturbance::Election if is_live => self.elect_leader(),
+            Disturbance::OperatorEdit if is_live => {
                 self.kill_hosts()?;
-                operator::edit(self)?;
+                operator::edit(&mut self.environment)?;
             }
-            (156, _) if self.ends.is_none() => {
+            Disturbance::ExpiryOrUpgrade if is_live => {
                 self.kill_hosts()?;
-                if self.rng.bool() {
-                    operator::expire(self);
+                if self.environment.rng.bool() {
+                    operator::let_offset_expire(&mut self.environment);
                 } else {
-                    upgrade::from_version_1(self);
-                }
-            }
-            (157..161, _) if self.ends.is_none() => {
-                let (partition, log) = self.rng.choice(self.kafka.logs.iter_mut()).unwrap();
-                let partition = *partition;
-                // Half of the elections are clean.
-                if log.cut(self.rng.i64(-12..12).max(0)) {
-                    self.note("truncation", format_args!("{partition}"));
+                    upgrade::from_version_1(&mut self.environment);
                 }
             }
             _ => {}
@@ -348,97 +187,188 @@ impl World {
         Ok(())
     }
 
-    /// librdkafka stamps a commit with the member's newest generation, whatever it owns by then.
-    fn new_generation(&mut self) {
-        self.kafka.generation += 1;
-        self.hosts
-            .iter_mut()
-            .filter(|host| !host.expelled)
-            .for_each(|host| host.generation = self.kafka.generation);
+    fn produce(&mut self) {
+        let Environment { rng, kafka, .. } = &mut self.environment;
+        let log = rng.choice(kafka.logs.values_mut()).unwrap();
+        log.append_at_random(rng);
+        self.longest_log = self.longest_log.max(log.end());
     }
 
-    fn turn(&mut self) -> Result<(), String> {
-        if let Some(mut orphan) = self.orphans.pop_if(|_| self.rng.u8(..30) == 0) {
-            orphan.serve(self)?;
-        }
-        let mut acted = false;
-        if let Some(at) = self
-            .rng
-            .choice(0..self.hosts.len())
-            .filter(|at| self.hosts[*at].frozen_until <= self.now)
-        {
-            if self.hosts[at].actions.is_empty() && self.rng.u8(..4) == 0 {
-                self.rebalance(at);
-            }
-            let mut host = self.hosts.remove(at);
-            acted = host.act(self)?;
-            self.hosts.insert(at, host);
-        }
-        self.now += Duration::from_millis(self.rng.u64(..if acted { 4 } else { 30 }));
+    fn start_random_host(&mut self) {
+        let rng = &mut self.environment.rng;
+        let settings = if rng.bool() {
+            self.settings.clone()
+        } else {
+            setup::changed_settings(rng, &self.settings)
+        };
+        self.start_host(settings);
+    }
+
+    fn start_host(&mut self, settings: Settings) {
+        let seed = self.environment.rng.u64(..);
+        self.hosts.push(Host::new(settings, seed));
+    }
+
+    fn crash(&mut self, index: usize) -> Result<(), Violation> {
+        self.environment.note("crash", format_args!("{index}"));
+        let mut host = self.hosts.remove(index);
+        host.land_late_commit(&mut self.environment)?;
+        self.orphans.extend(host.die());
+        self.new_generation();
         Ok(())
     }
 
-    /// Moves one host a step towards an even spread. A partition is given out only once no member holds it.
-    fn rebalance(&mut self, at: usize) {
-        let members: Vec<usize> = (0..self.hosts.len())
-            .filter(|at| !self.hosts[*at].expelled)
-            .collect();
-        let held: BTreeSet<TopicPartition> = members
-            .iter()
-            .flat_map(|at| self.hosts[*at].owned.iter().copied())
-            .collect();
-        let due = |partition: &TopicPartition| {
-            let topics = if self.kafka.has_two_topics { 2 } else { 1 };
-            let number =
-                partition.index as usize * topics + usize::from(partition.topic.as_str() == "b");
-            !members.is_empty() && members[number % members.len()] == at
-        };
-        let host = &mut self.hosts[at];
-        let owned: Vec<TopicPartition> = host.owned.iter().copied().collect();
-        if host.expelled {
-            host.ledger.handle_revoke(&owned);
-            (host.owned, host.expelled, host.leaving) = Default::default();
-        } else if let Some((leaving, deadline)) = &host.leaving {
-            if *deadline > self.now
-                && !leaving
-                    .iter()
-                    .all(|partition| host.ledger.is_settled(*partition))
-            {
-                return;
-            }
-            if self.sabotage != Sabotage::NoOwnership {
-                host.ledger.handle_revoke(leaving);
-            }
-            host.owned.retain(|partition| !leaving.contains(partition));
-            host.leaving = None;
-        } else if !owned.iter().all(due) {
-            let leaving: Vec<_> = owned
-                .into_iter()
-                .filter(|partition| self.eager || !due(partition))
-                .collect();
-            if self.sabotage != Sabotage::NoOwnership {
-                host.ledger.handle_leaving(&leaving);
-            }
-            host.leaving = Some((
-                leaving,
-                self.now + Duration::from_millis(self.rng.u64(..3) * 150),
-            ));
-        } else {
-            let new: Vec<_> = self
-                .kafka
-                .stored
-                .keys()
-                .copied()
-                .filter(|partition| due(partition) && !held.contains(partition))
-                .collect();
-            if new.is_empty() {
-                return;
-            }
-            host.ledger.handle_assign(&new);
-            host.owned.extend(new);
-        }
-        let state = format!("{at} {:?} {:?}", host.owned, host.leaving);
-        self.note("rebalance", format_args!("{state}"));
+    fn freeze(&mut self, index: usize) {
+        self.environment.note("zombie", format_args!("{index}"));
+        let host = &mut self.hosts[index];
+        host.frozen_until = self.environment.time_within(4000);
+        host.membership.is_expelled = true;
         self.new_generation();
+    }
+
+    fn start_outage(&mut self) {
+        let view = self.environment.random_view();
+        let outage = Outage {
+            until: self.environment.time_within(5000),
+            is_silent: self.environment.rng.bool(),
+        };
+        self.environment.outages.insert(view, outage);
+    }
+
+    fn reload(&mut self, index: usize) {
+        self.environment.note("reload", format_args!("{index}"));
+        let settings = setup::changed_settings(&mut self.environment.rng, &self.settings);
+        let ledger = &mut self.hosts[index].ledger;
+        ledger.handle_settings(settings);
+        ledger.handle_retry_now();
+    }
+
+    fn send_driver_event(&mut self, index: usize) {
+        let view = self.environment.random_view();
+        let rng = &mut self.environment.rng;
+        let ledger = &mut self.hosts[index].ledger;
+        match rng.u8(..3) {
+            0 => ledger.handle_slow_view(&view, rng.bool()),
+            1 => ledger.handle_memory_shortage(&[view]),
+            _ => ledger.handle_view_changed(&view),
+        }
+    }
+
+    /// Half of the elections are clean, and the others lose the log's tail.
+    fn elect_leader(&mut self) {
+        let Environment { rng, kafka, .. } = &mut self.environment;
+        let (&partition, log) = rng.choice(kafka.logs.iter_mut()).unwrap();
+        let lost_offsets = rng.i64(-12..12).max(0);
+        log.elect_leader();
+        let is_cut = log.cut(lost_offsets);
+        if is_cut {
+            self.environment
+                .note("truncation", format_args!("{partition}"));
+        }
+    }
+
+    /// Their inserts reach the server before anything else happens.
+    fn kill_hosts(&mut self) -> Result<(), Violation> {
+        for host in std::mem::take(&mut self.hosts) {
+            self.orphans.extend(host.die());
+        }
+        self.environment.outages.clear();
+        for mut orphan in std::mem::take(&mut self.orphans) {
+            orphan.serve(&mut self.environment)?;
+        }
+        self.new_generation();
+        Ok(())
+    }
+
+    // The calm
+
+    fn end_storm(&mut self) -> Result<(), Violation> {
+        self.environment.end_storm();
+        if self.backfill_ends.is_some() {
+            self.environment.note("backfill", format_args!(""));
+        }
+        if !self.environment.kafka.cursors().holds().is_empty() {
+            self.kill_hosts()?;
+            operator::accept_offsets(&mut self.environment)?;
+        }
+
+        // A log that has grown back to just where a cursor is shows its cut only with its next message.
+        for log in self.environment.kafka.logs.values_mut() {
+            if log.was_cut() {
+                log.elect_leader();
+                log.append_message();
+                while log.end() <= self.longest_log {
+                    log.append_message();
+                }
+            }
+        }
+
+        if self.hosts.is_empty() {
+            self.start_host(self.settings.clone());
+        }
+        Ok(())
+    }
+
+    fn run_to_the_end(&mut self) -> Result<(), Violation> {
+        let mut reloaded_hosts = 0;
+        for turn in 0..CALM_TURNS {
+            // The operator puts the full config back, which also frees views held after storage errors.
+            if let Some(host) = self.hosts.get_mut(reloaded_hosts)
+                && host.is_between_steps()
+                && !host.has_inserts()
+            {
+                host.ledger.handle_settings(self.settings.clone());
+                host.ledger.handle_retry_now();
+                reloaded_hosts += 1;
+            }
+            self.take_turn()?;
+            if turn % 50 == 0 && self.is_finished() {
+                return Ok(());
+            }
+        }
+
+        if self.environment.is_tracing() {
+            for host in &self.hosts {
+                host.print_state();
+            }
+        }
+        Err(Violation::NoProgress)
+    }
+
+    fn end_of(&self, partition: TopicPartition) -> i64 {
+        match &self.backfill_ends {
+            Some(ends) => ends.get(&partition).copied().unwrap_or(0),
+            None => self.environment.kafka.logs[&partition].end(),
+        }
+    }
+
+    fn is_finished(&self) -> bool {
+        let mut partitions = self.environment.kafka.committed.iter();
+        self.hosts.iter().all(Host::keeps_nothing)
+            && partitions.all(|(partition, committed)| self.is_at_end(*partition, committed))
+    }
+
+    fn is_at_end(&self, partition: TopicPartition, committed: &Committed) -> bool {
+        let kafka = &self.environment.kafka;
+        let end = self.end_of(partition);
+        let cursors = kafka.decode(partition, &committed.metadata).cursors;
+        let is_view_at_end = |view| cursors.get(view).is_some_and(|cursor| cursor.offset == end);
+        committed.offset == Some(end) && kafka.views.iter().all(is_view_at_end)
+    }
+
+    fn check_all_stored(&self) -> Result<(), Violation> {
+        for (&partition, log) in &self.environment.kafka.logs {
+            let end = self.end_of(partition);
+            for (view, table) in &self.environment.tables {
+                if let Some(row) = log.rows(0, end).find(|row| table.is_missing(row)) {
+                    return Err(Violation::Lost {
+                        view: view.clone(),
+                        cursor: end,
+                        row,
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 }

@@ -6,25 +6,27 @@ const MIN_BYTES: usize = 1 << 20;
 const INSERTS_BEFORE_GROWTH: u32 = 16;
 
 #[derive(Default)]
-pub(crate) struct BlockSize {
+pub(super) struct BlockSize {
     halvings: u32,
     inserts_since_change: u32,
 }
 
 impl BlockSize {
     /// The size to use in place of the configured one.
-    pub fn bytes(&self, configured: usize) -> usize {
-        (configured >> self.halvings).max(MIN_BYTES).min(configured)
+    pub(super) fn bytes(&self, configured: usize) -> usize {
+        let smallest = MIN_BYTES.min(configured);
+        let halved = configured >> self.halvings;
+        halved.max(smallest)
     }
 
-    pub fn record_out_of_memory(&mut self, configured: usize) {
+    pub(super) fn record_out_of_memory(&mut self, configured: usize) {
         if self.bytes(configured) > MIN_BYTES {
             self.halvings += 1;
         }
         self.inserts_since_change = 0;
     }
 
-    pub fn record_insert(&mut self) {
+    pub(super) fn record_insert(&mut self) {
         self.inserts_since_change += 1;
         if self.inserts_since_change == INSERTS_BEFORE_GROWTH {
             self.halvings = self.halvings.saturating_sub(1);
@@ -41,9 +43,11 @@ mod tests {
     fn blocks_shrink_when_the_server_runs_out_of_memory_and_grow_back() {
         let configured = 4 * MIN_BYTES;
         let mut size = BlockSize::default();
+
         for _ in 0..100 {
             size.record_out_of_memory(configured);
         }
+
         for expected in [1, 2, 4, 4] {
             assert_eq!(size.bytes(configured), expected * MIN_BYTES);
             for _ in 0..INSERTS_BEFORE_GROWTH {

@@ -1,25 +1,33 @@
 //! The short forms of a view's name and fingerprint, for metadata in which the whole ones do not fit.
 
-use crate::ViewName;
+use weirhouse_model::ViewName;
 
 pub(super) const ID_BYTES: usize = 4;
 pub(super) const FINGERPRINT_BYTES: usize = 3;
+/// Keeps a fingerprint's first bytes.
 const FINGERPRINT_MASK: u64 = !(u64::MAX >> (8 * FINGERPRINT_BYTES));
 
-/// The CRC-32 of a name, or the id that a stand-in holds.
+/// The id by which short metadata knows a view: the CRC-32 of its name.
+///
+/// A stand-in name, which is a colon and an id in hexadecimal, gives that id.
 pub fn view_id(name: &str) -> u32 {
     id_of_stand_in(name).unwrap_or_else(|| crc32fast::hash(name.as_bytes()))
 }
 
 /// What a view is called while only its id is known. No view's name has a colon.
-pub(super) fn stand_in(id: u32) -> ViewName {
+pub(crate) fn stand_in(id: u32) -> ViewName {
     format!(":{id:08x}").into()
 }
 
-pub(super) fn id_of_stand_in(name: &str) -> Option<u32> {
-    let digits = name
-        .strip_prefix(':')
-        .filter(|digits| digits.len() == 2 * ID_BYTES)?;
+pub(crate) fn is_stand_in(name: &str) -> bool {
+    id_of_stand_in(name).is_some()
+}
+
+fn id_of_stand_in(name: &str) -> Option<u32> {
+    let digits = name.strip_prefix(':')?;
+    if digits.len() != 2 * ID_BYTES {
+        return None;
+    }
     u32::from_str_radix(digits, 16).ok()
 }
 

@@ -1,0 +1,120 @@
+//! The partitions that the group has assigned to this host.
+//!
+//! A partition is *unread* from its assignment until a survey has brought its metadata, and *owned*
+//! from then until it is revoked.
+
+mod owned;
+mod placement;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weirhouse_model::{Start, TopicName, TopicPartition};
+
+use crate::action::Action;
+use crate::agenda::Agenda;
+use crate::metadata::{Manifest, MetadataError};
+use crate::settings::Settings;
+use crate::survey::OffsetHold;
+use crate::time::Time;
+pub(crate) use owned::OwnedPartition;
+pub(crate) use placement::Origin;
+
+/// Why an assigned partition is not owned yet.
+pub(crate) enum Unread {
+    /// No survey has covered it.
+    NotSurveyed,
+    /// An operator must say where to read it from.
+    Held(OffsetHold),
+    Unreadable(MetadataError),
+}
+
+#[derive(Default)]
+pub(crate) struct Partitions {
+    owned: BTreeMap<TopicPartition, OwnedPartition>,
+    unread: BTreeMap<TopicPartition, Unread>,
+}
+
+impl Partitions {
+    pub(crate) fn get(&self, id: TopicPartition) -> Option<&OwnedPartition> {
+        self.owned.get(&id)
+    }
+
+    pub(crate) fn get_mut(&mut self, id: TopicPartition) -> Option<&mut OwnedPartition> {
+        self.owned.get_mut(&id)
+    }
+
+    pub(crate) fn owned(&self) -> impl Iterator<Item = &OwnedPartition> {
+        self.owned.values()
+    }
+
+    pub(crate) fn owned_mut(&mut self) -> impl Iterator<Item = &mut OwnedPartition> {
+        self.owned.values_mut()
+    }
+
+    /// Those of a block's siblings that this host owns.
+    pub(crate) fn siblings(&self, manifest: &Manifest) -> impl Iterator<Item = &OwnedPartition> {
+        manifest.siblings().filter_map(|sibling| self.get(sibling))
+    }
+
+    pub(crate) fn unread(&self) -> &BTreeMap<TopicPartition, Unread> {
+        &self.unread
+    }
+
+    pub(crate) fn set_unread(&mut self, id: TopicPartition, reason: Unread) {
+        self.unread.insert(id, reason);
+    }
+
+    pub(crate) fn take_over(&mut self, partition: OwnedPartition) {
+        self.unread.remove(&partition.id());
+        self.owned.insert(partition.id(), partition);
+    }
+
+    /// An unread partition has nothing to finish, and goes at once.
+    pub(crate) fn mark_leaving(&mut self, id: TopicPartition) {
+        self.unread.remove(&id);
+        if let Some(partition) = self.get_mut(id) {
+            partition.mark_leaving();
+        }
+    }
+
+    pub(crate) fn remove_unread(&mut self, id: TopicPartition) {
+        self.unread.remove(&id);
+    }
+
+    pub(crate) fn remove_owned(&mut self, id: TopicPartition) -> Option<OwnedPartition> {
+        self.owned.remove(&id)
+    }
+
+    /// The topics of the partitions, and of their blocks' siblings.
+    pub(crate) fn topics_to_survey(&self) -> Vec<TopicName> {
+        let mut topics = BTreeSet::new();
+        for id in self.unread.keys() {
+            topics.insert(id.topic);
+        }
+        for partition in self.owned() {
+            topics.insert(partition.id().topic);
+            topics.extend(partition.metadata().sibling_topics());
+        }
+        topics.into_iter().collect()
+    }
+
+    /// Gives new views their cursors, and asks Kafka for the offsets that this needs.
+    ///
+    /// Each partition goes on by itself, so one that has no leader holds back no other.
+    pub(crate) fn place_views<B>(
+        &mut self,
+        now: Time,
+        settings: &Settings,
+        agenda: &mut Agenda<B>,
+    ) {
+        let mut questions = BTreeMap::<Start, Vec<TopicPartition>>::new();
+        for partition in self.owned_mut() {
+            if let Some(start) = partition.place_views(now, settings, agenda) {
+                questions.entry(start).or_default().push(partition.id());
+            }
+        }
+        for (start, partitions) in questions {
+            agenda.push(Action::Locate { start, partitions });
+        }
+    }
+}
