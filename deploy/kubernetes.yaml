@@ -39,7 +39,8 @@ spec:
       labels: { app: clickhouse }
     spec:
       terminationGracePeriodSeconds: 60
-      securityContext: { fsGroup: 65532 }
+      # Without OnRootMismatch, each mount makes the compiled plugins writable by the group, and the host will not load them.
+      securityContext: { fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch }
       containers:
         - name: clickhouse
           image: clickhouse/clickhouse-server

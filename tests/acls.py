@@ -1,4 +1,4 @@
-"""Give the user ann only the ACLs that docs/operations.md lists.
+"""Give the user ann only the ACLs that docs/security.md lists.
 
 Usage: acls.py BROKERS NAME, where NAME is that of both the topic and the consumer group.
 """

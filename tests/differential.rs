@@ -125,7 +125,7 @@ fn decode(decoder: &Decoder, message: &OracleMessage) -> Outcome {
     };
 
     let mut decoded = decoder.decode(&messages, origin).unwrap();
-    if let Some(failure) = decoded.failures.pop() {
+    if let Some(failure) = decoded.rejects.pop() {
         return Outcome::Rejected {
             reason: failure.reason,
         };

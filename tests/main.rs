@@ -12,6 +12,7 @@ mod config;
 mod differential;
 mod formats;
 mod known_pitfalls;
+mod manual;
 mod plugins;
 mod reference;
 mod rig;
@@ -36,6 +37,7 @@ mod on_real_kafka {
     mod inserts;
     mod isolation;
     mod lost_logs;
+    mod manual;
     mod memory;
     mod offsets;
     mod older_servers;

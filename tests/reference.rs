@@ -88,7 +88,7 @@ fn reference_page(schema: &Value) -> String {
 #[track_caller]
 fn assert_current(path: &str, expected: &str) {
     if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(xtask::tools::root().join(path), expected).unwrap();
+        std::fs::write(xtask::paths::root().join(path), expected).unwrap();
     }
     // `assert_eq!` would print both files whole.
     assert!(

@@ -3,7 +3,9 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use weirhouse_sandbox::{Broken, Limits, Patience, Plugin, Sandbox, Transform};
+use weirhouse_sandbox::{
+    BrokenPluginError, Limits, Plugin, RowFailurePolicy, Run, Sandbox, Transform,
+};
 use weirhouse_types::{Batch, Builder, Field, Rules, Type, Value};
 
 use crate::rig::{Folder, assert_has, expect_success, hostile, plugin};
@@ -96,9 +98,13 @@ fn batch_of(acts: &[Act]) -> Batch {
     }
 }
 
-fn run(transform: &Transform, acts: &[Act], patience: Patience) -> Result<Output, Broken> {
+fn run(
+    transform: &Transform,
+    acts: &[Act],
+    row_failure_policy: RowFailurePolicy,
+) -> Result<Output, BrokenPluginError> {
     const SAID_COLUMN: usize = 2;
-    let outcome = transform.run(&batch_of(acts), patience, &Ok)?;
+    let outcome = Run::to_completion(transform, &batch_of(acts), row_failure_policy)?;
 
     let mut said = Vec::new();
     let mut rejects = outcome.rejects;
@@ -130,7 +136,8 @@ fn reject_reason(limits: Limits, suspect: Act) -> Option<String> {
     acts.insert(SUSPECT_ROW as usize, suspect);
 
     let transform = new_transform("{}", limits);
-    let Output { said, mut rejects } = run(&transform, &acts, Patience::UntilBroken).unwrap();
+    let Output { said, mut rejects } =
+        run(&transform, &acts, RowFailurePolicy::HoldIfMostFail).unwrap();
 
     let harmless_rows = said.iter().filter(|text| *text == "fine").count();
     assert_eq!(harmless_rows, HARMLESS_ROWS);
@@ -217,7 +224,7 @@ fn memory_that_earlier_calls_leaked_is_no_rows_fault() {
     let leak = act(b"leak", 10 * MIB);
 
     for _ in 0..10 {
-        let output = run(&transform, &[leak], Patience::UntilBroken).unwrap();
+        let output = run(&transform, &[leak], RowFailurePolicy::HoldIfMostFail).unwrap();
         assert!(output.rejects.is_empty(), "{output:?}");
     }
 }
@@ -257,7 +264,11 @@ fn wasi_has_nothing_in_it() {
         act(b"clock", 0),
         act(b"random", 0),
     ];
-    let ask = || run(&transform, &questions, Patience::Endless).unwrap().said;
+    let ask = || {
+        run(&transform, &questions, RowFailurePolicy::AlwaysReject)
+            .unwrap()
+            .said
+    };
 
     assert_eq!(ask()[..3], ["0", "0", "0"]);
     assert_eq!(ask(), ask(), "random numbers are the same in each call");
@@ -268,7 +279,12 @@ fn a_plugin_that_fails_on_most_rows_is_broken_even_on_a_quiet_topic() {
     let always_failing = || new_transform(r#"{"broken":true}"#, Limits::default());
 
     // On a busy topic, one batch shows it.
-    let error = run(&always_failing(), &[HARMLESS; 4000], Patience::UntilBroken).unwrap_err();
+    let error = run(
+        &always_failing(),
+        &[HARMLESS; 4000],
+        RowFailurePolicy::HoldIfMostFail,
+    )
+    .unwrap_err();
     assert_has(
         &error.to_string(),
         &["most rows fail", "this plugin is broken"],
@@ -277,18 +293,18 @@ fn a_plugin_that_fails_on_most_rows_is_broken_even_on_a_quiet_topic() {
     // On a quiet topic, the failures add up over batches of one row.
     let quiet = always_failing();
     let tolerated_batches = (0..20)
-        .take_while(|_| run(&quiet, &[HARMLESS], Patience::UntilBroken).is_ok())
+        .take_while(|_| run(&quiet, &[HARMLESS], RowFailurePolicy::HoldIfMostFail).is_ok())
         .count();
     assert_eq!(tolerated_batches, 7);
 
     // A sealed block must give the same dead letters again, however it is batched.
-    let replayed = run(&quiet, &[HARMLESS; 20], Patience::Endless).unwrap();
+    let replayed = run(&quiet, &[HARMLESS; 20], RowFailurePolicy::AlwaysReject).unwrap();
     assert_eq!(replayed.rejects.len(), 20);
 
     // A run of bad rows in a good batch is not a broken plugin.
     let acts = [vec![act(b"panic", 0); 30], vec![HARMLESS; 200]].concat();
     let healthy = new_transform("{}", Limits::default());
-    let output = run(&healthy, &acts, Patience::UntilBroken).unwrap();
+    let output = run(&healthy, &acts, RowFailurePolicy::HoldIfMostFail).unwrap();
     assert_eq!(output.rejects.len(), 30);
 }
 

@@ -101,7 +101,10 @@ fn null_distributed_and_finely_partitioned_targets_store_a_retried_block_once() 
     let seen_tokens = Mutex::new(HashSet::new());
     rig.proxy(move |insert| {
         let reply = insert.pass();
-        let is_first_attempt = seen_tokens.lock().unwrap().insert(insert.token);
+        let is_first_attempt = seen_tokens
+            .lock()
+            .unwrap()
+            .insert(insert.token().to_owned());
         if is_first_attempt { NO_REPLY } else { reply }
     });
     rig.produce_numbers(0..300);

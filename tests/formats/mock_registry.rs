@@ -47,7 +47,7 @@ impl MockRegistry {
     }
 
     pub(super) fn port(&self) -> u16 {
-        self.server.port
+        self.server.port()
     }
 
     /// Answers every request with 503, until [`Self::end_outage`].

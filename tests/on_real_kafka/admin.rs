@@ -4,9 +4,9 @@ use std::process::Command;
 
 use serde_json::Value;
 use xtask::clicks::{self, clicks};
-use xtask::process::PATIENCE;
+use xtask::wait::WAIT_LIMIT;
 
-use crate::rig::{Rig, assert_has, wait_for};
+use crate::rig::{Rig, assert_has, read_from_checkout, wait_for};
 
 pub(super) struct Response {
     pub(super) status: u16,
@@ -15,16 +15,18 @@ pub(super) struct Response {
 
 /// Asks a host's admin server, past any proxy in the environment. Any status is a response.
 pub(super) fn get(address: &str, path: &str) -> Response {
-    let request = ureq::get(format!("http://{address}{path}"))
-        .config()
-        .http_status_as_error(false)
-        .timeout_global(Some(PATIENCE))
-        .proxy(None)
-        .build();
-    let mut response = request.call().unwrap();
+    let client = reqwest::blocking::Client::builder()
+        .timeout(WAIT_LIMIT)
+        .no_proxy()
+        .build()
+        .unwrap();
+    let response = client
+        .get(format!("http://{address}{path}"))
+        .send()
+        .unwrap();
     Response {
         status: response.status().as_u16(),
-        body: response.body_mut().read_to_string().unwrap(),
+        body: response.text().unwrap(),
     }
 }
 
@@ -125,24 +127,33 @@ fn the_counts_add_up_and_the_docs_dashboard_and_alerts_name_real_metrics() {
         [200, 200, 404]
     );
 
-    let file = |path: &str| std::fs::read_to_string(xtask::tools::root().join(path)).unwrap();
-    let names = text
+    assert_metrics_are_documented(&text);
+    assert_deploy_files_use_real_metrics(&text);
+}
+
+/// `metrics` is what `/metrics` has answered.
+fn assert_metrics_are_documented(metrics: &str) {
+    let docs = read_from_checkout("docs/monitoring.md");
+    for line in metrics.lines() {
+        if let Some(from_name) = line.strip_prefix("# TYPE weirhouse_") {
+            let (name, _kind) = from_name.split_once(' ').unwrap();
+            assert_has(&docs, &[&format!("`{name}`")]);
+        }
+    }
+}
+
+fn assert_deploy_files_use_real_metrics(metrics: &str) {
+    let served: Vec<&str> = metrics
         .lines()
-        .filter_map(|line| line.strip_prefix("# TYPE weirhouse_")?.split(' ').next());
-    names.for_each(|name| assert_has(&file("docs/operations.md"), &[&format!("`{name}`")]));
-    for used in (file("deploy/alerts.yml") + &file("deploy/grafana.json"))
-        .split("weirhouse_")
-        .skip(1)
-    {
-        let name = used
-            .split(|char: char| !char.is_ascii_lowercase() && char != '_')
-            .next()
-            .unwrap();
-        assert!(
-            text.lines()
-                .any(|line| line.split(['{', ' ']).next() == Some(&format!("weirhouse_{name}"))),
-            "{name}"
-        );
+        .filter_map(|line| line.split(['{', ' ']).next()?.strip_prefix("weirhouse_"))
+        .collect();
+    let ends_name = |letter: char| !letter.is_ascii_lowercase() && letter != '_';
+
+    for path in ["deploy/alerts.yml", "deploy/grafana.json"] {
+        for from_name in read_from_checkout(path).split("weirhouse_").skip(1) {
+            let name = from_name.split(ends_name).next().unwrap();
+            assert!(served.contains(&name), "{path} uses {name}");
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use weirhouse_kafka::{
-    Collector, FetchClient, FetchOptions, Fetched, Keeping, LARGEST_FETCH, Settings,
+    Collector, FetchClient, FetchOptions, Fetched, LARGEST_FETCH, RecordStorage, Settings,
 };
 use weirhouse_model::{Messages, TopicName};
 
@@ -58,7 +58,7 @@ struct Fetch {
 }
 
 /// Fetches partition 0, which has `count` messages. They outlive the client that fetched them.
-fn fetch(rig: &Rig, count: usize, keeping: Keeping) -> Fetch {
+fn fetch(rig: &Rig, count: usize, storage: RecordStorage) -> Fetch {
     let settings = Settings {
         brokers: rig.brokers.address.clone(),
         ..Settings::default()
@@ -77,7 +77,7 @@ fn fetch(rig: &Rig, count: usize, keeping: Keeping) -> Fetch {
     let mut collector = Collector::default();
     let mut borrowed = 0;
     wait_for("the messages", || {
-        queue.take(usize::MAX, keeping, |_, fetched| {
+        queue.take(usize::MAX, storage, |_, fetched| {
             if let Fetched::Record(record) = fetched {
                 if record.is_to_be_borrowed() {
                     borrowed += 1;
@@ -98,8 +98,8 @@ fn borrowed_messages_equal_their_copies_and_count_for_no_less_memory() {
         let rig = Rig::new(1);
         produce_varied(&rig, COUNT, codec);
 
-        let copying = fetch(&rig, COUNT, Keeping::Copy);
-        let borrowing = fetch(&rig, COUNT, Keeping::BorrowLongRuns);
+        let copying = fetch(&rig, COUNT, RecordStorage::Copy);
+        let borrowing = fetch(&rig, COUNT, RecordStorage::BorrowLongRuns);
 
         let borrowed = borrowing.borrowed;
         assert_eq!(copying.borrowed, 0, "with {codec}");
@@ -170,7 +170,7 @@ fn the_headers_of_empty_messages_are_counted() {
     }
     producer.flush().unwrap();
 
-    let messages = fetch(&rig, COUNT, Keeping::BorrowLongRuns).messages;
+    let messages = fetch(&rig, COUNT, RecordStorage::BorrowLongRuns).messages;
 
     assert!(messages.footprint() >= VALUE_BYTES + COUNT * HEADER_BYTES);
 }

@@ -214,7 +214,7 @@ fn no_profile_hides_a_failed_shard() {
         "materialized_views_ignore_errors = 1",
     ]);
     other_shard.set_profile("").unwrap();
-    other_shard.process.terminate().unwrap();
+    other_shard.process_mut().terminate().unwrap();
     other_shard.restart().unwrap();
 
     // The first shard's profile does not let the host turn `async_insert` off.
@@ -250,9 +250,9 @@ fn proxy_that_freezes_a_shard(running: Cluster, system_table: &'static str) -> S
         }
 
         let shard = &mut running.lock().unwrap().servers[1];
-        shard.process.signal(libc::SIGSTOP);
+        shard.process_mut().signal(libc::SIGSTOP);
         let reply = pass(&request, &upstream);
-        shard.process.signal(libc::SIGCONT);
+        shard.process_mut().signal(libc::SIGCONT);
         reply
     };
     Server::start(answer).unwrap()

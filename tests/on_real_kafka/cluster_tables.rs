@@ -3,7 +3,7 @@
 use serde_json::Value;
 use xtask::clickhouse::Sql;
 
-use crate::rig::{ClusterRig, REPLICATED, Rig, assert_has, expect_success, wait_for};
+use crate::rig::{ClusterRig, Page, REPLICATED, Rig, assert_has, expect_success, wait_for};
 
 /// How many dead letters `dead-letters list` finds.
 fn count_listed_letters(rig: &Rig) -> u64 {
@@ -168,51 +168,32 @@ fn scattered_dead_letters_are_all_listed_and_the_warnings_steps_bring_them_toget
     assert_has(&cluster.rig.run("dead-letters replay"), &["20 still fail"]);
 }
 
-/// The text of the first block of this language in the docs' recipe.
-fn recipe_block(language: &str) -> String {
-    let docs = std::fs::read_to_string(xtask::tools::root().join("docs/operations.md")).unwrap();
-    let (_, recipe) = docs.split_once("\n## A cluster\n").unwrap();
-    let (_, from_block) = recipe.split_once(&format!("```{language}\n")).unwrap();
-    from_block.split_once("```").unwrap().0.to_owned()
-}
-
 #[test]
 fn the_recipe_in_the_docs_works_word_for_word() {
     let cluster = ClusterRig::shared();
     let rig = &cluster.rig;
-    rig.sql.script(&recipe_block("sql")).unwrap();
-    let config = recipe_block("toml")
-        .replace("kafka-1:9092", &rig.brokers.address)
-        .replace("http://ch-1:8123", &cluster.servers[0].url)
-        .replace("http://ch-3:8123", &cluster.servers[2].url)
-        .replace(r#"["events"]"#, &format!("[{:?}]", rig.name));
-    rig.folder.write("weirhouse.toml", config);
-    rig.produce(
-        (0..100).map(|n| format!(r#"{{"ts":"2026-01-05 12:00:00","user_id":{n},"url":"/"}}"#)),
-    );
+    let recipe = Page::read("docs/cluster.md")
+        .replacing("kafka-1:9092", &rig.brokers.address)
+        .replacing("http://ch-1:8123", &cluster.servers[0].url)
+        .replacing("http://ch-3:8123", &cluster.servers[2].url)
+        .replacing(r#"["events"]"#, &format!("[{:?}]", rig.name))
+        .replacing("weirhouse run\n", "weirhouse run --until-caught-up\n");
+    let event = |user| format!(r#"{{"ts":"2026-01-05 12:00:00","user_id":{user},"url":"/"}}"#);
+    rig.produce((0..100).map(event));
     rig.produce(["not json"]);
-
     let run = |arguments: &str| {
-        expect_success(
-            rig.command(arguments)
-                .env("CLICKHOUSE_PASSWORD", "change me"),
-        )
+        let mut command = rig.command(arguments);
+        expect_success(command.env("CLICKHOUSE_PASSWORD", "change me"))
     };
-    for line in recipe_block("sh").lines() {
-        let arguments = line
-            .strip_prefix("weirhouse ")
-            .unwrap()
-            .split('#')
-            .next()
-            .unwrap()
-            .trim();
-        let said = run(if arguments == "run" {
-            "run --until-caught-up"
-        } else {
-            arguments
-        });
-        assert!(!said.to_lowercase().contains("warning:"), "{said}");
+
+    rig.sql.script(&recipe.first_block_of("sql")).unwrap();
+    rig.folder.write_config(&recipe.first_block_of("toml"));
+    for line in recipe.first_block_of("sh").lines() {
+        let without_comment = line.split('#').next().unwrap().trim();
+        let output = run(without_comment.strip_prefix("weirhouse ").unwrap());
+        assert!(!output.to_lowercase().contains("warning:"), "{output}");
     }
+
     assert_eq!(
         rig.query("SELECT count(), uniqExact(user_id) FROM analytics.events"),
         "100\t100"

@@ -61,7 +61,7 @@ impl<'a> Doctor<'a> {
     #[track_caller]
     fn finds_during(&self, mut provoke: impl FnMut(), check: &str, parts: &[&str]) {
         let mut last_report = Value::Null;
-        let waited = xtask::process::wait_for(check, || {
+        let waited = xtask::wait::wait_for(check, || {
             provoke();
             last_report = report(self.rig, self.address);
             Ok(has_finding(&last_report, check, parts))
@@ -288,7 +288,7 @@ fn a_broker_that_is_down_is_found() {
         checks(&report(&rig, &address), "ok").contains(&"brokers")
     });
 
-    kafka.process.signal(libc::SIGKILL);
+    kafka.process_mut().signal(libc::SIGKILL);
 
     let doctor = Doctor::new(&rig, &address);
     doctor.finds("brokers", &["broker 1 at 127.0.0.1:", "disconnects"]);

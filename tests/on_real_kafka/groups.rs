@@ -196,7 +196,7 @@ fn a_manifest_that_reached_only_some_siblings_is_void_and_a_done_one_is_not_inse
 
     // The sibling has closed the block. So all of it was stored, and nothing is inserted.
     let mut closed = open[1].clone();
-    closed.close(topic.partition(1), &"v".into());
+    closed.close_block(topic.partition(1), &"v".into());
     recover_beside(5, &closed);
     assert_eq!(rig.count("v"), 0);
     assert_eq!(rig.committed(), 10);

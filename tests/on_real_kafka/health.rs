@@ -34,7 +34,7 @@ fn under_a_frozen_broker_a_host_is_not_ready_and_its_lag_metrics_stay_as_unknown
     let (mut host, address) = rig.start_with_admin();
     wait_until_healthy(&address);
 
-    kafka.process.signal(libc::SIGSTOP);
+    kafka.process_mut().signal(libc::SIGSTOP);
     wait_for_log(&mut host, "lost=true");
     wait_until_view_waits(&address, "Kafka has not answered");
 
@@ -46,7 +46,7 @@ fn under_a_frozen_broker_a_host_is_not_ready_and_its_lag_metrics_stay_as_unknown
     assert!(metric(&metrics, "lag_messages", "").is_nan());
     assert_eq!(metric(&metrics, "lag_unknown", ""), 1.0);
 
-    kafka.process.signal(libc::SIGCONT);
+    kafka.process_mut().signal(libc::SIGCONT);
     rig.produce_numbers(0..10);
     rig.wait_for_rows("v", 10);
     wait_until_healthy(&address);

@@ -86,7 +86,7 @@ fn dropped_replies_cut_bodies_and_busy_servers_are_retried_under_one_token() {
         let tokens = tokens.clone();
         move |insert| {
             let mut tokens = tokens.lock().unwrap();
-            tokens.push(insert.token.clone());
+            tokens.push(insert.token().to_owned());
             assert_has(insert.request().target(), &REQUIRED_SETTINGS);
 
             let attempt = tokens.len();
@@ -141,7 +141,7 @@ fn a_spent_token_gets_a_successor_once_and_then_holds_the_view() {
             if has_space.is_set() {
                 insert.pass()
             } else {
-                fail_after_recording_token(&sql, &insert.token)
+                fail_after_recording_token(&sql, &insert.token())
             }
         }
     });
@@ -152,11 +152,7 @@ fn a_spent_token_gets_a_successor_once_and_then_holds_the_view() {
     let log = rig.fail_to_catch_up();
     assert_has(
         &log,
-        &[
-            "may be stored twice",
-            "is held",
-            "mend the server's storage",
-        ],
+        &["may be stored twice", "is held", "fix the server's storage"],
     );
     let metadata = rig.metadata();
     let block = metadata[0].cursors["v"].open.as_ref().unwrap();

@@ -177,7 +177,7 @@ fn a_partition_without_a_leader_stops_no_new_view_on_the_others() {
     rig.create_table("v", "n UInt64");
     rig.configure_stream("view = [{ name = 'v' }]");
     rig.produce_numbers(0..100);
-    second_broker.process.terminate().unwrap();
+    second_broker.process_mut().terminate().unwrap();
 
     // The host loads partition 0, and says that it waits for partition 1.
     let (_host, address) = rig.start_with_admin();

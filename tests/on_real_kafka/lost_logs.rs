@@ -40,8 +40,8 @@ impl FragileBroker {
 
     /// Does what a power cut does to a log that was not flushed. The next message gets offset 50.
     fn cut_power(&mut self) {
-        self.kafka.process.signal(libc::SIGKILL);
-        self.kafka.process.wait().unwrap();
+        self.kafka.process_mut().signal(libc::SIGKILL);
+        self.kafka.process_mut().wait().unwrap();
 
         let segment = self.kafka.first_segment(&self.topic, 0);
         let segment = File::options().write(true).open(segment).unwrap();

@@ -34,11 +34,11 @@ fn a_replica_that_lacks_the_table_or_hangs_is_left_and_named() {
     cluster.sync("v");
 
     // The second freezes, and the host moves back.
-    running.servers[1].process.signal(libc::SIGSTOP);
+    running.servers[1].process_mut().signal(libc::SIGSTOP);
     load_hundred(rig);
     wait_for_log(&mut host, "it has not answered in time");
     assert_has(&rig.run("check"), &["cannot be used for now", second_url]);
-    running.servers[1].process.signal(libc::SIGCONT);
+    running.servers[1].process_mut().signal(libc::SIGCONT);
 
     cluster.sync("v");
     rig.assert_numbers("v", 300);
@@ -54,7 +54,7 @@ fn without_zookeeper_the_view_waits_and_doctor_names_the_read_only_replicas() {
     let mut host = rig.start();
     load_hundred(rig);
 
-    running.zookeeper.process.terminate().unwrap();
+    running.zookeeper.process_mut().terminate().unwrap();
     rig.produce_numbers(100..200);
 
     // The host tries each replica, and each refuses.

@@ -1,4 +1,4 @@
-//! Each way to secure Kafka and ClickHouse, with the least rights that `docs/operations.md` lists.
+//! Each way to secure Kafka and ClickHouse, with the least rights that `docs/security.md` lists.
 
 use std::time::UNIX_EPOCH;
 
@@ -7,10 +7,10 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use xtask::clickhouse::ClickHouse;
 use xtask::http::{Request, Server, response};
 use xtask::kafka::{Kafka, Listener};
-use xtask::process::free_ports;
+use xtask::ports::free_port_pair;
 
 use super::doctor::Doctor;
-use crate::rig::{Folder, Rig, assert_has, expect_success, python_script};
+use crate::rig::{Folder, Page, Rig, assert_has, expect_success, python_script};
 
 /// Every user's password, which no log or report may show.
 const SECRET: &str = "hunter2";
@@ -53,9 +53,9 @@ struct Login {
 impl SecuredKafka {
     fn start() -> Self {
         let keys = Folder::new();
-        let tls_port = free_ports().unwrap();
-        let mutual_tls_port = free_ports().unwrap();
-        let sasl_port = free_ports().unwrap();
+        let tls_port = free_port_pair().unwrap();
+        let mutual_tls_port = free_port_pair().unwrap();
+        let sasl_port = free_port_pair().unwrap();
         xtask::proxy::certificate(keys.path()).unwrap();
         keys.write(
             "both.pem",
@@ -237,22 +237,23 @@ fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
     broker.assert_refuses(&rig, &without_certificate, "the ssl.* properties");
 }
 
+/// The manual's grants for the table `secured.v`, as a user's definition in XML has them.
+fn documented_grants() -> String {
+    let page = Page::read("docs/security.md")
+        .replacing("db.events", "db.v")
+        .replacing("db.", "secured.");
+    let mut xml = String::new();
+    for line in page.first_block_of("sql").lines() {
+        if let Some(grant) = line.strip_suffix(" TO weirhouse;") {
+            xml += &format!("<query>{grant}</query>");
+        }
+    }
+    xml
+}
+
 #[test]
 fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
-    let docs = std::fs::read_to_string(xtask::tools::root().join("docs/operations.md")).unwrap();
-    let grants = docs
-        .lines()
-        .filter_map(|line| Some(line.strip_prefix("GRANT ")?.split_once(" TO weirhouse;")?.0));
-    let grants: String = grants
-        .map(|grant| {
-            format!(
-                "<query>GRANT {}</query>",
-                grant
-                    .replace("db.events", "db.v")
-                    .replace("db.", "secured.")
-            )
-        })
-        .collect();
+    let grants = documented_grants();
     let server = ClickHouse::with_users(&format!(
         "<loader><password>{SECRET}</password><grants>{grants}</grants></loader>"
     ))

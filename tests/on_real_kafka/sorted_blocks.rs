@@ -105,7 +105,7 @@ fn a_block_is_sorted_only_where_nothing_but_the_tables_own_sort_sees_its_order()
         let reordered_views = reordered_views.clone();
         move |insert| {
             if !marks(&insert).is_sorted() {
-                let view = insert.token.split(':').nth(1).unwrap();
+                let view = insert.token().split(':').nth(1).unwrap();
                 reordered_views.lock().unwrap().push(view.to_owned());
             }
             insert.pass()

@@ -4,7 +4,7 @@ use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 
 use xtask::kafka::{Kafka, Listener};
-use xtask::process::free_ports;
+use xtask::ports::free_port_pair;
 
 use crate::rig::{Rig, assert_has, wait_for};
 
@@ -35,7 +35,7 @@ fn write_script(rig: &Rig, body: &str) {
 
 #[test]
 fn a_token_command_logs_in_and_is_run_again_before_its_token_expires() {
-    let port = free_ports().unwrap();
+    let port = free_port_pair().unwrap();
     let kafka = Kafka::with(&[Listener::direct("SASL", port)], BROKER_PROPERTIES, &[]).unwrap();
     let rig = Rig::on_kafka(kafka.brokers(), 1);
     rig.create_table("v", "n UInt64");

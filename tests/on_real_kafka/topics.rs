@@ -23,7 +23,7 @@ fn aborted_messages_are_left_out_and_the_lag_reaches_zero() {
         .brokers
         .producer(&[("transactional.id", &rig.name)])
         .unwrap();
-    let Producer(transactions) = &producer;
+    let transactions = producer.inner();
     transactions.init_transactions(TIMEOUT).unwrap();
     for n in 1..=4 {
         transactions.begin_transaction().unwrap();

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask::tools;
+use xtask::{paths, tools};
 
 use super::project::Project;
 use crate::rig::{Folder, assert_has, expect_failure, expect_success, hostile, read_from_checkout};
@@ -21,7 +21,7 @@ fn assert_scaffold_works(project: &Project, test_command: &str) -> String {
 /// Line 5 of the input crashes the plugin, which each language reports in its own way. Returns that
 /// report.
 fn assert_conforms(project: &Project, source: &str) -> String {
-    let suite = tools::root().join("tests/conformance");
+    let suite = paths::root().join("tests/conformance");
     for path in [source, "weirhouse.toml", "input.jsonl"] {
         let file_name = Path::new(path).file_name().unwrap();
         project.write(path, std::fs::read(suite.join(file_name)).unwrap());

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use xtask::tools;
+use xtask::{paths, tools};
 
 use crate::rig::{BINARY, Folder, expect_failure, expect_success};
 
@@ -53,7 +53,7 @@ impl Project {
             .env("PATH", tools::path_with(self.toolchain.clone()).unwrap())
             .env("WEIRHOUSE_LOG", "info,weirhouse_sandbox=debug")
             .env("STATE_DIRECTORY", self.path.join("state"))
-            .env("CARGO_TARGET_DIR", tools::target().join("scaffold"));
+            .env("CARGO_TARGET_DIR", paths::target().join("scaffold"));
         command
     }
 

@@ -1,6 +1,6 @@
 //! The plugins under `plugins/`, through Kafka into real tables.
 
-use xtask::tools;
+use xtask::paths;
 
 use crate::rig::{
     Rig, WINDOW, assert_has, expect_success, plugin, read_from_checkout, shared_data,
@@ -20,7 +20,7 @@ fn stock_config(rig: &Rig, name: &str) -> String {
 fn each_stock_plugin_gives_its_expected_rows_and_ddl_makes_a_table_that_takes_them() {
     for name in ["debezium", "redact", "regex", "rollup", "select"] {
         let rig = Rig::new(1);
-        let folder = tools::root().join("plugins").join(name);
+        let folder = paths::root().join("plugins").join(name);
         let read = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
         rig.configure(&stock_config(&rig, name));
 

@@ -13,7 +13,7 @@ pub(crate) fn assert_has(text: &str, parts: &[&str]) {
 /// Polls until `condition` holds. `what` ends the message "gave up waiting for …".
 #[track_caller]
 pub(crate) fn wait_for(what: &str, mut condition: impl FnMut() -> bool) {
-    xtask::process::wait_for(what, || Ok(condition())).unwrap();
+    xtask::wait::wait_for(what, || Ok(condition())).unwrap();
 }
 
 /// Waits until the host has logged `text`. Fails at once if the host ends without doing so.

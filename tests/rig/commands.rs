@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use xtask::tools;
+use xtask::{paths, tools};
 
 /// The path of the `weirhouse` under test.
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_weirhouse");
@@ -36,6 +36,6 @@ pub(crate) fn python_script(script: &str) -> Command {
     let interpreter = tools::python_tools().unwrap().join("python");
     let mut command = Command::new(interpreter);
     command.args(["-W", "ignore"]);
-    command.arg(tools::root().join("tests").join(script));
+    command.arg(paths::root().join("tests").join(script));
     command
 }

@@ -60,7 +60,7 @@ impl Folder {
         command
             .args(arguments.split(' '))
             .current_dir(self.path())
-            .env("STATE_DIRECTORY", xtask::tools::target().join("state"));
+            .env("STATE_DIRECTORY", xtask::paths::target().join("state"));
         command
     }
 

@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::io::Write;
 use std::path::PathBuf;
 
-use xtask::tools;
+use xtask::paths;
 
 /// The built `.wasm` file of one of the plugins under `plugins/`.
 pub(crate) fn plugin(name: &str) -> PathBuf {
-    let path = tools::root().join(format!("target/plugins/{name}.wasm"));
+    let path = paths::root().join(format!("target/plugins/{name}.wasm"));
     assert!(
         path.exists(),
         "run `cargo xtask test`, which builds the plugins first"
@@ -19,13 +19,13 @@ pub(crate) fn plugin(name: &str) -> PathBuf {
 /// Reads a file of this repository, by its path from the root.
 #[track_caller]
 pub(crate) fn read_from_checkout(path: &str) -> String {
-    std::fs::read_to_string(tools::root().join(path)).unwrap()
+    std::fs::read_to_string(paths::root().join(path)).unwrap()
 }
 
 /// Reads a file of other people's data, which is never committed. If it is absent, this prints that
 /// the test is skipped, and the test should return.
 pub(crate) fn shared_data(name: &str) -> Option<String> {
-    let path = tools::root().join("../shared/data").join(name);
+    let path = paths::root().join("../shared/data").join(name);
     let text = std::fs::read_to_string(path).ok();
     if text.is_none() {
         // The test harness would capture `eprintln!`, and hide it since the test passes.

@@ -24,6 +24,7 @@ mod flag;
 mod folder;
 pub(crate) mod hostile;
 mod inputs;
+mod page;
 mod services;
 
 pub(crate) use assertions::{admin_address, assert_has, wait_for, wait_for_log};
@@ -33,3 +34,4 @@ pub(crate) use fixture::{Rig, SHORT_SESSION, WINDOW};
 pub(crate) use flag::Flag;
 pub(crate) use folder::Folder;
 pub(crate) use inputs::{from_hex, number_message, plugin, read_from_checkout, shared_data};
+pub(crate) use page::{Page, has_shown_output};

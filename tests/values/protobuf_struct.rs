@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
-use xtask::clicks::varint;
+use xtask::wire::varint;
 
 // Protobuf's wire types.
 const VARINT: u8 = 0;

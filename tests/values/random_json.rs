@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 use serde_json::Value;
-use weirhouse_types::{Field, Type, Wide};
+use weirhouse_types::{BigNumber, Field, Type};
 
 /// Mostly characters that some format must escape, or that take several bytes.
 const ALPHABET: &str = "ab ,;\t\n\r\"'\\N[é😀";
@@ -21,7 +21,7 @@ pub(super) fn random_json(column_type: &Type, rng: &mut Rng) -> String {
         Type::Nullable(inner) | Type::LowCardinality(inner) => random_json(inner, rng),
         Type::Int(bits) | Type::UInt(bits) => {
             let bytes = integer_bytes(*bits, rng);
-            let integer = Wide {
+            let integer = BigNumber {
                 bytes: &bytes,
                 big_endian: true,
                 signed: matches!(column_type, Type::Int(_)),

@@ -60,12 +60,6 @@ impl Endpoint {
         self.statements.url()
     }
 
-    // SHIM: write `Endpoint::url`
-    #[doc(hidden)]
-    pub fn name(&self) -> &str {
-        self.url()
-    }
-
     /// Succeeds if ClickHouse itself answers here, and accepts the credentials.
     pub async fn ping(&self) -> Result<(), Error> {
         self.with_timeout(QUERY_TIMEOUT, self.select_one()).await

@@ -145,18 +145,6 @@ pub fn text_list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     quoted.join(", ")
 }
 
-// SHIM: write `split_list` for `arguments`, and `split_name` for `name`
-pub use self::{split_list as arguments, split_name as name};
-
-// SHIM: write `identifiers`, whose items have `name` and `is_called`
-#[doc(hidden)]
-pub fn words(sql: &str) -> Vec<(String, bool)> {
-    identifiers(sql)
-        .into_iter()
-        .map(|identifier| (identifier.name, identifier.is_called))
-        .collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

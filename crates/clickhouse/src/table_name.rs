@@ -31,12 +31,6 @@ impl TableName {
         candidates
     }
 
-    // SHIM: write `TableName::candidates`
-    #[doc(hidden)]
-    pub fn meanings(name: &str, default_database: &str) -> Vec<Self> {
-        Self::candidates(name, default_database)
-    }
-
     /// What a name in the config stands for if the table is yet to be created: `a.b` is `b` of `a`.
     pub fn to_create(name: &str, default_database: &str) -> Self {
         Self::parse_qualified(name).unwrap_or_else(|| Self::new(default_database, name))

@@ -30,8 +30,8 @@ fn fuzz_columns(bytes: &[u8]) {
     }
 
     // The other readers of SQL only have to return.
-    let _ = sql::words(&text);
-    let _ = sql::arguments(&text);
+    let _ = sql::identifiers(&text);
+    let _ = sql::split_list(&text);
     let _ = sql::view_target(&text);
 }
 

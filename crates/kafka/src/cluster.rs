@@ -146,13 +146,6 @@ impl Cluster {
         self.admin_request(|wait| admin::describe_brokers(&self.client, wait))
     }
 
-    /// Each broker's id and rack.
-    // SHIM: call `brokers()`.
-    pub fn racks(&self) -> Result<Vec<(i32, String)>, Error> {
-        let brokers = self.brokers()?.into_iter();
-        Ok(brokers.map(|broker| (broker.id, broker.rack)).collect())
-    }
-
     /// The members of this connection's group. A group that does not exist has none.
     ///
     /// A running host must not call it: librdkafka aborts the process if the coordinator comes back

@@ -13,9 +13,6 @@ use crate::ffi::strings::describe_code;
 pub struct Error {
     code: Code,
     cause: Cause,
-    /// As [`Error::needs_person`].
-    // SHIM: call `needs_person()`, and delete this field.
-    pub needs_person: bool,
 }
 
 /// What is known of an error besides its code.
@@ -40,11 +37,7 @@ pub(crate) enum Cause {
 
 impl Error {
     fn new(code: Code, cause: Cause) -> Self {
-        Self {
-            code,
-            cause,
-            needs_person: cure(code).is_some(),
-        }
+        Self { code, cause }
     }
 
     pub(crate) fn from_code(code: Code) -> Self {

@@ -38,6 +38,3 @@ pub use settings::{FetchOptions, Settings};
 pub use sizes::{LARGEST_FETCH, MESSAGE_OVERHEAD, queue_bytes};
 pub use statistics::{Connection, connections};
 pub use token::TokenCommand;
-
-// SHIM: write `RecordStorage`.
-pub use fetch_queue::RecordStorage as Keeping;

@@ -95,7 +95,7 @@ impl Backfill {
                 None => live_start.ok_or(OperationError::ViewHasNotBegun(partition))?,
             };
 
-            if let Some(metadata) = job_group.cursors().partitions.get(&partition) {
+            if let Some(metadata) = job_group.cursors().partitions().get(&partition) {
                 job.add_partition(partition, metadata, live_start);
                 continue;
             }
@@ -186,12 +186,12 @@ impl Backfill {
         let mut commits = Vec::new();
         for (&partition, metadata) in &self.new_partitions {
             // The same job may have been started elsewhere since the plan was made.
-            if group.cursors().partitions.contains_key(&partition) {
+            if group.cursors().partitions().contains_key(&partition) {
                 continue;
             }
             commits.push(Commit {
                 partition,
-                offset: metadata.offset(|_| true).unwrap_or(0),
+                offset: metadata.commit_offset(|_| true).unwrap_or(0),
                 metadata: metadata.encode(partition.topic, metadata_limit),
             });
         }
@@ -257,7 +257,7 @@ fn group_name(live_group: &str, view: &str, from: Start, to: Option<Start>) -> S
 fn first_partition_count(job_group: &Group, topic: TopicName) -> u32 {
     let recorded = job_group
         .cursors()
-        .partitions
+        .partitions()
         .iter()
         .filter(|(partition, _)| partition.topic == topic)
         .map(|(_, metadata)| metadata.first_partitions)

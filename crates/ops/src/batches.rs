@@ -80,7 +80,7 @@ pub(crate) fn read_ranges(
     mut receive: impl FnMut(Chunk) -> Result<(), StreamError>,
 ) -> Result<(), StreamError> {
     let host = connections.host();
-    let account = host.budget.open_account(Arc::default());
+    let account = host.budget().open_account(Arc::default());
     let mut reader = RangeReader::new(host, account, ranges);
     while let Some(chunk) = connections.block_on(reader.next())? {
         receive(chunk)?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use weirhouse_clickhouse::{Server, SettingsError, TableName};
-use weirhouse_runtime::prepare::{Losses, Prepared};
+use weirhouse_runtime::prepare::{Losses, Prepared, prepare_stream};
 use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
 
@@ -62,7 +62,7 @@ impl Connections {
     }
 
     pub(crate) fn config(&self) -> &HostConfig {
-        &self.host.config
+        self.host.config()
     }
 
     pub(crate) fn clickhouse(&self) -> &Arc<Server> {
@@ -102,7 +102,7 @@ impl Connections {
         stream: &StreamConfig,
         losses: Losses,
     ) -> Result<Arc<Prepared>, Vec<StreamError>> {
-        let prepared = self.block_on(self.host.prepare(stream.clone(), losses))?;
+        let prepared = self.block_on(prepare_stream(&self.host, stream.clone(), losses))?;
         let errors = prepared.errors();
         if !errors.is_empty() {
             return Err(errors);

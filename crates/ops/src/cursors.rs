@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::slice;
 
-use weirhouse_ledger::{Cursor, Cursors, Open};
+use weirhouse_ledger::{Cursor, Cursors, OpenBlock};
 use weirhouse_model::{Range, Start, TopicName, TopicPartition, ViewName};
-use weirhouse_runtime::sink::LetterOwner;
+use weirhouse_runtime::sink::DeadLetterOwner;
 use weirhouse_runtime::{StreamConfig, StreamError, surviving_ranges};
-use weirhouse_transform::{Letter, Reject, Stage};
+use weirhouse_transform::{DeadLetter, Reject, Stage};
 use weirhouse_types::quote_text;
 
 use crate::batches::read_ranges;
@@ -123,7 +123,7 @@ impl<'a> CursorEdit<'a> {
         view_names.push(view.into());
         let before = Group::read_for_views(connections, stream, &view_names)?;
 
-        let mut partitions = before.cursors().partitions.values();
+        let mut partitions = before.cursors().partitions().values();
         if !partitions.any(|metadata| metadata.cursors.contains_key(view)) {
             let error = OperationError::NoCursor {
                 group: stream.group.clone(),
@@ -146,7 +146,7 @@ impl<'a> CursorEdit<'a> {
     }
 
     /// Divides a block's ranges into what Kafka still has, and what retention has removed.
-    fn skip_block(&mut self, open: Open) -> Result<(), StreamError> {
+    fn skip_block(&mut self, open: OpenBlock) -> Result<(), StreamError> {
         let manifest = &open.manifest;
         let host = self.connections.host();
         let cluster = self.before.cluster();
@@ -177,11 +177,11 @@ impl<'a> CursorEdit<'a> {
     /// One for each cursor that would change. It is empty if there is nothing to do.
     pub fn moves(&self) -> Vec<Move> {
         let mut moves = Vec::new();
-        for (&partition, metadata) in &self.before.cursors().partitions {
+        for (&partition, metadata) in self.before.cursors().partitions() {
             let Some(before) = metadata.cursors.get(&self.view) else {
                 continue;
             };
-            let after = self.after.partitions[&partition].cursors.get(&self.view);
+            let after = self.after.partitions()[&partition].cursors.get(&self.view);
             if after == Some(before) {
                 continue;
             }
@@ -233,7 +233,7 @@ impl<'a> CursorEdit<'a> {
     }
 
     fn store_letters(&self) -> Result<(), StreamError> {
-        let owner = LetterOwner {
+        let owner = DeadLetterOwner {
             stream: &self.stream.name,
             view: &self.view,
             missed_by: slice::from_ref(&self.view),
@@ -244,7 +244,7 @@ impl<'a> CursorEdit<'a> {
             LetterStore::open(self.connections)?.insert(&letters, &owner, &token)?;
         }
         for (topic, ranges) in group_by_topic(&self.lost) {
-            let letters: Vec<Letter> = ranges.iter().map(Letter::lost).collect();
+            let letters: Vec<DeadLetter> = ranges.iter().map(DeadLetter::lost).collect();
             let token = format!("{}:{topic}:{}:lost", self.stream.group, self.view);
             LetterStore::open(self.connections)?.insert(&letters, &owner, &token)?;
         }
@@ -252,14 +252,14 @@ impl<'a> CursorEdit<'a> {
     }
 
     /// A dead letter for each message of the block, in the same order on every attempt.
-    fn read_letters(&self, block: &SkippedBlock) -> Result<Vec<Letter>, StreamError> {
+    fn read_letters(&self, block: &SkippedBlock) -> Result<Vec<DeadLetter>, StreamError> {
         let reason = block.tokens.reason();
         let mut letters = Vec::new();
         read_ranges(self.connections, &block.ranges, |chunk| {
             let rejects = (0..chunk.messages.len())
                 .map(|index| Reject::of_message(index, Stage::Skip, reason.clone()))
                 .collect();
-            letters.extend(Letter::for_rejects(
+            letters.extend(DeadLetter::for_rejects(
                 &chunk.messages,
                 chunk.partition,
                 rejects,

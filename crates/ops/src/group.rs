@@ -84,7 +84,7 @@ impl Group {
 
     /// `None` if the view has not begun on the partition.
     pub(crate) fn cursor(&self, partition: TopicPartition, view: &str) -> Option<&Cursor> {
-        self.cursors.partitions.get(&partition)?.cursors.get(view)
+        self.cursors.partitions().get(&partition)?.cursors.get(view)
     }
 
     /// Fails if the group has a member. Kafka then takes commits only from members, and they would undo an edit.
@@ -118,7 +118,7 @@ impl Group {
         let mut commits = Vec::new();
         for (partition, metadata) in edited.changed() {
             // The group's offset is that of the slowest view in the config.
-            let slowest = metadata.offset(|view| stream.view(view).is_some());
+            let slowest = metadata.commit_offset(|view| stream.view(view).is_some());
             let Some(offset) = slowest.or(committed[&partition].offset) else {
                 continue;
             };

@@ -8,8 +8,8 @@ use weirhouse_model::{Range, Start};
 use weirhouse_runtime::fetcher::Chunk;
 use weirhouse_runtime::prepare::{Offline, Prepared};
 use weirhouse_runtime::{StreamConfig, StreamError};
-use weirhouse_sandbox::Patience;
-use weirhouse_transform::{Batch, Letter, Output, View, ViewConfig};
+use weirhouse_sandbox::RowFailurePolicy;
+use weirhouse_transform::{Batch, DeadLetter, Output, View, ViewConfig};
 
 use crate::batches::{BatchRunner, read_ranges};
 use crate::connections::Connections;
@@ -61,12 +61,12 @@ impl Sample {
             sample.messages += chunk.messages.len();
             decoder.run(batch_of(&chunk), |output| {
                 blank_columns.observe(&output);
-                sample.add_rejects(None, output.letters);
+                sample.add_rejects(None, output.dead_letters);
             })?;
             if let Some(views) = &views {
                 views.run(batch_of(&chunk), |output| {
                     for (view, output) in views.program().views.iter().zip(output.views) {
-                        sample.add_rejects(Some(view), output.letters);
+                        sample.add_rejects(Some(view), output.dead_letters);
                     }
                 })?;
             }
@@ -102,7 +102,7 @@ impl Sample {
             .collect()
     }
 
-    fn add_rejects(&mut self, view: Option<&View>, letters: Vec<Letter>) {
+    fn add_rejects(&mut self, view: Option<&View>, letters: Vec<DeadLetter>) {
         for letter in letters {
             self.rejects.push(SampledReject {
                 topic: letter.partition.topic.to_string(),
@@ -128,7 +128,7 @@ fn decoder_of_all_columns(
         views: vec![copy_all],
         ..stream.clone()
     };
-    let offline = Offline::new(config, &connections.host().sandbox)?;
+    let offline = Offline::new(config, connections.host().sandbox())?;
     let message_limit = connections.config().message_limit();
     Ok(BatchRunner::new(
         offline.program,
@@ -150,7 +150,7 @@ fn batch_of(chunk: &Chunk) -> Batch {
     Batch {
         partition: chunk.partition,
         messages: chunk.messages.clone(),
-        patience: Patience::UntilBroken,
+        row_failure_policy: RowFailurePolicy::HoldIfMostFail,
         wanted_rows: None,
     }
 }

@@ -95,7 +95,7 @@ fn list_views(stream: &StreamConfig, group: &Group) -> Vec<ViewStatus> {
         };
         views.push(new_view(&view.name, state));
     }
-    for metadata in group.cursors().partitions.values() {
+    for metadata in group.cursors().partitions().values() {
         for name in metadata.cursors.keys() {
             let is_listed = views.iter().any(|view| view.name == **name);
             if !is_listed {

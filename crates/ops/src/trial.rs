@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use weirhouse_model::{Message, Messages};
 use weirhouse_runtime::prepare::Offline;
-use weirhouse_sandbox::{Patience, cpu_time};
-use weirhouse_transform::{Batch, Letter, Output, Program, TransformError, View};
+use weirhouse_sandbox::{RowFailurePolicy, cpu_time};
+use weirhouse_transform::{Batch, DeadLetter, Output, Program, TransformError, View};
 use weirhouse_types::{Column, Field};
 
 use crate::batches::{BatchError, BatchRunner};
@@ -94,7 +94,7 @@ impl Trial {
         stream: &Offline,
         views: &[Arc<View>],
         values: &[&[u8]],
-        patience: Patience,
+        row_failure_policy: RowFailurePolicy,
         message_limit: usize,
     ) -> Result<Self, TrialError> {
         let program = stream.program.with_views(views.to_vec());
@@ -105,7 +105,7 @@ impl Trial {
         for (batch_index, values) in values.chunks(Batch::MAX_MESSAGES).enumerate() {
             let first_message = batch_index * Batch::MAX_MESSAGES;
             let messages = to_messages(values, first_message as i64);
-            let batch = Batch::new(partition, messages, patience);
+            let batch = Batch::new(partition, messages, row_failure_policy);
             trial
                 .run_batch(&runner, batch)
                 .map_err(|error| TrialError::of_batch(error, first_message))?;
@@ -149,10 +149,10 @@ impl Trial {
         if let Some(view_output) = output.views.first() {
             self.rows_in += view_output.counts.rows_in as usize;
         }
-        self.add_rejects(None, output.letters);
+        self.add_rejects(None, output.dead_letters);
 
         for (view, view_output) in program.views.iter().zip(output.views) {
-            self.add_rejects(Some(&view.name), view_output.letters);
+            self.add_rejects(Some(&view.name), view_output.dead_letters);
             let tables = self
                 .tables
                 .iter_mut()
@@ -165,7 +165,7 @@ impl Trial {
         }
     }
 
-    fn add_rejects(&mut self, view: Option<&str>, letters: Vec<Letter>) {
+    fn add_rejects(&mut self, view: Option<&str>, letters: Vec<DeadLetter>) {
         for letter in letters {
             self.rejects.push(TrialReject {
                 // A message's offset is its index in the input.

@@ -112,7 +112,7 @@ impl From<weirhouse_kafka::Error> for StreamError {
     fn from(error: weirhouse_kafka::Error) -> Self {
         let stream_error = if error.is_missing_topic() {
             Self::new(StreamErrorKind::Topic, &["topics"], error)
-        } else if error.needs_person {
+        } else if error.needs_person() {
             Self::config(&[], error)
         } else {
             Self::outage(format!("{error}; check that it runs, and `kafka.brokers`"))

@@ -87,18 +87,10 @@ impl Services {
 
 /// All that the streams of one process share.
 pub struct Host {
-    // SHIM: call `config()`, and make the field `pub(crate)`
-    #[doc(hidden)]
-    pub config: HostConfig,
-    // SHIM: call `services()`, and make the field `pub(crate)`
-    #[doc(hidden)]
-    pub services: Services,
-    // SHIM: call `sandbox()`, and make the field `pub(crate)`
-    #[doc(hidden)]
-    pub sandbox: Sandbox,
-    // SHIM: call `budget()`, and make the field `pub(crate)`
-    #[doc(hidden)]
-    pub budget: Arc<Budget>,
+    pub(crate) config: HostConfig,
+    pub(crate) services: Services,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) recipes: RecipeStore,
     pub(crate) history: TableHistory,
     pub(crate) preparations: Semaphore,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 use weirhouse_ledger::{LogCheck, LogQuestion, Manifest, TopicOffsets};
 use weirhouse_model::{Failure, Position, Range, TopicId, TopicName, TopicPartition, ViewName};
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_transform::Program;
 
 use crate::budget::Account;
@@ -216,7 +216,7 @@ impl ReplayRequest {
         let mut slices = SliceQueue::new(
             self.host.clone(),
             work,
-            Patience::Endless,
+            RowFailurePolicy::AlwaysReject,
             self.account.clone(),
             Arc::default(),
             None,

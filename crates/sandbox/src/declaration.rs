@@ -10,9 +10,8 @@ use crate::wit::view;
 pub struct Declaration {
     /// The columns that it reads, with the types in which it wants them.
     pub reads: Vec<Field>,
-    /// Each output's name, copied columns and computed ones.
-    // SHIM: make this a `Vec<DeclaredOutput>`, and delete the conversion in `Declaration::new`.
-    pub outputs: Vec<(String, Vec<String>, Vec<Field>)>,
+    /// The kinds of row that it gives, each of which goes to a table of its own.
+    pub outputs: Vec<DeclaredOutput>,
 }
 
 /// One output of a [`Declaration`].
@@ -37,11 +36,6 @@ impl Declaration {
                 computed: parse_fields(&output.computed)?,
             });
         }
-        // SHIM: delete this statement once `outputs` is a `Vec<DeclaredOutput>`.
-        let outputs = outputs
-            .into_iter()
-            .map(|output| (output.name, output.copied, output.computed))
-            .collect();
         Ok(Self { reads, outputs })
     }
 }

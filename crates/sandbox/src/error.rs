@@ -2,9 +2,10 @@
 //!
 //! The texts say "it" for the plugin, since each is shown after words that name it.
 
+use weirhouse_types::TakeError;
+
 use crate::output::OutputError;
 use crate::plan::PlanError;
-use crate::schema::TypesError;
 use crate::trap::TrapError;
 use crate::wit::{CONTRACT, VIEW_INTERFACE};
 
@@ -99,9 +100,7 @@ impl CallError {
 #[error("{cause}")]
 pub struct BrokenPluginError {
     cause: Box<DefectError>,
-    /// As [`BrokenPluginError::row`].
-    // SHIM: call `row()`, and make this field private.
-    pub row: Option<u32>,
+    row: Option<u32>,
 }
 
 impl BrokenPluginError {
@@ -140,5 +139,5 @@ pub(crate) enum DefectError {
     #[error("a column that it reads was not decoded")]
     InputNotDecoded,
     #[error("{0}")]
-    InputNotSelected(TypesError),
+    InputNotSelected(TakeError),
 }

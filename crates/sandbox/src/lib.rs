@@ -47,8 +47,3 @@ pub use schema::{ColumnError, SchemaError};
 pub use transform::Transform;
 pub use trap::TrapError;
 pub use wit::CONTRACT;
-
-// SHIM: write `BrokenPluginError`.
-pub use error::BrokenPluginError as Broken;
-// SHIM: write `RowFailurePolicy`.
-pub use run::RowFailurePolicy as Patience;

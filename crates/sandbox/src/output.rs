@@ -6,11 +6,11 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use weirhouse_types::{Batch, Cells, Column, Reject};
+use weirhouse_types::{Batch, Cells, Column, Reject, TakeError};
 
 use crate::log::truncate;
 use crate::plan::{Output, Plan};
-use crate::schema::{ColumnError, GuestField, TypesError};
+use crate::schema::{ColumnError, GuestField};
 use crate::wit::view;
 
 /// Why what a guest returned cannot be used.
@@ -94,7 +94,7 @@ pub enum RowsError {
     NotDecoded,
     /// The chosen rows do not fit in one column.
     #[error("{0}")]
-    NotSelected(TypesError),
+    NotSelected(TakeError),
 }
 
 /// One output's rows from one call, in the order of their origins.
@@ -113,8 +113,8 @@ impl Rows {
     pub fn select(&self, rows: &[u32]) -> Result<Self, RowsError> {
         let mut columns = Vec::with_capacity(self.columns.len());
         for column in &self.columns {
-            let selected = column.take(rows);
-            columns.push(selected.map_err(|error| RowsError::NotSelected(error.into()))?);
+            let selected = column.take_rows(rows).map_err(RowsError::NotSelected)?;
+            columns.push(selected);
         }
 
         Ok(Self {
@@ -122,12 +122,6 @@ impl Rows {
             columns,
             origins: self.origins.as_ref().map(|origins| gather(origins, rows)),
         })
-    }
-
-    /// As [`Rows::select`].
-    // SHIM: call `select`, whose error is a `RowsError`.
-    pub fn take(&self, rows: &[u32]) -> Result<Self, String> {
-        self.select(rows).map_err(|error| error.to_string())
     }
 }
 
@@ -326,9 +320,7 @@ impl Checker<'_> {
     /// An origin of four bytes can repeat a very large value, so this counts before it copies.
     fn copy(&mut self, source: Cells<'_>, rows: &[u32]) -> Result<Column, RowsError> {
         self.spend(source.bytes_to_take(rows))?;
-        source
-            .take(rows)
-            .map_err(|error| RowsError::NotSelected(error.into()))
+        Column::from_rows(source, rows).map_err(RowsError::NotSelected)
     }
 
     fn spend(&mut self, bytes: usize) -> Result<(), RowsError> {

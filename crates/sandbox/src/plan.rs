@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use weirhouse_types::{Field, Strictness, Type, convertible};
+use weirhouse_types::{Field, IncompatibleTypesError, Strictness, Type, check_convertible};
 
-use crate::schema::{GuestField, SchemaError, TypesError};
+use crate::schema::{GuestField, SchemaError};
 use crate::wit::view;
 
 const MOST_OUTPUTS: usize = 64;
@@ -56,7 +56,7 @@ pub enum PlanError {
         /// The column as the stream has it.
         found: Box<Field>,
         /// Which part does not convert.
-        cause: TypesError,
+        cause: Box<IncompatibleTypesError>,
     },
     /// It copies `array[].member`, and the array's items have no such member.
     #[error(
@@ -108,9 +108,7 @@ fn list_fields(fields: &[Field]) -> String {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     inputs: Vec<InputField>,
-    /// As [`Plan::outputs`].
-    // SHIM: call `outputs()`, and make this field private.
-    pub outputs: Vec<Output>,
+    outputs: Vec<Output>,
 }
 
 impl Plan {
@@ -173,11 +171,11 @@ impl InputField {
         let source_index = find_column(source, &wanted.name, ColumnUse::Read)?;
 
         let found = &source[source_index];
-        if let Err(cause) = convertible(&found.ty, &wanted.ty, Strictness::SameKind) {
+        if let Err(cause) = check_convertible(&found.ty, &wanted.ty, Strictness::SameKind) {
             return Err(PlanError::TypeMismatch {
                 wanted: Box::new(wanted.clone()),
                 found: Box::new(found.clone()),
-                cause: cause.into(),
+                cause: Box::new(cause),
             });
         }
         Ok(Self {
@@ -193,12 +191,8 @@ impl InputField {
 /// the guest names as each row's origin, so that those never cross into the sandbox.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Output {
-    /// As [`Output::name`].
-    // SHIM: call `name()`, and make this field private.
-    pub name: String,
-    /// As [`Output::fields`].
-    // SHIM: call `fields()`, and make this field private.
-    pub fields: Vec<Field>,
+    name: String,
+    fields: Vec<Field>,
     copied: Vec<CopiedColumn>,
     computed: Vec<GuestField>,
 }

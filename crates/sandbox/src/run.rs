@@ -30,15 +30,6 @@ pub enum RowFailurePolicy {
     AlwaysReject,
 }
 
-// SHIM: write `HoldIfMostFail` for `UntilBroken`, and `AlwaysReject` for `Endless`.
-#[allow(non_upper_case_globals)]
-impl RowFailurePolicy {
-    /// The old name of [`RowFailurePolicy::HoldIfMostFail`].
-    pub const UntilBroken: Self = Self::HoldIfMostFail;
-    /// The old name of [`RowFailurePolicy::AlwaysReject`].
-    pub const Endless: Self = Self::AlwaysReject;
-}
-
 /// Where a [`Run`] stands after a call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Progress {
@@ -105,19 +96,6 @@ impl Run<Piece> {
     }
 }
 
-// SHIM: call `Run::to_completion(transform, batch, policy)`.
-impl Transform {
-    /// As [`Run::to_completion`].
-    pub fn run(
-        &self,
-        batch: &Batch,
-        policy: RowFailurePolicy,
-        _accept: &dyn Fn(Piece) -> Result<Piece, Infallible>,
-    ) -> Result<Outcome<Piece>, BrokenPluginError> {
-        Run::to_completion(self, batch, policy)
-    }
-}
-
 impl<T> Run<T> {
     /// Converts the batch to the plugin's types, and rejects the rows that do not fit. It makes no call.
     pub fn new(
@@ -126,13 +104,13 @@ impl<T> Run<T> {
         policy: RowFailurePolicy,
         room: Room,
     ) -> Result<Self, BrokenPluginError> {
-        let mut refusals = Vec::new();
-        let inputs = transform.convert_inputs(batch, &mut refusals)?;
+        let mut column_rejects = Vec::new();
+        let inputs = transform.convert_inputs(batch, &mut column_rejects)?;
 
         // A row may be refused for several of its columns, and keeps the first reason.
         let mut rejects = Vec::new();
         let mut is_rejected = vec![false; batch.len];
-        for reject in refusals {
+        for reject in column_rejects {
             if !is_rejected[reject.row as usize] {
                 is_rejected[reject.row as usize] = true;
                 rejects.push(reject);

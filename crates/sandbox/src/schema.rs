@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use weirhouse_types::{Buffers, Cells, Column, Field, Type};
+use weirhouse_types::{BufferError, Buffers, Cells, Column, Field, Type};
 
 use crate::wit::view::{self, Kind};
 
@@ -16,9 +16,6 @@ const MOST_NAME_BYTES: usize = 1000;
 const MOST_DECIMAL_PRECISION: u8 = 76;
 const MOST_TIMESTAMP_DIGITS: u8 = 9;
 const MOST_FIXED_STRING_BYTES: u32 = 0xff_ffff;
-
-/// An error of `weirhouse_types`, which is shown and never inspected.
-pub(crate) type TypesError = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a guest's schema describes no columns.
 #[derive(Debug, thiserror::Error)]
@@ -53,7 +50,7 @@ pub enum ColumnError {
     Missing,
     /// The buffers' sizes or offsets do not fit the type.
     #[error("{0}")]
-    Layout(TypesError),
+    Layout(BufferError),
     /// The field was declared as text.
     #[error("its text is not UTF-8")]
     NotUtf8,
@@ -257,8 +254,8 @@ impl GuestField {
             offsets: column.offsets,
             values: column.values,
         };
-        let column = Column::from_buffers(&self.field.ty, buffers, children)
-            .map_err(|error| ColumnError::Layout(error.into()))?;
+        let column =
+            Column::from_buffers(&self.field.ty, buffers, children).map_err(ColumnError::Layout)?;
         if self.is_text && !column.cells().is_utf8(0..column.len()) {
             return Err(ColumnError::NotUtf8);
         }

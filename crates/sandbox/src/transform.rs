@@ -138,8 +138,8 @@ impl Transform {
     ) -> Result<CallOutcome, DefectError> {
         let mut columns = Vec::with_capacity(inputs.len());
         for column in inputs {
-            let selected = column.take(rows);
-            columns.push(selected.map_err(|error| DefectError::InputNotSelected(error.into()))?);
+            let selected = column.take_rows(rows);
+            columns.push(selected.map_err(DefectError::InputNotSelected)?);
         }
         let input = InputBatch::new(rows.len(), &columns);
 

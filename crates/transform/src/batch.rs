@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weirhouse_model::{Messages, TopicPartition};
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_types::Column;
 
 use crate::counts::Counts;
@@ -18,7 +18,7 @@ pub struct Batch {
     /// In the order of their offsets.
     pub messages: Arc<Messages>,
     /// When a plugin that keeps failing counts as broken, rather than have its rows rejected.
-    pub patience: Patience,
+    pub row_failure_policy: RowFailurePolicy,
     /// For a replay of dead letters, the rows that are wanted of each message. Otherwise all are.
     pub wanted_rows: Option<Arc<[WantedRows]>>,
 }
@@ -30,11 +30,15 @@ impl Batch {
     pub const MAX_BYTES: usize = 1 << 20;
 
     /// A batch of which all rows are wanted.
-    pub fn new(partition: TopicPartition, messages: Messages, patience: Patience) -> Self {
+    pub fn new(
+        partition: TopicPartition,
+        messages: Messages,
+        row_failure_policy: RowFailurePolicy,
+    ) -> Self {
         Self {
             partition,
             messages: Arc::new(messages),
-            patience,
+            row_failure_policy,
             wanted_rows: None,
         }
     }
@@ -47,7 +51,7 @@ pub struct Output {
     /// For each of the decoder's fields, whether any message gave it a value.
     pub has_values: Vec<bool>,
     /// One for each message that did not decode, which no view has seen.
-    pub letters: Vec<DeadLetter>,
+    pub dead_letters: Vec<DeadLetter>,
     /// In the order of [`Program::views`](crate::Program::views).
     pub views: Vec<ViewOutput>,
     /// The CPU time of decoding, which all the views share.
@@ -60,7 +64,7 @@ pub struct ViewOutput {
     /// For each of the view's tables, its rows in pieces. A piece is a set of columns.
     pub tables: Vec<Vec<Vec<Column>>>,
     /// One for each row that the view or its tables rejected.
-    pub letters: Vec<DeadLetter>,
+    pub dead_letters: Vec<DeadLetter>,
     /// What became of the slice's messages and rows. Blocks and inserts are not counted yet.
     pub counts: Counts,
     /// The Kafka timestamp of the first message, in seconds.
@@ -72,7 +76,7 @@ impl ViewOutput {
     pub fn bytes(&self) -> usize {
         let columns = self.tables.iter().flatten().flatten();
         let column_bytes: usize = columns.map(Column::bytes).sum();
-        column_bytes + DeadLetter::bytes(&self.letters)
+        column_bytes + DeadLetter::bytes(&self.dead_letters)
     }
 }
 
@@ -80,6 +84,6 @@ impl Output {
     /// The memory that it holds.
     pub fn bytes(&self) -> usize {
         let view_bytes: usize = self.views.iter().map(ViewOutput::bytes).sum();
-        view_bytes + DeadLetter::bytes(&self.letters)
+        view_bytes + DeadLetter::bytes(&self.dead_letters)
     }
 }

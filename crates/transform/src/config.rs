@@ -79,8 +79,8 @@ impl ConfigError {
 impl From<SpecError> for ConfigError {
     fn from(error: SpecError) -> Self {
         Self {
-            key: error.key,
-            cause: error.cause,
+            key: error.key().to_vec(),
+            cause: error.to_string(),
         }
     }
 }

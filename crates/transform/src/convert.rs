@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use weirhouse_clickhouse::{TableName, UndecodedColumnError};
+use weirhouse_sandbox::RowsError;
 use weirhouse_sandbox::{Piece, Rows};
 use weirhouse_types::{Column, Reject};
 
@@ -28,8 +29,8 @@ pub(crate) enum ConvertError {
     #[error("the plugin's output does not fit {table}: {reason}")]
     OutputRejected { table: TableName, reason: String },
     /// Arrow could not take the rejected rows out.
-    #[error("{cause}")]
-    Removal { cause: String },
+    #[error(transparent)]
+    Removal(RowsError),
 }
 
 impl Converted {
@@ -131,9 +132,7 @@ fn without_rejected(
         {
             let is_kept = |row: &u32| !rejected.contains(&origins[*row as usize]);
             let kept: Vec<u32> = (0..rows.len as u32).filter(is_kept).collect();
-            rows = rows.take(&kept).map_err(|cause| ConvertError::Removal {
-                cause: cause.to_string(),
-            })?;
+            rows = rows.select(&kept).map_err(ConvertError::Removal)?;
         }
         tables.push(rows.columns);
     }

@@ -2,9 +2,10 @@
 
 use weirhouse_decode::SchemaError;
 use weirhouse_model::ViewName;
+use weirhouse_types::TakeError;
 
 /// Why a slice cannot be finished now. No message is to blame, and none is set aside.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum TransformError {
     /// A message's schema cannot be had. If it is pending, fetch it, and run the slice again.
     #[error(transparent)]
@@ -31,9 +32,6 @@ pub enum TransformError {
     },
 
     /// The rows that a replay of dead letters wants could not be taken out of the decoded columns.
-    #[error("{cause}")]
-    Selection {
-        /// What Arrow said.
-        cause: String,
-    },
+    #[error(transparent)]
+    Selection(TakeError),
 }

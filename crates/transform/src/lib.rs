@@ -34,7 +34,3 @@ pub use recipe::{Recipe, hex_digest};
 pub use selection::WantedRows;
 pub use slice::{CpuTimes, SliceRun, Step};
 pub use view::{Target, View};
-
-// SHIM: write `DeadLetter`
-#[doc(hidden)]
-pub type Letter = DeadLetter;

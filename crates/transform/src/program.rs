@@ -35,7 +35,7 @@ impl Program {
         mut decoder: Decoder,
         views: Vec<View>,
     ) -> Result<Self, ConfigError> {
-        decoder.read_only(views.iter().flat_map(View::needed_columns))?;
+        decoder.set_fields_to_read(views.iter().flat_map(View::needed_columns))?;
         Ok(Self::new(stream, decoder, views))
     }
 

@@ -34,7 +34,7 @@ pub(crate) struct DecodedRows {
 
 impl DecodedRows {
     pub(crate) fn new(decoded: Decoded) -> Self {
-        let failures = decoded.failures.into_iter();
+        let failures = decoded.rejects.into_iter();
         let undecoded = failures
             .map(|failure| Reject::of_message(failure.message, Stage::Decode, failure.reason));
         Self {
@@ -133,11 +133,7 @@ impl DecodedRows {
             .retain(|reject| !matches!(wanted[reject.message], WantedRows::Only(_)));
 
         for column in self.batch.columns.iter_mut().flatten() {
-            *column = column
-                .take(&kept)
-                .map_err(|cause| TransformError::Selection {
-                    cause: cause.to_string(),
-                })?;
+            *column = column.take_rows(&kept).map_err(TransformError::Selection)?;
         }
         self.batch.len = kept.len();
         self.row_in_message = Some(kept.iter().map(|row| self.index_in_message(*row)).collect());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weirhouse_decode::{MemoryLimit, Origin};
-use weirhouse_sandbox::{Patience, cpu_time};
+use weirhouse_sandbox::{RowFailurePolicy, cpu_time};
 
 use crate::batch::{Batch, Output, ViewOutput};
 use crate::counts::Counts;
@@ -132,7 +132,7 @@ impl SliceRun {
         let mut run = self
             .view_run
             .take()
-            .unwrap_or_else(|| ViewRun::new(limit, self.batch.patience));
+            .unwrap_or_else(|| ViewRun::new(limit, self.batch.row_failure_policy));
 
         let began = cpu_time();
         let step = run.advance(&view, &self.program.decoder, rows);
@@ -153,11 +153,13 @@ impl SliceRun {
 
         if !limit.is_final {
             // Dead letters repeat their messages once they are encoded.
-            self.used_bytes += DeadLetter::bytes(&output.letters);
+            self.used_bytes += DeadLetter::bytes(&output.dead_letters);
             if self.used_bytes > self.slice.limit.bytes {
                 return Ok(Step::OutOfRoom);
             }
-        } else if self.used_bytes > limit.bytes && self.batch.patience == Patience::UntilBroken {
+        } else if self.used_bytes > limit.bytes
+            && self.batch.row_failure_policy == RowFailurePolicy::HoldIfMostFail
+        {
             return Err(TransformError::MustRunAlone {
                 view: view.name.clone(),
             });
@@ -216,7 +218,11 @@ impl SliceRun {
         let first_message = self.batch.messages.get(self.slice.indexes.start);
         ViewOutput {
             tables,
-            letters: DeadLetter::for_rejects(&self.batch.messages, self.batch.partition, rejects),
+            dead_letters: DeadLetter::for_rejects(
+                &self.batch.messages,
+                self.batch.partition,
+                rejects,
+            ),
             counts,
             oldest_at: first_message.timestamp.map(|millis| millis as f64 / 1e3),
         }
@@ -251,7 +257,7 @@ impl SliceRun {
         Output {
             end: rows.end(),
             has_values: rows.has_values().to_vec(),
-            letters: DeadLetter::for_rejects(
+            dead_letters: DeadLetter::for_rejects(
                 &batch.messages,
                 batch.partition,
                 rows.into_undecoded(),
@@ -324,7 +330,7 @@ mod tests {
         Batch::new(
             TopicName::new("t").partition(0),
             messages,
-            Patience::UntilBroken,
+            RowFailurePolicy::HoldIfMostFail,
         )
     }
 
@@ -355,11 +361,11 @@ mod tests {
         };
         assert_eq!(rows(text), 3);
         assert_eq!(rows(number), 2);
-        let not_a_number = &number.letters[0];
+        let not_a_number = &number.dead_letters[0];
         assert_eq!(not_a_number.offset, 0);
         assert_eq!(not_a_number.reject.row, 1);
         assert_eq!(not_a_number.reject.stage, Stage::Convert);
-        let not_json = &outputs[0].letters[0];
+        let not_json = &outputs[0].dead_letters[0];
         assert_eq!(not_json.offset, 1);
         assert_eq!(not_json.reject.stage, Stage::Decode);
     }
@@ -374,7 +380,7 @@ mod tests {
         for output in &outputs {
             let view = &output.views[0];
             assert!(rows(view) <= MIB / 65536);
-            assert!(view.letters.is_empty());
+            assert!(view.dead_letters.is_empty());
             total_rows += rows(view);
         }
         assert_eq!(total_rows, 200);
@@ -392,8 +398,8 @@ mod tests {
         };
         assert_eq!(rows(narrow), 100);
         assert_eq!(rows(wide), 0);
-        assert_eq!(wide.letters.len(), 1);
-        assert_eq!(wide.letters[0].reject.stage, Stage::Memory);
+        assert_eq!(wide.dead_letters.len(), 1);
+        assert_eq!(wide.dead_letters[0].reject.stage, Stage::Memory);
         assert_eq!(wide.counts.rows_in, 100);
         assert_eq!(wide.counts.rows_rejected, 100);
     }
@@ -422,11 +428,11 @@ mod tests {
         let output = &outputs[0].views[0];
         assert_eq!(rows(output), 1);
         let places: Vec<_> = output
-            .letters
+            .dead_letters
             .iter()
             .map(|letter| (letter.offset, letter.reject.row))
             .collect();
         assert_eq!(places, [(0, 2), (0, 5), (1, 0)]);
-        assert!(outputs[0].letters.is_empty());
+        assert!(outputs[0].dead_letters.is_empty());
     }
 }

@@ -93,9 +93,9 @@ impl View {
                 .map(|index| decoder.fields()[index].clone());
             return vec![(self.name.to_string(), fields.collect())];
         };
-        let outputs = plugin.plan().outputs.iter();
+        let outputs = plugin.plan().outputs().iter();
         outputs
-            .map(|output| (output.name.clone(), output.fields.clone()))
+            .map(|output| (output.name().to_owned(), output.fields().to_vec()))
             .collect()
     }
 
@@ -110,7 +110,7 @@ impl View {
         decoder: &'a Decoder,
     ) -> Vec<(usize, &'a Field)> {
         if let Some(plugin) = &self.plugin {
-            let fields = &plugin.plan().outputs[output].fields;
+            let fields = plugin.plan().outputs()[output].fields();
             return fields.iter().enumerate().collect();
         }
 
@@ -184,9 +184,9 @@ fn tables_of_outputs(
     let outputs: Vec<&str> = match plugin {
         Some(plugin) => plugin
             .plan()
-            .outputs
+            .outputs()
             .iter()
-            .map(|output| output.name.as_str())
+            .map(|output| output.name())
             .collect(),
         None => vec![""],
     };

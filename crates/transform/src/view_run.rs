@@ -3,7 +3,9 @@
 use std::cell::Cell;
 
 use weirhouse_decode::{Decoder, MemoryLimit};
-use weirhouse_sandbox::{Broken, Patience, Piece, Progress, Room, Rows, Run, Transform};
+use weirhouse_sandbox::{
+    BrokenPluginError, Piece, Progress, Room, RowFailurePolicy, Rows, Run, Transform,
+};
 
 use crate::convert::{self, ConvertError, Converted};
 use crate::dead_letter::{Reject, Stage};
@@ -28,17 +30,17 @@ pub(crate) enum ViewStep {
 /// One view on its way through a slice's rows.
 pub(crate) struct ViewRun {
     limit: MemoryLimit,
-    patience: Patience,
+    row_failure_policy: RowFailurePolicy,
     /// Kept between two calls of the plugin.
     plugin_run: Option<Run<Converted>>,
     used_bytes: usize,
 }
 
 impl ViewRun {
-    pub(crate) fn new(limit: MemoryLimit, patience: Patience) -> Self {
+    pub(crate) fn new(limit: MemoryLimit, row_failure_policy: RowFailurePolicy) -> Self {
         Self {
             limit,
-            patience,
+            row_failure_policy,
             plugin_run: None,
             used_bytes: 0,
         }
@@ -62,7 +64,7 @@ impl ViewRun {
         self.call_plugin(plugin, view, rows)
             .map_err(|broken| TransformError::View {
                 view: view.name.clone(),
-                message: broken.row.map(|row| rows.message_of(row)),
+                message: broken.row().map(|row| rows.message_of(row)),
                 cause: broken.to_string(),
             })
     }
@@ -96,7 +98,7 @@ impl ViewRun {
         plugin: &Transform,
         view: &View,
         rows: &DecodedRows,
-    ) -> Result<ViewStep, Broken> {
+    ) -> Result<ViewStep, BrokenPluginError> {
         let mut run = match self.plugin_run.take() {
             Some(run) => run,
             None if plugin.least_input_bytes(rows.batch()) > self.limit.bytes => {
@@ -107,7 +109,7 @@ impl ViewRun {
                     bytes: self.limit.bytes,
                     is_final: self.limit.is_final,
                 };
-                Run::new(plugin, rows.batch(), self.patience, room)?
+                Run::new(plugin, rows.batch(), self.row_failure_policy, room)?
             }
         };
 
@@ -116,10 +118,10 @@ impl ViewRun {
         let accept = |piece| {
             let converted = convert::plugin_rows(piece, &view.targets, room);
             is_out_of_room.set(matches!(converted, Err(ConvertError::OutOfRoom)));
-            converted.map_err(|error| error.to_string())
+            converted
         };
         let pieces_before = run.pieces().len();
-        let progress = run.advance(plugin, rows.batch(), &accept);
+        let progress = run.advance(plugin, rows.batch(), accept);
 
         // The plugin is not to blame for a call that failed for want of room.
         if is_out_of_room.get() {

@@ -61,7 +61,6 @@ mod rule_error;
 mod rules;
 mod scalar;
 mod schema;
-mod shims;
 #[cfg(test)]
 mod testing;
 mod time;
@@ -84,14 +83,3 @@ pub use schema::{Expected, Field, Type, TypeError, quote_name, quote_text};
 pub use time::{TimeZoneError, time_zone};
 pub use value::{Dynamic, Value};
 pub use value_error::{Reject, ValueError, ValueErrorKind};
-
-// SHIM: write `MemoryQuota`.
-pub use builder::MemoryQuota as Allowance;
-// SHIM: write `DeclaredColumn`.
-pub use column_list::DeclaredColumn as Declared;
-// SHIM: write `check_convertible`.
-pub use convert::check_convertible as convertible;
-// SHIM: write `BigNumber`.
-pub use number::BigNumber as Wide;
-// SHIM: write `ValueError`.
-pub use value_error::ValueError as Refusal;

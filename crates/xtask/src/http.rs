@@ -113,8 +113,7 @@ pub fn response(status: u16, body: &str) -> Vec<u8> {
 /// Answers one request on each connection, each on its own thread, until it is dropped.
 pub struct Server {
     /// The loopback port that it listens on.
-    // SHIM: call `port()`, and make this private
-    pub port: u16,
+    port: u16,
     is_stopped: Arc<AtomicBool>,
 }
 

@@ -39,7 +39,8 @@ enum Task {
     ///
     /// It prints KAFKA_BROKERS=... and CLICKHOUSE_URL=... Export both, and `cargo test` uses these
     /// servers rather than start its own.
-    Services,
+    #[command(after_help = "Example: cargo xtask services --topic tutorial")]
+    Services(services::Arguments),
 
     /// Measure CPU beside ClickHouse's Kafka engine, and fail if a figure misses its target
     #[command(after_help = "Example: cargo xtask bench --only copy,views --runs 3")]
@@ -62,7 +63,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Build => build(),
-        Task::Services => services::run(),
+        Task::Services(arguments) => services::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chaos(plan) => run_chaos(plan),
         Task::Fuzz(arguments) => fuzz::run(&arguments),

@@ -8,14 +8,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
-// SHIM: xtask::ports::free_port_pair
-pub use crate::ports::free_port_pair as free_ports;
 use crate::procfs;
 pub use crate::procfs::ThreadTime;
-// SHIM: xtask::wait::WAIT_LIMIT
-pub use crate::wait::WAIT_LIMIT as PATIENCE;
-// SHIM: xtask::wait::wait_for (and drop the `pub` here)
-pub use crate::wait::wait_for;
+use crate::wait::wait_for;
 
 /// How often [`Process::measure`] looks at the process.
 const SAMPLE_INTERVAL: Duration = Duration::from_millis(20);

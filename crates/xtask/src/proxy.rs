@@ -44,8 +44,7 @@ pub struct Insert<'a> {
     request: &'a Request,
     upstream: &'a str,
     /// Its deduplication token.
-    // SHIM: call `token()`, and make this private
-    pub token: String,
+    token: String,
 }
 
 impl Insert<'_> {

@@ -29,9 +29,19 @@ impl AnyClickHouse {
     }
 }
 
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Create a topic of this name, with one partition. It may be given several times
+    #[arg(long = "topic", value_name = "NAME")]
+    topics: Vec<String>,
+}
+
 /// Scripts read its stdout, which holds the two variables and nothing else.
-pub(crate) fn run() -> Result<()> {
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let kafka = AnyKafka::start()?;
+    for topic in &arguments.topics {
+        kafka.brokers().create_topic(topic, 1, &[])?;
+    }
     let clickhouse = AnyClickHouse::start()?;
     println!("KAFKA_BROKERS={}", kafka.brokers().address);
     println!("CLICKHOUSE_URL={}", clickhouse.sql().url);

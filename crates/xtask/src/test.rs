@@ -34,6 +34,10 @@ const BROWSER_TESTS: OptionalTests = OptionalTests {
     filter: "in_chromium",
     tool: "Chromium",
 };
+const TUTORIAL_TESTS: OptionalTests = OptionalTests {
+    filter: "with_kcat",
+    tool: "kcat and curl",
+};
 
 struct ServerVersions {
     clickhouse: &'static str,
@@ -68,7 +72,7 @@ const OLDER_VERSION_FILTERS: [&str; 11] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Fail if Apache Kafka, npm, Chromium or cargo-deny cannot be had, rather than skip what needs it
+    /// Fail if Apache Kafka, npm, Chromium, kcat or cargo-deny cannot be had, rather than skip what needs it
     #[arg(long)]
     require_real: bool,
     /// Then run the tests of loading and recovery on each older version of ClickHouse and Kafka
@@ -181,6 +185,9 @@ fn tests_to_skip(arguments: &Arguments, brokers: &Brokers) -> Vec<OptionalTests>
     }
     if !arguments.should_use("chromium") {
         skipped.push(BROWSER_TESTS);
+    }
+    if !arguments.should_use("kcat") || !arguments.should_use("curl") {
+        skipped.push(TUTORIAL_TESTS);
     }
     skipped
 }

@@ -13,8 +13,6 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cargo::cargo;
 use crate::paths;
-// SHIM: xtask::paths::{root, target}
-pub use crate::paths::{root, target};
 use crate::process::run;
 use crate::versions::KafkaVersion;
 
@@ -44,8 +42,9 @@ const ZOOKEEPER_ARTIFACTS: [&str; 3] = [
 
 /// Whether `program` is on `PATH`, and answers to `--version`.
 pub fn is_installed(program: &str) -> bool {
+    let version_flag = if program == "kcat" { "-V" } else { "--version" };
     Command::new(program)
-        .arg("--version")
+        .arg(version_flag)
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .status()

@@ -18,8 +18,7 @@ const CONFIG_FILE: &str = "zoo.cfg";
 /// A running ZooKeeper. Dropping it kills the server and deletes its data.
 pub struct ZooKeeper {
     /// The server's process.
-    // SHIM: call `process_mut()`, and make this private
-    pub process: Process,
+    process: Process,
     port: u16,
     folder: TempDir,
 }

@@ -1,6 +1,6 @@
 //! Matches one field of a view's output to the table's columns.
 
-use weirhouse_types::{Column, Conversion, Field, Rules, Strictness, Type, convertible};
+use weirhouse_types::{Column, Conversion, Field, Rules, Strictness, Type, check_convertible};
 
 use super::error::BindingError;
 use crate::table::Table;
@@ -78,7 +78,7 @@ impl BoundColumn {
             cause: Box::new(cause),
         };
         let column_type = column.ty.clone().map_err(unsupported_type)?;
-        if let Err(cause) = convertible(&field.ty, &column_type, Strictness::Parse) {
+        if let Err(cause) = check_convertible(&field.ty, &column_type, Strictness::Parse) {
             return Err(BindingError::IncompatibleTypes {
                 table: table.name.clone(),
                 field: Box::new(field.clone()),

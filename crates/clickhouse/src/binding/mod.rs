@@ -31,9 +31,7 @@ pub enum RowOrder {
 /// Many pieces are then encoded as one block.
 #[derive(Clone, Debug)]
 pub struct Binding {
-    // SHIM: call `table()`, and make the field private
-    #[doc(hidden)]
-    pub table: TableName,
+    table: TableName,
     statement: Arc<str>,
     columns: Vec<BoundColumn>,
     short_calendar: ShortCalendar,
@@ -375,7 +373,7 @@ mod tests {
     fn take_piece(columns: &[Column], rows: &[u32]) -> Vec<Column> {
         columns
             .iter()
-            .map(|column| column.take(rows).unwrap())
+            .map(|column| column.take_rows(rows).unwrap())
             .collect()
     }
 

@@ -24,12 +24,8 @@ pub(super) struct UrlReport {
 #[derive(Clone, Debug, Default)]
 pub struct TargetReport {
     table: Option<TableName>,
-    // SHIM: call `findings()`, and make the field private
-    #[doc(hidden)]
-    pub findings: Vec<Finding>,
-    // SHIM: call `windows()`, and make the field private
-    #[doc(hidden)]
-    pub windows: Vec<Window>,
+    findings: Vec<Finding>,
+    windows: Vec<Window>,
     sql_views: SqlViews,
     server_bugs: ServerBugs,
     sorting_key: Vec<String>,

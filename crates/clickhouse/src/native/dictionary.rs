@@ -65,12 +65,12 @@ impl<'a> Interner<'a> {
     fn intern_rows(&mut self, cells: Cells<'a>) -> Vec<u32> {
         let values = cells.values();
         let rows = 0..cells.len();
-        if let Some(width) = cells.ty.width() {
+        if let Some(width) = cells.ty().width() {
             return rows
                 .map(|row| self.intern(width, &values[row * width..]))
                 .collect();
         }
-        if *cells.ty.bare() == Type::Bool {
+        if *cells.ty().bare() == Type::Bool {
             const FALSE_AND_TRUE: &[u8] = &[0, 1];
             return rows
                 .map(|row| self.intern(1, &FALSE_AND_TRUE[usize::from(bit_at(values, row))..]))

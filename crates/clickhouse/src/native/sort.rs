@@ -156,7 +156,7 @@ struct Ranked {
 fn rank(pieces: &[Cells<'_>], row_count: usize) -> Ranked {
     let mut ranks = Vec::with_capacity(row_count);
     let mut kept_dictionary = None;
-    match pieces.first().map(|cells| cells.ty) {
+    match pieces.first().map(|cells| cells.ty()) {
         Some(ty) if is_text(ty.bare()) => {
             let dictionary = Dictionary::new(pieces);
             rank_texts(&dictionary, &mut ranks);
@@ -192,7 +192,7 @@ fn rank_texts(dictionary: &Dictionary<'_>, ranks: &mut Vec<u64>) {
 }
 
 fn rank_numbers(cells: Cells<'_>, ranks: &mut Vec<u64>) {
-    match cells.ty.width() {
+    match cells.ty().width() {
         Some(1) => rank_numbers_of_width::<1>(cells, ranks),
         Some(2) => rank_numbers_of_width::<2>(cells, ranks),
         Some(4) => rank_numbers_of_width::<4>(cells, ranks),
@@ -202,7 +202,7 @@ fn rank_numbers(cells: Cells<'_>, ranks: &mut Vec<u64>) {
 
 fn rank_numbers_of_width<const WIDTH: usize>(cells: Cells<'_>, ranks: &mut Vec<u64>) {
     // With its sign bit flipped, a signed number sorts as an unsigned one.
-    let is_signed = !matches!(cells.ty.bare(), Type::UInt(_) | Type::Ipv4);
+    let is_signed = !matches!(cells.ty().bare(), Type::UInt(_) | Type::Ipv4);
     let sign_bit = u64::from(is_signed) << (8 * WIDTH - 1);
 
     let (numbers, _) = cells.values().as_chunks::<WIDTH>();

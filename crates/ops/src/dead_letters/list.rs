@@ -86,8 +86,8 @@ pub fn list(
     let Some(table) = connections.block_on(connections.host().find_dead_letters())? else {
         return Ok(Vec::new());
     };
-    let query = groups_query(&table.target.binding.table, streams, view, limit);
-    let Some(warning) = &table.scattering else {
+    let query = groups_query(table.target().binding.table(), streams, view, limit);
+    let Some(warning) = &table.scattering() else {
         return Ok(connections.block_on(connections.clickhouse().query_rows(&query))?);
     };
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use weirhouse_model::{BlockId, Messages, ViewName};
 use weirhouse_runtime::StreamError;
-use weirhouse_runtime::prepare::Prepared;
+use weirhouse_runtime::prepare::{Prepared, view_version};
 use weirhouse_runtime::scheduler::Flow;
-use weirhouse_runtime::sink::{BlockRows, LetterOwner, Payload, Rows, encode_block};
-use weirhouse_sandbox::Patience;
-use weirhouse_transform::{Batch, Letter, Reject, Stage};
+use weirhouse_runtime::sink::{BlockRows, DeadLetterOwner, Payload, Rows, encode_block};
+use weirhouse_sandbox::RowFailurePolicy;
+use weirhouse_transform::{Batch, DeadLetter, Reject, Stage};
 
 use super::claim::Claim;
 use super::missed::MissedMessage;
@@ -66,17 +66,22 @@ impl<'a> RowBuilder<'a> {
         // The version that made the claim finishes it, so that a token always stands for the same rows.
         let host = self.connections.host();
         let fingerprint = claim.fingerprint(view);
-        let version =
-            host.view_version(self.prepared, view, fingerprint, "a replay of dead letters");
+        let version = view_version(
+            host,
+            self.prepared,
+            view,
+            fingerprint,
+            "a replay of dead letters",
+        );
         let version = self.connections.block_on(version)?;
-        let message_limit = host.config.message_limit();
+        let message_limit = host.config().message_limit();
         let runner = BatchRunner::new(version.program.clone(), version.registry, message_limit);
 
-        let account = host.budget.open_account(Arc::default());
+        let account = host.budget().open_account(Arc::default());
         let mut slices = Vec::new();
         for indexes in split_into_batches(messages, &missed) {
             runner.run(batch_of(view, messages, indexes), |mut output| {
-                for letter in std::mem::take(&mut output.letters) {
+                for letter in std::mem::take(&mut output.dead_letters) {
                     let index = indexes[letter.reject.message];
                     self.add_undecoded(index, view, letter.reject.reason);
                 }
@@ -107,7 +112,10 @@ impl<'a> RowBuilder<'a> {
     /// `block` has one view.
     fn encode(&self, block: BlockRows) -> Result<Option<Payload>, StreamError> {
         let host = self.connections.host();
-        let flow = Flow::new(host.services.workers.clone(), block.program.stream.clone());
+        let flow = Flow::new(
+            host.services().workers.clone(),
+            block.program.stream.clone(),
+        );
         let Some((_, encoding)) = encode_block(host, self.store.table(), &flow, block).pop() else {
             return Ok(None);
         };
@@ -123,7 +131,7 @@ impl<'a> RowBuilder<'a> {
         let count = self.undecoded.len() as u64;
 
         // All letters of one insert have the same `missed_by` and `view`.
-        let mut inserts = BTreeMap::<(Vec<ViewName>, &str), Vec<Letter>>::new();
+        let mut inserts = BTreeMap::<(Vec<ViewName>, &str), Vec<DeadLetter>>::new();
         for (index, Undecoded { reason, missed_by }) in self.undecoded {
             let missed = &messages[index];
             let view = match missed_by.len() {
@@ -131,7 +139,7 @@ impl<'a> RowBuilder<'a> {
                 _ => "",
             };
             let reject = Reject::of_message(0, Stage::Decode, reason);
-            let letters = Letter::for_rejects(&missed.message, missed.partition, vec![reject]);
+            let letters = DeadLetter::for_rejects(&missed.message, missed.partition, vec![reject]);
             inserts
                 .entry((missed_by, view))
                 .or_default()
@@ -139,7 +147,7 @@ impl<'a> RowBuilder<'a> {
         }
 
         for ((missed_by, view), letters) in &inserts {
-            let owner = LetterOwner {
+            let owner = DeadLetterOwner {
                 stream: &self.prepared.config.name,
                 view,
                 missed_by,
@@ -171,7 +179,7 @@ fn batch_of(view: &ViewName, messages: &[MissedMessage], indexes: &[usize]) -> B
         .collect();
 
     let partition = messages[indexes[0]].partition;
-    let mut batch = Batch::new(partition, batch_messages, Patience::Endless);
+    let mut batch = Batch::new(partition, batch_messages, RowFailurePolicy::AlwaysReject);
     batch.wanted_rows = Some(wanted_rows);
     batch
 }

@@ -16,7 +16,7 @@ use clickhouse::Row;
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::{BlockId, FailureKind, Range, TopicName, ViewName};
-use weirhouse_runtime::prepare::{Losses, Prepared};
+use weirhouse_runtime::prepare::{Losses, Prepared, activate, prepare_stream};
 use weirhouse_runtime::sink::Payload;
 use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_transform::Counts;
@@ -76,7 +76,7 @@ pub fn replay(
     views: &[ViewName],
     mut report_progress: impl FnMut(&ReplayTotals),
 ) -> Result<ReplayTotals, Vec<StreamError>> {
-    let preparing = connections.host().prepare(stream.clone(), Losses::Hold);
+    let preparing = prepare_stream(connections.host(), stream.clone(), Losses::Hold);
     let prepared = Arc::new(connections.block_on(preparing)?);
     let holds: Vec<StreamError> = views
         .iter()
@@ -100,10 +100,10 @@ impl<'a> StreamReplay<'a> {
         prepared: &'a Arc<Prepared>,
         views: &'a [ViewName],
     ) -> Result<Self, StreamError> {
-        connections.block_on(connections.host().activate(prepared))?;
+        connections.block_on(activate(connections.host(), prepared))?;
 
         let store = LetterStore::open(connections)?;
-        if let Some(scattering) = &store.table().scattering
+        if let Some(scattering) = &store.table().scattering()
             && connections.clickhouse().endpoints().len() > 1
         {
             let explanation = scattering.to_string();
@@ -187,7 +187,7 @@ impl<'a> StreamReplay<'a> {
         let mut is_left = is_replayable.clone();
         while let Some(last) = self.last_of_next_claim(&is_left)? {
             let end = format!("({}, {})", last.partition, last.offset);
-            let id = BlockId((self.connections.host().services.random)());
+            let id = BlockId((self.connections.host().services().random)());
             let claim = Claim::new(id, &self.prepared.program.only(self.views));
             let is_in_claim = format!("{is_left} AND (partition, offset) <= {end}");
             self.replay_letters(&is_in_claim, claim)?;
@@ -217,7 +217,7 @@ impl<'a> StreamReplay<'a> {
     /// The ranges of the blocks that the views have open.
     fn open_ranges(&self) -> Vec<Range> {
         let mut ranges = Vec::new();
-        for (&partition, metadata) in &self.group.cursors().partitions {
+        for (&partition, metadata) in self.group.cursors().partitions() {
             for view in self.views {
                 if let Some(cursor) = metadata.cursors.get(view)
                     && let Some(open) = &cursor.open
@@ -231,8 +231,8 @@ impl<'a> StreamReplay<'a> {
     }
 
     fn is_open(&self, block: BlockId, view: &ViewName) -> bool {
-        let mut partitions = self.group.cursors().partitions.values();
-        partitions.any(|metadata| metadata.open(block, view).is_some())
+        let mut partitions = self.group.cursors().partitions().values();
+        partitions.any(|metadata| metadata.open_block(block, view).is_some())
     }
 
     /// The last letter that fits in a claim, of those that `condition` selects. `None` if it selects none.
@@ -294,7 +294,7 @@ impl<'a> StreamReplay<'a> {
         view: &ViewName,
         is_claimed: &str,
     ) -> Result<Counts, StreamError> {
-        let sink = &*self.connections.host().services.sink;
+        let sink = &*self.connections.host().services().sink;
         let generations = claim.generations(view);
         let error = match self.connections.block_on(payload.send(sink, &generations)) {
             Ok(receipt) => return Ok(receipt.counts),

@@ -7,8 +7,8 @@ use weirhouse_clickhouse::sql::text_list;
 use weirhouse_clickhouse::{Mutation, TableName};
 use weirhouse_model::{Range, ViewName};
 use weirhouse_runtime::StreamError;
-use weirhouse_runtime::sink::{DeadLetterTable, LetterOwner};
-use weirhouse_transform::Letter;
+use weirhouse_runtime::sink::{DeadLetterOwner, DeadLetterTable};
+use weirhouse_transform::DeadLetter;
 use weirhouse_types::quote_text;
 
 use crate::connections::Connections;
@@ -31,22 +31,25 @@ impl<'a> LetterStore<'a> {
     }
 
     fn table_name(&self) -> &TableName {
-        &self.table.target.binding.table
+        self.table.target().binding.table()
     }
 
     /// Inserts letters. The deduplication token is `token_prefix`, followed by which rows the letters stand for.
     pub(crate) fn insert(
         &self,
-        letters: &[Letter],
-        owner: &LetterOwner<'_>,
+        letters: &[DeadLetter],
+        owner: &DeadLetterOwner<'_>,
         token_prefix: &str,
     ) -> Result<(), StreamError> {
         let Some(body) = self.table.encode(self.connections.host(), letters, owner)? else {
             return Ok(());
         };
-        let token = format!("{token_prefix}:dead-letters:{}", Letter::identity(letters));
+        let token = format!(
+            "{token_prefix}:dead-letters:{}",
+            DeadLetter::identity(letters)
+        );
         let clickhouse = self.connections.clickhouse();
-        let inserting = clickhouse.insert(&body, &token, &self.table.target.checked);
+        let inserting = clickhouse.insert(&body, &token, &self.table.target().checked);
         Ok(self.connections.block_on(inserting)?)
     }
 
@@ -85,7 +88,7 @@ impl<'a> LetterStore<'a> {
     /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all mutations before it.
     fn mutate(&self, action: &str, condition: &str) -> Result<(), StreamError> {
         let mutation = Mutation {
-            id: (self.connections.host().services.random)(),
+            id: (self.connections.host().services().random)(),
             action,
             condition,
         };

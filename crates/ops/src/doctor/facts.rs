@@ -3,6 +3,7 @@
 use clickhouse::Row;
 use serde::Deserialize;
 use weirhouse_clickhouse::Window;
+use weirhouse_kafka::Broker;
 use weirhouse_runtime::telemetry::{Change, HostStatus};
 
 use super::verdict::CheckError;
@@ -25,17 +26,11 @@ pub(super) struct Facts<'a> {
     pub group: Fact<GroupStatus>,
     /// The config's `client.rack`.
     pub client_rack: Option<String>,
-    pub broker_racks: Fact<Vec<BrokerRack>>,
+    pub broker_racks: Fact<Vec<Broker>>,
     pub failed_checks: Vec<FailedCheck>,
     pub targets: Fact<Vec<Target>>,
     pub replicas: Fact<Vec<ServerReplicas>>,
     pub dead_letters: Fact<Vec<LetterCount>>,
-}
-
-pub(super) struct BrokerRack {
-    pub broker: i32,
-    /// Empty if the broker has no `broker.rack`.
-    pub rack: String,
 }
 
 /// Something for which `weirhouse check` would fail.

@@ -2,14 +2,13 @@
 
 use weirhouse_clickhouse::TableName;
 use weirhouse_clickhouse::sql::text_list;
+use weirhouse_kafka::Broker;
 use weirhouse_kafka::Cluster;
 use weirhouse_runtime::StreamConfig;
 use weirhouse_runtime::prepare::Losses;
 use weirhouse_types::quote_text;
 
-use super::facts::{
-    BrokerRack, Fact, Facts, FailedCheck, LetterCount, RECENT_SECONDS, ServerReplicas, Target,
-};
+use super::facts::{Fact, Facts, FailedCheck, LetterCount, RECENT_SECONDS, ServerReplicas, Target};
 use super::verdict::CheckError;
 use crate::connections::Connections;
 use crate::hosts::Hosts;
@@ -51,12 +50,9 @@ pub(super) fn gather_facts<'a>(
     }
 }
 
-fn read_broker_racks(connections: &Connections) -> Fact<Vec<BrokerRack>> {
+fn read_broker_racks(connections: &Connections) -> Fact<Vec<Broker>> {
     let cluster = Cluster::connect(&connections.config().kafka, None)?;
-    let racks = cluster.racks()?.into_iter();
-    Ok(racks
-        .map(|(broker, rack)| BrokerRack { broker, rack })
-        .collect())
+    Ok(cluster.brokers()?)
 }
 
 /// Runs what a host checks as it starts. Kafka's errors are left out, since they have a check of their own.
@@ -93,11 +89,11 @@ fn read_targets(connections: &Connections, stream: &StreamConfig) -> Fact<Vec<Ta
                 Err(error) => return Err(error.into()),
             };
             let report = connections.block_on(clickhouse.check_target(&table.name, &[]))?;
-            for window in report.windows {
+            for window in report.windows() {
                 targets.push(Target {
                     view: view.name.clone(),
                     parts: count_parts(connections, &window.table)?,
-                    window,
+                    window: window.clone(),
                 });
             }
         }
@@ -139,7 +135,7 @@ fn read_replicas(connections: &Connections, targets: &[Target]) -> Vec<ServerRep
             connections.block_on(endpoint.query(&query))
         };
         servers.push(ServerReplicas {
-            url: endpoint.name().to_owned(),
+            url: endpoint.url().to_owned(),
             replicas,
         });
     }

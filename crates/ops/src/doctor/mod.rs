@@ -4,7 +4,7 @@
 //! is a function of those facts alone, so it is tested with no server. A [`Report`] collects their verdicts.
 //!
 //! To add a check, write its function in `checks`, list it in `checks::STREAM_CHECKS`, and describe it in
-//! `docs/operations.md`.
+//! `docs/monitoring.md`.
 
 mod checks;
 mod facts;

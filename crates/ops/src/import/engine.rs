@@ -2,7 +2,7 @@
 
 use clickhouse::Row;
 use serde::Deserialize;
-use weirhouse_clickhouse::sql::{self, words};
+use weirhouse_clickhouse::sql::{self, identifiers};
 use weirhouse_clickhouse::{Table, TableName};
 
 use super::error::ImportError;
@@ -93,9 +93,9 @@ impl SqlView {
     /// Whether its query names the column. `_headers` also counts for `_headers.name`.
     pub(super) fn reads(&self, column: &str) -> bool {
         let outer_column = column.split('.').next().unwrap_or(column);
-        words(&self.select)
+        identifiers(&self.select)
             .iter()
-            .any(|(word, _)| word == column || word == outer_column)
+            .any(|identifier| identifier.name == column || identifier.name == outer_column)
     }
 
     /// Whether it stores bad messages: whether it uses `_error` for anything but to leave them out.
@@ -104,19 +104,19 @@ impl SqlView {
         for filter in ERROR_FILTERS {
             without_filters = without_filters.replace(filter, " ");
         }
-        words(&without_filters)
+        identifiers(&without_filters)
             .iter()
-            .any(|(word, _)| word == "_error")
+            .any(|identifier| identifier.name == "_error")
     }
 
     /// Its query, with `subquery` in the place of `table`. `None` if no `FROM` names the table.
     pub(super) fn select_from(&self, table: &TableName, subquery: &str) -> Option<String> {
         for (index, keyword) in self.select.match_indices(" FROM ") {
-            let (database, rest) = sql::name(&self.select[index + keyword.len()..]);
+            let (database, rest) = sql::split_name(&self.select[index + keyword.len()..]);
             let Some(rest) = rest.strip_prefix('.') else {
                 continue;
             };
-            let (table_name, after) = sql::name(rest);
+            let (table_name, after) = sql::split_name(rest);
             if database == table.database && table_name == table.table {
                 let before = &self.select[..index];
                 return Some(format!("{before} FROM ({subquery}){after}"));

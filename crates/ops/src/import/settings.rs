@@ -31,10 +31,10 @@ impl EngineSettings {
             .split_once(" SETTINGS ")
             .unwrap_or((engine_clause, ""));
         let mut items = match call.strip_prefix("Kafka(") {
-            Some(arguments) => sql::arguments(arguments),
+            Some(arguments) => sql::split_list(arguments),
             None => Vec::new(),
         };
-        items.extend(sql::arguments(named_settings));
+        items.extend(sql::split_list(named_settings));
 
         let mut settings = Self::default();
         for (position, item) in items.into_iter().enumerate() {
@@ -47,7 +47,7 @@ impl EngineSettings {
 
     /// An item is `name = value`, the name of a collection, or a value that its position gives a name.
     fn add(&mut self, position: usize, item: &str) {
-        let (name, rest) = sql::name(item);
+        let (name, rest) = sql::split_name(item);
         if let Some(value) = rest.strip_prefix(" = ") {
             self.values.insert(name, unquote(value));
         } else if position == 0 && !item.starts_with('\'') {
@@ -83,7 +83,7 @@ fn unquote(value: &str) -> String {
     if !value.starts_with('\'') {
         return value.to_owned();
     }
-    let (text, _) = sql::name(value);
+    let (text, _) = sql::split_name(value);
     text
 }
 

@@ -120,7 +120,7 @@ fn enable_deduplication(
     let report = connections.block_on(checking)?;
 
     let mut statements = Vec::new();
-    for window in report.windows.iter().filter(|window| window.size == 0) {
+    for window in report.windows().iter().filter(|window| window.size == 0) {
         let alter = format!(
             "ALTER TABLE {} MODIFY SETTING {} = {DEDUPLICATION_WINDOW}",
             window.table, window.setting
@@ -130,9 +130,9 @@ fn enable_deduplication(
             &alter,
         ));
     }
-    for finding in report.findings {
+    for finding in report.findings() {
         if finding.hazard != Hazard::RepeatsUntilSwitch {
-            untranslated.push(finding.text);
+            untranslated.push(finding.text.clone());
         }
     }
     Ok(statements)
@@ -191,7 +191,7 @@ fn bad_messages_query(
 
     let configured_name = &connections.config().dead_letter_table;
     let dead_letters =
-        TableName::meanings(configured_name, connections.clickhouse().database()).pop()?;
+        TableName::candidates(configured_name, connections.clickhouse().database()).pop()?;
     Some(format!(
         "SELECT {} FROM {dead_letters} AS letter WHERE letter.stream = {} AND letter.stage = 'decode'",
         columns.join(", "),
@@ -241,7 +241,7 @@ fn without_secrets(statement: &str) -> String {
 fn hide_setting(statement: &str, setting: &str, is_secret: fn(&str) -> bool) -> String {
     let assignment = format!("{setting} = ");
     if let Some((before, rest)) = statement.split_once(&assignment) {
-        let (value, after) = sql::name(rest);
+        let (value, after) = sql::split_name(rest);
         if is_secret(&value) {
             return format!("{before}{assignment}'[HIDDEN]'{after}");
         }

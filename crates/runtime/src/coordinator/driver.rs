@@ -276,23 +276,27 @@ impl Driver {
         match reply {
             Reply::Surveyed(Ok(offsets)) => {
                 self.log_recreated_topics(&offsets);
-                self.ledger.handle_survey(now, Some(&offsets));
+                self.ledger.handle_survey(now, &offsets);
             }
             Reply::Surveyed(Err(error)) => {
                 self.reporter
                     .kafka_error("cannot read the group's offsets", &error);
-                self.ledger.handle_survey(now, None);
+                self.ledger.handle_survey_failure(now);
             }
             Reply::Committed(result) => {
                 self.reporter.commit(&result);
-                self.ledger.handle_commit(now, result.is_ok());
+                if result.is_ok() {
+                    self.ledger.handle_clean_commit(now);
+                } else {
+                    self.ledger.handle_commit_failure(now);
+                }
             }
             Reply::Unverified(error) => {
                 if let Some(error) = error {
                     self.reporter
                         .kafka_error("cannot read a topic's metadata", &error);
                 }
-                self.ledger.handle_commit(now, false);
+                self.ledger.handle_commit_failure(now);
                 self.ledger.handle_topic_in_doubt();
             }
         }
@@ -426,7 +430,7 @@ impl Driver {
                     }
                     Err(error) => {
                         if error.out_of_memory {
-                            self.ledger.handle_too_large();
+                            self.ledger.handle_server_out_of_memory();
                         }
                         Err(error.failure)
                     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weirhouse_kafka::Error;
-use weirhouse_ledger::{Cursor, GroupOffsets, Metadata, Time, TopicOffsets, Trouble};
+use weirhouse_ledger::{Cursor, GroupOffsets, Metadata, Stall, Time, TopicOffsets};
 use weirhouse_model::{Start, TopicId, TopicName, TopicPartition};
 
 use super::event::{Event, Mailbox};
@@ -36,7 +36,7 @@ enum Standing {
     Short,
     Reached,
     /// Each view that is short of it is held, such as this one.
-    Held(Trouble),
+    Held(Stall),
 }
 
 pub(super) struct Goal {
@@ -135,12 +135,12 @@ impl Goal {
         }
 
         // Our own cursors are never behind Kafka's, so while they fall short there is no need to ask.
-        let troubles = ledger.troubles();
+        let stalls = ledger.stalls();
         let mut partitions = ledger
             .partitions()
             .filter_map(|(partition, metadata)| Some((partition, metadata?)));
         let falls_short = partitions.any(|(partition, metadata)| {
-            let standing = self.standing(partition, metadata, prepared, &troubles);
+            let standing = self.standing(partition, metadata, prepared, &stalls);
             matches!(standing, Standing::Short)
         });
         if !falls_short {
@@ -167,9 +167,7 @@ impl Goal {
                 self.ends = Some(ends?);
                 Ok(None)
             }
-            GoalReply::Committed(offsets) => {
-                Ok(self.judge(&offsets?, prepared, &ledger.troubles()))
-            }
+            GoalReply::Committed(offsets) => Ok(self.judge(&offsets?, prepared, &ledger.stalls())),
         }
     }
 
@@ -177,7 +175,7 @@ impl Goal {
         &mut self,
         offsets: &GroupOffsets,
         prepared: &Prepared,
-        troubles: &[Trouble],
+        stalls: &[Stall],
     ) -> Option<Ending> {
         let names = prepared.config.view_names();
         let mut unfinished = prepared
@@ -202,7 +200,7 @@ impl Goal {
                     Ok(Some(metadata)) if !metadata.topic_id.differs_from(*id) => metadata,
                     _ => Metadata::default(),
                 };
-                match self.standing(topic.partition(index), &metadata, prepared, troubles) {
+                match self.standing(topic.partition(index), &metadata, prepared, stalls) {
                     Standing::Short => return None,
                     Standing::Reached => {}
                     Standing::Held(held) => {
@@ -223,7 +221,7 @@ impl Goal {
         partition: TopicPartition,
         metadata: &Metadata,
         prepared: &Prepared,
-        troubles: &[Trouble],
+        stalls: &[Stall],
     ) -> Standing {
         let Some(ends) = &self.ends else {
             return Standing::Reached;
@@ -241,9 +239,9 @@ impl Goal {
             if !prepared.runs(view) || metadata.cursors.get(&view.name).is_some_and(has_reached) {
                 continue;
             }
-            match troubles
+            match stalls
                 .iter()
-                .find(|trouble| trouble.held && trouble.view == view.name)
+                .find(|stall| stall.is_held && stall.view == view.name)
             {
                 Some(held) => standing = Standing::Held(held.clone()),
                 None => return Standing::Short,

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weirhouse_kafka::Error;
-use weirhouse_ledger::{Time, Trouble};
+use weirhouse_ledger::{Stall, Time};
 use weirhouse_model::{TopicName, TopicPartition};
 use weirhouse_transform::View;
 
@@ -28,8 +28,8 @@ pub(super) struct Hindrance {
 /// What the other parts of the coordinator know of one view.
 pub(super) struct ViewFacts<'a> {
     pub view: &'a View,
-    /// The ledger's worst for it.
-    pub trouble: Option<&'a Trouble>,
+    /// The gravest that the ledger has for it.
+    pub stall: Option<&'a Stall>,
     pub oldest_insert: Option<InsertInFlight<'a>>,
     pub stream_trouble: Option<&'a Notice>,
 }
@@ -190,10 +190,10 @@ impl Health {
         Some(hindrance)
     }
 
-    fn of_trouble(&self, trouble: &Trouble) -> Notice {
-        let mut notice = self.notice(&trouble.reason).on(trouble.partition);
-        notice.offset = trouble.offset;
-        if let Some(failed_at) = trouble.at {
+    fn notice_of_stall(&self, stall: &Stall) -> Notice {
+        let mut notice = self.notice(&stall.reason).on(stall.partition);
+        notice.offset = stall.offset;
+        if let Some(failed_at) = stall.failed_at {
             notice.at -= self.clock.now().saturating_sub(failed_at).as_secs_f64();
         }
         notice
@@ -212,18 +212,20 @@ impl Health {
                 ..self.notice(reason)
             });
         }
-        facts
-            .trouble
-            .filter(|trouble| trouble.held)
-            .map(|trouble| self.of_trouble(trouble))
+        if let Some(stall) = facts.stall
+            && stall.is_held
+        {
+            return Some(self.notice_of_stall(stall));
+        }
+        None
     }
 
     fn reason_to_wait(&self, facts: &ViewFacts<'_>, prepared: &Prepared) -> Option<Notice> {
         if let Some(trouble) = facts.stream_trouble {
             return Some(trouble.clone());
         }
-        if let Some(trouble) = facts.trouble {
-            return Some(self.of_trouble(trouble));
+        if let Some(stall) = facts.stall {
+            return Some(self.notice_of_stall(stall));
         }
         if let Some(insert) = &facts.oldest_insert
             && let Some(seconds) = self.overdue(insert.since, NO_ANSWER)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use weirhouse_ledger::{LaneId, Time};
 use weirhouse_model::{TopicPartition, ViewName};
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::RowFailurePolicy;
 
 use super::StreamLedger;
 use super::event::{LedgerEvent, Mailbox};
@@ -113,7 +113,7 @@ impl Readers {
         let slices = SliceQueue::new(
             self.host.clone(),
             work_for(prepared, views),
-            Patience::UntilBroken,
+            RowFailurePolicy::HoldIfMostFail,
             account.clone(),
             self.slow_views.clone(),
             self.rate.map(Throttle::new),

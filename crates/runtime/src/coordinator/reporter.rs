@@ -173,13 +173,13 @@ impl Reporter {
         // Every start and most rebalances leave a host outside its group for a moment.
         let is_passing = stream_trouble.is_some() && now < self.untroubled_at + NO_ANSWER;
 
-        let troubles = snapshot.ledger.troubles();
+        let stalls = snapshot.ledger.stalls();
         let mut reports = Vec::new();
         for view in &snapshot.prepared.program.views {
-            let of_view = troubles.iter().filter(|trouble| trouble.view == view.name);
+            let of_view = stalls.iter().filter(|stall| stall.view == view.name);
             let facts = ViewFacts {
                 view,
-                trouble: of_view.min_by_key(|trouble| !trouble.held),
+                stall: of_view.min_by_key(|stall| !stall.is_held),
                 oldest_insert: snapshot.blocks.oldest_insert(&view.name),
                 stream_trouble: stream_trouble.as_ref(),
             };

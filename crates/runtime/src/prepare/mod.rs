@@ -18,8 +18,6 @@ mod stream;
 mod tables;
 mod versions;
 
-use std::sync::Arc;
-
 pub use activate::activate;
 pub use columns::infer_columns;
 pub(crate) use earlier_runs::views_that_have_run;
@@ -31,35 +29,3 @@ pub(crate) use recipes::RecipeStore;
 pub use stream::prepare_stream;
 pub(crate) use tables::{BoundTable, bind_table};
 pub use versions::view_version;
-
-use crate::sink::DeadLetterTable;
-use crate::{Host, StreamConfig, StreamError};
-
-// SHIM: call `prepare_stream`, `activate` and `view_version` of this module, with the host first
-#[doc(hidden)]
-impl Host {
-    pub async fn prepare(
-        self: &Arc<Self>,
-        given: StreamConfig,
-        losses: Losses,
-    ) -> Result<Prepared, Vec<StreamError>> {
-        prepare_stream(self, given, losses).await
-    }
-
-    pub async fn activate(
-        self: &Arc<Self>,
-        prepared: &Arc<Prepared>,
-    ) -> Result<Arc<DeadLetterTable>, StreamError> {
-        activate(self, prepared).await
-    }
-
-    pub async fn view_version(
-        self: &Arc<Self>,
-        current: &Prepared,
-        name: &str,
-        fingerprint: u64,
-        unfinished: &str,
-    ) -> Result<ViewVersion, StreamError> {
-        view_version(self, current, name, fingerprint, unfinished).await
-    }
-}

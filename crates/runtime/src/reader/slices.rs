@@ -10,7 +10,7 @@ use weirhouse_decode::{SchemaError, SchemaKey};
 use weirhouse_ledger::Time;
 use weirhouse_model::{Failure, TopicPartition, ViewName};
 use weirhouse_registry::Registry;
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_transform::{Batch, Pace, Program, Slice, TransformError};
 
 use super::job::{SliceJob, SliceResult};
@@ -103,7 +103,7 @@ struct Running {
 pub(crate) struct SliceQueue {
     host: Arc<Host>,
     work: Work,
-    patience: Patience,
+    row_failure_policy: RowFailurePolicy,
     account: Account,
     flow: Flow,
     pace: Pace,
@@ -131,7 +131,7 @@ impl SliceQueue {
     pub(crate) fn new(
         host: Arc<Host>,
         work: Work,
-        patience: Patience,
+        row_failure_policy: RowFailurePolicy,
         account: Account,
         slow_views: Arc<SlowViews>,
         throttle: Option<Throttle>,
@@ -141,7 +141,7 @@ impl SliceQueue {
             pace: Pace::new(work.program.views.len(), host.config.message_limit()),
             host,
             work,
-            patience,
+            row_failure_policy,
             account,
             slow_views,
             throttle,
@@ -293,7 +293,7 @@ impl SliceQueue {
         let batch = Batch {
             partition: chunk.partition,
             messages: chunk.messages.clone(),
-            patience: self.patience,
+            row_failure_policy: self.row_failure_policy,
             wanted_rows: None,
         };
         let mut job = SliceJob::new(
@@ -328,7 +328,7 @@ impl SliceQueue {
                 messages: 0,
                 bytes: 0,
                 epoch: None,
-                since: chunk.since,
+                arrived_at: chunk.since,
                 output: None,
             };
             return Some(SliceOutcome {
@@ -377,7 +377,7 @@ impl SliceQueue {
             bytes: messages
                 .bytes_of(done.clone())
                 .max(rows.reservation.bytes()),
-            since: chunk.since,
+            arrived_at: chunk.since,
             output: Some(rows),
         };
         if done.end < slice.indexes.end {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weirhouse_clickhouse::{Body, Error, NewTable, RowOrder, Server, Table, TableName};
 use weirhouse_model::{Failure, ViewName};
 use weirhouse_transform::{DeadLetter, Delivery, Target};
-use weirhouse_types::{Builder, Field, Refusal, Rules, Value, parse_columns};
+use weirhouse_types::{Builder, Field, Rules, Value, ValueError, parse_columns};
 
 use crate::prepare::{BoundTable, bind_table};
 use crate::{Host, HostConfig, StreamError};
@@ -15,13 +15,9 @@ const YEAR_10000: i64 = 253_402_300_800_000;
 
 /// The dead-letter table, checked and bound once for the host's life.
 pub struct DeadLetterTable {
-    // SHIM: call `target()`, and make the field private
-    #[doc(hidden)]
-    pub target: Target,
+    target: Target,
     warnings: Vec<String>,
-    // SHIM: call `scattering()`, and make the field private
-    #[doc(hidden)]
-    pub scattering: Option<String>,
+    scattering: Option<String>,
     fields: Vec<Field>,
 }
 
@@ -211,15 +207,19 @@ fn text(text: &str) -> Value<'_> {
     Value::Text(text.as_bytes())
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the dead-letter table lacks columns")]
+struct MissingColumnsError;
+
 /// `builders` are those of [`DeadLetterTable::COLUMNS`].
 fn push_dead_letter(
     letter: &DeadLetter,
     owner: &DeadLetterOwner<'_>,
     now: i64,
     builders: &mut [Builder],
-) -> Result<(), Refusal> {
+) -> Result<(), ValueError> {
     let [scalars @ .., headers, missed_by, failed_at, replaying] = builders else {
-        return Err(Refusal::new("the dead-letter table lacks columns"));
+        return Err(ValueError::bad_message(MissingColumnsError));
     };
     let message = letter.message.as_ref().map(|message| message.get(0));
     // A producer can send any timestamp, and it must not keep its own dead letter out.

@@ -97,7 +97,7 @@ fn split_by_view(slices: Vec<Rows>, view_count: usize) -> (Vec<ViewRows>, Vec<De
     let mut undecoded = Vec::new();
 
     for mut slice in slices {
-        undecoded.extend(slice.output.letters);
+        undecoded.extend(slice.output.dead_letters);
         for (rows, output) in by_view.iter_mut().zip(slice.output.views) {
             let share = slice.reservation.split_off(output.bytes());
             rows.reservations.push(share);
@@ -127,7 +127,7 @@ impl Encoder {
                 .into_iter()
                 .flatten()
                 .reduce(f64::min);
-            letters.extend(output.letters);
+            letters.extend(output.dead_letters);
             for (table, pieces) in tables.iter_mut().zip(output.tables) {
                 table.extend(pieces);
             }
@@ -215,6 +215,6 @@ impl Encoder {
             DeadLetter::identity(letters)
         );
         let body = self.table.encode(&self.host, letters, owner)?;
-        Ok(body.map(|body| Insert::new(body, token, &self.table.target, Some(notice))))
+        Ok(body.map(|body| Insert::new(body, token, self.table.target(), Some(notice))))
     }
 }

@@ -10,8 +10,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 pub use clickhouse::ClickHouseSink;
 pub use dead_letters::{DeadLetterOwner, DeadLetterTable};
-// SHIM: write `DeadLetterOwner`
-pub use dead_letters::DeadLetterOwner as LetterOwner;
 pub use encode::{BlockRows, Rows, encode_block};
 pub use payload::{InsertError, Payload, Receipt};
 use weirhouse_clickhouse::{Body, CheckedTarget, Error, Table, TableName, TargetReport};

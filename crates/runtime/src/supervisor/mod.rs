@@ -14,8 +14,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture};
 use plans::Accepted;
 pub use plans::RefusedConfigError;
-// SHIM: write `RefusedConfigError`
-pub use plans::RefusedConfigError as RefusedConfig;
 pub use stream::{Plan, StreamHandle, StreamTask};
 use streams::{Ended, Streams};
 use tokio::sync::mpsc::UnboundedReceiver;

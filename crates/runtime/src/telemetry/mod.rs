@@ -15,5 +15,3 @@ pub use status::{
 pub use stream::StreamTelemetry;
 pub(crate) use stream::ViewReport;
 pub use watermarks::Watermarks;
-// SHIM: write `weirhouse_kafka::Connection`
-pub use weirhouse_kafka::Connection;

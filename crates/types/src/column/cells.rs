@@ -18,9 +18,7 @@ pub(super) const OFFSET_BYTES: usize = size_of::<i32>();
 /// A method that takes a row or a child's index may panic if there is no such row or child.
 #[derive(Clone, Copy)]
 pub struct Cells<'a> {
-    // SHIM: call `ty()`. The field is then private.
-    #[doc(hidden)]
-    pub ty: &'a Type,
+    ty: &'a Type,
     data: &'a ArrayData,
 }
 

@@ -1,4 +1,4 @@
-//! A host's status as Prometheus metrics. Their names and labels are public; `docs/operations.md` lists them.
+//! A host's status as Prometheus metrics. Their names and labels are public; `docs/monitoring.md` lists them.
 
 use prometheus::proto::{Bucket, Histogram};
 use weirhouse_runtime::telemetry::{

@@ -39,7 +39,7 @@ pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
     let config = Config::load(config_path)?;
     let connections = config.connect()?;
     for index in 0..config.streams.len() {
-        let stream = config.prepare_offline(index, &connections.host().sandbox)?;
+        let stream = config.prepare_offline(index, connections.host().sandbox())?;
         for definition in define_tables(&connections, &stream.program)? {
             let outcome = if !arguments.apply {
                 Outcome::OnlyPrinted

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use weirhouse_runtime::supervisor::{
-    ConfigSource, LoadedConfig, RefusedConfig, Signal, Supervisor,
+    ConfigSource, LoadedConfig, RefusedConfigError, Signal, Supervisor,
 };
 use weirhouse_runtime::telemetry::HostTelemetry;
 use weirhouse_runtime::{HostConfig, RunOptions, Until};
@@ -101,12 +101,12 @@ struct ConfigFile {
 }
 
 impl ConfigSource for ConfigFile {
-    fn load(&self) -> Result<LoadedConfig, RefusedConfig> {
+    fn load(&self) -> Result<LoadedConfig, RefusedConfigError> {
         let config =
-            Config::load(&self.path).map_err(|error| RefusedConfig(format!("{error:#}")))?;
+            Config::load(&self.path).map_err(|error| RefusedConfigError(format!("{error:#}")))?;
         if config.host != self.host || config.admin != self.admin {
             let reason = "[kafka], [clickhouse], [admin], [host] and [dead_letters] change only with a restart";
-            return Err(RefusedConfig(reason.into()));
+            return Err(RefusedConfigError(reason.into()));
         }
         Ok(for_supervisor(config))
     }

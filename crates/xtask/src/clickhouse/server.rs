@@ -42,8 +42,7 @@ const USERS_FILE: &str = "users.xml";
 /// server and deletes its data.
 pub struct ClickHouse {
     /// The server's process.
-    // SHIM: call `process()` or `process_mut()`, and make this private
-    pub process: Process,
+    process: Process,
     /// Kept for restarts.
     command: Command,
     http_port: u16,

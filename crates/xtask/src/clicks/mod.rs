@@ -7,6 +7,3 @@ mod traffic;
 pub use example::{TABLES, VIEWS, config, host};
 pub use oracle::{Oracle, comparable_rows};
 pub use traffic::{Click, clicks};
-
-// SHIM: xtask::wire::varint
-pub use crate::wire::varint;

@@ -26,8 +26,7 @@ const PROPERTIES_FILE: &str = "server.properties";
 /// and deletes its data.
 pub struct Kafka {
     /// The broker's process.
-    // SHIM: call `process_mut()`, and make this private
-    pub process: Process,
+    process: Process,
     port: u16,
     folder: TempDir,
     membership: Membership,

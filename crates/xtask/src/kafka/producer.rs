@@ -13,11 +13,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(120);
 const FULL_QUEUE_PAUSE: Duration = Duration::from_millis(20);
 
 /// Sends messages in the background. Only [`flush`](Self::flush) tells whether they arrived.
-pub struct Producer(
-    /// rdkafka's producer.
-    // SHIM: call `inner()`, and make this private
-    pub  BaseProducer<Deliveries>,
-);
+pub struct Producer(BaseProducer<Deliveries>);
 
 impl Producer {
     pub(super) fn new(config: &ClientConfig) -> Result<Self> {

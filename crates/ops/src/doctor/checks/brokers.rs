@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use weirhouse_kafka::Broker;
 use weirhouse_kafka::Connection;
 
-use crate::doctor::facts::{BrokerRack, Facts};
+use crate::doctor::facts::Facts;
 use crate::doctor::verdict::{CheckError, Finding, Severity, Verdict};
 
 /// A connection that is up counts as unhealthy once this many of its requests have timed out.
@@ -87,7 +88,7 @@ struct Traffic<'a> {
 }
 
 impl<'a> Traffic<'a> {
-    fn measure(connections: &[HostConnection<'_>], racks: &'a [BrokerRack]) -> Self {
+    fn measure(connections: &[HostConnection<'_>], racks: &'a [Broker]) -> Self {
         let mut traffic = Self {
             bytes_by_rack: BTreeMap::new(),
             total_bytes: 0,
@@ -96,7 +97,7 @@ impl<'a> Traffic<'a> {
         for HostConnection { connection, .. } in connections {
             traffic.total_bytes += connection.received_bytes;
             traffic.follower_partitions += connection.as_follower;
-            if let Some(known) = racks.iter().find(|known| known.broker == connection.broker) {
+            if let Some(known) = racks.iter().find(|known| known.id == connection.broker) {
                 *traffic.bytes_by_rack.entry(&known.rack).or_default() += connection.received_bytes;
             }
         }
@@ -142,7 +143,7 @@ fn judge_with_client_rack(
     object: String,
     traffic: &Traffic<'_>,
     client_rack: &str,
-    racks: &[BrokerRack],
+    racks: &[Broker],
 ) -> Verdict {
     let total = traffic.total_bytes.max(1);
     let local = traffic.bytes_by_rack.get(client_rack).copied().unwrap_or(0);
@@ -220,8 +221,8 @@ mod tests {
             connections: weirhouse_kafka::connections(&statistics(fetching).to_string()),
             ..StreamStatus::default()
         };
-        let in_rack = |broker, rack: &str| BrokerRack {
-            broker,
+        let in_rack = |id, rack: &str| Broker {
+            id,
             rack: rack.into(),
         };
         let facts = Facts {

@@ -82,7 +82,7 @@ fn assignment_advice(
 
 /// Finds the errors that Kafka gave this command, and those that it has lately given the hosts.
 pub(super) fn kafka_errors(facts: &Facts<'_>) -> Result<Verdict, CheckError> {
-    let advice = "do what the error says; docs/operations.md lists the ACLs that a host needs";
+    let advice = "do what the error says; docs/security.md lists the ACLs that a host needs";
     let current_errors = match &facts.group {
         Ok(group) => group.topic_errors.clone(),
         Err(error) => vec![error.to_string()],

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use tokio::sync::mpsc::UnboundedSender;
 use weirhouse_kafka::{
-    FetchQueue, Fetched, Keeping, LARGEST_FETCH, MESSAGE_OVERHEAD, Record, Waker,
+    FetchQueue, Fetched, LARGEST_FETCH, MESSAGE_OVERHEAD, Record, RecordStorage, Waker,
 };
 use weirhouse_ledger::Time;
 use weirhouse_model::TopicPartition;
@@ -396,9 +396,9 @@ impl FeedState {
         // Borrowed messages keep some of their neighbours alive, which are not counted. Only a feed
         // with room for the largest fetches can afford that.
         let keeping = if id.fetch_bytes == LARGEST_FETCH {
-            Keeping::BorrowLongRuns
+            RecordStorage::BorrowLongRuns
         } else {
-            Keeping::Copy
+            RecordStorage::Copy
         };
 
         queue.take(most, keeping, |partition, fetched| {

@@ -61,7 +61,7 @@ fn read_failure(error: &Error, partition: TopicPartition, offset: i64) -> Failur
             reason,
         };
     }
-    if error.needs_person {
+    if error.needs_person() {
         Failure::needs_person(error)
     } else {
         Failure::try_again(error)

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Sender;
-use weirhouse_kafka::{FetchClient, FetchOptions, Fetched, Keeping, MESSAGE_OVERHEAD, Settings};
+use weirhouse_kafka::{
+    FetchClient, FetchOptions, Fetched, MESSAGE_OVERHEAD, RecordStorage, Settings,
+};
 use weirhouse_model::{TopicName, TopicPartition};
 
 use super::compression::SMALLEST_FETCH;
@@ -64,10 +66,16 @@ fn measure(settings: &Settings, sample: ProbeStart) -> Option<f64> {
                 break;
             }
         }
-        queue.take(usize::MAX, Keeping::Copy, |_, fetched| match fetched {
-            Fetched::Record(record) => bytes += record.size() + MESSAGE_OVERHEAD,
-            Fetched::End(_) | Fetched::NotDecompressed(_) | Fetched::Failed(_) => has_ended = true,
-        });
+        queue.take(
+            usize::MAX,
+            RecordStorage::Copy,
+            |_, fetched| match fetched {
+                Fetched::Record(record) => bytes += record.size() + MESSAGE_OVERHEAD,
+                Fetched::End(_) | Fetched::NotDecompressed(_) | Fetched::Failed(_) => {
+                    has_ended = true
+                }
+            },
+        );
     }
     if bytes == 0 {
         return None;

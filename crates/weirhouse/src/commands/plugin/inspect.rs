@@ -119,12 +119,12 @@ fn show_declaration(name: &str, declaration: &Declaration, arguments: &Arguments
     for field in &declaration.reads {
         print_line(format!("  {field}"))?;
     }
-    for (output, copied, computed) in &declaration.outputs {
-        print_line(format!("writes {output}"))?;
-        for column in copied {
+    for output in &declaration.outputs {
+        print_line(format!("writes {}", output.name))?;
+        for column in &output.copied {
             print_line(format!("  {column}, copied from the stream"))?;
         }
-        for field in computed {
+        for field in &output.computed {
             print_line(format!("  {field}"))?;
         }
     }
@@ -133,9 +133,9 @@ fn show_declaration(name: &str, declaration: &Declaration, arguments: &Arguments
 
 fn to_json(name: &str, declaration: &Declaration) -> Value {
     let mut outputs = Vec::new();
-    for (output, copied, computed) in &declaration.outputs {
-        let computed = fields_to_json(computed);
-        outputs.push(json!({ "name": output, "copied": copied, "computed": computed }));
+    for output in &declaration.outputs {
+        let computed = fields_to_json(&output.computed);
+        outputs.push(json!({ "name": output.name, "copied": output.copied, "computed": computed }));
     }
     let reads = fields_to_json(&declaration.reads);
     json!({ "name": name, "contract": CONTRACT, "reads": reads, "outputs": outputs })

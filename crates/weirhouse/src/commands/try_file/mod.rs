@@ -14,7 +14,7 @@ use similar::TextDiff;
 use tracing::subscriber::NoSubscriber;
 use weirhouse_ops::trial::{Trial, TrialError};
 use weirhouse_runtime::prepare::Offline;
-use weirhouse_sandbox::Patience;
+use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_transform::View;
 
 use self::input::{FileFraming, InputMessage};
@@ -186,14 +186,17 @@ fn run_trial(
         .iter()
         .map(|message| message.value.as_slice())
         .collect();
-    let run = |patience| Trial::run(stream, views, &values, patience, message_limit);
-    let trial = run(Patience::UntilBroken).map_err(|error| with_failed_message(error, input))?;
+    let run =
+        |row_failure_policy| Trial::run(stream, views, &values, row_failure_policy, message_limit);
+    let trial =
+        run(RowFailurePolicy::HoldIfMostFail).map_err(|error| with_failed_message(error, input))?;
 
     if views.iter().any(|view| view.plugin.is_some()) {
         // This run meets instances that have run before, as every batch of a host's but the first does. It is not
         // logged, since the plugins would say all the same things again.
-        let again =
-            tracing::subscriber::with_default(NoSubscriber::default(), || run(Patience::Endless))?;
+        let again = tracing::subscriber::with_default(NoSubscriber::default(), || {
+            run(RowFailurePolicy::AlwaysReject)
+        })?;
         warn_if_different(&trial, &again);
     }
     Ok(trial)
