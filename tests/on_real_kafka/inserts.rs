@@ -141,7 +141,7 @@ fn a_spent_token_gets_a_successor_once_and_then_holds_the_view() {
             if has_space.is_set() {
                 insert.pass()
             } else {
-                fail_after_recording_token(&sql, &insert.token())
+                fail_after_recording_token(&sql, insert.token())
             }
         }
     });

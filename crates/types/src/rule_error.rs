@@ -33,7 +33,7 @@ pub enum RuleError {
 
     // Numbers
     /// The value does not spell a number.
-    #[error("it is not a number; mend it where it is made, or make the column a String")]
+    #[error("it is not a number; fix it where it is made, or make the column a String")]
     NotANumber,
     /// Text for a Decimal is no number, but is valid base64.
     #[error(
@@ -91,7 +91,7 @@ pub enum RuleError {
     #[error("it is not a date; send ISO 8601, such as 2024-03-10T12:00:00Z, or an epoch number")]
     NotADate,
     /// The spelling is known, but names something like 30 February or 25:00.
-    #[error("there is no such date or time; mend it at the producer, or read it as a String")]
+    #[error("there is no such date or time; fix it at the producer, or read it as a String")]
     ImpossibleDate,
     /// The date exists, but is too early or too late for the type.
     #[error("it is outside the type's range; use Date32 or DateTime64, or check the unit")]

@@ -18,7 +18,7 @@ pub(super) enum RowError {
     FillsNoColumn { key: String },
     #[error(
         "its path meets {found} where it needs {needed}; \
-         mend the `path`, or set required = false for the column"
+         fix the `path`, or set required = false for the column"
     )]
     BlockedPath { found: PathStep, needed: PathStep },
     /// No user sees this one, since the message is then read in the plain way.
@@ -61,7 +61,7 @@ pub(super) enum ShapeError {
     ObjectForUnnamedTuple,
     #[error("it has no key {member:?}")]
     MissingMember { member: String },
-    #[error("none of its keys is a member; mend the type, or set required = false for the column")]
+    #[error("none of its keys is a member; fix the type, or set required = false for the column")]
     NoKnownMember,
     #[error("send one item for each member")]
     WrongItemCount,

@@ -118,7 +118,7 @@ pub(crate) enum SpecErrorKind {
     Schema(CompileError),
     #[error(
         "the column {column:?} names no field of the schema; \
-         mend its name or `path`, or set required = false for it"
+         fix its name or `path`, or set required = false for it"
     )]
     ColumnNotInSchema { column: String },
     #[error("`message` names no record at the top of the schema")]

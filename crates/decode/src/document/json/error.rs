@@ -5,7 +5,7 @@ use std::fmt;
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum JsonError {
     #[error(
-        "invalid {text} at byte {position}: expected {expected}, found {}; mend it at the producer",
+        "invalid {text} at byte {position}: expected {expected}, found {}; fix it at the producer",
         .found.as_deref().unwrap_or("the end")
     )]
     Syntax {

@@ -9,7 +9,7 @@ pub(super) enum SchemaIdError {
          for bare messages remove `registry`"
     )]
     NotAtStart,
-    #[error("its header {header} holds no schema's id; mend it at the producer")]
+    #[error("its header {header} holds no schema's id; fix it at the producer")]
     NotInKafkaHeader { header: &'static str },
     #[error("schema {id}: the registry has no such schema; check `registry` and `format`")]
     Unknown { id: SchemaId },

@@ -72,7 +72,7 @@ pub enum SchemaError {
     /// The schema has been fetched, and is of no use. Trying again does not help.
     #[error(
         "the registry's schema {id} cannot be compiled: {cause}. Its messages wait in Kafka; \
-         mend it or its references in the registry, and reload"
+         fix it or its references in the registry, and reload"
     )]
     Unusable {
         /// The id that the message has.
