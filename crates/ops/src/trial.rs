@@ -59,7 +59,7 @@ pub enum TrialError {
         /// The view's name.
         view: String,
         /// How the plugin failed.
-        cause: String,
+        cause: Box<dyn std::error::Error + Send + Sync>,
         /// The index in the input of a message on which it failed.
         message: usize,
     },

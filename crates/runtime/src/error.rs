@@ -1,5 +1,7 @@
 //! Why a stream or one of its views cannot run.
 
+use std::error::Error;
+
 use weirhouse_model::{Failure, FailureKind};
 use weirhouse_transform::ConfigError;
 
@@ -19,6 +21,9 @@ pub enum StreamErrorKind {
 }
 
 /// Why a stream or one of its views cannot run, and where in the config to look.
+///
+/// It is made from the error of whichever part failed. It keeps only that error's text, since it is
+/// cloned into holds and status, and all decisions go by `kind`.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{cause}")]
 pub struct StreamError {
@@ -35,7 +40,7 @@ pub struct StreamError {
 }
 
 impl StreamError {
-    fn new(kind: StreamErrorKind, key: &[&str], cause: impl ToString) -> Self {
+    fn new(kind: StreamErrorKind, key: &[&str], cause: impl Error) -> Self {
         Self {
             kind,
             key: key.iter().map(ToString::to_string).collect(),
@@ -46,15 +51,15 @@ impl StreamError {
     }
 
     /// An error in the config, at this key under the stream or the view.
-    pub fn config(key: &[&str], cause: impl ToString) -> Self {
+    pub fn config(key: &[&str], cause: impl Error) -> Self {
         Self::new(StreamErrorKind::Config, key, cause)
     }
 
-    pub(crate) fn table(cause: impl ToString) -> Self {
+    pub(crate) fn table(cause: impl Error) -> Self {
         Self::new(StreamErrorKind::Table, &["table"], cause)
     }
 
-    pub(crate) fn outage(cause: impl ToString) -> Self {
+    pub(crate) fn outage(cause: impl Error) -> Self {
         Self::new(StreamErrorKind::Outage, &[], cause)
     }
 
@@ -90,8 +95,8 @@ impl StreamError {
 impl From<ConfigError> for StreamError {
     fn from(error: ConfigError) -> Self {
         Self {
-            key: error.key,
-            ..Self::config(&[], error.cause)
+            key: error.key(),
+            ..Self::config(&[], error)
         }
     }
 }
@@ -108,6 +113,10 @@ impl From<weirhouse_clickhouse::Error> for StreamError {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; check that it runs, and `kafka.brokers`")]
+struct KafkaOutageError(weirhouse_kafka::Error);
+
 impl From<weirhouse_kafka::Error> for StreamError {
     fn from(error: weirhouse_kafka::Error) -> Self {
         let stream_error = if error.is_missing_topic() {
@@ -115,7 +124,7 @@ impl From<weirhouse_kafka::Error> for StreamError {
         } else if error.needs_person() {
             Self::config(&[], error)
         } else {
-            Self::outage(format!("{error}; check that it runs, and `kafka.brokers`"))
+            Self::outage(KafkaOutageError(error))
         };
         Self {
             from_kafka: true,

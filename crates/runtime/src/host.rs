@@ -87,14 +87,14 @@ impl Services {
 
 /// All that the streams of one process share.
 pub struct Host {
-    pub(crate) config: HostConfig,
-    pub(crate) services: Services,
-    pub(crate) sandbox: Sandbox,
-    pub(crate) budget: Arc<Budget>,
-    pub(crate) recipes: RecipeStore,
-    pub(crate) history: TableHistory,
-    pub(crate) preparations: Semaphore,
-    pub(crate) log_checks: Semaphore,
+    config: HostConfig,
+    services: Services,
+    sandbox: Sandbox,
+    budget: Arc<Budget>,
+    recipes: RecipeStore,
+    history: TableHistory,
+    preparations: Semaphore,
+    log_checks: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
     dead_letters: OnceCell<Arc<DeadLetterTable>>,
     dead_letter_ttl_is_set: OnceCell<()>,
@@ -139,6 +139,24 @@ impl Host {
     /// The pool of `host.memory`.
     pub fn budget(&self) -> &Arc<Budget> {
         &self.budget
+    }
+
+    pub(crate) fn recipes(&self) -> &RecipeStore {
+        &self.recipes
+    }
+
+    pub(crate) fn history(&self) -> &TableHistory {
+        &self.history
+    }
+
+    /// Limits how many streams are checked at once.
+    pub(crate) fn preparations(&self) -> &Semaphore {
+        &self.preparations
+    }
+
+    /// Limits how many partitions' logs are checked at once.
+    pub(crate) fn log_checks(&self) -> &Semaphore {
+        &self.log_checks
     }
 
     /// The clock of its [`Services`].

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use weirhouse_decode::SpecError;
 use weirhouse_model::Start;
-use weirhouse_sandbox::Limits;
+use weirhouse_sandbox::{Limits, PluginError};
 
 /// One `[[stream.view]]` of the config.
 #[derive(Clone, Default)]
@@ -57,30 +57,45 @@ pub enum Replay {
 }
 
 /// A stream's config from which no decoder or view can be made.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct ConfigError {
-    /// The key at fault, under the stream or the view.
-    pub key: Vec<String>,
-    /// What is wrong with that key's value, and how to fix it.
-    pub cause: String,
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    /// The format or the columns cannot be used.
+    #[error(transparent)]
+    Decoder(#[from] SpecError),
+    /// The view's plugin does not load, or refuses its config.
+    #[error("the plugin cannot be used: {0}")]
+    Plugin(PluginError),
+    /// A view without a plugin has `tables`.
+    #[error("a view without a plugin has one output; write table = \"…\"")]
+    TablesWithoutPlugin,
+    /// `tables` does not have exactly the plugin's outputs.
+    #[error(
+        "name one table for each of the plugin's outputs: tables = {{ {} }}",
+        example_tables(.outputs)
+    )]
+    TablesDifferFromOutputs {
+        /// The names of the plugin's outputs.
+        outputs: Vec<String>,
+    },
+}
+
+fn example_tables(outputs: &[String]) -> String {
+    let pairs: Vec<String> = outputs
+        .iter()
+        .map(|output| format!("{output} = \"…\""))
+        .collect();
+    pairs.join(", ")
 }
 
 impl ConfigError {
-    /// An error in a key that is directly under the stream or the view.
-    pub fn new(key: &str, cause: impl ToString) -> Self {
-        Self {
-            key: vec![key.to_owned()],
-            cause: cause.to_string(),
-        }
-    }
-}
-
-impl From<SpecError> for ConfigError {
-    fn from(error: SpecError) -> Self {
-        Self {
-            key: error.key().to_vec(),
-            cause: error.to_string(),
-        }
+    /// The config key at fault, under the stream or the view.
+    pub fn key(&self) -> Vec<String> {
+        let key = match self {
+            Self::Decoder(error) => return error.key().to_vec(),
+            Self::Plugin(PluginError::Refused(_)) => "config",
+            Self::Plugin(PluginError::Unusable(_)) => "plugin",
+            Self::TablesWithoutPlugin | Self::TablesDifferFromOutputs { .. } => "tables",
+        };
+        vec![key.to_owned()]
     }
 }

@@ -1,5 +1,7 @@
 //! Why a slice cannot be run.
 
+use std::error::Error;
+
 use weirhouse_decode::SchemaError;
 use weirhouse_model::ViewName;
 use weirhouse_types::TakeError;
@@ -18,8 +20,8 @@ pub enum TransformError {
         view: ViewName,
         /// The index in the batch of a message that it failed on, if that is known.
         message: Option<usize>,
-        /// What the sandbox or the conversion said, to be shown as the reason for the hold.
-        cause: String,
+        /// The error of the sandbox or the conversion, which is shown as the reason for the hold.
+        cause: Box<dyn Error + Send + Sync>,
     },
 
     /// One message's rows fit in memory for this view, but not together with the other views' rows.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weirhouse_clickhouse::{Binding, CheckedTarget, SqlViews, Table};
 use weirhouse_decode::{Decoder, Spec};
 use weirhouse_model::ViewName;
-use weirhouse_sandbox::{PluginError, Sandbox, Transform};
+use weirhouse_sandbox::{Sandbox, Transform};
 use weirhouse_types::Field;
 
 use crate::config::{ConfigError, ViewConfig};
@@ -156,7 +156,7 @@ fn start_plugin(
     decoder: &Decoder,
     sandbox: &Sandbox,
 ) -> Result<Transform, ConfigError> {
-    let plugin = sandbox.load(wasm).map_err(as_config_error)?;
+    let plugin = sandbox.load(wasm).map_err(ConfigError::Plugin)?;
     let started = Transform::new(
         plugin,
         &config.name,
@@ -165,15 +165,7 @@ fn start_plugin(
         decoder.rules(),
         config.limits,
     );
-    started.map_err(as_config_error)
-}
-
-fn as_config_error(error: PluginError) -> ConfigError {
-    let key = match error {
-        PluginError::Refused(_) => "config",
-        PluginError::Unusable(_) => "plugin",
-    };
-    ConfigError::new(key, format!("the plugin cannot be used: {error}"))
+    started.map_err(ConfigError::Plugin)
 }
 
 /// The table of each output, if the config names exactly one for each.
@@ -202,18 +194,8 @@ fn tables_of_outputs(
     }
 
     if plugin.is_none() {
-        return Err(ConfigError::new(
-            "tables",
-            "a view without a plugin has one output; write table = \"…\"",
-        ));
+        return Err(ConfigError::TablesWithoutPlugin);
     }
-    let pairs: Vec<String> = outputs
-        .iter()
-        .map(|output| format!("{output} = \"…\""))
-        .collect();
-    let cause = format!(
-        "name one table for each of the plugin's outputs: tables = {{ {} }}",
-        pairs.join(", ")
-    );
-    Err(ConfigError::new("tables", cause))
+    let outputs = outputs.into_iter().map(String::from).collect();
+    Err(ConfigError::TablesDifferFromOutputs { outputs })
 }

@@ -65,7 +65,7 @@ impl ViewRun {
             .map_err(|broken| TransformError::View {
                 view: view.name.clone(),
                 message: broken.row().map(|row| rows.message_of(row)),
-                cause: broken.to_string(),
+                cause: Box::new(broken),
             })
     }
 
@@ -88,7 +88,7 @@ impl ViewRun {
             Err(error) => Err(TransformError::View {
                 view: view.name.clone(),
                 message: None,
-                cause: error.to_string(),
+                cause: Box::new(error),
             }),
         }
     }

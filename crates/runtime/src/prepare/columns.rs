@@ -4,6 +4,7 @@ use weirhouse_clickhouse::Table;
 use weirhouse_decode::{Format, is_virtual};
 use weirhouse_types::{Field, parse_columns, quote_name};
 
+use super::error::TableError;
 use crate::{Host, StreamConfig, StreamError};
 
 /// Fills in the columns that the config leaves to the tables of its views without a plugin.
@@ -82,11 +83,9 @@ pub(super) fn fields_of(table: &Table, format: Format) -> Result<Vec<Field>, Str
         if !column.takes_values() || is_virtual(&column.name) {
             continue;
         }
-        let unsupported = |error| {
-            StreamError::table(format!(
-                "the column {:?}: {error}. Declare `columns` without it",
-                column.name
-            ))
+        let unsupported = |cause| {
+            let column = column.name.clone();
+            StreamError::table(TableError::UnsupportedColumn { column, cause })
         };
         let sent_type = column.sent_type().map_err(unsupported)?;
         // A raw message fills one column, and the table computes the others.

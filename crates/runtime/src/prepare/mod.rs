@@ -7,6 +7,7 @@
 mod activate;
 mod columns;
 mod earlier_runs;
+mod error;
 mod history;
 mod losses;
 mod offline;

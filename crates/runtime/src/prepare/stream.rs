@@ -10,6 +10,7 @@ use weirhouse_model::{TopicName, ViewName};
 use weirhouse_transform::{Program, View};
 
 use super::columns::infer_columns;
+use super::error::ViewListError;
 use super::losses::Losses;
 use super::offline::{Parts, with_schemas};
 use super::prepared::Prepared;
@@ -150,23 +151,24 @@ async fn describe_topics(
 
 /// Commit metadata must have room for every view's cursor, and be able to tell the views apart.
 fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), StreamError> {
-    let most = limit.most_views();
-    if config.views.len() > most {
-        let cause = format!(
-            "only {most} views fit in {} bytes of Kafka's commit metadata; \
-             move the others to a second stream",
-            limit.0
-        );
-        return Err(StreamError::config(&["view", &most.to_string()], cause));
+    let most_views = limit.most_views();
+    if config.views.len() > most_views {
+        let cause = ViewListError::TooMany {
+            most_views,
+            limit_bytes: limit.0,
+        };
+        return Err(StreamError::config(
+            &["view", &most_views.to_string()],
+            cause,
+        ));
     }
 
     let mut names = BTreeMap::new();
     for (index, view) in config.views.iter().enumerate() {
         if let Some(other) = names.insert(view_id(&view.name), &view.name) {
-            let cause = format!(
-                "its name has the same checksum as {other:?}, and commit metadata could not tell \
-                 them apart; rename it"
-            );
+            let cause = ViewListError::SameChecksum {
+                other: other.as_str().into(),
+            };
             return Err(StreamError::config(&["view", &index.to_string()], cause));
         }
     }

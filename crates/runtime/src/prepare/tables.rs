@@ -8,6 +8,7 @@ use weirhouse_transform::{Delivery, Target, View};
 use weirhouse_types::{Field, Rules};
 
 use super::columns;
+use super::error::TableError;
 use super::losses::Losses;
 use super::sql_views::check_sql_views;
 use crate::{Host, StreamConfig, StreamError};
@@ -38,20 +39,22 @@ pub(crate) async fn bind_table(
     let report = sink.check_target(&table.name, &sent).await?;
 
     let is_exactly_once = delivery == Delivery::ExactlyOnce;
-    let mut refusals = Vec::new();
+    let mut findings = Vec::new();
     let mut warnings = Vec::new();
     for finding in report.findings() {
         if finding.hazard.refuses(is_exactly_once) {
-            refusals.push(finding.text.as_str());
+            findings.push(finding.text.clone());
         } else {
             warnings.push(finding.text.clone());
         }
     }
-    if !refusals.is_empty() {
-        if !report.has(Hazard::Unusable) {
-            refusals.push("or accept duplicates with delivery = \"at-least-once\"");
-        }
-        return Err(StreamError::table(refusals.join("\n  ")));
+    if !findings.is_empty() {
+        let error = if report.has(Hazard::Unusable) {
+            TableError::Unusable { findings }
+        } else {
+            TableError::CannotDeduplicate { findings }
+        };
+        return Err(StreamError::table(error));
     }
 
     binding.work_around(report.server_bugs(), table);
@@ -89,10 +92,7 @@ pub(super) async fn bind_view(
         }
         let fields = view.columns_for(output, &table, decoder);
         if fields.is_empty() {
-            return Err(StreamError::table(format!(
-                "{} has none of the stream's columns; names must match exactly",
-                table.name
-            )));
+            return Err(StreamError::table(TableError::NoSharedColumn(table.name)));
         }
         let bound = bind_table(host, &table, fields, decoder.rules(), view.config.delivery).await?;
         check_sql_views(host, given, view, &bound.report, losses).await?;
@@ -133,11 +133,8 @@ fn check_copied_table(
         // A column that has also left the config was removed on purpose.
         let is_still_given = columns_come_from_tables || stream_has_column(decoder, &column);
         if !table.takes(&column) && is_still_given {
-            let cure = "put it back, or reload the host to go on without it";
-            return Err(StreamError::table(format!(
-                "{} no longer has the column {column:?}; {cure}",
-                table.name
-            )));
+            let table = table.name.clone();
+            return Err(StreamError::table(TableError::LostColumn { table, column }));
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use weirhouse_ledger::fingerprint_matches;
 use weirhouse_transform::{Replay, View};
 
+use super::error::VersionError;
 use super::losses::Losses;
 use super::offline::Offline;
 use super::prepared::{Prepared, ViewVersion};
@@ -21,7 +22,7 @@ pub async fn view_version(
     fingerprint: u64,
     unfinished: &str,
 ) -> Result<ViewVersion, StreamError> {
-    let missing = || StreamError::outage(format!("the view {name:?} has left the config"));
+    let missing = || StreamError::outage(VersionError::NotInConfig(name.to_owned()));
     let mut view = current.program.view(name).ok_or_else(missing)?.clone();
     let mut program = current.program.clone();
     let mut registry = current.registry.clone();
@@ -49,12 +50,11 @@ async fn load_version(
     fingerprint: u64,
     unfinished: &str,
 ) -> Result<Offline, StreamError> {
-    let cause = format!(
-        "another version of the view ({fingerprint:016x}) left {unfinished} open, and its \
-         files are not in {}; run that version until it is stored, or set \
-         replay = \"current\" on the view to finish it with this one",
-        host.recipes.folder().display()
-    );
+    let not_found = VersionError::NotInStateDir {
+        fingerprint,
+        unfinished: unfinished.to_owned(),
+        folder: host.recipes.folder().to_owned(),
+    };
 
     let shared_host = host.clone();
     let stream = stream.clone();
@@ -63,7 +63,7 @@ async fn load_version(
         let (decode, view) = shared_host
             .recipes
             .load(fingerprint, &view)
-            .ok_or_else(|| StreamError::config(&[], cause))?;
+            .ok_or_else(|| StreamError::config(&[], not_found))?;
         let config = StreamConfig {
             decode,
             views: vec![view],

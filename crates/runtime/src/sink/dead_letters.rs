@@ -31,12 +31,16 @@ pub struct DeadLetterOwner<'a> {
     pub missed_by: &'a [ViewName],
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the dead-letter table: {0}")]
+struct DeadLetterTableError(StreamError);
+
 /// No key of a stream is at fault for this table.
 fn in_dead_letter_table(error: StreamError) -> StreamError {
     if error.is_outage() {
         return error;
     }
-    StreamError::config(&[], format!("the dead-letter table: {error}"))
+    StreamError::config(&[], DeadLetterTableError(error))
 }
 
 fn describe_scattering(table: &TableName) -> String {
@@ -70,13 +74,13 @@ impl DeadLetterTable {
         &self.warnings
     }
 
-    /// If each server has a table of its own: a warning of that, with the cure.
+    /// A warning, with the fix, if each server has a table of its own and so only some of the letters.
     pub fn scattering(&self) -> Option<&str> {
         self.scattering.as_deref()
     }
 
-    /// The statements that create it. On a cluster it is replicated, so that every server shows
-    /// all.
+    /// The statements that create it. On a cluster it is replicated, so that every server has
+    /// every dead letter.
     pub async fn create_statements(
         server: &Server,
         config: &HostConfig,
