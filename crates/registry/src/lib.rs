@@ -1,7 +1,7 @@
 //! The schemas of a Confluent schema registry, fetched once and kept.
 //!
-//! A decoder only ever reads the cache, so a registry that hangs holds up no worker. When it meets an
-//! id that is not there, its caller awaits [`Registry::fetch`] and decodes again.
+//! A decoder only ever reads the cache, so a registry that hangs holds up no decoding. When it meets
+//! an id that is not there, its caller awaits [`Registry::fetch`] and decodes again.
 
 mod client;
 mod error;

@@ -70,7 +70,21 @@ impl Registry {
     /// Caches the schema with this id, or the fact that there is none, unless that is known already.
     ///
     /// Each request is given five seconds. An error is never the fault of the message with the id.
-    pub async fn fetch(&self, key: SchemaKey) -> Result<(), RegistryError> {
+    ///
+    /// From its first poll on, the fetch is a task of its own. A caller that is busy with other
+    /// partitions could otherwise let it time out, and keep every other fetch waiting.
+    pub async fn fetch(self: &Arc<Self>, key: SchemaKey) -> Result<(), RegistryError> {
+        let registry = self.clone();
+        let task = tokio::spawn(async move { registry.fetch_unless_cached(key).await });
+        match task.await {
+            Ok(result) => result,
+            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+            // The process is ending, and has dropped the task.
+            Err(_) => std::future::pending().await,
+        }
+    }
+
+    async fn fetch_unless_cached(&self, key: SchemaKey) -> Result<(), RegistryError> {
         let _guard = self.fetch_lock.lock().await;
         let is_pending = matches!(self.cache().get(&key), Err(LookupError::Pending));
         if is_pending {
@@ -138,6 +152,8 @@ fn run_on_new_runtime<T>(
 
 #[cfg(test)]
 mod tests {
+    use std::task::{Context, Waker};
+
     use weirhouse_decode::SchemaId;
 
     use super::*;
@@ -178,6 +194,25 @@ mod tests {
         assert_eq!(lookup(&key("a&b")).ok().unwrap().files[0].text, "\"int\"");
         assert_eq!(server.targets(), ["/schemas/ids/1?subject=a%26b"]);
         assert!(matches!(lookup(&key("other")), Err(LookupError::Pending)));
+    }
+
+    #[tokio::test]
+    async fn a_fetch_goes_on_while_its_caller_is_busy() {
+        let server = TestServer::start(&[INT]);
+        let registry = registry_at(server.url());
+        let lookup = registry.lookup();
+
+        let mut fetch = Box::pin(registry.fetch(key("s")));
+        let first_poll = fetch.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        assert!(first_poll.is_pending());
+
+        let until_cached = async {
+            while lookup(&key("s")).is_err() {
+                tokio::task::yield_now().await;
+            }
+        };
+        let waited = tokio::time::timeout(Duration::from_secs(20), until_cached).await;
+        assert!(waited.is_ok(), "the schema was never cached");
     }
 
     #[tokio::test]
