@@ -34,7 +34,9 @@
 //!    Keep those that come from a registry in a `SchemaCache`.
 //! 6. Give it an error enum, with a variant for each reason to reject a message. Raise one through
 //!    [`weirhouse_types::ValueError::bad_message`].
-//! 7. Add tests under `tests/decode`, and a target to `crates/fuzz`. No input may panic, or take
+//! 7. Search the other crates for `Format::`. A few treat the formats with a schema apart from the
+//!    others, and the compiler will not point them out.
+//! 8. Add tests under `tests/decode`, and a target to `crates/fuzz`. No input may panic, or take
 //!    memory or time out of proportion to its size.
 //!
 //! Avro and Protobuf also have a quicker way to read usual messages, which `fill::direct` explains.

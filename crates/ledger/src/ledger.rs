@@ -12,7 +12,7 @@ use crate::context::Context;
 use crate::lanes::Lanes;
 use crate::log_check::{LogCheck, LogQuestion, Vanished};
 use crate::metadata::Metadata;
-use crate::partitions::{Partitions, Unread};
+use crate::partitions::{Partitions, PendingReason};
 use crate::recovery::recover;
 use crate::seal::{Sealer, SealingParts};
 use crate::settings::Settings;
@@ -93,7 +93,9 @@ impl<B> Ledger<B> {
     pub fn handle_assign(&mut self, partitions: &[TopicPartition]) {
         self.handle_revoke(partitions);
         for &id in partitions {
-            self.context.partitions.set_unread(id, Unread::NotSurveyed);
+            self.context
+                .partitions
+                .set_pending(id, PendingReason::NotSurveyed);
         }
         self.context.agenda.survey_now();
     }
@@ -114,7 +116,7 @@ impl<B> Ledger<B> {
         let context = &mut self.context;
         context.agenda.wake_now();
         for &id in revoked {
-            context.partitions.remove_unread(id);
+            context.partitions.remove_pending(id);
         }
 
         let mut to_release = revoked.to_vec();
@@ -127,7 +129,9 @@ impl<B> Ledger<B> {
 
             let is_still_assigned = !revoked.contains(&id) && !partition.is_leaving();
             if is_still_assigned {
-                context.partitions.set_unread(id, Unread::NotSurveyed);
+                context
+                    .partitions
+                    .set_pending(id, PendingReason::NotSurveyed);
             }
             let siblings_in_doubt = self.blocks.handle_lost_partition(id);
             to_release.extend(siblings_in_doubt);
@@ -178,7 +182,9 @@ impl<B> Ledger<B> {
 
         self.handle_revoke(&of_topic);
         for id in still_assigned {
-            self.context.partitions.set_unread(id, Unread::NotSurveyed);
+            self.context
+                .partitions
+                .set_pending(id, PendingReason::NotSurveyed);
         }
     }
 
@@ -412,7 +418,7 @@ impl<B> Ledger<B> {
         let partitions = &self.context.partitions;
         let owned = partitions.owned();
         let with_metadata = owned.map(|partition| (partition.id(), Some(partition.metadata())));
-        let without_metadata = partitions.unread().keys().map(|id| (*id, None));
+        let without_metadata = partitions.pending().keys().map(|id| (*id, None));
         with_metadata.chain(without_metadata)
     }
 

@@ -12,6 +12,10 @@
 //! that the successor sends the same messages under the same token. The protocol makes sure that it
 //! can, by writing down in Kafka what is about to be inserted.
 //!
+//! The driver makes each token as `block:view:output:generation`. The ledger relies on it for two
+//! more things: that the table still remembers a token when its block comes again, and that the same
+//! messages give the same rows, because the version of the view that sealed a block also replays it.
+//!
 //! # Words
 //!
 //! | Word | Meaning |
@@ -27,6 +31,10 @@
 //! | survey | A reading of the group's metadata, for other hosts' partitions too |
 //! | clean commit | One that Kafka has accepted for every partition in it |
 //! | [generation](Generations) | A counter in a token, raised when the token can no longer be trusted |
+//! | fingerprint | A hash of one version of a view: its plugin, config and columns |
+//! | confirmed | Said of a block whose manifest is known to have reached every sibling |
+//! | void | Said of a block whose manifest never reached some sibling |
+//! | detached | Said of a view's insert that is slow or failing, so that the other views go on without it |
 //! | held | Said of a view that stores nothing until a person fixes the cause |
 //!
 //! # The life of a block
@@ -49,14 +57,18 @@
 //!
 //! | The siblings say | So | The host |
 //! |---|---|---|
-//! | One lists it as done | It is stored | Closes it |
-//! | One has never heard of it | Step 3 never ended, so nobody inserted it | Drops it, and reads from the cursor |
-//! | All have it open | It may or may not be stored | Replays all its ranges, and inserts under the same token |
+//! | One lists it as done, under the newest generation | It is stored | Closes it |
+//! | One has never heard of it | It is void, so nobody has inserted it | Drops it, and reads from the cursor |
+//! | All have it open | It may or may not be stored | Replays it, and inserts under the same token |
+//! | One cannot be read | Nothing is certain | Waits, and surveys again |
+//!
+//! A host replays the whole block, other hosts' partitions too, and moves only its own cursors. So
+//! several hosts may insert one block at once, and the token makes that harmless.
 //!
 //! # Invariants
 //!
 //! 1. **A cursor passes a message only when its view has stored it.** So nothing is lost.
-//! 2. **A block is inserted only when every sibling is known to have held its manifest.** So whoever
+//! 2. **A block is inserted only when every sibling is known to have got its manifest.** So whoever
 //!    owns a sibling next finds the block, and never puts its messages under another token.
 //! 3. **A block's id and ranges never change.** So a retry is a duplicate in ClickHouse's eyes.
 //! 4. **A done entry stays while any sibling has the block open.** So "stored" is never mistaken for
@@ -83,6 +95,8 @@
 //! | `topics` | What tells a recreated topic from the one that was read |
 //! | `metadata` | The stored types, and their encoding |
 //! | `edit` | An operator's changes to cursors |
+//! | `action`, `settings`, `log_check`, `stall` | The types that the ledger and its driver exchange |
+//! | `context`, `agenda`, `retry`, `time` | What the parts share: pending actions, wake-ups and back-off |
 
 mod action;
 mod agenda;

@@ -7,14 +7,14 @@ use weirhouse_model::{TopicName, TopicPartition};
 use crate::blocks::Blocks;
 use crate::context::Context;
 use crate::metadata::{Metadata, view_id};
-use crate::partitions::{Origin, OwnedPartition, Partitions, Unread};
+use crate::partitions::{Origin, OwnedPartition, Partitions, PendingReason};
 use crate::survey::{Found, SURVEY_INTERVAL, Survey};
 use crate::time::Time;
 use crate::topics::Topics;
 
 /// Applies a survey to this host's partitions and blocks.
 ///
-/// 1. Each unread partition becomes owned, with the metadata that Kafka has for it.
+/// 1. Each pending partition becomes owned, with the metadata that Kafka has for it.
 /// 2. Each open block that this host does not work on yet is judged by its siblings. A void one is
 ///    dropped. One with a sibling that cannot be read waits. Any other is adopted.
 /// 3. Each insert that waits for a survey, the adopted ones too, is closed if a sibling lists it as
@@ -22,8 +22,9 @@ use crate::topics::Topics;
 /// 4. The done entries that no sibling needs any more are dropped.
 ///
 /// Invariant: hosts that share a block never disagree on whether it is void. A block is inserted
-/// only after all siblings have held it, and from then on each has it open or done until none has
-/// it open. So a sibling that knows nothing of an open block proves that it was never inserted.
+/// only after all siblings have got it, and from then on each has it open or done until none has
+/// it open. So a sibling that knows nothing of an open block shows that it was never inserted,
+/// unless that sibling has lost its metadata or its topic. `Survey::judge` allows for both.
 pub(crate) fn recover<B>(
     now: Time,
     survey: &Survey,
@@ -46,13 +47,13 @@ fn take_over_partitions(survey: &Survey, topics: &Topics, partitions: &mut Parti
     // Finding this takes a pass over the survey, so it is done once for each topic.
     let mut first_partitions = BTreeMap::<TopicName, u32>::new();
 
-    let unread: Vec<TopicPartition> = partitions.unread().keys().copied().collect();
-    for id in unread {
+    let pending: Vec<TopicPartition> = partitions.pending().keys().copied().collect();
+    for id in pending {
         match survey.partitions().get(&id) {
-            None => partitions.set_unread(id, Unread::NotSurveyed),
-            Some(Found::Held(hold)) => partitions.set_unread(id, Unread::Held(*hold)),
+            None => partitions.set_pending(id, PendingReason::NotSurveyed),
+            Some(Found::Held(hold)) => partitions.set_pending(id, PendingReason::Held(*hold)),
             Some(Found::Unreadable(error)) => {
-                partitions.set_unread(id, Unread::Unreadable(error.clone()));
+                partitions.set_pending(id, PendingReason::Unreadable(error.clone()));
             }
             Some(Found::Ours(metadata)) => {
                 partitions.take_over(OwnedPartition::resume(id, metadata.clone()));
@@ -136,7 +137,7 @@ fn drop_needless_done_entries(survey: &Survey, partitions: &mut Partitions) {
 
 /// Whether this host waits for something that only a later survey can show.
 fn depends_on_other_hosts(survey: &Survey, topics: &Topics, partitions: &Partitions) -> bool {
-    let has_unread_partition = !partitions.unread().is_empty();
+    let has_pending_partition = !partitions.pending().is_empty();
     let has_done_entry = partitions
         .owned()
         .any(|partition| !partition.metadata().done.is_empty());
@@ -144,5 +145,5 @@ fn depends_on_other_hosts(survey: &Survey, topics: &Topics, partitions: &Partiti
         .partitions()
         .keys()
         .any(|partition| !topics.has_offset(*partition));
-    has_unread_partition || has_done_entry || has_partition_yet_to_begin
+    has_pending_partition || has_done_entry || has_partition_yet_to_begin
 }

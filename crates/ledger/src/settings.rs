@@ -15,7 +15,8 @@ pub struct View {
     pub fingerprint: u64,
     /// A paused view keeps its cursors, and reads and inserts nothing new.
     pub paused: bool,
-    /// Where it begins on a partition where it has no cursor. `None` is where the stream is.
+    /// Where it begins on a partition where it has no cursor. `None` is beside the furthest view.
+    /// A partition that was added or recreated after the group began is read whole, whatever this says.
     pub start: Option<Start>,
 }
 
@@ -24,7 +25,8 @@ pub struct View {
 pub struct Settings {
     /// Paused ones too. The committed offset is the slowest cursor among these.
     pub views: Vec<View>,
-    /// Where the stream begins on a partition that has no committed offset.
+    /// Where the stream begins on a partition that has no committed offset, unless that was added
+    /// or recreated after the group began.
     pub start: Start,
     /// A block is sealed once its oldest message has waited this long.
     pub flush: Duration,

@@ -5,7 +5,7 @@ use weirhouse_model::{TopicPartition, ViewName};
 use crate::blocks::{Blocks, PendingInsert};
 use crate::context::Context;
 use crate::lanes::Lanes;
-use crate::partitions::{OwnedPartition, Unread};
+use crate::partitions::{OwnedPartition, PendingReason};
 use crate::time::Time;
 
 const NO_START: &str = "Kafka does not say where to start; check that the partition has a leader";
@@ -60,8 +60,8 @@ impl Stall {
 pub(crate) fn stalls<B>(lanes: &Lanes<B>, blocks: &Blocks, context: &Context<B>) -> Vec<Stall> {
     let mut stalls = Vec::new();
     for view in context.settings.active_views() {
-        for (&partition, unread) in context.partitions.unread() {
-            stalls.extend(of_unread(&view.name, partition, unread));
+        for (&partition, pending) in context.partitions.pending() {
+            stalls.extend(of_pending(&view.name, partition, pending));
         }
         for partition in context.partitions.owned() {
             stalls.extend(of_owned(&view.name, partition, lanes, blocks));
@@ -70,11 +70,15 @@ pub(crate) fn stalls<B>(lanes: &Lanes<B>, blocks: &Blocks, context: &Context<B>)
     stalls
 }
 
-fn of_unread(view: &ViewName, partition: TopicPartition, unread: &Unread) -> Option<Stall> {
-    match unread {
-        Unread::NotSurveyed => None,
-        Unread::Held(hold) => Some(Stall::held(view, partition, hold)),
-        Unread::Unreadable(error) => Some(Stall::held(view, partition, error)),
+fn of_pending(
+    view: &ViewName,
+    partition: TopicPartition,
+    pending: &PendingReason,
+) -> Option<Stall> {
+    match pending {
+        PendingReason::NotSurveyed => None,
+        PendingReason::Held(hold) => Some(Stall::held(view, partition, hold)),
+        PendingReason::Unreadable(error) => Some(Stall::held(view, partition, error)),
     }
 }
 

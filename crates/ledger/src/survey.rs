@@ -129,7 +129,7 @@ impl Survey {
         of_topic.map(|(_, metadata)| metadata)
     }
 
-    /// An id that is not known stands for a topic that the survey does not have.
+    /// The unknown id, which is zero, if the topic was not surveyed.
     pub(crate) fn topic_id(&self, topic: TopicName) -> TopicId {
         self.topic_ids.get(&topic).copied().unwrap_or_default()
     }
@@ -139,7 +139,8 @@ impl Survey {
         partitions.filter(|id| id.topic == topic).count() as u32
     }
 
-    /// How many partitions the topic had when the group first read it. If that is now, it is all.
+    /// How many partitions the topic had when the group first read it. On a first read, that is its
+    /// present count.
     pub(crate) fn first_partitions(&self, topic: TopicName) -> u32 {
         let counts = self
             .ours_of(topic)
@@ -163,7 +164,7 @@ impl Survey {
     pub(crate) fn judge(&self, manifest: &Manifest, view: &str) -> Verdict {
         let mut verdict = Verdict::default();
         for sibling in manifest.siblings() {
-            // Such a sibling may have held the manifest, so its silence must not make the block void.
+            // Such a sibling may have had the manifest, so its silence must not make the block void.
             if self.has_lost_topic(manifest, sibling.topic) {
                 continue;
             }

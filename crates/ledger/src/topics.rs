@@ -19,7 +19,7 @@ pub(crate) enum Continuity {
 #[derive(Default)]
 pub(crate) struct Topics {
     ids: BTreeMap<TopicName, TopicId>,
-    /// The topics that were deleted while this host ran, so that all of their successors is new.
+    /// The topics that were deleted while this host ran. One that is recreated is read from its start.
     recreated: BTreeSet<TopicName>,
     /// The partitions for which Kafka had an offset at the last survey, or has taken one since.
     with_offsets: BTreeSet<TopicPartition>,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use weirhouse_ledger::{Cursor, END, Metadata};
 use weirhouse_model::{Commit, Start, TopicName, TopicPartition};
-use weirhouse_runtime::prepare::Losses;
+use weirhouse_runtime::prepare::LossPolicy;
 use weirhouse_runtime::supervisor::{Plan, StreamHandle, StreamTask};
 use weirhouse_runtime::telemetry::StreamTelemetry;
 use weirhouse_runtime::{HostConfig, RunOptions, StreamConfig, StreamError, Until};
@@ -156,7 +156,7 @@ impl Backfill {
         connections: &Connections,
         rate: Option<u32>,
     ) -> Result<RunnableBackfill, Vec<StreamError>> {
-        let prepared = connections.check(&self.stream, Losses::Hold)?;
+        let prepared = connections.check(&self.stream, LossPolicy::Hold)?;
         self.commit_new_partitions(connections)
             .map_err(|error| vec![error])?;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::runtime::Runtime;
 use weirhouse_clickhouse::{Server, SettingsError, TableName};
-use weirhouse_runtime::prepare::{Losses, Prepared, prepare_stream};
+use weirhouse_runtime::prepare::{LossPolicy, Prepared, prepare_stream};
 use weirhouse_runtime::scheduler::STACK_BYTES;
 use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
 
@@ -100,9 +100,9 @@ impl Connections {
     pub fn check(
         &self,
         stream: &StreamConfig,
-        losses: Losses,
+        loss_policy: LossPolicy,
     ) -> Result<Arc<Prepared>, Vec<StreamError>> {
-        let prepared = self.block_on(prepare_stream(&self.host, stream.clone(), losses))?;
+        let prepared = self.block_on(prepare_stream(&self.host, stream.clone(), loss_policy))?;
         let errors = prepared.errors();
         if !errors.is_empty() {
             return Err(errors);

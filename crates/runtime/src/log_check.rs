@@ -81,7 +81,7 @@ pub(crate) async fn check_log(
     partition: TopicPartition,
     question: &LogQuestion,
 ) -> Result<LogCheck, Failure> {
-    let _permit = host.log_checks.acquire().await;
+    let _permit = host.log_checks().acquire().await;
     let position = question.position;
     let end = cluster
         .log_end(partition)

@@ -171,7 +171,7 @@ impl ReplayRequest {
             slices,
         };
         let flow = Flow::new(
-            self.host.services.workers.clone(),
+            self.host.services().workers.clone(),
             rows.program.stream.clone(),
         );
         let dead_letters = self.host.dead_letters().await?;

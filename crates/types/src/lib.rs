@@ -47,7 +47,8 @@
 //! 6. Give it a family in `builder/variant.rs`, or no Variant will choose it.
 //! 7. Outside this crate, encode it in the `clickhouse` crate's `native` module, say what a plugin
 //!    sees in the `sandbox` crate, add a case to `tests/column_types.rs`, and list it in
-//!    `docs/formats.md`.
+//!    `docs/formats.md`. If column options apply to it, say so in `decode`'s `plan/options.rs`.
+//!    The SDKs change only if the plugin contract, in `wit/`, needs a new kind of column for it.
 
 mod append;
 mod builder;

@@ -128,26 +128,33 @@ impl SchemaFile {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ColumnOptions {
-    /// Where the value is, such as `"user.id"` or `"items[*].sku"`, or a list of keys. Default: the column's name.
+    /// Where in the message the column's value is, such as `"user.id"` or `"items[*].sku"`. Set it for a value that is
+    /// nested, or whose key has another name. A list, such as `["labels", "app.name"]`, takes each key as it is
+    /// written. Default: the column's name.
     pub path: Option<Path>,
-    /// The unit of epoch numbers: `"s"`, `"ms"`, `"us"`, `"ns"`, `"days"`, `"spreadsheet"` or .NET's `"ticks"`.
-    /// Default: the only plausible one.
+    /// The unit of a time that is sent as a number: `"s"`, `"ms"`, `"us"`, `"ns"`, `"days"`, `"spreadsheet"` or .NET's
+    /// `"ticks"`. Set it if such numbers are rejected or misread. Default: it is
+    /// [inferred from the number's size](formats.md#dates-and-times).
     pub epoch: Option<Epoch>,
-    /// `"dmy"` or `"mdy"`, for dates that could be either, or `"ymd"` for digits such as 20240302.
-    /// Default: they are rejected.
+    /// How to read a date such as `02/03/2024`: `"dmy"` or `"mdy"`. `"ymd"` reads digits such as `20240302` as a date.
+    /// Default: a date that could be read in two ways is rejected.
     pub date_order: Option<DateOrder>,
-    /// Round a number that has too many decimal places. Default: it is rejected.
+    /// Whether to round a number that has more decimal places than its column, and to drop the time of day from a
+    /// value for a Date. Set it if you accept that loss. Default: `false`, which rejects such values.
     pub round: bool,
-    /// `"base64"`, for bytes, or for a number as Debezium sends it. `"big-endian"`, for a binary number in a key,
-    /// a header or a raw message.
+    /// How the value is encoded. Set `"base64"` for bytes, or for a decimal as Debezium sends it. Set `"big-endian"` for
+    /// a binary number in a key, a header or a raw message. Default: none.
     pub encoding: Option<Encoding>,
-    /// The decimal places of a number sent in base64. The default is the column's own scale.
+    /// The decimal places of a number that is sent with `encoding = "base64"`. Set it if the source's scale differs from
+    /// the column's. Default: the column's scale.
     pub scale: Option<u8>,
-    /// `true` rejects a message that lacks the value. `false` is `lenient` for this column alone.
-    /// Default: a missing key gives a default, and a message of another shape is rejected.
+    /// `true` rejects a message that lacks this value. `false` exempts the column from the checks for
+    /// [messages of another shape](formats.md#messages-of-another-shape). Default: a missing value gives NULL or the
+    /// column's default, and those checks apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub required: Option<bool>,
-    /// Fill the column from the last Kafka header of this name, and not from the message's value.
+    /// The name of a Kafka header to fill the column from, in place of the message's value. Of several with that name,
+    /// the last counts. Default: none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub header: Option<String>,
 }
@@ -176,17 +183,22 @@ pub enum Encoding {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct CsvOptions {
-    /// What separates fields: one character or several. Defaults to a comma in CSV and a tab in TSV.
+    /// What separates fields: one character or several, such as `";"`. Default: a comma in CSV, and a tab in
+    /// TSV.
     pub delimiter: Option<String>,
-    /// The character around a quoted field. Defaults to `"` in CSV and to none in TSV. An empty string is none.
+    /// The character around a quoted field, or an empty string if fields are never quoted. Default: `"` in CSV, and
+    /// none in TSV.
     pub quote: Option<String>,
-    /// Whether `\t`, `\n` and the like are escapes. By default they are only in TSV without quoting.
+    /// Whether `\t`, `\n` and the like are escapes. Turn it off if backslashes are data, as in Windows paths. Default:
+    /// `true` for TSV with no `quote`, and otherwise `false`.
     pub backslash: Option<bool>,
-    /// Whether each message starts with a line of column names.
+    /// Whether each message starts with a line of column names, by which its fields are matched to the columns.
+    /// Default: `false`, and fields fill `columns` in order.
     pub header: bool,
-    /// Unquoted spellings of NULL, besides `\N`.
+    /// More unquoted texts that mean NULL, such as `["NULL", "NA"]`. `\N` always does. Default: none.
     pub null: Vec<String>,
-    /// Whether `1,5` is one and a half.
+    /// Whether numbers have a decimal comma, so that `1,5` is one and a half. Set it for European exports. Default:
+    /// `false`.
     pub decimal_comma: bool,
 }
 

@@ -28,7 +28,7 @@ pub(crate) enum Outcome {
 
 pub(super) struct Block {
     manifest: Arc<Manifest>,
-    /// Whether every sibling is known to have held the manifest. Nothing is inserted before.
+    /// Whether every sibling is known to have got the manifest. Nothing is inserted before.
     is_confirmed: bool,
     /// Whether another host may have worked on it, or may do so yet.
     is_shared: bool,

@@ -184,6 +184,8 @@ impl Blocks {
     /// have reached Kafka, and the new owner will judge by what did. This host must judge the same,
     /// so it has to read those siblings' metadata from Kafka again.
     pub(crate) fn handle_lost_partition(&mut self, lost: TopicPartition) -> Vec<TopicPartition> {
+        // It is not known which of these spanned the partition. Keeping a done entry for longer is
+        // safe, and the next survey drops it.
         self.closed_on_all_siblings.clear();
 
         let mut in_doubt = Vec::new();

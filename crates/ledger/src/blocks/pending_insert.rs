@@ -1,15 +1,21 @@
 //! One view's part in an open block, as a state machine.
 //!
-//! ```text
-//!  sealed here ───────────────────┐
-//!                                 ▼
-//!  adopted ──► AwaitingSurvey ─► AwaitingCommit ─► Ready ─► Inserting ─► Stored
-//!                    ▲                ▲              │          │
-//!                    │ shared         │ not shared   ▼ no rows  ▼ failed
-//!                    └──── a new attempt ◄────── Replaying ─► BackingOff
-//!                                ▲                              │
-//!                                └──────────────────────────────┘
-//! ```
+//! The usual way is `AwaitingCommit`, `Ready`, `Inserting`, `Stored`. In full:
+//!
+//! | From | On | To |
+//! |---|---|---|
+//! | | Being sealed here | `AwaitingCommit` |
+//! | | Being adopted from another host | `AwaitingSurvey` |
+//! | `AwaitingSurvey` | A survey | `Stored` if a sibling says so, and else `AwaitingCommit` |
+//! | `AwaitingCommit` | A clean commit | `Ready` |
+//! | `Ready` | The next step | `Inserting` if the driver has the rows, and else `Replaying` |
+//! | `Replaying` | Success | A new attempt |
+//! | `Inserting` | Success | `Stored`, or a new attempt if its token was replaced meanwhile |
+//! | `Replaying`, `Inserting` | A failure | `BackingOff` |
+//! | `BackingOff` | Its retry being due | A new attempt |
+//!
+//! A new attempt starts at `AwaitingSurvey` if other hosts may work on the block, and else at
+//! `AwaitingCommit`.
 
 use weirhouse_model::{Failure, FailureKind};
 

@@ -3,8 +3,9 @@
 //! A view that is behind has a lane of its own, which reads up to the start of the lane ahead. The
 //! two are then at one offset, and become one.
 //!
-//! A view reads alone while it is slow, and from a failure until it has sealed a block again. So it
-//! neither sets the pace of the other views, nor has their lane restarted by each of its attempts.
+//! A view reads alone while it is slow, and from a failure of its own until it has sealed a block
+//! again. So it neither sets the pace of the other views, nor has their lane restarted by
+//! each of its attempts.
 
 mod lane;
 mod layout;

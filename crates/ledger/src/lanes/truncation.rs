@@ -100,6 +100,7 @@ impl<B> LaneLog<'_, B> {
         let mut views = lane.views().to_vec();
         self.lanes.stop(self.id, self.agenda);
         // A view that has read into a later epoch has been past this point in the log as it is now.
+        // One with no epoch compares as the earliest, and so is kept.
         views.retain(|view| self.partition.last_epoch(view) <= question.position.epoch);
 
         let mut vanished = Vec::new();

@@ -25,7 +25,8 @@ pub struct Metadata {
     pub first_partitions: u32,
     /// Each of the topic's partitions below this has had an offset, so one that has none has lost it.
     pub begun_partitions: u32,
-    /// How often an operator has moved these cursors.
+    /// How often an operator has moved these cursors. No host acts on it yet. It is in the format so
+    /// that one which is running could notice such a move.
     pub edits: u32,
     /// Those of views that have left the config too, until an operator forgets them.
     pub cursors: BTreeMap<ViewName, Cursor>,

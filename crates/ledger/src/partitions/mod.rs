@@ -1,6 +1,6 @@
 //! The partitions that the group has assigned to this host.
 //!
-//! A partition is *unread* from its assignment until a survey has brought its metadata, and *owned*
+//! A partition is *pending* from its assignment until a survey has brought its metadata, and *owned*
 //! from then until it is revoked.
 
 mod owned;
@@ -20,7 +20,7 @@ pub(crate) use owned::OwnedPartition;
 pub(crate) use placement::Origin;
 
 /// Why an assigned partition is not owned yet.
-pub(crate) enum Unread {
+pub(crate) enum PendingReason {
     /// No survey has covered it.
     NotSurveyed,
     /// An operator must say where to read it from.
@@ -31,7 +31,7 @@ pub(crate) enum Unread {
 #[derive(Default)]
 pub(crate) struct Partitions {
     owned: BTreeMap<TopicPartition, OwnedPartition>,
-    unread: BTreeMap<TopicPartition, Unread>,
+    pending: BTreeMap<TopicPartition, PendingReason>,
 }
 
 impl Partitions {
@@ -56,29 +56,29 @@ impl Partitions {
         manifest.siblings().filter_map(|sibling| self.get(sibling))
     }
 
-    pub(crate) fn unread(&self) -> &BTreeMap<TopicPartition, Unread> {
-        &self.unread
+    pub(crate) fn pending(&self) -> &BTreeMap<TopicPartition, PendingReason> {
+        &self.pending
     }
 
-    pub(crate) fn set_unread(&mut self, id: TopicPartition, reason: Unread) {
-        self.unread.insert(id, reason);
+    pub(crate) fn set_pending(&mut self, id: TopicPartition, reason: PendingReason) {
+        self.pending.insert(id, reason);
     }
 
     pub(crate) fn take_over(&mut self, partition: OwnedPartition) {
-        self.unread.remove(&partition.id());
+        self.pending.remove(&partition.id());
         self.owned.insert(partition.id(), partition);
     }
 
-    /// An unread partition has nothing to finish, and goes at once.
+    /// A pending partition has nothing to finish, and goes at once.
     pub(crate) fn mark_leaving(&mut self, id: TopicPartition) {
-        self.unread.remove(&id);
+        self.pending.remove(&id);
         if let Some(partition) = self.get_mut(id) {
             partition.mark_leaving();
         }
     }
 
-    pub(crate) fn remove_unread(&mut self, id: TopicPartition) {
-        self.unread.remove(&id);
+    pub(crate) fn remove_pending(&mut self, id: TopicPartition) {
+        self.pending.remove(&id);
     }
 
     pub(crate) fn remove_owned(&mut self, id: TopicPartition) -> Option<OwnedPartition> {
@@ -88,7 +88,7 @@ impl Partitions {
     /// The topics of the partitions, and of their blocks' siblings.
     pub(crate) fn topics_to_survey(&self) -> Vec<TopicName> {
         let mut topics = BTreeSet::new();
-        for id in self.unread.keys() {
+        for id in self.pending.keys() {
             topics.insert(id.topic);
         }
         for partition in self.owned() {

@@ -10,7 +10,7 @@ use crate::metadata::{Cursor, DoneBlock, Generations, Metadata, OpenBlock};
 use crate::settings::Settings;
 use crate::time::{Deadline, Time};
 
-/// A partition that this host has held without a break since it read its metadata.
+/// A partition that this host has owned without a break since it read its metadata.
 ///
 /// Nobody else commits for it meanwhile, so `metadata` is the truth, and Kafka's copy follows it.
 pub(crate) struct OwnedPartition {
@@ -268,6 +268,8 @@ impl OwnedPartition {
     }
 
     /// Moves an idle view back to where the log has diverged. Returns what it had stored from there on.
+    ///
+    /// The cursor keeps its epoch, since `offset` is where that epoch now ends.
     pub(crate) fn go_back(&mut self, now: Time, view: &str, offset: i64) -> Option<Range> {
         let cursor = self.metadata.cursors.get_mut(view)?;
         let vanished = Range {

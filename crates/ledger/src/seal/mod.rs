@@ -101,7 +101,7 @@ impl Sealer {
     ///
     /// While they hold a full block, one is cut from the oldest. What is left then waits until its
     /// oldest message is `flush` old, and all of it leaves together, so that the lanes stay in step
-    /// and their next block is as wide.
+    /// and their next block spans as many partitions.
     fn seal_lanes<B>(
         &mut self,
         now: Time,

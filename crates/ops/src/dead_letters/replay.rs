@@ -16,7 +16,7 @@ use clickhouse::Row;
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::{BlockId, FailureKind, Range, TopicName, ViewName};
-use weirhouse_runtime::prepare::{Losses, Prepared, activate, prepare_stream};
+use weirhouse_runtime::prepare::{LossPolicy, Prepared, activate, prepare_stream};
 use weirhouse_runtime::sink::Payload;
 use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_transform::Counts;
@@ -76,7 +76,7 @@ pub fn replay(
     views: &[ViewName],
     mut report_progress: impl FnMut(&ReplayTotals),
 ) -> Result<ReplayTotals, Vec<StreamError>> {
-    let preparing = prepare_stream(connections.host(), stream.clone(), Losses::Hold);
+    let preparing = prepare_stream(connections.host(), stream.clone(), LossPolicy::Hold);
     let prepared = Arc::new(connections.block_on(preparing)?);
     let holds: Vec<StreamError> = views
         .iter()

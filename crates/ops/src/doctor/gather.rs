@@ -5,7 +5,7 @@ use weirhouse_clickhouse::sql::text_list;
 use weirhouse_kafka::Broker;
 use weirhouse_kafka::Cluster;
 use weirhouse_runtime::StreamConfig;
-use weirhouse_runtime::prepare::Losses;
+use weirhouse_runtime::prepare::LossPolicy;
 use weirhouse_types::quote_text;
 
 use super::facts::{Fact, Facts, FailedCheck, LetterCount, RECENT_SECONDS, ServerReplicas, Target};
@@ -57,7 +57,7 @@ fn read_broker_racks(connections: &Connections) -> Fact<Vec<Broker>> {
 
 /// Runs what a host checks as it starts. Kafka's errors are left out, since they have a check of their own.
 fn run_startup_checks(connections: &Connections, stream: &StreamConfig) -> Vec<FailedCheck> {
-    let Err(errors) = connections.check(stream, Losses::Hold) else {
+    let Err(errors) = connections.check(stream, LossPolicy::Hold) else {
         return Vec::new();
     };
     let mut failed = Vec::new();

@@ -64,7 +64,7 @@ impl Blocks {
         stream: Arc<str>,
     ) -> Self {
         Self {
-            encoding: Flow::new(host.services.workers.clone(), stream),
+            encoding: Flow::new(host.services().workers.clone(), stream),
             host,
             cluster,
             telemetry,
@@ -159,7 +159,7 @@ impl Blocks {
                 are_tables_in_doubt: self.refused.contains(&(block, view.clone())),
                 account: self
                     .host
-                    .budget
+                    .budget()
                     .open_account(self.telemetry.buffered_bytes()),
             };
             mailbox.spawn(async move {
@@ -200,7 +200,7 @@ impl Blocks {
             .expect("the ledger inserts only rows that it has not discarded");
         part.inserting_since = Some(self.host.clock().now());
         let payload = part.payload.clone();
-        let sink = self.host.services.sink.clone();
+        let sink = self.host.services().sink.clone();
         let span = tracing::info_span!("insert", %block, view = &*view);
         let send = async move {
             let result = match payload.wait().await {
@@ -283,7 +283,7 @@ impl Blocks {
 /// A table that is not replicated records a token before the rows are in place, so a restart in
 /// between loses them.
 async fn warn_if_restarted(host: Arc<Host>, since: Time, view: ViewName, manifest: Arc<Manifest>) {
-    let Ok(uptime) = host.services.sink.uptime().await else {
+    let Ok(uptime) = host.services().sink.uptime().await else {
         return;
     };
     if uptime <= host.clock().now() - since {

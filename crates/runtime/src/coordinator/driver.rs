@@ -64,11 +64,11 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
         block_messages: config.block_messages,
         // One block is sent while the next fills, and a stream may hold nearly two thirds of the
         // budget.
-        block_bytes: config.block_bytes.min(host.config.memory / 3),
+        block_bytes: config.block_bytes.min(host.config().memory / 3),
         block_partitions: config.block_partitions,
         slow_insert: SLOW_INSERT,
         bounded: is_backfill,
-        metadata_limit: host.config.metadata_limit,
+        metadata_limit: host.config().metadata_limit,
     }
 }
 
@@ -98,7 +98,7 @@ impl Driver {
 
         let is_backfill = matches!(options.until, Until::Ends(_));
         let settings = ledger_settings(&host, &prepared, is_backfill);
-        let random = host.services.random.clone();
+        let random = host.services().random.clone();
         Self {
             ledger: Ledger::new(settings, move || random()),
             queued: VecDeque::new(),

@@ -139,7 +139,7 @@ impl Coordinator {
     }
 
     fn stop(&mut self, ending: Ending) {
-        let deadline = self.now() + self.host.config.drain;
+        let deadline = self.now() + self.host.config().drain;
         self.stopping.get_or_insert(Stopping {
             ending,
             deadline,

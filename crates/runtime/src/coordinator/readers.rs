@@ -106,9 +106,9 @@ impl Readers {
     ) -> ReaderHandle {
         let account = self
             .host
-            .budget
+            .budget()
             .open_account(self.telemetry.buffered_bytes());
-        let fetcher = self.host.services.fetcher.clone();
+        let fetcher = self.host.services().fetcher.clone();
         let feed = Feed::open(fetcher, FeedKind::Bulk, account.clone());
         let slices = SliceQueue::new(
             self.host.clone(),
@@ -198,7 +198,7 @@ impl Readers {
         for view in &prepared.program.views {
             ledger.handle_slow_view(&view.name, self.slow_views.is_slow(now, &view.name));
         }
-        let is_exhausted = self.host.budget.is_exhausted();
+        let is_exhausted = self.host.budget().is_exhausted();
         for (views, reader) in &self.readers {
             if is_exhausted || reader.account.is_waiting() {
                 ledger.handle_memory_shortage(views);

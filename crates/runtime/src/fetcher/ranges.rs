@@ -30,7 +30,7 @@ impl RangeReader {
     }
 
     fn of_kind(host: &Host, kind: FeedKind, account: Account, ranges: &[Range]) -> Self {
-        let mut feed = Feed::open(host.services.fetcher.clone(), kind, account);
+        let mut feed = Feed::open(host.services().fetcher.clone(), kind, account);
         let mut ends = BTreeMap::new();
         for range in ranges.iter().filter(|range| !range.is_empty()) {
             feed.start(range.partition, range.start, range.end, LINGER);
@@ -90,7 +90,7 @@ impl RangeReader {
 
 /// Where the first message of a range is, if it has one.
 pub(crate) async fn first_message(host: &Host, range: Range) -> Result<Option<Position>, Failure> {
-    let account = host.budget.open_account(Arc::default());
+    let account = host.budget().open_account(Arc::default());
     let mut reader = RangeReader::of_kind(host, FeedKind::Peek, account, &[range]);
     while let Some(chunk) = reader.next().await? {
         if !chunk.messages.is_empty() {

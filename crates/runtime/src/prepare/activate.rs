@@ -26,7 +26,7 @@ pub async fn activate(
             "cannot write to {}: {error}; a block left open by a crash cannot be replayed \
              after the view changes, and a restart forgets which columns a view fills. \
              Set `host.state_dir`",
-            host.config.state_dir.display()
+            host.config().state_dir.display()
         );
         tracing::warn!(stream, warning);
     }
@@ -34,9 +34,9 @@ pub async fn activate(
 }
 
 fn save_state(host: &Host, prepared: &Prepared) -> std::io::Result<()> {
-    let recorded = host.history.record(&prepared.program);
+    let recorded = host.history().record(&prepared.program);
     for view in &prepared.config.views {
-        host.recipes.save(&prepared.config.decode, view)?;
+        host.recipes().save(&prepared.config.decode, view)?;
     }
     recorded
 }

@@ -72,7 +72,7 @@ fn add_new_fields(fields: &mut Vec<Field>, table_fields: Vec<Field>, key_names: 
 }
 
 async fn read_fields(host: &Host, table: &str, format: Format) -> Result<Vec<Field>, StreamError> {
-    let table = host.services.sink.table(table).await?;
+    let table = host.services().sink.table(table).await?;
     fields_of(&table, format)
 }
 

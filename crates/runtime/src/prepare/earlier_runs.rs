@@ -13,11 +13,11 @@ pub(crate) async fn views_that_have_run(
     host: &Host,
     config: &StreamConfig,
 ) -> Result<BTreeSet<String>, StreamError> {
-    let mut views = BTreeSet::from_iter(host.history.views(&config.name));
+    let mut views = BTreeSet::from_iter(host.history().views(&config.name));
     if config.views.iter().all(|view| views.contains(&view.name)) {
         return Ok(views);
     }
-    let cluster = host.services.kafka.connect(Some(&config.group)).await?;
+    let cluster = host.services().kafka.connect(Some(&config.group)).await?;
     for (topic, offsets) in read_group_offsets(&*cluster, config.topics.clone()).await? {
         let TopicOffsets::Present { partitions, .. } = offsets else {
             continue;

@@ -9,7 +9,7 @@ use weirhouse_transform::{ConfigError, Program, View};
 
 use crate::{StreamConfig, StreamError};
 
-pub(super) struct Parts {
+pub(super) struct Components {
     pub decoder: Decoder,
     pub views: Vec<View>,
     pub registry: Option<Arc<Registry>>,
@@ -25,7 +25,7 @@ pub struct Offline {
     pub registry: Option<Arc<Registry>>,
 }
 
-impl Parts {
+impl Components {
     pub(super) fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
         let registry = connect_registry(config)?;
         let lookup = registry.as_ref().map(Registry::lookup);
@@ -53,10 +53,10 @@ impl Offline {
         config: StreamConfig,
         sandbox: &Sandbox,
     ) -> Result<Self, StreamError> {
-        let parts = Parts::new(&config, sandbox)?;
+        let components = Components::new(&config, sandbox)?;
         Ok(Self {
-            program: Program::new(&config.name, parts.decoder, parts.views),
-            registry: parts.registry,
+            program: Program::new(&config.name, components.decoder, components.views),
+            registry: components.registry,
             config,
         })
     }

@@ -6,7 +6,7 @@ use weirhouse_transform::{Delivery, View};
 
 use super::earlier_runs::views_that_have_run;
 use super::error::TableError;
-use super::losses::Losses;
+use super::loss_policy::LossPolicy;
 use crate::{Host, StreamConfig, StreamError};
 
 pub(super) async fn check_sql_views(
@@ -14,14 +14,14 @@ pub(super) async fn check_sql_views(
     stream: &StreamConfig,
     view: &View,
     report: &TargetReport,
-    losses: Losses,
+    loss_policy: LossPolicy,
 ) -> Result<(), StreamError> {
     let discards_all =
         report.has(Hazard::Discards) && view.config.delivery == Delivery::ExactlyOnce;
-    let is_accepted = losses == Losses::Accept;
+    let is_accepted = loss_policy == LossPolicy::Accept;
 
     for (table, present) in report.sql_views() {
-        let known = host.history.sql_views(&stream.name, &view.name, table);
+        let known = host.history().sql_views(&stream.name, &view.name, table);
         let is_present = |name: &String| present.iter().any(|view| view.to_string() == *name);
         let Some(sql_view) = known.into_iter().find(|name| !is_present(name)) else {
             continue;
@@ -43,7 +43,7 @@ pub(super) async fn check_sql_views(
     }
 
     // A host that is new to a view cannot know what its Null table used to feed.
-    let known_views = host.history.views(&stream.name);
+    let known_views = host.history().views(&stream.name);
     let is_new_here = !known_views.iter().any(|name| **name == *view.name);
     if discards_all && !is_accepted && is_new_here {
         let earlier_views = views_that_have_run(host, stream).await?;

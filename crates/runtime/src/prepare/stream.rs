@@ -11,27 +11,30 @@ use weirhouse_transform::{Program, View};
 
 use super::columns::infer_columns;
 use super::error::ViewListError;
-use super::losses::Losses;
-use super::offline::{Parts, with_schemas};
+use super::loss_policy::LossPolicy;
+use super::offline::{Components, with_schemas};
 use super::prepared::Prepared;
 use super::tables::bind_view;
 use crate::{Host, StreamConfig, StreamError};
 
 /// Checks a stream, and binds its views to their tables. It changes nothing in Kafka or
 /// ClickHouse.
+///
+/// `given` is the stream as the config file has it. A missing topic or an unusable table is no
+/// error here: the result lists them in `topics` and `holds`, and the caller decides.
 pub async fn prepare_stream(
     host: &Arc<Host>,
     given: StreamConfig,
-    losses: Losses,
+    loss_policy: LossPolicy,
 ) -> Result<Prepared, Vec<StreamError>> {
-    let _permit = host.preparations.acquire().await;
-    check_views_fit(&given, host.config.metadata_limit).map_err(|error| vec![error])?;
-    let (config, parts) = make_parts(host, given.clone()).await?;
-    let Parts {
+    let _permit = host.preparations().acquire().await;
+    check_views_fit(&given, host.config().metadata_limit).map_err(|error| vec![error])?;
+    let (config, components) = make_components(host, given.clone()).await?;
+    let Components {
         decoder,
         views,
         registry,
-    } = parts;
+    } = components;
 
     let mut errors = Vec::new();
     let mut topics = BTreeMap::new();
@@ -40,11 +43,12 @@ pub async fn prepare_stream(
         Err(error) => errors.push(error),
     }
 
+    // This takes `given`, since it must tell declared columns from those that `config` has inferred.
     let BoundViews {
         views,
         holds,
         mut warnings,
-    } = match bind_views(host, &given, views, &decoder, losses).await {
+    } = match bind_views(host, &given, views, &decoder, loss_policy).await {
         Ok(bound) => bound,
         Err(error) => {
             errors.push(error);
@@ -92,11 +96,11 @@ async fn bind_views(
     given: &StreamConfig,
     views: Vec<View>,
     decoder: &Decoder,
-    losses: Losses,
+    loss_policy: LossPolicy,
 ) -> Result<BoundViews, StreamError> {
     let mut bound = BoundViews::default();
     for (index, view) in views.into_iter().enumerate() {
-        match bind_view(host, given, &view, decoder, losses).await {
+        match bind_view(host, given, &view, decoder, loss_policy).await {
             Ok(bound_view) => {
                 for warning in &bound_view.warnings {
                     bound
@@ -117,10 +121,10 @@ async fn bind_views(
 }
 
 /// Completes the config, and starts its plugins.
-async fn make_parts(
+async fn make_components(
     host: &Arc<Host>,
     given: StreamConfig,
-) -> Result<(StreamConfig, Parts), Vec<StreamError>> {
+) -> Result<(StreamConfig, Components), Vec<StreamError>> {
     let completed = host.call_blocking(move || with_schemas(given)).await;
     let mut config = completed.map_err(|error| vec![error])?;
     let inferred = infer_columns(host, &mut config).await;
@@ -128,9 +132,10 @@ async fn make_parts(
 
     let shared_host = host.clone();
     let config_copy = config.clone();
-    let start_plugins = move || Parts::new(&config_copy, &shared_host.sandbox);
+    let start_plugins = move || Components::new(&config_copy, shared_host.sandbox());
     match host.call_blocking(start_plugins).await {
-        Ok(parts) => Ok((config, parts)),
+        // Binding the views meets those tables' errors again, and holds their views.
+        Ok(components) => Ok((config, components)),
         Err(error) if table_errors.is_empty() => Err(vec![error]),
         // The stream lacks the columns of these tables, which is the more likely cause.
         Err(_) => Err(table_errors),
@@ -157,10 +162,8 @@ fn check_views_fit(config: &StreamConfig, limit: MetadataLimit) -> Result<(), St
             most_views,
             limit_bytes: limit.0,
         };
-        return Err(StreamError::config(
-            &["view", &most_views.to_string()],
-            cause,
-        ));
+        let first_excess_view = most_views.to_string();
+        return Err(StreamError::config(&["view", &first_excess_view], cause));
     }
 
     let mut names = BTreeMap::new();

@@ -9,7 +9,7 @@ use weirhouse_types::{Field, Rules};
 
 use super::columns;
 use super::error::TableError;
-use super::losses::Losses;
+use super::loss_policy::LossPolicy;
 use super::sql_views::check_sql_views;
 use crate::{Host, StreamConfig, StreamError};
 
@@ -32,7 +32,7 @@ pub(crate) async fn bind_table(
     rules: &Rules,
     delivery: Delivery,
 ) -> Result<BoundTable, StreamError> {
-    let sink = &host.services.sink;
+    let sink = &host.services().sink;
     let mut binding = Binding::new(table, fields, rules).map_err(StreamError::table)?;
     let never_null = binding.fields().filter(|field| !field.ty.is_nullable());
     let sent: Vec<String> = never_null.map(|field| field.name.clone()).collect();
@@ -81,21 +81,21 @@ pub(super) async fn bind_view(
     given: &StreamConfig,
     view: &View,
     decoder: &Decoder,
-    losses: Losses,
+    loss_policy: LossPolicy,
 ) -> Result<BoundView, StreamError> {
     let mut targets = Vec::new();
     let mut warnings = Vec::new();
     for (output, name) in view.tables.iter().enumerate() {
-        let table = host.services.sink.table(name).await?;
+        let table = host.services().sink.table(name).await?;
         if view.plugin.is_none() {
-            check_copied_table(host, given, view, &table, decoder, losses)?;
+            check_copied_table(host, given, view, &table, decoder, loss_policy)?;
         }
         let fields = view.columns_for(output, &table, decoder);
         if fields.is_empty() {
             return Err(StreamError::table(TableError::NoSharedColumn(table.name)));
         }
         let bound = bind_table(host, &table, fields, decoder.rules(), view.config.delivery).await?;
-        check_sql_views(host, given, view, &bound.report, losses).await?;
+        check_sql_views(host, given, view, &bound.report, loss_policy).await?;
         warnings.extend(bound.warnings);
         warnings.extend(unfilled_columns(&table, &bound.target.binding));
         targets.push(bound.target);
@@ -114,7 +114,7 @@ fn check_copied_table(
     view: &View,
     table: &Table,
     decoder: &Decoder,
-    losses: Losses,
+    loss_policy: LossPolicy,
 ) -> Result<(), StreamError> {
     let layout = &given.decode.value;
     let has_registry_schema =
@@ -125,11 +125,11 @@ fn check_copied_table(
         // Such a table gave the stream none of its columns.
         columns::fields_of(table, layout.format)?;
     }
-    if losses == Losses::Accept {
+    if loss_policy == LossPolicy::Accept {
         return Ok(());
     }
 
-    for column in host.history.filled(&given.name, &view.name, &table.name) {
+    for column in host.history().filled(&given.name, &view.name, &table.name) {
         // A column that has also left the config was removed on purpose.
         let is_still_given = columns_come_from_tables || stream_has_column(decoder, &column);
         if !table.takes(&column) && is_still_given {

@@ -6,7 +6,7 @@ use weirhouse_ledger::fingerprint_matches;
 use weirhouse_transform::{Replay, View};
 
 use super::error::VersionError;
-use super::losses::Losses;
+use super::loss_policy::LossPolicy;
 use super::offline::Offline;
 use super::prepared::{Prepared, ViewVersion};
 use super::tables::bind_view;
@@ -35,7 +35,14 @@ pub async fn view_version(
         view = program.view(name).ok_or_else(missing)?.clone();
     }
 
-    let bound = bind_view(host, &current.given, &view, &program.decoder, Losses::Hold).await?;
+    let bound = bind_view(
+        host,
+        &current.given,
+        &view,
+        &program.decoder,
+        LossPolicy::Hold,
+    )
+    .await?;
     Ok(ViewVersion {
         program: program.with_views(vec![Arc::new(bound.view)]),
         registry,
@@ -53,7 +60,7 @@ async fn load_version(
     let not_found = VersionError::NotInStateDir {
         fingerprint,
         unfinished: unfinished.to_owned(),
-        folder: host.recipes.folder().to_owned(),
+        folder: host.recipes().folder().to_owned(),
     };
 
     let shared_host = host.clone();
@@ -61,7 +68,7 @@ async fn load_version(
     let view = view.config.clone();
     host.call_blocking(move || {
         let (decode, view) = shared_host
-            .recipes
+            .recipes()
             .load(fingerprint, &view)
             .ok_or_else(|| StreamError::config(&[], not_found))?;
         let config = StreamConfig {
@@ -69,7 +76,7 @@ async fn load_version(
             views: vec![view],
             ..stream
         };
-        Offline::of_completed(config, &shared_host.sandbox)
+        Offline::of_completed(config, shared_host.sandbox())
     })
     .await
 }

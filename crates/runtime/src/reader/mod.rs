@@ -1,7 +1,7 @@
-//! Reads the lanes of one set of views, on a feed, a memory account and a share of the workers of
-//! its own.
+//! Reads the lanes of one set of views, and has their batches run.
 //!
-//! So a set of views that is slow or stuck holds back no other.
+//! Each reader has its own queues of fetched messages, its own account in the memory budget, and its
+//! own share of the workers. So a set of views that is slow or stuck holds back no other.
 
 mod job;
 mod slices;
@@ -24,7 +24,9 @@ pub(crate) enum ReaderCommand {
     Start {
         lane: LaneId,
         from: i64,
+        /// The offset that it must not read past, or `fetcher::NO_LIMIT`.
         limit: i64,
+        /// How long a few fetched messages may wait for more, to make a larger batch.
         linger: Duration,
     },
     SetLimit {
@@ -33,7 +35,7 @@ pub(crate) enum ReaderCommand {
     },
     Stop(LaneId),
     SetWork(Work),
-    /// Fetch no more, finish what has been fetched, and report [`ReaderEvent::Drained`].
+    /// Fetch no more, finish the batches that are queued here, and report [`ReaderEvent::Drained`].
     Drain,
 }
 
@@ -73,13 +75,16 @@ impl<Report: Fn(ReaderEvent)> Reader<Report> {
     /// Runs until it is drained, or its commands end.
     pub(crate) async fn run(mut self, mut commands: UnboundedReceiver<ReaderCommand>) {
         while !(self.is_draining && self.slices.is_empty()) {
+            let report_shortage = || (self.report)(ReaderEvent::MemoryShortage);
             tokio::select! {
+                // Commands go first, so that a stopped lane does no more work. Finished slices go
+                // before new messages, so that memory is freed before more is taken.
                 biased;
                 command = commands.recv() => match command {
                     Some(command) => self.carry_out(command),
                     None => return,
                 },
-                outcome = self.slices.next(|| (self.report)(ReaderEvent::MemoryShortage)) => self.hand_on(outcome),
+                outcome = self.slices.next(report_shortage) => self.hand_on(outcome),
                 delivery = self.feed.next() => self.slices.push(delivery.partition, delivery.chunk),
             }
         }
@@ -100,6 +105,7 @@ impl<Report: Fn(ReaderEvent)> Reader<Report> {
             }
             ReaderCommand::SetLimit { lane, limit } => self.feed.set_limit(lane.partition, limit),
             ReaderCommand::Stop(lane) => {
+                // A lane that has failed is gone already, and its partition may have a new one.
                 if self.lanes.get(&lane.partition) == Some(&lane) {
                     self.stop(lane.partition);
                 }

@@ -137,8 +137,8 @@ impl SliceQueue {
         throttle: Option<Throttle>,
     ) -> Self {
         Self {
-            flow: Flow::new(host.services.workers.clone(), work.program.stream.clone()),
-            pace: Pace::new(work.program.views.len(), host.config.message_limit()),
+            flow: Flow::new(host.services().workers.clone(), work.program.stream.clone()),
+            pace: Pace::new(work.program.views.len(), host.config().message_limit()),
             host,
             work,
             row_failure_policy,
@@ -224,7 +224,7 @@ impl SliceQueue {
 
     fn start_slices(&mut self) -> Blocked {
         // Enough that no worker waits while the oldest slice is handed on.
-        let most_running = 2 * self.host.config.workers + 2;
+        let most_running = 2 * self.host.config().workers + 2;
         while self.running.len() < most_running {
             let is_ready =
                 |pending: &Pending| !self.waiting_for_schema.contains(&pending.partition);
@@ -259,7 +259,7 @@ impl SliceQueue {
         if indexes.is_empty() {
             return None;
         }
-        let usual_bytes = self.host.budget.usual_slice_bytes();
+        let usual_bytes = self.host.budget().usual_slice_bytes();
         Some(self.pace.next_slice(messages, indexes, usual_bytes))
     }
 

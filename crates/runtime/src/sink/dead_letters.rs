@@ -100,8 +100,8 @@ impl DeadLetterTable {
     /// `None` if no host has created it yet. It fails if the table cannot take letters, and changes
     /// nothing.
     pub(crate) async fn find(host: &Host) -> Result<Option<Self>, StreamError> {
-        let name = &host.config.dead_letter_table;
-        let table = match host.services.sink.table(name).await {
+        let name = &host.config().dead_letter_table;
+        let table = match host.services().sink.table(name).await {
             Ok(table) => table,
             Err(error) if error.is_missing_table() => return Ok(None),
             Err(error) => return Err(in_dead_letter_table(error.into())),
@@ -113,8 +113,8 @@ impl DeadLetterTable {
     }
 
     pub(crate) async fn open_or_create(host: &Host) -> Result<Self, StreamError> {
-        let sink = &host.services.sink;
-        let name = &host.config.dead_letter_table;
+        let sink = &host.services().sink;
+        let name = &host.config().dead_letter_table;
         let open = async {
             let table = match sink.table(name).await {
                 Err(error) if error.is_missing_table() => {
@@ -130,11 +130,11 @@ impl DeadLetterTable {
 
     /// Without a TTL in the config, whatever the table has is left alone.
     pub(crate) async fn set_ttl(&self, host: &Host) -> Result<(), StreamError> {
-        let Some(ttl) = host.config.dead_letter_ttl else {
+        let Some(ttl) = host.config().dead_letter_ttl else {
             return Ok(());
         };
         let table = self.target.binding.table();
-        let result = host.services.sink.set_dead_letter_ttl(table, ttl).await;
+        let result = host.services().sink.set_dead_letter_ttl(table, ttl).await;
         result.map_err(|error| in_dead_letter_table(error.into()))
     }
 
@@ -153,7 +153,7 @@ impl DeadLetterTable {
         // It is bound once for the host's life, so a change to it could never be taken up.
         target.checked = Arc::new(target.checked.unwatched());
 
-        let servers = &host.config.clickhouse;
+        let servers = &host.config().clickhouse;
         let is_on_several = servers.urls.len() > 1 || servers.cluster.is_some();
         let mut scattering = None;
         if is_on_several && report.has_separate_stores() {
@@ -202,7 +202,7 @@ impl DeadLetterTable {
         Ok(binding.encode(
             vec![columns],
             RowOrder::AsTheyCame,
-            host.services.sink.compresses(),
+            host.services().sink.compresses(),
         ))
     }
 }

@@ -173,12 +173,12 @@ impl Encoder {
     fn encode_rows(&self, binding: &Binding, pieces: Vec<Vec<Column>>) -> Option<Body> {
         let scratch = binding
             .bytes_to_sort(&pieces)
-            .and_then(|bytes| self.host.budget.try_reserve_scratch(bytes));
+            .and_then(|bytes| self.host.budget().try_reserve_scratch(bytes));
         let order = match scratch {
             Some(_) => RowOrder::Sorted,
             None => RowOrder::AsTheyCame,
         };
-        binding.encode(pieces, order, self.host.services.sink.compresses())
+        binding.encode(pieces, order, self.host.services().sink.compresses())
     }
 
     /// `token_view` is empty for the messages that did not decode, whichever views read them.

@@ -105,7 +105,7 @@ impl Supervisor {
         tracing::info!(
             version = env!("CARGO_PKG_VERSION"),
             streams = accepted.config.streams.len(),
-            workers = host.config.workers,
+            workers = host.config().workers,
             "started"
         );
 
@@ -146,7 +146,7 @@ impl Supervisor {
     async fn drain(mut self, signals: &mut UnboundedReceiver<Signal>) -> Result<(), RunError> {
         self.streams.stop_all();
         let clock = self.host.clock();
-        let deadline = clock.now() + self.host.config.drain + LEAVING_TIME;
+        let deadline = clock.now() + self.host.config().drain + LEAVING_TIME;
         while self.streams.any_is_running() {
             tokio::select! {
                 biased;

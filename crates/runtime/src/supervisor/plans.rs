@@ -8,7 +8,7 @@ use super::admission::{Admission, Preparation, admit_at_reload, admit_at_start, 
 use super::backoff::Backoff;
 use super::stream::{Plan, join_causes};
 use super::{ConfigSource, LoadedConfig};
-use crate::prepare::{Losses, prepare_stream, views_that_have_run};
+use crate::prepare::{LossPolicy, prepare_stream, views_that_have_run};
 use crate::telemetry::{HostTelemetry, State, StreamTelemetry};
 use crate::{Host, StreamConfig, StreamErrorKind};
 
@@ -53,7 +53,7 @@ async fn prepare_at_start(
     stream: &StreamConfig,
     telemetry: &StreamTelemetry,
 ) -> Preparation {
-    let preparation = prepare_stream(host, stream.clone(), Losses::Hold).await;
+    let preparation = prepare_stream(host, stream.clone(), LossPolicy::Hold).await;
     if let Err(errors) = &preparation
         && errors.iter().all(|error| error.is_outage())
     {
@@ -114,7 +114,7 @@ pub(super) async fn at_reload(
             let before = running.iter().find(|before| before.name == stream.name);
             let host = &host;
             attempts.push(async move {
-                let preparation = prepare_stream(host, stream.clone(), Losses::Accept).await;
+                let preparation = prepare_stream(host, stream.clone(), LossPolicy::Accept).await;
                 admit_at_reload(host, stream, preparation, before).await
             });
         }

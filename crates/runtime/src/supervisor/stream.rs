@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::admission::{Admission, admit_at_start};
 use super::backoff::Backoff;
 use crate::coordinator::{Coordinator, Event, EventSender, LedgerEvent, Mailbox, Setup};
-use crate::prepare::{Losses, Prepared, activate, prepare_stream};
+use crate::prepare::{LossPolicy, Prepared, activate, prepare_stream};
 use crate::telemetry::{State, StreamTelemetry};
 use crate::{Ending, Host, RunOptions, StreamConfig, StreamError, Until};
 
@@ -159,7 +159,7 @@ impl StreamTask {
     async fn prepare(&mut self, config: &StreamConfig) -> Next {
         let host = self.host.clone();
         let admission = async {
-            let preparation = prepare_stream(&host, config.clone(), Losses::Hold).await;
+            let preparation = prepare_stream(&host, config.clone(), LossPolicy::Hold).await;
             let another_stream_has_run = false;
             admit_at_start(&host, config, preparation, another_stream_has_run).await
         };
@@ -203,7 +203,7 @@ impl StreamTask {
         let waker = Arc::new(move || events.send(Event::Wake));
         let member = self
             .host
-            .services
+            .services()
             .kafka
             .join(&prepared.config.group, &prepared.config.topics, waker)
             .await?;
@@ -284,7 +284,7 @@ impl StreamTask {
                 tracing::warn!(%error, "cannot open the dead-letter table");
             }
             if is_by_operator {
-                host.services.sink.accept_replaced_tables();
+                host.services().sink.accept_replaced_tables();
             }
             events.send(LedgerEvent::Reload {
                 prepared: prepared.clone(),
@@ -311,7 +311,7 @@ async fn wait_for_other_tables(
         } else {
             tables_changed.notified().await;
         }
-        match prepare_stream(host, prepared.given.clone(), Losses::Hold).await {
+        match prepare_stream(host, prepared.given.clone(), LossPolicy::Hold).await {
             Ok(refreshed) if !refreshed.has_same_tables(prepared) => return Arc::new(refreshed),
             Ok(_) => must_retry = prepared.unpaused_holds().next().is_some(),
             Err(_) => must_retry = true,

@@ -102,7 +102,7 @@ impl HostTelemetry {
     /// `stall` is how long a view may store nothing, while its lag grows, before the host is not ready.
     pub fn status(&self, stall: Duration) -> HostStatus {
         let supervised = self.supervised().clone();
-        let fetching = self.host.services.fetcher.health();
+        let fetching = self.host.services().fetcher.health();
         let now = self.host.clock().time_of_day();
 
         let mut streams = Vec::new();
@@ -125,10 +125,10 @@ impl HostTelemetry {
             now,
             started_at: self.started_at,
             not_ready,
-            workers: self.host.config.workers,
+            workers: self.host.config().workers,
             resident_bytes: resident_bytes().unwrap_or(0),
-            memory_budget_bytes: self.host.config.memory,
-            pool: self.host.services.workers.minutes(),
+            memory_budget_bytes: self.host.config().memory,
+            pool: self.host.services().workers.minutes(),
             streams,
             reload_refused: supervised.reload_refused,
             reload_waiting: supervised.reload_waiting,

@@ -96,9 +96,9 @@ impl Watermarks {
 
         // A feed is at one offset of a partition at a time: here, at the last of its list.
         let mut feed = Feed::open(
-            host.services.fetcher.clone(),
+            host.services().fetcher.clone(),
             FeedKind::Peek,
-            host.budget.open_account(Arc::default()),
+            host.budget().open_account(Arc::default()),
         );
         for (partition, offsets) in &wanted {
             if let Some(&offset) = offsets.last() {

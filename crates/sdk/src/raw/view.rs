@@ -82,8 +82,10 @@ macro_rules! export {
                     let configured = <$view as View>::configure(&config, &source);
                     let (view, plan) = configured.map_err(|error| error.0)?;
 
-                    let stored = CONFIGURED.with(|cell| cell.set(view));
-                    stored.map_err(|_| "it was configured twice")?;
+                    let is_first = CONFIGURED.with(|cell| cell.set(view).is_ok());
+                    if !is_first {
+                        return Err("it was configured twice".into());
+                    }
                     Ok(plan)
                 }
 

@@ -11,7 +11,7 @@ use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 
-/// Each takes a file descriptor that an insert may need. Past this the oldest is closed, so that a new probe always
+/// Each connection takes a file descriptor that an insert may need. Past this the oldest is closed, so that a new probe always
 /// gets in.
 const MAX_CONNECTIONS: usize = 64;
 const BIND_RETRY_DELAY: Duration = Duration::from_secs(2);
@@ -26,6 +26,7 @@ pub(super) async fn serve(address: SocketAddr, routes: Router) {
     let mut connections = VecDeque::<JoinHandle<hyper::Result<()>>>::new();
     loop {
         let Ok((socket, _)) = listener.accept().await else {
+            // A client has hung up, or descriptors have run out. Either passes.
             tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             continue;
         };
@@ -45,7 +46,7 @@ pub(super) async fn serve(address: SocketAddr, routes: Router) {
     }
 }
 
-/// Tries until it has the address. Loading matters more than the admin server, so one that is taken is no error.
+/// Retries any error for ever, since loading must go on without the admin server.
 async fn listen(address: SocketAddr) -> TcpListener {
     let mut has_warned = false;
     loop {

@@ -8,7 +8,7 @@ use serde_json::json;
 use weirhouse_ops::Connections;
 use weirhouse_ops::limits::check_broker_limits;
 use weirhouse_ops::sample::Sample;
-use weirhouse_runtime::prepare::{Losses, Prepared};
+use weirhouse_runtime::prepare::{LossPolicy, Prepared};
 
 use crate::config::Config;
 use crate::output::{join_errors, print_json, print_line};
@@ -114,7 +114,7 @@ impl Report {
         sample_size: Option<u32>,
     ) {
         let stream = &config.streams[index];
-        let prepared = match connections.check(stream, Losses::Accept) {
+        let prepared = match connections.check(stream, LossPolicy::Accept) {
             Ok(prepared) => Some(prepared),
             Err(errors) => {
                 for error in &errors {

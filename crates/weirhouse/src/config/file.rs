@@ -107,7 +107,7 @@ pub(super) struct ClickHouse {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Admin {
     /// The IP address and port on which `weirhouse run` serves its status page, `/healthz`, `/readyz` and `/metrics`,
-    /// or `"off"`. Use `"0.0.0.0:9712"` to let other machines reach it. It changes nothing, but it has no
+    /// or `"off"`. Use `"0.0.0.0:9712"` to let other machines reach it. The server only reads, but it has no
     /// authentication, and its errors can quote values from messages. Default: `"127.0.0.1:9712"`.
     pub listen: Option<Listen>,
 
@@ -213,7 +213,7 @@ pub(super) struct Stream {
     pub csv: CsvOptions,
 
     /// The URL of a Confluent-compatible schema registry. Set it if producers use the registry's serializers: every
-    /// message must then begin with their header, which names its schema. Default: none.
+    /// message must then carry a schema's id, at its start or in a Kafka header. Default: none.
     pub registry: Option<Secret>,
 
     /// The user name or API key for a schema registry that asks for HTTP basic authentication. Default: none.
@@ -339,7 +339,7 @@ pub(super) struct View {
 
     /// Where the view begins when it is first added: `"earliest"`, `"latest"`, or a time such as
     /// `"2026-01-05T00:00:00Z"`. Set it to fill a new table with the topic's history. Changing it later moves no
-    /// offset. Default: where the stream is.
+    /// offset. Default: the stream's current offsets, so that it gets no history.
     pub start: Option<StartPoint>,
 
     /// `"exactly-once"` refuses a table that cannot deduplicate an insert that is sent twice. `"at-least-once"` accepts
@@ -349,7 +349,7 @@ pub(super) struct View {
     pub delivery: Delivery,
 
     /// Which version of the view finishes an insert that was under way when its plugin or config changed. `"original"`
-    /// takes the old one from `host.state_dir`, so that the rows are the same, and the view stops if that is gone.
+    /// takes the old one from `host.state_dir`, so that the rows are the same, and the view is held if that is gone.
     /// Choose `"current"` to go on in that case, with rows that may differ. Default: `"original"`.
     #[serde(default)]
     pub replay: Replay,

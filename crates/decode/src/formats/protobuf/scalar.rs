@@ -1,6 +1,6 @@
 //! The values of scalar and enum fields.
 
-use prost_reflect::{Kind as Scalar, Value as Constant};
+use prost_reflect::{Kind, Value as Constant};
 use weirhouse_types::Value;
 
 use super::schema::{FieldType, MessageField};
@@ -11,20 +11,22 @@ use crate::document::bytes::decode_zigzag;
 pub(super) fn scalar_value<'a>(ty: &'a FieldType, written: WireValue<'a>) -> Value<'a> {
     let WireValue { number, bytes, .. } = written;
     match ty {
-        FieldType::Scalar(Scalar::Double) => Value::Float64(f64::from_bits(number)),
-        FieldType::Scalar(Scalar::Float) => Value::Float32(f32::from_bits(number as u32)),
-        FieldType::Scalar(Scalar::Int32 | Scalar::Sfixed32) => Value::Int(int32_value(number)),
-        FieldType::Scalar(Scalar::Int64 | Scalar::Sfixed64) => Value::Int(number as i64),
-        FieldType::Scalar(Scalar::Sint32 | Scalar::Sint64) => Value::Int(decode_zigzag(number)),
-        FieldType::Scalar(Scalar::Bool) => Value::Bool(number != 0),
-        FieldType::Scalar(Scalar::String) => Value::Text(bytes),
-        FieldType::Scalar(Scalar::Bytes) => Value::Bytes(bytes),
+        FieldType::Scalar(Kind::Double) => Value::Float64(f64::from_bits(number)),
+        FieldType::Scalar(Kind::Float) => Value::Float32(f32::from_bits(number as u32)),
+        FieldType::Scalar(Kind::Int32 | Kind::Sfixed32) => Value::Int(int32_value(number)),
+        FieldType::Scalar(Kind::Int64 | Kind::Sfixed64) => Value::Int(number as i64),
+        FieldType::Scalar(Kind::Sint32 | Kind::Sint64) => Value::Int(decode_zigzag(number)),
+        FieldType::Scalar(Kind::Bool) => Value::Bool(number != 0),
+        FieldType::Scalar(Kind::String) => Value::Text(bytes),
+        FieldType::Scalar(Kind::Bytes) => Value::Bytes(bytes),
         FieldType::Enum(values) => enum_value(values, number as i32),
-        _ => Value::UInt(number),
+        // The four unsigned kinds. Callers read a message in another way.
+        FieldType::Scalar(_) | FieldType::Message(_) => Value::UInt(number),
     }
 }
 
-/// Some writers do not extend a negative int32's sign. A larger number is kept, for the column to judge.
+/// A negative int32 may arrive as 32 bits, or sign-extended to 64. Any other large number is passed on, and the
+/// column's range check deals with it.
 #[inline(always)]
 pub(super) fn int32_value(number: u64) -> i64 {
     match u32::try_from(number) {
@@ -64,6 +66,7 @@ fn constant_value<'a>(ty: &'a FieldType, constant: &'a Constant) -> Value<'a> {
         Constant::EnumNumber(number) if let FieldType::Enum(values) = ty => {
             enum_value(values, *number)
         }
+        // Lists, maps and messages, which cannot have a default.
         _ => Value::Null,
     }
 }

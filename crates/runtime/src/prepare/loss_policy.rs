@@ -3,7 +3,7 @@
 /// What to do when a table has lost a column that its view was filling, or a SQL view that it was
 /// feeding.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Losses {
+pub enum LossPolicy {
     /// Hold the view. It may have been renamed or detached, and values would then be lost without a
     /// word.
     Hold,
