@@ -67,6 +67,16 @@ fn without_digits(text: &str) -> String {
     text.replace(|letter: char| letter.is_ascii_digit() || letter == '─', "")
 }
 
+/// Runs a command until its output is what the manual shows, but for the digits.
+#[track_caller]
+fn wait_until_shown(shown: &str, run_command: impl Fn() -> String) {
+    wait_for(shown, || {
+        let actual = run_command();
+        println!("{actual}");
+        has_shown_output(&without_digits(&actual), &without_digits(shown))
+    });
+}
+
 #[test]
 fn status_doctor_and_a_dead_letter_look_as_the_manual_shows_them() {
     let rig = Rig::new(1);
@@ -92,13 +102,12 @@ fn status_doctor_and_a_dead_letter_look_as_the_manual_shows_them() {
     let [shown_status, shown_doctor] = &shown[..] else {
         panic!("the page shows the output of two commands");
     };
-    wait_for("the status that the manual shows", || {
-        let status = rig.run(&format!("status --host {address}"));
-        println!("{status}");
-        has_shown_output(&without_digits(&status), &without_digits(shown_status))
+    wait_until_shown(shown_status, || {
+        rig.run(&format!("status --host {address}"))
     });
-    let doctor = rig.run_failing(&format!("doctor --host {address}"));
-    assert_shown(&without_digits(&doctor), &without_digits(shown_doctor));
+    wait_until_shown(shown_doctor, || {
+        rig.run_failing(&format!("doctor --host {address}"))
+    });
 }
 
 #[test]

@@ -158,8 +158,8 @@ impl ReplayRequest {
             tracing::warn!(
                 %block,
                 view = &**view,
-                "a topic of this open block has been deleted, or a log has lost its tail; \
-                 the rest of the block is stored"
+                "Kafka no longer has some messages of this open block, since a topic was deleted or a \
+                 partition was truncated; the rest of the block is stored"
             );
         }
 

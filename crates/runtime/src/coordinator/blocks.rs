@@ -135,8 +135,8 @@ impl Blocks {
         if self.host.clock().now() > sealed_at.saturating_add(OLD_BLOCK) {
             tracing::warn!(
                 %block,
-                "the block is over 30 minutes old; if it was stored and has left the \
-                 deduplication window, it repeats"
+                "the block is over 30 minutes old; if it was stored before, and its token has left \
+                 the table's deduplication window, its rows are stored twice"
             );
         }
 

@@ -68,7 +68,7 @@ impl StreamLog {
         let view = &**name;
         let Some(Hindrance { state, notice }) = hindrance else {
             if self.hindered_views.remove(name).is_some() {
-                tracing::info!(view, "the view is no longer held or waiting here");
+                tracing::info!(view, "the view is no longer held or waiting on this host");
             }
             return;
         };

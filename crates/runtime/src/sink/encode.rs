@@ -199,7 +199,7 @@ impl Encoder {
             partition = first.partition.index,
             offset = first.offset,
             reason = first.reject.reason,
-            "dead letters; this is the first"
+            "rejected rows become dead letters; the offset and the reason are those of the first"
         );
 
         let now = self.host.clock().time_of_day();

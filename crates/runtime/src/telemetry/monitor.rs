@@ -160,7 +160,7 @@ impl Monitor {
                 topic = cursor.topic,
                 partition = cursor.partition,
                 reason = cursor.retention,
-                "retention is overtaking the view; let it go on, or raise the topic's retention"
+                "retention is overtaking the view; resume or fix it, or raise the topic's retention"
             );
         }
     }

@@ -154,8 +154,9 @@ fn replay(config: &Config, connections: &Connections, options: &Options) -> Resu
     for index in indexes {
         let stream = &config.streams[index];
         let views = options.views_to_replay(stream);
-        let log_progress =
-            |totals: &ReplayTotals| tracing::info!(letters = totals.letters, "replaying");
+        let log_progress = |totals: &ReplayTotals| {
+            tracing::info!(letters = totals.letters, "replaying dead letters")
+        };
         let totals = dead_letters::replay(connections, stream, &views, log_progress)
             .map_err(|errors| config.explain_all(index, &errors))?;
         print_totals(&stream.name, &totals, options)?;
