@@ -36,12 +36,12 @@ pub struct Batch<B> {
 
 /// One thing for the driver to do.
 ///
-/// `Survey` and `Commit` come last in a step, and must be answered before any other call to the
+/// `LookUpGroup` and `Commit` come last in a step, and must be answered before any other call to the
 /// ledger. The other answers may come at any time and in any order.
 pub enum Action<B> {
-    /// Read the group's offsets for every partition of these topics. Then call `handle_survey` or
-    /// `handle_survey_failure`.
-    Survey(Vec<TopicName>),
+    /// Read the group's offsets for every partition of these topics. Then call `handle_lookup` or
+    /// `handle_lookup_failure`.
+    LookUpGroup(Vec<TopicName>),
     /// Find the offsets at which to begin. Then call `handle_located`.
     Locate {
         /// The place to look up.

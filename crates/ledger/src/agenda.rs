@@ -1,4 +1,4 @@
-//! What the ledger's parts want done: actions for the driver, the next step, and the next survey.
+//! What the ledger's parts want done: actions for the driver, the next step, and the next lookup.
 
 use crate::action::Action;
 use crate::time::{Deadline, Time};
@@ -6,7 +6,7 @@ use crate::time::{Deadline, Time};
 pub(crate) struct Agenda<B> {
     actions: Vec<Action<B>>,
     next_step: Deadline,
-    next_survey: Deadline,
+    next_lookup: Deadline,
 }
 
 impl<B> Agenda<B> {
@@ -14,7 +14,7 @@ impl<B> Agenda<B> {
         Self {
             actions: Vec::new(),
             next_step: Deadline::default(),
-            next_survey: Deadline::default(),
+            next_lookup: Deadline::default(),
         }
     }
 
@@ -43,20 +43,20 @@ impl<B> Agenda<B> {
         self.next_step.clear();
     }
 
-    pub(crate) fn next_survey(&self) -> Deadline {
-        self.next_survey
+    pub(crate) fn next_lookup(&self) -> Deadline {
+        self.next_lookup
     }
 
-    pub(crate) fn survey_now(&mut self) {
-        self.survey_by(Time::ZERO);
+    pub(crate) fn look_up_now(&mut self) {
+        self.look_up_by(Time::ZERO);
     }
 
-    pub(crate) fn survey_by(&mut self, time: Time) {
-        self.next_survey.bring_forward(time);
+    pub(crate) fn look_up_by(&mut self, time: Time) {
+        self.next_lookup.bring_forward(time);
     }
 
-    /// A survey has been answered, which serves all who asked for one.
-    pub(crate) fn clear_next_survey(&mut self) {
-        self.next_survey.clear();
+    /// A lookup has been answered, which serves all who asked for one.
+    pub(crate) fn clear_next_lookup(&mut self) {
+        self.next_lookup.clear();
     }
 }

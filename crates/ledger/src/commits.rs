@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::partitions::OwnedPartition;
 use crate::time::Time;
 
-/// The pause after Kafka fails a survey or a commit.
+/// The pause after Kafka fails a lookup or a commit.
 const KAFKA_RETRY: Duration = Duration::from_millis(200);
 
 /// How often every partition is committed, changed or not. Kafka lets an offset expire by its last commit.
@@ -36,9 +36,9 @@ impl Commits {
         context.agenda.wake_by(self.next_recommit);
     }
 
-    /// Asks for a survey or a commit, if one is due.
+    /// Asks for a lookup or a commit, if one is due.
     ///
-    /// The survey goes first, since it may show that a topic was recreated, and that what would be
+    /// The lookup goes first, since it may show that a topic was recreated, and that what would be
     /// committed is of the old one.
     pub(crate) fn send_due_request<B>(&mut self, now: Time, context: &mut Context<B>) {
         if now < self.paused_until {
@@ -46,10 +46,10 @@ impl Commits {
             return;
         }
 
-        let next_survey = context.agenda.next_survey();
-        if next_survey.is_due(now) {
-            let topics = context.partitions.topics_to_survey();
-            context.agenda.push(Action::Survey(topics));
+        let next_lookup = context.agenda.next_lookup();
+        if next_lookup.is_due(now) {
+            let topics = context.partitions.topics_to_look_up();
+            context.agenda.push(Action::LookUpGroup(topics));
             return;
         }
 
@@ -60,7 +60,7 @@ impl Commits {
             return;
         }
 
-        if let Some(time) = next_survey.time() {
+        if let Some(time) = next_lookup.time() {
             context.agenda.wake_by(time);
         }
         if let Some(time) = next_commit {

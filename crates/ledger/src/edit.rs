@@ -6,8 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirhouse_model::{BlockId, Range, TopicPartition, ViewName};
 
+use crate::lookup::{Found, GroupLookup, GroupOffsets, OffsetHold};
 use crate::metadata::{Cursor, Metadata, MetadataError, OpenBlock};
-use crate::survey::{Found, GroupOffsets, OffsetHold, Survey};
 
 /// A partition's metadata cannot be read, so no edit of the group is safe.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -29,7 +29,7 @@ pub struct Cursors {
     partitions: BTreeMap<TopicPartition, Metadata>,
     holds: BTreeMap<TopicPartition, OffsetHold>,
     /// The group as it was before any change.
-    survey: Survey,
+    lookup: GroupLookup,
 }
 
 impl Cursors {
@@ -38,10 +38,10 @@ impl Cursors {
         offsets: &GroupOffsets,
         views: &[ViewName],
     ) -> Result<Self, UnreadableCursorsError> {
-        let survey = Survey::new(offsets, views, &BTreeSet::new());
+        let lookup = GroupLookup::new(offsets, views, &BTreeSet::new());
         let mut partitions = BTreeMap::new();
         let mut holds = BTreeMap::new();
-        for (&partition, found) in survey.partitions() {
+        for (&partition, found) in lookup.partitions() {
             match found {
                 Found::Ours(metadata) => {
                     partitions.insert(partition, metadata.clone());
@@ -59,7 +59,7 @@ impl Cursors {
         Ok(Self {
             partitions,
             holds,
-            survey,
+            lookup,
         })
     }
 
@@ -75,7 +75,7 @@ impl Cursors {
 
     /// The partitions that differ from what was read, each with its count of edits raised.
     pub fn changed(&self) -> BTreeMap<TopicPartition, Metadata> {
-        let before: BTreeMap<TopicPartition, &Metadata> = self.survey.ours().collect();
+        let before: BTreeMap<TopicPartition, &Metadata> = self.lookup.ours().collect();
         let mut changed = BTreeMap::new();
         for (&partition, metadata) in &self.partitions {
             if before.get(&partition) != Some(&metadata) {
@@ -94,8 +94,8 @@ impl Cursors {
     /// Has these views read a held partition from this offset.
     pub fn accept(&mut self, partition: TopicPartition, offset: i64, views: &[ViewName]) {
         let mut metadata = Metadata {
-            topic_id: self.survey.topic_id(partition.topic),
-            first_partitions: self.survey.partition_count(partition.topic),
+            topic_id: self.lookup.topic_id(partition.topic),
+            first_partitions: self.lookup.partition_count(partition.topic),
             ..Metadata::default()
         };
         // Where they began is not known. With 0, a backfill finds nothing that it would store again.
@@ -154,7 +154,7 @@ impl Cursors {
             let Some(open) = &mut cursor.open else {
                 continue;
             };
-            let verdict = self.survey.judge(&open.manifest, view);
+            let verdict = self.lookup.judge(&open.manifest, view);
             if verdict.is_void() {
                 cursor.open = None;
                 continue;

@@ -11,13 +11,13 @@ use crate::commits::Commits;
 use crate::context::Context;
 use crate::lanes::Lanes;
 use crate::log_check::{LogCheck, LogQuestion, Vanished};
+use crate::lookup::{GroupLookup, GroupOffsets};
 use crate::metadata::Metadata;
 use crate::partitions::{Partitions, PendingReason};
 use crate::recovery::recover;
 use crate::seal::{Sealer, SealingParts};
 use crate::settings::Settings;
 use crate::stall::{Stall, stalls};
-use crate::survey::{GroupOffsets, Survey};
 use crate::time::Time;
 use crate::topics::{Continuity, Topics};
 
@@ -95,9 +95,9 @@ impl<B> Ledger<B> {
         for &id in partitions {
             self.context
                 .partitions
-                .set_pending(id, PendingReason::NotSurveyed);
+                .set_pending(id, PendingReason::NotLookedUp);
         }
-        self.context.agenda.survey_now();
+        self.context.agenda.look_up_now();
     }
 
     /// These partitions are about to go. Reading stops, so that their open blocks can finish.
@@ -125,13 +125,13 @@ impl<B> Ledger<B> {
                 continue;
             };
             self.lanes.remove_partition(id, &mut context.agenda);
-            context.agenda.survey_now();
+            context.agenda.look_up_now();
 
             let is_still_assigned = !revoked.contains(&id) && !partition.is_leaving();
             if is_still_assigned {
                 context
                     .partitions
-                    .set_pending(id, PendingReason::NotSurveyed);
+                    .set_pending(id, PendingReason::NotLookedUp);
             }
             let siblings_in_doubt = self.blocks.handle_lost_partition(id);
             to_release.extend(siblings_in_doubt);
@@ -139,30 +139,30 @@ impl<B> Ledger<B> {
         self.blocks.drop_needless(context);
     }
 
-    /// Answers [`Action::Survey`].
-    pub fn handle_survey(&mut self, now: Time, offsets: &GroupOffsets) {
+    /// Answers [`Action::LookUpGroup`].
+    pub fn handle_lookup(&mut self, now: Time, offsets: &GroupOffsets) {
         self.context.agenda.wake_now();
         for (&topic, topic_offsets) in offsets {
             if self.topics.follow(topic, topic_offsets) == Continuity::Broken {
                 self.start_over(topic);
             }
         }
-        self.context.agenda.clear_next_survey();
+        self.context.agenda.clear_next_lookup();
 
         // A view that has left the config may still have an insert under way.
         let mut views = self.context.settings.view_names();
         views.extend(self.blocks.views().cloned());
-        let survey = Survey::new(offsets, &views, self.topics.recreated());
+        let lookup = GroupLookup::new(offsets, &views, self.topics.recreated());
         let context = &mut self.context;
-        recover(now, &survey, &self.topics, &mut self.blocks, context);
+        recover(now, &lookup, &self.topics, &mut self.blocks, context);
 
         // The metadata that was just read may have siblings in further topics.
-        let needed_topics = context.partitions.topics_to_survey();
+        let needed_topics = context.partitions.topics_to_look_up();
         if needed_topics
             .iter()
             .any(|topic| !offsets.contains_key(topic))
         {
-            context.agenda.survey_by(now);
+            context.agenda.look_up_by(now);
         }
     }
 
@@ -184,19 +184,19 @@ impl<B> Ledger<B> {
         for id in still_assigned {
             self.context
                 .partitions
-                .set_pending(id, PendingReason::NotSurveyed);
+                .set_pending(id, PendingReason::NotLookedUp);
         }
     }
 
-    /// Kafka did not answer [`Action::Survey`]. It is asked again after a pause.
-    pub fn handle_survey_failure(&mut self, now: Time) {
+    /// Kafka did not answer [`Action::LookUpGroup`]. It is asked again after a pause.
+    pub fn handle_lookup_failure(&mut self, now: Time) {
         self.commits.pause_after_failure(now);
         self.context.agenda.wake_now();
     }
 
-    /// Some topic may have been deleted or recreated. Nothing is committed until a survey has told.
+    /// Some topic may have been deleted or recreated. Nothing is committed until a lookup has told.
     pub fn handle_topic_in_doubt(&mut self) {
-        self.context.agenda.survey_now();
+        self.context.agenda.look_up_now();
         self.context.agenda.wake_now();
     }
 
@@ -363,8 +363,8 @@ impl<B> Ledger<B> {
         for partition in self.context.partitions.owned_mut() {
             partition.follow_views(&names);
         }
-        // A view that was paused or absent may have a block open, which a survey takes up.
-        self.context.agenda.survey_now();
+        // A view that was paused or absent may have a block open, which a lookup takes up.
+        self.context.agenda.look_up_now();
         self.context.agenda.wake_now();
     }
 
@@ -427,7 +427,7 @@ impl<B> Ledger<B> {
         stalls(&self.lanes, &self.blocks, &self.context)
     }
 
-    /// The id of the topic that the cursors belong to, once a survey has given it.
+    /// The id of the topic that the cursors belong to, once a lookup has given it.
     pub fn topic_id(&self, topic: TopicName) -> Option<TopicId> {
         self.topics.id(topic)
     }

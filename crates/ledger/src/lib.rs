@@ -28,7 +28,7 @@
 //! | [manifest](Manifest) | A block's id and offset ranges |
 //! | siblings | The partitions that one block spans |
 //! | [metadata](Metadata) | Cursors and manifests, kept in the text that Kafka stores beside an offset |
-//! | survey | A reading of the group's metadata, for other hosts' partitions too |
+//! | lookup | A reading of the group's committed offsets and metadata, for other hosts' partitions too |
 //! | clean commit | One that Kafka has accepted for every partition in it |
 //! | [generation](Generations) | A counter in a token, raised when the token can no longer be trusted |
 //! | fingerprint | A hash of one version of a view: its plugin, config and columns |
@@ -53,14 +53,14 @@
 //! # After a crash or a rebalance
 //!
 //! A commit can land for only some of its partitions, and siblings can go to different hosts. So a
-//! host that finds an open block takes a survey of all the siblings:
+//! host that finds an open block looks up all the siblings:
 //!
 //! | The siblings say | So | The host |
 //! |---|---|---|
 //! | One lists it as done, under the newest generation | It is stored | Closes it |
 //! | One has never heard of it | It is void, so nobody has inserted it | Drops it, and reads from the cursor |
 //! | All have it open | It may or may not be stored | Replays it, and inserts under the same token |
-//! | One cannot be read | Nothing is certain | Waits, and surveys again |
+//! | One cannot be read | Nothing is certain | Waits, and looks again |
 //!
 //! A host replays the whole block, other hosts' partitions too, and moves only its own cursors. So
 //! several hosts may insert one block at once, and the token makes that harmless.
@@ -91,7 +91,7 @@
 //! | `seal` | Step 2: when a block is due, and how much goes into it |
 //! | `commits` | When to commit, and which commit is under way |
 //! | `blocks` | Steps 3 to 5, for each view of each open block |
-//! | `survey`, `recovery` | What the siblings say, and taking over from another host |
+//! | `lookup`, `recovery` | What the siblings say, and taking over from another host |
 //! | `topics` | What tells a recreated topic from the one that was read |
 //! | `metadata` | The stored types, and their encoding |
 //! | `edit` | An operator's changes to cursors |
@@ -107,6 +107,7 @@ mod edit;
 mod lanes;
 mod ledger;
 mod log_check;
+mod lookup;
 mod metadata;
 mod partitions;
 mod recovery;
@@ -114,7 +115,6 @@ mod retry;
 mod seal;
 mod settings;
 mod stall;
-mod survey;
 mod time;
 mod topics;
 
@@ -122,11 +122,11 @@ pub use action::{Action, Batch, LaneId};
 pub use edit::{BlockIsOpenError, Cursors, UnreadableCursorsError};
 pub use ledger::Ledger;
 pub use log_check::{LogCheck, LogQuestion, Vanished};
+pub use lookup::{GroupOffsets, OffsetHold, TopicOffsets};
 pub use metadata::{
     Cursor, DoneBlock, END, Generations, Manifest, Metadata, MetadataError, MetadataLimit,
     OpenBlock, fingerprint_matches, view_id,
 };
 pub use settings::{Settings, View};
 pub use stall::Stall;
-pub use survey::{GroupOffsets, OffsetHold, TopicOffsets};
 pub use time::Time;

@@ -6,51 +6,51 @@ use weirhouse_model::{TopicName, TopicPartition};
 
 use crate::blocks::Blocks;
 use crate::context::Context;
+use crate::lookup::{Found, GroupLookup, LOOKUP_INTERVAL};
 use crate::metadata::{Metadata, view_id};
 use crate::partitions::{Origin, OwnedPartition, Partitions, PendingReason};
-use crate::survey::{Found, SURVEY_INTERVAL, Survey};
 use crate::time::Time;
 use crate::topics::Topics;
 
-/// Applies a survey to this host's partitions and blocks.
+/// Applies a lookup to this host's partitions and blocks.
 ///
 /// 1. Each pending partition becomes owned, with the metadata that Kafka has for it.
 /// 2. Each open block that this host does not work on yet is judged by its siblings. A void one is
 ///    dropped. One with a sibling that cannot be read waits. Any other is adopted.
-/// 3. Each insert that waits for a survey, the adopted ones too, is closed if a sibling lists it as
+/// 3. Each insert that waits for a lookup, the adopted ones too, is closed if a sibling lists it as
 ///    done. Otherwise it goes on to a commit, a replay and an insert under the same tokens.
 /// 4. The done entries that no sibling needs any more are dropped.
 ///
 /// Invariant: hosts that share a block never disagree on whether it is void. A block is inserted
 /// only after all siblings have got it, and from then on each has it open or done until none has
 /// it open. So a sibling that knows nothing of an open block shows that it was never inserted,
-/// unless that sibling has lost its metadata or its topic. `Survey::judge` allows for both.
+/// unless that sibling has lost its metadata or its topic. `GroupLookup::judge` allows for both.
 pub(crate) fn recover<B>(
     now: Time,
-    survey: &Survey,
+    lookup: &GroupLookup,
     topics: &Topics,
     blocks: &mut Blocks,
     context: &mut Context<B>,
 ) {
-    take_over_partitions(survey, topics, &mut context.partitions);
+    take_over_partitions(lookup, topics, &mut context.partitions);
     topics.record_begun_partitions(now, &mut context.partitions);
-    judge_open_blocks(now, survey, blocks, context);
-    blocks.handle_survey(now, survey, context);
-    drop_needless_done_entries(survey, &mut context.partitions);
+    judge_open_blocks(now, lookup, blocks, context);
+    blocks.handle_lookup(now, lookup, context);
+    drop_needless_done_entries(lookup, &mut context.partitions);
 
-    if depends_on_other_hosts(survey, topics, &context.partitions) {
-        context.agenda.survey_by(now + SURVEY_INTERVAL);
+    if depends_on_other_hosts(lookup, topics, &context.partitions) {
+        context.agenda.look_up_by(now + LOOKUP_INTERVAL);
     }
 }
 
-fn take_over_partitions(survey: &Survey, topics: &Topics, partitions: &mut Partitions) {
-    // Finding this takes a pass over the survey, so it is done once for each topic.
+fn take_over_partitions(lookup: &GroupLookup, topics: &Topics, partitions: &mut Partitions) {
+    // Finding this takes a pass over the lookup, so it is done once for each topic.
     let mut first_partitions = BTreeMap::<TopicName, u32>::new();
 
     let pending: Vec<TopicPartition> = partitions.pending().keys().copied().collect();
     for id in pending {
-        match survey.partitions().get(&id) {
-            None => partitions.set_pending(id, PendingReason::NotSurveyed),
+        match lookup.partitions().get(&id) {
+            None => partitions.set_pending(id, PendingReason::NotLookedUp),
             Some(Found::Held(hold)) => partitions.set_pending(id, PendingReason::Held(*hold)),
             Some(Found::Unreadable(error)) => {
                 partitions.set_pending(id, PendingReason::Unreadable(error.clone()));
@@ -61,8 +61,8 @@ fn take_over_partitions(survey: &Survey, topics: &Topics, partitions: &mut Parti
             Some(found @ (Found::Foreign { .. } | Found::OfDeletedTopic)) => {
                 let entry = first_partitions.entry(id.topic);
                 let metadata = Metadata {
-                    topic_id: survey.topic_id(id.topic),
-                    first_partitions: *entry.or_insert_with(|| survey.first_partitions(id.topic)),
+                    topic_id: lookup.topic_id(id.topic),
+                    first_partitions: *entry.or_insert_with(|| lookup.first_partitions(id.topic)),
                     ..Metadata::default()
                 };
                 let origin = origin(id, found, metadata.first_partitions, topics);
@@ -89,7 +89,12 @@ fn origin(id: TopicPartition, found: &Found, first_partitions: u32, topics: &Top
 }
 
 /// Drops or adopts each block that an active view has open, unless this host works on it already.
-fn judge_open_blocks<B>(now: Time, survey: &Survey, blocks: &mut Blocks, context: &mut Context<B>) {
+fn judge_open_blocks<B>(
+    now: Time,
+    lookup: &GroupLookup,
+    blocks: &mut Blocks,
+    context: &mut Context<B>,
+) {
     for partition in context.partitions.owned_mut() {
         for view in context.settings.active_views() {
             let Some(open) = partition.block_of(&view.name) else {
@@ -100,11 +105,11 @@ fn judge_open_blocks<B>(now: Time, survey: &Survey, blocks: &mut Blocks, context
                 continue;
             }
 
-            let verdict = survey.judge(&open.manifest, &view.name);
+            let verdict = lookup.judge(&open.manifest, &view.name);
             if verdict.is_void() {
                 partition.drop_void_block(now, &view.name);
             } else if verdict.has_unreadable_sibling() {
-                context.agenda.survey_by(now + SURVEY_INTERVAL);
+                context.agenda.look_up_by(now + LOOKUP_INTERVAL);
             } else {
                 blocks.adopt(&view.name, open);
             }
@@ -113,11 +118,11 @@ fn judge_open_blocks<B>(now: Time, survey: &Survey, blocks: &mut Blocks, context
 }
 
 /// Drops the done entries of blocks that no sibling has open, where every sibling could be read.
-fn drop_needless_done_entries(survey: &Survey, partitions: &mut Partitions) {
+fn drop_needless_done_entries(lookup: &GroupLookup, partitions: &mut Partitions) {
     // A view that is not in the config may have its name on one partition and only its id on
     // another, so views are compared by id.
     let mut open_blocks = BTreeSet::new();
-    for (_, metadata) in survey.ours() {
+    for (_, metadata) in lookup.ours() {
         for (view, cursor) in &metadata.cursors {
             if let Some(open) = &cursor.open {
                 open_blocks.insert((open.manifest.id, view_id(view)));
@@ -125,7 +130,7 @@ fn drop_needless_done_entries(survey: &Survey, partitions: &mut Partitions) {
         }
     }
 
-    let fully_read = survey.fully_read_topics();
+    let fully_read = lookup.fully_read_topics();
     for partition in partitions.owned_mut() {
         let knows_every_sibling = fully_read.contains(&partition.id().topic)
             && partition.metadata().done_topics.is_subset(&fully_read);
@@ -135,13 +140,13 @@ fn drop_needless_done_entries(survey: &Survey, partitions: &mut Partitions) {
     }
 }
 
-/// Whether this host waits for something that only a later survey can show.
-fn depends_on_other_hosts(survey: &Survey, topics: &Topics, partitions: &Partitions) -> bool {
+/// Whether this host waits for something that only a later lookup can show.
+fn depends_on_other_hosts(lookup: &GroupLookup, topics: &Topics, partitions: &Partitions) -> bool {
     let has_pending_partition = !partitions.pending().is_empty();
     let has_done_entry = partitions
         .owned()
         .any(|partition| !partition.metadata().done.is_empty());
-    let has_partition_yet_to_begin = survey
+    let has_partition_yet_to_begin = lookup
         .partitions()
         .keys()
         .any(|partition| !topics.has_offset(*partition));

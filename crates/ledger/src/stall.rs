@@ -76,7 +76,7 @@ fn of_pending(
     pending: &PendingReason,
 ) -> Option<Stall> {
     match pending {
-        PendingReason::NotSurveyed => None,
+        PendingReason::NotLookedUp => None,
         PendingReason::Held(hold) => Some(Stall::held(view, partition, hold)),
         PendingReason::Unreadable(error) => Some(Stall::held(view, partition, error)),
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirhouse_model::{Committed, TopicId, TopicName, TopicPartition};
 
+use crate::lookup::TopicOffsets;
 use crate::partitions::Partitions;
-use crate::survey::TopicOffsets;
 use crate::time::Time;
 
 /// Whether what this host knows of a topic's partitions still holds.
@@ -21,7 +21,7 @@ pub(crate) struct Topics {
     ids: BTreeMap<TopicName, TopicId>,
     /// The topics that were deleted while this host ran. One that is recreated is read from its start.
     recreated: BTreeSet<TopicName>,
-    /// The partitions for which Kafka had an offset at the last survey, or has taken one since.
+    /// The partitions for which Kafka had an offset at the last lookup, or has taken one since.
     with_offsets: BTreeSet<TopicPartition>,
 }
 
@@ -43,7 +43,7 @@ impl Topics {
         self.with_offsets.insert(partition);
     }
 
-    /// Compares what a survey says of a topic with what the one before said.
+    /// Compares what a lookup says of a topic with what the one before said.
     pub(crate) fn follow(&mut self, topic: TopicName, offsets: &TopicOffsets) -> Continuity {
         let (id, partitions) = match offsets {
             TopicOffsets::Present { id, partitions } => (*id, partitions),
@@ -67,18 +67,18 @@ impl Topics {
 
     /// Returns whether one of the topic's partitions had an offset before, and has none now.
     fn replace_offsets(&mut self, topic: TopicName, partitions: &BTreeMap<i32, Committed>) -> bool {
-        let mut surveyed = BTreeSet::new();
+        let mut looked_up = BTreeSet::new();
         for (&index, committed) in partitions {
             if committed.offset.is_some() {
-                surveyed.insert(topic.partition(index));
+                looked_up.insert(topic.partition(index));
             }
         }
 
         let count_before = self.with_offsets.len();
         self.with_offsets
-            .retain(|partition| partition.topic != topic || surveyed.contains(partition));
+            .retain(|partition| partition.topic != topic || looked_up.contains(partition));
         let has_lost_offset = self.with_offsets.len() < count_before;
-        self.with_offsets.extend(surveyed);
+        self.with_offsets.extend(looked_up);
         has_lost_offset
     }
 
@@ -119,7 +119,7 @@ mod tests {
         }
     }
 
-    /// What the second of two surveys says.
+    /// What the second of two lookups says.
     fn continuity(first: &TopicOffsets, second: &TopicOffsets) -> Continuity {
         let topic = TopicName::new("clicks");
         let mut topics = Topics::default();

@@ -10,10 +10,10 @@ use super::pending_insert::{PendingInsert, Stage};
 use crate::action::Action;
 use crate::agenda::Agenda;
 use crate::context::Context;
+use crate::lookup::GroupLookup;
 use crate::metadata::{Manifest, OpenBlock};
 use crate::partitions::Partitions;
 use crate::retry::RetryWhen;
-use crate::survey::Survey;
 use crate::time::Time;
 
 /// How long a closed view's commit waits for the block's other views, to save requests.
@@ -50,7 +50,7 @@ impl Block {
         }
     }
 
-    /// A block that a survey has found on all its siblings.
+    /// A block that a lookup has found on all its siblings.
     pub(super) fn found(manifest: Arc<Manifest>) -> Self {
         Self {
             manifest,
@@ -102,15 +102,15 @@ impl Block {
 
     // Before an attempt
 
-    /// Starts what comes before every attempt: a survey if another host may have stored the block,
+    /// Starts what comes before every attempt: a lookup if another host may have stored the block,
     /// and then a commit.
     fn prepare_attempt<B>(&mut self, view: &str, context: &mut Context<B>) {
         let Some(insert) = self.inserts.get_mut(view) else {
             return;
         };
         if self.is_shared {
-            insert.enter(Stage::AwaitingSurvey);
-            context.agenda.survey_now();
+            insert.enter(Stage::AwaitingLookup);
+            context.agenda.look_up_now();
         } else {
             insert.enter(Stage::AwaitingCommit);
             self.commit_generations(view, Time::ZERO, &mut context.partitions);
@@ -129,21 +129,21 @@ impl Block {
         }
     }
 
-    /// Takes in what the siblings say of a view that was waiting for a survey.
+    /// Takes in what the siblings say of a view that was waiting for a lookup.
     ///
     /// A sibling's done entry counts only if it was made under the newest tokens. Under an older
     /// one, ClickHouse may have dropped the insert as a duplicate of one that it never stored.
-    pub(super) fn handle_survey(
+    pub(super) fn handle_lookup(
         &mut self,
         now: Time,
         view: &str,
-        survey: &Survey,
+        lookup: &GroupLookup,
         partitions: &mut Partitions,
     ) -> Outcome {
         let Some(insert) = self.inserts.get_mut(view) else {
             return Outcome::StillOpen;
         };
-        let verdict = survey.judge(&self.manifest, view);
+        let verdict = lookup.judge(&self.manifest, view);
         insert.merge_generations(verdict.generations());
         insert.enter(Stage::AwaitingCommit);
 

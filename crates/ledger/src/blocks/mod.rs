@@ -9,9 +9,9 @@ use std::sync::Arc;
 use weirhouse_model::{BlockId, Failure, TopicPartition, ViewName};
 
 use crate::context::Context;
+use crate::lookup::{GroupLookup, LOOKUP_INTERVAL};
 use crate::metadata::{Manifest, OpenBlock};
 use crate::partitions::{OwnedPartition, Partitions};
-use crate::survey::{SURVEY_INTERVAL, Survey};
 use crate::time::Time;
 use block::Block;
 pub(crate) use block::Outcome;
@@ -22,7 +22,7 @@ use pending_insert::Stage;
 pub(crate) struct Blocks {
     open: BTreeMap<BlockId, Block>,
     /// The done entries of blocks whose siblings are all this host's. One clean commit closes such a
-    /// block on all of them, so its entries can then go without a survey.
+    /// block on all of them, so its entries can then go without a lookup.
     closed_on_all_siblings: BTreeSet<(BlockId, ViewName)>,
 }
 
@@ -68,7 +68,7 @@ impl Blocks {
     /// 1. Drop the inserts that are no longer needed.
     /// 2. Start each insert that is `Ready`. If the driver lacks its rows, start a replay instead.
     ///    A view has one replay at a time, so that one which is far behind cannot fill the memory.
-    /// 3. Send each failed insert whose pause is over back to the survey or the commit.
+    /// 3. Send each failed insert whose pause is over back to the lookup or the commit.
     ///
     /// Invariant: only a clean commit makes an insert `Ready`, and a replay or a failure sends it
     /// back to wait for another. So every attempt follows a commit of its manifest and its tokens.
@@ -96,16 +96,16 @@ impl Blocks {
     }
 
     /// Closes the waiting inserts that another host has finished, and lets the others go on.
-    pub(crate) fn handle_survey<B>(
+    pub(crate) fn handle_lookup<B>(
         &mut self,
         now: Time,
-        survey: &Survey,
+        lookup: &GroupLookup,
         context: &mut Context<B>,
     ) {
         let mut stored = Vec::new();
         for (&id, block) in &mut self.open {
-            for view in block.views_in(&Stage::AwaitingSurvey) {
-                let outcome = block.handle_survey(now, &view, survey, &mut context.partitions);
+            for view in block.views_in(&Stage::AwaitingLookup) {
+                let outcome = block.handle_lookup(now, &view, lookup, &mut context.partitions);
                 if outcome == Outcome::Stored {
                     stored.push((id, view));
                 }
@@ -170,8 +170,8 @@ impl Blocks {
         };
         block.close(now, view, &mut context.partitions);
         if block.is_shared() {
-            // Only a survey can show when the other hosts' siblings no longer need the done entries.
-            context.agenda.survey_by(now + SURVEY_INTERVAL);
+            // Only a lookup can show when the other hosts' siblings no longer need the done entries.
+            context.agenda.look_up_by(now + LOOKUP_INTERVAL);
         } else {
             self.closed_on_all_siblings.insert((id, view.clone()));
         }
@@ -185,7 +185,7 @@ impl Blocks {
     /// so it has to read those siblings' metadata from Kafka again.
     pub(crate) fn handle_lost_partition(&mut self, lost: TopicPartition) -> Vec<TopicPartition> {
         // It is not known which of these spanned the partition. Keeping a done entry for longer is
-        // safe, and the next survey drops it.
+        // safe, and the next lookup drops it.
         self.closed_on_all_siblings.clear();
 
         let mut in_doubt = Vec::new();

@@ -5,8 +5,8 @@
 //! | From | On | To |
 //! |---|---|---|
 //! | | Being sealed here | `AwaitingCommit` |
-//! | | Being adopted from another host | `AwaitingSurvey` |
-//! | `AwaitingSurvey` | A survey | `Stored` if a sibling says so, and else `AwaitingCommit` |
+//! | | Being adopted from another host | `AwaitingLookup` |
+//! | `AwaitingLookup` | A lookup | `Stored` if a sibling says so, and else `AwaitingCommit` |
 //! | `AwaitingCommit` | A clean commit | `Ready` |
 //! | `Ready` | The next step | `Inserting` if the driver has the rows, and else `Replaying` |
 //! | `Replaying` | Success | A new attempt |
@@ -14,7 +14,7 @@
 //! | `Replaying`, `Inserting` | A failure | `BackingOff` |
 //! | `BackingOff` | Its retry being due | A new attempt |
 //!
-//! A new attempt starts at `AwaitingSurvey` if other hosts may work on the block, and else at
+//! A new attempt starts at `AwaitingLookup` if other hosts may work on the block, and else at
 //! `AwaitingCommit`.
 
 use weirhouse_model::{Failure, FailureKind};
@@ -28,8 +28,8 @@ const FAILURES_IN_MEMORY: u32 = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// It waits for a survey to show whether another host has stored the block.
-    AwaitingSurvey,
+    /// It waits for a lookup to show whether another host has stored the block.
+    AwaitingLookup,
     /// It waits for a clean commit, which also shows that this host is still in the group.
     AwaitingCommit,
     /// It may be inserted, or replayed if the driver lacks its rows.
@@ -70,7 +70,7 @@ impl PendingInsert {
 
     /// For a block that was found open in a partition's metadata.
     pub(super) fn adopted(open: &OpenBlock) -> Self {
-        Self::new(open, Stage::AwaitingSurvey, Rows::Absent)
+        Self::new(open, Stage::AwaitingLookup, Rows::Absent)
     }
 
     fn new(open: &OpenBlock, stage: Stage, rows: Rows) -> Self {

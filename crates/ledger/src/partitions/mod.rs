@@ -1,6 +1,6 @@
 //! The partitions that the group has assigned to this host.
 //!
-//! A partition is *pending* from its assignment until a survey has brought its metadata, and *owned*
+//! A partition is *pending* from its assignment until a lookup has brought its metadata, and *owned*
 //! from then until it is revoked.
 
 mod owned;
@@ -12,17 +12,17 @@ use weirhouse_model::{Start, TopicName, TopicPartition};
 
 use crate::action::Action;
 use crate::agenda::Agenda;
+use crate::lookup::OffsetHold;
 use crate::metadata::{Manifest, MetadataError};
 use crate::settings::Settings;
-use crate::survey::OffsetHold;
 use crate::time::Time;
 pub(crate) use owned::OwnedPartition;
 pub(crate) use placement::Origin;
 
 /// Why an assigned partition is not owned yet.
 pub(crate) enum PendingReason {
-    /// No survey has covered it.
-    NotSurveyed,
+    /// No lookup has covered it.
+    NotLookedUp,
     /// An operator must say where to read it from.
     Held(OffsetHold),
     Unreadable(MetadataError),
@@ -86,7 +86,7 @@ impl Partitions {
     }
 
     /// The topics of the partitions, and of their blocks' siblings.
-    pub(crate) fn topics_to_survey(&self) -> Vec<TopicName> {
+    pub(crate) fn topics_to_look_up(&self) -> Vec<TopicName> {
         let mut topics = BTreeSet::new();
         for id in self.pending.keys() {
             topics.insert(id.topic);

@@ -15,9 +15,9 @@ use crate::action::{Action, Batch};
 use crate::blocks::Blocks;
 use crate::context::Context;
 use crate::lanes::{Lanes, ReadyLane};
+use crate::lookup::LOOKUP_INTERVAL;
 use crate::metadata::{Generations, Manifest, OpenBlock};
 use crate::settings::Settings;
-use crate::survey::SURVEY_INTERVAL;
 use crate::time::Time;
 use crate::topics::Topics;
 use block_size::BlockSize;
@@ -161,8 +161,8 @@ impl Sealer {
         if let Some(partition) = parts.context.partitions.get_mut(first_lane.id.partition) {
             partition.mark_crowded_out(&first_lane.views);
         }
-        // Done entries may have filled the metadata, and a survey clears those that are no longer needed.
-        parts.context.agenda.survey_by(now + SURVEY_INTERVAL);
+        // Done entries may have filled the metadata, and a lookup clears those that are no longer needed.
+        parts.context.agenda.look_up_by(now + LOOKUP_INTERVAL);
         1
     }
 }

@@ -103,7 +103,7 @@ impl Host {
 
     fn carry_out(&mut self, action: Action<()>) {
         match action {
-            Action::Survey(topics) => self.survey(&topics),
+            Action::LookUpGroup(topics) => self.look_up(&topics),
             Action::Locate { start, partitions } => self.locate(start, &partitions),
             Action::Commit(commits) => self.commit(commits),
             Action::Read { lane, views, .. } => {
@@ -127,12 +127,12 @@ impl Host {
         }
     }
 
-    fn survey(&mut self, topics: &[TopicName]) {
+    fn look_up(&mut self, topics: &[TopicName]) {
         let mut offsets = GroupOffsets::new();
         for &topic in topics {
             offsets.insert(topic, self.offsets_of(topic));
         }
-        self.ledger.handle_survey(self.now, &offsets);
+        self.ledger.handle_lookup(self.now, &offsets);
     }
 
     fn offsets_of(&self, topic: TopicName) -> TopicOffsets {

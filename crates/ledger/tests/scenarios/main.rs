@@ -75,7 +75,7 @@ fn a_late_reply_does_not_close_a_block_whose_token_another_host_has_replaced() {
     cursor.open.as_mut().unwrap().generations.raise(0, 1);
     host.overwrite_metadata(partition, &metadata);
 
-    // The partition comes back while the view is paused, so no survey tells the insert of the new generation.
+    // The partition comes back while the view is paused, so no lookup tells the insert of the new generation.
     let mut paused = settings(&["v"], 1);
     paused.views[0].paused = true;
     host.ledger.handle_settings(paused);

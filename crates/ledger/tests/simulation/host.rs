@@ -124,7 +124,7 @@ impl Host {
         environment: &mut Environment,
     ) -> Result<(), Violation> {
         match action {
-            Action::Survey(topics) => self.survey(&topics, environment)?,
+            Action::LookUpGroup(topics) => self.look_up(&topics, environment)?,
             Action::Commit(commits) => self.commit(commits, environment)?,
             Action::Locate { start, partitions } => self.locates.push((start, partitions)),
             Action::CheckLog { lane, question } => self.log_checks.push((lane, question)),
@@ -166,17 +166,17 @@ impl Host {
 
     // The group
 
-    fn survey(
+    fn look_up(
         &mut self,
         topics: &[TopicName],
         environment: &mut Environment,
     ) -> Result<(), Violation> {
         self.land_late_commit(environment)?;
         if environment.fault(10) {
-            self.ledger.handle_survey_failure(environment.now);
+            self.ledger.handle_lookup_failure(environment.now);
         } else {
             let offsets = environment.kafka.offsets(topics);
-            self.ledger.handle_survey(environment.now, &offsets);
+            self.ledger.handle_lookup(environment.now, &offsets);
         }
         Ok(())
     }

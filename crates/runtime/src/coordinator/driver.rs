@@ -1,6 +1,6 @@
 //! Tells the ledger what has happened, and hands each of its actions to the part that carries it out.
 //!
-//! The ledger's protocol allows one survey or commit at a time, and no other call until its reply.
+//! The ledger's protocol allows one lookup or commit at a time, and no other call until its reply.
 //! So events for the ledger queue up meanwhile, while the group is still polled, the status is
 //! still reported, and the readers go on.
 
@@ -274,14 +274,14 @@ impl Driver {
         let now = self.now();
         self.requests.finish(&reply);
         match reply {
-            Reply::Surveyed(Ok(offsets)) => {
+            Reply::LookedUp(Ok(offsets)) => {
                 self.log_recreated_topics(&offsets);
-                self.ledger.handle_survey(now, &offsets);
+                self.ledger.handle_lookup(now, &offsets);
             }
-            Reply::Surveyed(Err(error)) => {
+            Reply::LookedUp(Err(error)) => {
                 self.reporter
                     .kafka_error("cannot read the group's offsets", &error);
-                self.ledger.handle_survey_failure(now);
+                self.ledger.handle_lookup_failure(now);
             }
             Reply::Committed(result) => {
                 self.reporter.commit(&result);
@@ -321,7 +321,7 @@ impl Driver {
     fn carry_out(&mut self, action: Action<Option<Rows>>, mailbox: &mut Mailbox) {
         let now = self.now();
         match action {
-            Action::Survey(topics) => self.requests.survey(now, topics, mailbox),
+            Action::LookUpGroup(topics) => self.requests.look_up(now, topics, mailbox),
             Action::Locate { start, partitions } => {
                 self.requests.locate(start, partitions, mailbox)
             }

@@ -29,7 +29,7 @@ pub(crate) enum Event {
 
 /// Kafka's answer to the one request that the ledger has in flight.
 pub(crate) enum Reply {
-    Surveyed(Result<GroupOffsets, Error>),
+    LookedUp(Result<GroupOffsets, Error>),
     Committed(Result<(), Error>),
     /// The commit does not count, since its topics could not be shown to be those that were read.
     Unverified(Option<Error>),

@@ -16,7 +16,7 @@ use crate::log_check::check_log;
 pub(super) struct Requests {
     cluster: Arc<dyn Cluster>,
     is_in_flight: bool,
-    /// Since when no survey or commit has succeeded, while one was wanted.
+    /// Since when no lookup or commit has succeeded, while one was wanted.
     unanswered_since: Option<Time>,
     /// The topics that have been read into a block since their ids were last checked.
     unverified: BTreeSet<TopicName>,
@@ -38,7 +38,7 @@ impl Requests {
         }
     }
 
-    /// Whether the ledger waits for a survey's or a commit's reply.
+    /// Whether the ledger waits for a lookup's or a commit's reply.
     pub(super) fn is_in_flight(&self) -> bool {
         self.is_in_flight
     }
@@ -66,16 +66,16 @@ impl Requests {
                 self.longest_kept = self.longest_kept.max(self.longest_sent);
                 self.unanswered_since = None;
             }
-            Reply::Surveyed(Ok(_)) => self.unanswered_since = None,
+            Reply::LookedUp(Ok(_)) => self.unanswered_since = None,
             _ => {}
         }
     }
 
-    pub(super) fn survey(&mut self, now: Time, topics: Vec<TopicName>, mailbox: &mut Mailbox) {
+    pub(super) fn look_up(&mut self, now: Time, topics: Vec<TopicName>, mailbox: &mut Mailbox) {
         self.begin(now);
         let cluster = self.cluster.clone();
         mailbox.spawn(async move {
-            Event::Reply(Reply::Surveyed(read_group_offsets(&*cluster, topics).await))
+            Event::Reply(Reply::LookedUp(read_group_offsets(&*cluster, topics).await))
         });
     }
 

@@ -8,7 +8,7 @@ use weirhouse_model::{Committed, TopicId, TopicName, TopicPartition, ViewName};
 use crate::metadata::{Generations, Manifest, Metadata, MetadataError};
 
 /// How often to look again while something depends on other hosts' metadata.
-pub(crate) const SURVEY_INTERVAL: Duration = Duration::from_secs(3);
+pub(crate) const LOOKUP_INTERVAL: Duration = Duration::from_secs(3);
 
 /// What Kafka says of one topic.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub enum TopicOffsets {
     Unavailable,
 }
 
-/// The answer to [`Action::Survey`](crate::Action::Survey): an entry for each topic that was asked for.
+/// The answer to [`Action::LookUpGroup`](crate::Action::LookUpGroup): an entry for each topic that was asked for.
 pub type GroupOffsets = BTreeMap<TopicName, TopicOffsets>;
 
 /// Why a partition is not read until an operator has said from where.
@@ -46,7 +46,7 @@ pub enum OffsetHold {
     Expired,
 }
 
-/// What a survey has found on one partition.
+/// What a lookup has found on one partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Found {
     Ours(Metadata),
@@ -62,14 +62,14 @@ pub(crate) enum Found {
 
 /// The metadata of every partition of some topics.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Survey {
+pub(crate) struct GroupLookup {
     partitions: BTreeMap<TopicPartition, Found>,
     /// The ids of the topics that exist.
     topic_ids: BTreeMap<TopicName, TopicId>,
     deleted_topics: BTreeSet<TopicName>,
 }
 
-impl Survey {
+impl GroupLookup {
     /// `views` has the names that the metadata may hold only as ids. `recreated` has the topics
     /// that this host has seen replaced.
     pub(crate) fn new(
@@ -77,24 +77,24 @@ impl Survey {
         views: &[ViewName],
         recreated: &BTreeSet<TopicName>,
     ) -> Self {
-        let mut survey = Self::default();
+        let mut lookup = Self::default();
         for (&topic, topic_offsets) in offsets {
             match topic_offsets {
                 TopicOffsets::Present { id, partitions } => {
-                    survey.topic_ids.insert(topic, *id);
+                    lookup.topic_ids.insert(topic, *id);
                     for (&index, committed) in partitions {
                         let found = interpret(committed, topic, *id, views, recreated);
-                        survey.partitions.insert(topic.partition(index), found);
+                        lookup.partitions.insert(topic.partition(index), found);
                     }
-                    survey.hold_expired(topic, partitions);
+                    lookup.hold_expired(topic, partitions);
                 }
                 TopicOffsets::Deleted => {
-                    survey.deleted_topics.insert(topic);
+                    lookup.deleted_topics.insert(topic);
                 }
                 TopicOffsets::Unavailable => {}
             }
         }
-        survey
+        lookup
     }
 
     /// Holds each partition that has no offset, although another one says that it had begun.
@@ -129,7 +129,7 @@ impl Survey {
         of_topic.map(|(_, metadata)| metadata)
     }
 
-    /// The unknown id, which is zero, if the topic was not surveyed.
+    /// The unknown id, which is zero, if the topic was not looked up.
     pub(crate) fn topic_id(&self, topic: TopicName) -> TopicId {
         self.topic_ids.get(&topic).copied().unwrap_or_default()
     }
@@ -335,8 +335,8 @@ mod tests {
             id: TopicId::default(),
             partitions: [(0, first), (1, second)].into(),
         };
-        let survey = Survey::new(&[(topic(), offsets)].into(), &[], &BTreeSet::new());
-        survey.judge(&manifest(), VIEW)
+        let lookup = GroupLookup::new(&[(topic(), offsets)].into(), &[], &BTreeSet::new());
+        lookup.judge(&manifest(), VIEW)
     }
 
     #[test]
