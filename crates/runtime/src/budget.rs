@@ -25,7 +25,7 @@ const MESSAGES_DIVISOR: usize = 4;
 const MAX_MESSAGES_IN_ACCOUNT: usize = 16 << 20;
 /// Sorting blocks may take this part of the pool's size, besides the pool.
 const SCRATCH_DIVISOR: usize = 3;
-/// The part of the memory that is free for messages which one reservation gets.
+/// One reservation for messages gets this fraction of the memory that is free for messages.
 const MESSAGES_GRANT_DIVISOR: usize = 32;
 const MIN_MESSAGES_GRANT: usize = 16 << 10;
 /// The part of the free memory that one slice usually gets.
@@ -33,6 +33,7 @@ const SLICE_DIVISOR: usize = 8;
 const MIN_SLICE_BYTES: usize = 64 << 10;
 const MAX_SLICE_BYTES: usize = 16 << 20;
 
+/// What memory is reserved for: fetched Kafka messages, or the rows that are made of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Purpose {
     Messages,
@@ -65,7 +66,9 @@ struct Pool {
     peak: usize,
     /// What accounts that hold no rows are waiting for. The others leave it free.
     claimed: usize,
+    /// Whether some account is using its overdraft. Only one may at a time.
     overdraft_is_taken: bool,
+    /// The bytes of all live `Scratch` values. They are not part of `used`.
     scratch: usize,
     /// Called once, when memory is next freed.
     wakers: Vec<Waker>,
@@ -110,14 +113,15 @@ impl Budget {
         })
     }
 
-    /// What is reserved already stays so, also if it is now too much.
+    /// Resizes the pool. Existing reservations are kept, even if they exceed the new capacity.
     pub fn set_capacity(&self, capacity: usize) {
         let mut pool = lock(&self.pool);
         pool.capacity = capacity;
         self.wake_all(pool);
     }
 
-    /// `stream_total` follows the sum of the accounts that were opened with it.
+    /// Opens an empty account. Whatever it holds is also counted in `stream_total`, which the accounts
+    /// of one stream share for its status.
     pub fn open_account(self: &Arc<Self>, stream_total: Arc<AtomicUsize>) -> Account {
         Account(Arc::new(AccountInner {
             budget: self.clone(),
@@ -149,8 +153,8 @@ impl Budget {
         (free / SLICE_DIVISOR).clamp(MIN_SLICE_BYTES, MAX_SLICE_BYTES)
     }
 
-    /// Memory for a moment's work that can also be left undone. It is outside the pool, so that no
-    /// reader waits for it.
+    /// Reserves memory for brief, optional work, which is sorting a block. It is outside the pool, so
+    /// that no reader waits for it.
     pub fn try_reserve_scratch(&self, bytes: usize) -> Option<Scratch<'_>> {
         let mut pool = lock(&self.pool);
         if pool.scratch + bytes > pool.capacity / SCRATCH_DIVISOR {
@@ -185,11 +189,14 @@ impl Drop for Scratch<'_> {
     }
 }
 
+/// Whether an account may go over its share. See `Account::allow_overdraft`.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Overdraft {
     #[default]
     Forbidden,
+    /// It has a permit, and has not used it yet.
     Allowed,
+    /// It has the pool's one overdraft, and is granted all the rows that it asks for.
     Taken,
 }
 
@@ -203,7 +210,7 @@ struct AccountState {
 struct AccountInner {
     budget: Arc<Budget>,
     stream_total: Arc<AtomicUsize>,
-    /// Locked after the pool, where both are.
+    /// To avoid a deadlock, code that needs both locks takes the pool's first.
     state: Mutex<AccountState>,
 }
 
@@ -286,6 +293,9 @@ impl Account {
         OverdraftPermit(self.clone())
     }
 
+    /// An account with no messages may take some while the messages' quarter of the pool has any room.
+    /// Any other must be within `MAX_MESSAGES_IN_ACCOUNT`, within its share of that quarter and, unless
+    /// it has the overdraft, within its share of the whole pool.
     fn may_take_messages(&self, pool: &Pool) -> bool {
         let state = lock(&self.0.state);
         let free = pool.free_for_messages();
@@ -300,6 +310,13 @@ impl Account {
             || state.used.total() <= share(pool.free(), pool.capacity)
     }
 
+    /// Decides by three rules, in this order:
+    ///
+    /// - An account with no rows may use any free memory, including the part that is kept back.
+    /// - Any other must stay within its share of what would be left after this request and the claims
+    ///   of waiting accounts.
+    /// - Past that, an account with a permit takes the overdraft, if no other has it and all rows
+    ///   together are at most a quarter over the pool's capacity.
     fn may_take_rows(&self, pool: &mut Pool, bytes: usize) -> bool {
         let mut state = lock(&self.0.state);
         let free = pool.free();
@@ -354,6 +371,8 @@ struct WaitGuard<'a> {
 }
 
 impl WaitGuard<'_> {
+    /// Marks the account as waiting. If it holds no rows, accounts that do must leave `bytes` free for
+    /// it, so that they cannot starve it.
     fn claim(&mut self, bytes: usize) {
         let mut pool = lock(&self.account.0.budget.pool);
         let mut state = lock(&self.account.0.state);

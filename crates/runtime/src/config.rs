@@ -30,7 +30,7 @@ pub struct HostConfig {
     pub workers: usize,
     /// Bytes for queues, batches and blocks, over all streams.
     pub memory: usize,
-    /// Compiled plugins, the recipes of views, and the columns that they fill.
+    /// The folder for compiled plugins, each view's past versions, and the columns that views fill.
     pub state_dir: PathBuf,
     /// How long a stream that is stopped may take to store what it has read.
     pub drain: Duration,
@@ -52,8 +52,10 @@ impl HostConfig {
         self.workers.div_ceil(8)
     }
 
-    /// Writing an insert to its socket takes about a fifth of what its rows took the workers. With
-    /// two threads or more, one large insert does not keep the coordinators waiting.
+    /// How many threads tokio gets.
+    ///
+    /// Writing an insert to its socket takes about a fifth of the time that the workers spent on its
+    /// rows. With two threads or more, one large insert does not keep the coordinators waiting.
     pub fn io_threads(&self) -> usize {
         self.workers.div_ceil(4).max(2)
     }

@@ -14,6 +14,17 @@
 //!
 //! Kafka, ClickHouse, the workers and the clock are [`Services`] that a [`Host`] is given, so the tests
 //! run all the rest against models, on a virtual clock.
+//!
+//! Words that are used throughout:
+//!
+//! - A *batch* is consecutive messages of one partition. The fetcher calls it a *chunk*. Kafka's unit
+//!   of compression is called a *record batch*.
+//! - A *slice* is as much of a batch as fits a memory limit once it is rows.
+//! - A *lane* is the views that read one partition together from one offset, and so share a decode.
+//! - A *block* is the messages that are inserted together. It is *open* from its *sealing*, which fixes
+//!   its *manifest* (its id and offset ranges), until it is known to be stored.
+//! - The *ledger* is the state machine that decides when to read, seal, insert, retry and commit.
+//! - An *account* counts the memory that one reader holds of the budget.
 
 pub mod budget;
 mod clock;

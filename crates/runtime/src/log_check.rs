@@ -3,6 +3,9 @@
 //! librdkafka asks a broker where an epoch ends only for its own use, and gives the answer only as
 //! an error's text. Each message carries its epoch, though, so the same point is found by reading a
 //! few.
+//!
+//! A log diverges when it is truncated, as by an unclean leader election, and other messages take the
+//! lost offsets. An *epoch* is Kafka's leader epoch, which rises with each new leader.
 
 use weirhouse_ledger::{LogCheck, LogQuestion};
 use weirhouse_model::{Failure, LeaderEpoch, Position, Range, Start, TopicPartition};
@@ -56,6 +59,10 @@ async fn find_boundary<Found: Future<Output = Result<Option<Position>, Failure>>
     Ok(boundary)
 }
 
+/// Decides from the search whether the log diverges. A message before the position with a later epoch
+/// than the position's has replaced one that was read. A log that ends before the position has lost its
+/// tail. The offset is given only where retention cannot have hidden an earlier one.
+///
 /// `end` has the log's end and its leader's present epoch.
 fn judge(question: &LogQuestion, earliest: i64, end: Position, boundary: &Boundary) -> LogCheck {
     let position = question.position;
@@ -75,6 +82,8 @@ fn judge(question: &LogQuestion, earliest: i64, end: Position, boundary: &Bounda
     }
 }
 
+/// Checks that the messages which were read before the question's position are still in the log. It
+/// reads no message if the leader is unchanged, the log is long enough, and no fetch was out of range.
 pub(crate) async fn check_log(
     host: &Host,
     cluster: &dyn Cluster,

@@ -40,7 +40,8 @@ pub(crate) struct Replayed {
     pub tables_have_changed: bool,
 }
 
-/// What Kafka still has of a block's messages, but for what retention has removed.
+/// What is left of a block's ranges after topics were deleted or logs truncated. It takes no account of
+/// retention.
 #[derive(Default, PartialEq, Eq)]
 pub struct Surviving {
     /// The block's ranges, each cut to what its log still has.
@@ -128,8 +129,12 @@ async fn in_surviving_topics(
 }
 
 impl ReplayRequest {
-    /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds
-    /// up no other.
+    /// Makes one view's inserts for the block again. It checks which ranges survive both before and
+    /// after reading them, and fails if that has changed, so that no other messages get the block's
+    /// token.
+    ///
+    /// Each view is read on its own, so that one whose plugin is stuck or whose table is gone holds up
+    /// no other.
     pub(crate) async fn run(self, view: &ViewName, fingerprint: u64) -> Result<Replayed, Failure> {
         let block = self.manifest.id;
         let version = self.version(view, fingerprint).await?;
@@ -185,8 +190,10 @@ impl ReplayRequest {
         })
     }
 
-    /// A full check asks every server from every URL, so it is left out where the look before each
-    /// insert will do.
+    /// The version of the view that has this fingerprint, bound to its tables.
+    ///
+    /// Checking the tables in full asks every server from every URL. So the running version is reused
+    /// if it matches and its tables are not in doubt, relying on the lighter check before each insert.
     async fn version(&self, view: &ViewName, fingerprint: u64) -> Result<ViewVersion, StreamError> {
         if !self.are_tables_in_doubt
             && let Some(version) = self.prepared.version_for_replay(view, fingerprint)

@@ -1,4 +1,7 @@
 //! Converts a view's rows to its tables' types, and takes out those that a table cannot store.
+//!
+//! An output row's *origin* is the index of the input row that it came from. An *aggregate* is an
+//! output whose rows have no origins. `room` is the bytes that the converted columns may still take.
 
 use std::collections::BTreeSet;
 
@@ -84,7 +87,10 @@ pub(crate) fn decoded_rows(
     without_rejected(piece, rejects)
 }
 
-/// For what one call of a plugin gave. With no targets, the columns keep their types.
+/// Converts what one call of a plugin gave. With no targets, the columns keep their types.
+///
+/// An input row is stored whole or not at all: if any table rejects a row that came from it, its rows
+/// are taken out of every output.
 pub(crate) fn plugin_rows(
     mut piece: Piece,
     targets: &[Target],

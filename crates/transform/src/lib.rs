@@ -6,6 +6,10 @@
 //!
 //! A [`Batch`] of messages can become far more rows than fit in memory. So it is run in *slices*,
 //! each within a memory limit, and a [`Pace`] learns how many messages a slice can take.
+//!
+//! A *reject* is a row or a message that cannot be stored, and becomes a `DeadLetter`. A slice's limit
+//! is *final* when it is the most that one message ever gets. What overflows it is rejected, whereas
+//! under any other limit the slice is run again, smaller or with more memory.
 
 mod batch;
 mod batch_run;

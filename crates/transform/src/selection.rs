@@ -28,6 +28,7 @@ pub(crate) struct DecodedRows {
     /// Each row's index in its message, where rows have been left out so that counting does not tell.
     row_in_message: Option<Vec<u32>>,
     undecoded: Vec<Reject>,
+    /// In a replay of dead letters, the wanted rows that their messages no longer give.
     absent: Vec<Reject>,
     end: usize,
 }
@@ -100,12 +101,16 @@ impl DecodedRows {
         }
     }
 
+    /// How many rows earlier messages gave, which is also the index of this message's first row.
     fn rows_before(&self, message: usize) -> u32 {
         self.message_of_row
             .partition_point(|other| (*other as usize) < message) as u32
     }
 
-    /// Leaves out the rows that are not wanted. `start` is the index of the first decoded message.
+    /// For a replay of dead letters, leaves out the rows that are not wanted. Each row that stays keeps
+    /// its index in its message, so that a new dead letter names the same row.
+    ///
+    /// `wanted` has an entry for each message of the batch. `start` is the index of the slice's first.
     pub(crate) fn keep_only(
         &mut self,
         wanted: &[WantedRows],

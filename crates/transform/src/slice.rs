@@ -125,6 +125,12 @@ impl SliceRun {
         limit
     }
 
+    /// Runs one step of the view that is under way, and keeps its output once it is done.
+    ///
+    /// Under an ordinary limit all views share the memory, and an overflow ends the run with
+    /// `OutOfRoom`. Under the final limit, a view that overflows by itself rejects the message. Views
+    /// that overflow only together give `MustRunAlone`, unless the policy is `AlwaysReject`, as for a
+    /// sealed block.
     fn advance_view(&mut self, rows: &DecodedRows) -> Result<Step, TransformError> {
         let index = self.outputs.len();
         let view = self.program.views[index].clone();

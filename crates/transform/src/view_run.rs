@@ -69,6 +69,7 @@ impl ViewRun {
             })
     }
 
+    /// Runs a view that has no plugin: converts the decoded columns straight to its table's types.
     fn copy(
         &mut self,
         view: &View,
@@ -93,6 +94,9 @@ impl ViewRun {
         }
     }
 
+    /// Makes one call of the plugin, and converts what it gave, which is a *piece*. One call usually
+    /// covers the slice. After a call fails, the sandbox halves the rows in further calls to find those
+    /// to blame.
     fn call_plugin(
         &mut self,
         plugin: &Transform,
@@ -144,6 +148,7 @@ impl ViewRun {
         }
     }
 
+    /// Gathers the rejects of all pieces, one for each row, and checks that all still fits the limit.
     /// `failed_calls` are the rows on which a call of the plugin failed.
     fn finish(
         &mut self,

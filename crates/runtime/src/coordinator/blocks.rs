@@ -37,11 +37,13 @@ pub(super) struct InsertInFlight<'a> {
     pub since: Time,
 }
 
+/// Keeps each view's encoded part of each open block, until the ledger discards it.
 pub(super) struct Blocks {
     host: Arc<Host>,
     cluster: Arc<dyn Cluster>,
     telemetry: Arc<StreamTelemetry>,
     dead_letters: Arc<DeadLetterTable>,
+    /// The queue on which the workers encode this stream's blocks.
     encoding: Flow,
     parts: BTreeMap<(BlockId, ViewName), Part>,
     /// When the first insert began that lost its connection, for the parts that are not stored yet.
@@ -90,7 +92,7 @@ impl Blocks {
         payload
     }
 
-    /// Encoding starts at once, while the manifest is being committed.
+    /// Starts encoding a sealed block for each of its views, while its manifest is being committed.
     pub(super) fn seal(
         &mut self,
         manifest: &Arc<Manifest>,
@@ -113,7 +115,10 @@ impl Blocks {
         }
     }
 
-    /// `views` has each with its fingerprint, and `missed_by` all that have the block open.
+    /// Starts a task for each of `views`, which makes its rows of an open block again from Kafka.
+    ///
+    /// Each view comes with the fingerprint of the version that began the block. `missed_by` is all
+    /// views that have the block open, which its dead letters name.
     pub(super) fn replay(
         &self,
         manifest: &Arc<Manifest>,
@@ -187,6 +192,8 @@ impl Blocks {
         self.parts.remove(&(block, view));
     }
 
+    /// Starts a task that waits for the view's part to be encoded, and sends it. `generations` says
+    /// which deduplication token each INSERT uses.
     pub(super) fn insert(
         &mut self,
         block: BlockId,
@@ -280,8 +287,10 @@ impl Blocks {
     }
 }
 
-/// A table that is not replicated records a token before the rows are in place, so a restart in
-/// between loses them.
+/// Warns if ClickHouse has restarted since an insert began that lost its connection.
+///
+/// A table that is not replicated records a deduplication token before the rows are in place, so a
+/// restart in between loses them.
 async fn warn_if_restarted(host: Arc<Host>, since: Time, view: ViewName, manifest: Arc<Manifest>) {
     let Ok(uptime) = host.services().sink.uptime().await else {
         return;

@@ -21,9 +21,11 @@ pub(super) struct CheckedCommit {
 }
 
 impl CheckedCommit {
-    /// Topic ids are asked for beside the commit, to save each block a round trip. That is safe,
-    /// since the ledger takes a failed commit for one that may have landed, and knows its own
-    /// metadata on a recreated topic by the old id.
+    /// Commits, and checks that no topic was recreated and that the broker kept the metadata.
+    ///
+    /// Topic ids are fetched concurrently with the commit, to save each block a round trip. So the
+    /// commit may land on a recreated topic. That is safe: the ledger assumes that a failed commit may
+    /// have landed, and recognises such metadata by the old topic id in it.
     pub(super) async fn send(self, cluster: &dyn Cluster) -> Reply {
         match still_have_offsets(cluster, self.expected_offsets).await {
             Ok(true) => {}
@@ -78,8 +80,8 @@ async fn are_same_topics(
         }))
 }
 
-/// Some services that speak Kafka's protocol accept a commit, and keep none or only the start of
-/// its metadata.
+/// Fails if the broker has truncated the commit's metadata. Some services that speak Kafka's protocol
+/// accept a commit, and keep none or only the start of its metadata.
 async fn read_back(cluster: &dyn Cluster, commit: Commit) -> Result<(), Error> {
     let sent = commit.metadata.as_bytes();
     let committed = cluster.committed(vec![commit.partition]).await?;

@@ -29,6 +29,7 @@ use crate::telemetry::{Monitor, Observation};
 /// How long views wait for one whose insert is slow, before they go on without it.
 const SLOW_INSERT: Duration = Duration::from_secs(5);
 
+/// Owns the ledger, and the parts that carry out its actions.
 pub(super) struct Driver {
     host: Arc<Host>,
     prepared: Arc<Prepared>,
@@ -132,7 +133,7 @@ impl Driver {
         &self.ledger
     }
 
-    /// While it is, the ledger may be told nothing.
+    /// Whether a lookup or a commit is in flight. Until its reply, the ledger may be told nothing.
     pub(super) fn is_waiting_for_kafka(&self) -> bool {
         self.requests.is_in_flight()
     }
@@ -184,7 +185,7 @@ impl Driver {
         });
     }
 
-    /// Fails if the member cannot be used again.
+    /// Queues the consumer group's events for the ledger. Fails if the member cannot be used again.
     pub(super) fn poll_group(&mut self) -> Result<(), Error> {
         while let Some(event) = self.membership.poll() {
             match &event {
@@ -204,6 +205,7 @@ impl Driver {
         self.queued.push_back(event);
     }
 
+    /// Hands the queued events to the ledger. No lookup or commit may be in flight.
     pub(super) fn tell_queued(&mut self, mailbox: &mut Mailbox) {
         while let Some(event) = self.queued.pop_front() {
             self.tell_ledger(event, mailbox);
@@ -250,6 +252,8 @@ impl Driver {
         self.membership.leave().await;
     }
 
+    /// Takes the monitor's latest look at Kafka. If a topic may have been deleted or recreated, the
+    /// ledger commits nothing more until it has looked that up.
     pub(super) fn handle_observation(&mut self, observation: &Observation) {
         self.reporter.observation(observation);
         let has_topic_in_doubt = self.ledger.partitions().any(|(partition, metadata)| {
@@ -491,8 +495,8 @@ impl Driver {
         }
     }
 
-    /// The next block of each partition uses the new views. One that has not changed keeps what it
-    /// has read.
+    /// Switches to a new config or to changed tables, from the next block of each partition on. A view
+    /// that has not changed keeps what it has read.
     fn reload(&mut self, prepared: Arc<Prepared>, is_by_operator: bool) {
         for view in &prepared.program.views {
             if let Some(old) = self.prepared.program.view(&view.name)

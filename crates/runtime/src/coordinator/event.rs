@@ -21,6 +21,7 @@ pub(crate) enum Event {
     /// The group has something to say, or a task has ended with nothing to say.
     Wake,
     Stop,
+    /// The monitor's periodic look at the stream's topics and partitions.
     Observed(Result<Observation, Error>),
     Goal(GoalReply),
     Reply(Reply),
@@ -42,6 +43,7 @@ pub(crate) enum LedgerEvent {
         views: Arc<[ViewName]>,
         event: ReaderEvent,
     },
+    /// The offsets that `start` stands for, in those of `partitions` whose leader answered.
     Located {
         start: Start,
         partitions: Vec<TopicPartition>,
@@ -62,9 +64,11 @@ pub(crate) enum LedgerEvent {
         view: ViewName,
         result: Result<Receipt, InsertError>,
     },
+    /// A topic may have been deleted or recreated.
     TopicInDoubt,
     Reload {
         prepared: Arc<Prepared>,
+        /// False if a change to the tables caused the reload.
         is_by_operator: bool,
     },
 }
@@ -111,6 +115,7 @@ impl Mailbox {
         self.tasks.spawn(task.in_current_span());
     }
 
+    /// Runs a task that has no result. Its end only wakes the coordinator.
     pub(super) fn spawn_quiet(&mut self, task: impl Future<Output = ()> + Send + 'static) {
         self.spawn(async {
             task.await;

@@ -20,8 +20,8 @@ pub(crate) struct Ends {
     offsets: BTreeMap<TopicPartition, i64>,
     /// The topics that these offsets belong to.
     topic_ids: BTreeMap<TopicName, TopicId>,
-    /// The cursors that were past their log's end, which has therefore lost its tail. They have
-    /// reached nothing.
+    /// The cursors that were past their log's end when the ends were read, because the log was
+    /// truncated. A cursor that is still at such an offset does not count as having reached the end.
     beyond_log: BTreeSet<(TopicPartition, i64)>,
 }
 
@@ -30,7 +30,7 @@ pub(crate) enum GoalReply {
     Committed(Result<GroupOffsets, Error>),
 }
 
-/// How a partition's views stand to its end.
+/// Whether a partition's views have reached its end offset.
 enum Standing {
     /// Some view can still get nearer.
     Short,
@@ -39,6 +39,8 @@ enum Standing {
     Held(Stall),
 }
 
+/// The end offsets at which the stream stops, and the polling that finds out when the whole consumer
+/// group has committed them.
 pub(super) struct Goal {
     cluster: Arc<dyn Cluster>,
     /// `None` until Kafka has said where the topics end.
@@ -47,7 +49,8 @@ pub(super) struct Goal {
     ask_at: Time,
 }
 
-/// The cursors are read first, since other hosts go on moving them.
+/// Reads where each partition ends now. The cursors are read first: other hosts go on moving them, so
+/// one that was read later could be past the end of a healthy log.
 async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends, Error> {
     let mut all_partitions = Vec::new();
     let mut topic_ids = BTreeMap::new();
@@ -109,8 +112,8 @@ impl Goal {
         Some(self.ask_at)
     }
 
-    /// Asks Kafka for the ends, or whether the group has reached them. `has_read_all` is of this
-    /// host's lanes.
+    /// Asks Kafka for the end offsets or, once they are known, for the group's commits. The latter
+    /// waits for `has_read_all`, which says that all of this host's lanes have read to their ends.
     pub(super) fn ask(
         &mut self,
         now: Time,
@@ -171,6 +174,8 @@ impl Goal {
         }
     }
 
+    /// Compares the group's commits with the ends. Returns `None` while a view that can go on is short
+    /// of one. Otherwise the stream is done, or unfinished if a view is held or a topic cannot be read.
     fn judge(
         &mut self,
         offsets: &GroupOffsets,

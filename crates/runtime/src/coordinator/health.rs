@@ -1,5 +1,7 @@
-//! Each view's state. It comes from recent progress: a view is `running` only while nothing says
-//! otherwise and Kafka, its inserts and its cursors have all been heard from.
+//! Decides whether a view is held or waiting, and why.
+//!
+//! A view counts as running only while no error stops it, Kafka answers, its inserts get replies, and
+//! its cursors move if it is behind.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -28,13 +30,14 @@ pub(super) struct Hindrance {
 /// What the other parts of the coordinator know of one view.
 pub(super) struct ViewFacts<'a> {
     pub view: &'a View,
-    /// The gravest that the ledger has for it.
+    /// Why the ledger says that it is not advancing. A stall that holds the view is preferred.
     pub stall: Option<&'a Stall>,
     pub oldest_insert: Option<InsertInFlight<'a>>,
     pub stream_trouble: Option<&'a Notice>,
 }
 
 struct Progress {
+    /// The sum of the view's cursor offsets, as a cheap way to see that one has moved.
     cursor_sum: i64,
     /// When a cursor last moved, or the view was last not behind.
     moved_at: Time,
@@ -46,6 +49,7 @@ pub(super) struct Health {
     last_kafka_error: Option<String>,
     /// Why the broker does not keep the metadata of commits.
     refused_metadata: Option<String>,
+    /// Whether this host is in the group, and has been given no partition.
     is_standby: bool,
     /// A rebalance takes the partitions for a moment, and is no trouble until it has taken long.
     revoked_at: Option<Time>,
@@ -107,7 +111,8 @@ impl Health {
             .is_some_and(|revoked_at| self.overdue(revoked_at, NO_ANSWER).is_none())
     }
 
-    /// `views` have their lag measured.
+    /// Restarts the no-progress timer of each view that has moved, has no lag, or is paused. The lag in
+    /// `views` must have been measured.
     pub(super) fn record_progress(&mut self, views: &[ViewStatus]) {
         let now = self.clock.now();
         let mut before = std::mem::take(&mut self.progress);

@@ -78,7 +78,8 @@ impl Membership {
         });
     }
 
-    /// If the partitions are `lost`, another host may have them already, and they go at once.
+    /// Starts to give up partitions, leaving time to store their open blocks. If they are `lost`,
+    /// another host may have them already, and they go at once.
     pub(super) fn begin_revoke(
         &mut self,
         now: Time,

@@ -4,6 +4,9 @@
 //! It touches no message and awaits nothing but its next event: reading, encoding, inserting and
 //! every request to Kafka are tasks. This file has the loop, and decides when it ends. The
 //! [`Driver`] does the work.
+//!
+//! The ledger is a state machine without I/O: it is told what has happened, and answers with actions. A
+//! *goal* is the offsets at which a backfill, or a run until caught up, ends.
 
 mod blocks;
 mod commit;
@@ -37,10 +40,12 @@ use crate::telemetry::StreamTelemetry;
 
 /// How often the status is reported, and so the longest between two polls of the group.
 const TICK: Duration = Duration::from_millis(400);
+/// The longest that a batch which is not full waits in the fetcher for more messages.
 const MAX_LINGER: Duration = Duration::from_millis(250);
 /// With a goal, the last messages of each partition must not wait for more.
 const LINGER_WITH_GOAL: Duration = Duration::from_millis(20);
 
+/// The ledger keeps each batch's rows until it seals them. A batch with no messages has `None`.
 type StreamLedger = Ledger<Option<Rows>>;
 
 /// What a coordinator starts with.
@@ -127,7 +132,8 @@ impl Coordinator {
             }
         };
 
-        // What it reads and sends ends before another host may take over.
+        // Cancel the tasks that read and insert before leaving the group, which lets another host take
+        // over.
         drop(self.mailbox);
         self.driver.finish().await;
         ending
@@ -147,6 +153,7 @@ impl Coordinator {
         });
     }
 
+    /// How the stream ended, once it is stopping and has either drained or run out of time.
     fn take_ending(&mut self) -> Option<Ending> {
         let stopping = self.stopping.as_ref()?;
         let is_drained = stopping.has_begun && self.driver.is_drained();

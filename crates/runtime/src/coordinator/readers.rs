@@ -1,4 +1,7 @@
 //! Gives each lane to the reader of its set of views.
+//!
+//! A lane is the views that read one partition together from one offset. The ledger starts and stops
+//! lanes. All lanes with the same views share one reader task.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -49,7 +52,7 @@ pub(super) struct Readers {
     host: Arc<Host>,
     telemetry: Arc<StreamTelemetry>,
     slow_views: Arc<SlowViews>,
-    /// Messages a second.
+    /// The most messages a second, for each reader.
     rate: Option<u32>,
     readers: BTreeMap<Views, ReaderHandle>,
     lanes: BTreeMap<LaneId, Lane>,
@@ -74,7 +77,8 @@ impl Readers {
         }
     }
 
-    /// It begins to be read at the next [`Readers::apply_limits`].
+    /// Adds a lane, and spawns a reader for its views if they have none. Reading begins at the next
+    /// `apply_limits`.
     pub(super) fn add_lane(
         &mut self,
         id: LaneId,
@@ -147,6 +151,8 @@ impl Readers {
     }
 
     /// Tells the readers where each lane must now stop, and starts the new lanes.
+    ///
+    /// A lane's limit is the start of the lane ahead, which it joins there, or the end of a backfill.
     pub(super) fn apply_limits(&mut self, ledger: &StreamLedger, linger: Duration) {
         for (&id, lane) in &mut self.lanes {
             let limit = ledger.limit(id).unwrap_or(NO_LIMIT);

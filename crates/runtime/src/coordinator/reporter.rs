@@ -38,6 +38,7 @@ pub(super) struct Reporter {
     telemetry: Arc<StreamTelemetry>,
     health: Health,
     log: StreamLog,
+    /// In offset order. The first batch gives the age of the view's oldest unstored message.
     unstored: BTreeMap<(ViewName, TopicPartition), VecDeque<UnstoredBatch>>,
     /// When the stream as a whole last had no trouble, or started.
     untroubled_at: Time,
@@ -86,6 +87,7 @@ impl Reporter {
         }
     }
 
+    /// Reports that Kafka has truncated offsets whose rows a view had stored.
     pub(super) fn vanished(&self, Vanished { view, range }: &Vanished) {
         let reason = format!(
             "Kafka has lost the end of the log: offsets {} to {} were stored, and no longer \
@@ -106,7 +108,7 @@ impl Reporter {
         self.telemetry.record_error(notice);
     }
 
-    /// What these views had read after `from` is read again.
+    /// Forgets the batches that these views had read after `from`, since the new lane reads them again.
     pub(super) fn lane_started(
         &mut self,
         partition: TopicPartition,
@@ -160,6 +162,7 @@ impl Reporter {
         self.log.count(0, receipt.counts.rows_out);
     }
 
+    /// Works out each view's state and cursors, logs any trouble, and updates the stream's status.
     pub(super) fn publish(&mut self, snapshot: &Snapshot<'_>) {
         let now = self.clock.now();
         self.log.summarise(now);

@@ -22,7 +22,7 @@ pub(super) struct Requests {
     unverified: BTreeSet<TopicName>,
     /// The length of the longest metadata that the broker has been seen to keep.
     longest_kept: usize,
-    /// That of the commit in flight.
+    /// The length of the longest metadata in the latest commit.
     longest_sent: usize,
 }
 
@@ -47,8 +47,8 @@ impl Requests {
         self.unanswered_since
     }
 
-    /// A fetch carries on at its old offset in a recreated topic. So these topics' ids are checked
-    /// with the next commit, which is what allows their blocks to be inserted.
+    /// Has these topics' ids checked with the next commit, which must succeed before their blocks are
+    /// inserted. A fetch carries on at its old offset in a recreated topic, and would not notice.
     pub(super) fn require_verification(&mut self, topics: impl Iterator<Item = TopicName>) {
         self.unverified.extend(topics);
     }
@@ -118,7 +118,7 @@ impl Requests {
         mailbox.spawn(async move { Event::Reply(commit.send(&*cluster).await) });
     }
 
-    /// The ledger does not wait for this one.
+    /// Finds out whether a lane's partition was truncated. The ledger does not wait for the reply.
     pub(super) fn check_log(
         &mut self,
         host: Arc<Host>,
@@ -140,7 +140,8 @@ impl Requests {
         });
     }
 
-    /// The ledger does not wait for this one.
+    /// Finds the offset that `start` stands for in each partition. The ledger does not wait for the
+    /// reply.
     pub(super) fn locate(
         &self,
         start: Start,

@@ -1,4 +1,11 @@
 //! Moves fetched messages into each partition's ordered queue, within the memory budget.
+//!
+//! - A *feed* is one caller's connection to the fetcher: a set of partitions, and one channel on which
+//!   their messages arrive. Each reader has one, and so does each replay or look at a single message.
+//! - A *subscription* is one partition of a feed, read from an offset up to a limit.
+//! - A *chunk* is the next consecutive messages of a subscription. A reader runs it as one batch.
+//! - A feed's *account* is its part of the memory budget, and its chunks count against it.
+//! - The *allowance* is the memory for what librdkafka has fetched ahead. It is outside the budget.
 
 mod kafka;
 mod ranges;
@@ -57,7 +64,7 @@ pub struct Chunk {
     pub partition: TopicPartition,
     /// In the order of their offsets.
     pub messages: Arc<Messages>,
-    /// That of all its messages.
+    /// The leader epoch of all its messages. A new epoch begins a new chunk.
     pub epoch: Option<LeaderEpoch>,
     /// The offset after it, which may be past offsets that hold no message.
     pub end: i64,
@@ -170,7 +177,8 @@ impl Feed {
         self.fetcher.send(self.id, FeedCommand::Start(subscription));
     }
 
-    /// Chunks that are on their way may still pass a lower limit.
+    /// Moves the offset at which a partition stops. Chunks that are on their way may still pass a lower
+    /// limit.
     pub fn set_limit(&self, partition: TopicPartition, limit: i64) {
         self.fetcher
             .send(self.id, FeedCommand::SetLimit { partition, limit });

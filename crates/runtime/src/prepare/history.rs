@@ -73,6 +73,7 @@ impl TableHistory {
         self.with_record(stream, |record| record.views.keys().cloned().collect())
     }
 
+    /// The columns of the table that the view was filling when it last ran here.
     pub(crate) fn filled(&self, stream: &str, view: &str, table: &TableName) -> Vec<String> {
         let columns = self.with_record(stream, |record| {
             record.views.get(view)?.get(&table.to_string()).cloned()
@@ -87,7 +88,8 @@ impl TableHistory {
         views.unwrap_or_default()
     }
 
-    /// A view that is held keeps what it had.
+    /// Remembers each view's columns and SQL views, and writes the stream's file. A view that is held
+    /// has no targets, and so keeps what it had.
     pub(crate) fn record(&self, program: &Program) -> std::io::Result<()> {
         let json = self.with_record(&program.stream, |record| {
             for view in &program.views {

@@ -3,6 +3,9 @@
 //! A start, a reload and a table that has changed all come through [`prepare_stream`], and give a
 //! new [`Prepared`]. It reports a missing topic or an unusable table without failing, since a
 //! stream that has run before goes on with the rest.
+//!
+//! To *bind* a view is to match its columns with those of its tables, which gives it a *target* for
+//! each. A *hold* is the error that keeps a view from running until a person fixes its table.
 
 mod activate;
 mod columns;

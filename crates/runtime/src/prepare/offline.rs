@@ -49,6 +49,7 @@ impl Offline {
         Self::of_completed(with_schemas(config)?, sandbox)
     }
 
+    /// As `new`, for a config whose schemas have been looked up already.
     pub(super) fn of_completed(
         config: StreamConfig,
         sandbox: &Sandbox,
@@ -62,8 +63,8 @@ impl Offline {
     }
 }
 
-/// Avro wants the defaults in the reader's schema. Protobuf has none, and wants it only for the
-/// columns.
+/// Whether the reader's schema must be fetched. Avro needs it for its default values. Protobuf has
+/// none, and needs it only if the config declares no columns.
 fn needs_schema_from_registry(layout: &Layout) -> bool {
     let needs_schema = match layout.format {
         Format::Avro => true,

@@ -1,5 +1,7 @@
 //! Keeps each view's recipe on disk by fingerprint, so that an open block can be made again after
 //! the view has changed.
+//!
+//! A recipe is all of the config that decides a view's rows, and its fingerprint is its hash.
 
 use std::path::{Path, PathBuf};
 
@@ -36,7 +38,8 @@ impl RecipeStore {
         )
     }
 
-    /// The one recipe that an open block's fingerprint, which may have only its first bytes, can mean.
+    /// Expands an open block's fingerprint, which may have only its first bytes, to a whole one. `None`
+    /// unless exactly one saved recipe matches.
     fn find(&self, of_block: u64) -> Option<u64> {
         let mut matching = Vec::new();
         for entry in std::fs::read_dir(&self.folder).ok()?.flatten() {

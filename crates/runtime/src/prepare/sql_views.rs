@@ -9,6 +9,8 @@ use super::error::TableError;
 use super::loss_policy::LossPolicy;
 use crate::{Host, StreamConfig, StreamError};
 
+/// Fails if a SQL view that this view used to feed is gone. An operator's reload accepts the loss,
+/// unless an exactly-once view's rows would then be stored nowhere.
 pub(super) async fn check_sql_views(
     host: &Host,
     stream: &StreamConfig,

@@ -75,6 +75,7 @@ pub(crate) async fn bind_table(
     })
 }
 
+/// Reads and checks the table of each of the view's outputs, and returns the view with its targets.
 /// `given` is the stream as the config file has it.
 pub(super) async fn bind_view(
     host: &Host,
@@ -106,8 +107,8 @@ pub(super) async fn bind_view(
     })
 }
 
-/// A view without a plugin sends whatever columns its table shares with the stream, so nothing else
-/// would notice one going.
+/// Fails if the table has lost a column that the view was filling. A view without a plugin sends
+/// whatever columns its table shares with the stream, so nothing else would notice one going.
 fn check_copied_table(
     host: &Host,
     given: &StreamConfig,
@@ -122,7 +123,8 @@ fn check_copied_table(
     let columns_come_from_tables =
         layout.columns.is_none() && layout.schema.is_empty() && !has_registry_schema;
     if columns_come_from_tables {
-        // Such a table gave the stream none of its columns.
+        // `infer_columns` skipped a table with an unsupported column. Raise that error again here, so
+        // that the view is held.
         columns::fields_of(table, layout.format)?;
     }
     if loss_policy == LossPolicy::Accept {
@@ -148,7 +150,7 @@ fn stream_has_column(decoder: &Decoder, column: &str) -> bool {
     })
 }
 
-/// A misspelt name shows as a column that stays empty.
+/// A warning about the columns that get no value and have no default, which may be misspelt.
 fn unfilled_columns(table: &Table, binding: &Binding) -> Option<String> {
     let without_default = table
         .columns

@@ -1,4 +1,6 @@
 //! One slice as a job for the workers.
+//!
+//! A *turn* is one call of the job by a worker. Between turns the worker may run other jobs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +18,7 @@ const TURN: Duration = Duration::from_millis(20);
 
 pub(super) enum SliceResult {
     Rows(Rows),
+    /// The rows did not fit the slice's memory limit.
     OutOfRoom,
     Failed(TransformError),
 }
@@ -27,7 +30,7 @@ pub(super) struct SliceJob {
     /// Until the job is over.
     reservation: Option<Reservation>,
     slow_views: Arc<SlowViews>,
-    /// What has been recorded against each view so far.
+    /// For each view, the excess CPU time that `slow_views` has been told of already.
     recorded_excess: Vec<Duration>,
     clock: Clock,
 }
@@ -68,7 +71,8 @@ impl SliceJob {
         times.decode + times.views.iter().sum::<Duration>()
     }
 
-    /// `None` if it needs another turn.
+    /// Runs steps of the slice until it is over or has used `TURN` of CPU time. A step cannot be
+    /// interrupted, so a turn may take longer. Returns `None` if it needs another.
     pub(super) fn take_turn(&mut self) -> Option<SliceResult> {
         let _entered = self.span.clone().entered();
         let turn_ends = self.cpu_time() + TURN;
@@ -92,7 +96,8 @@ impl SliceJob {
         }
     }
 
-    /// After each turn, so that a row which loops is noticed long before its slice is done.
+    /// Reports each plugin's new excess CPU time. It is called after each turn, so that a plugin which
+    /// loops on a row is noticed long before its slice is done.
     fn record_slow_views(&mut self) {
         let times = self.run.cpu_times();
         for (index, view) in self.program.views.iter().enumerate() {

@@ -2,6 +2,10 @@
 //!
 //! Each reader has its own queues of fetched messages, its own account in the memory budget, and its
 //! own share of the workers. So a set of views that is slow or stuck holds back no other.
+//!
+//! A lane is the views that read one partition together from one offset. The reader gets each lane's
+//! messages in *chunks* from its `Feed`, which is its connection to the fetcher. Its `SliceQueue` has
+//! the workers turn them into rows, which it reports to the coordinator in offset order.
 
 mod job;
 mod slices;

@@ -1,4 +1,7 @@
 //! Cuts chunks into slices, has the workers run them, and gives the results in order.
+//!
+//! A chunk is consecutive messages of one partition, as the fetcher delivers them. A slice is as many
+//! of those as are expected to fit one memory reservation once they are rows.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -105,7 +108,9 @@ pub(crate) struct SliceQueue {
     work: Work,
     row_failure_policy: RowFailurePolicy,
     account: Account,
+    /// Its queue of jobs for the workers.
     flow: Flow,
+    /// Learns how many messages fit in a slice.
     pace: Pace,
     slow_views: Arc<SlowViews>,
     throttle: Option<Throttle>,
@@ -116,7 +121,8 @@ pub(crate) struct SliceQueue {
     schema_fetches: FuturesUnordered<BoxFuture<'static, (TopicPartition, Result<(), Failure>)>>,
 }
 
-/// Why no more slices can be started now.
+/// Why no more slices can be started now. With `Memory`, the account has no room for that slice of
+/// `pending[index]`.
 enum Blocked {
     /// There are no more, or the workers have enough.
     Nothing,
@@ -124,6 +130,7 @@ enum Blocked {
         index: usize,
         slice: Slice,
     },
+    /// The throttle allows no slice before this time.
     Until(Time),
 }
 
@@ -177,7 +184,10 @@ impl SliceQueue {
         self.pending.is_empty() && self.running.is_empty()
     }
 
-    /// Cancelling it loses nothing. `on_shortage` is called before it waits for memory.
+    /// Starts as many slices as it can, and returns the outcome of the oldest.
+    ///
+    /// It waits for memory only while no slice is running, and calls `on_shortage` first. Cancelling it
+    /// loses nothing: a slice leaves `running` only after its job has been awaited.
     pub(crate) async fn next(&mut self, on_shortage: impl Fn()) -> SliceOutcome {
         loop {
             let blocked = self.start_slices();
@@ -222,6 +232,8 @@ impl SliceQueue {
         None
     }
 
+    /// Starts slices in order until something blocks it, passing over partitions that wait for a
+    /// schema.
     fn start_slices(&mut self) -> Blocked {
         // Enough that no worker waits while the oldest slice is handed on.
         let most_running = 2 * self.host.config().workers + 2;
@@ -311,7 +323,8 @@ impl SliceQueue {
         });
     }
 
-    /// `None` if the slice is to be run again.
+    /// Turns the oldest slice's result into an outcome. Returns `None` if it overflowed or needs a
+    /// schema, and has been queued to run again.
     fn finish(
         &mut self,
         running: Running,
@@ -361,6 +374,8 @@ impl SliceQueue {
         Some(self.fail(partition, failure))
     }
 
+    /// Makes the ledger's batch of a slice's rows. If they cover only the start of the slice, the rest
+    /// is queued to run again.
     fn accept(&mut self, chunk: Arc<Chunk>, slice: &Slice, rows: Rows) -> Processed {
         let messages = &chunk.messages;
         let done = slice.indexes.start..rows.output.end;
@@ -385,6 +400,7 @@ impl SliceQueue {
                 .record_overflow(messages, &slice.indexes, slice.limit.bytes);
             self.run_again_from(chunk, done.end);
         } else if done.end == messages.len() && messages.borrows_any() {
+            // Freeing librdkafka's messages is costly, so it is kept off the async threads.
             self.flow.drop_on_worker(chunk);
         }
         processed

@@ -16,6 +16,7 @@ const SLOW_AT: Duration = Duration::from_millis(500);
 /// So a view that has recovered shares lanes again within 50 s.
 const MAX_DEBT: Duration = Duration::from_secs(5);
 
+/// One view's leaky bucket: its excess CPU time, less what has drained by `as_of`.
 #[derive(Default)]
 struct Debt {
     amount: Duration,

@@ -1,4 +1,9 @@
 //! Runs all CPU-bound work on the workers, fairly between streams and between a stream's readers.
+//!
+//! - A *job* is a closure that a worker calls until it is finished.
+//! - A *turn* is one such call. It cannot be interrupted, so a long job returns often.
+//! - A *flow* is one queue of jobs, as in fair queueing. Each reader has one, and so do each replay and
+//!   the encoding of each stream's blocks.
 
 mod pool;
 mod queue;

@@ -61,7 +61,11 @@ impl Shared {
         }
     }
 
-    /// `None` once the pool is dropped.
+    /// Blocks until a job can run. Returns `None` once the pool is dropped.
+    ///
+    /// A turn that becomes slow frees a place, and nothing signals that. So while jobs wait, one idle
+    /// thread, the *watcher*, sleeps with a timeout for that moment. The others sleep until they are
+    /// notified.
     fn wait_for_job<'a>(
         self: &'a Arc<Self>,
         mut state: MutexGuard<'a, State>,

@@ -1,4 +1,7 @@
 //! Decides which job runs next. It has no threads and reads no clock.
+//!
+//! A *place* is the right to run one turn. Places limit how many turns run at once, and the pool has
+//! a thread for each that is in use.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Duration;
@@ -9,7 +12,8 @@ use super::FlowId;
 
 /// A turn that takes longer makes its flow slow, until the flow has had a quick one.
 const SLOW_TURN: Duration = Duration::from_millis(250);
-/// Turns that were taken for quick can overfill the slow places, until this many times `workers` run.
+/// The hard limit on running turns, for each worker. A turn that becomes slow frees its quick place
+/// even if the slow places are full, so without it the threads could grow without bound.
 const MOST_TURNS_FOR_EACH_WORKER: usize = 8;
 
 struct Waiting<J> {
@@ -66,7 +70,8 @@ pub struct JobQueue<J> {
     /// The flows that have a job waiting.
     ready: BTreeSet<FlowId>,
     running: Vec<Turn>,
-    /// What the flow that was last picked had been served.
+    /// The highest `served` that a flow had when it was picked. A flow that gets a job is raised to it,
+    /// so that idle time earns no credit.
     virtual_time: Duration,
     turns: u64,
 }
@@ -154,6 +159,8 @@ impl<J> JobQueue<J> {
         was_slow || self.running.iter().any(is_overdue)
     }
 
+    /// The least served of the flows that have a job waiting and a free place of their kind, quick or
+    /// slow.
     fn next_flow(&self, now: Time) -> Option<&FlowId> {
         if self.running.len() >= self.most_turns() {
             return None;

@@ -1,6 +1,9 @@
 //! Turns a sealed block's rows into each view's inserts.
 //!
 //! Open blocks depend on the form of the deduplication tokens, which therefore never changes.
+//!
+//! A token is `block:view:output:generation` for rows, and
+//! `block:view:dead-letters:identity:generation` for dead letters.
 
 use std::sync::{Arc, OnceLock};
 
@@ -49,6 +52,7 @@ struct Encoder {
     stream: Arc<str>,
     missed_by: Arc<[ViewName]>,
     is_read_alone: bool,
+    /// The dead letters of the messages that did not decode, which all views share.
     undecoded: Vec<DeadLetter>,
     /// Made by the first view to be encoded, and sent by the first to be inserted.
     undecoded_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
@@ -112,6 +116,8 @@ fn split_by_view(slices: Vec<Rows>, view_count: usize) -> (Vec<ViewRows>, Vec<De
 }
 
 impl Encoder {
+    /// Encodes one view's INSERTs. Their order is fixed, since the ledger keeps generations by index:
+    /// the messages that did not decode, the view's own dead letters, and then one for each output.
     fn encode_view(&self, view: &View, rows: ViewRows) -> Result<Payload, Failure> {
         let began = cpu_time();
         let undecoded = self

@@ -1,4 +1,8 @@
 //! Encodes blocks, and inserts them into ClickHouse.
+//!
+//! A view's *payload* is all its INSERTs for one block. Each has a deduplication token, which ends in a
+//! *generation*. The ledger raises that when the token may be *spent*: recorded by ClickHouse without
+//! its rows, so that a retry with it would be dropped.
 
 mod clickhouse;
 mod dead_letters;

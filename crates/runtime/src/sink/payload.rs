@@ -17,6 +17,7 @@ pub(super) struct Insert {
     body: Body,
     /// Without the generation.
     token: String,
+    /// Whether a storage error may leave the token recorded in the table, and the rows not stored.
     spends_tokens: bool,
     target: Arc<CheckedTarget>,
     /// Set if it inserts dead letters.
@@ -103,6 +104,7 @@ impl Insert {
         Ok(())
     }
 
+    /// Says how the ledger is to retry. `index` is this insert's position in its payload.
     fn classify(&self, error: &Error, index: usize) -> InsertError {
         let kind = match error.kind() {
             ErrorKind::Storage if self.spends_tokens => FailureKind::TokenSpent { insert: index },

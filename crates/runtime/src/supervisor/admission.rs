@@ -1,8 +1,8 @@
-//! Whether a stream may run although a topic or a table is at error.
+//! Whether a stream may run although one of its topics or tables cannot be used.
 //!
-//! On a first run such a fault is most likely a mistake in the config, and is best refused at once.
-//! For what has run before it is something that happened since, and must stop nothing else: it is
-//! held, and says why.
+//! On a first run that is most likely a mistake in the config, and is best refused at once. If the view
+//! or stream has run before, something has broken since, and must stop nothing else: it is held, and
+//! says why.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -71,8 +71,8 @@ async fn admit(
     }
 }
 
-/// Kafka deletes a topic's cursors with it, so any stream that has run is taken to show that this
-/// is no first start.
+/// Excuses a view's error if that view has run before, and a topic's if this or any other stream has.
+/// Kafka deletes a topic's cursors with it, so the stream's own may no longer show that it has run.
 pub(super) async fn admit_at_start(
     host: &Host,
     config: &StreamConfig,

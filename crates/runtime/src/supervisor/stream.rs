@@ -296,8 +296,8 @@ impl StreamTask {
     }
 }
 
-/// Prepares the stream again until that gives something new: for as long as a view is held for its
-/// tables, and whenever `tables_changed` is notified.
+/// Returns the stream prepared anew, once its tables or its holds have changed. It checks with backoff
+/// while a view is held for its tables, and otherwise when `tables_changed` is notified.
 async fn wait_for_other_tables(
     host: &Arc<Host>,
     prepared: &Prepared,

@@ -41,7 +41,7 @@ pub(crate) struct Monitor {
     topics: Vec<TopicName>,
     watermarks: Watermarks,
     retention_read_at: Time,
-    /// The cursors that were behind in the last round, with nothing read after them.
+    /// The cursors that were behind in the last round, with no known age or already standing still.
     standing_cursors: BTreeSet<(TopicPartition, i64)>,
     warned_at: BTreeMap<String, Time>,
 }
@@ -114,8 +114,8 @@ impl Monitor {
         })
     }
 
-    /// The coordinator knows the age of what it has read. Kafka is asked only where a cursor stands
-    /// still.
+    /// Finds how old the oldest unstored message is, where the coordinator cannot say. That costs a
+    /// fetch, so it is done only for a cursor that is behind and has not moved since the last round.
     async fn read_ages(&mut self, views: &[ViewStatus]) {
         let mut behind = BTreeSet::new();
         let mut wanted = BTreeSet::new();

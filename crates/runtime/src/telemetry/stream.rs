@@ -111,7 +111,7 @@ impl StreamTelemetry {
         }
     }
 
-    /// For the stream's memory accounts to count in.
+    /// The counter of the stream's reserved memory, to be passed to `Budget::open_account`.
     pub(crate) fn buffered_bytes(&self) -> Arc<AtomicUsize> {
         self.buffered_bytes.clone()
     }

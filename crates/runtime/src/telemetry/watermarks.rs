@@ -32,12 +32,13 @@ pub struct Watermarks {
     bounds: BTreeMap<TopicPartition, Bounds>,
     /// `None` where this user may not read the topic's settings.
     retention: BTreeMap<TopicName, Option<Retention>>,
-    /// Of the messages at cursors.
+    /// The Kafka timestamp of the message at each of some cursors.
     timestamps: BTreeMap<(TopicPartition, i64), Option<f64>>,
 }
 
 impl Watermarks {
-    /// Returns the partitions that Kafka gave no bounds for.
+    /// Reads each partition's first and end offsets, and its topic's retention if that is not known.
+    /// Returns the partitions that Kafka gave no offsets for.
     pub async fn read_bounds(
         &mut self,
         cluster: &dyn Cluster,
@@ -171,6 +172,9 @@ impl Watermarks {
     }
 }
 
+/// A warning if retention has passed the cursor, or if the oldest unstored message is past half the
+/// retention time. Failing that, it warns of a stalled view in the older half of a log that may be
+/// trimmed by size.
 fn retention_risk(
     cursor: &CursorStatus,
     retention: Option<Retention>,

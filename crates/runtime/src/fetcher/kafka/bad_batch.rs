@@ -1,10 +1,11 @@
 //! Finds where a record batch that cannot be decompressed ends.
 
-/// librdkafka names only the first offset of such a batch, and then fetches it again for ever.
+/// A search for the offset after a bad record batch. librdkafka names only the first offset of such a
+/// batch, and then fetches it again for ever.
 ///
-/// A fetch from any offset inside the batch fails in the same way, and a fetch from a later one
-/// does not. So this gallops until a fetch is beyond the batch, and then halves the interval.
-/// Invariant: the batch has `inside`, and does not have `beyond`.
+/// A fetch from any offset inside the batch fails in the same way, and a fetch from a later one does
+/// not. So this doubles its stride until a fetch is beyond the batch, and then bisects. Invariant: the
+/// batch contains `inside`, and does not contain `beyond`.
 pub(super) struct EndSearch {
     base_offset: i64,
     inside: i64,

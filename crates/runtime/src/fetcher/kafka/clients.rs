@@ -62,7 +62,8 @@ impl Clients {
         })
     }
 
-    /// `partitions` is about how many it will read, if it has to be made.
+    /// Returns the client, and creates it if need be. `partitions` is about how many a new one will
+    /// read.
     pub(super) fn open(
         &mut self,
         now: Time,
@@ -98,7 +99,8 @@ impl Clients {
         self.clients.is_empty()
     }
 
-    /// No feed may have a queue on a client on which it has no partition.
+    /// Closes the clients that have had no partition for `IDLE_CLIENT_KEPT`. The feeds must first have
+    /// dropped their queues on clients that read nothing for them.
     pub(super) fn close_idle(&mut self, now: Time) {
         for entry in self.clients.values_mut() {
             if entry.client.started_partitions() > 0 {
@@ -109,7 +111,7 @@ impl Clients {
             .retain(|_, entry| now < entry.last_used + IDLE_CLIENT_KEPT);
     }
 
-    /// Some connection that has failed since this was called.
+    /// One of the connection errors since the last call, if there were any.
     pub(super) fn take_error(&mut self) -> Option<Error> {
         let mut error = None;
         for entry in self.clients.values_mut() {

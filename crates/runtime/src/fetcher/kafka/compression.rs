@@ -10,7 +10,7 @@ use weirhouse_kafka::{LARGEST_FETCH, queue_bytes};
 use weirhouse_ledger::Time;
 
 pub(super) const SMALLEST_FETCH: usize = 2 << 10;
-/// The largest for a topic that has given too little for its measurement to say much.
+/// The largest fetch for a topic that has delivered too little for its measurement to be trusted.
 const CAUTIOUS_FETCH: usize = 64 << 10;
 const FETCH_SIZES: [usize; 5] = [
     LARGEST_FETCH,
@@ -26,16 +26,17 @@ const NOISE: f64 = 0.2;
 /// A topic is measured once it has given this much, and then ever more rarely.
 const FIRST_MEASUREMENT_BYTES: usize = 1 << 20;
 const MOST_BYTES_BETWEEN_MEASUREMENTS: usize = 512 << 20;
-/// One that gives its messages slowly, as it does over a long distance, is first measured sooner.
+/// A topic that delivers slowly, as from a distant broker, is first measured after only this much.
 const EARLY_MEASUREMENT_BYTES: usize = 32 << 10;
 const EARLY_MEASUREMENT_AFTER: Duration = Duration::from_millis(500);
 
 pub(super) struct TopicCompression {
     first_seen: Time,
-    /// The most that its last measurement can be trusted for.
+    /// The cap on its fetch size, which rises once it has delivered enough to trust a measurement.
     largest_fetch: usize,
     /// Bytes in memory for each byte of the fetch size, as last measured.
     expansion: f64,
+    /// The bytes of messages that it has delivered so far, to all of this thread's feeds.
     given_bytes: usize,
     /// The value of `given_bytes` at which it is next measured.
     measure_at: usize,
@@ -81,7 +82,7 @@ impl TopicCompression {
         true
     }
 
-    /// `None` is a measurement that failed.
+    /// Takes the probe's result, or `None` if it failed, and schedules the next measurement.
     pub(super) fn finish_measurement(&mut self, expansion: Option<f64>) {
         self.is_being_measured = false;
         self.measure_at = self.given_bytes + FIRST_MEASUREMENT_BYTES;

@@ -1,5 +1,9 @@
 //! The fetcher's side of one feed: its partitions, and its queue on each client that reads some of
 //! them.
+//!
+//! Messages go from a client's `FetchQueue`, which is in librdkafka, to their partition's
+//! `PartitionQueue`, which collects them into chunks. The feed's memory account limits how many are
+//! taken. A *turn* here is permission to read a backlog, as the `turn` module explains.
 
 use std::collections::BTreeMap;
 
@@ -18,11 +22,12 @@ use super::turn::BacklogTurn;
 use crate::budget::Account;
 use crate::fetcher::{Delivery, FeedKind, Subscription};
 
-/// What a message is taken to hold until the first have come.
+/// The assumed size of a message, until some have come.
 const FIRST_MESSAGE_BYTES: usize = 16 << 10;
 /// What a copied message takes besides its key and its value.
 const COPY_OVERHEAD: usize = 80;
 
+/// One partition of the feed.
 struct Entry {
     queue: PartitionQueue,
     placement: Option<Placement>,
@@ -46,15 +51,16 @@ pub(super) struct Placement {
     pub plan: FetchPlan,
 }
 
-/// Messages that were delivered, for the measuring of their topic.
+/// A chunk that was delivered. It counts towards the next measurement of its topic's compression.
 pub(super) struct Delivered {
     pub sample: ProbeStart,
     pub bytes: usize,
 }
 
+/// What one call took from a librdkafka queue.
 #[derive(Default)]
 struct Taken {
-    /// Those that got something.
+    /// The partitions that may have received something.
     partitions: Vec<TopicPartition>,
     bytes: usize,
 }
@@ -75,7 +81,8 @@ pub(super) struct FeedState {
     /// Since when it has had messages in its queues and no room to take them.
     blocked_since: Option<Time>,
     turn: BacklogTurn,
-    /// It was made to give up its clients, and gets no turn until it has used up what it has.
+    /// It was made to give up its clients, and gets no turn until the messages that it has taken are
+    /// processed.
     is_suspended: bool,
     /// Some partition may be without a client.
     needs_clients: bool,
@@ -218,7 +225,7 @@ impl FeedState {
         self.is_suspended = false;
     }
 
-    /// The partitions that are to be read now and have no client.
+    /// The partitions that are to be read now and have no client. It also updates `needs_clients`.
     pub(super) fn partitions_without_client(&mut self) -> Vec<PartitionProgress> {
         if self.is_waiting_for_turn() {
             return Vec::new();
@@ -247,7 +254,8 @@ impl FeedState {
         Some(entry.progress(partition))
     }
 
-    /// `partition_count` is about how many partitions the client will read, if it is new.
+    /// Starts fetching a partition on the chosen client, or fails its subscription. `partition_count`
+    /// is about how many partitions the client will read, if it is new.
     pub(super) fn start_on(
         &mut self,
         now: Time,
@@ -281,7 +289,8 @@ impl FeedState {
         }
     }
 
-    /// The partition keeps its place, and goes on when it next has a client.
+    /// Stops fetching a partition. It keeps its offset, and goes on from there when it next has a
+    /// client.
     pub(super) fn release_client(
         &mut self,
         now: Time,
@@ -348,6 +357,8 @@ impl FeedState {
         let filled: Vec<ClientId> = filled.map(|(id, _)| *id).collect();
         let mut took_any = false;
         for id in filled {
+            // This reservation only says how much to take, and is dropped afterwards. Each partition
+            // counts what it really keeps.
             let Some(room) = self.account.try_reserve_messages(&self.waker) else {
                 if self.blocked_since.is_none() {
                     self.blocked_since = Some(now);
@@ -363,8 +374,8 @@ impl FeedState {
         took_any
     }
 
-    /// The size of messages is known only once they are taken. So it takes again while the room is
-    /// mostly empty.
+    /// Takes messages from one queue until they fill half of `room_bytes`, or none are left. Their size
+    /// is known only once they are taken, so one take may fall far short.
     fn fill_room(&mut self, now: Time, id: ClientId, room_bytes: usize, clients: &mut Clients) {
         let mut taken_bytes = 0;
         while taken_bytes < room_bytes / 2 {
@@ -380,6 +391,9 @@ impl FeedState {
     }
 
     /// Takes about as many messages from one queue as fit in this many bytes, and at least one.
+    ///
+    /// While it runs, the entry of `last_partition` is out of the map, in `current`, which saves a
+    /// lookup for each message. What comes for a partition that is no longer on this client is dropped.
     fn take_from(&mut self, now: Time, id: ClientId, room_bytes: usize) -> Taken {
         let Some(queue) = self.queues.get(&id) else {
             return Taken::default();

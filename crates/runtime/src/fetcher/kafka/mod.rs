@@ -1,6 +1,15 @@
 //! The real fetcher: a thread that serves all feeds from a bounded set of librdkafka clients.
 //!
 //! On a host with many workers there are a few such threads, and each feed belongs to one.
+//!
+//! The parent module defines feed, chunk and allowance. Each module here makes one decision:
+//!
+//! - `thread` has the loop, `feed` takes messages from librdkafka, and `partition` makes chunks of
+//!   them.
+//! - `turn` chooses which feeds may read a backlog now.
+//! - `placement` chooses which of the `clients` fetches each partition.
+//! - `sizes` and `compression` choose the fetch size, from what the `probe` thread has measured.
+//! - `bad_batch` finds the way past a record batch that does not decompress.
 
 mod bad_batch;
 mod clients;
@@ -21,6 +30,7 @@ use thread::{FetchThread, Message};
 use super::{FeedCommand, FeedId, FetchHealth, Fetcher};
 use crate::{Clock, HostConfig};
 
+/// The handle of one fetcher thread. A feed's id decides which thread serves it.
 struct Shard {
     messages: Sender<Message>,
     health: Arc<Mutex<FetchHealth>>,

@@ -1,4 +1,8 @@
 //! One subscription: where it has got to, and the chunk that is being filled.
+//!
+//! A chunk is delivered when it is full, reaches the subscription's limit, meets a new leader epoch, or
+//! has waited for its linger time. A *run* is messages of this partition that librdkafka gives in a
+//! row, with no other partition's between them. The end of a long run also ends the chunk.
 
 use std::sync::Arc;
 
@@ -25,6 +29,8 @@ enum State {
     Failed,
 }
 
+/// Collects one subscription's messages into chunks. Invariant: each offset from the subscription's
+/// start up to `next` is in a chunk or holds no message, so any client can resume at `next`.
 pub(super) struct PartitionQueue {
     subscription: Subscription,
     account: Account,
@@ -34,13 +40,13 @@ pub(super) struct PartitionQueue {
     next: i64,
     is_at_end: bool,
     messages: Collector,
-    /// That of `messages`.
+    /// The leader epoch of all of `messages`.
     epoch: Option<LeaderEpoch>,
     reservation: Reservation,
     /// When the oldest of what is not yet delivered arrived.
     since: Option<Time>,
     has_delivered: bool,
-    /// Bytes that have come since another partition's did.
+    /// The bytes of the present run.
     run_bytes: usize,
     /// The last record batch that did not decompress, and was fetched again.
     refetched_batch: Option<i64>,
@@ -137,6 +143,8 @@ impl PartitionQueue {
         std::mem::take(&mut self.deliveries)
     }
 
+    /// Takes one message, end of partition or error from the client, and delivers the chunk if it is
+    /// complete.
     #[inline(always)]
     pub(super) fn receive(&mut self, now: Time, fetched: Fetched<'_>) {
         if self.must_stop() {
@@ -201,7 +209,8 @@ impl PartitionQueue {
         self.since.get_or_insert(now);
     }
 
-    /// Kafka has nothing more to give before this offset.
+    /// Moves `next` up to this offset, or to the limit. The offsets in between have nothing to deliver,
+    /// as after compaction or a transaction marker.
     #[inline]
     fn pass_to(&mut self, now: Time, offset: i64) {
         let offset = offset.min(self.subscription.limit);
@@ -212,7 +221,8 @@ impl PartitionQueue {
         }
     }
 
-    /// It may have been damaged on the way, so it is given up only when it has failed twice.
+    /// Handles a record batch that did not decompress. It may have been damaged on the way, so it is
+    /// fetched again. Only after a second failure does the search for its end begin.
     fn receive_bad_batch(&mut self, now: Time, offset: i64) {
         if offset > self.next {
             self.pass_to(now, offset);
@@ -224,8 +234,9 @@ impl PartitionQueue {
         self.state = State::MustRefetch;
     }
 
-    /// Takes what a fetch first gave as the outcome of one trial. Once the batch's end is known, it
-    /// is a dead letter.
+    /// Takes the first result of a fetch as the outcome of one trial of the `EndSearch`, and has the
+    /// client restart. Once the record batch's end is known, one unread message stands for all of it,
+    /// and becomes a dead letter.
     fn search_for_end(&mut self, now: Time, fetched: Fetched<'_>) {
         let failed_batch = match fetched {
             Fetched::NotDecompressed(base_offset) => Some(base_offset),
@@ -264,8 +275,8 @@ impl PartitionQueue {
         self.reservation.resize(self.messages.so_far().footprint());
     }
 
-    /// Another partition's messages have come. Neither room for a whole batch nor librdkafka's
-    /// memory is kept until this one's next turn.
+    /// Called when another partition's messages come. Delivers the chunk early if it holds room for a
+    /// whole batch or borrows librdkafka's memory, since this partition's next run may be far off.
     pub(super) fn end_run(&mut self) {
         if self.run_bytes >= LONG_RUN_BYTES || self.messages.so_far().borrows_any() {
             self.deliver();

@@ -1,4 +1,7 @@
 //! Decides which feeds have the clients, when there are too few or they hold too much.
+//!
+//! A feed reads in two steps: `give_turns` lets it read a backlog, and `place_partitions` then gives
+//! each of its partitions a librdkafka client.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -97,6 +100,8 @@ pub(super) fn place_partitions(
     }
 }
 
+/// Chooses the feed that must give up its client for the waiter's partition. Of those that are at the
+/// partition's end or have had theirs for `CLIENT_KEPT`, it is the one that has had it longest.
 fn feed_to_take_client_from(
     now: Time,
     feeds: &Feeds,

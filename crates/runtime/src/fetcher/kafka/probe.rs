@@ -2,6 +2,8 @@
 //!
 //! librdkafka counts bytes on the wire only for a whole client. So each measurement has a client of its
 //! own, which reads a few small fetches of one partition and throws them away.
+//!
+//! The *probe* is the thread that does this, so that the fetcher's thread never waits for a broker.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -27,6 +27,7 @@ pub(super) struct FetchPlan {
 pub(super) struct FetchSizes {
     allowance: usize,
     topics: BTreeMap<TopicName, TopicCompression>,
+    /// How many equal parts the allowance is divided into.
     parts: usize,
     /// When that many parts were last needed.
     parts_needed_at: Time,
@@ -86,7 +87,8 @@ impl FetchSizes {
         self.parts == 1 && self.topics.get(&topic).is_some_and(fits_twice)
     }
 
-    /// Returns whether some fetch size may have changed.
+    /// Divides the allowance between this many feeds: at once if they are more than before, and after
+    /// `GROW_AFTER` if they are fewer. Returns whether some fetch size may have changed.
     pub(super) fn share_between(&mut self, now: Time, feeds: usize) -> bool {
         let parts = feeds.max(1);
         if parts < self.parts && now < self.parts_needed_at + GROW_AFTER {

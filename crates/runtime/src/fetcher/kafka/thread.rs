@@ -47,8 +47,10 @@ pub(super) struct FetchThread {
     feeds: Feeds,
     clients: Clients,
     sizes: FetchSizes,
+    /// Asks the probe thread to measure a topic's compression.
     samples: Sender<ProbeStart>,
     health: Arc<Mutex<FetchHealth>>,
+    /// The earliest time at which partitions without a client are next given one.
     place_at: Time,
     housekeeping_at: Time,
 }
@@ -185,8 +187,9 @@ impl FetchThread {
         self.place_at = Time::ZERO;
     }
 
-    /// Gives every feed one turn, so that a busy one cannot starve the others. Returns whether any
-    /// got messages.
+    /// One pass of the loop: takes a bounded amount from each feed's queues, so that a busy feed cannot
+    /// starve the others, and then hands out backlog turns and clients. Returns whether any got
+    /// messages.
     fn serve_feeds(&mut self) -> bool {
         let now = self.clock.now();
         let mut took_messages = false;

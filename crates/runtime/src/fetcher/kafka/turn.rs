@@ -3,6 +3,10 @@
 //! However small a fetch is, it brings a whole record batch, which librdkafka holds outside the
 //! budget. So hundreds of streams that start behind would hold hundreds of batches. A feed that
 //! keeps up holds next to nothing, and needs no turn.
+//!
+//! A *turn* is permission to read a backlog. A feed needs one when it first subscribes, and after it
+//! has been suspended. It keeps the turn until it has caught up, or has had `TURN_LENGTH` while another
+//! waits.
 
 use std::time::Duration;
 
@@ -34,11 +38,11 @@ pub(super) struct Changes<Id> {
     pub beginning: Vec<Id>,
 }
 
-/// Gives free turns to the feeds that have waited longest. If there are too few, it ends those that
-/// have run out.
+/// Round robin: gives free turns to the feeds that have waited longest. If there are too few, it ends
+/// the oldest turns that have lasted `TURN_LENGTH`, one for each feed that would still wait.
 ///
-/// `feeds` leaves out any that waits and could not use a turn. No more read than the allowance has
-/// room for.
+/// `feeds` must leave out any that waits and could not use a turn. The number of turns grows only up to
+/// what the allowance has room for, or to `FEWEST_TURNS` if that is more.
 pub(super) fn change_turns<Id: Copy + Ord>(
     now: Time,
     feeds: &[(Id, BacklogTurn)],
