@@ -226,7 +226,8 @@ mod tests {
         columns[OP].push_bytes(b"");
         columns[TOMBSTONE].push_boolean(true);
         columns[VERSION].push_fixed(&version.to_le_bytes());
-        columns[view.members[0].key.unwrap()].push_fixed(&[7]);
+        let key = columns.last_mut().unwrap();
+        key.push_fixed(&[7]);
         view.transform(Batch { len: 1, columns }).unwrap()
     }
 
@@ -274,7 +275,7 @@ mod tests {
 
     #[test]
     fn only_a_snapshots_row_may_have_a_null_version() {
-        let outcome = transform_ops(r#"{"version":"lsn"}"#, &[OP_SNAPSHOT_READ, OP_DELETE]);
+        let outcome = transform_ops(r#"{"version":"lsn"}"#, &["r", "d"]);
 
         let rejected = Vec::from_iter(outcome.rejects.iter().map(|reject| reject.row));
         assert_eq!(rejected, [1]);
@@ -282,7 +283,7 @@ mod tests {
 
     #[test]
     fn a_message_is_skipped_and_other_ops_that_change_no_row_are_rejected() {
-        let outcome = transform_ops("{}", &[OP_MESSAGE, OP_TRUNCATE, ""]);
+        let outcome = transform_ops("{}", &["m", "t", ""]);
 
         let reasons = Vec::from_iter(outcome.rejects.iter().map(|reject| &reject.reason));
         let expected = [
