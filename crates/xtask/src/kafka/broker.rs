@@ -21,6 +21,8 @@ use crate::zookeeper::ZooKeeper;
 /// KRaft takes any 16 bytes in base64. These spell "weirhouse-tests".
 const CLUSTER_ID: &str = "d2VpcmhvdXNlLXRlc3RzAA";
 const PROPERTIES_FILE: &str = "server.properties";
+/// The most starts that can fail before a killed broker's ZooKeeper session has timed out.
+const STARTS_WITHIN_SESSION: usize = 3;
 
 /// One running broker, of the [chosen](KafkaVersion::chosen) version. Dropping it kills the broker
 /// and deletes its data.
@@ -135,6 +137,19 @@ impl Kafka {
 
     /// Starts it again on the same port and data. Its process must have ended.
     pub fn restart(&mut self) -> Result<()> {
+        // ZooKeeper keeps a killed broker's id until its session has timed out. A broker that comes
+        // back sooner finds the id taken, and exits.
+        if let Membership::ZooKeeper { .. } = self.membership {
+            for _ in 0..STARTS_WITHIN_SESSION {
+                if self.start_again().is_ok() {
+                    return Ok(());
+                }
+            }
+        }
+        self.start_again()
+    }
+
+    fn start_again(&mut self) -> Result<()> {
         self.process = launch(self.folder.path())?;
         self.wait_until_up()
     }
