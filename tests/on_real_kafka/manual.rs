@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use xtask::paths;
+use xtask::{paths, tools};
 
 use crate::rig::{BINARY, Page, Rig, expect_success, has_shown_output, wait_for};
 
@@ -19,12 +19,12 @@ fn page_for(rig: &Rig, path: &str) -> Page {
 #[track_caller]
 fn run_script(rig: &Rig, script: &str) -> String {
     let binary_folder = Path::new(BINARY).parent().unwrap();
-    let search_path = std::env::var("PATH").unwrap();
+    let search_path = tools::path_with([binary_folder.to_owned()]).unwrap();
     let mut shell = Command::new("sh");
     shell
         .args(["-e", "-c", script])
         .current_dir(rig.folder.path())
-        .env("PATH", format!("{}:{search_path}", binary_folder.display()))
+        .env("PATH", search_path)
         .env("KAFKA_BROKERS", &rig.brokers.address)
         .env("CLICKHOUSE_URL", &rig.url)
         .env("STATE_DIRECTORY", paths::target().join("state"));
