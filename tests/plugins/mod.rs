@@ -1,6 +1,10 @@
 //! Plugins, as their authors and their users meet them.
 
 mod authoring;
+mod conformance;
+mod javascript;
 mod project;
+mod python;
 mod released;
+mod rust;
 mod stock;

@@ -6,6 +6,6 @@ pub use exports::weirhouse::plugin::view;
 pub use weirhouse::plugin::host;
 
 /// The version of `wit/` that this host speaks. It runs any plugin of the same major version.
-pub const CONTRACT: &str = "1.0.0";
+pub const CONTRACT: &str = "1.1.0";
 /// The name of the interface that a plugin exports, up to its version.
 pub(crate) const VIEW_INTERFACE: &str = "weirhouse:plugin/view@";

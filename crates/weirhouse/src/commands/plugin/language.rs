@@ -11,6 +11,8 @@ pub(super) enum Language {
     Python,
     #[value(name = "js", alias = "javascript")]
     JavaScript,
+    #[value(name = "ts", alias = "typescript")]
+    TypeScript,
 }
 
 impl Language {
@@ -23,7 +25,7 @@ impl Language {
     fn marker_file(self) -> &'static str {
         match self {
             Self::Rust => "Cargo.toml",
-            Self::Python | Self::JavaScript => self.source_file(),
+            Self::Python | Self::JavaScript | Self::TypeScript => self.source_file(),
         }
     }
 
@@ -33,6 +35,7 @@ impl Language {
             Self::Rust => "src/lib.rs",
             Self::Python => "plugin.py",
             Self::JavaScript => "plugin.js",
+            Self::TypeScript => "plugin.ts",
         }
     }
 
@@ -40,7 +43,7 @@ impl Language {
         match self {
             Self::Rust => "cargo test",
             Self::Python => "python3 -m unittest",
-            Self::JavaScript => "npm test",
+            Self::JavaScript | Self::TypeScript => "npm test",
         }
     }
 }

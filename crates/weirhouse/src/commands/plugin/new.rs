@@ -115,6 +115,7 @@ fn plugin_files(language: Language, template: &str) -> Vec<NewFile> {
         }
         Language::Python => "sdks/python/template/",
         Language::JavaScript => "sdks/js/template/",
+        Language::TypeScript => "sdks/js/template-ts/",
     };
     files.retain(|file| file.path == "weirhouse.toml" || file.path.ends_with(".jsonl"));
     files.extend(embedded_files(source_folder, ""));
@@ -127,11 +128,13 @@ fn sdk_files(language: Language) -> Vec<NewFile> {
         Language::Rust => embedded_files("crates/", "sdk/crates/"),
         // With no slash, the prefix takes in both the package and the module `weirhouse_guest`.
         Language::Python => embedded_files("sdks/python/weirhouse", "weirhouse"),
-        Language::JavaScript => embedded_files("sdks/js/weirhouse/", "weirhouse/"),
+        Language::JavaScript | Language::TypeScript => {
+            embedded_files("sdks/js/weirhouse/", "weirhouse/")
+        }
     };
     let contract_folder = match language {
         Language::Rust => "sdk/wit/",
-        Language::Python | Language::JavaScript => "wit/",
+        Language::Python | Language::JavaScript | Language::TypeScript => "wit/",
     };
     files.extend(embedded_files("wit/", contract_folder));
     files
