@@ -6,6 +6,8 @@ use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::{Attribute, Ident, LitStr, Result, Token};
 
+use crate::table::TableOptions;
+
 /// Which of the two derives is being expanded.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Side {
@@ -31,6 +33,9 @@ impl Side {
 pub(crate) struct StructOptions {
     /// The input columns that the host adds to each row.
     pub(crate) copy: Vec<String>,
+    /// Whether each row stands for many input rows.
+    pub(crate) is_summary: bool,
+    pub(crate) table: TableOptions,
 }
 
 impl StructOptions {
@@ -48,7 +53,16 @@ impl StructOptions {
                 self.copy.extend(parse_names(option.input)?);
                 Ok(())
             }
-            Side::Output => Err(option.error("expected `copy(column, …)`")),
+            Side::Output if option.path.is_ident("summary") => {
+                self.is_summary = true;
+                Ok(())
+            }
+            Side::Output if option.path.is_ident("key") => self.table.add_key(option),
+            Side::Output if option.path.is_ident("replacing") => self.table.add_replacing(option),
+            Side::Output if option.path.is_ident("aggregating") => self.table.add_aggregating(option),
+            Side::Output => Err(option.error(
+                "expected `copy(column, …)`, `summary`, `key(column, …)`, `replacing` or `aggregating(…)`",
+            )),
             Side::Input => {
                 Err(option.error("an input takes no options; its fields say what is read"))
             }
@@ -94,14 +108,14 @@ impl FieldOptions {
 }
 
 /// Parses a list such as `(id, type, "user.name")`.
-fn parse_names(input: ParseStream<'_>) -> Result<Punctuated<String, Token![,]>> {
+pub(crate) fn parse_names(input: ParseStream<'_>) -> Result<Punctuated<String, Token![,]>> {
     let list;
     syn::parenthesized!(list in input);
     Punctuated::parse_terminated_with(&list, parse_name)
 }
 
 /// Parses a string, or an identifier, which may be a keyword.
-fn parse_name(input: ParseStream<'_>) -> Result<String> {
+pub(crate) fn parse_name(input: ParseStream<'_>) -> Result<String> {
     if input.peek(LitStr) {
         let literal: LitStr = input.parse()?;
         Ok(literal.value())

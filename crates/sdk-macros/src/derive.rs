@@ -12,6 +12,7 @@ use syn::{
 };
 
 use crate::attributes::{FieldOptions, Side, StructOptions};
+use crate::table::TableOptions;
 
 /// The impls for a struct: `Data`, and for an output `Record` too.
 pub(crate) fn expand(item: &DeriveInput, side: Side) -> Result<TokenStream> {
@@ -33,6 +34,8 @@ struct Row<'a> {
     members: Vec<Member<'a>>,
     /// The columns that the host adds, as the contract names them.
     copied: Vec<String>,
+    is_summary: bool,
+    table: TableOptions,
 }
 
 /// One of a row's fields.
@@ -52,23 +55,40 @@ impl<'a> Row<'a> {
     fn parse(item: &'a DeriveInput, side: Side) -> Result<Self> {
         let fields = named_fields(item)?;
         let declared_lifetime = only_lifetime(item)?;
-        let mut copied = StructOptions::parse(&item.attrs, side)?.copy;
+        let struct_options = StructOptions::parse(&item.attrs, side)?;
+        let mut copied = struct_options.copy.clone();
 
         let mut members = Vec::new();
+        let mut table_columns = Vec::new();
         for field in fields {
             let options = FieldOptions::parse(&field.attrs, side)?;
             let field_name = field.ident.as_ref().map(|name| name.unraw().to_string());
             let mut column_name = options.rename.or(field_name).unwrap_or_default();
 
             // The contract calls an item's index `items[]`, and one of its members `items[].sku`.
-            if !options.copy_item.is_empty() {
+            if options.copy_item.is_empty() {
+                table_columns.push(column_name.clone());
+            } else {
                 column_name.push_str("[]");
             }
             for item_member in &options.copy_item {
                 copied.push(format!("{column_name}.{item_member}"));
+                table_columns.push(item_member.clone());
             }
             members.push(Member { field, column_name });
         }
+
+        table_columns.extend(struct_options.copy);
+        let table = struct_options.table;
+        table.check(&item.ident, &table_columns)?;
+
+        if struct_options.is_summary && !copied.is_empty() {
+            return Err(Error::new(
+                item.ident.span(),
+                "a summary can copy nothing, since it has no one input row; make the column a field",
+            ));
+        }
+        let is_summary = struct_options.is_summary || (table.is_aggregating() && copied.is_empty());
 
         Ok(Self {
             name: &item.ident,
@@ -76,6 +96,8 @@ impl<'a> Row<'a> {
             declared_lifetime,
             members,
             copied,
+            is_summary,
+            table,
         })
     }
 
@@ -190,12 +212,16 @@ impl<'a> Row<'a> {
         let row_type = self.type_with(&lifetime);
         let with_any_lifetime = self.type_with(&parse_quote!('any));
         let copied = &self.copied;
+        let is_summary = self.is_summary;
+        let suggest_table = self.table.suggest_method();
 
         quote! {
             #[automatically_derived]
             impl<#lifetime> ::weirhouse_sdk::Record for #row_type {
                 type Row<'any> = #with_any_lifetime;
                 const COPIED: &'static [&'static str] = &[#(#copied),*];
+                const IS_SUMMARY: bool = #is_summary;
+                #suggest_table
             }
         }
     }

@@ -6,6 +6,7 @@
 mod attributes;
 mod derive;
 mod signature;
+mod table;
 mod view;
 
 use proc_macro::TokenStream;

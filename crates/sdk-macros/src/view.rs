@@ -41,8 +41,8 @@ pub(crate) fn expand(signature: &Signature) -> Result<TokenStream> {
 /// `View::configure`, which parses the config, and makes the plan from the types of the rows.
 fn configure_method(view: &ViewSignature, config_type: &TokenStream) -> TokenStream {
     let row_type = &view.row_type;
-    let output_types = view.outputs.iter().map(output_type);
-    let output_names = view.outputs.iter().map(|output| &output.name);
+    let output_types = Vec::from_iter(view.outputs.iter().map(output_type));
+    let output_names = Vec::from_iter(view.outputs.iter().map(|output| &output.name));
 
     // With this span, the error for a config that lacks `Deserialize` points at its type.
     let parse_config = quote_spanned! {config_type.span()=>
@@ -57,6 +57,7 @@ fn configure_method(view: &ViewSignature, config_type: &TokenStream) -> TokenStr
             let reads = ::weirhouse_sdk::raw::members::<#row_type, ::weirhouse_sdk::In>();
             let view = Self(#parse_config?);
             let outputs = vec![#(#output_types::describe(#output_names)),*];
+            #(#output_types::suggest_table(#output_names);)*
             Ok((view, ::weirhouse_sdk::raw::Plan { reads, outputs }))
         }
     }
@@ -68,6 +69,10 @@ fn transform_method(view: &ViewSignature) -> TokenStream {
     let output_types = view.outputs.iter().map(output_type);
     let outputs = Vec::from_iter((0..view.outputs.len()).map(output_variable));
 
+    let new_output = match view.style {
+        Style::Batch => quote!(for_batch),
+        Style::Row => quote!(new),
+    };
     let call = call_function(view);
     let sample_divisor = SAMPLE_DIVISOR;
     let run = match view.style {
@@ -81,6 +86,7 @@ fn transform_method(view: &ViewSignature) -> TokenStream {
                     #(#outputs.expect_growth(#sample_divisor);)*
                 }
                 #(#outputs.origin = Some(row as u32);)*
+                ::weirhouse_sdk::random::start_row(row);
                 let result = #call;
                 if let Err(reject) = result {
                     batch.reject(row, reject);
@@ -102,7 +108,7 @@ fn transform_method(view: &ViewSignature) -> TokenStream {
             // cannot be named.
             let batch = unsafe { ::weirhouse_sdk::Batch::<#row_type>::of_columns_from_host(&columns) };
 
-            #(let mut #outputs = #output_types::new();)*
+            #(let mut #outputs = #output_types::#new_output();)*
             #run
 
             Ok(::weirhouse_sdk::raw::Outcome {

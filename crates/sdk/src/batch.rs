@@ -27,6 +27,7 @@ use crate::raw::{self, Column};
 /// }
 ///
 /// #[derive(Output)]
+/// #[output(summary)]
 /// struct Total {
 ///     cents: i64,
 /// }

@@ -53,13 +53,17 @@
 //! | Aggregate many rows into one | [`Batch`] |
 //! | Read JSON that a column holds as text | [`json::pick`] |
 //! | Let the config decide the columns | [`raw::View`] |
-//! | Write to the host's log | [`log!`] |
+//! | Read a file, or look a row up by key | [`files`] |
+//! | Draw random numbers | [`random`] |
+//! | Choose the table that `weirhouse ddl` makes | [`#[derive(Output)]`](Output) |
+//! | Write to the host's log, or add to its metrics | [`log!`], [`count`] |
+//! | Supply files and read counters in a unit test | [`testing`] |
 //!
 //! # Output must be repeatable
 //!
-//! Output must depend only on the config and the input. After a crash the same rows come again, in
-//! other batches and on another instance, and must give the same result. So keep nothing from one
-//! call to the next that could change the output. A cache is fine, and a counter is not.
+//! Output must depend only on the config, the files and the input. After a crash the same rows come
+//! again, in other batches and on another instance, and must give the same result. So keep nothing
+//! from one call to the next that could change the output. A cache is fine, and a row number is not.
 //!
 //! # Cargo features
 //!
@@ -74,15 +78,22 @@ extern crate self as weirhouse_sdk;
 mod arrow;
 mod batch;
 mod bytes;
+mod counter;
 mod data;
 mod error;
+pub mod files;
+mod imports;
 pub mod json;
 mod list;
+pub mod random;
 pub mod raw;
 mod rows;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 mod values;
 
 pub use batch::Batch;
+pub use counter::count;
 pub use data::{Data, In, Out, Record};
 pub use error::{Error, Reject};
 pub use list::{List, ListIter};
@@ -126,8 +137,46 @@ pub use weirhouse_sdk_macros::Input;
 /// | `#[output(copy(a, "b.c"))]` | The struct | The host adds these columns of the input row. |
 /// | `#[output(rename = "…")]` | A field | The field fills the column of this name. |
 /// | `#[output(copy_item(a, b))]` | A `u32` field | The host adds these members of an array's item. |
+/// | `#[output(summary)]` | The struct | Its rows come from [`Rows::push_summary`]. |
 ///
 /// What the host copies need not enter the sandbox, so copying is cheaper than passing a value through.
+///
+/// An aggregate must be the last step of a chain. With `summary` the host can tell at start-up, when
+/// there are no rows to tell by. In a view that takes a [`Batch`], `aggregating` says the same of an
+/// output that copies nothing.
+///
+/// # Suggesting a table
+///
+/// These options, on the struct, tell `weirhouse ddl` what table to make. They name the table's
+/// columns, copied ones included, and a name that it lacks is a compile error.
+///
+/// | Option | Table |
+/// |---|---|
+/// | `key(a, b)` | `ORDER BY (a, b)`. On its own, it gives a MergeTree. |
+/// | `replacing` | A ReplacingMergeTree, which keeps the last row of each key. It needs `key`. |
+/// | `replacing(version = v)` | The same, but it keeps the row with the highest `v`. |
+/// | `replacing(version = v, is_deleted = d)` | The same, and a 1 in `d` deletes the key. |
+/// | `aggregating(sum(a, b), min(c), max(d))` | An AggregatingMergeTree. Each column must be here or in `key`. |
+///
+/// ```
+/// use weirhouse_sdk::prelude::*;
+///
+/// #[derive(Output)]
+/// #[output(copy(user_id, updated_at))]
+/// #[output(key(user_id), replacing(version = updated_at))]
+/// struct Profile<'a> {
+///     email: &'a str,
+/// }
+///
+/// #[derive(Output)]
+/// #[output(key(minute), aggregating(sum(orders, cents), max(largest)))]
+/// struct Sales {
+///     minute: Timestamp<0>,
+///     orders: u64,
+///     cents: u64,
+///     largest: u64,
+/// }
+/// ```
 ///
 /// # Examples
 ///
@@ -193,8 +242,9 @@ pub use weirhouse_sdk_macros::Output;
 /// A function that takes a row is called for each row, and returns `Result<(), Reject>`. One that
 /// takes a [`Batch`] is called for each batch, and returns `Result<(), Error>`.
 ///
-/// Prepared state, such as a compiled regex, comes from `#[serde(try_from)]` on the config. The
-/// config cannot be `&mut`, since output that depends on earlier rows would change on a replay.
+/// Prepared state, such as a compiled regex or an [open file](files), comes from `#[serde(try_from)]`
+/// on the config. The config cannot be `&mut`, since output that depends on earlier rows would change
+/// on a replay.
 ///
 /// # Examples
 ///
@@ -278,8 +328,8 @@ pub mod prelude {
     pub use serde::Deserialize;
 
     pub use crate::{
-        Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid, json,
-        log, view,
+        Batch, Date, Decimal, Error, Input, List, Map, Output, Reject, Rows, Timestamp, Uuid,
+        count, files, json, log, random, view,
     };
 }
 

@@ -33,6 +33,8 @@ pub struct Rows<T> {
     #[doc(hidden)]
     pub origin: Option<u32>,
     summary_count: usize,
+    /// Whether the output is an aggregate even when it has no rows to show that.
+    expects_summaries: bool,
     row_type: PhantomData<T>,
 }
 
@@ -51,7 +53,17 @@ impl<T: Record> Rows<T> {
             origins: Vec::new(),
             origin: None,
             summary_count: 0,
+            expects_summaries: false,
             row_type: PhantomData,
+        }
+    }
+
+    /// Makes an empty output for a view that takes a batch, and so may aggregate.
+    #[doc(hidden)]
+    pub fn for_batch() -> Self {
+        Self {
+            expects_summaries: T::IS_SUMMARY,
+            ..Self::new()
         }
     }
 
@@ -77,7 +89,8 @@ impl<T: Record> Rows<T> {
 
     /// Adds a row that stands for many input rows, such as a sum.
     ///
-    /// An output that has such a row can have no other sort, and can `copy` no columns.
+    /// An output that has such a row can have no other sort, and can `copy` no columns. Mark its
+    /// struct `#[output(summary)]`, so that a chain in which a step follows it is refused at start-up.
     pub fn push_summary(&mut self, row: T::Row<'_>) {
         row.write(&mut self.columns);
         self.summary_count += 1;
@@ -162,11 +175,19 @@ impl<T: Record> Rows<T> {
         }
     }
 
+    /// Tells the host what table this output needs, if its attributes say.
+    #[doc(hidden)]
+    pub fn suggest_table(name: &str) {
+        T::suggest_table(name);
+    }
+
     /// The rows as the host takes them. It fails unless all have an origin, or all are summaries.
     #[doc(hidden)]
     pub fn finish(mut self) -> Result<raw::Rows, Error> {
         let row_count = self.len();
-        let origins = if self.origins.len() == row_count {
+        let origins = if row_count == 0 && self.expects_summaries {
+            None
+        } else if self.origins.len() == row_count {
             Some(self.origins)
         } else if self.summary_count == row_count {
             None
@@ -185,7 +206,8 @@ impl<T: Record> Rows<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::raw::{Field, Kind};
+    use crate::raw::{Field, Kind, MergeFunction, MergedColumn, TableEngine, Versioning};
+    use crate::testing;
 
     #[derive(crate::Output)]
     struct Total {
@@ -214,6 +236,70 @@ mod tests {
         let finished = rows.finish().unwrap();
 
         assert_eq!(finished.origins, None);
+    }
+
+    #[derive(crate::Output)]
+    #[output(key(day), aggregating(sum(cents), min(least), max("the most")))]
+    struct Daily {
+        day: u8,
+        cents: u8,
+        least: u8,
+        #[output(rename = "the most")]
+        most: u8,
+    }
+
+    #[test]
+    fn an_empty_output_has_origins_unless_it_is_known_to_be_an_aggregate() {
+        #[derive(crate::Output)]
+        #[output(summary)]
+        struct Marked {}
+
+        let unmarked = Rows::<Total>::for_batch().finish().unwrap();
+        let marked = Rows::<Marked>::for_batch().finish().unwrap();
+        let aggregating = Rows::<Daily>::for_batch().finish().unwrap();
+        let of_row_view = Rows::<Daily>::new().finish().unwrap();
+
+        assert_eq!(unmarked.origins, Some(Vec::new()));
+        assert_eq!(marked.origins, None);
+        assert_eq!(aggregating.origins, None);
+        assert_eq!(of_row_view.origins, Some(Vec::new()));
+    }
+
+    #[test]
+    fn attributes_suggest_an_aggregating_table() {
+        Rows::<Daily>::suggest_table("daily");
+        Rows::<Total>::suggest_table("totals");
+
+        let table = testing::suggested_table("daily").unwrap();
+        let merged = vec![
+            MergedColumn::new("cents", MergeFunction::Sum),
+            MergedColumn::new("least", MergeFunction::Min),
+            MergedColumn::new("the most", MergeFunction::Max),
+        ];
+        assert_eq!(table.engine, TableEngine::Aggregating(merged));
+        assert_eq!(table.key, ["day"]);
+        assert_eq!(testing::suggested_table("totals"), None);
+    }
+
+    #[test]
+    fn a_replacing_table_may_be_keyed_by_copied_columns() {
+        #[derive(crate::Output)]
+        #[output(copy(id, at), key(id, sku), replacing(version = at, is_deleted = gone))]
+        struct Line {
+            #[output(copy_item(sku))]
+            items: u32,
+            gone: u8,
+        }
+
+        Rows::<Line>::suggest_table("lines");
+
+        let table = testing::suggested_table("lines").unwrap();
+        let versioning = Versioning {
+            version: Some("at".into()),
+            is_deleted: Some("gone".into()),
+        };
+        assert_eq!(table.engine, TableEngine::Replacing(versioning));
+        assert_eq!(table.key, ["id", "sku"]);
     }
 
     #[test]

@@ -102,4 +102,10 @@ pub trait Record {
 
     /// The names of the input columns that the host adds to each row.
     const COPIED: &'static [&'static str];
+
+    /// Whether a view that takes a [`Batch`](crate::Batch) is known to push these rows as summaries.
+    const IS_SUMMARY: bool = false;
+
+    /// Suggests a table for the output of this name, if the struct's attributes describe one.
+    fn suggest_table(_output: &str) {}
 }

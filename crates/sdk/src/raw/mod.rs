@@ -70,8 +70,10 @@
 //! ```
 
 mod column;
+mod keep;
 mod macro_support;
 mod schema;
+mod table;
 mod view;
 
 /// What `wit-bindgen` makes of `wit/plugin.wit`. It is public for [`export!`](crate::export).
@@ -92,9 +94,13 @@ pub use bindings::exports::weirhouse::plugin::view::{
     Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows,
 };
 #[doc(inline)]
-pub use bindings::weirhouse::plugin::host::Level;
+pub use bindings::weirhouse::plugin::host::{
+    Level, MergeFunction, MergedColumn, TableEngine, Versioning,
+};
 pub use column::copy_row;
+pub use keep::{Keep, passed_on};
 #[doc(hidden)]
 pub use macro_support::{NoConfig, members, report_panics};
 pub use schema::{as_bytes, children, columns, declared, find, subtree};
+pub use table::suggest_table;
 pub use view::{View, config, log};

@@ -15,7 +15,7 @@ pub trait View: Sized {
     /// must give the same plan for the same arguments.
     ///
     /// `config` is the view's `config` as JSON, which [`config`] parses. `source` is the schema of
-    /// the stream, in which [`find`](super::find) looks up a column.
+    /// the stream, or of the step before, in which [`find`](super::find) looks up a column.
     ///
     /// # Errors
     ///
@@ -24,7 +24,8 @@ pub trait View: Sized {
 
     /// Turns consecutive rows of one partition into rows for each output, in the plan's order.
     ///
-    /// `input` has a column for each field of the plan's `reads`.
+    /// `input` has a column for each field of the plan's `reads`. It may have no rows, and an
+    /// output must then still have origins, unless it is an aggregate.
     ///
     /// # Errors
     ///
@@ -90,6 +91,7 @@ macro_rules! export {
                 }
 
                 fn transform(input: Batch) -> Result<Outcome, String> {
+                    $crate::random::start_batch();
                     CONFIGURED.with(|cell| {
                         let view = cell.get().ok_or("it was not configured")?;
                         View::transform(view, input).map_err(|error| error.0)
