@@ -20,6 +20,7 @@ pub mod cluster;
 pub mod delay;
 pub mod http;
 pub mod kafka;
+pub mod mmdb;
 pub mod paths;
 pub mod ports;
 pub mod process;
