@@ -197,7 +197,7 @@ impl Table {
     ///
     /// A value that the row lacks is null, and numbers keep their text. It fails if the object
     /// would exceed 1 MiB. In a MaxMind DB file it also fails if `key` is no IP address, or if the
-    /// record is damaged.
+    /// record is damaged. In a debug build, a damaged record can take 2.5 MiB of stack.
     pub fn find(&self, key: &str) -> Result<Option<String>, DataError> {
         match &self.kind {
             TableKind::Text(table) => table.find(key),

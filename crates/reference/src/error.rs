@@ -108,6 +108,16 @@ pub enum DataError {
     #[error("it has no column {name:?}. Its columns are {columns}")]
     UnknownColumn { name: String, columns: String },
 
+    #[error(
+        "it has no column {name:?}. Its header, on line {line}, has {columns}. If that line is a \
+         title, a comment or a row, put the header first"
+    )]
+    NotInHeader {
+        name: String,
+        line: usize,
+        columns: String,
+    },
+
     #[error("more than one of its columns could be {name:?}: {columns}. Give each its own name")]
     AmbiguousColumn { name: String, columns: String },
 

@@ -3,6 +3,9 @@
 //! Only the metadata is checked in advance, so any record may be damaged. The `maxminddb` crate
 //! checks every offset, and gives up on a value after 65,536 parts or 2 MiB of strings, however its
 //! pointers repeat them. [`json`] adds a lower limit on nesting, to spare the worker's stack.
+//!
+//! The crate still follows a cycle of pointers 512 times by recursion. That takes up to 128 KiB of
+//! stack in a release build, and 2.5 MiB in a debug build.
 
 mod json;
 mod path;

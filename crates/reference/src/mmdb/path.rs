@@ -44,7 +44,7 @@ impl RecordPath {
         }
     }
 
-    /// Decodes each value on the way, to see whether it is a map or an array. That is slow, but rare.
+    /// Decodes each value on the way, to see if it is a map or an array. That is slow, but rare.
     ///
     /// The crate gives one kind of error both for a value that cannot be decoded and for a path
     /// that does not fit the record. This tells them apart, and finds a map's key that is a number.

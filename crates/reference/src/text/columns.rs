@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::row::Layout;
 use crate::error::shorten;
 use crate::{DataColumn, DataError};
 
@@ -24,7 +25,8 @@ pub(super) fn named(columns: &[DataColumn]) -> impl Iterator<Item = (usize, &Dat
 
 /// The position of the column with this name. If none has exactly that name, letter case and the
 /// spaces around names are ignored.
-pub(super) fn position_of(columns: &[DataColumn], name: &str) -> Result<usize, DataError> {
+pub(super) fn position_of(text: &str, layout: &dyn Layout, name: &str) -> Result<usize, DataError> {
+    let columns = layout.columns();
     let mut positions = positions_where(columns, |other| other == name);
     if positions.is_empty() {
         let folded = fold(name);
@@ -32,10 +34,10 @@ pub(super) fn position_of(columns: &[DataColumn], name: &str) -> Result<usize, D
     }
     match positions[..] {
         [position] => Ok(position),
-        [] => Err(DataError::UnknownColumn {
-            name: shorten(name),
-            columns: list(columns, &positions_where(columns, |_| true)),
-        }),
+        [] => {
+            let names = list(columns, &positions_where(columns, |_| true));
+            Err(layout.unknown_column_error(text, shorten(name), names))
+        }
         _ => Err(ambiguous(columns, name, &positions)),
     }
 }

@@ -106,6 +106,15 @@ impl Layout for DelimitedLayout {
         }
         Ok(None)
     }
+
+    /// Shows which line was taken as the header, in case that is the mistake.
+    fn unknown_column_error(&self, text: &str, name: String, columns: String) -> DataError {
+        DataError::NotInHeader {
+            name,
+            line: line_number(text, self.header_start),
+            columns,
+        }
+    }
 }
 
 /// The offset of the first line from `offset` on that is not an empty row, such as `,,` or `"";""`.

@@ -14,7 +14,7 @@ use super::row::{Cell, Layout, Row};
 use crate::error::{shorten, shorten_message};
 use crate::{DataColumn, DataError};
 
-/// The most different members in all of a file's objects. Each row that is read has a cell for each.
+/// The most different members in all of a file's objects. A row that is read has a cell for each.
 const MAX_COLUMNS: usize = 1024;
 
 pub(super) struct JsonLinesLayout {

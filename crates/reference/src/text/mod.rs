@@ -78,8 +78,9 @@ impl TextFile {
         key: &str,
         wanted: &[String],
     ) -> Result<TextTable, DataError> {
-        let columns = self.layout()?.columns();
-        let key_position = columns::position_of(columns, key)?;
+        let layout = self.layout()?;
+        let columns = layout.columns();
+        let key_position = columns::position_of(&self.text, layout, key)?;
         let mut members = Vec::new();
         if wanted.is_empty() {
             columns::check_names_differ(columns)?;
@@ -88,7 +89,7 @@ impl TextFile {
             }
         }
         for name in wanted {
-            let position = columns::position_of(columns, name)?;
+            let position = columns::position_of(&self.text, layout, name)?;
             members.push(Member::new(name, position));
         }
         Ok(TextTable {

@@ -55,8 +55,9 @@ impl QueryLayout {
         // Some versions write an exception as a last row of one string, which fits a result that
         // has one column.
         if layout.columns.len() == 1
-            && text[last_line_start..].starts_with("[\"Code: ")
-            && let Some(error) = find_exception(&text[last_line_start..])
+            && let Some(value) = text[last_line_start..].strip_prefix("[\"")
+            && exception_start(value) == Some(0)
+            && let Some(error) = find_exception(value)
         {
             return Err(error);
         }
@@ -133,11 +134,18 @@ fn bad_line_error(text: &str, start: usize) -> DataError {
     }
 }
 
-/// Looks for a message such as `Code: 241. DB::Exception: Memory limit exceeded`.
+/// The first exception in `text`, up to the end of its line.
 fn find_exception(text: &str) -> Option<DataError> {
-    let marker = text.find(". DB::")?;
-    let start = text[..marker].rfind("Code: ")?;
-    let line = line_at(text, start)?;
+    let line = line_at(text, exception_start(text)?)?;
     let message = shorten_message(line.text.trim_end_matches("\"]"));
     Some(DataError::ReplyException { message })
+}
+
+/// The offset of a message such as `Code: 241. DB::Exception: …`, or of one from a C++ library.
+fn exception_start(text: &str) -> Option<usize> {
+    if let Some(marker) = text.find(". DB::") {
+        return text[..marker].rfind("Code: ");
+    }
+    let prefixes = ["std::exception. Code: ", "Poco::Exception. Code: "];
+    prefixes.iter().find_map(|prefix| text.find(prefix))
 }

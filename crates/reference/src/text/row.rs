@@ -16,6 +16,11 @@ pub(super) trait Layout: Send + Sync {
     /// Reads the first row from `offset` on, which must be where a row starts or ends.
     fn read_row<'a>(&self, text: &'a str, offset: usize) -> Result<Option<Row<'a>>, DataError>;
 
+    /// The error for a name that is none of `columns`, which is a list for the operator.
+    fn unknown_column_error(&self, _text: &str, name: String, columns: String) -> DataError {
+        DataError::UnknownColumn { name, columns }
+    }
+
     /// The error for two rows with one key.
     fn duplicate_key_error(&self, text: &str, duplicate: DuplicateKey) -> DataError {
         DataError::DuplicateKey {
