@@ -2,16 +2,16 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import plugin from "./plugin.js";
-import { Reject } from "./weirhouse/index.js";
+import { run } from "./weirhouse/testing.js";
 
 test("a url gives its host", () => {
-  const visits = [];
+  const { outputs } = run(plugin, [{ url: "https://shop.example/p/1" }]);
 
-  plugin.each({ url: "https://shop.example/p/1" }, { visits }, {});
-
-  assert.deepEqual(visits, [{ host: "shop.example" }]);
+  assert.deepEqual(outputs.visits, [{ host: "shop.example" }]);
 });
 
 test("a url without a host is rejected", () => {
-  assert.throws(() => plugin.each({ url: "nonsense" }, { visits: [] }, {}), Reject);
+  const { rejects } = run(plugin, [{ url: "nonsense" }]);
+
+  assert.deepEqual(rejects, [{ row: 0, reason: "url has no host" }]);
 });

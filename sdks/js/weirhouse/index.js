@@ -3,7 +3,14 @@
 // A plugin is one function, which turns each row of a Kafka stream into any number of rows for ClickHouse.
 // `view`, at the end of this file, declares it and has an example.
 //
-// Output must depend only on the config and the row, since the same rows come again after a crash.
+// Output must depend only on the config, the files and the row, since the same rows come again after a crash. So the
+// clock stands at 1970 in UTC, and `Math.random` and `crypto` give a row the same numbers each time. Those differ from
+// row to row, but can be guessed.
+
+import { describePlugin } from "./plan.js";
+
+export { counter } from "./counter.js";
+export { file, lookup } from "./files.js";
 
 /**
  * @typedef {object} Scalars The value that each type's name stands for. A "?" after a name allows null.
@@ -20,6 +27,7 @@
  * @property {bigint} uint64
  * @property {number} float32
  * @property {number} float64
+ * @property {Date} date A day, as its midnight in UTC. A Date with any other time of day is refused.
  * @property {Date} timestamp
  */
 
@@ -41,14 +49,61 @@
  */
 
 /**
+ * What a plugin may push for a column of type `T`. Unlike in a `Value`, any integer may be a number or a bigint, and a
+ * member that allows null may be left out.
+ * @template T
+ * @typedef {T extends `${"int" | "uint"}${8 | 16 | 32 | 64}` ? number | bigint
+ *   : T extends keyof Scalars ? Scalars[T]
+ *   : T extends `${infer Name}?` ? Pushed<Name> | null | undefined
+ *   : T extends { $optional: infer Inner } ? Pushed<Inner> | null | undefined
+ *   : T extends { $key: infer Key, $value: infer Item } ? ReadonlyMap<Pushed<Key>, Pushed<Item>>
+ *   : T extends readonly [infer Item] ? readonly Pushed<Item>[]
+ *   : Flat<{ -readonly [Member in keyof T as T[Member] extends Nullable ? never : Member]: Pushed<T[Member]> }
+ *     & { -readonly [Member in keyof T as T[Member] extends Nullable ? Member : never]?: Pushed<T[Member]> }>} Pushed
+ */
+
+/** @typedef {`${string}?` | { $optional: unknown }} Nullable */
+
+/**
+ * The same type as one object, so that the compiler's errors list its members.
+ * @template T
+ * @typedef {{ [Member in keyof T]: T[Member] } & {}} Flat
+ */
+
+/**
+ * A row that a plugin may push to the output `O`.
+ * @template O
+ * @typedef {O extends { columns: infer C } ? Pushed<C> : Record<string, never>} OutputRow
+ */
+
+/**
  * The type of each column of a row, by its name.
  * @typedef {{ readonly [column: string]: Type }} Columns
  */
 
 /**
+ * The table that `weirhouse ddl` makes for an output. `key` is its ORDER BY, and `engine` says what it does with rows
+ * that have the same key:
+ *
+ * - "keep-all" is a MergeTree.
+ * - "replacing" is a ReplacingMergeTree. It keeps the row with the highest `version`, or else the last. A 1 in
+ *   `isDeleted`, which needs `version`, deletes the key.
+ * - "aggregating" is an AggregatingMergeTree. Each column must be in `key`, `sum`, `min` or `max`.
+ * @typedef {{ engine: "keep-all", key: readonly string[] }
+ *   | { engine: "replacing", key: readonly string[], version?: string, isDeleted?: string }
+ *   | { engine: "aggregating", key: readonly string[],
+ *       sum?: readonly string[], min?: readonly string[], max?: readonly string[] }} Table
+ */
+
+/**
+ * What `each` may return, which is ignored: what an arrow function gives without meaning to, but no row or promise.
+ * @typedef {void | null | boolean | number | bigint | string | readonly (void | boolean | number)[]} Ignored
+ */
+
+/**
  * The outputs, by name. The plugin computes an output's `columns`, and the host adds its `copy` columns from the
  * input row. Those need not enter the sandbox, so that is cheaper than passing their values through.
- * @typedef {{ readonly [output: string]: { columns?: Columns, copy?: readonly string[] } }} Outputs
+ * @typedef {{ readonly [output: string]: { columns?: Columns, copy?: readonly string[], table?: Table } }} Outputs
  */
 
 /**
@@ -78,14 +133,15 @@ export const optional = (type) => ({ $optional: type });
 export const map = (key, value) => ({ $key: key, $value: value });
 
 /**
- * Declares the plugin, which plugin.js exports as its default.
+ * Declares the plugin, which plugin.js or plugin.ts exports as its default.
  *
  * - `input` names the stream's columns that the plugin reads. No other column enters the sandbox.
  * - `outputs` has an entry for each table that it fills.
- * - `each` is called with each row, an array for each output, and the view's config. Only push to the arrays, since
- *   they also hold what earlier rows gave.
+ * - `each` is called with each row, an array for each output, and the view's config. The arrays start empty,
+ *   and what they hold when it returns is the row's output. So it cannot be async, use promises or timers, or return or
+ *   yield rows.
  *
- * It returns its argument, so a test can call `each`.
+ * It returns its argument, so a test can call `each`, or give it to `run` of testing.js.
  * @example
  * export default view({
  *   input: { url: "string" },
@@ -97,6 +153,10 @@ export const map = (key, value) => ({ $key: key, $value: value });
  * @template {Columns} const I
  * @template {Outputs} const O
  * @param {{ input: I, outputs: O,
- *   each(row: Value<I>, outputs: { [Name in keyof O]: Value<O[Name]["columns"]>[] }, config: any): void }} plugin
+ *   each(row: Value<I>, outputs: { readonly [Name in keyof O]: OutputRow<O[Name]>[] }, config: any): Ignored }} plugin
  */
-export const view = (plugin) => plugin;
+export function view(plugin) {
+  // A mistake is found here, where the error's stack has the author's line.
+  describePlugin(plugin);
+  return plugin;
+}

@@ -1,6 +1,7 @@
 // Makes JavaScript values from the columns that the host gives.
 
 import { alignedCopy, isSet } from "./buffers.js";
+import { MILLISECONDS_PER_DAY } from "./schema.js";
 
 /** @typedef {import("./buffers.js").Column} Column */
 /** @typedef {import("./schema.js").Field} Field */
@@ -56,6 +57,10 @@ function rowReader(field, column, rowsByChild) {
     }
     case "struct":
       return structReader(field, rowsByChild);
+    case "date": {
+      const days = new field.TypedArray(alignedCopy(values));
+      return (row) => new Date(days[row] * MILLISECONDS_PER_DAY);
+    }
     case "timestamp": {
       const milliseconds = new field.TypedArray(alignedCopy(values));
       return (row) => new Date(Number(milliseconds[row]));

@@ -15,6 +15,8 @@
  * @property {any} [TypedArray] The class of typed array that holds its values, if they are stored as numbers.
  */
 
+export const MILLISECONDS_PER_DAY = 86_400_000;
+
 /** @type {Record<string, { kind: Kind, TypedArray?: any }>} */
 const SCALARS = {
   bool: { kind: { tag: "boolean" } },
@@ -30,6 +32,7 @@ const SCALARS = {
   uint64: { kind: { tag: "uint", val: 64 }, TypedArray: BigUint64Array },
   float32: { kind: { tag: "float", val: 32 }, TypedArray: Float32Array },
   float64: { kind: { tag: "float", val: 64 }, TypedArray: Float64Array },
+  date: { kind: { tag: "date" }, TypedArray: Int32Array },
   // Three digits after the second, since a Date counts milliseconds.
   timestamp: { kind: { tag: "timestamp", val: 3 }, TypedArray: BigInt64Array },
 };
@@ -70,6 +73,16 @@ export function describe(name, type) {
  */
 export function flatten(field) {
   return [field, ...field.children.flatMap(flatten)];
+}
+
+/**
+ * What an error calls the field's type.
+ * @param {Field} field
+ */
+export function typeName(field) {
+  const { tag, val } = field.kind;
+  const isNumber = tag === "int" || tag === "uint" || tag === "float";
+  return isNumber ? `${tag}${val}` : tag;
 }
 
 /**

@@ -4,6 +4,7 @@
 // wrap a number that does not fit.
 
 import { EMPTY, makeColumn, packBits, packOffsets } from "./buffers.js";
+import { MILLISECONDS_PER_DAY, typeName } from "./schema.js";
 
 /** @typedef {import("./buffers.js").Column} Column */
 /** @typedef {import("./schema.js").Field} Field */
@@ -49,7 +50,7 @@ function checkRows(field, rows, isUnderNull) {
  * @param {Field} field
  * @returns {(value: any) => boolean}
  */
-function valueTest(field) {
+export function valueTest(field) {
   switch (field.kind.tag) {
     case "boolean":
       return (value) => typeof value === "boolean";
@@ -64,6 +65,8 @@ function valueTest(field) {
       return (value) => value instanceof Map;
     case "struct":
       return (value) => typeof value === "object";
+    case "date":
+      return (value) => value instanceof Date && Number(value) % MILLISECONDS_PER_DAY === 0;
     case "timestamp":
       return (value) => value instanceof Date && !Number.isNaN(Number(value));
     case "float":
@@ -92,7 +95,7 @@ function integerTest(field) {
 }
 
 /** @param {Field} field */
-function holdsBigInts(field) {
+export function holdsBigInts(field) {
   return field.TypedArray === BigInt64Array || field.TypedArray === BigUint64Array;
 }
 
@@ -102,9 +105,12 @@ function holdsBigInts(field) {
  */
 function mismatch(field, value) {
   const name = field.name || "an item";
-  const type = field.TypedArray ? `${field.kind.tag}${field.kind.val}` : field.kind.tag;
-  const cure = "push another value, or change its type in `outputs`";
-  return new TypeError(`${name} (${type}) cannot take ${typeof value} ${value}; ${cure}`);
+  const shown = value instanceof Date ? `Date ${value.toJSON() ?? value}` : `${typeof value} ${value}`;
+  const cure =
+    field.kind.tag === "date"
+      ? 'push a Date at midnight UTC, such as new Date("2026-01-05") or new Date(Date.UTC(2026, 0, 5))'
+      : "push another value, or change its type in `outputs`";
+  return new TypeError(`${name} (${typeName(field)}) cannot take ${shown}; ${cure}`);
 }
 
 /**
@@ -126,6 +132,8 @@ function writeIgnoringNulls(field, rows) {
       return writeCollections(field, rows);
     case "struct":
       return writeStructs(field, rows);
+    case "date":
+      return [writeNumbers(field, rows.map((date) => Number(date ?? 0) / MILLISECONDS_PER_DAY))];
     default:
       return [writeNumbers(field, rows)];
   }

@@ -1,0 +1,6 @@
+// What `weirhouse plugin build` compiles. The SDK comes first, since it prepares the sandbox for the plugin's modules.
+import { guest } from "./weirhouse/guest.js";
+
+import plugin from "./plugin.ts";
+
+export const view = guest(plugin);
