@@ -1,252 +1,133 @@
-//! One entry of `where`. As in SQL, a NULL passes no comparison.
-
-use std::cmp::Ordering;
+//! An entry of `where`: a comparison, or `any`, `all` or `not` of further entries.
+//!
+//! The logic is SQL's. A comparison with NULL is unknown, and so is `not` of that. A row is kept only
+//! if its conditions are true.
 
 use serde::Deserialize;
 use serde_json::Value;
 use weirhouse_sdk::Error;
-use weirhouse_sdk::raw::{self, Column, Field, Kind};
+use weirhouse_sdk::raw::Column;
 
-const MILLIS_PER_SECOND: f64 = 1000.0;
+use crate::columns::Columns;
+use crate::comparison::{Comparison, Operator, Truth};
+use crate::input::{InputLayout, Position};
 
-/// An entry as the config has it.
+/// An entry as the config has it. It must have one of `column`, `any`, `all` and `not`.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a condition, such as { column = \"id\", value = 1 }"
+)]
 pub(crate) struct Condition {
-    column: String,
-    #[serde(default)]
-    op: Operator,
+    column: Option<String>,
+    op: Option<Operator>,
     /// One value, or a list of which any may match. So `=` is also `in`, and `!=` is `not in`.
-    #[serde(default)]
-    value: Value,
+    value: Option<Value>,
+    any: Option<Vec<Condition>>,
+    all: Option<Vec<Condition>>,
+    not: Option<Negated>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
-enum Operator {
-    #[default]
-    #[serde(rename = "=", alias = "==", alias = "in")]
-    Equal,
-    #[serde(rename = "!=", alias = "not in")]
-    Unequal,
-    #[serde(rename = "<")]
-    Less,
-    #[serde(rename = "<=")]
-    AtMost,
-    #[serde(rename = ">")]
-    Greater,
-    #[serde(rename = ">=")]
-    AtLeast,
-    #[serde(rename = "contains")]
-    Contains,
-    #[serde(rename = "starts with")]
-    StartsWith,
-    #[serde(rename = "is null")]
-    IsNull,
-    #[serde(rename = "is not null")]
-    IsNotNull,
-}
+/// What `not` holds. A list is parsed only to be refused, since serde would otherwise take its items
+/// for a condition's fields.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Negated(Box<Condition>);
 
-/// What a column is compared as. The host converts it, so a few types serve for all of ClickHouse's.
-#[derive(Clone, Copy, PartialEq)]
-enum ComparedType {
-    Boolean,
-    Integer,
-    Float,
-    /// The column is read in milliseconds, and the config gives seconds.
-    Time,
-    Text,
-}
+impl TryFrom<Value> for Negated {
+    type Error = serde_json::Error;
 
-impl ComparedType {
-    /// `None` for a kind that is not a scalar.
-    fn of(declared: Kind) -> Option<Self> {
-        match declared {
-            Kind::Array | Kind::Map | Kind::Struct(_) => None,
-            Kind::Boolean => Some(Self::Boolean),
-            Kind::Int(_) | Kind::Uint(_) => Some(Self::Integer),
-            Kind::Float(_) | Kind::Decimal(_) => Some(Self::Float),
-            Kind::Timestamp(_) | Kind::Date => Some(Self::Time),
-            _ => Some(Self::Text),
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        if value.is_array() {
+            return Err(serde::de::Error::custom(
+                "`not` takes one condition; for several, write not = { any = […] } or not = { all = […] }",
+            ));
         }
-    }
-
-    fn read_kind(self) -> Kind {
-        match self {
-            Self::Boolean => Kind::Boolean,
-            Self::Integer => Kind::Int(128),
-            Self::Float => Kind::Float(64),
-            Self::Time => Kind::Timestamp(3),
-            Self::Text => Kind::Bytes,
-        }
-    }
-
-    fn accepts(self, value: &Value) -> bool {
-        match self {
-            Self::Boolean => value.is_boolean(),
-            Self::Integer | Self::Float | Self::Time => value.is_number(),
-            Self::Text => value.is_string(),
-        }
-    }
-
-    /// How a row stands to a value from the config, or `None` if they have no order, as with NaN.
-    fn compare(self, column: &Column, row: usize, value: &Value) -> Option<Ordering> {
-        match self {
-            Self::Boolean => column.boolean(row).partial_cmp(&value.as_bool()?),
-            Self::Text => column.bytes(row).partial_cmp(value.as_str()?.as_bytes()),
-            Self::Integer => {
-                let number = i128::from_le_bytes(column.fixed(row));
-                // Two integers are compared exactly, since a float would round large ones.
-                match value.as_number()?.as_i128() {
-                    Some(integer) => number.partial_cmp(&integer),
-                    None => (number as f64).partial_cmp(&value.as_f64()?),
-                }
-            }
-            Self::Float => {
-                let number = f64::from_le_bytes(column.fixed(row));
-                number.partial_cmp(&value.as_f64()?)
-            }
-            Self::Time => {
-                let millis = i64::from_le_bytes(column.fixed(row));
-                let seconds = millis as f64 / MILLIS_PER_SECOND;
-                seconds.partial_cmp(&value.as_f64()?)
-            }
-        }
+        serde_json::from_value(value).map(Self)
     }
 }
 
-/// A condition that has been checked against the type of its column.
-pub(crate) struct Filter {
-    column_name: String,
-    compared_type: ComparedType,
-    operator: Operator,
-    values: Vec<Value>,
+/// A condition that has been checked against the types of its columns.
+pub(crate) enum Filter {
+    Compare(Position, Comparison),
+    Any(Vec<Filter>),
+    All(Vec<Filter>),
+    Not(Box<Filter>),
 }
 
 impl Filter {
-    pub(crate) fn new(condition: Condition, source: &[Field]) -> Result<Self, Error> {
-        let name = &condition.column;
-        let declared = &raw::find(source, name)?[0];
-        let Some(compared_type) = ComparedType::of(declared.kind) else {
-            return Err(Error(format!(
-                "{name:?} is not a scalar; declare a column with a `path` into it"
-            )));
-        };
-        let values = match condition.value {
-            Value::Array(values) => values,
-            value => vec![value],
-        };
+    /// Also adds the columns that it tests to `input`.
+    pub(crate) fn new(
+        condition: Condition,
+        columns: &Columns,
+        input: &mut InputLayout,
+    ) -> Result<Self, Error> {
+        let Condition {
+            column,
+            op,
+            value,
+            any,
+            all,
+            not,
+        } = condition;
+        if column.is_none() && (op.is_some() || value.is_some()) {
+            return Err("a condition with `op` or `value` needs a `column`".into());
+        }
 
-        let values_fit = values.iter().all(|value| compared_type.accepts(value));
-        let fits = match condition.op {
-            Operator::IsNull | Operator::IsNotNull => true,
-            Operator::Contains | Operator::StartsWith => {
-                values_fit && compared_type == ComparedType::Text
+        match (column, any, all, not) {
+            (Some(name), None, None, None) => {
+                let column = columns.to_test(&name)?;
+                let declared = &column.fields[0];
+                let operator = op.unwrap_or_default();
+                let value = value.unwrap_or_default();
+                let comparison = Comparison::new(&name, declared.kind, operator, value)?;
+                let position = input.read_as(&column, &[comparison.input_field(&declared.name)]);
+                Ok(Self::Compare(position, comparison))
             }
-            _ => values_fit,
-        };
-        if !fits {
-            return Err(Error(format!(
-                "the condition on {name:?} does not fit its type; \
-                 give a string for text, a number for numbers, and epoch seconds for times"
-            )));
-        }
-
-        Ok(Self {
-            column_name: condition.column,
-            compared_type,
-            operator: condition.op,
-            values,
-        })
-    }
-
-    /// How to read the column that [`Filter::passes`] is given.
-    pub(crate) fn input_field(&self) -> Field {
-        Field {
-            name: self.column_name.clone(),
-            kind: self.compared_type.read_kind(),
-            nullable: true,
-        }
-    }
-
-    pub(crate) fn passes(&self, column: &Column, row: usize) -> bool {
-        if column.is_null(row) {
-            return self.operator == Operator::IsNull;
-        }
-        match self.operator {
-            Operator::IsNull => false,
-            Operator::IsNotNull => true,
-            Operator::Equal => self.any_comparison(column, row, Ordering::is_eq),
-            Operator::Unequal => !self.any_comparison(column, row, Ordering::is_eq),
-            Operator::Less => self.any_comparison(column, row, Ordering::is_lt),
-            Operator::AtMost => self.any_comparison(column, row, Ordering::is_le),
-            Operator::Greater => self.any_comparison(column, row, Ordering::is_gt),
-            Operator::AtLeast => self.any_comparison(column, row, Ordering::is_ge),
-            Operator::Contains => {
-                let text = String::from_utf8_lossy(column.bytes(row));
-                self.texts().any(|part| text.contains(part))
+            (None, Some(parts), None, None) => Self::of_parts(parts, columns, input).map(Self::Any),
+            (None, None, Some(parts), None) => Self::of_parts(parts, columns, input).map(Self::All),
+            (None, None, None, Some(Negated(part))) => {
+                let part = Self::new(*part, columns, input)?;
+                Ok(Self::Not(Box::new(part)))
             }
-            Operator::StartsWith => {
-                let bytes = column.bytes(row);
-                self.texts()
-                    .any(|prefix| bytes.starts_with(prefix.as_bytes()))
-            }
+            _ => Err("a condition has exactly one of `column`, `any`, `all` and `not`".into()),
         }
     }
 
-    /// Whether the row stands in the wanted order to any of the values.
-    fn any_comparison(&self, column: &Column, row: usize, is_wanted: fn(Ordering) -> bool) -> bool {
-        self.values
-            .iter()
-            .filter_map(|value| self.compared_type.compare(column, row, value))
-            .any(is_wanted)
+    fn of_parts(
+        parts: Vec<Condition>,
+        columns: &Columns,
+        input: &mut InputLayout,
+    ) -> Result<Vec<Self>, Error> {
+        if parts.is_empty() {
+            return Err("an `any` or an `all` is empty; give it a condition, or remove it".into());
+        }
+        let mut filters = Vec::new();
+        for part in parts {
+            filters.push(Self::new(part, columns, input)?);
+        }
+        Ok(filters)
     }
 
-    fn texts(&self) -> impl Iterator<Item = &str> {
-        self.values.iter().filter_map(Value::as_str)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn filter(declared: Kind, op: &str, value: Value) -> Filter {
-        let condition = json!({ "column": "tested", "op": op, "value": value });
-        let condition = serde_json::from_value(condition).unwrap();
-        Filter::new(condition, &[Field::new("tested", declared)]).unwrap()
+    /// The deepest level of the columns that it tests, and so the first at which it can be decided.
+    pub(crate) fn level(&self) -> usize {
+        match self {
+            Self::Compare(position, _) => position.level,
+            Self::Any(parts) | Self::All(parts) => parts.iter().map(Self::level).max().unwrap_or(0),
+            Self::Not(part) => part.level(),
+        }
     }
 
-    #[test]
-    fn text_is_searched_for_any_of_the_values() {
-        let mut urls = Column::default();
-        urls.push_bytes(b"/shop/cart");
-
-        let contains = filter(Kind::Text, "contains", json!(["pay", "cart"]));
-        let starts_with = filter(Kind::Text, "starts with", json!(["pay", "cart"]));
-
-        assert!(contains.passes(&urls, 0));
-        assert!(!starts_with.passes(&urls, 0));
-    }
-
-    #[test]
-    fn a_time_is_compared_with_epoch_seconds() {
-        let mut millis = Column::default();
-        millis.push_fixed(&1500i64.to_le_bytes());
-
-        let equal = filter(Kind::Timestamp(6), "=", json!(1.5));
-
-        assert!(equal.passes(&millis, 0));
-    }
-
-    #[test]
-    fn large_integers_are_compared_exactly() {
-        let mut ids = Column::default();
-        ids.push_fixed(&i128::from(u64::MAX).to_le_bytes());
-
-        let equal = filter(Kind::Uint(64), "=", json!(u64::MAX - 1));
-
-        assert!(!equal.passes(&ids, 0));
+    /// `rows` has the batch's row, and then the item at each level down to [`Filter::level`].
+    pub(crate) fn test(&self, input: &[Column], rows: &[usize]) -> Truth {
+        let test_part = |part: &Self| part.test(input, rows);
+        match self {
+            Self::Compare(position, comparison) => {
+                comparison.test(&input[position.index], rows[position.level])
+            }
+            Self::Any(parts) => parts.iter().map(test_part).max().unwrap_or(Truth::False),
+            Self::All(parts) => parts.iter().map(test_part).min().unwrap_or(Truth::True),
+            Self::Not(part) => !test_part(part),
+        }
     }
 }

@@ -1,94 +1,96 @@
-//! Builds the plan, one column at a time.
+//! Builds the output, one column at a time.
 //!
-//! A column that keeps its name is copied by the host, and never enters the sandbox. One that is
-//! renamed, or comes from an exploded item, passes through the plugin along a [`Route`].
+//! The host copies a column that keeps its name, if it is the source's or a member of the outermost
+//! exploded array's items. It then never enters the sandbox. Any other passes through the plugin along
+//! a [`Route`].
 
 use std::collections::BTreeMap;
 
 use weirhouse_sdk::Error;
-use weirhouse_sdk::raw::{self, Field, Kind, Output, Plan};
+use weirhouse_sdk::raw::{self, Field, Kind, Output};
 
-/// What an input column has a value for.
-#[derive(Clone, Copy)]
-pub(crate) enum Scope {
-    /// Each row of the batch.
-    Row,
-    /// Each item of the exploded array.
-    Item,
-}
+use crate::columns::{Columns, NamedColumn};
+use crate::input::{InputLayout, Position};
 
 /// A column that passes through the plugin.
 pub(crate) struct Route {
-    /// Its index in the input.
-    pub(crate) input: usize,
+    pub(crate) input: Position,
     /// Its index in the output.
     pub(crate) output: usize,
-    pub(crate) scope: Scope,
+}
+
+/// How to fill the output's computed columns.
+pub(crate) struct OutputLayout {
+    pub(crate) routes: Vec<Route>,
+    /// The index in the output of the column that tells the host which item to copy members from.
+    pub(crate) item_index: Option<usize>,
 }
 
 pub(crate) struct Planner<'a> {
-    source: &'a [Field],
+    columns: &'a Columns<'a>,
+    input: &'a mut InputLayout,
     /// Each entry is removed as it is used, so that a misspelt one is left at the end.
     unused_renames: BTreeMap<String, String>,
-    reads: Vec<Field>,
+    /// From each name in the table to the path of the column that has it.
+    paths_by_name: BTreeMap<String, String>,
     computed: Vec<Field>,
     copied: Vec<String>,
+    copied_members: Vec<&'a NamedColumn<'a>>,
     routes: Vec<Route>,
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(source: &'a [Field], renames: BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(
+        columns: &'a Columns<'a>,
+        input: &'a mut InputLayout,
+        renames: BTreeMap<String, String>,
+    ) -> Self {
         Self {
-            source,
+            columns,
+            input,
             unused_renames: renames,
-            reads: Vec::new(),
+            paths_by_name: BTreeMap::new(),
             computed: Vec::new(),
             copied: Vec::new(),
+            copied_members: Vec::new(),
             routes: Vec::new(),
         }
     }
 
-    /// Adds a field and its descendants to the input, and returns its index there.
-    pub(crate) fn read(&mut self, fields: &[Field]) -> usize {
-        let index = self.reads.len();
-        self.reads.extend(raw::as_bytes(fields));
-        index
-    }
-
-    /// Adds an array's item to the output, and returns the array's index in the input.
-    ///
-    /// A tuple with named members gives a column for each. Any other item is one column, with the
-    /// array's name.
-    pub(crate) fn explode(&mut self, name: &str) -> Result<usize, Error> {
-        let fields = raw::find(self.source, name)?;
-        if fields[0].kind != Kind::Array {
-            return Err(format!("{name:?} is not an Array, and so cannot be exploded").into());
-        }
-        let array_index = self.read(fields);
-        let item_index = array_index + 1;
-
-        let item = &fields[1..];
-        let first_member = raw::children(item).next();
-        let has_named_members = first_member.is_some_and(|member| !item[member].name.is_empty());
-        if has_named_members {
-            for member in raw::children(item) {
-                self.route_item(item_index + member, &item[member].name);
+    /// Adds what exploding has made to the output. It comes before [`Planner::keep`], so that a name
+    /// under `rename` means an item's member before it means the source's column.
+    pub(crate) fn keep_items(&mut self, kept: &[String]) -> Result<(), Error> {
+        for column in self.columns.of_items() {
+            match self.take_item_rename(column, kept)? {
+                Some(new_name) => self.route(column, new_name)?,
+                None if column.is_copyable_member() => {
+                    self.claim_name(&column.name, column)?;
+                    self.copied_members.push(column);
+                }
+                None => self.route(column, column.name.clone())?,
             }
-        } else {
-            self.route_item(item_index, name);
         }
-        Ok(array_index)
+        Ok(())
     }
 
-    /// Adds one of the stream's columns to the output.
+    /// Adds one of the source's columns to the output.
     pub(crate) fn keep(&mut self, name: String) -> Result<(), Error> {
-        match self.unused_renames.remove(&name) {
-            Some(new_name) => {
-                let fields = raw::find(self.source, &name)?;
-                let input = self.read(fields);
-                self.route(input, new_name, Scope::Row);
+        let column = match self.columns.in_source(&name) {
+            Err(_) if self.columns.in_items(&name)?.is_some() => {
+                return Err(Error(format!(
+                    "`keep` has {name:?}, but an item's members are always kept; remove it, and drop \
+                     any that are not wanted in a further step"
+                )));
             }
-            None => self.copied.push(name),
+            found => found?,
+        };
+
+        match self.unused_renames.remove(&name) {
+            Some(new_name) => self.route(&column, new_name)?,
+            None => {
+                self.claim_name(&name, &column)?;
+                self.copied.push(name);
+            }
         }
         Ok(())
     }
@@ -98,11 +100,22 @@ impl<'a> Planner<'a> {
         self.unused_renames.remove(name);
     }
 
-    pub(crate) fn finish(self) -> Result<(Plan, Vec<Route>), Error> {
+    pub(crate) fn finish(mut self) -> Result<(Output, OutputLayout), Error> {
         if let Some(name) = self.unused_renames.keys().next() {
             return Err(Error(format!(
                 "`rename` has {name:?}, which is not among the columns that are kept"
             )));
+        }
+
+        let mut item_index = None;
+        if let Some(first) = self.copied_members.first() {
+            // The contract calls an item's index `items[]`, and one of its members `items[].sku`.
+            let index_name = format!("{}[]", first.wrappers[0].name);
+            for member in &self.copied_members {
+                self.copied.push(format!("{index_name}.{}", member.name));
+            }
+            item_index = Some(self.computed.len());
+            self.computed.push(Field::new(&index_name, Kind::Uint(32)));
         }
 
         let output = Output {
@@ -110,28 +123,53 @@ impl<'a> Planner<'a> {
             computed: self.computed,
             copied: self.copied,
         };
-        let plan = Plan {
-            reads: self.reads,
-            outputs: vec![output],
+        let layout = OutputLayout {
+            routes: self.routes,
+            item_index,
         };
-        Ok((plan, self.routes))
+        Ok((output, layout))
     }
 
-    fn route_item(&mut self, input: usize, name: &str) {
-        let new_name = self.unused_renames.remove(name);
-        self.route(input, new_name.unwrap_or(name.into()), Scope::Item);
+    /// The new name that `rename` gives a column of the items, by its path or else by its name. A kept
+    /// column whose name looks like that path, as the member of a Nested does, has the first claim.
+    fn take_item_rename(
+        &mut self,
+        column: &NamedColumn,
+        kept: &[String],
+    ) -> Result<Option<String>, Error> {
+        if !kept.contains(&column.path)
+            && let Some(new_name) = self.unused_renames.remove(&column.path)
+        {
+            return Ok(Some(new_name));
+        }
+        let new_name = self.unused_renames.remove(&column.name);
+        if new_name.is_some() {
+            // This fails if the name could as well mean a member at another level.
+            self.columns.in_items(&column.name)?;
+        }
+        Ok(new_name)
     }
 
-    /// Adds the input's field at this index to the output, under this name.
-    fn route(&mut self, input: usize, name: String, scope: Scope) {
+    /// Reads a column, and adds it to the output under this name.
+    fn route(&mut self, column: &NamedColumn, name: String) -> Result<(), Error> {
+        self.claim_name(&name, column)?;
+
         let output = self.computed.len();
-        let fields = raw::subtree(&self.reads[input..]);
-        self.computed.extend_from_slice(fields);
+        self.computed.extend(raw::as_bytes(column.fields));
         self.computed[output].name = name;
-        self.routes.push(Route {
-            input,
-            output,
-            scope,
-        });
+        let input = self.input.read(column);
+        self.routes.push(Route { input, output });
+        Ok(())
+    }
+
+    fn claim_name(&mut self, name: &str, column: &NamedColumn) -> Result<(), Error> {
+        let path = &column.path;
+        match self.paths_by_name.insert(name.into(), path.clone()) {
+            None => Ok(()),
+            Some(earlier) => Err(Error(format!(
+                "{earlier:?} and {path:?} would both be the column {name:?}; give one another name \
+                 under `rename`, or leave it out of `keep`"
+            ))),
+        }
     }
 }
