@@ -1,16 +1,22 @@
-//! Drops, masks or hashes columns. Every other declared column is copied.
+//! Drops, masks or hashes columns. Every other declared column is copied, or only those under `keep`.
 
-use std::borrow::Cow;
+mod reading;
 
 use hmac::{Hmac, Mac};
 use serde::Deserialize;
 use sha2::Sha256;
 use weirhouse_sdk::Error;
-use weirhouse_sdk::raw::{self, Batch, Column, Field, Kind, Outcome, Output, Plan, Rows, View};
+use weirhouse_sdk::raw::{
+    self, Batch, Column, Field, Keep, Kind, Outcome, Output, Plan, Rows, View,
+};
+
+use crate::reading::Reading;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Config {
+    /// The only columns to copy, so that one which is declared later cannot leak. The default is `"*"`.
+    keep: Option<Keep>,
     /// Columns to leave out.
     drop: Vec<String>,
     /// Columns in which each character becomes `*`.
@@ -50,7 +56,7 @@ impl Config {
         self.drop.iter().chain(&self.mask).chain(&self.hash)
     }
 
-    /// The declared columns that are not sensitive. A misspelt name is an error, since it would let
+    /// The kept columns that are not sensitive. A misspelt name is an error, since it would let
     /// its column through.
     fn copied_columns(&self, source: &[Field]) -> Result<Vec<String>, Error> {
         let declared = Vec::from_iter(raw::declared(source).map(String::from));
@@ -60,8 +66,25 @@ impl Config {
             }
         }
 
+        let kept = match &self.keep {
+            Some(Keep::Only(names)) => {
+                self.check_allow_list(names, source)?;
+                names.clone()
+            }
+            Some(Keep::All) | None => declared,
+        };
         let is_harmless = |column: &String| self.sensitive_columns().all(|name| name != column);
-        Ok(declared.into_iter().filter(is_harmless).collect())
+        Ok(kept.into_iter().filter(is_harmless).collect())
+    }
+
+    fn check_allow_list(&self, names: &[String], source: &[Field]) -> Result<(), Error> {
+        for name in names {
+            raw::find(source, name)?;
+            if self.drop.contains(name) {
+                return Err(format!("{name:?} is under both `keep` and `drop`; remove one").into());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -74,27 +97,7 @@ enum Method {
 /// How to redact one column.
 struct Rule {
     method: Method,
-    /// An integer is read as an `i128`, and redacted as its digits. Anything else is read as bytes.
-    is_integer: bool,
-}
-
-impl Rule {
-    fn read_kind(&self) -> Kind {
-        if self.is_integer {
-            Kind::Int(128)
-        } else {
-            Kind::Bytes
-        }
-    }
-
-    fn read<'a>(&self, column: &'a Column, row: usize) -> Cow<'a, [u8]> {
-        if self.is_integer {
-            let number = i128::from_le_bytes(column.fixed(row));
-            Cow::Owned(number.to_string().into_bytes())
-        } else {
-            Cow::Borrowed(column.bytes(row))
-        }
-    }
+    reading: Reading,
 }
 
 struct Redact {
@@ -118,9 +121,9 @@ impl View for Redact {
                 let field = &raw::find(source, name)?[0];
                 let rule = Rule {
                     method,
-                    is_integer: matches!(field.kind, Kind::Int(_) | Kind::Uint(_)),
+                    reading: Reading::of(field)?,
                 };
-                reads.push(with_kind(field, rule.read_kind()));
+                reads.push(with_kind(field, rule.reading.kind()));
                 computed.push(with_kind(field, Kind::Text));
                 rules.push(rule);
             }
@@ -162,7 +165,7 @@ impl Redact {
     fn redact_column(&self, rule: &Rule, column: &Column) -> Column {
         let mut redacted = Column::default();
         for row in 0..column.len as usize {
-            let value = rule.read(column, row);
+            let value = rule.reading.read(column, row);
             let text = match rule.method {
                 Method::Mask => self.mask(&String::from_utf8_lossy(&value)),
                 Method::Hash => self.hash(&value),
@@ -246,6 +249,33 @@ mod tests {
         let (_, plan) = configure(r#"{"drop":["card"]}"#).unwrap();
 
         assert_eq!(plan.outputs[0].copied, ["id"]);
+    }
+
+    #[test]
+    fn an_allow_list_copies_nothing_else() {
+        let (_, listed) = configure(r#"{"keep":["id"]}"#).unwrap();
+        let (_, empty) = configure(r#"{"keep":[],"mask":["card"]}"#).unwrap();
+
+        assert_eq!(listed.outputs[0].copied, ["id"]);
+        assert!(empty.outputs[0].copied.is_empty());
+        assert_eq!(empty.outputs[0].computed[0].name, "card");
+    }
+
+    #[test]
+    fn a_masked_column_stays_masked_if_it_is_also_kept() {
+        let (_, plan) = configure(r#"{"keep":["id","card"],"mask":["card"]}"#).unwrap();
+
+        assert_eq!(plan.outputs[0].copied, ["id"]);
+        assert_eq!(plan.outputs[0].computed[0].name, "card");
+    }
+
+    #[test]
+    fn an_allow_list_is_refused_for_a_column_that_is_missing_or_dropped() {
+        let Error(missing) = configure(r#"{"keep":["di"]}"#).err().unwrap();
+        let Error(dropped) = configure(r#"{"keep":["id"],"drop":["id"]}"#).err().unwrap();
+
+        assert!(missing.contains("no column \"di\""), "{missing}");
+        assert!(dropped.contains("both `keep` and `drop`"), "{dropped}");
     }
 
     #[test]
