@@ -80,7 +80,7 @@ impl Layout {
     }
 }
 
-fn find_tuple<'a>(source: &'a [Field], name: &str) -> Result<&'a [Field], Error> {
+pub(crate) fn find_tuple<'a>(source: &'a [Field], name: &str) -> Result<&'a [Field], Error> {
     match raw::find(source, name) {
         Ok(fields) if matches!(fields[0].kind, Kind::Struct(_)) => Ok(fields),
         _ => Err(Error(format!(
@@ -89,7 +89,7 @@ fn find_tuple<'a>(source: &'a [Field], name: &str) -> Result<&'a [Field], Error>
     }
 }
 
-fn has_member(tuple: &[Field], name: &str) -> bool {
+pub(crate) fn has_member(tuple: &[Field], name: &str) -> bool {
     raw::children(tuple).any(|member| tuple[member].name == name)
 }
 

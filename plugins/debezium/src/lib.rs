@@ -6,13 +6,15 @@
 //! An event is rejected if its row would not do to the table what the event did to the source.
 
 mod error;
+mod key;
 mod layout;
 mod placeholder;
 
 use serde::Deserialize;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{
-    self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View,
+    self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, TableEngine, Versioning,
+    View,
 };
 
 use crate::error::EventError;
@@ -21,6 +23,9 @@ use crate::placeholder::Placeholder;
 
 /// Every message has an offset, and it grows with each change as long as a key stays in one partition.
 const DEFAULT_VERSION: &str = "_offset";
+
+const VERSION_OUTPUT: &str = "version";
+const IS_DELETED_OUTPUT: &str = "is_deleted";
 
 // The values of Debezium's `op`.
 const OP_CREATE: &str = "c";
@@ -33,6 +38,8 @@ const OP_MESSAGE: &str = "m";
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Config {
+    /// The source table's primary key, which `weirhouse ddl` makes the table's ORDER BY.
+    key: Option<Vec<String>>,
     /// A column that grows with each change of a key. The default is `_offset`.
     version: Option<String>,
     /// The connector's `unavailable.value.placeholder`. An empty one is never looked for.
@@ -63,14 +70,22 @@ impl View for Debezium {
         let layout = Layout::new(source, version_column)?;
 
         let mut computed = layout.member_fields;
-        computed.push(Field::new("version", Kind::Uint(64)));
-        computed.push(Field::new("is_deleted", Kind::Uint(8)));
+        computed.push(Field::new(VERSION_OUTPUT, Kind::Uint(64)));
+        computed.push(Field::new(IS_DELETED_OUTPUT, Kind::Uint(8)));
 
         let output = Output {
             name: "changes".into(),
             computed: computed.clone(),
             copied: Vec::new(),
         };
+
+        let engine = TableEngine::Replacing(Versioning {
+            version: Some(VERSION_OUTPUT.into()),
+            is_deleted: Some(IS_DELETED_OUTPUT.into()),
+        });
+        let key = key::table_key(config.key, source)?;
+        raw::suggest_table(&output.name, &engine, &key);
+
         let plan = Plan {
             reads: layout.reads,
             outputs: vec![output],
@@ -204,6 +219,8 @@ weirhouse_sdk::export!(Debezium);
 
 #[cfg(test)]
 mod tests {
+    use weirhouse_sdk::testing;
+
     use super::*;
 
     /// A stream whose rows have only an `id`.
@@ -245,6 +262,19 @@ mod tests {
         }
         let len = ops.len() as u32;
         view.transform(Batch { len, columns }).unwrap()
+    }
+
+    #[test]
+    fn it_suggests_a_table_that_keeps_each_keys_newest_row() {
+        Debezium::configure(r#"{"key":["id"]}"#, &source()).unwrap();
+
+        let table = testing::suggested_table("changes").unwrap();
+        let versioning = Versioning {
+            version: Some("version".into()),
+            is_deleted: Some("is_deleted".into()),
+        };
+        assert_eq!(table.engine, TableEngine::Replacing(versioning));
+        assert_eq!(table.key, ["id"]);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::slice;
 
-use weirhouse_sdk::raw::{self, Column, Field, Kind};
+use weirhouse_sdk::raw::{self, Column, Field, Kind, MergedColumn};
 use weirhouse_sdk::{Error, Timestamp};
 
 use crate::role::Role;
@@ -55,6 +55,12 @@ impl RollupColumn {
             // A sum of nothing but nulls is zero.
             nullable: self.field.nullable && self.role != Role::Sum,
         }
+    }
+
+    /// How a table combines the output column, or `None` if it is part of the key.
+    pub(crate) fn merged_column(&self) -> Option<MergedColumn> {
+        let function = self.role.merge_function()?;
+        Some(MergedColumn::new(&self.output_field().name, function))
     }
 
     /// What a row's value adds to its group key, or `None` if rows are not grouped by this column.

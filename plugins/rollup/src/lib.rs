@@ -1,7 +1,7 @@
 //! Gives a count, sums, minimums and maximums for each group of rows with the same keys and time bucket.
 //!
 //! Each batch is rolled up on its own, so one group can give many partial rows. The table must combine
-//! them, as the one in `weirhouse.toml` does.
+//! them, as the one that it suggests to `weirhouse ddl` does.
 
 mod column;
 mod role;
@@ -11,12 +11,16 @@ use std::num::NonZeroU32;
 
 use serde::Deserialize;
 use weirhouse_sdk::Error;
-use weirhouse_sdk::raw::{self, Batch, Column, Field, Kind, Outcome, Output, Plan, Rows, View};
+use weirhouse_sdk::raw::{
+    self, Batch, Column, Field, Kind, MergeFunction, MergedColumn, Outcome, Output, Plan, Rows,
+    TableEngine, View,
+};
 
 use crate::column::{KeyPart, RollupColumn};
 use crate::role::Role;
 
 const DEFAULT_BUCKET_SECONDS: u32 = 60;
+const COUNT_OUTPUT: &str = "count";
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -63,12 +67,20 @@ impl View for Rollup {
         }
 
         let mut computed = Vec::from_iter(columns.iter().map(RollupColumn::output_field));
-        computed.push(Field::new("count", Kind::Uint(64)));
+        computed.push(Field::new(COUNT_OUTPUT, Kind::Uint(64)));
         let output = Output {
             name: "totals".into(),
             computed,
             copied: Vec::new(),
         };
+
+        // With the bucket last, one key's rows lie together, in order of time.
+        let mut table_key = config.keys;
+        table_key.extend(config.time);
+        let mut merged = Vec::from_iter(columns.iter().filter_map(RollupColumn::merged_column));
+        merged.push(MergedColumn::new(COUNT_OUTPUT, MergeFunction::Sum));
+        raw::suggest_table(&output.name, &TableEngine::Aggregating(merged), &table_key);
+
         let plan = Plan {
             reads: columns.iter().map(RollupColumn::input_field).collect(),
             outputs: vec![output],
@@ -114,6 +126,8 @@ weirhouse_sdk::export!(Rollup);
 
 #[cfg(test)]
 mod tests {
+    use weirhouse_sdk::testing;
+
     use super::*;
 
     fn integers(numbers: &[i128]) -> Column {
@@ -131,6 +145,39 @@ mod tests {
         let len = columns[0].len;
         let mut outcome = view.transform(Batch { len, columns })?;
         Ok(outcome.outputs.remove(0).computed.columns)
+    }
+
+    #[test]
+    fn it_suggests_a_table_that_combines_the_partial_rows() {
+        let config = r#"{"keys":["route"],"time":"ts","sum":["n"],"min":["n"],"max":["n"]}"#;
+        let source = [
+            Field::new("ts", Kind::Timestamp(3)),
+            Field::new("route", Kind::Text),
+            Field::new("n", Kind::Uint(8)),
+        ];
+
+        Rollup::configure(config, &source).unwrap();
+
+        let table = testing::suggested_table("totals").unwrap();
+        let merged = vec![
+            MergedColumn::new("sum_n", MergeFunction::Sum),
+            MergedColumn::new("min_n", MergeFunction::Min),
+            MergedColumn::new("max_n", MergeFunction::Max),
+            MergedColumn::new("count", MergeFunction::Sum),
+        ];
+        assert_eq!(table.engine, TableEngine::Aggregating(merged));
+        assert_eq!(table.key, ["route", "ts"]);
+    }
+
+    #[test]
+    fn an_empty_batch_shows_that_it_aggregates() {
+        let (view, _) = Rollup::configure("{}", &[]).unwrap();
+        let columns = Vec::new();
+
+        let outcome = view.transform(Batch { len: 0, columns }).unwrap();
+
+        assert_eq!(outcome.outputs[0].computed.len, 0);
+        assert_eq!(outcome.outputs[0].origins, None);
     }
 
     #[test]

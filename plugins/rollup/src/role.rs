@@ -1,6 +1,6 @@
 //! The parts that a column can play in a rollup, and the types that each one takes.
 
-use weirhouse_sdk::raw::Kind;
+use weirhouse_sdk::raw::{Kind, MergeFunction};
 
 /// The most digits of a decimal that is stored as an `i128`.
 const MAX_DECIMAL_PRECISION: u8 = 38;
@@ -22,6 +22,16 @@ impl Role {
             Self::Sum => "sum_",
             Self::Min => "min_",
             Self::Max => "max_",
+        }
+    }
+
+    /// How a table combines the column's partial results, or `None` if rows are grouped by it.
+    pub(crate) fn merge_function(self) -> Option<MergeFunction> {
+        match self {
+            Self::Time { .. } | Self::Key => None,
+            Self::Sum => Some(MergeFunction::Sum),
+            Self::Min => Some(MergeFunction::Min),
+            Self::Max => Some(MergeFunction::Max),
         }
     }
 
