@@ -4,7 +4,7 @@ use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{
-    self, Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View,
+    self, Batch, Column, Field, Keep, Kind, Outcome, Output, Plan, Reject, Rows, View,
 };
 
 #[derive(Deserialize)]
@@ -14,9 +14,8 @@ struct Config {
     column: String,
     /// A regex with a `(?<name>…)` for each column to make. It may match anywhere in the line.
     pattern: String,
-    /// Columns to copy beside the groups.
-    #[serde(default)]
-    keep: Vec<String>,
+    /// Columns to copy beside the groups, or `"*"` for all that no group replaces. The default is none.
+    keep: Option<Keep>,
 }
 
 struct Matcher {
@@ -26,7 +25,7 @@ struct Matcher {
 }
 
 impl View for Matcher {
-    fn configure(config: &str, _source: &[Field]) -> Result<(Self, Plan), Error> {
+    fn configure(config: &str, source: &[Field]) -> Result<(Self, Plan), Error> {
         let config: Config = raw::config(config)?;
         let regex = Regex::new(&config.pattern)?;
 
@@ -42,10 +41,14 @@ impl View for Matcher {
             return Err("the pattern has no named group; write (?<name>…) for each column".into());
         }
 
+        let copied = match config.keep {
+            Some(keep) => keep.copied(source, &computed),
+            None => Vec::new(),
+        };
         let output = Output {
             name: "matches".into(),
             computed,
-            copied: config.keep,
+            copied,
         };
         let plan = Plan {
             reads: vec![Field::new(&config.column, Kind::Text)],
@@ -121,6 +124,20 @@ mod tests {
         assert_eq!([columns[0].text(0), columns[1].text(0)], ["12", "ms"]);
         assert_eq!([columns[0].text(1), columns[1].text(1)], ["7", ""]);
         assert_eq!(outcome.rejects[0].row, 1);
+    }
+
+    #[test]
+    fn other_columns_go_on_only_if_they_are_kept() {
+        let source = ["line", "ip", "host", "_topic"].map(|name| Field::new(name, Kind::Text));
+        let copied_with = |keep: &str| {
+            let config = format!(r#"{{"column":"line","pattern":"(?<ip>.+)"{keep}}}"#);
+            let (_, mut plan) = Matcher::configure(&config, &source).unwrap();
+            plan.outputs.remove(0).copied
+        };
+
+        assert!(copied_with("").is_empty());
+        assert_eq!(copied_with(r#","keep":["_topic"]"#), ["_topic"]);
+        assert_eq!(copied_with(r#","keep":"*""#), ["line", "host"]);
     }
 
     #[test]
