@@ -1,4 +1,4 @@
-//! The languages for which there is a plugin SDK.
+//! The languages in which a plugin can be made and built.
 
 use std::path::Path;
 
@@ -13,6 +13,9 @@ pub(super) enum Language {
     JavaScript,
     #[value(name = "ts", alias = "typescript")]
     TypeScript,
+    #[value(alias = "golang")]
+    Go,
+    C,
 }
 
 impl Language {
@@ -25,7 +28,8 @@ impl Language {
     fn marker_file(self) -> &'static str {
         match self {
             Self::Rust => "Cargo.toml",
-            Self::Python | Self::JavaScript | Self::TypeScript => self.source_file(),
+            Self::Go => "go.mod",
+            Self::Python | Self::JavaScript | Self::TypeScript | Self::C => self.source_file(),
         }
     }
 
@@ -36,14 +40,19 @@ impl Language {
             Self::Python => "plugin.py",
             Self::JavaScript => "plugin.js",
             Self::TypeScript => "plugin.ts",
+            Self::Go => "plugin.go",
+            Self::C => "plugin.c",
         }
     }
 
-    pub(super) fn test_command(self) -> &'static str {
+    /// What runs the scaffold's unit tests. C's has none, and is tested by `weirhouse try`.
+    pub(super) fn test_command(self) -> Option<&'static str> {
         match self {
-            Self::Rust => "cargo test",
-            Self::Python => "python3 -m unittest",
-            Self::JavaScript | Self::TypeScript => "npm test",
+            Self::Rust => Some("cargo test"),
+            Self::Python => Some("python3 -m unittest"),
+            Self::JavaScript | Self::TypeScript => Some("npm test"),
+            Self::Go => Some("go test"),
+            Self::C => None,
         }
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 
 use super::language::Language;
 
@@ -16,7 +17,6 @@ Examples:
 /// Each file's path in the repository, and its text. The crate's `build.rs` lists them.
 const EMBEDDED_FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 
-const STOCK_PLUGINS: [&str; 5] = ["debezium", "redact", "regex", "rollup", "select"];
 /// The plugin that is copied if no stock one is named.
 const DEFAULT_TEMPLATE: &str = "hello";
 const MAX_NAME_BYTES: usize = 64;
@@ -40,7 +40,7 @@ pub(crate) struct Arguments {
     language: Language,
 
     /// Start from the source of one of the stock plugins, which are in Rust [default: a small example]
-    #[arg(long, value_name = "STOCK", value_parser = STOCK_PLUGINS)]
+    #[arg(long, value_name = "STOCK", value_parser = PossibleValuesParser::new(stock_plugins()))]
     from: Option<String>,
 }
 
@@ -88,6 +88,19 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
+/// Each folder of `plugins/` that has a sample is one, except for the default template.
+fn stock_plugins() -> Vec<&'static str> {
+    let mut names = Vec::new();
+    for (path, _text) in EMBEDDED_FILES {
+        if let ["plugins", name, "sample.jsonl"] = path.split('/').collect::<Vec<_>>()[..]
+            && name != DEFAULT_TEMPLATE
+        {
+            names.push(name);
+        }
+    }
+    names
+}
+
 /// The folder's name, which must also do for a crate, a package and a view.
 fn plugin_name(folder: &Path) -> Result<&str> {
     let name = folder
@@ -116,6 +129,8 @@ fn plugin_files(language: Language, template: &str) -> Vec<NewFile> {
         Language::Python => "sdks/python/template/",
         Language::JavaScript => "sdks/js/template/",
         Language::TypeScript => "sdks/js/template-ts/",
+        Language::Go => "sdks/go/template/",
+        Language::C => "sdks/c/template/",
     };
     files.retain(|file| file.path == "weirhouse.toml" || file.path.ends_with(".jsonl"));
     files.extend(embedded_files(source_folder, ""));
@@ -131,10 +146,17 @@ fn sdk_files(language: Language) -> Vec<NewFile> {
         Language::JavaScript | Language::TypeScript => {
             embedded_files("sdks/js/weirhouse/", "weirhouse/")
         }
+        Language::Go => {
+            let mut files = embedded_files("sdks/go/weirhouse/", "weirhouse/");
+            files.retain(|file| !file.path.ends_with("_test.go"));
+            files
+        }
+        Language::C => Vec::new(),
     };
-    let contract_folder = match language {
-        Language::Rust => "sdk/wit/",
-        Language::Python | Language::JavaScript | Language::TypeScript => "wit/",
+    let contract_folder = if language == Language::Rust {
+        "sdk/wit/"
+    } else {
+        "wit/"
     };
     files.extend(embedded_files("wit/", contract_folder));
     files
@@ -164,6 +186,9 @@ impl NewFile {
             self.text = self.text.replace("../../crates/sdk", "sdk/crates/sdk");
             self.text.push_str(OWN_WORKSPACE);
         }
+        if self.path == "go.mod" {
+            self.text = self.text.replace("../weirhouse", "./weirhouse");
+        }
     }
 }
 
@@ -190,7 +215,9 @@ fn print_next_steps(folder: &Path, language: Language) {
         language.source_file()
     );
     println!("  cd {folder}");
-    println!("  {}", language.test_command());
+    if let Some(test_command) = language.test_command() {
+        println!("  {test_command}");
+    }
     println!("  weirhouse plugin build");
     println!("  weirhouse try sample.jsonl");
 }

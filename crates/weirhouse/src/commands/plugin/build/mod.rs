@@ -1,5 +1,8 @@
 //! `weirhouse plugin build`: runs the language's own compiler with the right options.
 
+mod c;
+mod component;
+mod go;
 mod javascript;
 mod python;
 mod rust;
@@ -38,8 +41,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         .with_context(|| format!("cannot open {given_folder}"))?;
     let Some(language) = Language::of_folder(&folder) else {
         bail!(
-            "{given_folder} has no Cargo.toml, plugin.py or plugin.js; go into a folder that `weirhouse plugin new` \
-             made"
+            "{given_folder} has no Cargo.toml, go.mod, plugin.py, plugin.js, plugin.ts or plugin.c; go into a folder \
+             that `weirhouse plugin new` made"
         );
     };
     let output = match &arguments.out {
@@ -54,6 +57,8 @@ pub(super) fn run(arguments: &Arguments) -> Result<()> {
         Language::Rust => rust::build(&folder, &partial)?,
         Language::Python => python::build(&folder, &partial)?,
         Language::JavaScript | Language::TypeScript => javascript::build(&folder, &partial)?,
+        Language::Go => go::build(&folder, &partial)?,
+        Language::C => c::build(&folder, &partial)?,
     }
     fs::rename(&partial, &output).with_context(|| format!("cannot write {}", output.display()))?;
 
@@ -69,14 +74,12 @@ fn default_file_name(folder: &Path) -> String {
     let config: Value = toml::from_str(&text).unwrap_or_default();
 
     let mut names = Vec::new();
-    for stream in items(&config["stream"]) {
-        for view in items(&stream["view"]) {
-            if let Some(name) = view["plugin"].as_str()
-                && name.ends_with(".wasm")
-                && !name.contains(['/', '$'])
-            {
-                names.push(name);
-            }
+    for step in steps(&config) {
+        if let Some(name) = step["plugin"].as_str()
+            && name.ends_with(".wasm")
+            && !name.contains(['/', '$'])
+        {
+            names.push(name);
         }
     }
     names.dedup();
@@ -87,7 +90,51 @@ fn default_file_name(folder: &Path) -> String {
     }
 }
 
+/// Each table of the config that may name a plugin. A view itself is short for one step.
+fn steps(config: &Value) -> Vec<&Value> {
+    let mut steps = Vec::new();
+    for stream in items(&config["stream"]) {
+        steps.extend(items(&stream["step"]));
+        for view in items(&stream["view"]) {
+            steps.push(view);
+            steps.extend(items(&view["step"]));
+        }
+    }
+    steps
+}
+
 /// Empty for a value that is no array.
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file_name_for(config: &str) -> String {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("folder");
+        fs::create_dir(&folder).unwrap();
+        fs::write(folder.join("weirhouse.toml"), config).unwrap();
+        default_file_name(&folder)
+    }
+
+    #[test]
+    fn the_file_is_named_by_a_view_or_by_any_step() {
+        for stream in [
+            "view = [{ plugin = 'own.wasm' }]",
+            "step = [{ plugin = 'regex' }, { plugin = 'own.wasm' }]",
+            "view = [{ step = [{ plugin = 'own.wasm' }, { plugin = '../other.wasm' }] }]",
+        ] {
+            assert_eq!(file_name_for(&format!("[[stream]]\n{stream}")), "own.wasm");
+        }
+    }
+
+    #[test]
+    fn with_two_files_to_choose_from_the_folder_names_it() {
+        let config = "[[stream]]\nstep = [{ plugin = 'a.wasm' }]\nview = [{ plugin = 'b.wasm' }]";
+
+        assert_eq!(file_name_for(config), "folder.wasm");
+    }
 }

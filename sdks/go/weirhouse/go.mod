@@ -1,0 +1,3 @@
+module weirhouse
+
+go 1.24.0
