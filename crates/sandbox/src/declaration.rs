@@ -1,10 +1,25 @@
 //! What a plugin says that it reads and writes, whether or not that fits a stream.
 
+use std::collections::BTreeMap;
+
 use weirhouse_types::Field;
 
 use crate::plan::PlanError;
 use crate::schema::GuestField;
+use crate::wit::host::TableEngine;
 use crate::wit::view;
+
+/// The table that a plugin would have for one of its outputs. Its columns have not been checked.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TableSuggestion {
+    /// What the table does with rows that have the same key.
+    pub engine: TableEngine,
+    /// The columns of its `ORDER BY`.
+    pub key: Vec<String>,
+}
+
+/// By the output's name.
+pub(crate) type Suggestions = BTreeMap<String, TableSuggestion>;
 
 /// A plugin's own account of its columns, for showing to a person.
 pub struct Declaration {
@@ -22,15 +37,18 @@ pub struct DeclaredOutput {
     pub copied: Vec<String>,
     /// The columns that the plugin fills.
     pub computed: Vec<Field>,
+    /// The table that the plugin suggests for it, if any.
+    pub suggestion: Option<TableSuggestion>,
 }
 
 impl Declaration {
-    pub(crate) fn new(plan: view::Plan) -> Result<Self, PlanError> {
+    pub(crate) fn new(plan: view::Plan, mut suggestions: Suggestions) -> Result<Self, PlanError> {
         let reads = parse_fields(&plan.reads)?;
 
         let mut outputs = Vec::new();
         for output in plan.outputs {
             outputs.push(DeclaredOutput {
+                suggestion: suggestions.remove(&output.name),
                 name: output.name,
                 copied: output.copied,
                 computed: parse_fields(&output.computed)?,

@@ -1,16 +1,18 @@
-//! One instance of a plugin, and calls into it under the view's limits.
+//! One instance of a plugin, and calls into it under its step's limits.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use wasmtime::{Store, UpdateDeadline};
 
+use crate::declaration::Suggestions;
 use crate::error::{CallError, PluginError, UnusablePluginError};
-use crate::guest::GuestState;
+use crate::files::Files;
+use crate::guest::{CallEffects, GuestState};
 use crate::input::InputBatch;
 use crate::limits::{CallLimits, LimitError, Limits};
 use crate::log::{PluginLog, truncate};
 use crate::output::OutputError;
+use crate::random::RowIds;
 use crate::trap::TrapError;
 use crate::wit::{self, view};
 
@@ -19,14 +21,21 @@ const START_CPU: Duration = Duration::from_secs(20);
 /// What a result may have besides its columns, such as the reasons for rejects.
 const RESULT_OVERHEAD_BYTES: usize = 1 << 20;
 
-/// What every instance of one view is started with.
+/// What every instance of one step is started with.
 pub(crate) struct InstanceSettings {
-    /// The view's config, as JSON.
+    /// The step's config, as JSON.
     pub config: String,
-    /// The stream's columns.
+    /// The columns that the step is given.
     pub source: view::Schema,
     pub limits: Limits,
-    pub log: Arc<PluginLog>,
+    pub files: Files,
+    pub log: PluginLog,
+}
+
+/// What a guest said when it was configured.
+pub(crate) struct Configuration {
+    pub plan: view::Plan,
+    pub suggestions: Suggestions,
 }
 
 /// A configured guest, with its own memory. One thread calls it at a time.
@@ -38,12 +47,12 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    /// Instantiates and configures a plugin. Also returns the plan that it declared.
+    /// Instantiates and configures a plugin. Also returns what it declared.
     pub(crate) fn start(
         plugin: &wit::PluginPre<GuestState>,
         settings: &InstanceSettings,
-    ) -> Result<(Self, view::Plan), PluginError> {
-        let guest = GuestState::new(settings.limits, settings.log.clone());
+    ) -> Result<(Self, Configuration), PluginError> {
+        let guest = GuestState::new(settings.limits, settings.files.clone());
         let mut store = Store::new(plugin.engine(), guest);
         store.limiter(|guest| guest.meter());
         store.epoch_deadline_callback(|mut store| {
@@ -56,12 +65,14 @@ impl Instance {
             output_bytes: settings.limits.output,
             growth_bytes: usize::MAX,
         };
-        let started = enter_guest(&mut store, limits, |store| {
+        let started = enter_guest(&mut store, limits, RowIds::default(), |store| {
             let exports = plugin.instantiate(&mut *store)?;
             let view = exports.weirhouse_plugin_view();
             let plan = view.call_configure(store, &settings.config, &settings.source)?;
             Ok((exports, plan))
         });
+        let effects = store.data_mut().take_effects();
+        settings.log.write(effects.log_lines);
         let (exports, plan) = started.map_err(UnusablePluginError::NotStarted)?;
         let plan = plan.map_err(|reason| PluginError::Refused(truncate(reason)))?;
 
@@ -71,16 +82,18 @@ impl Instance {
             is_used: false,
             has_trapped: false,
         };
-        Ok((instance, plan))
+        let suggestions = effects.suggestions;
+        Ok((instance, Configuration { plan, suggestions }))
     }
 
     /// Calls the contract's `transform`. The outcome has not been checked.
     pub(crate) fn transform(
         &mut self,
         input: &InputBatch<'_>,
+        rows: RowIds,
         limits: CallLimits,
     ) -> Result<view::Outcome, CallError> {
-        let returned = enter_guest(&mut self.store, limits, |store| {
+        let returned = enter_guest(&mut self.store, limits, rows, |store| {
             // The generated `call_transform` wants owned buffers, which would cost a copy.
             let untyped = *self.exports.weirhouse_plugin_view().func_transform().func();
             let transform = untyped.typed::<_, (Result<view::Outcome, String>,)>(&*store)?;
@@ -92,6 +105,11 @@ impl Instance {
 
         let outcome = returned?;
         outcome.map_err(|reason| CallError::Refused(truncate(reason)))
+    }
+
+    /// Those of its last call. They must be taken before the next.
+    pub(crate) fn take_effects(&mut self) -> CallEffects {
+        self.store.data_mut().take_effects()
     }
 
     /// Whether it has been given any rows.
@@ -109,9 +127,10 @@ impl Instance {
 fn enter_guest<T>(
     store: &mut Store<GuestState>,
     limits: CallLimits,
+    rows: RowIds,
     call: impl FnOnce(&mut Store<GuestState>) -> wasmtime::Result<T>,
 ) -> Result<T, CallError> {
-    store.data_mut().begin_call(limits);
+    store.data_mut().begin_call(limits, rows);
     // Host-call fuel counts the bytes copied out of the guest. It stops an oversized output
     // while that is still in the guest's memory.
     store.set_hostcall_fuel(limits.output_bytes.saturating_add(RESULT_OVERHEAD_BYTES));

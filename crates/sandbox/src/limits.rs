@@ -9,12 +9,12 @@ use crate::cpu_time::cpu_time;
 /// Each memory takes gigabytes of address space, however small it is.
 const MOST_MEMORIES: usize = 16;
 
-/// What one view's plugin may use.
+/// What one step's plugin may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
 pub struct Limits {
     /// Bytes for each instance, over all its memories and tables. The default is 256 MiB.
-    /// A view has up to one instance for each worker.
+    /// A step has up to one instance for each worker.
     pub memory: usize,
     /// The thread's CPU time for one call. The default is 2 s. It is checked every 50 ms.
     pub cpu: Duration,
@@ -45,7 +45,7 @@ pub struct Room {
 }
 
 impl Room {
-    /// Only the view's own [`Limits`] apply.
+    /// Only the step's own [`Limits`] apply.
     pub const UNLIMITED: Self = Self {
         bytes: usize::MAX,
         is_final: true,
@@ -64,11 +64,9 @@ pub(crate) struct CallLimits {
 /// The limit at which a guest was stopped. It reaches the caller inside wasmtime's error.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum LimitError {
-    #[error(
-        "it ran past its CPU limit of {0:?}; look for an endless loop, or raise the view's `max_cpu`"
-    )]
+    #[error("it ran past its CPU limit of {0:?}; look for an endless loop, or raise its `max_cpu`")]
     Cpu(Duration),
-    #[error("it asked for more than its memory limit of {0} bytes; raise the view's `max_memory`")]
+    #[error("it asked for more than its memory limit of {0} bytes; raise its `max_memory`")]
     Memory(usize),
     #[error("its memory grew too fast")]
     Growth,

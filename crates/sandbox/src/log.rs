@@ -41,44 +41,62 @@ impl Window {
     }
 }
 
-/// A view's log, shared by its instances.
+/// One line that a guest has written. Its text has been shortened.
+#[derive(Debug, PartialEq)]
+pub(crate) struct LogLine {
+    pub level: Level,
+    pub text: String,
+}
+
+/// A step's log, shared by its instances.
 pub(crate) struct PluginLog {
-    view: String,
+    /// `None` for a step of the stream.
+    view: Option<String>,
+    /// `None` for a view's only plugin.
+    step: Option<String>,
     lines_per_second: u32,
     window: Mutex<Window>,
 }
 
 impl PluginLog {
-    pub(crate) fn new(view: &str, lines_per_second: u32) -> Self {
+    pub(crate) fn new(view: Option<&str>, step: Option<&str>, lines_per_second: u32) -> Self {
         Self {
-            view: view.into(),
+            view: view.map(String::from),
+            step: step.map(String::from),
             lines_per_second,
             window: Mutex::new(Window::new(Instant::now())),
         }
     }
 
     /// The first line over the rate is replaced by a warning, and the rest of that second's are dropped.
-    pub(crate) fn write(&self, level: Level, text: String) {
-        let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
-        let lines = window.count_line(Instant::now());
+    pub(crate) fn write(&self, lines: Vec<LogLine>) {
+        for line in lines {
+            let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
+            let lines_so_far = window.count_line(Instant::now());
 
-        if lines <= self.lines_per_second {
-            self.emit(level, truncate(text));
-        } else if lines == self.lines_per_second + 1 {
-            tracing::warn!(
-                view = self.view,
-                "the plugin logs more than `max_log_lines` a second, and the rest is dropped"
-            );
+            if lines_so_far <= self.lines_per_second {
+                self.emit(line);
+            } else if lines_so_far == self.lines_per_second + 1 {
+                self.warn(
+                    "the plugin logs more than `max_log_lines` a second, and the rest is dropped",
+                );
+            }
         }
     }
 
-    fn emit(&self, level: Level, text: String) {
+    /// Writes a warning of the host's own about the plugin.
+    pub(crate) fn warn(&self, warning: &str) {
+        tracing::warn!(view = self.view, step = self.step, "{warning}");
+    }
+
+    fn emit(&self, LogLine { level, text }: LogLine) {
         let view = &self.view;
+        let step = &self.step;
         match level {
-            Level::Debug => tracing::debug!(target: "plugin", view, text),
-            Level::Info => tracing::info!(target: "plugin", view, text),
-            Level::Warn => tracing::warn!(target: "plugin", view, text),
-            Level::Error | Level::Fatal => tracing::error!(target: "plugin", view, text),
+            Level::Debug => tracing::debug!(target: "plugin", view, step, text),
+            Level::Info => tracing::info!(target: "plugin", view, step, text),
+            Level::Warn => tracing::warn!(target: "plugin", view, step, text),
+            Level::Error | Level::Fatal => tracing::error!(target: "plugin", view, step, text),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::wit::view;
 #[derive(Debug, thiserror::Error)]
 pub enum OutputError {
     /// It has more bytes than the call was allowed.
-    #[error("it returned more than its output limit; raise the view's `max_output`")]
+    #[error("it returned more than its output limit; raise its `max_output`")]
     TooLarge,
     /// It does not have one set of rows for each of the plan's outputs.
     #[error("it returned {returned} outputs, and its plan has {planned}")]
@@ -102,7 +102,7 @@ pub enum RowsError {
 pub struct Rows {
     /// The number of rows, which is the length of each column.
     pub len: usize,
-    /// One for each of [`Output::fields`].
+    /// One for each of [`Output::fields`], but for those whose copying is deferred.
     pub columns: Vec<Column>,
     /// For each row, the index in the batch of the row that it came from. An aggregate has none.
     pub origins: Option<Vec<u32>>,
@@ -211,7 +211,7 @@ impl Checker<'_> {
     fn check_rows(&mut self, returned: view::Rows, output: &Output) -> Result<Rows, RowsError> {
         let computed = self.check_computed(returned.computed, output)?;
         let Some(origins) = returned.origins else {
-            if !output.copied().is_empty() {
+            if output.copies_any() {
                 return Err(RowsError::NoOrigins);
             }
             return Ok(computed);
@@ -294,7 +294,7 @@ impl Checker<'_> {
         let mut items_by_array = BTreeMap::new();
 
         let mut columns = Vec::new();
-        for copied in output.copied() {
+        for copied in output.copied_in_call() {
             let Some(source) = &self.batch.columns[copied.source_index] else {
                 return Err(RowsError::NotDecoded);
             };

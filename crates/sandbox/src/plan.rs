@@ -8,7 +8,7 @@ use weirhouse_types::{Field, IncompatibleTypesError, Strictness, Type, check_con
 use crate::schema::{GuestField, SchemaError};
 use crate::wit::view;
 
-const MOST_OUTPUTS: usize = 64;
+pub(crate) const MOST_OUTPUTS: usize = 64;
 
 /// Why what a plugin declared cannot be used with a stream.
 #[derive(Debug, thiserror::Error)]
@@ -145,11 +145,17 @@ impl Plan {
         self.inputs.iter().map(|input| input.declared.field())
     }
 
-    /// The index of each of the stream's columns that is read or copied. An index may repeat.
+    /// The index of each of the stream's columns that a call reads or copies. An index may repeat.
     pub fn needs(&self) -> impl Iterator<Item = usize> {
         let read = self.inputs.iter().map(|input| input.source_index);
-        let copied = self.outputs.iter().flat_map(|output| &output.copied);
+        let copied = self.outputs.iter().flat_map(Output::copied_in_call);
         read.chain(copied.map(|column| column.source_index))
+    }
+
+    pub(crate) fn defer_copies(&mut self) {
+        for output in &mut self.outputs {
+            output.defers_copies = true;
+        }
     }
 
     pub(crate) fn inputs(&self) -> &[InputField] {
@@ -195,6 +201,8 @@ pub struct Output {
     fields: Vec<Field>,
     copied: Vec<CopiedColumn>,
     computed: Vec<GuestField>,
+    /// Whether whole columns are left out of a call's rows, for the caller to copy if it needs them.
+    defers_copies: bool,
 }
 
 impl Output {
@@ -204,6 +212,7 @@ impl Output {
             fields: Vec::new(),
             copied: Vec::new(),
             computed: GuestField::parse_schema(&declared.computed)?,
+            defers_copies: false,
         };
 
         for name in &declared.copied {
@@ -240,8 +249,25 @@ impl Output {
         &self.fields
     }
 
-    pub(crate) fn copied(&self) -> &[CopiedColumn] {
-        &self.copied
+    /// If one of [`Output::fields`] is a whole column of the stream, the index of that column.
+    pub fn source_of(&self, field: usize) -> Option<usize> {
+        let copied = self.copied.get(field)?;
+        if copied.item.is_some() {
+            return None;
+        }
+        Some(copied.source_index)
+    }
+
+    pub(crate) fn copies_any(&self) -> bool {
+        !self.copied.is_empty()
+    }
+
+    /// The copied columns that a call's rows have.
+    pub(crate) fn copied_in_call(&self) -> impl Iterator<Item = &CopiedColumn> {
+        let is_deferred = |copied: &CopiedColumn| self.defers_copies && copied.item.is_none();
+        self.copied
+            .iter()
+            .filter(move |copied| !is_deferred(copied))
     }
 
     pub(crate) fn computed(&self) -> &[GuestField] {

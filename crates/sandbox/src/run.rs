@@ -6,10 +6,13 @@ use std::ops::Range;
 
 use weirhouse_types::{Batch, Column, Reject};
 
+use crate::counters::Counters;
 use crate::error::{BrokenPluginError, CallError};
+use crate::guest::CallEffects;
 use crate::limits::{CallLimits, Limits, Room};
 use crate::output::{OutputError, Piece};
-use crate::transform::{CallOutcome, Transform};
+use crate::random::RowIds;
+use crate::transform::{CallRows, Transform};
 
 /// Rows that must fail, and be most of those tried, before the plugin is to blame.
 const FAILED_ROWS_TO_BLAME_PLUGIN: usize = 8;
@@ -47,6 +50,8 @@ pub struct Outcome<T> {
     pub pieces: Vec<T>,
     /// The rows that were kept out of the sandbox, or that made a call fail. The pieces have the others.
     pub rejects: Vec<Reject>,
+    /// What the plugin counted in the calls that gave the pieces.
+    pub counters: Counters,
 }
 
 /// What came of calling the plugin with some rows.
@@ -65,13 +70,17 @@ enum Attempt<T> {
 /// alone, which finds a broken plugin far sooner than halving does. Then each part that fails is
 /// halved, until the failing rows stand alone.
 ///
-/// Only a row that fails alone, under the view's full limits, is rejected. So the rejects do not
+/// Only a row that fails alone, under the step's full limits, is rejected. So the rejects do not
 /// depend on how the messages were cut into batches.
+///
+/// A row may be in many calls, and only its last one counts: that which succeeds, or in which it fails
+/// alone. What the others log and count is dropped.
 pub struct Run<T> {
     policy: RowFailurePolicy,
     room: Room,
     /// The columns that the plugin reads, in its types.
     inputs: Vec<Column>,
+    ids: RowIds,
     /// The index in the batch of each row that may enter the sandbox.
     rows: Vec<u32>,
     /// The parts of `rows` that have yet to run. The last is next.
@@ -84,13 +93,14 @@ pub struct Run<T> {
 }
 
 impl Run<Piece> {
-    /// Runs a whole batch at once, under the view's own limits alone.
+    /// Runs a whole batch at once, under the step's own limits alone.
     pub fn to_completion(
         transform: &Transform,
         batch: &Batch,
         policy: RowFailurePolicy,
     ) -> Result<Outcome<Piece>, BrokenPluginError> {
-        let mut run = Self::new(transform, batch, policy, Room::UNLIMITED)?;
+        let ids = RowIds::numbered(batch.len);
+        let mut run = Self::new(transform, batch, ids, policy, Room::UNLIMITED)?;
         while run.advance(transform, batch, Ok::<Piece, Infallible>)? == Progress::More {}
         Ok(run.finish())
     }
@@ -101,6 +111,7 @@ impl<T> Run<T> {
     pub fn new(
         transform: &Transform,
         batch: &Batch,
+        ids: RowIds,
         policy: RowFailurePolicy,
         room: Room,
     ) -> Result<Self, BrokenPluginError> {
@@ -129,6 +140,7 @@ impl<T> Run<T> {
             policy,
             room,
             inputs,
+            ids,
             rows,
             pending_parts,
             pending_samples: Vec::new(),
@@ -137,6 +149,7 @@ impl<T> Run<T> {
             outcome: Outcome {
                 pieces: Vec::new(),
                 rejects,
+                counters: Counters::default(),
             },
         })
     }
@@ -152,18 +165,31 @@ impl<T> Run<T> {
     ) -> Result<Progress, BrokenPluginError> {
         if let Some(sample) = self.pending_samples.pop() {
             // A sample's output is dropped. Its row runs again as one of a part.
-            match self.attempt(transform, batch, sample..sample + 1, accept)? {
+            let (attempt, effects) = self.attempt(transform, batch, sample..sample + 1, accept)?;
+            match attempt {
                 Attempt::Accepted(_) => {}
-                Attempt::Failed { reason } => self.note_failed_sample(sample, reason)?,
+                Attempt::Failed { reason } => {
+                    let noted = self.note_failed_sample(sample, reason);
+                    noted.inspect_err(|_| transform.log().write(effects.log_lines))?;
+                }
                 Attempt::OutOfRoom => return Ok(Progress::OutOfRoom),
             }
             return Ok(Progress::More);
         }
 
         if let Some(part) = self.pending_parts.pop() {
-            match self.attempt(transform, batch, part.clone(), accept)? {
-                Attempt::Accepted(piece) => self.outcome.pieces.push(piece),
-                Attempt::Failed { reason } => self.note_failed_part(part, reason),
+            let (attempt, effects) = self.attempt(transform, batch, part.clone(), accept)?;
+            match attempt {
+                Attempt::Accepted(_) if effects.has_ambiguous_random => {
+                    self.separate_rows(transform, part);
+                }
+                Attempt::Accepted(piece) => self.keep_piece(transform, piece, effects),
+                Attempt::Failed { reason } => {
+                    if part.len() == 1 {
+                        transform.log().write(effects.log_lines);
+                    }
+                    self.note_failed_part(part, reason);
+                }
                 Attempt::OutOfRoom => return Ok(Progress::OutOfRoom),
             }
         }
@@ -191,37 +217,66 @@ impl<T> Run<T> {
         batch: &Batch,
         part: Range<usize>,
         accept: impl Fn(Piece) -> Result<T, E>,
-    ) -> Result<Attempt<T>, BrokenPluginError> {
-        let view_limits = transform.limits();
-        let limits = self.call_limits(view_limits, part.len());
-        let is_limited_by_room = self.room.bytes < view_limits.output;
+    ) -> Result<(Attempt<T>, CallEffects), BrokenPluginError> {
+        let step_limits = transform.limits();
+        let limits = self.call_limits(step_limits, part.len());
+        let is_limited_by_room = self.room.bytes < step_limits.output;
 
-        let attempt = match transform.call(batch, &self.inputs, &self.rows[part], limits)? {
-            CallOutcome::Returned(piece) => match accept(piece) {
+        let rows = CallRows {
+            batch,
+            inputs: &self.inputs,
+            ids: &self.ids,
+            indexes: &self.rows[part],
+        };
+        let call = transform.call(&rows, limits)?;
+        let attempt = match call.result {
+            Ok(piece) => match accept(piece) {
                 Ok(accepted) => Attempt::Accepted(accepted),
                 Err(error) => Attempt::Failed {
                     reason: error.to_string(),
                 },
             },
-            CallOutcome::Failed(CallError::GrewTooFast) => Attempt::OutOfRoom,
-            CallOutcome::Failed(CallError::Output(OutputError::TooLarge)) if is_limited_by_room => {
+            Err(CallError::GrewTooFast) => Attempt::OutOfRoom,
+            Err(CallError::Output(OutputError::TooLarge)) if is_limited_by_room => {
                 Attempt::OutOfRoom
             }
-            CallOutcome::Failed(error) => Attempt::Failed {
+            Err(error) => Attempt::Failed {
                 reason: format!("the plugin failed: {error}"),
             },
         };
-        Ok(attempt)
+        Ok((attempt, call.effects))
     }
 
-    fn call_limits(&self, view_limits: Limits, part_rows: usize) -> CallLimits {
+    fn keep_piece(&mut self, transform: &Transform, piece: T, mut effects: CallEffects) {
+        self.outcome.pieces.push(piece);
+        transform.log().write(effects.log_lines);
+        transform.limit_counters(&mut effects.counters);
+        self.outcome.counters.merge(&effects.counters);
+    }
+
+    /// Runs a part again whose random numbers may have gone to the wrong rows. In a call for a single row,
+    /// they cannot.
+    ///
+    /// A language's runtime may draw some only once, as for its hash tables. So the whole batch is first
+    /// only halved.
+    fn separate_rows(&mut self, transform: &Transform, part: Range<usize>) {
+        if part.len() == self.rows.len() {
+            self.halve(part);
+            return;
+        }
+        transform.warn_of_unseeded_random();
+        let single_rows = part.rev().map(|row| row..row + 1);
+        self.pending_parts.extend(single_rows);
+    }
+
+    fn call_limits(&self, step_limits: Limits, part_rows: usize) -> CallLimits {
         // A part in the middle of a search gets less CPU time, so that a row which loops for ever costs
         // a few times `max_cpu`, and not that much for each halving. Running out only halves the part.
         let is_searching = 1 < part_rows && part_rows < self.rows.len();
         let cpu = if is_searching {
-            view_limits.cpu / SEARCH_CPU_DIVISOR
+            step_limits.cpu / SEARCH_CPU_DIVISOR
         } else {
-            view_limits.cpu
+            step_limits.cpu
         };
         let growth_bytes = if self.room.is_final {
             usize::MAX
@@ -231,7 +286,7 @@ impl<T> Run<T> {
 
         CallLimits {
             cpu,
-            output_bytes: view_limits.output.min(self.room.bytes),
+            output_bytes: step_limits.output.min(self.room.bytes),
             growth_bytes,
         }
     }
@@ -263,7 +318,10 @@ impl<T> Run<T> {
             let evenly_spread = (0..SAMPLES).map(|sample| sample * part.len() / SAMPLES);
             self.pending_samples = evenly_spread.rev().collect();
         }
+        self.halve(part);
+    }
 
+    fn halve(&mut self, part: Range<usize>) {
         let middle = part.start + part.len() / 2;
         self.pending_parts.push(middle..part.end);
         self.pending_parts.push(part.start..middle);
@@ -317,7 +375,13 @@ mod tests {
             Ok(origins)
         };
 
-        let mut run = Run::new(&transform, &batch, policy, Room::UNLIMITED)?;
+        let mut run = Run::new(
+            &transform,
+            &batch,
+            RowIds::numbered(40),
+            policy,
+            Room::UNLIMITED,
+        )?;
         while run.advance(&transform, &batch, accept)? == Progress::More {}
         Ok(run.finish())
     }
@@ -362,7 +426,14 @@ mod tests {
             bytes: 1000,
             is_final: false,
         };
-        let mut run = Run::new(&transform, &batch, RowFailurePolicy::AlwaysReject, room).unwrap();
+        let mut run = Run::new(
+            &transform,
+            &batch,
+            RowIds::numbered(1),
+            RowFailurePolicy::AlwaysReject,
+            room,
+        )
+        .unwrap();
 
         let progress = run.advance(&transform, &batch, Ok::<Piece, Infallible>);
 

@@ -1,9 +1,23 @@
 //! Turns what a guest prints into log lines, and keeps what it says of a failure.
 
-use std::sync::Arc;
-
-use crate::log::{MOST_TEXT_BYTES, PluginLog, truncate};
+use crate::log::{LogLine, MOST_TEXT_BYTES, truncate};
 use crate::wit::host::Level;
+
+/// The lines of the present call.
+struct PendingLines {
+    lines: Vec<LogLine>,
+    lines_per_second: u32,
+}
+
+impl PendingLines {
+    /// One line more than the log takes in a second is kept, so that the log warns of the flood.
+    fn push(&mut self, level: Level, text: String) {
+        if self.lines.len() <= self.lines_per_second as usize {
+            let text = truncate(text);
+            self.lines.push(LogLine { level, text });
+        }
+    }
+}
 
 /// One output stream, whose bytes are logged a line at a time.
 struct LineWriter {
@@ -19,7 +33,7 @@ impl LineWriter {
         }
     }
 
-    fn write(&mut self, bytes: &[u8], log: &PluginLog) {
+    fn write(&mut self, bytes: &[u8], log: &mut PendingLines) {
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.unfinished_line.extend_from_slice(part);
             if part.ends_with(b"\n") || self.unfinished_line.len() > MOST_TEXT_BYTES {
@@ -28,18 +42,18 @@ impl LineWriter {
         }
     }
 
-    fn flush(&mut self, log: &PluginLog) {
+    fn flush(&mut self, log: &mut PendingLines) {
         let line = std::mem::take(&mut self.unfinished_line);
         if !line.is_empty() {
             let text = String::from_utf8_lossy(line.trim_ascii_end());
-            log.write(self.level, text.into_owned());
+            log.push(self.level, text.into_owned());
         }
     }
 }
 
 /// One instance's stdout, stderr and calls of the contract's `log`.
 pub(crate) struct Stdio {
-    log: Arc<PluginLog>,
+    log: PendingLines,
     stdout: LineWriter,
     stderr: LineWriter,
     /// The end of what this call wrote to stderr, which is where a WASI guest's panic goes.
@@ -49,9 +63,12 @@ pub(crate) struct Stdio {
 }
 
 impl Stdio {
-    pub(crate) fn new(log: Arc<PluginLog>) -> Self {
+    pub(crate) fn new(lines_per_second: u32) -> Self {
         Self {
-            log,
+            log: PendingLines {
+                lines: Vec::new(),
+                lines_per_second,
+            },
             stdout: LineWriter::new(Level::Info),
             stderr: LineWriter::new(Level::Warn),
             stderr_tail: Vec::new(),
@@ -64,10 +81,10 @@ impl Stdio {
         self.stderr_tail.clear();
     }
 
-    /// Logs any unfinished lines, and returns the text that best explains a failure of the call.
+    /// Ends any unfinished lines, and returns the text that best explains a failure of the call.
     pub(crate) fn end_call(&mut self) -> Option<String> {
-        self.stdout.flush(&self.log);
-        self.stderr.flush(&self.log);
+        self.stdout.flush(&mut self.log);
+        self.stderr.flush(&mut self.log);
 
         if let Some(message) = self.fatal_message.take() {
             return Some(message);
@@ -79,17 +96,22 @@ impl Stdio {
         Some(String::from_utf8_lossy(stderr).into_owned())
     }
 
+    /// What the call that has ended wrote.
+    pub(crate) fn take_lines(&mut self) -> Vec<LogLine> {
+        std::mem::take(&mut self.log.lines)
+    }
+
     /// A fatal message is not logged. It goes into the dead letter.
     pub(crate) fn log(&mut self, level: Level, message: String) {
         if level == Level::Fatal {
             self.fatal_message = Some(truncate(message));
         } else {
-            self.log.write(level, message);
+            self.log.push(level, message);
         }
     }
 
     pub(crate) fn write_stdout(&mut self, bytes: &[u8]) {
-        self.stdout.write(bytes, &self.log);
+        self.stdout.write(bytes, &mut self.log);
     }
 
     pub(crate) fn write_stderr(&mut self, bytes: &[u8]) {
@@ -97,7 +119,7 @@ impl Stdio {
         let excess = self.stderr_tail.len().saturating_sub(MOST_TEXT_BYTES);
         self.stderr_tail.drain(..excess);
 
-        self.stderr.write(bytes, &self.log);
+        self.stderr.write(bytes, &mut self.log);
     }
 }
 
@@ -106,7 +128,7 @@ mod tests {
     use super::*;
 
     fn stdio() -> Stdio {
-        Stdio::new(Arc::new(PluginLog::new("view", 0)))
+        Stdio::new(0)
     }
 
     #[test]

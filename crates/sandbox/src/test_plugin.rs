@@ -7,7 +7,7 @@ use weirhouse_types::{Batch, Builder, Field, Rules, Type, Value};
 use crate::engine::Sandbox;
 use crate::limits::Limits;
 use crate::plugin::Plugin;
-use crate::transform::Transform;
+use crate::transform::{Transform, TransformSettings};
 
 static HELLO: LazyLock<Arc<Plugin>> = LazyLock::new(|| {
     let wasm = include_bytes!("../../../tests/data/hello-1.0.0.wasm");
@@ -20,8 +20,13 @@ fn source() -> [Field; 3] {
 }
 
 pub(crate) fn hello(limits: Limits) -> Transform {
-    let rules = Rules::default();
-    Transform::new(HELLO.clone(), "hello", "{}", &source(), &rules, limits).unwrap()
+    let settings = TransformSettings {
+        config: "{}",
+        source: &source(),
+        limits,
+        ..TransformSettings::default()
+    };
+    Transform::new(HELLO.clone(), settings).unwrap()
 }
 
 pub(crate) fn batch_of(urls: &[&[u8]]) -> Batch {

@@ -200,11 +200,11 @@ impl Function {
 
     /// A function without an argument gives a number, and one with a length gives that many bytes.
     fn random(&self, guest: &mut GuestState, arguments: &[Val]) -> Result<Reply, WasiError> {
-        let random = guest.random();
+        let random = guest.random_numbers();
         let value = match *arguments {
-            [] => Val::U64(random.u64(..)),
+            [] => Val::U64(random.next_u64()),
             [Val::U64(len)] if len <= MOST_RANDOM_BYTES => {
-                let bytes = (0..len).map(|_| Val::U8(random.u8(..)));
+                let bytes = random.next_bytes(len as usize).into_iter().map(Val::U8);
                 Val::List(bytes.collect())
             }
             _ => return Err(self.forbidden()),
@@ -278,15 +278,15 @@ fn as_byte(value: &Val) -> Option<u8> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::time::Duration;
 
     use super::*;
+    use crate::files::Files;
     use crate::limits::{CallLimits, Limits};
-    use crate::log::PluginLog;
+    use crate::random::RowIds;
 
     fn guest() -> GuestState {
-        GuestState::new(Limits::default(), Arc::new(PluginLog::new("view", 0)))
+        GuestState::new(Limits::default(), Files::new())
     }
 
     fn function(interface: &str, name: &str) -> Function {
@@ -307,17 +307,19 @@ mod tests {
     }
 
     #[test]
-    fn every_call_into_the_guest_gets_the_same_random_numbers() {
+    fn every_call_with_the_same_row_gets_the_same_random_numbers() {
         let mut guest = guest();
         let random = function("random/random", "get-random-u64");
-        let first = random.reply(&mut guest, &[], &[]);
-        let second = random.reply(&mut guest, &[], &[]);
-
-        guest.begin_call(CallLimits {
+        let limits = CallLimits {
             cpu: Duration::MAX,
             output_bytes: 0,
             growth_bytes: 0,
-        });
+        };
+        guest.begin_call(limits, RowIds::numbered(1));
+        let first = random.reply(&mut guest, &[], &[]);
+        let second = random.reply(&mut guest, &[], &[]);
+
+        guest.begin_call(limits, RowIds::numbered(1));
 
         assert_ne!(first, second);
         assert_eq!(random.reply(&mut guest, &[], &[]), first);

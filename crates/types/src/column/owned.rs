@@ -5,6 +5,8 @@ use arrow_data::ArrayData;
 use super::buffers::{self, BufferError, Buffers};
 use super::cells::Cells;
 use super::take::{self, TakeError};
+use crate::builder::Builder;
+use crate::rules::Rules;
 use crate::schema::Type;
 
 /// Columns of equal length.
@@ -57,6 +59,15 @@ impl Column {
     /// As [`Column::from_rows`], for the rows of a whole column.
     pub fn take_rows(&self, rows: &[u32]) -> Result<Self, TakeError> {
         Self::from_rows(self.cells(), rows)
+    }
+
+    /// The rows of these columns of one type, one after another. A single column is not copied.
+    pub fn concatenate(ty: &Type, parts: &[&Self]) -> Result<Self, TakeError> {
+        match parts {
+            [] => Ok(Builder::new(ty, &Rules::default()).finish()),
+            [only] => Ok((*only).clone()),
+            _ => Ok(Self::new(ty.clone(), take::concatenate(parts)?)),
+        }
     }
 
     /// Its type as it was declared, with any `Nullable` or `LowCardinality`.

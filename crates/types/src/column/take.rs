@@ -1,10 +1,11 @@
-//! Copies some of a column's rows into a new array.
+//! Copies some of a column's rows, or the rows of several columns, into a new array.
 
 use arrow_array::{Array, BinaryArray, ListArray, UInt32Array, make_array};
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
+use super::Column;
 use super::cells::{Cells, span};
 use crate::append::{CHUNK_BYTES, append_first};
 
@@ -48,6 +49,19 @@ pub(super) fn take_rows(cells: Cells<'_>, rows: &[u32]) -> Result<ArrayData, Tak
         }
         _ => take_by_arrow(cells, rows),
     }
+}
+
+pub(super) fn concatenate(parts: &[&Column]) -> Result<ArrayData, TakeError> {
+    let sizes = parts
+        .iter()
+        .map(|part| part.cells().bytes_of(0..part.len()));
+    if sizes.sum::<usize>() > i32::MAX as usize {
+        return Err(TakeError::TooLarge);
+    }
+    let to_array = |part: &&Column| make_array(part.cells().data().clone());
+    let arrays: Vec<_> = parts.iter().map(to_array).collect();
+    let borrowed: Vec<&dyn Array> = arrays.iter().map(AsRef::as_ref).collect();
+    Ok(arrow_select::concat::concat(&borrowed)?.to_data())
 }
 
 fn take_by_arrow(cells: Cells<'_>, rows: &[u32]) -> Result<ArrayData, TakeError> {
