@@ -6,7 +6,7 @@ use weirhouse_model::{Messages, TopicPartition};
 use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_types::Column;
 
-use crate::counts::Counts;
+use crate::counts::{Counts, StepCounts};
 use crate::dead_letter::DeadLetter;
 use crate::selection::WantedRows;
 
@@ -50,12 +50,17 @@ pub struct Output {
     pub end: usize,
     /// For each of the decoder's fields, whether any message gave it a value.
     pub has_values: Vec<bool>,
-    /// One for each message that did not decode, which no view has seen.
+    /// One for each message that did not decode, and each row that a step of the stream rejected. No view
+    /// has seen those.
     pub dead_letters: Vec<DeadLetter>,
     /// In the order of [`Program::views`](crate::Program::views).
     pub views: Vec<ViewOutput>,
     /// The CPU time of decoding, which all the views share.
     pub decode_seconds: f64,
+    /// One for each of the stream's steps.
+    pub steps: Vec<StepCounts>,
+    /// The least memory limit under which the rows between two steps would have fitted.
+    pub peak_bytes: usize,
 }
 
 /// What one view made of a slice.
@@ -67,6 +72,8 @@ pub struct ViewOutput {
     pub dead_letters: Vec<DeadLetter>,
     /// What became of the slice's messages and rows. Blocks and inserts are not counted yet.
     pub counts: Counts,
+    /// One for each of the view's own steps, or none if it rejected the slice's message whole.
+    pub steps: Vec<StepCounts>,
     /// The Kafka timestamp of the first message, in seconds.
     pub oldest_at: Option<f64>,
 }

@@ -6,7 +6,7 @@ use crate::batch::{Batch, Output};
 use crate::error::TransformError;
 use crate::pace::{Pace, Slice};
 use crate::program::Program;
-use crate::slice::{SliceRun, Step};
+use crate::slice::{SliceProgress, SliceRun};
 
 /// Runs a batch slice by slice, for the commands that have no scheduler and no memory budget.
 pub struct BatchRun {
@@ -55,9 +55,9 @@ impl BatchRun {
         let mut run = SliceRun::new(self.program.clone(), self.batch.clone(), slice);
         loop {
             match run.advance()? {
-                Step::More => {}
-                Step::OutOfRoom => return Ok(None),
-                Step::Done(output) => return Ok(Some(output)),
+                SliceProgress::More => {}
+                SliceProgress::OutOfRoom => return Ok(None),
+                SliceProgress::Done(output) => return Ok(Some(output)),
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A view as the config file describes it, with files read and defaults filled in.
+//! Views and steps as the config file describes them, with plugins read and defaults filled in.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,7 +6,68 @@ use std::sync::Arc;
 use serde::Deserialize;
 use weirhouse_decode::SpecError;
 use weirhouse_model::Start;
-use weirhouse_sandbox::{Limits, PluginError};
+use weirhouse_sandbox::{Files, Limits, PluginError};
+
+use crate::files::{FileContents, FileId};
+
+pub(crate) const AGGREGATE_COMES_LAST: &str = "it is an aggregate, whose rows do not say which row they \
+    came from, so it must be the last step of a view";
+
+/// One `[[stream.step]]` or `[[stream.view.step]]` of the config, or a view's `plugin`.
+#[derive(Clone, Default, PartialEq)]
+pub struct StepConfig {
+    /// Unique among the steps that a row goes through. Counters go by it.
+    pub name: String,
+    /// Whether the view names it as its `plugin`. It is then the only one, and messages need not name it.
+    pub is_inline: bool,
+    /// The bytes of its `.wasm` file.
+    pub plugin: Arc<[u8]>,
+    /// The plugin's own settings, as JSON.
+    pub config: String,
+    /// Its reference data, by the names under which the plugin asks for it.
+    pub files: BTreeMap<String, FileId>,
+    /// What the plugin may use.
+    pub limits: Limits,
+}
+
+impl StepConfig {
+    /// Its name, where messages should give that.
+    pub fn shown_name(&self) -> Option<&str> {
+        if self.is_inline {
+            return None;
+        }
+        Some(&self.name)
+    }
+
+    /// The config key of its table, under its stream or its view, given its index there.
+    pub fn key(&self, index: usize) -> Vec<String> {
+        if self.is_inline {
+            return Vec::new();
+        }
+        vec!["step".to_owned(), index.to_string()]
+    }
+
+    /// Its files, each with what it now holds.
+    pub fn files_from(&self, contents: &FileContents) -> Result<Files, StepConfigError> {
+        let mut files = Files::new();
+        for (name, id) in &self.files {
+            let Some(data) = contents.get(id) else {
+                return Err(StepConfigError::FileNotLoaded(name.clone()));
+            };
+            files.insert(name.clone(), data.clone());
+        }
+        Ok(files)
+    }
+
+    pub(crate) fn error(&self, index: usize, cause: StepConfigError) -> ConfigError {
+        ConfigError::Step {
+            key: self.key(index),
+            name: self.shown_name().map(String::from),
+            reads_files: !self.files.is_empty(),
+            cause: Box::new(cause),
+        }
+    }
+}
 
 /// One `[[stream.view]]` of the config.
 #[derive(Clone, Default)]
@@ -14,15 +75,12 @@ pub struct ViewConfig {
     /// Unique in its stream. Cursors and deduplication tokens go by it, so a new name is a new
     /// view.
     pub name: String,
-    /// The bytes of its `.wasm` file. Without one, the view copies the stream's columns to its
-    /// table.
-    pub plugin: Option<Arc<[u8]>>,
-    /// The plugin's own settings, as JSON.
-    pub config: String,
-    /// The table for each of the plugin's outputs. The key is empty where the view names one
+    /// In the order in which they run. Without any, the view copies the stream's columns to its table.
+    pub steps: Vec<StepConfig>,
+    /// The table for each of the last step's outputs. The key is empty where the view names one
     /// `table`.
     pub tables: BTreeMap<String, String>,
-    /// What the plugin may use.
+    /// Those of each step that does not set its own.
     pub limits: Limits,
     /// A paused view keeps its cursors, and reads nothing.
     pub paused: bool,
@@ -62,9 +120,18 @@ pub enum ConfigError {
     /// The format or the columns cannot be used.
     #[error(transparent)]
     Decoder(#[from] SpecError),
-    /// The view's plugin does not load, or refuses its config.
-    #[error("the plugin cannot be used: {0}")]
-    Plugin(PluginError),
+    /// A step cannot be started.
+    #[error("{}{cause}", step_prefix(name.as_deref()))]
+    Step {
+        /// As [`StepConfig::key`].
+        key: Vec<String>,
+        /// As [`StepConfig::shown_name`].
+        name: Option<String>,
+        /// Whether it has any files.
+        reads_files: bool,
+        /// What is wrong with it.
+        cause: Box<StepConfigError>,
+    },
     /// A view without a plugin has `tables`.
     #[error("a view without a plugin has one output; write table = \"…\"")]
     TablesWithoutPlugin,
@@ -79,6 +146,37 @@ pub enum ConfigError {
     },
 }
 
+/// Why a step cannot be started.
+#[derive(Debug, thiserror::Error)]
+pub enum StepConfigError {
+    /// Its plugin does not load, or refuses its config.
+    #[error("the plugin cannot be used: {0}")]
+    Plugin(PluginError),
+    /// It is not the last of a view, and has this many outputs.
+    #[error("it has {0} outputs, and only the last step of a view may have more than one")]
+    SeveralOutputs(usize),
+    /// It is not the last of a view, and gives no origins.
+    #[error("{AGGREGATE_COMES_LAST}")]
+    Aggregate,
+    /// The caller has not loaded the file of this name.
+    #[error("its file {0:?} has not been loaded")]
+    FileNotLoaded(String),
+}
+
+impl From<PluginError> for StepConfigError {
+    fn from(error: PluginError) -> Self {
+        Self::Plugin(error)
+    }
+}
+
+/// What goes before a message about a step.
+pub(crate) fn step_prefix(name: Option<&str>) -> String {
+    match name {
+        Some(name) => format!("step {name:?}: "),
+        None => String::new(),
+    }
+}
+
 fn example_tables(outputs: &[String]) -> String {
     let pairs: Vec<String> = outputs
         .iter()
@@ -88,14 +186,38 @@ fn example_tables(outputs: &[String]) -> String {
 }
 
 impl ConfigError {
+    /// Whether a plugin that reads files has refused to start, so that one of those may be the cause.
+    pub fn may_be_of_file(&self) -> bool {
+        let Self::Step {
+            reads_files, cause, ..
+        } = self
+        else {
+            return false;
+        };
+        *reads_files && matches!(**cause, StepConfigError::Plugin(PluginError::Refused(_)))
+    }
+
     /// The config key at fault, under the stream or the view.
     pub fn key(&self) -> Vec<String> {
-        let key = match self {
-            Self::Decoder(error) => return error.key().to_vec(),
+        match self {
+            Self::Decoder(error) => error.key().to_vec(),
+            Self::Step { key, cause, .. } => [key.as_slice(), &[cause.key().to_owned()]].concat(),
+            Self::TablesWithoutPlugin | Self::TablesDifferFromOutputs { .. } => {
+                vec!["tables".to_owned()]
+            }
+        }
+    }
+}
+
+impl StepConfigError {
+    /// The key at fault, in the step's table.
+    fn key(&self) -> &'static str {
+        match self {
             Self::Plugin(PluginError::Refused(_)) => "config",
-            Self::Plugin(PluginError::Unusable(_)) => "plugin",
-            Self::TablesWithoutPlugin | Self::TablesDifferFromOutputs { .. } => "tables",
-        };
-        vec![key.to_owned()]
+            Self::Plugin(PluginError::Unusable(_)) | Self::SeveralOutputs(_) | Self::Aggregate => {
+                "plugin"
+            }
+            Self::FileNotLoaded(_) => "files",
+        }
     }
 }

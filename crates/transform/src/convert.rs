@@ -18,8 +18,9 @@ pub(crate) struct Converted {
     pub tables: Vec<Vec<Column>>,
     pub rejected_by_plugin: Vec<Reject>,
     pub rejected_by_table: Vec<Reject>,
-    /// How many input rows gave a row. `None` where an output does not say which those are.
-    pub used_rows: Option<usize>,
+    /// The input rows that gave a row, in order, with those that a table then rejected. `None` where an
+    /// output does not say which those are.
+    pub origins: Option<Vec<u32>>,
 }
 
 /// Why some rows cannot be converted together.
@@ -37,6 +38,12 @@ pub(crate) enum ConvertError {
 }
 
 impl Converted {
+    /// Over all tables.
+    pub(crate) fn row_count(&self) -> u64 {
+        let first_columns = self.tables.iter().filter_map(|columns| columns.first());
+        first_columns.map(|column| column.len() as u64).sum()
+    }
+
     /// The size of the values, without the spare capacity of their buffers.
     pub(crate) fn value_bytes(&self) -> usize {
         let columns = self.tables.iter().flatten();
@@ -61,7 +68,7 @@ fn convert<'a>(
     Ok(target.binding.convert(source, rejects)?)
 }
 
-/// For a view without a plugin, whose one table takes the decoded columns.
+/// For a view without a step, whose one table takes its stream's columns.
 pub(crate) fn decoded_rows(
     batch: &weirhouse_types::Batch,
     target: &Target,
@@ -129,7 +136,7 @@ fn without_rejected(
     rejected_by_table: Vec<Reject>,
 ) -> Result<Converted, ConvertError> {
     let rejected: BTreeSet<u32> = rejected_by_table.iter().map(|reject| reject.row).collect();
-    let used_rows = count_origins(&piece.outputs).map(|count| count - rejected.len());
+    let origins = distinct_origins(&piece.outputs);
 
     let mut tables = Vec::new();
     for mut rows in piece.outputs {
@@ -146,12 +153,12 @@ fn without_rejected(
         tables,
         rejected_by_plugin: piece.rejects,
         rejected_by_table,
-        used_rows,
+        origins,
     })
 }
 
-/// How many different input rows are behind the outputs' rows, if every output says.
-fn count_origins(outputs: &[Rows]) -> Option<usize> {
+/// The input rows that are behind the outputs' rows, if every output says.
+fn distinct_origins(outputs: &[Rows]) -> Option<Vec<u32>> {
     let mut origins = Vec::new();
     for rows in outputs {
         // An input's rows usually lie together, so this leaves little to sort.
@@ -160,5 +167,5 @@ fn count_origins(outputs: &[Rows]) -> Option<usize> {
     }
     origins.sort();
     origins.dedup();
-    Some(origins.len())
+    Some(origins)
 }

@@ -1,8 +1,38 @@
-//! What became of messages and rows. The JSON is public: a field may be added, and none may change.
+//! What became of messages and rows. The JSON of [`Counts`] is public: a field may be added, and none may change.
 
 use std::ops::{Add, AddAssign, Sub};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weirhouse_sandbox::Counters;
+
+/// What one step has done with its rows.
+#[derive(Clone, Debug, Default)]
+pub struct StepCounts {
+    /// The rows that it was given.
+    pub rows_in: u64,
+    /// The rows that it handed on, over all its outputs.
+    pub rows_out: u64,
+    /// The decoded rows of which it made dead letters.
+    pub rows_rejected: u64,
+    /// In the plugin, in checking its output, and in copying the columns that it passes on.
+    pub cpu_time: Duration,
+    /// What the plugin has counted.
+    pub counters: Counters,
+    /// Whether it gave rows without origins, which depend on how its input is cut into batches.
+    pub is_aggregate: bool,
+}
+
+impl AddAssign<&Self> for StepCounts {
+    fn add_assign(&mut self, other: &Self) {
+        self.rows_in += other.rows_in;
+        self.rows_out += other.rows_out;
+        self.rows_rejected += other.rows_rejected;
+        self.cpu_time += other.cpu_time;
+        self.counters.merge(&other.counters);
+        self.is_aggregate |= other.is_aggregate;
+    }
+}
 
 /// What a view has done with its messages.
 ///
@@ -24,17 +54,17 @@ pub struct Counts {
     pub messages_empty: u64,
     /// Messages that did not decode, and became dead letters.
     pub messages_rejected: u64,
-    /// Decoded rows that were given to the view.
+    /// Decoded rows, before any step.
     pub rows_in: u64,
     /// Of those, the rows that gave at least one row of output.
     pub rows_used: u64,
-    /// Of those, the rows that the plugin left out on purpose.
+    /// Of those, the rows that a step left out on purpose.
     pub rows_filtered: u64,
     /// Of those, the rows that became dead letters.
     pub rows_rejected: u64,
     /// Rows that were inserted, over all of the view's tables.
     pub rows_out: u64,
-    /// CPU time in the plugin and in checking its output.
+    /// CPU time in the view's plugins and in checking their output.
     pub plugin_seconds: f64,
     /// CPU time in sorting, encoding and compressing blocks.
     pub encode_seconds: f64,

@@ -16,7 +16,7 @@ const IDENTITY_HEX_DIGITS: usize = 16;
 pub enum Stage {
     /// The message is not of the stream's format, or a value does not fit its declared column.
     Decode,
-    /// The plugin rejected the row, or failed on it.
+    /// A step's plugin rejected the row, or failed on it.
     Plugin,
     /// A value does not fit its column in the table.
     Convert,
@@ -52,7 +52,7 @@ pub struct Reject {
     pub message: usize,
     /// The row's index in its message, or zero for a whole message.
     pub row: u32,
-    /// Which step refused it.
+    /// Where it was refused.
     pub stage: Stage,
     /// Why, for the operator.
     pub reason: String,

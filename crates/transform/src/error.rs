@@ -1,10 +1,12 @@
 //! Why a slice cannot be run.
 
-use std::error::Error;
-
 use weirhouse_decode::SchemaError;
 use weirhouse_model::ViewName;
+use weirhouse_sandbox::BrokenPluginError;
 use weirhouse_types::TakeError;
+
+use crate::config::{AGGREGATE_COMES_LAST, step_prefix};
+use crate::convert::ConvertError;
 
 /// Why a slice cannot be finished now. No message is to blame, and none is set aside.
 #[derive(Debug, thiserror::Error)]
@@ -18,11 +20,13 @@ pub enum TransformError {
     View {
         /// The view that failed. The others could go on without it.
         view: ViewName,
-        /// The index in the batch of a message that it failed on, if that is known.
-        message: Option<usize>,
-        /// The error of the sandbox or the conversion, which is shown as the reason for the hold.
-        cause: Box<dyn Error + Send + Sync>,
+        /// It is shown as the reason for the hold.
+        cause: StepError,
     },
+
+    /// One of the stream's steps is broken, so that no view can go on until someone fixes it.
+    #[error("the stream's {0}")]
+    StreamStep(StepError),
 
     /// One message's rows fit in memory for this view, but not together with the other views' rows.
     #[error(
@@ -36,4 +40,43 @@ pub enum TransformError {
     /// The rows that a replay of dead letters wants could not be taken out of the decoded columns.
     #[error(transparent)]
     Selection(TakeError),
+}
+
+/// Why a step, or the conversion after the last one, cannot go on.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{cause}", step_prefix(step.as_deref()))]
+pub struct StepError {
+    /// `None` for a view's only plugin, or a view that has none.
+    pub(crate) step: Option<String>,
+    pub(crate) message: Option<usize>,
+    pub(crate) cause: Box<StepFailure>,
+}
+
+impl StepError {
+    /// The index in the batch of a message that it failed on, if that is known.
+    pub fn message(&self) -> Option<usize> {
+        self.message
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StepFailure {
+    #[error(transparent)]
+    Broken(BrokenPluginError),
+    #[error("{AGGREGATE_COMES_LAST}")]
+    Aggregate,
+    #[error(transparent)]
+    Copy(#[from] TakeError),
+    #[error(transparent)]
+    Convert(ConvertError),
+}
+
+impl From<StepFailure> for StepError {
+    fn from(cause: StepFailure) -> Self {
+        Self {
+            step: None,
+            message: None,
+            cause: Box::new(cause),
+        }
+    }
 }

@@ -94,7 +94,7 @@ impl DecodedRows {
         }
     }
 
-    fn index_in_message(&self, row: u32) -> u32 {
+    pub(crate) fn index_in_message(&self, row: u32) -> u32 {
         match &self.row_in_message {
             Some(indexes) => indexes[row as usize],
             None => row - self.rows_before(self.message_of(row)),

@@ -1,27 +1,33 @@
-//! What one view runs. It never changes: a new config or a changed table makes a new [`View`].
+//! What one view runs. It never changes: a new config, file or table makes a new [`View`].
 
 use std::sync::Arc;
 
 use weirhouse_clickhouse::{Binding, CheckedTarget, SqlViews, Table};
-use weirhouse_decode::{Decoder, Spec};
 use weirhouse_model::ViewName;
-use weirhouse_sandbox::{Sandbox, Transform};
+use weirhouse_sandbox::TableSuggestion;
 use weirhouse_types::Field;
 
+use crate::chain::{Chain, ColumnSet};
 use crate::config::{ConfigError, ViewConfig};
-use crate::recipe::Recipe;
+use crate::program::Source;
+use crate::recipe::{Recipe, StreamRecipe};
+use crate::step::{Step, StepContext};
 
-/// A view that is ready to run, with its plugin started.
+/// A view that is ready to run, with its plugins started.
 #[derive(Clone)]
 pub struct View {
     /// The config's name for it, in a form that is cheap to clone.
     pub name: ViewName,
     /// What it was made from.
     pub config: ViewConfig,
-    /// That of its [`Recipe`]. Views with the same one make the same rows.
+    /// The fingerprint of its [`Recipe`]. It does not change with the contents of its files.
+    pub version: u64,
+    /// As `version`, with those contents. Views with the same one make the same rows.
     pub fingerprint: u64,
+    /// All its steps but the last.
+    pub chain: Chain,
     /// `None` for a view that copies the stream's columns to its table.
-    pub plugin: Option<Arc<Transform>>,
+    pub last_step: Option<Arc<Step>>,
     /// The table of each output, as the config names it.
     pub tables: Vec<String>,
     /// One for each output, or none if the tables have not been read. Rows then keep the view's own
@@ -49,25 +55,73 @@ impl Target {
 }
 
 impl View {
-    /// Starts the plugin. It reads no table.
+    /// Starts its plugins, which read what the steps of `stream_chain` give. It reads no table.
     pub fn new(
         config: &ViewConfig,
-        spec: &Spec,
-        decoder: &Decoder,
-        sandbox: &Sandbox,
+        stream: StreamRecipe<'_>,
+        stream_chain: &Chain,
+        context: StepContext<'_>,
     ) -> Result<Self, ConfigError> {
-        let plugin = match &config.plugin {
-            Some(wasm) => Some(Arc::new(start_plugin(wasm, config, decoder, sandbox)?)),
-            None => None,
-        };
+        let name = config.name.as_str();
+        let mut chain = stream_chain.next();
+        let mut last_step = None;
+        if let Some((last, earlier)) = config.steps.split_last() {
+            chain = stream_chain.start_next(earlier, name, context)?;
+            let step = Step::start(last, chain.next_place(Some(name)), chain.output(), context)?;
+            last_step = Some(Arc::new(step));
+        }
+
+        let recipe = Recipe::new(stream, config);
         Ok(Self {
-            name: config.name.as_str().into(),
+            name: name.into(),
             config: config.clone(),
-            fingerprint: Recipe::new(spec, config).fingerprint(),
-            tables: tables_of_outputs(config, plugin.as_deref())?,
-            plugin,
+            version: recipe.fingerprint(),
+            fingerprint: recipe.fingerprint_with(context.contents),
+            tables: tables_of_outputs(config, last_step.as_deref())?,
+            chain,
+            last_step,
             targets: Vec::new(),
         })
+    }
+
+    /// Stands for a view whose steps cannot be started, so that it keeps its cursors. It must not be run.
+    pub fn not_started(
+        config: &ViewConfig,
+        stream: StreamRecipe<'_>,
+        stream_chain: &Chain,
+    ) -> Self {
+        let version = Recipe::new(stream, config).fingerprint();
+        Self {
+            name: config.name.as_str().into(),
+            config: config.clone(),
+            version,
+            fingerprint: version,
+            chain: stream_chain.next(),
+            last_step: None,
+            tables: Vec::new(),
+            targets: Vec::new(),
+        }
+    }
+
+    /// False for one that [`View::not_started`] made.
+    pub fn has_started(&self) -> bool {
+        self.last_step.is_some() || self.config.steps.is_empty()
+    }
+
+    /// A view of the same name that gives what `stream_chain` gives, as it is.
+    pub(crate) fn without_steps(&self, stream_chain: &Chain) -> Self {
+        Self {
+            chain: stream_chain.next(),
+            last_step: None,
+            tables: vec![String::new()],
+            targets: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Its own steps, in the order in which they run.
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.chain.plugins().chain(self.last_step.as_deref())
     }
 
     /// The same view, bound to these tables: one for each output.
@@ -85,38 +139,49 @@ impl View {
             && pairs.all(|(ours, theirs)| ours.is_same_as(theirs))
     }
 
-    /// Each output's name and columns. Without a plugin, these are the stream's declared columns.
-    pub fn outputs(&self, decoder: &Decoder) -> Vec<(String, Vec<Field>)> {
-        let Some(plugin) = &self.plugin else {
-            let fields = decoder
-                .declared()
-                .map(|index| decoder.fields()[index].clone());
-            return vec![(self.name.to_string(), fields.collect())];
+    /// Each output's name and columns. Without a step, these are the stream's declared columns.
+    pub fn outputs(&self) -> Vec<(String, Vec<Field>)> {
+        let Some(step) = &self.last_step else {
+            return vec![(self.name.to_string(), self.chain.output().declared_fields())];
         };
-        let outputs = plugin.plan().outputs().iter();
+        let outputs = step.transform().plan().outputs().iter();
         outputs
             .map(|output| (output.name().to_owned(), output.fields().to_vec()))
             .collect()
     }
 
+    /// The table that the last step suggests for the output of this name.
+    pub fn suggestion(&self, output: &str) -> Option<&TableSuggestion> {
+        self.last_step.as_ref()?.transform().suggestion(output)
+    }
+
+    /// The latest of the steps before its last that suggests a table, the stream's included, with that table.
+    pub fn earlier_suggestion<'a>(
+        &'a self,
+        source: Source<'a>,
+    ) -> Option<(&'a Step, &'a TableSuggestion)> {
+        let own = self.chain.last_suggestion();
+        own.or_else(|| source.chain.last_suggestion())
+    }
+
     /// The columns that an output sends to its table, each with its index among the output's columns.
     ///
-    /// A plugin sends all that it makes. A view without one sends the stream's columns that the
+    /// A step sends all that it makes. A view without one sends the stream's columns that the
     /// table has.
-    pub fn columns_for<'a>(
-        &'a self,
+    pub fn columns_for(
+        &self,
         output: usize,
         table: &Table,
-        decoder: &'a Decoder,
-    ) -> Vec<(usize, &'a Field)> {
-        if let Some(plugin) = &self.plugin {
-            let fields = plugin.plan().outputs()[output].fields();
+        source: Source<'_>,
+    ) -> Vec<(usize, &Field)> {
+        if let Some(step) = &self.last_step {
+            let fields = step.transform().plan().outputs()[output].fields();
             return fields.iter().enumerate().collect();
         }
 
-        let fields = decoder.fields();
+        let fields = self.chain.output().fields();
         let is_sent = |index: usize, field: &Field| {
-            decoder.reads(index)
+            source.builds(index)
                 && (table.takes(&field.name) || table_has_members_of(field, table, fields))
         };
         fields
@@ -126,15 +191,19 @@ impl View {
             .collect()
     }
 
-    /// The indexes of the stream's columns that the view needs.
-    pub(crate) fn needed_columns(&self) -> Vec<usize> {
-        match &self.plugin {
-            Some(plugin) => plugin.plan().needs().collect(),
-            None => self
-                .targets
-                .iter()
-                .flat_map(|target| target.binding.sources())
-                .collect(),
+    /// The columns that the view needs of those that its stream gives.
+    pub(crate) fn needs(&self) -> ColumnSet {
+        self.chain.needs_for(self.needs_after_chain())
+    }
+
+    /// The columns of its chain's output that its last step or its table needs.
+    pub(crate) fn needs_after_chain(&self) -> ColumnSet {
+        if let Some(step) = &self.last_step {
+            return step.transform().plan().needs().collect();
+        }
+        match self.targets.first() {
+            Some(target) => target.binding.sources().collect(),
+            None => self.chain.output().declared().iter().copied().collect(),
         }
     }
 }
@@ -150,31 +219,14 @@ fn table_has_members_of(field: &Field, table: &Table, stream_fields: &[Field]) -
     })
 }
 
-fn start_plugin(
-    wasm: &[u8],
-    config: &ViewConfig,
-    decoder: &Decoder,
-    sandbox: &Sandbox,
-) -> Result<Transform, ConfigError> {
-    let plugin = sandbox.load(wasm).map_err(ConfigError::Plugin)?;
-    let started = Transform::new(
-        plugin,
-        &config.name,
-        &config.config,
-        decoder.fields(),
-        decoder.rules(),
-        config.limits,
-    );
-    started.map_err(ConfigError::Plugin)
-}
-
 /// The table of each output, if the config names exactly one for each.
 fn tables_of_outputs(
     config: &ViewConfig,
-    plugin: Option<&Transform>,
+    last_step: Option<&Step>,
 ) -> Result<Vec<String>, ConfigError> {
-    let outputs: Vec<&str> = match plugin {
-        Some(plugin) => plugin
+    let outputs: Vec<&str> = match last_step {
+        Some(step) => step
+            .transform()
             .plan()
             .outputs()
             .iter()
@@ -193,7 +245,7 @@ fn tables_of_outputs(
         return Ok(tables);
     }
 
-    if plugin.is_none() {
+    if last_step.is_none() {
         return Err(ConfigError::TablesWithoutPlugin);
     }
     let outputs = outputs.into_iter().map(String::from).collect();

@@ -1,96 +1,138 @@
-//! One view's part of a slice: its plugin's calls, and the conversion of what they give.
+//! One view's part of a slice: its steps, and the conversion of what the last one gives.
 
 use std::cell::Cell;
 
-use weirhouse_decode::{Decoder, MemoryLimit};
-use weirhouse_sandbox::{
-    BrokenPluginError, Piece, Progress, Room, RowFailurePolicy, Rows, Run, Transform,
-};
+use weirhouse_decode::MemoryLimit;
+use weirhouse_sandbox::{Counters, Outcome, Piece, Progress, Rows, Run, cpu_time};
 
+use crate::chain_run::{ChainOutput, ChainRun};
 use crate::convert::{self, ConvertError, Converted};
+use crate::counts::StepCounts;
 use crate::dead_letter::{Reject, Stage};
-use crate::error::TransformError;
-use crate::selection::DecodedRows;
+use crate::error::{StepError, StepFailure};
+use crate::rows::{SliceInput, StepRows};
+use crate::step::Step;
 use crate::view::View;
 
 /// What a finished view made of the rows.
+#[derive(Default)]
 pub(crate) struct ViewRows {
     pub pieces: Vec<Converted>,
-    /// In the order of their rows, with one for each row.
+    /// In the order of their rows, with one for each decoded row.
     pub rejects: Vec<Reject>,
+    /// How many decoded rows are behind the pieces' rows.
+    pub used_rows: usize,
+    /// One for each of the view's steps.
+    pub steps: Vec<StepCounts>,
+    /// The size of the pieces and the rejects.
+    pub bytes: usize,
+    /// The most that a step before the last allocated for its rows.
+    pub peak_bytes: usize,
 }
 
 /// What came of one call of [`ViewRun::advance`].
-pub(crate) enum ViewStep {
-    More,
+pub(crate) enum ViewProgress {
+    More(ViewRun),
     Done(ViewRows),
     OutOfRoom,
 }
 
 /// One view on its way through a slice's rows.
-pub(crate) struct ViewRun {
-    limit: MemoryLimit,
-    row_failure_policy: RowFailurePolicy,
-    /// Kept between two calls of the plugin.
-    plugin_run: Option<Run<Converted>>,
-    used_bytes: usize,
+pub(crate) enum ViewRun {
+    /// In the steps before its last.
+    InChain(Box<ChainRun>, MemoryLimit),
+    AtEnd(Box<EndRun>),
 }
 
 impl ViewRun {
-    pub(crate) fn new(limit: MemoryLimit, row_failure_policy: RowFailurePolicy) -> Self {
+    pub(crate) fn new(view: &View, rows: StepRows, limit: MemoryLimit) -> Self {
+        let run = ChainRun::new(&view.chain, rows, view.needs_after_chain(), limit);
+        Self::InChain(Box::new(run), limit)
+    }
+
+    /// Calls a plugin once, or does all the work of a view that has none.
+    pub(crate) fn advance(
+        self,
+        view: &View,
+        slice: &SliceInput<'_>,
+    ) -> Result<ViewProgress, StepError> {
+        match self {
+            Self::InChain(mut run, limit) => match run.advance(slice)? {
+                Progress::More => Ok(ViewProgress::More(Self::InChain(run, limit))),
+                Progress::OutOfRoom => Ok(ViewProgress::OutOfRoom),
+                Progress::Done => Box::new(EndRun::new(run.finish(), limit)).advance(view, slice),
+            },
+            Self::AtEnd(run) => run.advance(view, slice),
+        }
+    }
+}
+
+/// Makes the tables' rows of what a view's chain gave.
+///
+/// A row that is rejected here takes its root's other rows with it. An aggregate cannot take back a
+/// row that it has counted, so if there are any such rows, all is run again without them.
+pub(crate) struct EndRun {
+    chain: ChainOutput,
+    limit: MemoryLimit,
+    /// Kept between two calls of the plugin.
+    plugin_run: Option<Run<Converted>>,
+    /// The size of the rows that it has made.
+    used_bytes: usize,
+    counts: StepCounts,
+}
+
+impl EndRun {
+    fn new(chain: ChainOutput, limit: MemoryLimit) -> Self {
+        let counts = StepCounts {
+            rows_in: chain.rows.batch().len as u64,
+            ..StepCounts::default()
+        };
         Self {
+            chain,
             limit,
-            row_failure_policy,
             plugin_run: None,
             used_bytes: 0,
+            counts,
         }
     }
 
-    /// The size of the rows that it has made.
-    pub(crate) fn used_bytes(&self) -> usize {
-        self.used_bytes
-    }
-
-    /// Calls the plugin once, or does all the work of a view that has none.
-    pub(crate) fn advance(
-        &mut self,
+    fn advance(
+        mut self: Box<Self>,
         view: &View,
-        decoder: &Decoder,
-        rows: &DecodedRows,
-    ) -> Result<ViewStep, TransformError> {
-        let Some(plugin) = &view.plugin else {
-            return self.copy(view, decoder, rows);
+        slice: &SliceInput<'_>,
+    ) -> Result<ViewProgress, StepError> {
+        let began = cpu_time();
+        let made = match &view.last_step {
+            Some(step) => self.call_plugin(step, view, slice)?,
+            None => self.copy(view)?,
         };
-        self.call_plugin(plugin, view, rows)
-            .map_err(|broken| TransformError::View {
-                view: view.name.clone(),
-                message: broken.row().map(|row| rows.message_of(row)),
-                cause: Box::new(broken),
-            })
+        self.counts.cpu_time += cpu_time() - began;
+
+        match made {
+            Made::Part => Ok(ViewProgress::More(ViewRun::AtEnd(self))),
+            Made::OutOfRoom => Ok(ViewProgress::OutOfRoom),
+            Made::All(outcome) => self.finish(outcome, view, slice),
+        }
     }
 
-    /// Runs a view that has no plugin: converts the decoded columns straight to its table's types.
-    fn copy(
-        &mut self,
-        view: &View,
-        decoder: &Decoder,
-        rows: &DecodedRows,
-    ) -> Result<ViewStep, TransformError> {
+    /// Runs a view that has no step: converts its stream's columns straight to its table's types.
+    fn copy(&mut self, view: &View) -> Result<Made, StepError> {
+        let rows = &self.chain.rows;
         let converted = match view.targets.first() {
             Some(target) => convert::decoded_rows(rows.batch(), target, self.limit.bytes),
-            None => convert::plugin_rows(declared_columns(decoder, rows), &[], self.limit.bytes),
+            None => convert::plugin_rows(declared_columns(view, rows), &[], self.limit.bytes),
         };
         match converted {
             Ok(converted) => {
                 self.used_bytes = converted.value_bytes();
-                Ok(self.finish(vec![converted], Vec::new(), rows))
+                Ok(Made::All(Outcome {
+                    pieces: vec![converted],
+                    rejects: Vec::new(),
+                    counters: Counters::default(),
+                }))
             }
-            Err(ConvertError::OutOfRoom) => Ok(ViewStep::OutOfRoom),
-            Err(error) => Err(TransformError::View {
-                view: view.name.clone(),
-                message: None,
-                cause: Box::new(error),
-            }),
+            Err(ConvertError::OutOfRoom) => Ok(Made::OutOfRoom),
+            Err(error) => Err(StepFailure::Convert(error).into()),
         }
     }
 
@@ -99,22 +141,16 @@ impl ViewRun {
     /// to blame.
     fn call_plugin(
         &mut self,
-        plugin: &Transform,
+        step: &Step,
         view: &View,
-        rows: &DecodedRows,
-    ) -> Result<ViewStep, BrokenPluginError> {
-        let mut run = match self.plugin_run.take() {
-            Some(run) => run,
-            None if plugin.least_input_bytes(rows.batch()) > self.limit.bytes => {
-                return Ok(ViewStep::OutOfRoom);
-            }
-            None => {
-                let room = Room {
-                    bytes: self.limit.bytes,
-                    is_final: self.limit.is_final,
-                };
-                Run::new(plugin, rows.batch(), self.row_failure_policy, room)?
-            }
+        slice: &SliceInput<'_>,
+    ) -> Result<Made, StepError> {
+        let rows = &self.chain.rows;
+        if self.plugin_run.is_none() {
+            self.plugin_run = step.start_run(rows, slice, self.limit)?;
+        }
+        let Some(mut run) = self.plugin_run.take() else {
+            return Ok(Made::OutOfRoom);
         };
 
         let room = self.limit.bytes.saturating_sub(self.used_bytes);
@@ -125,77 +161,120 @@ impl ViewRun {
             converted
         };
         let pieces_before = run.pieces().len();
-        let progress = run.advance(plugin, rows.batch(), accept);
+        let progress = run.advance(step.transform(), rows.batch(), accept);
 
         // The plugin is not to blame for a call that failed for want of room.
         if is_out_of_room.get() {
-            return Ok(ViewStep::OutOfRoom);
+            return Ok(Made::OutOfRoom);
         }
         for piece in &run.pieces()[pieces_before..] {
             self.used_bytes += piece.value_bytes();
         }
-        match progress? {
-            Progress::OutOfRoom => Ok(ViewStep::OutOfRoom),
-            Progress::More if self.used_bytes > self.limit.bytes => Ok(ViewStep::OutOfRoom),
+        match progress.map_err(|broken| step.broken(broken, rows, slice))? {
+            Progress::OutOfRoom => Ok(Made::OutOfRoom),
+            Progress::More if self.used_bytes > self.limit.bytes => Ok(Made::OutOfRoom),
             Progress::More => {
                 self.plugin_run = Some(run);
-                Ok(ViewStep::More)
+                Ok(Made::Part)
             }
-            Progress::Done => {
-                let outcome = run.finish();
-                Ok(self.finish(outcome.pieces, outcome.rejects, rows))
-            }
+            Progress::Done => Ok(Made::All(run.finish())),
         }
     }
 
-    /// Gathers the rejects of all pieces, one for each row, and checks that all still fits the limit.
-    /// `failed_calls` are the rows on which a call of the plugin failed.
+    /// Notes the rejects, and starts over if they have left a part of some root's rows in the pieces.
     fn finish(
-        &mut self,
-        mut pieces: Vec<Converted>,
-        failed_calls: Vec<weirhouse_types::Reject>,
-        rows: &DecodedRows,
-    ) -> ViewStep {
-        let mut rejects = Vec::new();
-        for piece in &mut pieces {
-            let by_plugin = std::mem::take(&mut piece.rejected_by_plugin);
-            rejects.extend(locate(by_plugin, Stage::Plugin, rows));
-            let by_table = std::mem::take(&mut piece.rejected_by_table);
-            rejects.extend(locate(by_table, Stage::Convert, rows));
+        mut self: Box<Self>,
+        mut outcome: Outcome<Converted>,
+        view: &View,
+        slice: &SliceInput<'_>,
+    ) -> Result<ViewProgress, StepError> {
+        let rejected_before = self.chain.rejected.len();
+        let mut has_rejected_sibling = false;
+        for (stage, reject) in take_rejects(&mut outcome) {
+            let reason = match &view.last_step {
+                Some(step) => step.explain(&reject.reason),
+                None => reject.reason,
+            };
+            let root = self.chain.rows.root_of(reject.row);
+            self.chain.rejected.add(root, stage, reason, slice.decoded);
+            has_rejected_sibling |= self.chain.rows.has_sibling(reject.row);
         }
-        rejects.extend(locate(failed_calls, Stage::Plugin, rows));
-        // A row that was rejected several times keeps its first reason.
-        rejects.sort_by_key(|reject| (reject.message, reject.row));
-        rejects.dedup_by_key(|reject| (reject.message, reject.row));
+        self.counts.rows_rejected += (self.chain.rejected.len() - rejected_before) as u64;
 
-        let sizes = rejects
-            .iter()
-            .map(|reject| size_of::<Reject>() + reject.reason.len());
-        self.used_bytes += sizes.sum::<usize>();
-        if self.used_bytes > self.limit.bytes {
-            return ViewStep::OutOfRoom;
+        if has_rejected_sibling {
+            let remaining = self.chain.rows.without(&self.chain.rejected);
+            self.chain.rows = remaining.map_err(StepFailure::Copy)?;
+            self.used_bytes = 0;
+            return Ok(ViewProgress::More(ViewRun::AtEnd(self)));
         }
-        ViewStep::Done(ViewRows { pieces, rejects })
+
+        let bytes = self.used_bytes + self.chain.rejected.bytes();
+        if bytes > self.limit.bytes {
+            return Ok(ViewProgress::OutOfRoom);
+        }
+        let used_rows = self.count_used_roots(&outcome.pieces);
+
+        let mut steps = self.chain.counts;
+        if view.last_step.is_some() {
+            steps.push(StepCounts {
+                rows_out: outcome.pieces.iter().map(Converted::row_count).sum(),
+                counters: outcome.counters,
+                is_aggregate: outcome.pieces.iter().any(|piece| piece.origins.is_none()),
+                ..self.counts
+            });
+        }
+        Ok(ViewProgress::Done(ViewRows {
+            pieces: outcome.pieces,
+            rejects: self.chain.rejected.into_rejects(),
+            used_rows,
+            steps,
+            bytes,
+            peak_bytes: self.chain.peak_bytes,
+        }))
+    }
+
+    /// An aggregate does not say which rows it used, and is taken to have used all.
+    fn count_used_roots(&self, pieces: &[Converted]) -> usize {
+        let rows = &self.chain.rows;
+        let mut roots = Vec::new();
+        for piece in pieces {
+            let Some(origins) = &piece.origins else {
+                roots = rows.roots().to_vec();
+                break;
+            };
+            roots.extend(origins.iter().map(|row| rows.root_of(*row)));
+        }
+        roots.dedup();
+        roots.retain(|root| !self.chain.rejected.contains(*root));
+        roots.len()
     }
 }
 
-/// Finds the message of each rejected row.
-fn locate(
-    rejects: Vec<weirhouse_types::Reject>,
-    stage: Stage,
-    rows: &DecodedRows,
-) -> impl Iterator<Item = Reject> {
-    rejects
-        .into_iter()
-        .map(move |reject| rows.reject(reject.row, stage, reject.reason))
+/// How far one call, or the conversion, got.
+enum Made {
+    Part,
+    All(Outcome<Converted>),
+    OutOfRoom,
 }
 
-/// The output of a view that has neither a plugin nor a table: the stream's columns as they are.
-fn declared_columns(decoder: &Decoder, rows: &DecodedRows) -> Piece {
+/// All rejects of a finished run, each with the stage that made it.
+fn take_rejects(outcome: &mut Outcome<Converted>) -> Vec<(Stage, weirhouse_types::Reject)> {
+    let mut rejects = Vec::new();
+    let mut take =
+        |stage, from: &mut Vec<_>| rejects.extend(from.drain(..).map(|reject| (stage, reject)));
+    for piece in &mut outcome.pieces {
+        take(Stage::Plugin, &mut piece.rejected_by_plugin);
+        take(Stage::Convert, &mut piece.rejected_by_table);
+    }
+    take(Stage::Plugin, &mut outcome.rejects);
+    rejects
+}
+
+/// The output of a view that has neither a step nor a table: its stream's columns as they are.
+fn declared_columns(view: &View, rows: &StepRows) -> Piece {
     let batch = rows.batch();
-    let columns = decoder
-        .declared()
-        .filter_map(|index| batch.columns[index].clone());
+    let declared = view.chain.output().declared().iter();
+    let columns = declared.filter_map(|index| batch.columns[*index].clone());
     let output = Rows {
         len: batch.len,
         columns: columns.collect(),
