@@ -66,6 +66,36 @@ impl Layout {
     }
 }
 
+/// What a new table does with rows that have the same key.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Merging {
+    /// It keeps them all.
+    #[default]
+    None,
+    /// It keeps one.
+    Replacing {
+        /// The version column, and after it the one that marks deletions. Either may be left out.
+        columns: Vec<String>,
+    },
+    /// It combines them, as its columns' types say.
+    Aggregating,
+}
+
+impl Merging {
+    /// The name of the engine that is not replicated, with its arguments.
+    pub fn engine(&self) -> String {
+        match self {
+            Self::None => "MergeTree".to_owned(),
+            Self::Aggregating => "AggregatingMergeTree".to_owned(),
+            Self::Replacing { columns } if columns.is_empty() => "ReplacingMergeTree".to_owned(),
+            Self::Replacing { columns } => {
+                let names: Vec<String> = columns.iter().map(|name| quote_name(name)).collect();
+                format!("ReplacingMergeTree({})", names.join(", "))
+            }
+        }
+    }
+}
+
 /// A table to create, with a deduplication window.
 pub struct NewTable {
     /// Unquoted, or `None` for the connection's default database.
@@ -74,8 +104,12 @@ pub struct NewTable {
     pub name: String,
     /// The SQL that goes between the brackets of `CREATE TABLE`.
     pub columns: String,
+    /// Which of the MergeTree engines it has.
+    pub merging: Merging,
     /// The SQL that follows `ORDER BY`.
     pub order_by: String,
+    /// Whether a column of that key is Nullable, which ClickHouse must be told to allow.
+    pub has_nullable_key: bool,
     /// The expression that picks a row's shard. It must give a row the same number every time, or
     /// a retry would not be deduplicated.
     pub sharding_key: String,
@@ -103,20 +137,27 @@ impl NewTable {
 
     fn create_merge_tree(&self, layout: &Layout) -> String {
         let create = self.create_clause(&self.name, layout);
-        let order_by = &self.order_by;
-        format!(
-            "{create} ENGINE = MergeTree ORDER BY {order_by}\n\
-             SETTINGS non_replicated_deduplication_window = {DEDUPLICATION_WINDOW}"
-        )
+        let engine = self.engine_clause("non_replicated_deduplication_window");
+        format!("{create} ENGINE = {engine}")
     }
 
     fn create_replicated(&self, name: &str, layout: &Layout) -> String {
         let create = self.create_clause(name, layout);
+        let engine = self.engine_clause("replicated_deduplication_window");
+        format!("{create} ENGINE = Replicated{engine}")
+    }
+
+    /// The engine, its key and its settings.
+    fn engine_clause(&self, window_setting: &str) -> String {
+        let engine = self.merging.engine();
         let order_by = &self.order_by;
-        format!(
-            "{create} ENGINE = ReplicatedMergeTree ORDER BY {order_by}\n\
-             SETTINGS replicated_deduplication_window = {DEDUPLICATION_WINDOW}"
-        )
+        let mut clause = format!(
+            "{engine} ORDER BY {order_by}\nSETTINGS {window_setting} = {DEDUPLICATION_WINDOW}"
+        );
+        if self.has_nullable_key {
+            clause.push_str(", allow_nullable_key = 1");
+        }
+        clause
     }
 
     fn create_distributed(&self, cluster: &str, local_name: &str, layout: &Layout) -> String {
@@ -152,7 +193,9 @@ mod tests {
             database: None,
             name: "it's".into(),
             columns: "n UInt8".into(),
+            merging: Merging::None,
             order_by: "n".into(),
+            has_nullable_key: false,
             sharding_key: "cityHash64(n)".into(),
         }
     }

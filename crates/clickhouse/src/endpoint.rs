@@ -22,6 +22,29 @@ use crate::sql::text_list;
 /// How long a query of the system tables, or a change of schema, may take.
 pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
+/// The settings of a query for reference data. They fix the form of its result, keep it from writing, and
+/// have it fail rather than leave rows out.
+const REFERENCE_QUERY_SETTINGS: [(&str, &str); 18] = [
+    ("default_format", "JSONCompactEachRowWithNamesAndTypes"),
+    ("date_time_output_format", "iso"),
+    ("output_format_json_quote_64bit_integers", "0"),
+    ("output_format_json_quote_64bit_floats", "0"),
+    ("output_format_json_quote_decimals", "1"),
+    ("output_format_json_quote_denormals", "1"),
+    ("output_format_json_named_tuples_as_objects", "1"),
+    ("output_format_json_validate_utf8", "0"),
+    ("skip_unavailable_shards", "0"),
+    ("result_overflow_mode", "throw"),
+    ("read_overflow_mode", "throw"),
+    ("timeout_overflow_mode", "throw"),
+    ("group_by_overflow_mode", "throw"),
+    ("distinct_overflow_mode", "throw"),
+    ("sort_overflow_mode", "throw"),
+    ("join_overflow_mode", "throw"),
+    ("wait_end_of_query", "1"),
+    ("readonly", "2"),
+];
+
 /// One URL of the config. A reply from it counts only if it shows that ClickHouse gave it.
 pub struct Endpoint {
     statements: StatementClient,
@@ -82,6 +105,22 @@ impl Endpoint {
         // The official client would take any web page for rows. This shows that ClickHouse is here.
         self.insert_settings().await?;
         self.with_timeout(timeout, self.fetch(sql, settings)).await
+    }
+
+    /// Runs a query of the user's, and returns its result as lines of JSON. It stops reading past `max_bytes`.
+    pub(crate) async fn read_query(
+        &self,
+        sql: &str,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Error> {
+        let body = vec![Bytes::from(sql.to_owned())];
+        let request = self
+            .statements
+            .post_and_read(&REFERENCE_QUERY_SETTINGS, body, max_bytes);
+        let mut result = self.with_timeout(timeout, request).await?;
+        result.shrink_to_fit();
+        Ok(result)
     }
 
     /// Runs a statement that gives no rows, and returns only once it has ended.

@@ -137,6 +137,21 @@ impl Endpoints {
         .await
     }
 
+    /// As [`Endpoint::read_query`], on the first server that can answer.
+    pub(crate) async fn read_query(
+        &self,
+        sql: &str,
+        max_bytes: usize,
+        timeout: Duration,
+    ) -> Result<Vec<u8>, Error> {
+        self.prefer_responsive_server().await?;
+
+        self.run_with_failover(timeout, |endpoint| {
+            endpoint.read_query(sql, max_bytes, timeout)
+        })
+        .await
+    }
+
     /// Runs a statement that may be repeated.
     pub(crate) async fn execute(&self, sql: &str, settings: &[(&str, &str)]) -> Result<(), Error> {
         self.prefer_responsive_server().await?;

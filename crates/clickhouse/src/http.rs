@@ -81,13 +81,23 @@ impl StatementClient {
         parameters: &[(&str, &str)],
         body: Vec<Bytes>,
     ) -> Result<Vec<u8>, Error> {
+        self.post_and_read(parameters, body, MAX_REPLY_BYTES).await
+    }
+
+    /// As [`StatementClient::post`]. It returns the whole body, unless that has over `max_bytes`.
+    pub(crate) async fn post_and_read(
+        &self,
+        parameters: &[(&str, &str)],
+        body: Vec<Bytes>,
+        max_bytes: usize,
+    ) -> Result<Vec<u8>, Error> {
         let request = self.build_request(parameters, body)?;
         let response = match &self.pool {
             ConnectionPool::Plain(pool) => pool.request(request).await,
             ConnectionPool::Tls(pool) => pool.request(request).await,
         };
         let response = response.map_err(|error| Error::of_connection(self.url(), &error))?;
-        self.read_reply(response).await
+        self.read_reply(response, max_bytes).await
     }
 
     fn build_request(
@@ -113,12 +123,16 @@ impl StatementClient {
         Ok(request)
     }
 
-    async fn read_reply(&self, response: Response<Incoming>) -> Result<Vec<u8>, Error> {
+    async fn read_reply(
+        &self,
+        response: Response<Incoming>,
+        max_bytes: usize,
+    ) -> Result<Vec<u8>, Error> {
         let (head, mut incoming) = response.into_parts();
         let code_in_header = exception_code_in(&head.headers);
 
         let mut body = Vec::new();
-        while body.len() < MAX_REPLY_BYTES {
+        while body.len() <= max_bytes.max(MAX_REPLY_BYTES) {
             match incoming.frame().await {
                 Some(Ok(frame)) => body.extend(frame.into_data().unwrap_or_default()),
                 // The server may hang up after an exception, whose number is known already.
@@ -128,7 +142,7 @@ impl StatementClient {
             }
         }
 
-        let text = String::from_utf8_lossy(&body);
+        let text = String::from_utf8_lossy(&body[..body.len().min(MAX_REPLY_BYTES)]);
         if let Some(code) = code_in_header.or_else(|| exception_code(&text)) {
             return Err(Error::of_exception(self.url(), code, &text));
         }

@@ -43,7 +43,7 @@ mod version;
 pub use binding::{Binding, BindingError, RowOrder, UndecodedColumnError};
 pub use check::{Finding, Hazard, SqlViews, TargetReport, Window};
 pub use checked::CheckedTarget;
-pub use create::{Layout, NewTable};
+pub use create::{Layout, Merging, NewTable};
 pub use endpoint::Endpoint;
 pub use error::{Error, ErrorKind};
 pub use mutation::Mutation;

@@ -76,6 +76,14 @@ impl Server {
         self.endpoints.query_rows(sql, timeout).await
     }
 
+    /// Runs a query for reference data, and returns its result as JSONCompactEachRowWithNamesAndTypes.
+    ///
+    /// It may take as long as an insert. A result of over `max_bytes` is cut somewhere past that.
+    pub async fn read_query(&self, sql: &str, max_bytes: usize) -> Result<Vec<u8>, Error> {
+        let timeout = self.settings.insert_timeout;
+        self.endpoints.read_query(sql, max_bytes, timeout).await
+    }
+
     /// Reads a table that the config names, from the first server that has it.
     pub async fn table(&self, name: &str) -> Result<Table, Error> {
         self.endpoints

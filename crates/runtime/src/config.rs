@@ -1,5 +1,6 @@
-//! What the runtime needs of the config file, with files read and defaults filled in.
+//! What the runtime needs of the config file, with plugins read and defaults filled in.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use weirhouse_ledger::MetadataLimit;
 use weirhouse_model::{Start, TopicName, ViewName};
 use weirhouse_registry::RegistrySettings;
 use weirhouse_sandbox::{PluginError, Sandbox};
-use weirhouse_transform::ViewConfig;
+use weirhouse_transform::{FileId, StepConfig, StreamRecipe, ViewConfig};
 
 /// What one message may take, however small `host.memory` is.
 const MIN_MESSAGE_LIMIT: usize = 32 << 20;
@@ -61,8 +62,35 @@ impl HostConfig {
     }
 }
 
-/// One `[[stream]]` of the config.
+/// Where reference data comes from.
 #[derive(Clone)]
+pub enum FileOrigin {
+    /// A file on disk, which is read again when it changes.
+    Path(PathBuf),
+    /// A ClickHouse query.
+    Query {
+        /// As the config has it.
+        sql: String,
+        /// The pause between two runs of it.
+        refresh: Duration,
+    },
+}
+
+/// One entry of a step's `files`. Steps that name the same path or query share it.
+#[derive(Clone)]
+pub struct FileConfig {
+    /// The name that the first such step gives it.
+    pub name: String,
+    /// The config key of that entry, under the stream.
+    pub key: Vec<String>,
+    /// How it is loaded.
+    pub origin: FileOrigin,
+    /// A larger version is refused.
+    pub max_bytes: usize,
+}
+
+/// One `[[stream]]` of the config.
+#[derive(Clone, Default)]
 pub struct StreamConfig {
     /// Unique in the config. Status, metrics and dead letters go by it.
     pub name: String,
@@ -84,6 +112,10 @@ pub struct StreamConfig {
     pub block_bytes: usize,
     /// The most partitions in one block.
     pub block_partitions: usize,
+    /// They run once, and the views read what the last one gives.
+    pub steps: Vec<StepConfig>,
+    /// The reference data of all steps, the views' too.
+    pub files: BTreeMap<FileId, FileConfig>,
     /// In the config's order, by which errors refer to them.
     pub views: Vec<ViewConfig>,
 }
@@ -100,6 +132,14 @@ impl StreamConfig {
     /// The view of this name, if the stream has it.
     pub fn view(&self, name: &str) -> Option<&ViewConfig> {
         self.views.iter().find(|view| view.name == name)
+    }
+
+    /// What it adds to the recipe of each of its views.
+    pub fn recipe(&self) -> StreamRecipe<'_> {
+        StreamRecipe {
+            decode: &self.decode,
+            steps: &self.steps,
+        }
     }
 
     /// Whether a running stream can change from one to the other without leaving its group.

@@ -14,6 +14,8 @@ pub enum StreamErrorKind {
     Table,
     /// A view's table does not exist, or this user cannot see it.
     MissingTable,
+    /// Reference data cannot be loaded, or a step that reads some does not start.
+    File,
     /// A topic is missing, or may not be read.
     Topic,
     /// A server is away, and may come back.
@@ -59,6 +61,13 @@ impl StreamError {
         Self::new(StreamErrorKind::Table, &["table"], cause)
     }
 
+    pub(crate) fn file(key: Vec<String>, cause: impl Error) -> Self {
+        Self {
+            key,
+            ..Self::new(StreamErrorKind::File, &[], cause)
+        }
+    }
+
     pub(crate) fn outage(cause: impl Error) -> Self {
         Self::new(StreamErrorKind::Outage, &[], cause)
     }
@@ -94,6 +103,9 @@ impl StreamError {
 
 impl From<ConfigError> for StreamError {
     fn from(error: ConfigError) -> Self {
+        if error.may_be_of_file() {
+            return Self::file(error.key(), error);
+        }
         Self {
             key: error.key(),
             ..Self::config(&[], error)

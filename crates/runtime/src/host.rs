@@ -8,6 +8,7 @@ use weirhouse_sandbox::{PluginError, Sandbox};
 
 use crate::budget::Budget;
 use crate::fetcher::{Fetcher, KafkaFetcher};
+use crate::files::{KeptFiles, SharedFiles};
 use crate::group::{Cluster, Kafka, LibrdKafka};
 use crate::memory_plan::MemoryPlan;
 use crate::prepare::{RecipeStore, TableHistory};
@@ -93,6 +94,7 @@ pub struct Host {
     budget: Arc<Budget>,
     recipes: RecipeStore,
     history: TableHistory,
+    shared_files: SharedFiles,
     preparations: Semaphore,
     log_checks: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
@@ -111,6 +113,7 @@ impl Host {
                 config.state_dir.join("columns"),
                 &config.clickhouse.database,
             ),
+            shared_files: SharedFiles::default(),
             preparations: Semaphore::new(CONCURRENT_PREPARATIONS),
             log_checks: Semaphore::new(CONCURRENT_LOG_CHECKS),
             shared_cluster: OnceCell::new(),
@@ -147,6 +150,20 @@ impl Host {
 
     pub(crate) fn history(&self) -> &TableHistory {
         &self.history
+    }
+
+    pub(crate) fn shared_files(&self) -> &SharedFiles {
+        &self.shared_files
+    }
+
+    /// Those of the streams with this consumer group.
+    pub(crate) fn kept_files(&self, group: &str) -> KeptFiles<'_> {
+        let owner = format!("{group}:{}", self.config.clickhouse.database);
+        KeptFiles::new(
+            self.config.state_dir.join("files"),
+            &owner,
+            &self.shared_files,
+        )
     }
 
     /// Limits how many streams are checked at once.

@@ -32,6 +32,7 @@ mod config;
 mod coordinator;
 mod error;
 pub mod fetcher;
+mod files;
 pub mod group;
 mod host;
 mod log_check;
@@ -45,8 +46,9 @@ pub mod supervisor;
 pub mod telemetry;
 
 pub use clock::Clock;
-pub use config::{HostConfig, StreamConfig};
+pub use config::{FileConfig, FileOrigin, HostConfig, StreamConfig};
 pub use coordinator::{Ending, RunOptions, Until};
 pub use error::{StreamError, StreamErrorKind};
+pub use files::load_contents;
 pub use host::{BlockingCalls, Host, HostError, Services};
 pub use replay::{Surviving, surviving_ranges};

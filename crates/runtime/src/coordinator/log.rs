@@ -123,7 +123,7 @@ pub(super) fn log_versions(prepared: &Prepared, ledger: &StreamLedger) {
             let offsets = next_block_offsets(ledger, &view.name, *topic);
             tracing::info!(
                 view = &*view.name,
-                version = format!("{:016x}", view.fingerprint),
+                version = format!("{:016x}", view.version),
                 paused = view.config.paused,
                 topic = topic.as_str(),
                 from = offsets.join(" "),
@@ -168,6 +168,7 @@ pub(super) fn log_totals(status: &StreamStatus) {
         messages = status.messages,
         commits = status.commits,
         decode_seconds = status.decode_seconds,
+        step_seconds = status.step_seconds,
         "stopped"
     );
 }

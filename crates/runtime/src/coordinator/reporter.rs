@@ -143,8 +143,7 @@ impl Reporter {
         );
         let Some(rows) = &batch.output else { return };
         self.log.count(batch.messages, 0);
-        self.telemetry
-            .record_batch(batch.messages, rows.output.decode_seconds);
+        self.telemetry.record_batch(batch.messages, &rows.output);
         for (view, output) in views.iter().zip(&rows.output.views) {
             if let Some(oldest_at) = output.oldest_at {
                 self.unstored
@@ -207,7 +206,7 @@ impl Reporter {
             let cursors = self.cursors(&view.name, snapshot.ledger);
             reports.push(ViewReport {
                 name: view.name.to_string(),
-                fingerprint: view.fingerprint,
+                version: view.version,
                 state,
                 trouble: hindrance.map(|hindrance| hindrance.notice),
                 lacks_cursors: cursors.len() < snapshot.ledger.partitions().count(),

@@ -6,7 +6,7 @@ use super::prepared::Prepared;
 use crate::sink::DeadLetterTable;
 use crate::{Host, StreamError};
 
-/// Opens the dead-letter table, logs the stream's warnings, and saves its views in `state_dir`.
+/// Opens the dead-letter table, logs the stream's warnings, and saves its views and files in `state_dir`.
 pub async fn activate(
     host: &Arc<Host>,
     prepared: &Arc<Prepared>,
@@ -36,7 +36,11 @@ pub async fn activate(
 fn save_state(host: &Host, prepared: &Prepared) -> std::io::Result<()> {
     let recorded = host.history().record(&prepared.program);
     for view in &prepared.config.views {
-        host.recipes().save(&prepared.config.decode, view)?;
+        host.recipes().save(prepared.config.recipe(), view)?;
+    }
+    let kept_files = host.kept_files(&prepared.config.group);
+    for (id, file) in prepared.files.loaded() {
+        kept_files.save(id, &file.data)?;
     }
     recorded
 }

@@ -7,7 +7,8 @@ use weirhouse_types::{Field, parse_columns, quote_name};
 use super::error::TableError;
 use crate::{Host, StreamConfig, StreamError};
 
-/// Fills in the columns that the config leaves to the tables of its views without a plugin.
+/// Fills in the columns that the config leaves to the tables of its views without a step. A stream
+/// with steps of its own leaves them none, since those tables take what the steps give.
 ///
 /// A table that cannot be used adds none, and its error is returned in the list.
 pub async fn infer_columns(
@@ -15,7 +16,7 @@ pub async fn infer_columns(
     config: &mut StreamConfig,
 ) -> Result<Vec<StreamError>, StreamError> {
     let layout = &config.decode.value;
-    if layout.columns.is_some() || !layout.schema.is_empty() {
+    if layout.columns.is_some() || !layout.schema.is_empty() || !config.steps.is_empty() {
         return Ok(Vec::new());
     }
 
@@ -23,7 +24,7 @@ pub async fn infer_columns(
     let mut fields: Vec<Field> = Vec::new();
     let mut unusable = Vec::new();
     for (index, view) in config.views.iter().enumerate() {
-        if view.plugin.is_some() {
+        if !view.steps.is_empty() {
             continue;
         }
         for table in view.tables.values() {

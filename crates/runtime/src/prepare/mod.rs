@@ -5,7 +5,7 @@
 //! stream that has run before goes on with the rest.
 //!
 //! To *bind* a view is to match its columns with those of its tables, which gives it a *target* for
-//! each. A *hold* is the error that keeps a view from running until a person fixes its table.
+//! each. A *hold* is the error that keeps a view from running until a person fixes its table or its file.
 
 mod activate;
 mod columns;
@@ -13,11 +13,12 @@ mod earlier_runs;
 mod error;
 mod history;
 mod loss_policy;
+mod new_version;
 mod offline;
 mod prepared;
 mod recipes;
 mod sql_views;
-mod state_file;
+pub(crate) mod state_file;
 mod stream;
 mod tables;
 mod versions;
@@ -30,6 +31,7 @@ pub use loss_policy::LossPolicy;
 pub use offline::Offline;
 pub use prepared::{Prepared, ViewVersion};
 pub(crate) use recipes::RecipeStore;
+pub(crate) use stream::prepare_again;
 pub use stream::prepare_stream;
 pub(crate) use tables::{BoundTable, bind_table};
 pub use versions::view_version;

@@ -1,17 +1,25 @@
 //! A stream's decoder and plugins, which need neither Kafka nor ClickHouse. Everything here may block.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weirhouse_decode::{Decoder, Format, Layout};
+use weirhouse_model::ViewName;
 use weirhouse_registry::{Registry, RegistryError};
 use weirhouse_sandbox::Sandbox;
-use weirhouse_transform::{ConfigError, Program, View};
+use weirhouse_transform::{
+    Chain, ConfigError, FileContents, Program, StepConfig, StepContext, View,
+};
 
-use crate::{StreamConfig, StreamError};
+use crate::files::LoadedFiles;
+use crate::{StreamConfig, StreamError, StreamErrorKind};
 
 pub(super) struct Components {
     pub decoder: Decoder,
+    pub chain: Chain,
     pub views: Vec<View>,
+    /// Why some of those have not started: a file of theirs is missing, or may be wrong.
+    pub holds: BTreeMap<ViewName, StreamError>,
     pub registry: Option<Arc<Registry>>,
 }
 
@@ -26,37 +34,93 @@ pub struct Offline {
 }
 
 impl Components {
-    pub(super) fn new(config: &StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
+    /// `files` tells why a file is missing from `contents`.
+    pub(super) fn new(
+        config: &StreamConfig,
+        contents: &FileContents,
+        files: &LoadedFiles,
+        sandbox: &Sandbox,
+    ) -> Result<Self, StreamError> {
         let registry = connect_registry(config)?;
         let lookup = registry.as_ref().map(Registry::lookup);
         let decoder = Decoder::new(&config.decode, lookup).map_err(ConfigError::from)?;
+        let context = StepContext {
+            sandbox,
+            contents,
+            rules: decoder.rules(),
+        };
+        check_files(&config.steps, files)?;
+        let chain = Chain::of_stream(&config.steps, &decoder, context)?;
+
         let mut views = Vec::new();
+        let mut holds = BTreeMap::new();
         for (index, view) in config.views.iter().enumerate() {
-            let made = View::new(view, &config.decode, &decoder, sandbox);
-            views.push(made.map_err(|error| StreamError::from(error).in_view(index, &view.name))?);
+            let start = |()| Ok(View::new(view, config.recipe(), &chain, context)?);
+            let started = check_files(&view.steps, files).and_then(start);
+            match started.map_err(|error| error.in_view(index, &view.name)) {
+                Ok(started) => views.push(started),
+                Err(error) if error.kind == StreamErrorKind::File => {
+                    holds.insert(view.name.as_str().into(), error);
+                    views.push(View::not_started(view, config.recipe(), &chain));
+                }
+                Err(error) => return Err(error),
+            }
         }
         Ok(Self {
             decoder,
+            chain,
             views,
+            holds,
             registry,
         })
     }
 }
 
+/// Fails if a file of these steps could not be loaded.
+fn check_files(steps: &[StepConfig], files: &LoadedFiles) -> Result<(), StreamError> {
+    for (index, step) in steps.iter().enumerate() {
+        for (name, id) in &step.files {
+            if let Some(Err(error)) = files.get(id) {
+                let mut error = error.clone();
+                if !error.is_outage() {
+                    error.key = [step.key(index), vec!["files".into(), name.clone()]].concat();
+                }
+                return Err(error);
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Offline {
     /// Starts the plugins, and may ask the schema registry for the reader's schema.
-    pub fn new(config: StreamConfig, sandbox: &Sandbox) -> Result<Self, StreamError> {
-        Self::of_completed(with_schemas(config)?, sandbox)
+    ///
+    /// `contents` is what [`load_contents`](crate::load_contents) gives.
+    pub fn new(
+        config: StreamConfig,
+        contents: &FileContents,
+        sandbox: &Sandbox,
+    ) -> Result<Self, StreamError> {
+        Self::of_completed(with_schemas(config)?, contents, sandbox)
     }
 
     /// As `new`, for a config whose schemas have been looked up already.
     pub(super) fn of_completed(
         config: StreamConfig,
+        contents: &FileContents,
         sandbox: &Sandbox,
     ) -> Result<Self, StreamError> {
-        let components = Components::new(&config, sandbox)?;
+        let mut components = Components::new(&config, contents, &LoadedFiles::default(), sandbox)?;
+        if let Some((_, error)) = components.holds.pop_first() {
+            return Err(error);
+        }
         Ok(Self {
-            program: Program::new(&config.name, components.decoder, components.views),
+            program: Program::new(
+                &config.name,
+                components.decoder,
+                components.chain,
+                components.views,
+            ),
             registry: components.registry,
             config,
         })

@@ -9,9 +9,11 @@ use weirhouse_model::{TopicName, ViewName};
 use weirhouse_registry::Registry;
 use weirhouse_transform::{Program, View};
 
+use crate::files::LoadedFiles;
 use crate::{StreamConfig, StreamError, StreamErrorKind};
 
 /// All that a stream runs. It never changes.
+#[derive(Clone)]
 pub struct Prepared {
     /// As the config file has it.
     pub given: StreamConfig,
@@ -23,10 +25,11 @@ pub struct Prepared {
     pub registry: Option<Arc<Registry>>,
     /// Each topic of the config, or why it cannot be read.
     pub topics: BTreeMap<TopicName, Result<Topic, StreamError>>,
-    /// The views whose tables cannot be used.
+    /// The views whose tables or files cannot be used.
     pub holds: BTreeMap<ViewName, StreamError>,
     /// What the checks found that does not keep the stream from running.
     pub warnings: Vec<String>,
+    pub(crate) files: LoadedFiles,
 }
 
 /// One view as of some fingerprint, bound to its tables as they are now.

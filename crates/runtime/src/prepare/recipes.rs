@@ -4,12 +4,13 @@
 //! A recipe is all of the config that decides a view's rows, and its fingerprint is its hash.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use weirhouse_decode::Spec;
 use weirhouse_ledger::fingerprint_matches;
-use weirhouse_transform::{Recipe, ViewConfig, hex_digest};
+use weirhouse_transform::{Recipe, StreamRecipe, ViewConfig, hex_digest};
 
 use super::state_file;
+use crate::StreamConfig;
 
 pub(crate) struct RecipeStore {
     folder: PathBuf,
@@ -24,13 +25,12 @@ impl RecipeStore {
         &self.folder
     }
 
-    pub(crate) fn save(&self, decode: &Spec, view: &ViewConfig) -> std::io::Result<()> {
-        let recipe = Recipe::new(decode, view);
-        if let Some(digest) = &recipe.plugin
-            && let Some(wasm) = &view.plugin
-        {
-            state_file::write(&self.folder, &format!("{digest}.wasm"), wasm)?;
+    pub(crate) fn save(&self, stream: StreamRecipe<'_>, view: &ViewConfig) -> std::io::Result<()> {
+        for step in stream.steps.iter().chain(&view.steps) {
+            let digest = hex_digest(&step.plugin);
+            state_file::write(&self.folder, &format!("{digest}.wasm"), &step.plugin)?;
         }
+        let recipe = Recipe::new(stream, view);
         state_file::write(
             &self.folder,
             &format!("{:016x}.json", recipe.fingerprint()),
@@ -38,15 +38,16 @@ impl RecipeStore {
         )
     }
 
-    /// Expands an open block's fingerprint, which may have only its first bytes, to a whole one. `None`
-    /// unless exactly one saved recipe matches.
+    /// The fingerprint of the recipe behind an open block's, which may have only its first bytes, or the
+    /// contents of files in its last. `None` unless exactly one saved recipe matches.
     fn find(&self, of_block: u64) -> Option<u64> {
         let mut matching = Vec::new();
         for entry in std::fs::read_dir(&self.folder).ok()?.flatten() {
             if let Some(file_name) = entry.file_name().to_str()
                 && let Some(name) = file_name.strip_suffix(".json")
                 && let Ok(whole) = u64::from_str_radix(name, 16)
-                && fingerprint_matches(of_block, whole)
+                && (fingerprint_matches(of_block, whole)
+                    || Recipe::differ_only_in_contents(of_block, whole))
             {
                 matching.push(whole);
             }
@@ -57,57 +58,134 @@ impl RecipeStore {
         }
     }
 
-    /// The view as it was under that fingerprint, if its files are here and whole.
-    pub(crate) fn load(&self, of_block: u64, current: &ViewConfig) -> Option<(Spec, ViewConfig)> {
+    /// `None` unless the recipe is here and whole.
+    fn read_recipe(&self, of_block: u64) -> Option<Recipe> {
         let fingerprint = self.find(of_block)?;
         let json = std::fs::read(self.folder.join(format!("{fingerprint:016x}.json"))).ok()?;
         if Recipe::fingerprint_of(&json) != fingerprint {
             return None;
         }
         let recipe: Recipe = serde_json::from_slice(&json).ok()?;
-        let mut view = ViewConfig {
-            plugin: None,
-            config: recipe.config,
-            tables: recipe.tables,
-            limits: recipe.limits,
-            ..current.clone()
-        };
-        if let Some(digest) = recipe.plugin {
-            let wasm = std::fs::read(self.folder.join(format!("{digest}.wasm"))).ok()?;
-            if hex_digest(&wasm) != digest {
-                return None;
-            }
-            view.plugin = Some(wasm.into());
+        if recipe.files().is_empty() && !fingerprint_matches(of_block, fingerprint) {
+            return None;
         }
-        Some((recipe.decode, view))
+        Some(recipe)
+    }
+
+    /// `None` unless the plugin is here and whole.
+    fn read_plugin(&self, digest: &str) -> Option<Arc<[u8]>> {
+        let wasm = std::fs::read(self.folder.join(format!("{digest}.wasm"))).ok()?;
+        if hex_digest(&wasm) != digest {
+            return None;
+        }
+        Some(wasm.into())
+    }
+
+    /// A stream that has one view, with both as they were under that fingerprint.
+    pub(crate) fn load(&self, of_block: u64, mut stream: StreamConfig) -> Option<StreamConfig> {
+        let recipe = self.read_recipe(of_block)?;
+        let read_plugin = |digest: &str| self.read_plugin(digest);
+        let view = stream.views.first_mut()?;
+        let inline_name = view.steps.first().map_or(&view.name, |step| &step.name);
+
+        view.steps = recipe.view_steps(inline_name, read_plugin)?;
+        stream.steps = recipe.stream_steps(read_plugin)?;
+        view.tables = recipe.tables;
+        view.limits = recipe.limits;
+        stream.decode = recipe.decode;
+        Some(stream)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use weirhouse_reference::DataFormat;
+    use weirhouse_transform::{FileId, StepConfig};
+
     use super::*;
+
+    /// Never change this file: hosts in the field have such files.
+    const WITH_STEPS: &str = include_str!("../../tests/fixtures/recipe-with-steps.json");
+
+    fn stream_with(steps: Vec<StepConfig>, view_steps: Vec<StepConfig>) -> StreamConfig {
+        let view = ViewConfig {
+            steps: view_steps,
+            ..ViewConfig::default()
+        };
+        StreamConfig {
+            steps,
+            views: vec![view],
+            ..StreamConfig::default()
+        }
+    }
+
+    fn step(name: &str) -> StepConfig {
+        StepConfig {
+            name: name.into(),
+            plugin: name.as_bytes().into(),
+            config: "{}".into(),
+            ..StepConfig::default()
+        }
+    }
+
+    fn chain_with_file() -> StreamConfig {
+        let mut lookup = step("lookup");
+        let id = FileId::new("plans.csv", DataFormat::Csv);
+        lookup.files.insert("table".into(), id);
+        stream_with(vec![step("parse")], vec![lookup, step("rollup")])
+    }
+
+    fn recipe_of(stream: &StreamConfig) -> Recipe {
+        Recipe::new(stream.recipe(), &stream.views[0])
+    }
 
     #[test]
     fn a_recipe_comes_back_only_while_its_plugin_is_whole() {
         let folder = tempfile::tempdir().unwrap();
         let store = RecipeStore::new(folder.path().into());
-        let view = ViewConfig {
-            plugin: Some(b"wasm"[..].into()),
-            config: "{}".into(),
-            ..ViewConfig::default()
+        let inline = StepConfig {
+            is_inline: true,
+            ..step("wasm")
         };
-        let fingerprint = Recipe::new(&Spec::default(), &view).fingerprint();
-        store.save(&Spec::default(), &view).unwrap();
+        let stream = stream_with(Vec::new(), vec![inline]);
+        let current = || stream_with(Vec::new(), Vec::new());
+        let fingerprint = recipe_of(&stream).fingerprint();
+        store.save(stream.recipe(), &stream.views[0]).unwrap();
 
-        let (spec, loaded) = store.load(fingerprint, &ViewConfig::default()).unwrap();
-        assert_eq!(Recipe::new(&spec, &loaded).fingerprint(), fingerprint);
-        assert!(store.load(fingerprint >> 40 << 40, &view).is_some());
+        let loaded = store.load(fingerprint, current()).unwrap();
+        assert_eq!(recipe_of(&loaded).fingerprint(), fingerprint);
+        assert!(store.load(fingerprint >> 40 << 40, current()).is_some());
+        assert!(store.load(fingerprint ^ 1, current()).is_none());
 
-        std::fs::write(
-            folder.path().join(format!("{}.wasm", hex_digest(b"wasm"))),
-            "cut",
-        )
-        .unwrap();
-        assert!(store.load(fingerprint, &view).is_none());
+        let plugin_path = folder.path().join(format!("{}.wasm", hex_digest(b"wasm")));
+        std::fs::write(plugin_path, "cut").unwrap();
+        assert!(store.load(fingerprint, current()).is_none());
+    }
+
+    #[test]
+    fn a_chain_comes_back_whatever_its_files_held() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = RecipeStore::new(folder.path().into());
+        let stream = chain_with_file();
+        store.save(stream.recipe(), &stream.views[0]).unwrap();
+        let of_block = Recipe::add_contents(recipe_of(&stream).fingerprint(), &["a digest"]);
+
+        let loaded = store
+            .load(of_block, stream_with(Vec::new(), Vec::new()))
+            .unwrap();
+
+        assert!(loaded.steps == stream.steps);
+        assert!(loaded.views[0].steps == stream.views[0].steps);
+    }
+
+    #[test]
+    fn a_recipe_with_steps_keeps_its_stored_form() {
+        let json = recipe_of(&chain_with_file()).json();
+
+        assert_eq!(String::from_utf8(json).unwrap(), WITH_STEPS);
+        assert_eq!(
+            Recipe::add_contents(u64::MAX, &["a", "b"]),
+            0xffff_ffff_2e4c_3f24
+        );
     }
 }

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::Path;
 
-pub(super) fn write(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
+pub(crate) fn write(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
     let path = folder.join(name);
     if std::fs::read(&path).is_ok_and(|kept| kept == bytes) {
         return Ok(());

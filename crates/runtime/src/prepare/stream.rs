@@ -1,13 +1,12 @@
-//! Checks a whole stream: its config, its plugins, its topics and its tables.
+//! Checks a whole stream: its config, its files, its plugins, its topics and its tables.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weirhouse_decode::Decoder;
 use weirhouse_kafka::Topic;
 use weirhouse_ledger::{MetadataLimit, view_id};
 use weirhouse_model::{TopicName, ViewName};
-use weirhouse_transform::{Program, View};
+use weirhouse_transform::{Program, Source, View};
 
 use super::columns::infer_columns;
 use super::error::ViewListError;
@@ -15,7 +14,8 @@ use super::loss_policy::LossPolicy;
 use super::offline::{Components, with_schemas};
 use super::prepared::Prepared;
 use super::tables::bind_view;
-use crate::{Host, StreamConfig, StreamError};
+use crate::files::LoadedFiles;
+use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
 
 /// Checks a stream, and binds its views to their tables. It changes nothing in Kafka or
 /// ClickHouse.
@@ -27,14 +27,58 @@ pub async fn prepare_stream(
     given: StreamConfig,
     loss_policy: LossPolicy,
 ) -> Result<Prepared, Vec<StreamError>> {
+    let files = LoadedFiles::load(host, &given).await;
+    let with_newest = prepare_with_files(host, given.clone(), files.clone(), loss_policy).await;
+
+    // A running stream would have refused a bad version of a file, and a restart must do no worse.
+    if let Some(error) = file_error(&with_newest)
+        && let Some(kept) = files.with_kept_versions(host, &given, error).await
+    {
+        let with_kept = prepare_with_files(host, given, kept, loss_policy).await;
+        if file_error(&with_kept).is_none() {
+            return with_kept;
+        }
+    }
+    with_newest
+}
+
+/// Checks a running stream again, with the versions of its files that it has.
+pub(crate) async fn prepare_again(
+    host: &Arc<Host>,
+    prepared: &Prepared,
+) -> Result<Prepared, Vec<StreamError>> {
+    let files = prepared.files.clone();
+    prepare_with_files(host, prepared.given.clone(), files, LossPolicy::Hold).await
+}
+
+fn file_error(preparation: &Result<Prepared, Vec<StreamError>>) -> Option<&StreamError> {
+    let is_of_file = |error: &&StreamError| error.kind == StreamErrorKind::File;
+    match preparation {
+        Ok(prepared) => prepared.holds.values().find(is_of_file),
+        Err(errors) => errors.iter().find(is_of_file),
+    }
+}
+
+async fn prepare_with_files(
+    host: &Arc<Host>,
+    given: StreamConfig,
+    files: LoadedFiles,
+    loss_policy: LossPolicy,
+) -> Result<Prepared, Vec<StreamError>> {
     let _permit = host.preparations().acquire().await;
     check_views_fit(&given, host.config().metadata_limit).map_err(|error| vec![error])?;
-    let (config, components) = make_components(host, given.clone()).await?;
+    let (config, components) = make_components(host, given.clone(), files.clone()).await?;
     let Components {
         decoder,
+        chain,
         views,
+        holds: file_holds,
         registry,
     } = components;
+    let source = Source {
+        decoder: &decoder,
+        chain: &chain,
+    };
 
     let mut errors = Vec::new();
     let mut topics = BTreeMap::new();
@@ -46,15 +90,24 @@ pub async fn prepare_stream(
     // This takes `given`, since it must tell declared columns from those that `config` has inferred.
     let BoundViews {
         views,
-        holds,
+        mut holds,
         mut warnings,
-    } = match bind_views(host, &given, views, &decoder, loss_policy).await {
+    } = match bind_views(host, &given, views, source, loss_policy).await {
         Ok(bound) => bound,
         Err(error) => {
             errors.push(error);
             return Err(errors);
         }
     };
+
+    holds.extend(file_holds);
+    for (_, file) in files.loaded() {
+        if let Some(reason) = &file.stale_because {
+            warnings.push(format!(
+                "{reason}\n  the file's last good version, from `state_dir`, is used meanwhile"
+            ));
+        }
+    }
 
     match host.find_dead_letters().await {
         Ok(Some(table)) => warnings.extend_from_slice(table.warnings()),
@@ -67,8 +120,8 @@ pub async fn prepare_stream(
         return Err(errors);
     }
 
-    let program =
-        Program::narrowed(&config.name, decoder, views).map_err(|error| vec![error.into()])?;
+    let program = Program::narrowed(&config.name, decoder, chain, views)
+        .map_err(|error| vec![error.into()])?;
     Ok(Prepared {
         given,
         config,
@@ -77,6 +130,7 @@ pub async fn prepare_stream(
         topics,
         holds,
         warnings,
+        files,
     })
 }
 
@@ -95,12 +149,12 @@ async fn bind_views(
     host: &Host,
     given: &StreamConfig,
     views: Vec<View>,
-    decoder: &Decoder,
+    source: Source<'_>,
     loss_policy: LossPolicy,
 ) -> Result<BoundViews, StreamError> {
     let mut bound = BoundViews::default();
     for (index, view) in views.into_iter().enumerate() {
-        match bind_view(host, given, &view, decoder, loss_policy).await {
+        match bind_view(host, given, &view, source, loss_policy).await {
             Ok(bound_view) => {
                 for warning in &bound_view.warnings {
                     bound
@@ -124,6 +178,7 @@ async fn bind_views(
 async fn make_components(
     host: &Arc<Host>,
     given: StreamConfig,
+    files: LoadedFiles,
 ) -> Result<(StreamConfig, Components), Vec<StreamError>> {
     let completed = host.call_blocking(move || with_schemas(given)).await;
     let mut config = completed.map_err(|error| vec![error])?;
@@ -132,7 +187,14 @@ async fn make_components(
 
     let shared_host = host.clone();
     let config_copy = config.clone();
-    let start_plugins = move || Components::new(&config_copy, shared_host.sandbox());
+    let start_plugins = move || {
+        Components::new(
+            &config_copy,
+            &files.contents(),
+            &files,
+            shared_host.sandbox(),
+        )
+    };
     match host.call_blocking(start_plugins).await {
         // Binding the views meets those tables' errors again, and holds their views.
         Ok(components) => Ok((config, components)),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use weirhouse_clickhouse::{Binding, Hazard, Table, TargetReport};
-use weirhouse_decode::{Decoder, Format};
-use weirhouse_transform::{Delivery, Target, View};
+use weirhouse_decode::Format;
+use weirhouse_transform::{Delivery, Source, Target, View};
 use weirhouse_types::{Field, Rules};
 
 use super::columns;
@@ -81,21 +81,28 @@ pub(super) async fn bind_view(
     host: &Host,
     given: &StreamConfig,
     view: &View,
-    decoder: &Decoder,
+    source: Source<'_>,
     loss_policy: LossPolicy,
 ) -> Result<BoundView, StreamError> {
     let mut targets = Vec::new();
     let mut warnings = Vec::new();
     for (output, name) in view.tables.iter().enumerate() {
         let table = host.services().sink.table(name).await?;
-        if view.plugin.is_none() {
-            check_copied_table(host, given, view, &table, decoder, loss_policy)?;
+        if view.last_step.is_none() {
+            check_copied_table(host, given, view, &table, source, loss_policy)?;
         }
-        let fields = view.columns_for(output, &table, decoder);
+        let fields = view.columns_for(output, &table, source);
         if fields.is_empty() {
             return Err(StreamError::table(TableError::NoSharedColumn(table.name)));
         }
-        let bound = bind_table(host, &table, fields, decoder.rules(), view.config.delivery).await?;
+        let bound = bind_table(
+            host,
+            &table,
+            fields,
+            source.decoder.rules(),
+            view.config.delivery,
+        )
+        .await?;
         check_sql_views(host, given, view, &bound.report, loss_policy).await?;
         warnings.extend(bound.warnings);
         warnings.extend(unfilled_columns(&table, &bound.target.binding));
@@ -107,14 +114,14 @@ pub(super) async fn bind_view(
     })
 }
 
-/// Fails if the table has lost a column that the view was filling. A view without a plugin sends
+/// Fails if the table has lost a column that the view was filling. A view without a step sends
 /// whatever columns its table shares with the stream, so nothing else would notice one going.
 fn check_copied_table(
     host: &Host,
     given: &StreamConfig,
     view: &View,
     table: &Table,
-    decoder: &Decoder,
+    source: Source<'_>,
     loss_policy: LossPolicy,
 ) -> Result<(), StreamError> {
     let layout = &given.decode.value;
@@ -133,7 +140,7 @@ fn check_copied_table(
 
     for column in host.history().filled(&given.name, &view.name, &table.name) {
         // A column that has also left the config was removed on purpose.
-        let is_still_given = columns_come_from_tables || stream_has_column(decoder, &column);
+        let is_still_given = columns_come_from_tables || stream_has_column(source, &column);
         if !table.takes(&column) && is_still_given {
             let table = table.name.clone();
             return Err(StreamError::table(TableError::LostColumn { table, column }));
@@ -143,8 +150,8 @@ fn check_copied_table(
 }
 
 /// Whether the stream has a field of this name, or a Nested of which this is a member.
-fn stream_has_column(decoder: &Decoder, column: &str) -> bool {
-    decoder.fields().iter().any(|field| {
+fn stream_has_column(source: Source<'_>, column: &str) -> bool {
+    source.chain.output().fields().iter().any(|field| {
         let rest = column.strip_prefix(&field.name);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     })

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weirhouse_ledger::fingerprint_matches;
-use weirhouse_transform::{Replay, View};
+use weirhouse_transform::{FileContents, Recipe, Replay, View};
 
 use super::error::VersionError;
 use super::loss_policy::LossPolicy;
@@ -26,10 +26,21 @@ pub async fn view_version(
     let mut view = current.program.view(name).ok_or_else(missing)?.clone();
     let mut program = current.program.clone();
     let mut registry = current.registry.clone();
+    if !view.has_started() {
+        return Err(current.holds.get(name).cloned().unwrap_or_else(missing));
+    }
 
     let is_current = fingerprint_matches(fingerprint, view.fingerprint);
     if !is_current && view.config.replay == Replay::Original {
-        let older = load_version(host, &current.config, &view, fingerprint, unfinished).await?;
+        let search = VersionSearch {
+            host: host.clone(),
+            stream: current.config.clone(),
+            view: view.clone(),
+            contents: current.files.contents(),
+            fingerprint,
+            unfinished: unfinished.to_owned(),
+        };
+        let older = host.call_blocking(move || search.load()).await?;
         program = older.program;
         registry = older.registry;
         view = program.view(name).ok_or_else(missing)?.clone();
@@ -39,7 +50,7 @@ pub async fn view_version(
         host,
         &current.given,
         &view,
-        &program.decoder,
+        program.source(),
         LossPolicy::Hold,
     )
     .await?;
@@ -49,34 +60,72 @@ pub async fn view_version(
     })
 }
 
-/// Makes an earlier version of the view from its recipe in `state_dir`.
-async fn load_version(
-    host: &Arc<Host>,
-    stream: &StreamConfig,
-    view: &View,
+/// Makes an earlier version of a view from what `state_dir` has kept. Everything here may block.
+struct VersionSearch {
+    host: Arc<Host>,
+    /// As it is now, like `view` and `contents`.
+    stream: StreamConfig,
+    view: Arc<View>,
+    contents: FileContents,
+    /// That of the version to make.
     fingerprint: u64,
-    unfinished: &str,
-) -> Result<Offline, StreamError> {
-    let not_found = VersionError::NotInStateDir {
-        fingerprint,
-        unfinished: unfinished.to_owned(),
-        folder: host.recipes().folder().to_owned(),
-    };
+    unfinished: String,
+}
 
-    let shared_host = host.clone();
-    let stream = stream.clone();
-    let view = view.config.clone();
-    host.call_blocking(move || {
-        let (decode, view) = shared_host
-            .recipes()
-            .load(fingerprint, &view)
-            .ok_or_else(|| StreamError::config(&[], not_found))?;
-        let config = StreamConfig {
-            decode,
-            views: vec![view],
-            ..stream
+impl VersionSearch {
+    fn load(self) -> Result<Offline, StreamError> {
+        let config = self.older_config().ok_or_else(|| self.not_found())?;
+        let recipe = Recipe::new(config.recipe(), &config.views[0]);
+        let contents = self.contents_for(&recipe).ok_or_else(|| self.not_found())?;
+        Offline::of_completed(config, &contents, self.host.sandbox())
+    }
+
+    /// The stream with only that view, both as they were.
+    fn older_config(&self) -> Option<StreamConfig> {
+        let current = StreamConfig {
+            views: vec![self.view.config.clone()],
+            ..self.stream.clone()
         };
-        Offline::of_completed(config, shared_host.sandbox())
-    })
-    .await
+        let reads_files = self.view.fingerprint != self.view.version;
+        if reads_files && Recipe::differ_only_in_contents(self.fingerprint, self.view.version) {
+            return Some(current);
+        }
+        self.host.recipes().load(self.fingerprint, current)
+    }
+
+    /// The versions of the recipe's files that the fingerprint stands for, or else the newest.
+    ///
+    /// Each host runs a query by itself, so this one may never have had those versions. Waiting for them
+    /// would hold the view for ever.
+    fn contents_for(&self, recipe: &Recipe) -> Option<FileContents> {
+        if recipe.files().is_empty() {
+            return Some(FileContents::new());
+        }
+        let kept = self.host.kept_files(&self.stream.group);
+        if let Some(original) = kept.contents_of(recipe, self.fingerprint) {
+            return Some(original);
+        }
+
+        let mut newest = FileContents::new();
+        for id in recipe.files() {
+            let data = self.contents.get(id).cloned().or_else(|| kept.newest(id))?;
+            newest.insert(id.clone(), data);
+        }
+        tracing::warn!(
+            view = &*self.view.name,
+            unfinished = self.unfinished,
+            "this host lacks the version of a file that these rows were first made with, and makes them \
+             with its newest; rows that were stored already keep their old values"
+        );
+        Some(newest)
+    }
+
+    fn not_found(&self) -> StreamError {
+        let cause = VersionError::NotInStateDir {
+            fingerprint: self.fingerprint,
+            unfinished: self.unfinished.clone(),
+            folder: self.host.recipes().folder().to_owned(),
+        };
+        StreamError::config(&[], cause)
+    }
 }

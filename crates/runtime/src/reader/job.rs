@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tracing::Span;
-use weirhouse_transform::{Batch, Program, Slice, SliceRun, Step, TransformError};
+use weirhouse_transform::{Batch, Program, Slice, SliceProgress, SliceRun, TransformError};
 
 use super::SlowViews;
 use crate::Clock;
@@ -68,22 +68,22 @@ impl SliceJob {
 
     fn cpu_time(&self) -> Duration {
         let times = self.run.cpu_times();
-        times.decode + times.views.iter().sum::<Duration>()
+        times.decode + times.steps + times.views.iter().sum::<Duration>()
     }
 
-    /// Runs steps of the slice until it is over or has used `TURN` of CPU time. A step cannot be
+    /// Runs the slice until it is over or has used `TURN` of CPU time. A plugin's call cannot be
     /// interrupted, so a turn may take longer. Returns `None` if it needs another.
     pub(super) fn take_turn(&mut self) -> Option<SliceResult> {
         let _entered = self.span.clone().entered();
         let turn_ends = self.cpu_time() + TURN;
-        let mut step = self.run.advance();
-        while matches!(step, Ok(Step::More)) && self.cpu_time() < turn_ends {
-            step = self.run.advance();
+        let mut progress = self.run.advance();
+        while matches!(progress, Ok(SliceProgress::More)) && self.cpu_time() < turn_ends {
+            progress = self.run.advance();
         }
         self.record_slow_views();
-        match step {
-            Ok(Step::More) => None,
-            Ok(Step::Done(output)) => {
+        match progress {
+            Ok(SliceProgress::More) => None,
+            Ok(SliceProgress::Done(output)) => {
                 let mut reservation = self.reservation.take()?;
                 reservation.resize(output.bytes());
                 Some(SliceResult::Rows(Rows {
@@ -91,7 +91,7 @@ impl SliceJob {
                     reservation,
                 }))
             }
-            Ok(Step::OutOfRoom) => Some(SliceResult::OutOfRoom),
+            Ok(SliceProgress::OutOfRoom) => Some(SliceResult::OutOfRoom),
             Err(error) => Some(SliceResult::Failed(error)),
         }
     }
@@ -101,8 +101,8 @@ impl SliceJob {
     fn record_slow_views(&mut self) {
         let times = self.run.cpu_times();
         for (index, view) in self.program.views.iter().enumerate() {
-            let excess = SlowViews::excess(times.views[index], times.decode);
-            if view.plugin.is_some() && excess > self.recorded_excess[index] {
+            let excess = SlowViews::excess(times.views[index], times.decode + times.steps);
+            if view.last_step.is_some() && excess > self.recorded_excess[index] {
                 self.slow_views.record(
                     self.clock.now(),
                     &view.name,

@@ -52,7 +52,7 @@ impl From<Failure> for ReadFailure {
 impl From<TransformError> for ReadFailure {
     fn from(error: TransformError) -> Self {
         match error {
-            TransformError::View { view, cause, .. } => Self {
+            TransformError::View { view, cause } => Self {
                 view: Some(view),
                 failure: Failure::needs_person(cause),
             },
@@ -62,9 +62,9 @@ impl From<TransformError> for ReadFailure {
                     "one message gives so many rows that the view reads it on its own",
                 ),
             },
-            TransformError::Schema(_) | TransformError::Selection { .. } => {
-                Failure::needs_person(error).into()
-            }
+            TransformError::Schema(_)
+            | TransformError::StreamStep(_)
+            | TransformError::Selection(_) => Failure::needs_person(error).into(),
         }
     }
 }
@@ -379,8 +379,8 @@ impl SliceQueue {
     fn accept(&mut self, chunk: Arc<Chunk>, slice: &Slice, rows: Rows) -> Processed {
         let messages = &chunk.messages;
         let done = slice.indexes.start..rows.output.end;
-        self.pace
-            .record_success(messages, &done, rows.reservation.bytes());
+        let needed_bytes = rows.reservation.bytes().max(rows.output.peak_bytes);
+        self.pace.record_success(messages, &done, needed_bytes);
         let processed = Processed {
             end: if done.end == messages.len() {
                 chunk.end

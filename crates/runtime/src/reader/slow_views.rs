@@ -43,7 +43,8 @@ impl Debt {
 pub(crate) struct SlowViews(Mutex<BTreeMap<ViewName, Debt>>);
 
 impl SlowViews {
-    /// What a view's time on a slice costs the other views beyond what sharing the decode saves.
+    /// What a view's time on a slice costs the other views beyond what sharing the decode saves. The
+    /// stream's steps count as part of the decode.
     pub(crate) fn excess(view: Duration, decode: Duration) -> Duration {
         view.saturating_sub(decode * DECODES_ALLOWED)
     }

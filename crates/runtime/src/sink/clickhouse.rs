@@ -66,6 +66,10 @@ impl Sink for ClickHouseSink {
             .await
     }
 
+    async fn read_query(&self, sql: &str, max_bytes: usize) -> Result<Vec<u8>, Error> {
+        self.server.read_query(sql, max_bytes).await
+    }
+
     async fn uptime(&self) -> Result<Duration, Error> {
         self.server.uptime().await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weirhouse_clickhouse::{Body, Error, NewTable, RowOrder, Server, Table, TableName};
+use weirhouse_clickhouse::{Body, Error, Merging, NewTable, RowOrder, Server, Table, TableName};
 use weirhouse_model::{Failure, ViewName};
 use weirhouse_transform::{DeadLetter, Delivery, Target};
 use weirhouse_types::{Builder, Field, Rules, Value, ValueError, parse_columns};
@@ -91,7 +91,9 @@ impl DeadLetterTable {
             database: Some(name.database),
             name: name.table,
             columns: Self::COLUMNS.into(),
+            merging: Merging::None,
             order_by: "(stream, topic, partition, offset)".into(),
+            has_nullable_key: false,
             sharding_key: "cityHash64(topic, partition, offset)".into(),
         };
         Ok(table.statements(&layout))

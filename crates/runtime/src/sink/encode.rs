@@ -5,14 +5,15 @@
 //! A token is `block:view:output:generation` for rows, and
 //! `block:view:dead-letters:identity:generation` for dead letters.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use weirhouse_clickhouse::{Binding, Body, RowOrder};
 use weirhouse_model::{BlockId, Failure, ViewName};
-use weirhouse_sandbox::cpu_time;
-use weirhouse_transform::{DeadLetter, Output, Program, View, ViewOutput};
+use weirhouse_sandbox::{Counters, cpu_time};
+use weirhouse_transform::{DeadLetter, Output, Program, Step, StepCounts, View, ViewOutput};
 use weirhouse_types::Column;
 
 use super::payload::{Insert, Payload, Receipt};
@@ -20,7 +21,7 @@ use super::{DeadLetterOwner, DeadLetterTable};
 use crate::Host;
 use crate::budget::Reservation;
 use crate::scheduler::Flow;
-use crate::telemetry::Notice;
+use crate::telemetry::{Notice, StepCounters};
 
 /// What came of one slice, with the memory that it holds.
 pub struct Rows {
@@ -52,10 +53,39 @@ struct Encoder {
     stream: Arc<str>,
     missed_by: Arc<[ViewName]>,
     is_read_alone: bool,
-    /// The dead letters of the messages that did not decode, which all views share.
+    /// What the stream's steps have counted. Each view reports it, as it does the messages.
+    stream_counters: BlockCounters,
+    /// The dead letters that all views share: of the messages that did not decode, and of the rows that
+    /// the stream's steps rejected.
     undecoded: Vec<DeadLetter>,
     /// Made by the first view to be encoded, and sent by the first to be inserted.
     undecoded_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
+}
+
+/// What the steps have counted in one block, by the step's name.
+#[derive(Clone, Default)]
+struct BlockCounters(BTreeMap<String, Counters>);
+
+impl BlockCounters {
+    fn add<'a>(&mut self, steps: impl Iterator<Item = &'a Step>, counts: &[StepCounts]) {
+        for (step, counts) in steps.zip(counts) {
+            if counts.counters.iter().next().is_some() {
+                let totals = self.0.entry(step.name().to_owned()).or_default();
+                totals.merge(&counts.counters);
+            }
+        }
+    }
+
+    fn into_status(self) -> StepCounters {
+        let mut status = StepCounters::new();
+        for (step, counters) in self.0 {
+            let totals = counters
+                .iter()
+                .map(|(name, total)| (name.to_owned(), total));
+            status.insert(step, totals.collect());
+        }
+        status
+    }
 }
 
 #[derive(Default)]
@@ -71,6 +101,10 @@ pub fn encode_block(
     flow: &Flow,
     block: BlockRows,
 ) -> Vec<(ViewName, BoxFuture<'static, Result<Payload, Failure>>)> {
+    let mut stream_counters = BlockCounters::default();
+    for slice in &block.slices {
+        stream_counters.add(block.program.chain.plugins(), &slice.output.steps);
+    }
     let (by_view, undecoded) = split_by_view(block.slices, block.program.views.len());
     let encoder = Arc::new(Encoder {
         host: host.clone(),
@@ -79,6 +113,7 @@ pub fn encode_block(
         stream: block.program.stream.clone(),
         missed_by: block.missed_by,
         is_read_alone: block.is_read_alone,
+        stream_counters,
         undecoded,
         undecoded_insert: OnceLock::new(),
     });
@@ -125,10 +160,12 @@ impl Encoder {
             .get_or_init(|| self.insert_of_undecoded(view));
 
         let mut receipt = Receipt::default();
+        let mut counters = self.stream_counters.clone();
         let mut letters = Vec::new();
         let mut tables = vec![Vec::new(); view.targets.len()];
         for output in rows.outputs {
             receipt.counts += output.counts;
+            counters.add(view.steps(), &output.steps);
             receipt.oldest_at = [receipt.oldest_at, output.oldest_at]
                 .into_iter()
                 .flatten()
@@ -159,6 +196,7 @@ impl Encoder {
             inserts.push(body.map(|body| Insert::new(body, token, target, None)));
         }
 
+        receipt.counters = counters.into_status();
         receipt.counts.blocks = 1;
         receipt.counts.encode_seconds = (cpu_time() - began).as_secs_f64();
         Ok(Payload::new(inserts, receipt, rows.reservations))

@@ -36,6 +36,8 @@ pub trait Sink: Send + Sync {
     async fn create_dead_letter_table(&self) -> Result<(), Error>;
     /// Has the table drop its rows at this age, unless it does so already.
     async fn set_dead_letter_ttl(&self, table: &TableName, ttl: Duration) -> Result<(), Error>;
+    /// The result of a query for reference data. One of over `max_bytes` is cut somewhere past that.
+    async fn read_query(&self, sql: &str, max_bytes: usize) -> Result<Vec<u8>, Error>;
     /// How long the server has been running.
     async fn uptime(&self) -> Result<Duration, Error>;
     /// Whether bodies are to be compressed.

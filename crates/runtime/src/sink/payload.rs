@@ -10,7 +10,7 @@ use weirhouse_transform::{Counts, Target};
 
 use super::Sink;
 use crate::budget::Reservation;
-use crate::telemetry::Notice;
+use crate::telemetry::{Notice, StepCounters};
 
 /// One INSERT.
 pub(super) struct Insert {
@@ -31,6 +31,8 @@ pub(super) struct Insert {
 pub struct Receipt {
     /// What became of its messages and rows.
     pub counts: Counts,
+    /// What the steps counted in making its rows.
+    pub counters: StepCounters,
     /// The Kafka timestamp of its oldest message, in seconds.
     pub oldest_at: Option<f64>,
     /// The first of each insert of dead letters.

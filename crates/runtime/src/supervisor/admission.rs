@@ -1,4 +1,4 @@
-//! Whether a stream may run although one of its topics or tables cannot be used.
+//! Whether a stream may run although one of its topics, tables or files cannot be used.
 //!
 //! On a first run that is most likely a mistake in the config, and is best refused at once. If the view
 //! or stream has run before, something has broken since, and must stop nothing else: it is held, and
@@ -6,6 +6,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+
+use weirhouse_transform::StepConfig;
 
 use crate::prepare::{Prepared, views_that_have_run};
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
@@ -16,7 +18,7 @@ pub(super) enum Admission {
     Run(Arc<Prepared>),
     /// A server is away.
     Wait(Vec<StreamError>),
-    /// It has run before, and none of it can run until its tables are fixed.
+    /// It has run before, and none of it can run until its tables or files are fixed.
     Hold(Vec<StreamError>),
     Refuse(Vec<StreamError>),
 }
@@ -99,8 +101,15 @@ pub(super) async fn admit_at_reload(
         |error: &StreamError, have_run: &BTreeSet<String>| match view_name(config, error) {
             Some(view) => {
                 let is_unchanged = before.is_some_and(|before| has_same_view(before, config, view));
+                if error.kind == StreamErrorKind::File {
+                    return have_run.contains(view)
+                        && before.is_some_and(|before| has_same_steps(before, config, view));
+                }
                 let is_missing_table = error.kind == StreamErrorKind::MissingTable;
                 have_run.contains(view) && (is_unchanged || is_missing_table)
+            }
+            None if error.kind == StreamErrorKind::File => {
+                before.is_some_and(|before| before.steps == config.steps)
             }
             None => before.is_some_and(|before| !has_new_topic(before, config)),
         };
@@ -118,8 +127,23 @@ fn has_new_topic(before: &StreamConfig, after: &StreamConfig) -> bool {
 fn has_same_view(before: &StreamConfig, after: &StreamConfig, name: &str) -> bool {
     match (before.view(name), after.view(name)) {
         (Some(old), Some(new)) => {
-            old.tables == new.tables && old.plugin == new.plugin && old.delivery == new.delivery
+            old.tables == new.tables
+                && has_same_plugins(&old.steps, &new.steps)
+                && old.delivery == new.delivery
         }
+        _ => false,
+    }
+}
+
+fn has_same_plugins(old: &[StepConfig], new: &[StepConfig]) -> bool {
+    let old_plugins = old.iter().map(|step| &step.plugin);
+    old_plugins.eq(new.iter().map(|step| &step.plugin))
+}
+
+/// Whether both have the view, with the same plugins, settings and files.
+fn has_same_steps(before: &StreamConfig, after: &StreamConfig, name: &str) -> bool {
+    match (before.view(name), after.view(name)) {
+        (Some(old), Some(new)) => before.steps == after.steps && old.steps == new.steps,
         _ => false,
     }
 }

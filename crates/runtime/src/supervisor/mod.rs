@@ -2,6 +2,7 @@
 
 mod admission;
 mod backoff;
+mod changes;
 mod plans;
 mod stream;
 mod streams;

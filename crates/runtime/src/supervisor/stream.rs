@@ -1,4 +1,4 @@
-//! One stream's life: waiting until it can start, running, following its tables, and starting again
+//! One stream's life: waiting until it can start, running, following its tables and files, and starting again
 //! after a panic.
 
 use std::sync::Arc;
@@ -10,6 +10,7 @@ use tracing::Instrument;
 
 use super::admission::{Admission, admit_at_start};
 use super::backoff::Backoff;
+use super::changes::Changes;
 use crate::coordinator::{Coordinator, Event, EventSender, LedgerEvent, Mailbox, Setup};
 use crate::prepare::{LossPolicy, Prepared, activate, prepare_stream};
 use crate::telemetry::{State, StreamTelemetry};
@@ -235,7 +236,7 @@ impl StreamTask {
         let ended = tokio::select! {
             biased;
             Some(ended) = coordinator.join_next() => ended,
-            never = self.steer(prepared, &events, &tables_changed) => match never {},
+            never = self.steer(prepared, &events, tables_changed) => match never {},
         };
 
         match ended {
@@ -260,18 +261,18 @@ impl StreamTask {
         Next::StartOver
     }
 
-    /// Passes commands on to the coordinator, and reloads it when its tables change. It never returns.
+    /// Passes commands on to the coordinator, and reloads it when its tables or files change.
+    /// It never returns.
     async fn steer(
         &mut self,
         mut prepared: Arc<Prepared>,
         events: &EventSender,
-        tables_changed: &Notify,
+        tables_changed: Arc<Notify>,
     ) -> std::convert::Infallible {
         let host = self.host.clone();
+        let mut changes = Changes::new(&host, &prepared, &self.telemetry, tables_changed.clone());
         loop {
-            let refreshed = self
-                .unless_commanded(wait_for_other_tables(&host, &prepared, tables_changed))
-                .await;
+            let refreshed = self.unless_commanded(changes.next(&prepared)).await;
             let is_by_operator = refreshed.is_none();
             if let Some(refreshed) = refreshed {
                 self.plan = Plan::Prepared(refreshed);
@@ -284,6 +285,7 @@ impl StreamTask {
                 tracing::warn!(%error, "cannot open the dead-letter table");
             }
             if is_by_operator {
+                changes = Changes::new(&host, &prepared, &self.telemetry, tables_changed.clone());
                 host.services().sink.accept_replaced_tables();
             }
             events.send(LedgerEvent::Reload {
@@ -293,28 +295,5 @@ impl StreamTask {
         }
         events.send(Event::Stop);
         std::future::pending().await
-    }
-}
-
-/// Returns the stream prepared anew, once its tables or its holds have changed. It checks with backoff
-/// while a view is held for its tables, and otherwise when `tables_changed` is notified.
-async fn wait_for_other_tables(
-    host: &Arc<Host>,
-    prepared: &Prepared,
-    tables_changed: &Notify,
-) -> Arc<Prepared> {
-    let mut backoff = Backoff::default();
-    let mut must_retry = prepared.unpaused_holds().next().is_some();
-    loop {
-        if must_retry {
-            host.clock().sleep(backoff.next_pause()).await;
-        } else {
-            tables_changed.notified().await;
-        }
-        match prepare_stream(host, prepared.given.clone(), LossPolicy::Hold).await {
-            Ok(refreshed) if !refreshed.has_same_tables(prepared) => return Arc::new(refreshed),
-            Ok(_) => must_retry = prepared.unpaused_holds().next().is_some(),
-            Err(_) => must_retry = true,
-        }
     }
 }

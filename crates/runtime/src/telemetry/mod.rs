@@ -9,8 +9,8 @@ mod watermarks;
 pub use host::{HostTelemetry, SILENCE_SECONDS};
 pub(crate) use monitor::{Assignment, Monitor, Observation};
 pub use status::{
-    Change, CursorStatus, DELAY_BUCKETS, HostStatus, Notice, PoolMinute, Sample, State,
-    StreamStatus, ViewSample, ViewStatus,
+    Change, CursorStatus, DELAY_BUCKETS, FileStatus, HostStatus, Notice, PoolMinute, Sample, State,
+    StepCounters, StreamStatus, ViewSample, ViewStatus,
 };
 pub use stream::StreamTelemetry;
 pub(crate) use stream::ViewReport;

@@ -3,7 +3,7 @@
 //!
 //! Times are seconds from the Unix epoch, and counts run from the host's start.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 use weirhouse_kafka::Connection;
@@ -25,6 +25,9 @@ pub const DELAY_BUCKETS: [f64; 12] = [
     3600.0,
     f64::INFINITY,
 ];
+
+/// What plugins have counted, by the step's name and then by the counter's.
+pub type StepCounters = BTreeMap<String, BTreeMap<String, u64>>;
 
 /// The body of `/status`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -101,6 +104,10 @@ pub struct StreamStatus {
     pub messages: u64,
     /// CPU time in decoding.
     pub decode_seconds: f64,
+    /// CPU time in its own steps.
+    pub step_seconds: f64,
+    /// The reference data of its steps, and of its views'.
+    pub files: Vec<FileStatus>,
     /// What its messages, rows and blocks now hold of the memory budget.
     pub buffered_bytes: usize,
     /// In the config's order.
@@ -113,6 +120,24 @@ pub struct StreamStatus {
     pub dead_letters: VecDeque<Notice>,
     /// A sample every few seconds, for about ten minutes, oldest first.
     pub history: VecDeque<Sample>,
+}
+
+/// One file or query of reference data.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct FileStatus {
+    /// The name under which the first step that reads it has it.
+    pub name: String,
+    /// A hash of its path or query, which tells it from another of the same name.
+    pub id: String,
+    /// The start of the SHA-256 of the version that is in use. Empty if none is.
+    pub version: String,
+    /// That version's size.
+    pub bytes: u64,
+    /// When this host began to use that version, or was last reloaded.
+    pub loaded_at: Option<f64>,
+    /// Why the last refresh failed, if it did, and since when they have been failing.
+    pub error: Option<Notice>,
 }
 
 /// What a view is doing.
@@ -157,7 +182,7 @@ impl State {
 pub struct ViewStatus {
     /// As in the config.
     pub name: String,
-    /// Its fingerprint, in hex.
+    /// A hash of its plugins, config and columns, in hex. What its files hold is no part of it.
     pub version: String,
     /// The worst that holds for any of its partitions.
     pub state: State,
@@ -175,11 +200,26 @@ pub struct ViewStatus {
     pub last_stored_at: Option<f64>,
     /// Of its stored blocks.
     pub counts: Counts,
+    /// What its steps and its stream's have counted in those blocks.
+    pub counters: StepCounters,
     /// For each of [`DELAY_BUCKETS`], the blocks whose oldest message was that old when they were
     /// stored.
     pub delays: [u64; DELAY_BUCKETS.len()],
     /// The sum of the ages that `delays` counts.
     pub delay_seconds: f64,
+}
+
+impl ViewStatus {
+    /// Adds to its counters.
+    pub fn add_counters(&mut self, counters: &StepCounters) {
+        for (step, amounts) in counters {
+            let totals = self.counters.entry(step.clone()).or_default();
+            for (name, amount) in amounts {
+                let total = totals.entry(name.clone()).or_default();
+                *total = total.saturating_add(*amount);
+            }
+        }
+    }
 }
 
 /// How far one view has stored one partition.
@@ -272,6 +312,8 @@ pub struct Sample {
     pub at: f64,
     /// As [`StreamStatus::decode_seconds`].
     pub decode_seconds: f64,
+    /// As [`StreamStatus::step_seconds`].
+    pub step_seconds: f64,
     /// The views that the stream had then.
     pub views: Vec<ViewSample>,
 }
@@ -296,6 +338,8 @@ pub struct Change {
     pub counts: Counts,
     /// The CPU time of the whole stream's decoding in it.
     pub decode_seconds: f64,
+    /// The CPU time of the stream's own steps in it.
+    pub step_seconds: f64,
     /// The view's lag at its start.
     pub lag_before: i64,
     /// The view's lag at its end.
@@ -323,6 +367,7 @@ impl StreamStatus {
             seconds: last.at - first.at,
             counts: last_of_view.counts - first_of_view.counts,
             decode_seconds: last.decode_seconds - first.decode_seconds,
+            step_seconds: last.step_seconds - first.step_seconds,
             lag_before: first_of_view.lag,
             lag: last_of_view.lag,
         })

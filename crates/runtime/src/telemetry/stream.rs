@@ -5,9 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use weirhouse_transform::Output;
+
 use super::{
-    CursorStatus, DELAY_BUCKETS, Notice, Sample, State, StreamStatus, ViewSample, ViewStatus,
-    Watermarks,
+    CursorStatus, DELAY_BUCKETS, FileStatus, Notice, Sample, State, StreamStatus, ViewSample,
+    ViewStatus, Watermarks,
 };
 use crate::sink::Receipt;
 use crate::{Clock, StreamConfig};
@@ -20,7 +22,7 @@ const SAMPLES_KEPT: usize = 300;
 /// What the coordinator knows of a view now.
 pub(crate) struct ViewReport {
     pub name: String,
-    pub fingerprint: u64,
+    pub version: u64,
     pub state: State,
     pub trouble: Option<Notice>,
     pub cursors: Vec<CursorStatus>,
@@ -160,7 +162,7 @@ impl StreamTelemetry {
         let mut before = std::mem::take(&mut status.views);
         for report in reports {
             let mut view = take_view(&mut before, &report.name);
-            view.version = format!("{:016x}", report.fingerprint);
+            view.version = format!("{:016x}", report.version);
             view.state = report.state;
             view.trouble = report.trouble;
             if is_in_group {
@@ -212,10 +214,25 @@ impl StreamTelemetry {
         }
     }
 
-    pub(crate) fn record_batch(&self, messages: usize, decode_seconds: f64) {
+    pub(crate) fn record_batch(&self, messages: usize, output: &Output) {
         let mut status = self.lock();
         status.messages += messages as u64;
-        status.decode_seconds += decode_seconds;
+        status.decode_seconds += output.decode_seconds;
+        for step in &output.steps {
+            status.step_seconds += step.cpu_time.as_secs_f64();
+        }
+    }
+
+    pub(crate) fn forget_files(&self) {
+        self.lock().files.clear();
+    }
+
+    pub(crate) fn report_file(&self, file: FileStatus) {
+        let files = &mut self.lock().files;
+        match files.iter_mut().find(|other| other.id == file.id) {
+            Some(known) => *known = file,
+            None => files.push(file),
+        }
     }
 
     pub(crate) fn record_stored_block(&self, view: &str, receipt: &Receipt, took: Duration) {
@@ -237,6 +254,7 @@ impl StreamTelemetry {
             return;
         };
         view.counts += receipt.counts;
+        view.add_counters(&receipt.counters);
         view.counts.insert_seconds += took.as_secs_f64();
         view.last_stored_at = Some(now);
         if let Some(oldest_at) = receipt.oldest_at {
@@ -256,6 +274,7 @@ impl StreamTelemetry {
         let sample = Sample {
             at: self.clock.time_of_day(),
             decode_seconds: status.decode_seconds,
+            step_seconds: status.step_seconds,
             views: views.iter().map(sample).collect(),
         };
         remember(&mut status.history, SAMPLES_KEPT, sample);

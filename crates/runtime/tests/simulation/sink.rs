@@ -147,6 +147,10 @@ impl Sink for ModelSink {
         unreachable!("the model's config has no TTL")
     }
 
+    async fn read_query(&self, _sql: &str, _max_bytes: usize) -> Result<Vec<u8>, Error> {
+        unreachable!("the model's config has no files")
+    }
+
     async fn uptime(&self) -> Result<Duration, Error> {
         Ok(Duration::MAX)
     }

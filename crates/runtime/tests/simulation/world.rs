@@ -155,6 +155,8 @@ impl World {
             block_messages: 1000,
             block_bytes: usize::MAX,
             block_partitions: 32,
+            steps: Vec::new(),
+            files: Default::default(),
             views: view_configs,
         });
     }

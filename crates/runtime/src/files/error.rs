@@ -1,0 +1,62 @@
+//! Why a file, or a new version of it, cannot be used.
+
+use std::path::PathBuf;
+
+use weirhouse_clickhouse::ErrorKind;
+use weirhouse_reference::DataError;
+use weirhouse_transform::ConfigError;
+
+use crate::{FileConfig, StreamError};
+
+/// The texts say "it" for the file, since each is shown after its name. None quotes a query, which may
+/// hold a password.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum FileError {
+    #[error("cannot read {}: {cause}; paths are relative to the config", path.display())]
+    Unreadable {
+        path: PathBuf,
+        cause: std::io::Error,
+    },
+
+    #[error("it was being written while it was read; write a new file, and rename it into place")]
+    BeingWritten,
+
+    #[error("its query failed: {0}")]
+    Query(#[from] weirhouse_clickhouse::Error),
+
+    #[error("it has over {0} bytes; raise its `max_bytes`")]
+    TooLarge(usize),
+
+    #[error(transparent)]
+    Data(#[from] DataError),
+
+    /// A step that ran with the old version does not start with this one.
+    #[error(transparent)]
+    Refused(#[from] ConfigError),
+
+    #[error("with it, step {0:?} would read or give other columns; reload the host to accept that")]
+    OtherColumns(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the file {name:?}: {cause}")]
+struct NamedFileError {
+    name: String,
+    cause: FileError,
+}
+
+impl FileError {
+    /// With the file's name, and its place in the config.
+    pub(crate) fn of(self, file: &FileConfig) -> StreamError {
+        let is_outage =
+            matches!(&self, Self::Query(error) if error.kind() == ErrorKind::Unreachable);
+        let error = NamedFileError {
+            name: file.name.clone(),
+            cause: self,
+        };
+        if is_outage {
+            return StreamError::outage(error);
+        }
+        StreamError::file(file.key.clone(), error)
+    }
+}

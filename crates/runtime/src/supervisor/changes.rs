@@ -1,0 +1,111 @@
+//! Follows what changes under a running stream with no reload: its tables and its files.
+
+use std::sync::Arc;
+
+use tokio::sync::Notify;
+use weirhouse_ledger::Time;
+
+use super::backoff::Backoff;
+use crate::Host;
+use crate::files::{FileWatchers, NewVersion};
+use crate::prepare::{Prepared, prepare_again};
+use crate::telemetry::StreamTelemetry;
+
+/// It serves one config. A reload makes another.
+pub(super) struct Changes {
+    host: Arc<Host>,
+    files: FileWatchers,
+    /// The coordinator notifies it when an insert finds a table changed.
+    tables_changed: Arc<Notify>,
+    /// When the tables are next checked unasked, which they are while a view is held.
+    check_tables_at: Option<Time>,
+    backoff: Backoff,
+}
+
+impl Changes {
+    pub(super) fn new(
+        host: &Arc<Host>,
+        prepared: &Prepared,
+        telemetry: &Arc<StreamTelemetry>,
+        tables_changed: Arc<Notify>,
+    ) -> Self {
+        let mut changes = Self {
+            host: host.clone(),
+            files: FileWatchers::start(host, prepared, telemetry),
+            tables_changed,
+            check_tables_at: None,
+            backoff: Backoff::default(),
+        };
+        changes.plan_check(has_holds(prepared));
+        changes
+    }
+
+    /// Returns the stream prepared anew, once its tables, its holds or a file have changed.
+    pub(super) async fn next(&mut self, prepared: &Arc<Prepared>) -> Arc<Prepared> {
+        loop {
+            let clock = self.host.clock();
+            let check_at = self.check_tables_at;
+            let changed = tokio::select! {
+                biased;
+                () = clock.sleep_until(check_at.unwrap_or_default()), if check_at.is_some() => {
+                    self.check_tables(prepared).await
+                }
+                () = self.tables_changed.notified(), if check_at.is_none() => self.check_tables(prepared).await,
+                offer = self.files.next_version() => self.take_version(prepared, offer).await,
+            };
+            if let Some(changed) = changed {
+                return Arc::new(changed);
+            }
+        }
+    }
+
+    async fn check_tables(&mut self, prepared: &Prepared) -> Option<Prepared> {
+        let Ok(refreshed) = prepare_again(&self.host, prepared).await else {
+            self.plan_check(true);
+            return None;
+        };
+        let has_changed = !refreshed.has_same_tables(prepared);
+        if has_changed {
+            self.backoff = Backoff::default();
+        }
+        self.plan_check(has_holds(&refreshed));
+        has_changed.then_some(refreshed)
+    }
+
+    fn plan_check(&mut self, must_retry: bool) {
+        self.check_tables_at = None;
+        if must_retry {
+            self.check_tables_at = Some(self.host.clock().now() + self.backoff.next_pause());
+        }
+    }
+
+    async fn take_version(
+        &mut self,
+        prepared: &Arc<Prepared>,
+        offer: NewVersion,
+    ) -> Option<Prepared> {
+        let NewVersion { id, file, reply } = offer;
+        let host = self.host.clone();
+        let old = prepared.clone();
+        let restart = move || old.with_new_version(&id, file, host.sandbox());
+        match self.host.call_blocking(restart).await {
+            Ok(changed) => {
+                let _ = reply.send(Ok(()));
+                // A view may be held for want of this file.
+                self.backoff = Backoff::default();
+                if has_holds(&changed) {
+                    self.check_tables_at = Some(self.host.clock().now());
+                }
+                Some(changed)
+            }
+            Err(error) => {
+                let _ = reply.send(Err(error));
+                None
+            }
+        }
+    }
+}
+
+fn has_holds(prepared: &Prepared) -> bool {
+    prepared.unpaused_holds().next().is_some()
+}
