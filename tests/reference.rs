@@ -10,8 +10,13 @@ use crate::rig::{Folder, expect_success, read_from_checkout};
 const MARK: &str =
     "<!-- The rest is made from crates/weirhouse/src/config/file.rs by tests/reference.rs. -->\n";
 
-/// It has the keys of `[stream.csv]`, so it gets no table of its own.
-const REPEATED_SECTION: &str = "[stream.key.csv]";
+/// These have the keys of an earlier section, and get no table of their own.
+const REPEATED_SECTIONS: [&str; 4] = [
+    "[stream.key.csv]",
+    "[stream.view.files.NAME]",
+    "[[stream.view.step]]",
+    "[stream.view.step.files.NAME]",
+];
 
 /// A section of the config file.
 struct Section<'a> {
@@ -29,10 +34,10 @@ fn section_definition<'a>(schema: &'a Value, property: &Value) -> Option<&'a Val
     let (name, _) = from_name.split_once('"').unwrap();
     let definition = &schema["definitions"][name];
     if definition.get("properties").is_some() {
-        Some(definition)
-    } else {
-        None
+        return Some(definition);
     }
+    // A value may be a section or something shorter.
+    section_definition(schema, definition)
 }
 
 fn subsection_header(parent_header: &str, key: &str, property: &Value) -> String {
@@ -40,10 +45,12 @@ fn subsection_header(parent_header: &str, key: &str, property: &Value) -> String
         "" => key.to_owned(),
         parent => format!("{parent}.{key}"),
     };
-    match property["type"].as_str() {
-        Some("array") => format!("[[{path}]]"),
-        Some("object") => format!("[{path}.NAME]"),
-        _ => format!("[{path}]"),
+    if property["type"] == "array" {
+        format!("[[{path}]]")
+    } else if property.get("additionalProperties").is_some() {
+        format!("[{path}.NAME]")
+    } else {
+        format!("[{path}]")
     }
 }
 
@@ -64,7 +71,7 @@ fn write_tables(schema: &Value, section: &Section<'_>, markdown: &mut String) {
         }
     }
 
-    if !rows.is_empty() && header != REPEATED_SECTION {
+    if !rows.is_empty() && !REPEATED_SECTIONS.contains(&header.as_str()) {
         *markdown += &format!("\n## `{header}`\n\n| Key | Meaning |\n|---|---|\n{rows}");
     }
     for subsection in &subsections {

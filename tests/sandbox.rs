@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use weirhouse_sandbox::{
-    BrokenPluginError, Limits, Plugin, RowFailurePolicy, Run, Sandbox, Transform,
+    BrokenPluginError, Limits, Plugin, RowFailurePolicy, Run, Sandbox, Transform, TransformSettings,
 };
 use weirhouse_types::{Batch, Builder, Field, Rules, Type, Value};
 
@@ -67,15 +67,13 @@ fn input_fields() -> [Field; 4] {
 
 fn new_transform(config: &str, limits: Limits) -> Transform {
     let plugin = COMPILED.plugin.clone();
-    Transform::new(
-        plugin,
-        "v",
+    let settings = TransformSettings {
         config,
-        &input_fields(),
-        &Rules::default(),
+        source: &input_fields(),
         limits,
-    )
-    .unwrap()
+        ..TransformSettings::default()
+    };
+    Transform::new(plugin, settings).unwrap()
 }
 
 /// A row for each act. Each has a `pad` of a kibibyte, which the host copies to its output rows.

@@ -97,6 +97,8 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         "replicas",
         "dead_letters",
         "retention",
+        "versions",
+        "reference_data",
     ];
     assert_eq!(checks(&healthy, "ok"), expected, "{healthy:#}");
 

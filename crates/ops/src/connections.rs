@@ -7,7 +7,10 @@ use tokio::runtime::Runtime;
 use weirhouse_clickhouse::{Server, SettingsError, TableName};
 use weirhouse_runtime::prepare::{LossPolicy, Prepared, prepare_stream};
 use weirhouse_runtime::scheduler::STACK_BYTES;
-use weirhouse_runtime::{Host, HostConfig, HostError, Services, StreamConfig, StreamError};
+use weirhouse_runtime::{
+    Host, HostConfig, HostError, Services, StreamConfig, StreamError, load_contents,
+};
+use weirhouse_transform::FileContents;
 
 /// How long a thread for blocking calls waits for the next, so that a burst of them leaves no threads behind.
 const IDLE_THREAD_TIMEOUT: Duration = Duration::from_millis(250);
@@ -94,6 +97,11 @@ impl Connections {
             Err(error) if error.is_missing_table() => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// Reads the stream's files and runs its queries. Unlike a host, it falls back on no kept version.
+    pub fn load_files(&self, stream: &StreamConfig) -> Result<FileContents, StreamError> {
+        self.block_on(load_contents(&self.host, stream))
     }
 
     /// Checks a stream against Kafka and ClickHouse. Unlike a host, it fails even if only one view is at fault.

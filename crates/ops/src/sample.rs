@@ -9,7 +9,7 @@ use weirhouse_runtime::fetcher::Chunk;
 use weirhouse_runtime::prepare::{Offline, Prepared};
 use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_sandbox::RowFailurePolicy;
-use weirhouse_transform::{Batch, DeadLetter, Output, View, ViewConfig};
+use weirhouse_transform::{Batch, DeadLetter, FileContents, Output, Stage, View, ViewConfig};
 
 use crate::batches::{BatchRunner, read_ranges};
 use crate::connections::Connections;
@@ -35,8 +35,11 @@ pub struct SampledReject {
     pub partition: i32,
     /// The message's offset.
     pub offset: i64,
-    /// The view that rejects it. `None` if it does not decode, and so is missed by every view.
+    /// The view that rejects it. `None` if the decoder or a step of the stream does, so that it is missed by every view.
     pub view: Option<String>,
+    /// Where it is rejected.
+    #[serde(skip)]
+    pub stage: Stage,
     /// What its dead letter would say.
     pub reason: String,
 }
@@ -64,7 +67,12 @@ impl Sample {
                 sample.add_rejects(None, output.dead_letters);
             })?;
             if let Some(views) = &views {
-                views.run(batch_of(&chunk), |output| {
+                views.run(batch_of(&chunk), |mut output| {
+                    // Those that do not decode have been added above.
+                    output
+                        .dead_letters
+                        .retain(|letter| letter.reject.stage == Stage::Plugin);
+                    sample.add_rejects(None, output.dead_letters);
                     for (view, output) in views.program().views.iter().zip(output.views) {
                         sample.add_rejects(Some(view), output.dead_letters);
                     }
@@ -82,7 +90,7 @@ impl Sample {
 
     /// Each view that would miss over half of the messages, with how many it would miss.
     ///
-    /// If over half do not even decode, the only key is `None`, which stands for the decoder.
+    /// If over half reach no view, the only key is `None`, which stands for the decoder and the stream's steps.
     pub fn mostly_rejected(&self) -> BTreeMap<Option<&str>, usize> {
         let mut rejected_messages = BTreeMap::<_, BTreeSet<_>>::new();
         for reject in &self.rejects {
@@ -109,6 +117,7 @@ impl Sample {
                 partition: letter.partition.index,
                 offset: letter.offset,
                 view: view.map(|view| view.name.to_string()),
+                stage: letter.reject.stage,
                 reason: letter.reject.reason,
             });
         }
@@ -125,10 +134,11 @@ fn decoder_of_all_columns(
         ..ViewConfig::default()
     };
     let config = StreamConfig {
+        steps: Vec::new(),
         views: vec![copy_all],
         ..stream.clone()
     };
-    let offline = Offline::new(config, connections.host().sandbox())?;
+    let offline = Offline::new(config, &FileContents::new(), connections.host().sandbox())?;
     let message_limit = connections.config().message_limit();
     Ok(BatchRunner::new(
         offline.program,
@@ -156,7 +166,7 @@ fn batch_of(chunk: &Chunk) -> Batch {
 }
 
 /// The last `count` offsets of each topic.
-fn recent_ranges(group: &Group, count: u32) -> Result<Vec<Range>, StreamError> {
+pub(crate) fn recent_ranges(group: &Group, count: u32) -> Result<Vec<Range>, StreamError> {
     let earliest = group.offsets_of(Start::Earliest)?;
     let ends = group.offsets_of(Start::Latest)?;
 
@@ -239,6 +249,7 @@ mod tests {
             partition: 0,
             offset,
             view: view.map(String::from),
+            stage: Stage::Decode,
             reason: String::new(),
         }
     }

@@ -157,6 +157,7 @@ fn add_host_reports(view: &mut ViewStatus, hosts: &[HostedStream<'_>]) {
 
     for report in reports {
         view.counts += report.counts;
+        view.add_counters(&report.counters);
         view.delay_seconds += report.delay_seconds;
         for (sum, count) in view.delays.iter_mut().zip(report.delays) {
             *sum += count;

@@ -55,9 +55,10 @@ enum Command {
     /// It joins no consumer group and inserts nothing, so it is safe beside running hosts.
     Check(check::Arguments),
 
-    /// Show the rows that a file of messages would give, with no Kafka or ClickHouse
+    /// Show the rows that a file of messages, or a topic's recent ones, would give
     ///
-    /// It uses the same decoder, plugins and limits as `run`.
+    /// It uses the same decoder, plugins and limits as `run`, and stores nothing. A file needs no Kafka, and no
+    /// ClickHouse unless a step has a query.
     Try(try_file::Arguments),
 
     /// Print a CREATE TABLE for each table that the views write to

@@ -7,6 +7,7 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use serde::Serialize;
+use weirhouse_transform::Stage;
 
 /// Escapes control characters other than line ends, so that text from a message, a plugin or a server cannot steer the
 /// terminal.
@@ -43,6 +44,15 @@ pub(crate) fn error_line(error: &anyhow::Error) -> String {
 /// Makes one error of several, whose [`error_line`] reads as if each had been printed in turn.
 pub(crate) fn join_errors(messages: &[String]) -> anyhow::Error {
     anyhow::anyhow!(messages.join("\n\nerror: "))
+}
+
+/// Who rejects a row, in words that follow "by". A step's reason names the step.
+pub(crate) fn name_rejecter(view: Option<&str>, stage: Stage) -> String {
+    match view {
+        Some(view) => format!("view {view}"),
+        None if stage == Stage::Plugin => "the stream".to_owned(),
+        None => "the decoder".to_owned(),
+    }
 }
 
 /// Aligns rows under a header and a rule. The last line has no line end.

@@ -26,6 +26,7 @@ pub mod ports;
 pub mod process;
 mod procfs;
 pub mod proxy;
+pub mod stock;
 pub mod tools;
 pub mod versions;
 pub mod wait;

@@ -12,7 +12,7 @@ mod test;
 use anyhow::Result;
 use clap::Parser;
 use xtask::artifacts::{Profile, build_host, build_plugins};
-use xtask::chaos;
+use xtask::{chaos, stock};
 
 /// Builds, runs and tests Weirhouse.
 ///
@@ -34,6 +34,9 @@ enum Task {
 
     /// Make target/release/weirhouse and target/plugins/NAME.wasm, and print where they are
     Build,
+
+    /// Build the stock plugins again into plugins/built, from where the binary takes them
+    Stock,
 
     /// Start Kafka and ClickHouse, print their addresses, and wait for Ctrl-C
     ///
@@ -63,6 +66,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Build => build(),
+        Task::Stock => stock::rebuild(),
         Task::Services(arguments) => services::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chaos(plan) => run_chaos(plan),

@@ -9,7 +9,7 @@ use weirhouse_runtime::prepare::{Prepared, view_version};
 use weirhouse_runtime::scheduler::Flow;
 use weirhouse_runtime::sink::{BlockRows, DeadLetterOwner, Payload, Rows, encode_block};
 use weirhouse_sandbox::RowFailurePolicy;
-use weirhouse_transform::{Batch, DeadLetter, Reject, Stage};
+use weirhouse_transform::{Batch, DeadLetter, Reject};
 
 use super::claim::Claim;
 use super::missed::MissedMessage;
@@ -17,22 +17,22 @@ use super::store::LetterStore;
 use crate::batches::BatchRunner;
 use crate::connections::Connections;
 
-/// A message that still does not decode.
-struct Undecoded {
-    reason: String,
+/// A message that still does not decode, or a row that a step of the stream still rejects.
+struct SharedReject {
+    reject: Reject,
     missed_by: Vec<ViewName>,
 }
 
 /// Makes the rows of one claim, a view at a time.
 ///
-/// A message that still does not decode fails in the same way for each view. It is kept back until all views have run,
-/// so that it becomes one new letter, and not one for each view.
+/// What fails before it reaches a view fails in the same way for each. It is kept back until all views have run, so
+/// that it becomes one new letter, and not one for each view.
 pub(super) struct RowBuilder<'a> {
     connections: &'a Connections,
     prepared: &'a Prepared,
     store: &'a LetterStore<'a>,
-    /// By the message's index among those of the claim.
-    undecoded: BTreeMap<usize, Undecoded>,
+    /// By the message's index among those of the claim, the row, and the stage's name.
+    shared_rejects: BTreeMap<(usize, u32, &'static str), SharedReject>,
 }
 
 impl<'a> RowBuilder<'a> {
@@ -45,7 +45,7 @@ impl<'a> RowBuilder<'a> {
             connections,
             prepared,
             store,
-            undecoded: BTreeMap::new(),
+            shared_rejects: BTreeMap::new(),
         }
     }
 
@@ -83,7 +83,7 @@ impl<'a> RowBuilder<'a> {
             runner.run(batch_of(view, messages, indexes), |mut output| {
                 for letter in std::mem::take(&mut output.dead_letters) {
                     let index = indexes[letter.reject.message];
-                    self.add_undecoded(index, view, letter.reject.reason);
+                    self.add_shared_reject(index, view, letter.reject);
                 }
                 slices.push(Rows {
                     reservation: account.record_rows(output.bytes()),
@@ -101,12 +101,17 @@ impl<'a> RowBuilder<'a> {
         })
     }
 
-    fn add_undecoded(&mut self, index: usize, view: &ViewName, reason: String) {
-        let undecoded = self.undecoded.entry(index).or_insert(Undecoded {
-            reason,
+    fn add_shared_reject(&mut self, index: usize, view: &ViewName, reject: Reject) {
+        let key = (index, reject.row, reject.stage.name());
+        let shared = self.shared_rejects.entry(key).or_insert(SharedReject {
+            // Its new letter is made from a list of just its message.
+            reject: Reject {
+                message: 0,
+                ..reject
+            },
             missed_by: Vec::new(),
         });
-        undecoded.missed_by.push(view.clone());
+        shared.missed_by.push(view.clone());
     }
 
     /// `block` has one view.
@@ -122,23 +127,22 @@ impl<'a> RowBuilder<'a> {
         Ok(Some(self.connections.block_on(encoding)?))
     }
 
-    /// Stores a new letter for each message that still does not decode, and returns how many there are.
-    pub(super) fn store_undecoded(
+    /// Stores a new letter for each message or row that still reaches no view, and returns how many there are.
+    pub(super) fn store_shared_rejects(
         self,
         claim: BlockId,
         messages: &[MissedMessage],
     ) -> Result<u64, StreamError> {
-        let count = self.undecoded.len() as u64;
+        let count = self.shared_rejects.len() as u64;
 
         // All letters of one insert have the same `missed_by` and `view`.
         let mut inserts = BTreeMap::<(Vec<ViewName>, &str), Vec<DeadLetter>>::new();
-        for (index, Undecoded { reason, missed_by }) in self.undecoded {
+        for ((index, ..), SharedReject { reject, missed_by }) in self.shared_rejects {
             let missed = &messages[index];
             let view = match missed_by.len() {
                 1 => missed.rejected_by.as_str(),
                 _ => "",
             };
-            let reject = Reject::of_message(0, Stage::Decode, reason);
             let letters = DeadLetter::for_rejects(&missed.message, missed.partition, vec![reject]);
             inserts
                 .entry((missed_by, view))

@@ -278,7 +278,7 @@ impl<'a> StreamReplay<'a> {
                 self.totals.still_failing += counts.rows_rejected;
             }
         }
-        self.totals.still_failing += builder.store_undecoded(claim.id(), &messages)?;
+        self.totals.still_failing += builder.store_shared_rejects(claim.id(), &messages)?;
 
         self.store.settle(&is_claimed, &claim.views())
     }

@@ -57,6 +57,10 @@ pub(super) enum CheckError {
         "only {reached} of {members} hosts were reached, and they have none; name each with --host"
     )]
     HostsMissing { reached: usize, members: usize },
+    #[error(
+        "only {reached} of {members} hosts were reached; name each with --host to compare them"
+    )]
+    HostsNotCompared { reached: usize, members: usize },
     #[error("the host has only just started")]
     NoRates,
     #[error("the host has no statistics yet; they come every few seconds while it has partitions")]

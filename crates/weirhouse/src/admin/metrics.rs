@@ -2,7 +2,7 @@
 
 use prometheus::proto::{Bucket, Histogram};
 use weirhouse_runtime::telemetry::{
-    CursorStatus, DELAY_BUCKETS, HostStatus, State, StreamStatus, ViewStatus,
+    CursorStatus, DELAY_BUCKETS, FileStatus, HostStatus, State, StreamStatus, ViewStatus,
 };
 use weirhouse_transform::Counts;
 
@@ -22,6 +22,9 @@ pub(super) fn render(host: &HostStatus) -> String {
     add_host(&mut metrics, host);
     for stream in &host.streams {
         add_stream(&mut metrics, stream);
+        for file in &stream.files {
+            add_file(&mut metrics, &stream.name, file);
+        }
         for view in &stream.views {
             add_view(&mut metrics, &stream.name, view);
         }
@@ -96,6 +99,12 @@ fn add_stream(metrics: &mut Exposition, stream: &StreamStatus) {
         stream.decode_seconds,
     );
     metrics.counter(
+        "step_seconds_total",
+        "CPU time in the stream's own steps.",
+        labels,
+        stream.step_seconds,
+    );
+    metrics.counter(
         "commits_total",
         "Clean commits.",
         labels,
@@ -115,6 +124,36 @@ fn add_stream(metrics: &mut Exposition, stream: &StreamStatus) {
     );
 }
 
+fn add_file(metrics: &mut Exposition, stream: &str, file: &FileStatus) {
+    let labels = &[("stream", stream), ("file", &file.name), ("id", &file.id)];
+    metrics.gauge(
+        "file_bytes",
+        "The size of the version of reference data that is in use.",
+        labels,
+        file.bytes as f64,
+    );
+    metrics.gauge(
+        "file_refresh_failing",
+        "1 while a new version cannot be loaded, and the old one stays in use.",
+        labels,
+        f64::from(file.error.is_some()),
+    );
+}
+
+fn add_plugin_counters(metrics: &mut Exposition, view_labels: &[Label<'_>], view: &ViewStatus) {
+    for (step, counters) in &view.counters {
+        for (name, total) in counters {
+            let labels = [view_labels, &[("step", step), ("counter", name)]].concat();
+            metrics.counter(
+                "plugin_counter_total",
+                "What a plugin has counted in stored blocks.",
+                &labels,
+                *total as f64,
+            );
+        }
+    }
+}
+
 fn add_view(metrics: &mut Exposition, stream: &str, view: &ViewStatus) {
     let labels = &[("stream", stream), ("view", view.name.as_str())];
     for state in STATES {
@@ -130,6 +169,7 @@ fn add_view(metrics: &mut Exposition, stream: &str, view: &ViewStatus) {
 
     add_counts(metrics, labels, &view.counts);
     add_times(metrics, labels, &view.counts);
+    add_plugin_counters(metrics, labels, view);
 
     let at_risk = view
         .cursors

@@ -8,10 +8,11 @@ use serde_json::json;
 use weirhouse_ops::Connections;
 use weirhouse_ops::limits::check_broker_limits;
 use weirhouse_ops::sample::Sample;
+use weirhouse_runtime::StreamConfig;
 use weirhouse_runtime::prepare::{LossPolicy, Prepared};
 
 use crate::config::Config;
-use crate::output::{join_errors, print_json, print_line};
+use crate::output::{join_errors, name_rejecter, print_json, print_line};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -145,7 +146,7 @@ impl Report {
         if let Some(count) = sample_size {
             match Sample::take(connections, stream, prepared.as_deref(), count) {
                 Ok(sample) => {
-                    self.judge_sample(&stream.name, &sample);
+                    self.judge_sample(stream, &sample);
                     checked.sample = Some(sample);
                 }
                 Err(error) => self.add_error(config.explain(index, &error)),
@@ -154,9 +155,15 @@ impl Report {
         self.streams.push(checked);
     }
 
-    fn judge_sample(&mut self, stream: &str, sample: &Sample) {
+    fn judge_sample(&mut self, config: &StreamConfig, sample: &Sample) {
+        let stream = &config.name;
+        let shared_rejecter = if config.steps.is_empty() {
+            "its decoder"
+        } else {
+            "its decoder and steps"
+        };
         for (view, missed) in sample.mostly_rejected() {
-            let rejecter = view.map_or("its decoder".into(), |view| format!("view {view}"));
+            let rejecter = view.map_or(shared_rejecter.into(), |view| format!("view {view}"));
             self.errors.push(format!(
                 "stream {stream}: {rejecter} would set aside {missed} of {} recent messages; fix what their reasons \
                  name",
@@ -232,10 +239,7 @@ fn print_sample(sample: &Sample) -> Result<()> {
     ))?;
 
     for reject in sample.rejects.iter().take(REJECTS_SHOWN) {
-        let rejecter = match &reject.view {
-            Some(view) => format!("view {view}"),
-            None => "the decoder".to_owned(),
-        };
+        let rejecter = name_rejecter(reject.view.as_deref(), reject.stage);
         let reason = reject.reason.replace('\n', "\n      ");
         print_line(format!(
             "    {} partition {} offset {}, by {rejecter}: {reason}",

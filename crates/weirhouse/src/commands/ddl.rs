@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::json;
-use weirhouse_ops::ddl::{TableDefinition, define_tables};
+use serde_json::{Value, json};
+use weirhouse_ops::Connections;
+use weirhouse_ops::ddl::{StepSummary, TableDefinition, create_table, define_tables, table_exists};
 
 use crate::config::Config;
-use crate::output::print_json;
+use crate::output::{join_errors, print_json};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,20 +39,47 @@ enum Outcome {
 pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
     let config = Config::load(config_path)?;
     let connections = config.connect()?;
+    let mut refusals = Vec::new();
     for index in 0..config.streams.len() {
         let stream = config.prepare_offline(index, connections.host().sandbox())?;
         for definition in define_tables(&connections, &stream.program)? {
-            let outcome = if !arguments.apply {
-                Outcome::OnlyPrinted
-            } else if definition.create_if_missing(&connections)? {
-                Outcome::Created
-            } else {
-                Outcome::AlreadyExists
-            };
-            print_definition(&definition, outcome, arguments)?;
+            refusals.extend(handle_definition(&connections, &definition, arguments)?);
         }
     }
+    if !refusals.is_empty() {
+        return Err(join_errors(&refusals));
+    }
     Ok(())
+}
+
+/// Prints a table, and creates it if that is asked. Returns why it cannot be, which stops no other table.
+fn handle_definition(
+    connections: &Connections,
+    definition: &TableDefinition,
+    arguments: &Arguments,
+) -> Result<Option<String>> {
+    if arguments.apply && table_exists(connections, &definition.table)? {
+        print_definition(definition, Outcome::AlreadyExists, arguments)?;
+        return Ok(None);
+    }
+    let statements = match &definition.statements {
+        Ok(statements) => statements,
+        Err(error) => {
+            let view = &definition.view;
+            return Ok(Some(format!(
+                "view {view:?}: {error}\n  or create {:?} yourself",
+                definition.table
+            )));
+        }
+    };
+
+    let mut outcome = Outcome::OnlyPrinted;
+    if arguments.apply {
+        create_table(connections, statements)?;
+        outcome = Outcome::Created;
+    }
+    print_definition(definition, outcome, arguments)?;
+    Ok(None)
 }
 
 fn print_definition(
@@ -59,22 +87,50 @@ fn print_definition(
     outcome: Outcome,
     arguments: &Arguments,
 ) -> Result<()> {
-    let sql = definition.statements.join(";\n\n");
+    let sql = definition
+        .statements
+        .as_deref()
+        .unwrap_or_default()
+        .join(";\n\n");
     if arguments.json {
-        return print_json(&json!({
+        let mut object = json!({
             "view": definition.view,
             "table": definition.table,
             "sql": sql,
             "created": outcome == Outcome::Created,
-        }));
+        });
+        if !definition.steps.is_empty() {
+            object["steps"] = definition.steps.iter().map(step_to_json).collect();
+        }
+        return print_json(&object);
     }
 
+    let steps: String = definition.steps.iter().map(step_comment).collect();
     let text = match outcome {
-        Outcome::OnlyPrinted => format!("{sql};"),
-        Outcome::Created => format!("-- created\n{sql};"),
+        Outcome::OnlyPrinted => format!("{steps}{sql};"),
+        Outcome::Created => format!("-- created\n{steps}{sql};"),
         Outcome::AlreadyExists => format!("-- {:?} exists, and is left as it is", definition.table),
     };
     // It may be piped into a client, so it is not escaped for the terminal.
     writeln!(io::stdout(), "{text}\n")?;
     Ok(())
+}
+
+fn step_to_json(step: &StepSummary) -> Value {
+    json!({ "name": step.name, "makes": step.makes, "passes_on": step.passes_on })
+}
+
+/// A line of SQL comment. It is escaped, so that no name can end the line.
+fn step_comment(step: &StepSummary) -> String {
+    let made = if step.makes.is_empty() {
+        "no column".to_owned()
+    } else {
+        step.makes.join(", ")
+    };
+    let text = format!(
+        "step {} makes {made}, and passes on {}",
+        step.name,
+        step.passes_on.len()
+    );
+    format!("-- {}\n", text.escape_debug())
 }

@@ -1,5 +1,6 @@
 //! `weirhouse status`: cursors and lag from Kafka, with what the running hosts add.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
@@ -24,6 +25,8 @@ Examples:
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 /// How much of the past the column `rows/s` is taken over.
 const RATE_SECONDS: f64 = 10.0;
+/// How much of a view's version the table shows.
+const VERSION_DIGITS: usize = 8;
 const CLEAR_SCREEN: &str = "\x1b[2J\x1b[H";
 
 #[derive(clap::Args)]
@@ -130,6 +133,9 @@ fn print_stream(report: &StreamReport<'_>, arguments: &Arguments) -> Result<()> 
     for view in &group.views {
         print_problems(view)?;
     }
+    for hosted in &report.hosts {
+        print_stale_files(hosted)?;
+    }
     if arguments.partitions {
         print_line(format!("\n{}", partitions_table(&group.views)))?;
     }
@@ -175,12 +181,40 @@ fn views_table(report: &StreamReport<'_>) -> String {
             format_count(rate as u64),
             format_count(view.counts.rows_out),
             format_count(rejected),
+            format_versions(&view.name, &report.hosts),
         ]);
     }
     let header = [
-        "view", "state", "lag", "behind", "rows/s", "rows out", "rejected",
+        "view", "state", "lag", "behind", "rows/s", "rows out", "rejected", "version",
     ];
     format_table(&header, &rows)
+}
+
+/// The start of each version of the view that some host runs.
+fn format_versions(view: &str, hosts: &[HostedStream<'_>]) -> String {
+    let reports = hosts.iter().flat_map(|hosted| &hosted.stream.views);
+    let versions: BTreeSet<&str> = reports
+        .filter(|report| report.name == view)
+        .filter_map(|report| report.version.get(..VERSION_DIGITS))
+        .collect();
+    if versions.is_empty() {
+        return "-".to_owned();
+    }
+    Vec::from_iter(versions).join(", ")
+}
+
+fn print_stale_files(hosted: &HostedStream<'_>) -> Result<()> {
+    for file in &hosted.stream.files {
+        if let Some(error) = &file.error {
+            let address = hosted.address;
+            let time = format_time(error.at);
+            print_line(format!(
+                "\n  refreshes fail on {address} since {time}: {}",
+                error.reason
+            ))?;
+        }
+    }
+    Ok(())
 }
 
 fn rows_per_second(view: &str, hosts: &[HostedStream<'_>]) -> f64 {

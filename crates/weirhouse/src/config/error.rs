@@ -35,8 +35,23 @@ pub(super) enum SettingError {
     DuplicateView { name: String },
     #[error("give `table` or `tables`, not both")]
     TableAndTables,
-    #[error(r#"`config` is for a plugin; add plugin = "NAME.wasm", or remove it"#)]
-    ConfigWithoutPlugin,
+    #[error(r#"`{key}` is for a plugin; add plugin = "NAME.wasm", or remove it"#)]
+    KeyWithoutPlugin { key: &'static str },
+    #[error("`{key}` is for one plugin; move it into that [[stream.view.step]]")]
+    KeyBesideSteps { key: &'static str },
+    #[error("give `plugin` or steps, not both; make the plugin a [[stream.view.step]] too")]
+    PluginAndSteps,
+    #[error("an earlier step is named {name:?} too")]
+    DuplicateStep { name: String },
+    #[error(r#"give a `path` or a `query`, as in {{ query = "SELECT …" }}"#)]
+    PathOrQuery,
+    #[error("`refresh` is for a query; a file is read again whenever it changes")]
+    RefreshWithoutQuery,
+    #[error("there is no stock plugin or file named {name:?}; the stock plugins are {}", .stock.join(", "))]
+    UnknownPlugin {
+        name: String,
+        stock: Vec<&'static str>,
+    },
     #[error(
         "cannot read {}: {cause}; paths are relative to the config, and `weirhouse plugin build` makes the file",
         .path.display()

@@ -1,7 +1,8 @@
 //! The config file's keys, as they are written.
 //!
 //! The doc comments here are for operators: they become the JSON Schema, and the tables of `docs/configuration.md`.
-//! Each key's is one paragraph, since it fills one cell. The defaults are applied in `host.rs` and `stream.rs`.
+//! Each key's is one paragraph, since it fills one cell. The defaults are applied in `host.rs`, `stream.rs` and
+//! `step.rs`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -185,7 +186,8 @@ pub(super) struct Stream {
 
     /// The columns to decode from each message, written as in `CREATE TABLE`, such as `"id UInt64, url String"`. Set
     /// it to choose their types, or when neither a schema nor a table gives them. Default: the fields of the Avro or
-    /// Protobuf schema, or else the columns of the tables of the views that have no plugin.
+    /// Protobuf schema, or else the columns of the tables of the views that have no plugin, unless the stream has
+    /// a step.
     pub columns: Option<String>,
 
     /// The `.avsc` or `.proto` file with which to read Avro or Protobuf messages. A `.proto` file's imports are looked
@@ -274,7 +276,77 @@ pub(super) struct Stream {
     pub max_message_rows: Option<NonZeroUsize>,
 
     #[serde(default)]
+    pub step: Vec<Step>,
+
+    #[serde(default)]
     pub view: Vec<View>,
+}
+
+/// One plugin in a chain. It reads the columns that the step before it gives, or the stream's if it is the first.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Step {
+    /// The name of a [stock plugin](stock-plugins.md), such as `"regex"`, or a WebAssembly file as `weirhouse plugin
+    /// build` makes it. Required.
+    pub plugin: PathBuf,
+
+    /// The step's name in dead letters, logs and metrics. Set it to tell two steps with the same plugin apart.
+    /// Default: the plugin's name, with a number after it if an earlier step has that.
+    pub name: Option<String>,
+
+    /// Settings for the plugin, which receives them as JSON. Their keys are the plugin's own. They are also saved in
+    /// `host.state_dir`, so protect that if they hold a secret. Default: an empty table.
+    #[schemars(with = "Option<AnyObject>")]
+    pub config: Option<toml::Table>,
+
+    pub files: Option<BTreeMap<String, DataFileEntry>>,
+
+    /// The most memory for one instance of the plugin. Default: its view's `max_memory`, or else `"256MiB"`.
+    pub max_memory: Option<Size>,
+
+    /// The most CPU time for one call of the plugin. Default: its view's `max_cpu`, or else `"2s"`.
+    pub max_cpu: Option<Span>,
+
+    /// The most output from one call of the plugin. Default: its view's `max_output`, or else `"256MiB"`.
+    pub max_output: Option<Size>,
+
+    /// The most lines that the plugin may log in a second. Default: its view's `max_log_lines`, or else `100`.
+    pub max_log_lines: Option<u32>,
+}
+
+/// Read-only data for a plugin: a file, or the result of a query.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct DataFile {
+    /// A file of [reference data](steps.md#reference-data), which is read again when it changes. `NAME = "PATH"` is
+    /// short for this. Rows can be looked up in one that ends in `.csv`, `.tsv`, `.jsonl` or `.mmdb`. Default: none.
+    pub path: Option<PathBuf>,
+
+    /// A ClickHouse SELECT whose result is the data, in place of `path`. It runs read-only, as `clickhouse.user`.
+    /// Default: none.
+    pub query: Option<String>,
+
+    /// The pause between two runs of `query`. Lower it for fresher data, at the price of more load on ClickHouse.
+    /// Default: `"5m"`.
+    pub refresh: Option<Span>,
+
+    /// The largest file or result that is loaded. It is held in memory once, outside `host.memory`, and twice while
+    /// a new version takes over. Default: `"512MiB"`.
+    pub max_bytes: Option<Size>,
+}
+
+/// A path, or a table with a `path` or a `query`.
+#[derive(JsonSchema)]
+#[schemars(with = "PathOrDataFile")]
+pub(super) struct DataFileEntry(pub DataFile);
+
+/// A path, or a table with a `path` or a `query`.
+#[derive(JsonSchema)]
+#[schemars(untagged, inline)]
+#[expect(dead_code, reason = "it only describes `DataFileEntry` in the schema")]
+enum PathOrDataFile {
+    Path(PathBuf),
+    Table(DataFile),
 }
 
 /// Decodes each message's key into further columns.
@@ -313,16 +385,16 @@ pub(super) struct View {
     /// name, so a renamed view is a new one, which begins at its `start`. Required.
     pub name: String,
 
-    /// A WebAssembly file that turns the stream's rows into the table's, as `weirhouse plugin build` makes it. Use one
-    /// to filter, reshape or aggregate rows. Default: none, and the view copies those of the stream's columns that its
-    /// table has.
+    /// The name of a [stock plugin](stock-plugins.md), or a WebAssembly file as `weirhouse plugin build` makes it. Use
+    /// one to filter, reshape or aggregate rows. With `config` and `files`, it is short for one `step`. Default: none,
+    /// and a view with no step copies those of the stream's columns that its table has.
     pub plugin: Option<PathBuf>,
 
     /// The ClickHouse table to insert into, as `"table"` or `"database.table"`. It must exist: `weirhouse ddl --apply`
     /// creates it. Default: the table that has the view's name.
     pub table: Option<String>,
 
-    /// The table for each output of the plugin, such as `{ orders = "shop.orders", items = "shop.items" }`. Use it in
+    /// The table for each output of the last step, such as `{ orders = "shop.orders", items = "shop.items" }`. Use it in
     /// place of `table` for a plugin that has several outputs. Default: none.
     pub tables: Option<BTreeMap<String, String>>,
 
@@ -330,6 +402,11 @@ pub(super) struct View {
     /// `host.state_dir`, so protect that if they hold a secret. Default: an empty table.
     #[schemars(with = "Option<AnyObject>")]
     pub config: Option<toml::Table>,
+
+    pub files: Option<BTreeMap<String, DataFileEntry>>,
+
+    #[serde(default)]
+    pub step: Vec<Step>,
 
     /// Whether the view stores nothing for now, and keeps its offsets while the other views go on. Set it while you
     /// work on the view's table. Once it is unset the view catches up, if Kafka still has the messages.
@@ -354,19 +431,19 @@ pub(super) struct View {
     #[serde(default)]
     pub replay: Replay,
 
-    /// The most memory for one instance of the plugin. There is up to one instance for each of `host.workers`, outside
+    /// The most memory for one instance of each of its plugins. There is up to one instance for each of `host.workers`, outside
     /// `host.memory`. Raise it if rows are rejected because the plugin runs out of memory. Default: `"256MiB"`.
     pub max_memory: Option<Size>,
 
-    /// The most CPU time for one call of the plugin, which handles one batch of rows. It stops a plugin that loops.
+    /// The most CPU time for one call of a plugin, which handles one batch of rows. It stops a plugin that loops.
     /// Keep it well above real use, and raise it if good rows are rejected for time. Default: `"2s"`.
     pub max_cpu: Option<Span>,
 
-    /// The most output from one call of the plugin, counting the columns that it copies from the stream. Raise it, up
+    /// The most output from one call of a plugin, counting the columns that it copies from the stream. Raise it, up
     /// to `"1GiB"`, for a plugin that makes very many rows of one. Default: `"256MiB"`.
     pub max_output: Option<Size>,
 
-    /// The most lines that the plugin may log in a second. Further ones are dropped. Raise it while you debug a
+    /// The most lines that each plugin may log in a second. Further ones are dropped. Raise it while you debug a
     /// plugin. Default: `100`.
     pub max_log_lines: Option<u32>,
 }

@@ -1,7 +1,7 @@
 //! Reads the config file, and the plugins and schemas that it names.
 //!
-//! `source` parses the text into the structs of `file`, which mirror its keys. `host` and `stream` check those, and
-//! fill in their defaults, to make what the runtime takes. So a new key goes in `file`, and in one of those two.
+//! `source` parses the text into the structs of `file`, which mirror its keys. `host`, `stream` and `step` check those,
+//! and fill in their defaults, to make what the runtime takes. So a new key goes in `file`, and in one of those.
 
 mod error;
 mod file;
@@ -9,6 +9,8 @@ mod host;
 mod named_files;
 mod source;
 mod spelling;
+mod step;
+mod stock;
 mod stream;
 mod values;
 mod variables;
@@ -19,9 +21,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Error, Result, anyhow, bail};
 use weirhouse_ops::{ConnectError, Connections};
 use weirhouse_runtime::prepare::Offline;
-use weirhouse_runtime::{HostConfig, StreamConfig, StreamError};
+use weirhouse_runtime::{FileConfig, FileOrigin, HostConfig, StreamConfig, StreamError};
 use weirhouse_sandbox::Sandbox;
-use weirhouse_types::Field;
+use weirhouse_transform::FileContents;
 
 use self::error::{KeyError, SettingError};
 use self::file::File;
@@ -29,6 +31,7 @@ pub(crate) use self::file::json_schema;
 pub(crate) use self::host::{AdminConfig, default_state_dir};
 use self::named_files::NamedFiles;
 use self::source::Source;
+pub(crate) use self::stock::stock_plugin;
 pub(crate) use self::values::StartPoint;
 pub(crate) use self::watch::WatchedFiles;
 use crate::output::join_errors;
@@ -154,21 +157,62 @@ impl Config {
         })
     }
 
-    /// Makes a stream's decoder and plugins, without Kafka or ClickHouse.
+    /// Makes a stream's decoder and steps, without Kafka. ClickHouse is asked only if a step has a query.
     pub(crate) fn prepare_offline(&self, stream: usize, sandbox: &Sandbox) -> Result<Offline> {
-        Offline::new(self.streams[stream].clone(), sandbox)
+        let contents = self.load_files(stream)?;
+        Offline::new(self.streams[stream].clone(), &contents, sandbox)
             .map_err(|error| self.explain(stream, &error))
     }
 
-    /// The columns that a stream's views can read. No plugin is loaded.
-    pub(crate) fn stream_columns(&self, stream: usize, sandbox: &Sandbox) -> Result<Vec<Field>> {
-        let without_views = StreamConfig {
-            views: Vec::new(),
-            ..self.streams[stream].clone()
+    /// Reads a stream's reference data.
+    pub(crate) fn load_files(&self, stream: usize) -> Result<FileContents> {
+        let config = &self.streams[stream];
+        if config.files.is_empty() {
+            return Ok(FileContents::new());
+        }
+        let loaded = self.connect()?.load_files(config);
+        loaded.map_err(|error| self.explain(stream, &error))
+    }
+
+    /// Has every step of a stream that has a file or query of this name read this path in its place.
+    pub(crate) fn replace_file(&mut self, stream: usize, name: &str, path: &Path) -> Result<()> {
+        let stream = &mut self.streams[stream];
+        let new_id = step::id_of_path(path);
+        let view_steps = stream.views.iter_mut().flat_map(|view| &mut view.steps);
+
+        let mut used_ids = Vec::new();
+        let mut replaced = None;
+        for step in stream.steps.iter_mut().chain(view_steps) {
+            if let Some(id) = step.files.get_mut(name) {
+                replaced = stream.files.get(id).cloned();
+                *id = new_id.clone();
+            }
+            used_ids.extend(step.files.values().cloned());
+        }
+        let Some(replaced) = replaced else {
+            bail!(
+                "no step of stream {:?} has a file named {name:?}",
+                stream.name
+            );
         };
-        let offline =
-            Offline::new(without_views, sandbox).map_err(|error| self.explain(stream, &error))?;
-        Ok(offline.program.decoder.fields().to_vec())
+
+        let origin = FileOrigin::Path(std::path::absolute(path)?);
+        stream
+            .files
+            .insert(new_id, FileConfig { origin, ..replaced });
+        stream.files.retain(|id, _| used_ids.contains(id));
+        Ok(())
+    }
+
+    /// The paths of all streams' reference data.
+    pub(crate) fn data_paths(&self) -> Vec<PathBuf> {
+        let mut paths = Vec::new();
+        for file in self.streams.iter().flat_map(|stream| stream.files.values()) {
+            if let FileOrigin::Path(path) = &file.origin {
+                paths.push(path.clone());
+            }
+        }
+        paths
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use weirhouse_decode::{Format, SchemaFile, proto_imports};
 
 use super::error::SettingError;
+use super::stock::{stock_names, stock_plugin};
 
 pub(super) struct NamedFiles<'a> {
     config_folder: &'a Path,
@@ -25,12 +27,25 @@ impl<'a> NamedFiles<'a> {
         self.config_folder.join(path)
     }
 
-    pub(super) fn read_plugin(&mut self, path: &Path) -> Result<Vec<u8>, SettingError> {
-        let path = self.resolve(path);
+    /// A file, or else the stock plugin of that name.
+    pub(super) fn read_plugin(&mut self, plugin: &Path) -> Result<Arc<[u8]>, SettingError> {
+        let path = self.resolve(plugin);
+        let name = plugin.to_string_lossy();
+        let is_bare_name = !name.contains(['/', '.']);
+        if is_bare_name && !path.is_file() {
+            return match stock_plugin(&name) {
+                Some(wasm) => Ok(wasm.into()),
+                None => Err(SettingError::UnknownPlugin {
+                    name: name.into_owned(),
+                    stock: stock_names(),
+                }),
+            };
+        }
+
         match fs::read(&path) {
             Ok(wasm) => {
                 self.paths_read.push(path);
-                Ok(wasm)
+                Ok(wasm.into())
             }
             Err(cause) => Err(SettingError::UnreadablePlugin { path, cause }),
         }

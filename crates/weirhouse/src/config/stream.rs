@@ -13,6 +13,7 @@ use weirhouse_transform::ViewConfig;
 use super::error::{KeyError, SettingError};
 use super::file::{Key, Stream, View};
 use super::named_files::NamedFiles;
+use super::step::{LimitKeys, StepReader};
 
 const DEFAULT_FLUSH: Duration = Duration::from_secs(1);
 const DEFAULT_BLOCK_MESSAGES: usize = 250_000;
@@ -20,7 +21,6 @@ const DEFAULT_BLOCK_BYTES: usize = 64 << 20;
 const DEFAULT_BLOCK_PARTITIONS: usize = 32;
 
 const MAX_NAME_BYTES: usize = 100;
-const MAX_PLUGIN_OUTPUT: usize = 1 << 30;
 
 /// `earlier_streams` are those above it in the file. An error's key starts from the stream.
 pub(super) fn stream_config(
@@ -40,12 +40,18 @@ pub(super) fn stream_config(
     };
     check_group(&group, &topics, earlier_streams)?;
 
+    let decode = decoder_spec(stream, files)?;
+    let registry = registry_settings(stream, files);
+    let mut step_reader = StepReader::new(files);
+    let steps = step_reader.stream_steps(&stream.step)?;
+    let views = view_configs(&stream.view, &mut step_reader)?;
+
     Ok(StreamConfig {
         name,
         topics,
         group,
-        decode: decoder_spec(stream, files)?,
-        registry: registry_settings(stream, files),
+        decode,
+        registry,
         start: stream.start.map(|start| start.0).unwrap_or_default(),
         flush: stream.flush.map_or(DEFAULT_FLUSH, |span| span.0),
         block_messages: stream
@@ -57,12 +63,14 @@ pub(super) fn stream_config(
         block_partitions: stream
             .block_partitions
             .map_or(DEFAULT_BLOCK_PARTITIONS, usize::from),
-        views: view_configs(&stream.view, files)?,
+        steps,
+        files: step_reader.into_files(),
+        views,
     })
 }
 
 /// The names of streams and views go into deduplication tokens, whose parts colons separate, and into the log.
-fn check_name(name: &str) -> Result<(), KeyError> {
+pub(super) fn check_name(name: &str) -> Result<(), KeyError> {
     let has_bad_character =
         name.contains(|character: char| character.is_control() || character == ':');
     if name.is_empty() || name.len() > MAX_NAME_BYTES || has_bad_character {
@@ -184,13 +192,16 @@ fn schema_files(
         .map_err(|error| error.at(&["schema"]))
 }
 
-fn view_configs(views: &[View], files: &mut NamedFiles<'_>) -> Result<Vec<ViewConfig>, KeyError> {
+fn view_configs(
+    views: &[View],
+    steps: &mut StepReader<'_, '_>,
+) -> Result<Vec<ViewConfig>, KeyError> {
     if views.is_empty() {
         return Err(SettingError::NoView.at(&[]));
     }
     let mut configs = Vec::new();
     for (index, view) in views.iter().enumerate() {
-        let config = view_config(view, &configs, files)
+        let config = view_config(view, &configs, steps)
             .map_err(|error| error.under(&["view", &index.to_string()]))?;
         configs.push(config);
     }
@@ -200,7 +211,7 @@ fn view_configs(views: &[View], files: &mut NamedFiles<'_>) -> Result<Vec<ViewCo
 fn view_config(
     view: &View,
     earlier_views: &[ViewConfig],
-    files: &mut NamedFiles<'_>,
+    steps: &mut StepReader<'_, '_>,
 ) -> Result<ViewConfig, KeyError> {
     let name = view.name.clone();
     if earlier_views.iter().any(|other| other.name == name) {
@@ -208,25 +219,11 @@ fn view_config(
     }
     check_name(&name)?;
     let tables = tables_by_output(view)?;
-
-    let plugin_config = view.config.clone().unwrap_or_default();
-    if view.plugin.is_none() && !plugin_config.is_empty() {
-        return Err(SettingError::ConfigWithoutPlugin.at(&["config"]));
-    }
-    let limits = plugin_limits(view)?;
-    let wasm = match &view.plugin {
-        Some(path) => Some(
-            files
-                .read_plugin(path)
-                .map_err(|error| error.at(&["plugin"]))?,
-        ),
-        None => None,
-    };
+    let limits = LimitKeys::of_view(view).or(weirhouse_sandbox::Limits::default())?;
 
     Ok(ViewConfig {
         name,
-        plugin: wasm.map(Into::into),
-        config: to_json(plugin_config.into()).to_string(),
+        steps: steps.view_steps(view, earlier_views.len(), limits)?,
         tables,
         limits,
         paused: view.paused,
@@ -245,31 +242,4 @@ fn tables_by_output(view: &View) -> Result<BTreeMap<String, String>, KeyError> {
         (None, None) => &view.name,
     };
     Ok(BTreeMap::from([(String::new(), only_table.clone())]))
-}
-
-fn plugin_limits(view: &View) -> Result<weirhouse_sandbox::Limits, KeyError> {
-    let defaults = weirhouse_sandbox::Limits::default();
-    let limits = weirhouse_sandbox::Limits {
-        memory: view.max_memory.map_or(defaults.memory, |size| size.0),
-        cpu: view.max_cpu.map_or(defaults.cpu, |span| span.0),
-        output: view.max_output.map_or(defaults.output, |size| size.0),
-        log_lines: view.max_log_lines.unwrap_or(defaults.log_lines),
-    };
-    if limits.output > MAX_PLUGIN_OUTPUT {
-        return Err(SettingError::TooMuchOutput.at(&["max_output"]));
-    }
-    Ok(limits)
-}
-
-/// Dates and times become strings, where serde would make objects of them. The result goes into a view's fingerprint.
-fn to_json(value: toml::Value) -> serde_json::Value {
-    match value {
-        toml::Value::Datetime(time) => time.to_string().into(),
-        toml::Value::Array(items) => items.into_iter().map(to_json).collect(),
-        toml::Value::Table(table) => table
-            .into_iter()
-            .map(|(key, value)| (key, to_json(value)))
-            .collect(),
-        scalar => serde_json::to_value(scalar).unwrap_or_default(),
-    }
 }

@@ -3,16 +3,21 @@
 //! The types' names and doc comments are published in the JSON Schema. Most are read from any TOML value, so that one
 //! of the wrong kind gets the same helpful error as a misspelt one, and no error quotes a value.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::{SignedDuration, SpanRelativeTo, Timestamp};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use toml::Value;
 use weirhouse_clickhouse::Quorum;
 use weirhouse_model::Start;
+
+use super::file::{DataFile, DataFileEntry};
 
 const MAX_SPAN_HOURS: i64 = 24;
 const MAX_AGE_HOURS: i64 = 3650 * 24;
@@ -184,6 +189,34 @@ impl TryFrom<Value> for QuorumSize {
         }
         let replicas = text.parse().map_err(|_| ValueError::QuorumSize)?;
         Ok(Self(Quorum::Replicas(replicas)))
+    }
+}
+
+/// Written by hand, since an untagged enum would hide which key of a table is wrong.
+impl<'de> Deserialize<'de> for DataFileEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(DataFileVisitor).map(Self)
+    }
+}
+
+struct DataFileVisitor;
+
+impl<'de> Visitor<'de> for DataFileVisitor {
+    type Value = DataFile;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(r#"a path in quotes, or { query = "SELECT …" }"#)
+    }
+
+    fn visit_str<E>(self, path: &str) -> Result<DataFile, E> {
+        Ok(DataFile {
+            path: Some(path.into()),
+            ..DataFile::default()
+        })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<DataFile, A::Error> {
+        DataFile::deserialize(MapAccessDeserializer::new(table))
     }
 }
 

@@ -8,6 +8,7 @@ mod replicas;
 mod speed;
 mod stuck;
 mod tables;
+mod versions;
 mod workers;
 
 pub(super) use reloads::unapplied_reloads;
@@ -18,7 +19,7 @@ use super::verdict::{CheckError, Verdict};
 type Check = fn(&Facts<'_>) -> Result<Verdict, CheckError>;
 
 /// The checks of one stream, in the order of the report. Their names are public, and never change.
-pub(super) const STREAM_CHECKS: [(&str, Check); 13] = [
+pub(super) const STREAM_CHECKS: [(&str, Check); 15] = [
     ("stuck_views", stuck::stuck_views),
     ("small_inserts", speed::small_inserts),
     ("rebalances", group::rebalances),
@@ -32,4 +33,6 @@ pub(super) const STREAM_CHECKS: [(&str, Check); 13] = [
     ("replicas", replicas::replicas),
     ("dead_letters", tables::dead_letters),
     ("retention", lag::retention),
+    ("versions", versions::view_versions),
+    ("reference_data", versions::reference_data),
 ];

@@ -78,12 +78,14 @@ fn judge_stages(
     let counts = change.counts;
     let worker_seconds = change.seconds * host.workers as f64;
     let decode_percent = 100.0 * change.decode_seconds / worker_seconds;
-    let plugin_percent = 100.0 * counts.plugin_seconds / worker_seconds;
-    let row_microseconds = counts.plugin_seconds * 1e6 / counts.rows_in.max(1) as f64;
+    // The view waits for the stream's steps as it does for its own.
+    let plugin_seconds = counts.plugin_seconds + change.step_seconds;
+    let plugin_percent = 100.0 * plugin_seconds / worker_seconds;
+    let row_microseconds = plugin_seconds * 1e6 / counts.rows_in.max(1) as f64;
     let insert_seconds = counts.insert_seconds / counts.blocks as f64;
 
-    let has_slow_rows = row_microseconds > SLOW_ROW_MICROSECONDS
-        && counts.plugin_seconds > MIN_MEASURED_PLUGIN_SECONDS;
+    let has_slow_rows =
+        row_microseconds > SLOW_ROW_MICROSECONDS && plugin_seconds > MIN_MEASURED_PLUGIN_SECONDS;
     let stage = if plugin_percent > 50.0 || has_slow_rows {
         SlowStage::Plugin
     } else if insert_seconds > flush_seconds.max(SLOW_INSERT_SECONDS) {

@@ -1,16 +1,20 @@
 //! Formats what a trial gave: as tables for a person, or as JSON lines to save and compare.
 
-use serde_json::json;
-use weirhouse_ops::trial::{OutputTable, Trial, TrialReject};
+use std::time::Duration;
 
-use super::input::InputMessage;
-use crate::output::format_table;
+use serde_json::json;
+use weirhouse_ops::trial::{InnerStep, OutputTable, Trial, TrialReject};
+use weirhouse_transform::Stage;
+
+use super::messages::TriedMessages;
+use crate::output::{format_table, name_rejecter};
 
 const MAX_CELL_CHARACTERS: usize = 60;
-const MAX_EXCERPT_BYTES: usize = 400;
+/// How many rows are shown of a step that others follow.
+const PREVIEW_ROWS: usize = 3;
 
 /// A line for each row, and then for each reject. Users keep these in files for `--expect`, so their form is fixed.
-pub(super) fn to_json_lines(trial: &Trial, input: &[InputMessage]) -> String {
+pub(super) fn to_json_lines(trial: &Trial, messages: &TriedMessages) -> String {
     let mut lines = String::new();
     for table in &trial.tables {
         for row in &table.rows {
@@ -19,8 +23,8 @@ pub(super) fn to_json_lines(trial: &Trial, input: &[InputMessage]) -> String {
         }
     }
     for reject in &trial.rejects {
-        let line = input[reject.message].line;
-        let object = json!({ "view": reject.view, "line": line, "reject": reject.reason });
+        let object =
+            messages.reject_to_json(reject.message, reject.view.as_deref(), &reject.reason);
         lines += &format!("{object}\n");
     }
     lines
@@ -38,7 +42,7 @@ fn row_to_json(table: &OutputTable, row: &[String]) -> String {
 }
 
 /// Up to `limit` rows of each table, and then up to `limit` rejects.
-pub(super) fn to_text(trial: &Trial, input: &[InputMessage], limit: usize) -> String {
+pub(super) fn to_text(trial: &Trial, messages: &TriedMessages, limit: usize) -> String {
     let mut text = String::new();
     for table in &trial.tables {
         text += &format!("{}: {} rows\n", table_title(trial, table), table.rows.len());
@@ -46,10 +50,26 @@ pub(super) fn to_text(trial: &Trial, input: &[InputMessage], limit: usize) -> St
         text += &format!("{}\n", note_on_omitted(table.rows.len(), limit));
     }
     for reject in trial.rejects.iter().take(limit) {
-        text += &format_reject(reject, &input[reject.message]);
+        text += &format_reject(reject, messages);
     }
     text += &note_on_omitted(trial.rejects.len(), limit);
     text
+}
+
+/// The first of the rows that a step hands on.
+pub(super) fn step_preview(step: &InnerStep, rows: &OutputTable, limit: usize) -> String {
+    let title = step_title(step.view.as_deref(), &step.name);
+    format!(
+        "after {title}:\n{}\n\n",
+        format_rows(rows, limit.min(PREVIEW_ROWS))
+    )
+}
+
+fn step_title(view: Option<&str>, step: &str) -> String {
+    match view {
+        Some(view) => format!("view {view}, step {step}"),
+        None => format!("step {step}"),
+    }
 }
 
 /// The output is named only if its view has several.
@@ -87,17 +107,12 @@ fn format_cell(json: &str) -> String {
     format!("{start}…")
 }
 
-fn format_reject(reject: &TrialReject, message: &InputMessage) -> String {
-    let rejecter = match &reject.view {
-        Some(view) => format!("view {view}"),
-        None => "the decoder".to_owned(),
-    };
+fn format_reject(reject: &TrialReject, messages: &TriedMessages) -> String {
+    let place = messages.place(reject.message);
+    let rejecter = name_rejecter(reject.view.as_deref(), reject.stage);
     let reason = reject.reason.replace('\n', "\n  ");
-    format!(
-        "line {}, rejected by {rejecter}: {reason}\n  input: {}\n\n",
-        message.line,
-        excerpt(&message.value)
-    )
+    let excerpt = messages.excerpt(reject.message);
+    format!("{place}, rejected by {rejecter}: {reason}\n  input: {excerpt}\n\n")
 }
 
 /// Empty if all of the `count` items are shown.
@@ -108,18 +123,53 @@ fn note_on_omitted(count: usize, limit: usize) -> String {
     format!("  … and {} more; see --limit\n", count - limit)
 }
 
-/// The start of a message, on one line.
-pub(super) fn excerpt(value: &[u8]) -> String {
-    let start = &value[..value.len().min(MAX_EXCERPT_BYTES)];
-    let text = String::from_utf8_lossy(start).replace('\n', "\\n");
-    if start.len() == value.len() {
-        return text;
+/// What each step did and took, its counters, and then the totals in one line.
+pub(super) fn summary(trial: &Trial, message_count: usize) -> String {
+    let mut text = String::new();
+    if !trial.steps.is_empty() {
+        text += &format!("{}\n", steps_table(trial, message_count));
     }
-    format!("{text}… ({} bytes)", value.len())
+    for step in &trial.steps {
+        for (name, total) in step.counts.counters.iter() {
+            text += &format!("counter {name} of {}: {total}\n", step.name);
+        }
+    }
+    text + &totals(trial, message_count)
 }
 
-/// The counts and the speed, in one line.
-pub(super) fn summary(trial: &Trial, message_count: usize) -> String {
+fn steps_table(trial: &Trial, message_count: usize) -> String {
+    let undecoded = trial
+        .rejects
+        .iter()
+        .filter(|reject| reject.stage == Stage::Decode);
+    let mut rows = vec![vec![
+        "decoder".to_owned(),
+        message_count.to_string(),
+        trial.rows_in.to_string(),
+        undecoded.count().to_string(),
+        microseconds_each(trial.decode_time, message_count as u64),
+    ]];
+    for step in &trial.steps {
+        let counts = &step.counts;
+        rows.push(vec![
+            step_title(step.view.as_deref(), &step.name),
+            counts.rows_in.to_string(),
+            counts.rows_out.to_string(),
+            counts.rows_rejected.to_string(),
+            microseconds_each(counts.cpu_time, counts.rows_in),
+        ]);
+    }
+    format_table(&["stage", "in", "out", "rejects", "µs for each in"], &rows)
+}
+
+fn microseconds_each(time: Duration, count: u64) -> String {
+    if count == 0 {
+        return "-".to_owned();
+    }
+    format!("{:.2}", time.as_secs_f64() * 1e6 / count as f64)
+}
+
+fn totals(trial: &Trial, message_count: usize) -> String {
     let rows_in = trial.rows_in;
     let rows_out: usize = trial.tables.iter().map(|table| table.rows.len()).sum();
     let rejected = trial.rejects.len();
