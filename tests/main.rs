@@ -17,14 +17,17 @@ mod plugins;
 mod reference;
 mod rig;
 mod sandbox;
+mod steps;
 mod tables;
 mod value_cases;
 mod values;
 
 /// These test a promise, or need what librdkafka's built-in broker lacks.
 mod on_real_kafka {
+    mod access_log;
     mod admin;
     mod borrowed_messages;
+    mod chains;
     mod changed_tables;
     mod clicks;
     mod cluster_checks;
@@ -42,6 +45,7 @@ mod on_real_kafka {
     mod offsets;
     mod older_servers;
     mod proxies;
+    mod reference_data;
     mod reloads;
     mod replicas;
     mod restarts;

@@ -34,11 +34,21 @@ const SHORT_CHAOS: Plan = Plan {
     messages: 30_000,
     seed: 1,
     cluster: false,
+    chain: false,
 };
 
 #[test]
 fn tables_equal_the_sql_views_after_chaos() {
     chaos::run(BINARY.as_ref(), SHORT_CHAOS).unwrap();
+}
+
+#[test]
+fn a_chain_whose_file_keeps_changing_loses_and_repeats_nothing_in_chaos() {
+    let plan = Plan {
+        chain: true,
+        ..SHORT_CHAOS
+    };
+    chaos::run(BINARY.as_ref(), plan).unwrap();
 }
 
 #[test]

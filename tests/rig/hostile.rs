@@ -3,6 +3,8 @@
 //! Each row names what it does in `act`, such as `panic`, `spin` or `log`, and how much in `n`. An
 //! act that it does not know, such as `fine`, is harmless.
 
+use serde_json::{Value, json};
+
 use super::fixture::Rig;
 use super::inputs::plugin;
 
@@ -36,4 +38,27 @@ pub(crate) fn rig(partitions: i32, more_config: &str) -> Rig {
 /// A message that tells the plugin what to do.
 pub(crate) fn message(id: u64, act: &str, n: u64) -> String {
     format!(r#"{{"id":{id},"act":"{act}","n":{n}}}"#)
+}
+
+/// The stream's key for orders, whose items each have an act.
+pub(crate) const ORDER_COLUMNS: &str =
+    "columns = 'id UInt64, pad String, items Array(Tuple(act String, n UInt64))'";
+
+/// An order with an item for each act.
+pub(crate) fn order(id: u64, acts: &[&str]) -> String {
+    let items: Vec<Value> = acts
+        .iter()
+        .map(|act| json!({ "act": act, "n": 1 }))
+        .collect();
+    json!({ "id": id, "items": items }).to_string()
+}
+
+/// A step that makes a row for the plugin of each item. `owner` is `stream` or `stream.view`.
+pub(crate) fn explode_step(owner: &str) -> String {
+    format!("[[{owner}.step]]\nplugin = 'select'\nconfig = {{ explode = 'items' }}")
+}
+
+/// A step that runs the plugin. More of its keys may follow it.
+pub(crate) fn step(owner: &str) -> String {
+    format!("[[{owner}.step]]\nplugin = {:?}", plugin("hostile"))
 }

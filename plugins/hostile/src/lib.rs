@@ -5,17 +5,18 @@
 //!
 //! | Acts | What they test |
 //! |---|---|
-//! | `panic`, `error`, `reject` | The three ways to fail |
+//! | `panic`, `error`, `reject`, `log-and-panic` | The ways to fail |
 //! | `spin`, `grow`, `leak`, `recurse`, `log`, `say`, `repeat` | The limits, with `n` as the amount |
 //! | `directories`, `environment`, `clock`, `random`, `connect` | What WASI gives a guest |
-//! | `remember` | State that is kept between calls |
+//! | `count`, `seeded-random` | The contract's counters and random numbers |
+//! | `remember`, `batch-size` | Output that depends on more than its row |
 //! | `bad-…`, `no-origins` | The host's checks of an outcome |
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use weirhouse_sdk::raw::{Batch, Column, Field, Kind, Outcome, Output, Plan, Reject, Rows, View};
-use weirhouse_sdk::{Error, log};
+use weirhouse_sdk::{Error, count, log, random};
 
 // Just enough of WASI to reach for the outside.
 wit_bindgen::generate!({
@@ -114,7 +115,11 @@ impl View for Hostile {
         for row in 0..input.len {
             let act = input.columns[ACT].text(row as usize);
             let number = u64::from_le_bytes(input.columns[NUMBER].fixed(row as usize));
-            let answer = perform(act, number);
+            random::start_row(row as usize);
+            let answer = match act {
+                "batch-size" => input.len.to_string().into_bytes(),
+                _ => perform(act, number),
+            };
 
             let copies = if act == "repeat" { number } else { 1 };
             let origin = match act {
@@ -155,6 +160,11 @@ impl View for Hostile {
 fn perform(act: &str, number: u64) -> Vec<u8> {
     match act {
         "panic" => panic!("told to panic"),
+        "log-and-panic" => {
+            log!(warn, "about to panic");
+            panic!("told to panic")
+        }
+        "count" => count("acts", number),
         "spin" => spin(number),
         "grow" => drop(allocate(number)),
         "leak" => std::mem::forget(allocate(number)),
@@ -182,6 +192,7 @@ fn observe(act: &str) -> Option<u64> {
         "directories" => Some(wasi::filesystem::preopens::get_directories().len() as u64),
         "environment" => Some(wasi::cli::environment::get_environment().len() as u64),
         "clock" => Some(wasi::clocks::wall_clock::now().seconds),
+        "seeded-random" => Some(random::next_u64()),
         "random" => Some(wasi::random::random::get_random_u64()),
         _ => None,
     }

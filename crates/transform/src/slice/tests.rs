@@ -1,4 +1,4 @@
-//! Whole slices, with views that have no plugin. `tests/plugins/chains.rs` has those with steps.
+//! Whole slices, with views that have no plugin. `tests/steps.rs` has those with steps.
 
 use std::collections::BTreeMap;
 

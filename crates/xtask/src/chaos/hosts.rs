@@ -7,14 +7,16 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
+use super::chain;
 use super::inserts::InsertFaults;
+use super::plan::Plan;
 use super::servers::{DATABASE, Servers};
 use super::traffic::TOPIC;
 use crate::clickhouse::Sql;
 use crate::clicks;
 use crate::http::Server;
 use crate::kafka::Brokers;
-use crate::process::Process;
+use crate::process::{Process, run};
 
 pub(super) const HOST_COUNT: usize = 3;
 /// It is short, so that the group soon gives up on a host that was killed.
@@ -39,11 +41,22 @@ impl Hosts {
     pub(super) fn start(
         binary: &Path,
         folder: &Path,
+        plan: Plan,
         servers: &Servers,
         inserts: &Arc<InsertFaults>,
     ) -> Result<Self> {
         let config_file = folder.join("weirhouse.toml");
-        fs::write(&config_file, config(servers))?;
+        fs::write(&config_file, config(servers, plan))?;
+        if plan.chain {
+            let mut create_table = clicks::host(
+                binary,
+                &config_file,
+                &servers.brokers(),
+                TOPIC,
+                &servers.sql(),
+            );
+            run(create_table.args(["ddl", "--apply"]))?;
+        }
 
         let mut proxies = Vec::new();
         for host in 0..HOST_COUNT {
@@ -136,18 +149,20 @@ impl Hosts {
     }
 }
 
-fn config(servers: &Servers) -> String {
-    let kafka_properties = format!(
-        "[kafka.properties]\n\
+fn config(servers: &Servers, plan: Plan) -> String {
+    let steps = if plan.chain { chain::SECTIONS } else { "" };
+    let sections = format!(
+        "{steps}\n\
+         [kafka.properties]\n\
          \"session.timeout.ms\" = {}\n\
          \"heartbeat.interval.ms\" = 200",
         SESSION_TIMEOUT.as_millis()
     );
     if !servers.is_cluster() {
-        return clicks::config("flush = \"300ms\"", &kafka_properties);
+        return clicks::config("flush = \"300ms\"", &sections);
     }
 
     // Blocks are fewer on the cluster, where an insert is work for five servers on one machine.
-    let config = clicks::config("flush = \"1s\"", &kafka_properties);
+    let config = clicks::config("flush = \"1s\"", &sections);
     config.replace("[clickhouse]", "[clickhouse]\ncluster = \"main\"")
 }

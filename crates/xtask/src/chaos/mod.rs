@@ -5,6 +5,7 @@
 //! freeze a host or restart a server. All the while, proxies cut some inserts short and drop the
 //! replies to others. Then the faults stop, the hosts catch up, and the tables are checked.
 
+mod chain;
 mod faults;
 mod hosts;
 mod inserts;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use chain::Editions;
 use faults::FaultTally;
 use hosts::Hosts;
 use inserts::InsertFaults;
@@ -48,13 +50,17 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let tally = Arc::new(FaultTally::default());
     let inserts = Arc::new(InsertFaults::new(tally.clone()));
-    let mut hosts = Hosts::start(binary, folder.path(), &servers, &inserts)?;
+    let mut editions = Editions::start(folder.path())?;
+    let mut hosts = Hosts::start(binary, folder.path(), plan, &servers, &inserts)?;
     let traffic = Traffic::start(brokers, plan);
 
     let began = Instant::now();
     let mut rounds = Rounds::new(plan.seed, &mut hosts, &mut servers, &inserts, &tally);
     for round in 0..plan.kills {
         traffic.release_for(round)?;
+        if plan.chain {
+            editions.write_next()?;
+        }
         rounds.play(round)?;
 
         let kills = round + 1;
@@ -76,6 +82,9 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     verdict::print_lost_and_repeated(&sql, plan)?;
     verdict::check_tables(&sql, plan)
         .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
+    if plan.chain {
+        chain::check_table(&sql)?;
+    }
     verdict::check_dead_letters(&sql, plan)?;
     ensure!(
         replays > 0,

@@ -15,4 +15,7 @@ pub struct Plan {
     /// Use three brokers and two shards of two replicas, and also kill servers and stop ZooKeeper
     #[arg(long)]
     pub cluster: bool,
+    /// Add steps to the stream and a view that is a chain, and replace their file in each round
+    #[arg(long)]
+    pub chain: bool,
 }

@@ -7,7 +7,7 @@ use super::traffic::bad_message_count;
 use crate::clickhouse::Sql;
 use crate::clicks::{Oracle, clicks};
 
-/// The example has a view for each of `events`, `visits` and `revenue`.
+/// The example has a view for each of `events`, `visits` and `revenue`. `--chain` adds one.
 const VIEW_COUNT: usize = 3;
 
 /// Says how far `events` is from one row for each click. [`check_tables`] is what fails.
@@ -40,7 +40,7 @@ pub(super) fn check_dead_letters(sql: &Sql, plan: Plan) -> Result<()> {
     )?;
 
     let bad_messages = bad_message_count(plan);
-    let expected = VIEW_COUNT * bad_messages;
+    let expected = (VIEW_COUNT + usize::from(plan.chain)) * bad_messages;
     ensure!(
         total_and_distinct == format!("{expected}\t{expected}"),
         "each view should miss {bad_messages} messages once, but the dead letters' total and \

@@ -6,4 +6,4 @@ mod traffic;
 
 pub use example::{TABLES, VIEWS, config, host};
 pub use oracle::{Oracle, comparable_rows};
-pub use traffic::{Click, clicks};
+pub use traffic::{COUNTRIES, Click, EVENT_TYPES, clicks};

@@ -18,7 +18,10 @@ const PAGE_POPULARITY_SHAPE: f64 = 0.6;
 
 const SECTIONS: [&str; 3] = ["p", "c", "search"];
 const SOURCES: [&str; 4] = ["mail", "ads", "social", "direct"];
-const COUNTRIES: [&str; 10] = ["US", "DE", "BR", "IN", "JP", "FR", "GB", "NG", "CA", "AU"];
+/// Every value of a click's `event_type`.
+pub const EVENT_TYPES: [&str; 4] = ["page_view", "click", "add_to_cart", "purchase"];
+/// Every value of `country` in a click's payload.
+pub const COUNTRIES: [&str; 10] = ["US", "DE", "BR", "IN", "JP", "FR", "GB", "NG", "CA", "AU"];
 
 /// One message of the example's topic.
 pub struct Click {

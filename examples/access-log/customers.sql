@@ -1,0 +1,2 @@
+CREATE TABLE customers (login String, plan LowCardinality(String))
+ENGINE = ReplacingMergeTree ORDER BY login;
