@@ -70,6 +70,7 @@
 //! ```
 
 mod column;
+pub mod enrich;
 mod keep;
 mod macro_support;
 mod schema;

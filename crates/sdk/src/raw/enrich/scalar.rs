@@ -207,7 +207,11 @@ mod tests {
             (Kind::Int(16), "-1e0", &[0xff, 0xff]),
             (Kind::Uint(8), "true", &[1]),
             (Kind::Boolean, r#""T""#, &[1]),
-            (Kind::Float(32), r#""-inf""#, &f32::NEG_INFINITY.to_le_bytes()),
+            (
+                Kind::Float(32),
+                r#""-inf""#,
+                &f32::NEG_INFINITY.to_le_bytes(),
+            ),
             (PRICE, r#""19.99""#, &1999i128.to_le_bytes()),
             (PRICE, "19.989999999999998", &1999i128.to_le_bytes()),
             (Kind::Date, r#""1969-12-31""#, &(-1i32).to_le_bytes()),

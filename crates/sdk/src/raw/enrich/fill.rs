@@ -19,7 +19,11 @@ use crate::raw::{Column, Field, Kind, columns, subtree};
 /// # Panics
 ///
 /// If `into` is shorter than `schema`.
-pub fn push_record(schema: &[Field], pairs: &[Pair], into: &mut [Column]) -> Result<(), ValueError> {
+pub fn push_record(
+    schema: &[Field],
+    pairs: &[Pair],
+    into: &mut [Column],
+) -> Result<(), ValueError> {
     let taken_count = push_by_name(schema, pairs, into)?;
     match pairs.first() {
         Some((key, _)) if taken_count == 0 => Err(ValueError::no_key_taken(key)),
@@ -28,7 +32,11 @@ pub fn push_record(schema: &[Field], pairs: &[Pair], into: &mut [Column]) -> Res
 }
 
 /// Returns the number of keys that were taken.
-fn push_by_name(schema: &[Field], pairs: &[Pair], into: &mut [Column]) -> Result<usize, ValueError> {
+fn push_by_name(
+    schema: &[Field],
+    pairs: &[Pair],
+    into: &mut [Column],
+) -> Result<usize, ValueError> {
     let mut values = Vec::new();
     let mut taken_count = 0;
     for column in columns(schema) {
@@ -124,7 +132,9 @@ fn push_value(fields: &[Field], value: &Value, into: &mut [Column]) -> Result<()
             into[0].push_end(entry_count);
             pushed
         }
-        (Kind::Struct(member_count), Value::Array(items)) if items.len() == member_count as usize => {
+        (Kind::Struct(member_count), Value::Array(items))
+            if items.len() == member_count as usize =>
+        {
             into[0].push_fixed(&[]);
             push_in_order(children, items, &mut into[1..])
         }

@@ -158,7 +158,12 @@ impl Reader {
         Ok(())
     }
 
-    fn read_members(&mut self, name: &str, members: &[&str], depth: usize) -> Result<(), TypeError> {
+    fn read_members(
+        &mut self,
+        name: &str,
+        members: &[&str],
+        depth: usize,
+    ) -> Result<(), TypeError> {
         let kind = Kind::Struct(members.len() as u32);
         self.fields.push(Field::new(name, kind));
         for member in members {

@@ -12,6 +12,8 @@ use super::Value;
 
 /// The most arrays and objects around a value, as in the host's own formats.
 pub const MAX_DEPTH: usize = 128;
+/// The most values in one text, nested ones included. Each takes far more memory than its text does.
+pub const MAX_VALUES: usize = 1_000_000;
 
 /// Why text could not be read as JSON.
 #[derive(Debug)]
@@ -20,6 +22,8 @@ pub enum JsonError {
     Syntax(serde_json::Error),
     /// It nests deeper than [`MAX_DEPTH`].
     TooDeep,
+    /// It has more than [`MAX_VALUES`].
+    TooManyValues,
 }
 
 impl fmt::Display for JsonError {
@@ -27,6 +31,10 @@ impl fmt::Display for JsonError {
         match self {
             Self::Syntax(cause) => write!(formatter, "it is not JSON: {cause}"),
             Self::TooDeep => write!(formatter, "it nests deeper than {MAX_DEPTH} levels"),
+            Self::TooManyValues => write!(
+                formatter,
+                "it has over {MAX_VALUES} values; send smaller messages"
+            ),
         }
     }
 }
@@ -37,17 +45,16 @@ impl std::error::Error for JsonError {}
 ///
 /// # Errors
 ///
-/// If any part of the text is not JSON, or nests too deeply.
+/// If any part of the text is not JSON, or it is past [`MAX_DEPTH`] or [`MAX_VALUES`].
 pub fn parse_json(text: &str) -> Result<Vec<Value<'_>>, JsonError> {
     let mut values = Vec::new();
     let mut checker = serde_json::Deserializer::from_str(text).into_iter::<IgnoredAny>();
+    let mut reader = Reader::default();
     let mut start = 0;
     while let Some(checked) = checker.next() {
         checked.map_err(JsonError::Syntax)?;
         let end = checker.byte_offset();
-        let mut reader = Reader {
-            rest: &text[start..end],
-        };
+        reader.rest = &text[start..end];
         values.push(reader.value(0)?);
         start = end;
     }
@@ -55,14 +62,20 @@ pub fn parse_json(text: &str) -> Result<Vec<Value<'_>>, JsonError> {
 }
 
 /// Takes apart one value that is known to be valid JSON.
+#[derive(Default)]
 struct Reader<'a> {
     rest: &'a str,
+    value_count: usize,
 }
 
 impl<'a> Reader<'a> {
     fn value(&mut self, depth: usize) -> Result<Value<'a>, JsonError> {
         if depth > MAX_DEPTH {
             return Err(JsonError::TooDeep);
+        }
+        self.value_count += 1;
+        if self.value_count > MAX_VALUES {
+            return Err(JsonError::TooManyValues);
         }
 
         if self.accept('[') {
@@ -157,6 +170,17 @@ mod tests {
         for end in 1..text.len() {
             assert!(parse_json(&text[..end]).is_err(), "{end}");
         }
+    }
+
+    #[test]
+    fn the_values_of_all_lines_are_limited_together() {
+        let half = format!("[{}0]\n", "0,".repeat(MAX_VALUES / 2 - 2));
+
+        assert!(parse_json(&format!("{half}{half}")).is_ok());
+        assert!(matches!(
+            parse_json(&format!("{half}{half}0")),
+            Err(JsonError::TooManyValues)
+        ));
     }
 
     #[test]
