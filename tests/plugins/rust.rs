@@ -19,7 +19,7 @@ fn a_rust_plugin_is_made_tested_built_and_tried() {
     );
 
     let crash = assert_conforms(&project, "src/lib.rs");
-    assert_has(&crash, &["src/lib.rs:64:5: told to crash", "in view at "]);
+    assert_has(&crash, &["src/lib.rs:102:5: told to crash", "in view at "]);
 
     // A field that cannot be a column is a compile error at that field.
     let hello = include_str!("../../plugins/hello/src/lib.rs");
