@@ -1,59 +1,33 @@
 """Exports the function in plugin.py as the contract's `view`.
 
 `weirhouse plugin build` compiles this module. It runs the top level once, and saves the interpreter's memory as the
-plugin. So that code can read files, and its errors fail the build. Only the methods of `View` run in the sandbox.
+plugin. So that code can read the build's files, and its errors fail the build. Only the methods of `View` run in the
+sandbox.
 """
 
-import importlib
 import json
 import sys
-import traceback
 import typing
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from componentize_py_types import Err
 from wit_world.exports import view as wit
+from wit_world.imports.host import seed_random
 
-from weirhouse import Kind, Reject, views
+from weirhouse import FileError, Kind, Reject, files, host
 from weirhouse.columns import Column, Field
-from weirhouse.signature import Signature
+from weirhouse.guest.build import load_plugin
+from weirhouse.guest.errors import explain
+from weirhouse.guest.filesystem import MemoryFileSystem
+from weirhouse.guest.randomness import SEEDS
+from weirhouse.guest.sandbox_host import SandboxHost
+from weirhouse.outputs import PendingOutput, check_returned
 
-
-def only_view() -> Callable[..., None]:
-    """Find the function that plugin.py has marked."""
-    if len(views) != 1:
-        raise TypeError(f"plugin.py needs exactly one function marked @view, and has {len(views)}")
-    return views[0]
-
-
-def read_sources(folder: Path) -> dict[str, list[str]]:
-    """Read the lines of each of the author's modules, by its path. The sandbox has no files to quote them from."""
-    sources = {}
-    for module in list(sys.modules.values()):
-        file = str(getattr(module, "__file__", ""))
-        if Path(file).parent == folder and file != __file__:
-            sources[file] = Path(file).read_text().splitlines()
-    return sources
-
-
-PLUGIN_MODULE = importlib.import_module("plugin")
-FUNCTION = only_view()
-SOURCES = read_sources(Path(PLUGIN_MODULE.__file__ or "").parent)
-SIGNATURE = Signature.of(FUNCTION)
-
-
-def explain(error: Exception) -> str:
-    """Give an exception's text, and the lines of the author's code that led to it, innermost first."""
-    lines = [f"{type(error).__name__}: {error}"]
-    frames = list(traceback.walk_tb(error.__traceback__))
-    for frame, line_number in reversed(frames):
-        file = frame.f_code.co_filename
-        if file in SOURCES:
-            source_line = SOURCES[file][line_number - 1].strip()
-            lines.append(f"  in {frame.f_code.co_name} at {Path(file).name}:{line_number}: {source_line}")
-    return "\n".join(lines)
+HOST = SandboxHost()
+MEMORY = MemoryFileSystem()
+MEMORY.install()
+SEEDS.install(seed_random)
+FUNCTION, SIGNATURE = load_plugin(MEMORY)
 
 
 def to_wit_kind(kind: Kind) -> Any:
@@ -76,20 +50,9 @@ def read_rows(batch: Any) -> list[Any]:
     return SIGNATURE.input_row.read(iter(columns))
 
 
-class PendingOutput:
-    """What one output has been given during a batch."""
-
-    def __init__(self, row: Field) -> None:
-        self._row = row
-        #: The list that the view appends to.
-        self.rows: list[Any] = []
-        #: The input row behind each of `rows`.
-        self.origins: list[int] = []
-
-    def to_wit_rows(self) -> Any:
-        member_columns = self._row.write(self.rows)[1:]
-        batch = wit.Batch(len(self.rows), [wit.Column(*column) for column in member_columns])
-        return wit.Rows(batch, self.origins)
+def to_wit_rows(output: PendingOutput) -> Any:
+    columns = [wit.Column(*column) for column in output.write()]
+    return wit.Rows(wit.Batch(len(output.origins), columns), output.origins)
 
 
 class View:
@@ -99,9 +62,17 @@ class View:
     config_arguments: typing.ClassVar[dict[str, Any]] = {}
 
     def configure(self, config: str, source: list[Any]) -> Any:
+        # This is the first code to run in the sandbox.
+        MEMORY.take_over()
+        sys.dont_write_bytecode = True
+        host.current = HOST
+
         settings = json.loads(config)
         try:
+            files.open_declared()
             View.config_arguments = SIGNATURE.config_arguments(settings)
+        except FileError as error:
+            raise Err(str(error)) from error
         except Exception as error:
             raise Err(f"its `config` is wrong: {explain(error)}") from error
 
@@ -109,36 +80,48 @@ class View:
         for name, row in SIGNATURE.output_rows.items():
             copied = getattr(row.cls, "__copied__", [])
             outputs.append(wit.Output(name, to_wit_schema(row), copied))
+            suggestion = getattr(row.cls, "__suggestion__", None)
+            if suggestion is not None:
+                HOST.suggest_table(name, suggestion)
         return wit.Plan(to_wit_schema(SIGNATURE.input_row), outputs)
 
     def transform(self, input: Any) -> Any:
+        HOST.forget_counts()
         try:
-            return self._call_for_each_row(input)
-        except Exception as error:
+            outcome = self._call_for_each_row(input)
+        except (Exception, SystemExit) as error:
             raise Err(explain(error)) from error
         finally:
+            SEEDS.end_batch()
             # What the view printed reaches the host's log only when it leaves the buffer.
             sys.stdout.flush()
+        HOST.send_counts()
+        return outcome
 
     def _call_for_each_row(self, batch: Any) -> Any:
         arguments = dict(View.config_arguments)
         outputs = []
         for name, row in SIGNATURE.output_rows.items():
-            output = PendingOutput(row)
-            arguments[name] = output.rows
+            output = PendingOutput(name, row)
+            arguments[name] = output.appended
             outputs.append(output)
 
         rejects = []
         for row_number, input_row in enumerate(read_rows(batch)):
             arguments[SIGNATURE.input_name] = input_row
+            SEEDS.row = row_number
             try:
-                FUNCTION(**arguments)
+                returned = FUNCTION(**arguments)
             except Reject as reject:
                 rejects.append(wit.Reject(row_number, str(reject)))
+                for output in outputs:
+                    output.appended.clear()
+                continue
 
-            # A rejected row's output gets its origin too, by which the host then drops it.
+            if returned is not None:
+                check_returned(returned, outputs, SIGNATURE.example_of_appending())
             for output in outputs:
-                appended_count = len(output.rows) - len(output.origins)
-                output.origins += [row_number] * appended_count
+                if output.appended:
+                    output.keep_appended(row_number)
 
-        return wit.Outcome([output.to_wit_rows() for output in outputs], rejects)
+        return wit.Outcome([to_wit_rows(output) for output in outputs], rejects)

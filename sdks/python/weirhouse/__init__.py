@@ -28,16 +28,49 @@ A field of a row can have these types:
     list[T], dict[K, V]               Array, Map
     a dataclass                       Tuple
 
-Output must depend only on the config and the row, since the same rows come again after a crash.
+Reference data comes from the step's `files`, by `Table` and `File`, and `count` adds to a metric:
+
+    PLANS = Table("plans", key="id", columns=["plan"])
+
+    @view
+    def bill(order: Order, bills: list[Bill]) -> None:
+        customer = PLANS.get(order.customer_id)
+        if customer is None:
+            count("unknown_customers")
+            return
+        bills.append(Bill(plan=customer["plan"]))
+
+In a unit test, `weirhouse.testing.FakeHost` supplies the files and keeps the counters.
+
+Output must depend only on the config, the files and the row, since the same rows come again after a crash. So `random`,
+`secrets`, `uuid.uuid4` and `os.urandom` differ for each row, but are the same whenever that row is run again. They can
+be guessed, and make no secret.
 """
 
 import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, TypeVar, dataclass_transform
 
+from .counters import count
+from .engines import Aggregating, Engine, KeepAll, Replacing, Suggestion
+from .files import File, Table
+from .host import FileError
 from .kinds import Kind
 
-__all__ = ["Kind", "Reject", "output", "row", "view"]
+__all__ = [
+    "Aggregating",
+    "File",
+    "FileError",
+    "KeepAll",
+    "Kind",
+    "Reject",
+    "Replacing",
+    "Table",
+    "count",
+    "output",
+    "row",
+    "view",
+]
 
 # Numbers of other sizes than a plain `int`, which is an Int64, and a plain `float`, which is a Float64.
 Int8 = Annotated[int, Kind("int", 8)]
@@ -79,19 +112,34 @@ def row(cls: type[T]) -> type[T]:
 
 
 @dataclass_transform()
-def output(copy: Sequence[str] = ()) -> Callable[[type[T]], type[T]]:
+def output(
+    copy: Sequence[str] = (), *, engine: Engine | None = None, key: Sequence[str] = ()
+) -> Callable[[type[T]], type[T]]:
     """Make a class an output row, as a dataclass. Each field fills the table's column of the same name.
 
     The host adds the `copy` columns from the input row. They need not enter the sandbox, so that is cheaper than
     passing their values through.
+
+    `engine` and `key` tell `weirhouse ddl` what table to make, and change no row. `key` has the columns of its ORDER
+    BY, and alone it means `KeepAll()`:
+
+        @output(copy=["id"], engine=Replacing(version="updated_at"), key=["id"])
     """
     # `copy` is the class itself after a bare `@output`, and a string would be taken as a list of its letters.
     if isinstance(copy, str | type):
         raise TypeError('write @output() or @output(copy=["column"])')
+    if isinstance(key, str):
+        raise TypeError(f'write key=["{key}"]')
 
     def decorate(cls: Any) -> Any:
         cls.__copied__ = list(copy)
-        return dataclasses.dataclass(cls)
+        cls.__suggestion__ = None
+        row_class: Any = dataclasses.dataclass(cls)
+        if engine is not None or key:
+            computed = [field.name for field in dataclasses.fields(row_class)]
+            cls.__suggestion__ = Suggestion(engine or KeepAll(), list(key))
+            cls.__suggestion__.check(cls.__name__, [*copy, *computed])
+        return row_class
 
     return decorate
 
@@ -102,8 +150,8 @@ def view(function: F) -> F:
     Its parameters may come in any order:
 
     - One annotated with a dataclass is the input row.
-    - Each `list[Output]` is an output, named after the parameter. Only append to it, since it also holds what earlier
-      rows gave.
+    - Each `list[Output]` is an output, named after the parameter. It starts empty for each row, and what it holds at
+      the end is stored. Change it in place: a view that assigns to it, returns its rows, yields or is async is refused.
     - One named `config`, if there is one, takes the view's config. Annotate it with a dataclass, or with `dict`.
     """
     views.append(function)

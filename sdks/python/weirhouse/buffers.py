@@ -25,7 +25,7 @@ def pack_bits(flags: list[Any]) -> bytes:
     bitmap = bytearray((len(flags) + 7) // 8)
     for row, flag in enumerate(flags):
         if flag not in (True, False):
-            raise TypeError(f"{flag!r} is not a bool")
+            raise ValueError(f"{flag!r} is not a bool")
         bitmap[row // 8] |= flag << (row % 8)
     return bytes(bitmap)
 

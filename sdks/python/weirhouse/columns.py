@@ -5,17 +5,23 @@ It works on a whole column at a time, so that a type is looked at once for each 
 
 import array
 import dataclasses
-import decimal
+import math
 import types
 import typing
 from collections.abc import Iterator
 from typing import Any
 
 from .buffers import Column, pack_bits, pack_offsets, unpack_bits, unpack_offsets
-from .integers import codec_for
+from .integers import MAX_TIME_DIGITS, codec_for
 from .kinds import KINDS, Kind
+from .values import RULES, ColumnError, out_of_range, takes, wrong_type
 
 __all__ = ["Column", "Field", "Kind"]
+
+#: What writing a value of the right type raises if there is no room for it.
+RANGE_ERRORS = (ArithmeticError, ValueError)
+#: What an error calls the two halves of a map, as ClickHouse does.
+MAP_PATHS = (".keys", ".values")
 
 
 @dataclasses.dataclass
@@ -36,6 +42,7 @@ class Field:
         arguments = typing.get_args(hint)
 
         if origin is typing.Annotated and isinstance(arguments[1], Kind):
+            _check_kind(name, arguments[1])
             return Field(name, arguments[1])
 
         if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and types.NoneType in arguments:
@@ -107,80 +114,134 @@ class Field:
                 return codec_for(self.kind).decode(data)
 
     def write(self, values: list[Any], under_null: frozenset[int] = frozenset()) -> list[Column]:
-        """Make this field's columns from its rows. A value that does not fit raises TypeError.
+        """Make this field's columns from its rows. A value that does not fit raises `ColumnError`.
 
         `under_null` are the rows in which the enclosing struct is None. A member is None there too, even if it is not
         nullable.
         """
+        value_types = set(map(type, values))
         null_rows: frozenset[int] = frozenset()
-        if None in values:
+        if types.NoneType in value_types:
+            value_types.remove(types.NoneType)
             null_rows = frozenset(row for row, value in enumerate(values) if value is None)
+        if not self.nullable and null_rows - under_null:
+            raise self._wrong_type(None)
 
-        try:
-            if not self.nullable and null_rows - under_null:
-                raise TypeError("None is not allowed; annotate it as `… | None`")
-            columns = self._write_ignoring_nulls(values, null_rows)
-        except (TypeError, AttributeError, ArithmeticError, ValueError) as error:
-            raise self._explain(error) from None
+        refused_types = {value_type for value_type in value_types if not self._takes(value_type)}
+        if refused_types:
+            raise self._wrong_type(next(value for value in values if type(value) in refused_types))
 
+        columns = self._write_ignoring_nulls(values, null_rows)
         if self.nullable and null_rows:
             validity = pack_bits([value is not None for value in values])
             columns[0] = columns[0]._replace(validity=validity)
         return columns
 
+    def _takes(self, value_type: type) -> bool:
+        if self.kind.name != "struct":
+            return takes(self.kind, value_type)
+        if self.cls is None or issubclass(value_type, self.cls):
+            return True
+        # Any object with the right attributes will do, unless it was made for another output.
+        is_output_class = hasattr(value_type, "__copied__")
+        return bool(self.children) and not (is_output_class and hasattr(self.cls, "__copied__"))
+
+    def _wrong_type(self, value: Any) -> ColumnError:
+        if self.kind.name == "struct":
+            name = self.cls.__name__
+            members = ", ".join(f"{member.name}=…" for member in self.children)
+            return ColumnError(name, value, f"write {name}({members})")
+        if value is None:
+            annotation = RULES[self.kind.name].annotation
+            return ColumnError(annotation, None, "give it a value, or add `| None` to the field's annotation")
+        return wrong_type(self.kind, value)
+
     def _write_ignoring_nulls(self, values: list[Any], null_rows: frozenset[int]) -> list[Column]:
         """A None still takes its place in the buffers, as a zero or as nothing."""
         match self.kind.name:
-            case "boolean":
-                flags = [False if value is None else value for value in values]
-                return [Column(len(values), values=pack_bits(flags))]
-            case "float":
-                numbers = [0.0 if value is None else value for value in values]
-                return [Column(len(values), values=array.array(self._float_type_code(), numbers).tobytes())]
-            case "text":
-                return [_join([b"" if value is None else value.encode() for value in values])]
-            case "bytes":
-                return [_join([b"" if value is None else value for value in values])]
             case "array":
-                return self._write_collections([() if value is None else value for value in values])
+                return self._write_collections([() if value is None else value for value in values], "[]")
             case "map":
-                return self._write_collections([() if value is None else value.items() for value in values])
+                return self._write_collections([() if value is None else value.items() for value in values], "")
             case "struct":
                 return self._write_structs(values, null_rows)
-            case _:
-                return [Column(len(values), values=codec_for(self.kind).encode(values))]
 
-    def _write_collections(self, collections: list[Any]) -> list[Column]:
+        try:
+            return [self._write_scalars(values)]
+        except RANGE_ERRORS:
+            at_fault = next(value for value in values if not self._has_room_for(value))
+            raise out_of_range(self.kind, at_fault) from None
+
+    def _has_room_for(self, value: Any) -> bool:
+        try:
+            self._write_scalars([value])
+        except RANGE_ERRORS:
+            return False
+        return True
+
+    def _write_scalars(self, values: list[Any]) -> Column:
+        match self.kind.name:
+            case "boolean":
+                flags = [False if value is None else value for value in values]
+                return Column(len(values), values=pack_bits(flags))
+            case "float":
+                return self._write_floats([0.0 if value is None else value for value in values])
+            case "text":
+                return _join([b"" if value is None else value.encode() for value in values])
+            case "bytes":
+                return _join([b"" if value is None else bytes(value) for value in values])
+            case _:
+                return Column(len(values), values=codec_for(self.kind).encode(values))
+
+    def _write_floats(self, numbers: list[Any]) -> Column:
+        packed = array.array(self._float_type_code(), numbers)
+        # `array` turns a number that is too large into an infinity.
+        if any(map(math.isinf, packed)):
+            for number, stored in zip(numbers, packed):
+                if math.isinf(stored) and number != stored:
+                    raise OverflowError("it is too large")
+        return Column(len(numbers), values=packed.tobytes())
+
+    def _write_collections(self, collections: list[Any], path: str) -> list[Column]:
         column = Column(len(collections), offsets=pack_offsets(collections))
         items = [item for collection in collections for item in collection]
-        return [column, *self.children[0].write(items)]
+        return [column, *self.children[0]._write_as_child(path, items, frozenset())]
 
     def _write_structs(self, structs: list[Any], null_rows: frozenset[int]) -> list[Column]:
         columns = [Column(len(structs))]
         for index, member in enumerate(self.children):
             if self.cls:
-                values = [None if struct is None else getattr(struct, member.name) for struct in structs]
+                path = f".{member.name}"
+                values = self._values_of_member(structs, member.name)
             else:
-                values = [None if pair is None else pair[index] for pair in structs]
-            columns += member.write(values, null_rows)
+                path = MAP_PATHS[index]
+                values = [pair[index] for pair in structs]
+            columns += member._write_as_child(path, values, null_rows)
         return columns
+
+    def _values_of_member(self, structs: list[Any], name: str) -> list[Any]:
+        try:
+            return [None if struct is None else getattr(struct, name) for struct in structs]
+        except AttributeError:
+            at_fault = next(struct for struct in structs if struct is not None and not hasattr(struct, name))
+            raise self._wrong_type(at_fault) from None
+
+    def _write_as_child(self, path: str, values: list[Any], under_null: frozenset[int]) -> list[Column]:
+        try:
+            return self.write(values, under_null)
+        except ColumnError as error:
+            error.path = path + error.path
+            raise
 
     def _float_type_code(self) -> str:
         return "f" if self.kind.value == 32 else "d"
 
-    def _explain(self, error: Exception) -> TypeError:
-        """Put an error in this field's terms. Each enclosing field does so in turn, which spells out the path."""
-        if isinstance(error, decimal.Inexact):
-            cause = "it has more digits than its scale"
-        elif isinstance(error, AttributeError):
-            # The value lacks a method or a member that the annotated type has.
-            cause = f"it cannot take {type(error.obj).__name__} {error.obj!r:.40}; fix the value or the annotation"
-        else:
-            cause = str(error)
 
-        if not self.name:
-            return TypeError(cause)
-        return TypeError(f"{self.name} ({self.kind.name}): {cause}")
+def _check_kind(name: str, kind: Kind) -> None:
+    if kind.name not in RULES:
+        raise TypeError(f"{name}: Python has no type for the kind {kind.name!r}; use one of {', '.join(RULES)}")
+    if kind.name == "timestamp" and kind.value > MAX_TIME_DIGITS:
+        raise TypeError(f"{name}: a datetime has only {MAX_TIME_DIGITS} digits after the second; ask for no more")
 
 
 def _join(rows: list[bytes]) -> Column:

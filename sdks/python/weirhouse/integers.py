@@ -12,7 +12,8 @@ from .kinds import Kind
 
 EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 EPOCH_ORDINAL = EPOCH.toordinal()
-MICROSECOND = dt.timedelta(microseconds=1)
+#: A datetime has microseconds.
+MAX_TIME_DIGITS = 6
 
 #: The most digits of a decimal that is stored in 16 bytes.
 MAX_NARROW_PRECISION = 38
@@ -44,7 +45,7 @@ class IntegerCodec:
         return list(map(self.from_integer, integers))
 
     def encode(self, values: list[Any]) -> bytes:
-        """Make a column's `values`, with zero for None. A value that does not fit raises OverflowError."""
+        """Make a column's `values`, with zero for None. A value that does not fit raises an error."""
         encoded = []
         for value in values:
             if value is None:
@@ -62,8 +63,8 @@ def codec_for(kind: Kind) -> IntegerCodec:
     match kind:
         case ("decimal", (precision, scale)):
             return _decimal_codec(precision, scale)
-        case ("timestamp", _):
-            return IntegerCodec(8, signed=True, from_integer=_from_microseconds, to_integer=_to_microseconds)
+        case ("timestamp", digits):
+            return _timestamp_codec(digits)
         case ("date", _):
             return IntegerCodec(4, signed=True, from_integer=_from_days, to_integer=_to_days)
         case ("uuid", _):
@@ -78,26 +79,38 @@ def codec_for(kind: Kind) -> IntegerCodec:
 
 
 def _decimal_codec(precision: int, scale: int) -> IntegerCodec:
+    limit = 10**precision
+
     def from_integer(integer: int) -> decimal.Decimal:
         return decimal.Decimal(integer).scaleb(-scale, EXACT)
 
     def to_integer(value: decimal.Decimal) -> int:
         scaled = EXACT.scaleb(value, scale)
-        return int(EXACT.to_integral_exact(scaled))
+        integer = int(EXACT.to_integral_exact(scaled))
+        if abs(integer) >= limit:
+            raise OverflowError(f"it has more than {precision} digits")
+        return integer
 
     width = 16 if precision <= MAX_NARROW_PRECISION else 32
     return IntegerCodec(width, signed=True, from_integer=from_integer, to_integer=to_integer)
 
 
-def _from_microseconds(microseconds: int) -> dt.datetime:
-    return EPOCH + microseconds * MICROSECOND
+def _timestamp_codec(digits: int) -> IntegerCodec:
+    tick = dt.timedelta(microseconds=10 ** (MAX_TIME_DIGITS - digits))
 
+    def from_integer(ticks: int) -> dt.datetime:
+        return EPOCH + ticks * tick
 
-def _to_microseconds(time: dt.datetime) -> int:
-    """A time with no zone is taken as UTC."""
-    if not time.tzinfo:
-        time = time.replace(tzinfo=dt.UTC)
-    return (time - EPOCH) // MICROSECOND
+    def to_integer(time: dt.datetime) -> int:
+        """A time with no zone is taken as UTC."""
+        if not time.tzinfo:
+            time = time.replace(tzinfo=dt.UTC)
+        ticks, remainder = divmod(time - EPOCH, tick)
+        if remainder:
+            raise ValueError(f"it has more than {digits} digits after the second")
+        return ticks
+
+    return IntegerCodec(8, signed=True, from_integer=from_integer, to_integer=to_integer)
 
 
 def _from_days(days: int) -> dt.date:

@@ -5,6 +5,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from .body import check_is_plain, check_keeps_outputs, place_of
 from .columns import Field
 
 
@@ -39,11 +40,20 @@ class Signature:
         all_are_dataclasses = all(row.cls for row in [*inputs.values(), *outputs.values()])
         if len(inputs) != 1 or not outputs or not all_are_dataclasses:
             raise TypeError(
-                "annotate the view's parameters: one dataclass for the row, and a list[Output] for each output"
+                f"{place_of(function)}: annotate the view's parameters: one dataclass for the row, and a list[Output] "
+                "for each output. A view neither returns nor yields its rows. Write it as "
+                "`def visit(hit: Hit, visits: list[Visit]) -> None`, and call visits.append(Visit(…))"
             )
 
         [(input_name, input_row)] = inputs.items()
-        return Signature(input_name, input_row, outputs, config_type)
+        signature = Signature(input_name, input_row, outputs, config_type)
+        check_is_plain(function, signature.example_of_appending())
+        check_keeps_outputs(function, outputs)
+        return signature
+
+    def example_of_appending(self) -> str:
+        """Show how this view gives a row, as in `visits.append(Visit(…))`."""
+        return " or ".join(f"{name}.append({row.cls.__name__}(…))" for name, row in self.output_rows.items())
 
     def config_arguments(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Make the keyword arguments that pass the view's config to the function."""
