@@ -1,17 +1,25 @@
-"""The conformance plugin in Python. plugins/authoring.rs asserts the line on which it crashes."""
+"""The conformance plugin in Python. plugins/python.rs asserts the line on which it crashes."""
 
 import math
 import random
 import time
+import uuid
 from dataclasses import dataclass
 from datetime import datetime
 
-from weirhouse import Int16, Int32, Reject, UInt64, output, view
+from weirhouse import File, Int16, Int32, Reject, Replacing, Table, UInt64, count, output, view
 
 
 @dataclass
 class Config:
     large_cents: int
+    reference: bool = False
+
+    def __post_init__(self) -> None:
+        # Only one case has these files, so they cannot be declared at the top level.
+        if self.reference:
+            self.products = Table("products", key="sku", columns=["name", "pack"])
+            self.prefix = File("prefix").read().decode()
 
 
 @dataclass
@@ -32,7 +40,7 @@ class Order:
     items: list[Item]
 
 
-@output(copy=["id"])
+@output(copy=["id"], engine=Replacing(version="cents"), key=["id", "sku"])
 class Line:
     sku: str
     cents: UInt64
@@ -54,13 +62,29 @@ class Echo:
     grid: list[list[Int16 | None]]
 
 
-@output(copy=["id", "at"])
+@output(copy=["id", "at"], key=["at", "id"])
 class Large:
     pass
 
 
+def use_reference(config: Config, order: Order, lines: list[Line]) -> None:
+    count("orders")
+    for item in order.items:
+        product = config.products.get(item.sku)
+        if product is None:
+            count("unknown_cents", item.cents)
+        else:
+            lines.append(Line(config.prefix + product["name"], item.cents * int(product["pack"])))
+    if order.coupon == "draw":
+        lines.append(Line(str(uuid.uuid4()), 0))
+        lines.append(Line(str(random.random()), 0))
+
+
 @view
 def each(config: Config, order: Order, lines: list[Line], echoes: list[Echo], large: list[Large]) -> None:
+    if config.reference:
+        use_reference(config, order, lines)
+        return
     if order.coupon == "crash":
         raise ValueError("told to crash")
     for item in order.items:
