@@ -31,6 +31,11 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} refused a reload and runs its old config; `weirhouse doctor` says why." }
+      - alert: WeirhouseStaleReferenceData
+        expr: weirhouse_file_refresh_failing == 1
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} cannot refresh the file {{ $labels.file }}; `weirhouse doctor` says why." }
       - alert: WeirhouseLagging
         expr: max by (stream, view) (weirhouse_lag_seconds) > 300
         for: 10m

@@ -31,7 +31,7 @@ fn folder_with(shown_config: &str) -> Folder {
     let folder = Folder::with_config(&config);
     let wasm = |name| std::fs::read(plugin(name)).unwrap();
     folder.write("visits/visits.wasm", wasm("hello"));
-    folder.write("plugins/debezium.wasm", wasm("debezium"));
+    folder.write("customers.csv", "id,plan\n1,team\n");
     folder.write("secrets/kafka", "secret");
     folder
 }

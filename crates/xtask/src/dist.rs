@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::Result;
 use xtask::artifacts::{Profile, build_host, build_plugins};
-use xtask::paths;
 use xtask::process::run as run_command;
+use xtask::{paths, stock};
 
 use crate::licences::third_party_licences;
 
@@ -26,10 +26,8 @@ const CHECKOUT_FILES: [&str; 8] = [
     "examples",
 ];
 
-/// The stock plugins, and the two that the example uses.
-const PLUGINS: [&str; 7] = [
-    "debezium", "redact", "regex", "rollup", "select", "visits", "revenue",
-];
+/// Those that `examples/clicks` uses.
+const EXAMPLE_PLUGINS: [&str; 2] = ["visits", "revenue"];
 
 /// Each shell, with the name that it expects of a completion script.
 const COMPLETION_FILES: [(&str, &str); 3] = [
@@ -92,7 +90,12 @@ fn add_binary(release: &Path, binary: &Path) -> Result<()> {
 fn add_plugins(release: &Path) -> Result<()> {
     let folder = release.join("plugins");
     fs::create_dir(&folder)?;
-    for name in PLUGINS {
+    // A config may name a stock plugin by its file, as well as by its name.
+    for name in stock::names()? {
+        let file_name = format!("{name}.wasm");
+        fs::copy(stock::folder().join(&file_name), folder.join(file_name))?;
+    }
+    for name in EXAMPLE_PLUGINS {
         fs::copy(paths::plugin(name), folder.join(format!("{name}.wasm")))?;
     }
     Ok(())
