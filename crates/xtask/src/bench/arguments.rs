@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use super::workloads::WORKLOADS;
 
-const PROBE_NAMES: [&str; 7] = [
+const PROBE_NAMES: [&str; 9] = [
     "ten-times",
     "sandbox",
+    "chain",
+    "large-file",
     "two-workers",
     "threads",
     "catch-up",

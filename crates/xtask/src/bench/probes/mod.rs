@@ -2,6 +2,7 @@
 
 mod backlog;
 mod sandbox;
+mod steps;
 mod threads;
 mod trickle;
 
@@ -14,7 +15,7 @@ use super::rig::Rig;
 use super::series::{Series, median};
 use super::workloads::{COPY, MANY_PARTITIONS, Side, VIEWS};
 
-/// What the sandbox costs, and how well the host's work spreads over cores.
+/// What the sandbox, a chain and a large file cost, and how well the host's work spreads over cores.
 pub(super) fn measure_cpu(rig: &mut Rig, arguments: &Arguments, report: &mut Report) -> Result<()> {
     if arguments.wants("sandbox") {
         let ratio = median_of(arguments.many_runs(), || sandbox::cpu_against_native(rig))?;
@@ -24,6 +25,7 @@ pub(super) fn measure_cpu(rig: &mut Rig, arguments: &Arguments, report: &mut Rep
             Target::AtMost(1.7),
         );
     }
+    measure_steps(rig, arguments, report)?;
     if arguments.wants("two-workers") {
         let ratio = median_of(arguments.runs(), || threads::speedup_of_two_workers(rig))?;
         report.add_verdict(
@@ -40,6 +42,31 @@ pub(super) fn measure_cpu(rig: &mut Rig, arguments: &Arguments, report: &mut Rep
             "copy: the busiest thread that is not a worker, percent of the host's CPU",
             percent,
             Target::AtMost(8.0),
+        );
+    }
+    Ok(())
+}
+
+fn measure_steps(rig: &mut Rig, arguments: &Arguments, report: &mut Report) -> Result<()> {
+    if arguments.wants("chain") {
+        let mut host_ratios = Vec::new();
+        for _ in 0..arguments.many_runs() {
+            let ratios = steps::chain_against_one_plugin(rig)?;
+            eprintln!("chain: {:.2} times the host's CPU, and {:.2} times that in plugins", ratios.host_cpu, ratios.plugin_cpu);
+            host_ratios.push(ratios.host_cpu);
+        }
+        report.add_verdict(
+            "a chain of three steps: times the host's CPU with one plugin",
+            median(host_ratios),
+            Target::AtMost(1.3),
+        );
+    }
+    if arguments.wants("large-file") {
+        let ratio = median_of(arguments.runs(), || steps::memory_of_large_file(rig))?;
+        report.add_verdict(
+            "a 100 MB file on eight workers: times its size in memory",
+            ratio,
+            Target::AtMost(2.0),
         );
     }
     Ok(())
