@@ -355,6 +355,11 @@ fn a_mistake_in_a_step_is_shown_at_its_line() {
             "the file \"a\": cannot read",
         ),
         ("plugin = 'select'\nfiles.a = 7", 7, "a path in quotes"),
+        (
+            "plugin = 'select'\nfiles.a = 'SELECT 1'",
+            7,
+            "write a query as",
+        ),
         ("plugin = 'select'\nfiles.a = { qeury = 'x' }", 7, "query"),
         (
             "plugin = 'select'\nfiles.a = { refresh = '1s' }",

@@ -52,7 +52,7 @@ fn a_row_that_a_streams_step_rejects_is_one_dead_letter_and_is_replayed_alone() 
     );
 
     // Until the step is mended, the row stays one letter, and its neighbours are not sent again.
-    rig.command("dead-letters replay --yes").output().unwrap();
+    rig.command("dead-letters replay").output().unwrap();
     assert_eq!(rig.query(LETTERS).trim_start(), letter);
     assert_eq!(ids(&rig, "a"), "[1,1,2,4]");
 
@@ -60,12 +60,34 @@ fn a_row_that_a_streams_step_rejects_is_one_dead_letter_and_is_replayed_alone() 
         "explode =",
         "where = [{ column = 'act', op = '!=', value = 'reject' }], explode =",
     );
-    rig.run("dead-letters replay --yes");
+    rig.run("dead-letters replay");
 
     assert_eq!(rig.count_dead_letters(), 0);
     for table in ["a", "b"] {
         assert_eq!(ids(&rig, table), "[1,1,2,3,4]");
     }
+}
+
+#[test]
+fn a_replay_does_not_copy_a_large_message_for_each_of_its_rows_that_still_fails() {
+    let rig = rig_with_stream_steps("");
+    let padded_order = format!(
+        r#"{{"pad":"{}","items":[{{"act":"reject"}}]}}"#,
+        "p".repeat(1000)
+    );
+    rig.produce([format!("[{}]", vec![padded_order; 200].join(","))]);
+    rig.catch_up();
+    let copies = || rig.count("weirhouse_dead_letters WHERE value != ''");
+    let copies_at_first = copies();
+
+    let replay = rig.command("dead-letters replay --json").output().unwrap();
+
+    assert_eq!(rig.count_dead_letters(), 200);
+    assert_eq!(copies(), copies_at_first);
+    assert_has(
+        &String::from_utf8_lossy(&replay.stdout),
+        &[r#""still_failing":200"#],
+    );
 }
 
 #[test]
@@ -80,7 +102,7 @@ fn a_table_that_refuses_one_item_of_an_order_gets_none_until_the_replay() {
     assert_has(&rig.query(LETTERS), &["a\t['a']\t1\t0\tconvert"]);
 
     rig.query("ALTER TABLE a MODIFY COLUMN said String");
-    rig.run("dead-letters replay --yes");
+    rig.run("dead-letters replay");
 
     for table in ["a", "b"] {
         assert_eq!(ids(&rig, table), "[1,2,2,2]");

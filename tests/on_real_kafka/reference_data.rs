@@ -195,6 +195,30 @@ fn a_restart_goes_on_with_the_last_good_version_of_a_file() {
 }
 
 #[test]
+fn a_restart_also_falls_back_when_it_is_a_later_step_that_cannot_use_the_new_version() {
+    let rig = rig_with(FILE);
+    rig.edit_config(
+        "plugin = 'lookup'",
+        "[[stream.view.step]]\nplugin = 'lookup'",
+    );
+    rig.edit_config(
+        FILE,
+        &format!("{FILE}\n[[stream.view.step]]\nplugin = 'select'\nconfig.keep = ['n', 'plan']"),
+    );
+    write_plans(&rig, "good");
+    rig.catch_up();
+
+    replace_plans(&rig, "n,tier\n1,a\n");
+    rig.produce_numbers(0..10);
+
+    assert_has(
+        &rig.catch_up(),
+        &["step \\\"select\\\"", "last good version"],
+    );
+    assert_eq!(stored_plans(&rig), "good\t0\t9\t10");
+}
+
+#[test]
 fn a_host_with_no_version_of_a_file_holds_only_its_view_until_there_is_one() {
     let rig = rig_with(QUERY);
     create_plans_table(&rig, "old");

@@ -24,7 +24,7 @@ pub(crate) const QUERY_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The settings of a query for reference data. They fix the form of its result, keep it from writing, and
 /// have it fail rather than leave rows out.
-const REFERENCE_QUERY_SETTINGS: [(&str, &str); 18] = [
+const REFERENCE_QUERY_SETTINGS: [(&str, &str); 22] = [
     ("default_format", "JSONCompactEachRowWithNamesAndTypes"),
     ("date_time_output_format", "iso"),
     ("output_format_json_quote_64bit_integers", "0"),
@@ -41,6 +41,10 @@ const REFERENCE_QUERY_SETTINGS: [(&str, &str); 18] = [
     ("distinct_overflow_mode", "throw"),
     ("sort_overflow_mode", "throw"),
     ("join_overflow_mode", "throw"),
+    ("set_overflow_mode", "throw"),
+    ("transfer_overflow_mode", "throw"),
+    ("limit", "0"),
+    ("offset", "0"),
     ("wait_end_of_query", "1"),
     ("readonly", "2"),
 ];

@@ -146,10 +146,11 @@ impl Endpoints {
     ) -> Result<Vec<u8>, Error> {
         self.prefer_responsive_server().await?;
 
-        self.run_with_failover(timeout, |endpoint| {
-            endpoint.read_query(sql, max_bytes, timeout)
-        })
-        .await
+        // That such a query is slow or too large says nothing of a server, so inserts stay where they are.
+        let first = self.preferred.load(Ordering::Relaxed);
+        let request = |index: usize| self.endpoints[index].read_query(sql, max_bytes, timeout);
+        let outcome = on_any_server(first, self.endpoints.len(), timeout, request).await;
+        outcome.result
     }
 
     /// Runs a statement that may be repeated.

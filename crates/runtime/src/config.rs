@@ -1,6 +1,6 @@
 //! What the runtime needs of the config file, with plugins read and defaults filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -140,6 +140,15 @@ impl StreamConfig {
             decode: &self.decode,
             steps: &self.steps,
         }
+    }
+
+    /// The files that a view's rows depend on, or with no view, those of the stream's own steps.
+    pub(crate) fn files_of<'a>(&'a self, view: Option<&'a ViewConfig>) -> BTreeSet<&'a FileId> {
+        let steps = self
+            .steps
+            .iter()
+            .chain(view.into_iter().flat_map(|view| &view.steps));
+        steps.flat_map(|step| step.files.values()).collect()
     }
 
     /// Whether a running stream can change from one to the other without leaving its group.

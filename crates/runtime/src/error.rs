@@ -14,7 +14,7 @@ pub enum StreamErrorKind {
     Table,
     /// A view's table does not exist, or this user cannot see it.
     MissingTable,
-    /// Reference data cannot be loaded, or a step that reads some does not start.
+    /// Reference data cannot be loaded, or a step whose rows depend on some does not start.
     File,
     /// A topic is missing, or may not be read.
     Topic,
@@ -103,9 +103,6 @@ impl StreamError {
 
 impl From<ConfigError> for StreamError {
     fn from(error: ConfigError) -> Self {
-        if error.may_be_of_file() {
-            return Self::file(error.key(), error);
-        }
         Self {
             key: error.key(),
             ..Self::config(&[], error)

@@ -18,6 +18,26 @@ pub struct TableSuggestion {
     pub key: Vec<String>,
 }
 
+impl TableSuggestion {
+    /// About the memory that it holds.
+    pub(crate) fn bytes(&self) -> usize {
+        let mut names: Vec<&String> = self.key.iter().collect();
+        match &self.engine {
+            TableEngine::KeepAll => {}
+            TableEngine::Replacing(columns) => {
+                names.extend(columns.version.iter().chain(&columns.is_deleted))
+            }
+            TableEngine::Aggregating(columns) => {
+                names.extend(columns.iter().map(|column| &column.name))
+            }
+        }
+        names
+            .iter()
+            .map(|name| size_of::<String>() + name.len())
+            .sum()
+    }
+}
+
 /// By the output's name.
 pub(crate) type Suggestions = BTreeMap<String, TableSuggestion>;
 

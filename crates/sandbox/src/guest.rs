@@ -11,6 +11,13 @@ use crate::stdio::Stdio;
 use crate::wit::host::{Level, TableEngine};
 use crate::wit::{files, host};
 
+/// Enough for the names of as many columns as a schema may have.
+const MOST_SUGGESTION_BYTES: usize = 1 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the table that it suggests has over {MOST_SUGGESTION_BYTES} bytes of names")]
+struct SuggestionTooLargeError;
+
 /// What a call did besides returning or failing. It has no effect until the caller gives it one, since
 /// the rows of a call may be run again.
 #[derive(Default)]
@@ -103,11 +110,20 @@ impl host::Host for GuestState {
         self.random.next_u64()
     }
 
-    fn suggest_table(&mut self, output: String, engine: TableEngine, key: Vec<String>) {
+    fn suggest_table(
+        &mut self,
+        output: String,
+        engine: TableEngine,
+        key: Vec<String>,
+    ) -> wasmtime::Result<()> {
+        let suggestion = TableSuggestion { engine, key };
+        if output.len() + suggestion.bytes() > MOST_SUGGESTION_BYTES {
+            return Err(SuggestionTooLargeError.into());
+        }
         if self.suggestions.len() < MOST_OUTPUTS {
-            let suggestion = TableSuggestion { engine, key };
             self.suggestions.insert(output, suggestion);
         }
+        Ok(())
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) fn truncate(mut text: String) -> String {
     if text.len() > MOST_TEXT_BYTES {
         text.truncate(text.floor_char_boundary(MOST_TEXT_BYTES));
         text.push('…');
+        text.shrink_to_fit();
     }
     text
 }
@@ -111,6 +112,13 @@ mod tests {
 
         assert_eq!(truncate(format!("{start}b")), format!("{start}b"));
         assert_eq!(truncate(format!("{start}é")), format!("{start}…"));
+    }
+
+    #[test]
+    fn text_that_is_cut_gives_up_its_memory() {
+        let kept = truncate("a".repeat(1 << 20));
+
+        assert!(kept.capacity() < 2 * MOST_TEXT_BYTES);
     }
 
     #[test]

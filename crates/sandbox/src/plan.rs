@@ -258,6 +258,11 @@ impl Output {
         Some(copied.source_index)
     }
 
+    /// Whether its rows each stand for an item of an array.
+    pub fn copies_from_items(&self) -> bool {
+        self.copied.iter().any(|copied| copied.item.is_some())
+    }
+
     pub(crate) fn copies_any(&self) -> bool {
         !self.copied.is_empty()
     }

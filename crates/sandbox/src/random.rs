@@ -4,6 +4,7 @@
 //! replay gives the same ones, however it cuts the rows into batches. Rows of open blocks depend on
 //! them, so the hash's input never changes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
@@ -67,10 +68,11 @@ pub(crate) struct NoSuchRowError {
 #[derive(Default)]
 pub(crate) struct RandomNumbers {
     rows: RowIds,
-    /// The row that the guest has last named. Until it names one, it gets the first row's numbers.
+    /// The row that the guest has last named. Until it names one, it draws from a second sequence of the
+    /// first row's.
     seeded_row: Option<u32>,
-    blocks_drawn: u64,
-    drew_without_seed: bool,
+    /// How far each sequence has been drawn.
+    blocks_drawn: BTreeMap<Option<u32>, u64>,
 }
 
 impl RandomNumbers {
@@ -81,14 +83,11 @@ impl RandomNumbers {
         }
     }
 
-    /// Naming the present row again does not repeat its numbers.
+    /// A row that is named again goes on where it left off.
     pub(crate) fn seed(&mut self, row: u32) -> Result<(), NoSuchRowError> {
         let given_rows = self.rows.ids.len();
         if row as usize >= given_rows {
             return Err(NoSuchRowError { row, given_rows });
-        }
-        if self.seeded_row.unwrap_or(0) != row {
-            self.blocks_drawn = 0;
         }
         self.seeded_row = Some(row);
         Ok(())
@@ -96,7 +95,7 @@ impl RandomNumbers {
 
     /// Whether some numbers may have gone to another row than the one that they belong to.
     pub(crate) fn are_ambiguous(&self) -> bool {
-        self.drew_without_seed && self.rows.ids.len() > 1
+        self.blocks_drawn.contains_key(&None) && self.rows.ids.len() > 1
     }
 
     pub(crate) fn next_u64(&mut self) -> u64 {
@@ -114,20 +113,19 @@ impl RandomNumbers {
     }
 
     fn next_block(&mut self) -> [u8; BLOCK_BYTES] {
-        if self.seeded_row.is_none() {
-            self.drew_without_seed = true;
-        }
+        let blocks_drawn = self.blocks_drawn.entry(self.seeded_row).or_default();
         let row = self.seeded_row.unwrap_or(0) as usize;
         // `configure` has no rows.
         let id = self.rows.ids.get(row).copied().unwrap_or_default();
 
         let mut hash = Sha256::new();
-        hash.update(self.blocks_drawn.to_le_bytes());
+        hash.update([u8::from(self.seeded_row.is_some())]);
+        hash.update(blocks_drawn.to_le_bytes());
         hash.update(id.offset.to_le_bytes());
         hash.update(id.row.to_le_bytes());
         hash.update(id.sibling.to_le_bytes());
         hash.update(self.rows.scope.as_bytes());
-        self.blocks_drawn += 1;
+        *blocks_drawn += 1;
         hash.finalize().into()
     }
 }
@@ -170,7 +168,7 @@ mod tests {
         let mut single = RandomNumbers::new(RowIds::numbered(1));
         let mut several = RandomNumbers::new(RowIds::numbered(2));
 
-        assert_eq!(single.next_u64(), first_two(RowIds::numbered(2), 0)[0]);
+        single.next_u64();
         several.next_u64();
 
         assert!(!single.are_ambiguous());
@@ -178,14 +176,18 @@ mod tests {
     }
 
     #[test]
-    fn seeding_the_same_row_again_does_not_repeat_its_numbers() {
+    fn a_rows_numbers_do_not_depend_on_what_else_is_drawn_in_between() {
         let mut random = RandomNumbers::new(RowIds::numbered(2));
-        random.seed(1).unwrap();
-        let first = random.next_u64();
+        let mut drawn = [Vec::new(), Vec::new()];
 
-        random.seed(1).unwrap();
+        random.next_u64();
+        for row in [0, 1, 0, 1] {
+            random.seed(row).unwrap();
+            drawn[row as usize].push(random.next_u64());
+        }
 
-        assert_ne!(random.next_u64(), first);
+        assert_eq!(drawn[0], first_two(RowIds::numbered(2), 0));
+        assert_eq!(drawn[1], first_two(RowIds::numbered(2), 1));
         assert!(random.seed(2).is_err());
     }
 }

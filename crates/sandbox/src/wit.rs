@@ -7,6 +7,7 @@ wasmtime::component::bindgen!({
     imports: {
         "weirhouse:plugin/host.count": trappable,
         "weirhouse:plugin/host.seed-random": trappable,
+        "weirhouse:plugin/host.suggest-table": trappable,
     },
 });
 

@@ -59,7 +59,7 @@ pub struct Output {
     pub decode_seconds: f64,
     /// One for each of the stream's steps.
     pub steps: Vec<StepCounts>,
-    /// The least memory limit under which the rows between two steps would have fitted.
+    /// The least memory limit under which the rows between the steps would have fitted.
     pub peak_bytes: usize,
 }
 

@@ -13,6 +13,9 @@ use crate::error::{StepError, StepFailure};
 use crate::rows::{RejectedRoots, SliceInput, StepRows};
 use crate::schema::ColumnSource;
 
+/// What is kept for each row besides its columns: its origin, its root, and its identity.
+const ROW_OVERHEAD_BYTES: usize = 32;
+
 /// What a chain has made of some rows, so far or in all.
 pub(crate) struct ChainOutput {
     /// What the last step that has finished gave. No row has a rejected root.
@@ -20,8 +23,9 @@ pub(crate) struct ChainOutput {
     pub rejected: RejectedRoots,
     /// One for each step.
     pub counts: Vec<StepCounts>,
-    /// The most that one step has allocated for its rows.
-    pub peak_bytes: usize,
+    /// What the steps have allocated for their rows. A column that is passed on may live until the end, so
+    /// none counts as freed.
+    pub bytes: usize,
 }
 
 /// One chain on its way through a slice's rows.
@@ -60,7 +64,7 @@ impl ChainRun {
                 rows,
                 rejected: RejectedRoots::default(),
                 counts: vec![StepCounts::default(); chain.steps().len()],
-                peak_bytes: 0,
+                bytes: 0,
             },
         }
     }
@@ -90,9 +94,13 @@ impl ChainRun {
     ) -> Result<Progress, StepError> {
         let step = link.step();
         let input = &self.output.rows;
+        let room = MemoryLimit {
+            bytes: self.limit.bytes.saturating_sub(self.output.bytes),
+            ..self.limit
+        };
         if self.plugin_run.is_none() {
             self.piece_bytes = 0;
-            self.plugin_run = step.start_run(input, slice, self.limit)?;
+            self.plugin_run = step.start_run(input, slice, room)?;
         }
         let Some(mut run) = self.plugin_run.take() else {
             return Ok(Progress::OutOfRoom);
@@ -104,7 +112,7 @@ impl ChainRun {
         for piece in &run.pieces()[pieces_before..] {
             self.piece_bytes += piece_bytes(piece);
         }
-        if self.piece_bytes > self.limit.bytes {
+        if self.piece_bytes > room.bytes {
             return Ok(Progress::OutOfRoom);
         }
 
@@ -132,7 +140,7 @@ impl ChainRun {
             rows: input,
             rejected,
             counts,
-            peak_bytes,
+            bytes: chain_bytes,
         } = &mut self.output;
 
         let rejected_before = rejected.len();
@@ -152,8 +160,8 @@ impl ChainRun {
             handover.drop_rejected(rejected);
         }
         let wanted = &self.needs[self.next_step + 1];
-        let bytes = self.piece_bytes + rejected.bytes() + handover.bytes_to_pass_on(link, wanted);
-        if bytes > self.limit.bytes {
+        *chain_bytes += self.piece_bytes + handover.bytes_to_pass_on(link, wanted);
+        if *chain_bytes + rejected.bytes() > self.limit.bytes {
             return Ok(Progress::OutOfRoom);
         }
         let output = handover.into_rows(link, wanted)?;
@@ -163,21 +171,20 @@ impl ChainRun {
         counts.rows_out = output.batch().len as u64;
         counts.rows_rejected = (rejected.len() - rejected_before) as u64;
         counts.counters = outcome.counters;
-        *peak_bytes = bytes.max(*peak_bytes);
         *input = output;
         self.next_step += 1;
         Ok(Progress::More)
     }
 }
 
-/// Counts each row's origin too, since a step that computes no column can still give very many rows.
+/// A step that computes no column can still give very many rows.
 fn piece_bytes(piece: &Piece) -> usize {
     let rows = &piece.outputs[0];
     let columns = rows.columns.iter();
     let value_bytes: usize = columns
         .map(|column| column.cells().bytes_of(0..column.len()))
         .sum();
-    value_bytes + rows.len * size_of::<u32>()
+    value_bytes + rows.len * ROW_OVERHEAD_BYTES
 }
 
 /// Joins what a step's calls gave with the columns that it only passes on.

@@ -47,6 +47,11 @@ impl StepConfig {
         vec!["step".to_owned(), index.to_string()]
     }
 
+    /// Whether this is one of its files.
+    pub fn reads_file(&self, id: &FileId) -> bool {
+        self.files.values().any(|other| other == id)
+    }
+
     /// Its files, each with what it now holds.
     pub fn files_from(&self, contents: &FileContents) -> Result<Files, StepConfigError> {
         let mut files = Files::new();
@@ -63,7 +68,6 @@ impl StepConfig {
         ConfigError::Step {
             key: self.key(index),
             name: self.shown_name().map(String::from),
-            reads_files: !self.files.is_empty(),
             cause: Box::new(cause),
         }
     }
@@ -127,8 +131,6 @@ pub enum ConfigError {
         key: Vec<String>,
         /// As [`StepConfig::shown_name`].
         name: Option<String>,
-        /// Whether it has any files.
-        reads_files: bool,
         /// What is wrong with it.
         cause: Box<StepConfigError>,
     },
@@ -186,17 +188,6 @@ fn example_tables(outputs: &[String]) -> String {
 }
 
 impl ConfigError {
-    /// Whether a plugin that reads files has refused to start, so that one of those may be the cause.
-    pub fn may_be_of_file(&self) -> bool {
-        let Self::Step {
-            reads_files, cause, ..
-        } = self
-        else {
-            return false;
-        };
-        *reads_files && matches!(**cause, StepConfigError::Plugin(PluginError::Refused(_)))
-    }
-
     /// The config key at fault, under the stream or the view.
     pub fn key(&self) -> Vec<String> {
         match self {

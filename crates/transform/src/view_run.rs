@@ -26,7 +26,7 @@ pub(crate) struct ViewRows {
     pub steps: Vec<StepCounts>,
     /// The size of the pieces and the rejects.
     pub bytes: usize,
-    /// The most that a step before the last allocated for its rows.
+    /// What the steps before the last allocated for their rows.
     pub peak_bytes: usize,
 }
 
@@ -229,7 +229,7 @@ impl EndRun {
             used_rows,
             steps,
             bytes,
-            peak_bytes: self.chain.peak_bytes,
+            peak_bytes: self.chain.bytes,
         }))
     }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 pub use suggestion::SuggestionError;
 use weirhouse_clickhouse::{Error, Layout, Merging, NewTable, TableName};
 use weirhouse_model::ViewName;
+use weirhouse_sandbox::Output;
 use weirhouse_transform::{Program, Source, Step, View};
 use weirhouse_types::{Field, Type, quote_name};
 
@@ -117,7 +118,8 @@ fn summarize_steps(program: &Program, view: &View, output: usize) -> Vec<StepSum
 
 /// The table that the view's last step suggests, or else the latest of the steps before it.
 ///
-/// An earlier step's suggestion no longer applies if a later one has dropped its columns.
+/// An earlier step's suggestion no longer applies if a later one has dropped its columns. Nothing tells whether a
+/// later one gives several rows for a key, unless it copies from an array's items, so the operator is warned.
 fn suggested_table(
     program: &Program,
     view: &View,
@@ -140,8 +142,31 @@ fn suggested_table(
             );
             Ok(None)
         }
-        result => result.map(Some),
+        Ok(_) if explodes_after(step, program, view) => {
+            Err(SuggestionError::Exploded(step.name().to_owned()))
+        }
+        Ok(table) => {
+            if view.last_step.is_some() {
+                tracing::warn!(
+                    view = &*view.name,
+                    step = step.name(),
+                    "the table is the one that this step suggests, which is right if later steps keep its key \
+                     and give at most one row for each of its rows"
+                );
+            }
+            Ok(Some(table))
+        }
+        Err(error) => Err(error),
     }
+}
+
+fn explodes_after(step: &Step, program: &Program, view: &View) -> bool {
+    let steps = program.chain.plugins().chain(view.steps());
+    let later_steps = steps
+        .skip_while(|other| other.name() != step.name())
+        .skip(1);
+    let mut outputs = later_steps.flat_map(|later| later.transform().plan().outputs());
+    outputs.any(Output::copies_from_items)
 }
 
 /// Asks how the table's database is replicated and sharded.

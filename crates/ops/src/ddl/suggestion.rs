@@ -22,6 +22,11 @@ pub enum SuggestionError {
          plugin's `config`, as key = [\"id\"] does for `debezium`"
     )]
     NoKey,
+    /// The step of this name has suggested it, and its rows are then split.
+    #[error(
+        "a later step makes several rows of each that step {0:?} gives, so the table that it suggests does not fit"
+    )]
+    Exploded(String),
     /// ClickHouse takes a column that marks deletions only after a version.
     #[error("the table that its plugin suggests marks deleted rows, and has no version column")]
     DeletedWithoutVersion,

@@ -9,7 +9,7 @@ use weirhouse_runtime::prepare::{Prepared, view_version};
 use weirhouse_runtime::scheduler::Flow;
 use weirhouse_runtime::sink::{BlockRows, DeadLetterOwner, Payload, Rows, encode_block};
 use weirhouse_sandbox::RowFailurePolicy;
-use weirhouse_transform::{Batch, DeadLetter, Reject};
+use weirhouse_transform::{Batch, DeadLetter, Reject, Stage};
 
 use super::claim::Claim;
 use super::missed::MissedMessage;
@@ -82,6 +82,11 @@ impl<'a> RowBuilder<'a> {
         for indexes in split_into_batches(messages, &missed) {
             runner.run(batch_of(view, messages, indexes), |mut output| {
                 for letter in std::mem::take(&mut output.dead_letters) {
+                    if letter.reject.stage != Stage::Decode {
+                        // It is counted once, when its new letter is stored.
+                        let counts = &mut output.views[0].counts;
+                        counts.rows_rejected = counts.rows_rejected.saturating_sub(1);
+                    }
                     let index = indexes[letter.reject.message];
                     self.add_shared_reject(index, view, letter.reject);
                 }
@@ -135,29 +140,35 @@ impl<'a> RowBuilder<'a> {
     ) -> Result<u64, StreamError> {
         let count = self.shared_rejects.len() as u64;
 
-        // All letters of one insert have the same `missed_by` and `view`.
-        let mut inserts = BTreeMap::<(Vec<ViewName>, &str), Vec<DeadLetter>>::new();
+        // All letters of one insert have the same `missed_by` and `view`. Within one, a message's letters are made
+        // together, so that only the first of them repeat its bytes.
+        let mut inserts = BTreeMap::<(Vec<ViewName>, &str), BTreeMap<usize, Vec<Reject>>>::new();
         for ((index, ..), SharedReject { reject, missed_by }) in self.shared_rejects {
-            let missed = &messages[index];
             let view = match missed_by.len() {
-                1 => missed.rejected_by.as_str(),
+                1 => messages[index].rejected_by.as_str(),
                 _ => "",
             };
-            let letters = DeadLetter::for_rejects(&missed.message, missed.partition, vec![reject]);
-            inserts
-                .entry((missed_by, view))
-                .or_default()
-                .extend(letters);
+            let by_message = inserts.entry((missed_by, view)).or_default();
+            by_message.entry(index).or_default().push(reject);
         }
 
-        for ((missed_by, view), letters) in &inserts {
+        for ((missed_by, view), by_message) in inserts {
+            let mut letters = Vec::new();
+            for (index, rejects) in by_message {
+                let missed = &messages[index];
+                letters.extend(DeadLetter::for_rejects(
+                    &missed.message,
+                    missed.partition,
+                    rejects,
+                ));
+            }
             let owner = DeadLetterOwner {
                 stream: &self.prepared.config.name,
                 view,
-                missed_by,
+                missed_by: &missed_by,
             };
             let token = format!("{claim}:{view}:{}", missed_by.join(":"));
-            self.store.insert(letters, &owner, &token)?;
+            self.store.insert(&letters, &owner, &token)?;
         }
         Ok(count)
     }

@@ -8,8 +8,8 @@ use weirhouse_transform::ConfigError;
 
 use crate::{FileConfig, StreamError};
 
-/// The texts say "it" for the file, since each is shown after its name. None quotes a query, which may
-/// hold a password.
+/// The texts say "it" for the file, since each is shown after its name. A query may hold a password, so
+/// only ClickHouse's own message can quote one.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum FileError {
     #[error("cannot read {}: {cause}; paths are relative to the config", path.display())]
@@ -46,17 +46,16 @@ struct NamedFileError {
 }
 
 impl FileError {
+    pub(super) fn had_no_reply(&self) -> bool {
+        matches!(self, Self::Query(error) if error.kind() == ErrorKind::Unreachable)
+    }
+
     /// With the file's name, and its place in the config.
     pub(crate) fn of(self, file: &FileConfig) -> StreamError {
-        let is_outage =
-            matches!(&self, Self::Query(error) if error.kind() == ErrorKind::Unreachable);
         let error = NamedFileError {
             name: file.name.clone(),
             cause: self,
         };
-        if is_outage {
-            return StreamError::outage(error);
-        }
         StreamError::file(file.key.clone(), error)
     }
 }

@@ -7,6 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use weirhouse_reference::ReferenceData;
 use weirhouse_transform::{FileContents, FileId};
 
@@ -55,37 +56,44 @@ pub(crate) struct LoadedFiles(BTreeMap<FileId, Result<LoadedFile, StreamError>>)
 impl LoadedFiles {
     /// Loads each file as it is now. One that cannot be loaded gets its last kept version, if it has any.
     pub(crate) async fn load(host: &Arc<Host>, stream: &StreamConfig) -> Self {
-        let mut files = BTreeMap::new();
-        for (id, file) in &stream.files {
-            let mut loaded = load(host, id, file).await.map_err(|error| error.of(file));
-            if let Err(error) = &loaded
-                && let Some(kept) = load_kept(host, stream, id, error).await
-            {
-                loaded = Ok(kept);
-            }
-            files.insert(id.clone(), loaded);
-        }
-        Self(files)
+        let attempts = stream
+            .files
+            .keys()
+            .map(|id| load_or_fall_back(host, stream, id));
+        let files = join_all(attempts).await;
+        Self(stream.files.keys().cloned().zip(files).collect())
     }
 
-    /// The versions that the stream last ran with, in place of those which a step has refused with this
-    /// error. `None` if they are the same.
-    pub(crate) async fn with_kept_versions(
-        &self,
+    pub(crate) fn of_contents(contents: &FileContents) -> Self {
+        let mut files = Self::default();
+        for (id, data) in contents {
+            let file = LoadedFile {
+                data: data.clone(),
+                stamp: None,
+                stale_because: None,
+            };
+            files.set(id, file);
+        }
+        files
+    }
+
+    /// Takes the version that the stream last ran with, in place of one that has led to this error.
+    /// Returns whether that is another one.
+    pub(crate) async fn fall_back(
+        &mut self,
         host: &Arc<Host>,
         stream: &StreamConfig,
+        id: &FileId,
         error: &StreamError,
-    ) -> Option<Self> {
-        let mut older = None;
-        for (id, loaded) in &self.0 {
-            if let Ok(loaded) = loaded
-                && let Some(kept) = load_kept(host, stream, id, error).await
-                && kept.data.digest() != loaded.data.digest()
-            {
-                older.get_or_insert_with(|| self.clone()).set(id, kept);
-            }
+    ) -> bool {
+        if let Some(Ok(loaded)) = self.get(id)
+            && let Some(kept) = load_kept(host, stream, id, error).await
+            && kept.data.digest() != loaded.data.digest()
+        {
+            self.set(id, kept);
+            return true;
         }
-        older
+        false
     }
 
     pub(crate) fn get(&self, id: &FileId) -> Option<&Result<LoadedFile, StreamError>> {
@@ -154,6 +162,25 @@ pub(super) async fn load(
         stamp,
         stale_because: None,
     })
+}
+
+async fn load_or_fall_back(
+    host: &Arc<Host>,
+    stream: &StreamConfig,
+    id: &FileId,
+) -> Result<LoadedFile, StreamError> {
+    let file = &stream.files[id];
+    let error = match load(host, id, file).await {
+        Ok(loaded) => return Ok(loaded),
+        Err(error) => error,
+    };
+    // A query that only takes too long must not have the whole stream wait, as an outage does.
+    let is_outage = error.had_no_reply() && host.services().sink.uptime().await.is_err();
+    let mut error = error.of(file);
+    if is_outage {
+        error = StreamError::outage(error);
+    }
+    load_kept(host, stream, id, &error).await.ok_or(error)
 }
 
 async fn load_kept(

@@ -10,18 +10,22 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 use tracing::Instrument;
+use weirhouse_ledger::Time;
 use weirhouse_transform::FileId;
 
 use super::FileError;
 use super::load::{LoadedFile, Stamp, load};
 use crate::prepare::Prepared;
 use crate::telemetry::{FileStatus, Notice, StreamTelemetry};
-use crate::{FileConfig, FileOrigin, Host};
+use crate::{Clock, FileConfig, FileOrigin, Host};
 
 /// How often a file on disk is looked at. A change counts once the file has rested for this long.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// The longest pause before a file that could not be loaded is tried again.
-const RETRY_INTERVAL: Duration = Duration::from_secs(15);
+/// The longest pause before a file that could not be used is tried again.
+const RETRY_INTERVAL: Duration = Duration::from_secs(30);
+/// A new version has the views drop what they have read and not sealed. With no pause after one, files that
+/// keep changing could keep them from ever sealing a block.
+const PAUSE_BETWEEN_VERSIONS: Duration = Duration::from_secs(3);
 /// How much of a version's SHA-256 is shown.
 const VERSION_HEX_DIGITS: usize = 16;
 
@@ -37,6 +41,9 @@ pub(crate) struct NewVersion {
 pub(crate) struct FileWatchers {
     _tasks: JoinSet<()>,
     offers: mpsc::Receiver<NewVersion>,
+    clock: Clock,
+    /// No offer is passed on before this.
+    paused_until: Time,
 }
 
 impl FileWatchers {
@@ -61,8 +68,6 @@ impl FileWatchers {
                     ..FileStatus::default()
                 },
                 stamp: None,
-                refused: None,
-                must_retry: false,
             };
             watcher.note_start(prepared);
             tasks.spawn(watcher.run().in_current_span());
@@ -70,22 +75,24 @@ impl FileWatchers {
         Self {
             _tasks: tasks,
             offers,
+            clock: host.clock(),
+            paused_until: Time::ZERO,
         }
+    }
+
+    /// Lets the stream work with the version that it has just taken.
+    pub(crate) fn pause(&mut self) {
+        self.paused_until = self.clock.now() + PAUSE_BETWEEN_VERSIONS;
     }
 
     /// Waits for ever if the stream has no files. It can be cancelled without losing an offer.
     pub(crate) async fn next_version(&mut self) -> NewVersion {
+        self.clock.sleep_until(self.paused_until).await;
         match self.offers.recv().await {
             Some(offer) => offer,
             None => std::future::pending().await,
         }
     }
-}
-
-/// A version that was loaded, and that the stream would not take.
-struct RefusedVersion {
-    version: String,
-    reason: String,
 }
 
 struct FileWatcher {
@@ -95,11 +102,8 @@ struct FileWatcher {
     id: FileId,
     config: FileConfig,
     status: FileStatus,
-    /// That of the file on disk when it was last read.
+    /// That of the file on disk when it was last due.
     stamp: Option<Stamp>,
-    refused: Option<RefusedVersion>,
-    /// The last attempt to load it failed.
-    must_retry: bool,
 }
 
 fn version_of(file: &LoadedFile) -> &str {
@@ -118,7 +122,6 @@ impl FileWatcher {
             Some(Err(cause)) => error = Some(cause.to_string()),
             None => {}
         }
-        self.must_retry = error.is_some();
         self.report(error);
     }
 
@@ -126,7 +129,6 @@ impl FileWatcher {
         loop {
             self.wait_until_due().await;
             let loaded = load(&self.host, &self.id, &self.config).await;
-            self.must_retry = loaded.is_err();
             let error = match loaded {
                 Ok(file) => self.offer(file).await.err(),
                 Err(error) => Some(error.of(&self.config).to_string()),
@@ -147,7 +149,7 @@ impl FileWatcher {
     async fn wait_until_due(&mut self) {
         match self.config.origin.clone() {
             FileOrigin::Path(path) => self.wait_for_change(&path).await,
-            FileOrigin::Query { refresh, .. } if self.must_retry => {
+            FileOrigin::Query { refresh, .. } if self.status.error.is_some() => {
                 self.host.clock().sleep(refresh.min(RETRY_INTERVAL)).await;
             }
             FileOrigin::Query { refresh, .. } => self.host.clock().sleep(refresh).await,
@@ -158,32 +160,29 @@ impl FileWatcher {
     async fn wait_for_change(&mut self, path: &Path) {
         let clock = self.host.clock();
         let retry_at = clock.now() + RETRY_INTERVAL;
-        let mut previous = self.stamp;
+        let mut at_last_poll = self.stamp;
         loop {
             clock.sleep(POLL_INTERVAL).await;
             let path = path.to_owned();
             let current = self.host.call_blocking(move || Stamp::read(&path)).await;
 
-            let is_retry_due = self.must_retry && clock.now() >= retry_at;
-            if current == previous && (current != self.stamp || is_retry_due) {
+            let is_retry_due = self.status.error.is_some() && clock.now() >= retry_at;
+            let has_rested = current == at_last_poll;
+            let has_changed = current != self.stamp;
+            if has_rested && (has_changed || is_retry_due) {
                 self.stamp = current;
                 return;
             }
-            previous = current;
+            at_last_poll = current;
         }
     }
 
-    /// Has the stream take a version, unless it has taken or refused that one already. An error is the
+    /// Has the stream take a version, unless it runs with that one already. An error is the
     /// reason for the operator.
     async fn offer(&mut self, file: LoadedFile) -> Result<(), String> {
         let version = version_of(&file).to_owned();
         if version == self.status.version {
             return Ok(());
-        }
-        if let Some(refused) = &self.refused
-            && refused.version == version
-        {
-            return Err(refused.reason.clone());
         }
 
         let (reply, answer) = oneshot::channel();
@@ -204,14 +203,7 @@ impl FileWatcher {
                 );
                 Ok(())
             }
-            Ok(Err(error)) => {
-                let reason = error.of(&self.config).to_string();
-                self.refused = Some(RefusedVersion {
-                    version,
-                    reason: reason.clone(),
-                });
-                Err(reason)
-            }
+            Ok(Err(error)) => Err(error.of(&self.config).to_string()),
             // The stream is reloading or stopping, and will drop this task.
             Err(_) => std::future::pending().await,
         }

@@ -40,7 +40,9 @@ fn save_state(host: &Host, prepared: &Prepared) -> std::io::Result<()> {
     }
     let kept_files = host.kept_files(&prepared.config.group);
     for (id, file) in prepared.files.loaded() {
-        kept_files.save(id, &file.data)?;
+        if prepared.has_started_with(id) {
+            kept_files.save(id, &file.data)?;
+        }
     }
     recorded
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weirhouse_sandbox::Sandbox;
-use weirhouse_transform::{Chain, FileId, Program, Step, StepConfig, StepContext, View};
+use weirhouse_transform::{Chain, FileId, Program, Step, StepContext, View};
 
 use super::prepared::Prepared;
 use crate::files::{FileError, LoadedFile};
@@ -43,15 +43,14 @@ impl Prepared {
 
     fn restart_steps(&self, id: &FileId, context: StepContext<'_>) -> Result<Program, FileError> {
         let mut program = self.program.clone();
-        let affects_all_views = reads_file(&self.config.steps, id);
-        if affects_all_views {
+        if self.config.files_of(None).contains(id) {
             program.chain = Chain::of_stream(&self.config.steps, &program.decoder, context)?;
             check_same_plans(self.program.chain.plugins(), program.chain.plugins())?;
         }
 
         for view in &mut program.views {
             // One that has not started is held, and is started when its hold is next checked.
-            if view.has_started() && (affects_all_views || reads_file(&view.config.steps, id)) {
+            if view.has_started() && self.config.files_of(Some(&view.config)).contains(id) {
                 let restarted =
                     View::new(&view.config, self.config.recipe(), &program.chain, context)?;
                 check_same_plans(view.steps(), restarted.steps())?;
@@ -60,11 +59,6 @@ impl Prepared {
         }
         Ok(program)
     }
-}
-
-fn reads_file(steps: &[StepConfig], id: &FileId) -> bool {
-    let mut files = steps.iter().flat_map(|step| step.files.values());
-    files.any(|other| other == id)
 }
 
 fn check_same_plans<'a>(

@@ -8,7 +8,7 @@ use weirhouse_model::ViewName;
 use weirhouse_registry::{Registry, RegistryError};
 use weirhouse_sandbox::Sandbox;
 use weirhouse_transform::{
-    Chain, ConfigError, FileContents, Program, StepConfig, StepContext, View,
+    Chain, ConfigError, FileContents, Program, StepConfig, StepContext, View, ViewConfig,
 };
 
 use crate::files::LoadedFiles;
@@ -34,10 +34,8 @@ pub struct Offline {
 }
 
 impl Components {
-    /// `files` tells why a file is missing from `contents`.
     pub(super) fn new(
         config: &StreamConfig,
-        contents: &FileContents,
         files: &LoadedFiles,
         sandbox: &Sandbox,
     ) -> Result<Self, StreamError> {
@@ -46,16 +44,20 @@ impl Components {
         let decoder = Decoder::new(&config.decode, lookup).map_err(ConfigError::from)?;
         let context = StepContext {
             sandbox,
-            contents,
+            contents: &files.contents(),
             rules: decoder.rules(),
         };
         check_files(&config.steps, files)?;
-        let chain = Chain::of_stream(&config.steps, &decoder, context)?;
+        let chain = Chain::of_stream(&config.steps, &decoder, context)
+            .map_err(|error| step_error(error, config, None))?;
 
         let mut views = Vec::new();
         let mut holds = BTreeMap::new();
         for (index, view) in config.views.iter().enumerate() {
-            let start = |()| Ok(View::new(view, config.recipe(), &chain, context)?);
+            let start = |()| {
+                View::new(view, config.recipe(), &chain, context)
+                    .map_err(|error| step_error(error, config, Some(view)))
+            };
             let started = check_files(&view.steps, files).and_then(start);
             match started.map_err(|error| error.in_view(index, &view.name)) {
                 Ok(started) => views.push(started),
@@ -74,6 +76,15 @@ impl Components {
             registry,
         })
     }
+}
+
+/// A file can decide what a step gives, and so whether any later step starts. So wherever there is a file, it
+/// may be to blame, and not the config.
+fn step_error(error: ConfigError, config: &StreamConfig, view: Option<&ViewConfig>) -> StreamError {
+    if matches!(error, ConfigError::Step { .. }) && !config.files_of(view).is_empty() {
+        return StreamError::file(error.key(), error);
+    }
+    error.into()
 }
 
 /// Fails if a file of these steps could not be loaded.
@@ -110,7 +121,8 @@ impl Offline {
         contents: &FileContents,
         sandbox: &Sandbox,
     ) -> Result<Self, StreamError> {
-        let mut components = Components::new(&config, contents, &LoadedFiles::default(), sandbox)?;
+        let mut components =
+            Components::new(&config, &LoadedFiles::of_contents(contents), sandbox)?;
         if let Some((_, error)) = components.holds.pop_first() {
             return Err(error);
         }

@@ -7,7 +7,7 @@ use weirhouse_kafka::Topic;
 use weirhouse_ledger::fingerprint_matches;
 use weirhouse_model::{TopicName, ViewName};
 use weirhouse_registry::Registry;
-use weirhouse_transform::{Program, View};
+use weirhouse_transform::{FileId, Program, View};
 
 use crate::files::LoadedFiles;
 use crate::{StreamConfig, StreamError, StreamErrorKind};
@@ -95,6 +95,12 @@ impl Prepared {
             program: self.program.with_views(vec![view]),
             registry: self.registry.clone(),
         })
+    }
+
+    /// Whether every view that reads the file has started, which shows its version to be a good one.
+    pub(super) fn has_started_with(&self, file: &FileId) -> bool {
+        let mut not_started = self.program.views.iter().filter(|view| !view.has_started());
+        !not_started.any(|view| view.config.steps.iter().any(|step| step.reads_file(file)))
     }
 
     /// Whether the view is neither paused nor held.

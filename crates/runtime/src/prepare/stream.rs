@@ -30,12 +30,24 @@ pub async fn prepare_stream(
     let files = LoadedFiles::load(host, &given).await;
     let with_newest = prepare_with_files(host, given.clone(), files.clone(), loss_policy).await;
 
+    let errors = file_errors(&with_newest);
+    if errors.is_empty() {
+        return with_newest;
+    }
+
     // A running stream would have refused a bad version of a file, and a restart must do no worse.
-    if let Some(error) = file_error(&with_newest)
-        && let Some(kept) = files.with_kept_versions(host, &given, error).await
-    {
-        let with_kept = prepare_with_files(host, given, kept, loss_policy).await;
-        if file_error(&with_kept).is_none() {
+    let mut with_older = files.clone();
+    let mut has_older = false;
+    for error in &errors {
+        let view = error.view.map(|index| &given.views[index]);
+        for id in given.files_of(view) {
+            has_older |= with_older.fall_back(host, &given, id, error).await;
+        }
+    }
+    if has_older {
+        let with_kept = prepare_with_files(host, given, with_older, loss_policy).await;
+        let has_run_further = with_kept.is_ok() && with_newest.is_err();
+        if has_run_further || file_errors(&with_kept).len() < errors.len() {
             return with_kept;
         }
     }
@@ -51,12 +63,13 @@ pub(crate) async fn prepare_again(
     prepare_with_files(host, prepared.given.clone(), files, LossPolicy::Hold).await
 }
 
-fn file_error(preparation: &Result<Prepared, Vec<StreamError>>) -> Option<&StreamError> {
-    let is_of_file = |error: &&StreamError| error.kind == StreamErrorKind::File;
-    match preparation {
-        Ok(prepared) => prepared.holds.values().find(is_of_file),
-        Err(errors) => errors.iter().find(is_of_file),
-    }
+fn file_errors(preparation: &Result<Prepared, Vec<StreamError>>) -> Vec<StreamError> {
+    let mut errors = match preparation {
+        Ok(prepared) => prepared.holds.values().cloned().collect(),
+        Err(errors) => errors.clone(),
+    };
+    errors.retain(|error| error.kind == StreamErrorKind::File);
+    errors
 }
 
 async fn prepare_with_files(
@@ -187,14 +200,7 @@ async fn make_components(
 
     let shared_host = host.clone();
     let config_copy = config.clone();
-    let start_plugins = move || {
-        Components::new(
-            &config_copy,
-            &files.contents(),
-            &files,
-            shared_host.sandbox(),
-        )
-    };
+    let start_plugins = move || Components::new(&config_copy, &files, shared_host.sandbox());
     match host.call_blocking(start_plugins).await {
         // Binding the views meets those tables' errors again, and holds their views.
         Ok(components) => Ok((config, components)),

@@ -86,7 +86,7 @@ impl VersionSearch {
             views: vec![self.view.config.clone()],
             ..self.stream.clone()
         };
-        let reads_files = self.view.fingerprint != self.view.version;
+        let reads_files = !self.stream.files_of(Some(&self.view.config)).is_empty();
         if reads_files && Recipe::differ_only_in_contents(self.fingerprint, self.view.version) {
             return Some(current);
         }

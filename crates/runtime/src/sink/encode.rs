@@ -57,9 +57,9 @@ struct Encoder {
     stream_counters: BlockCounters,
     /// The dead letters that all views share: of the messages that did not decode, and of the rows that
     /// the stream's steps rejected.
-    undecoded: Vec<DeadLetter>,
+    shared_letters: Vec<DeadLetter>,
     /// Made by the first view to be encoded, and sent by the first to be inserted.
-    undecoded_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
+    shared_insert: OnceLock<Result<Option<Arc<Insert>>, Failure>>,
 }
 
 /// What the steps have counted in one block, by the step's name.
@@ -105,7 +105,7 @@ pub fn encode_block(
     for slice in &block.slices {
         stream_counters.add(block.program.chain.plugins(), &slice.output.steps);
     }
-    let (by_view, undecoded) = split_by_view(block.slices, block.program.views.len());
+    let (by_view, shared_letters) = split_by_view(block.slices, block.program.views.len());
     let encoder = Arc::new(Encoder {
         host: host.clone(),
         table: table.clone(),
@@ -114,8 +114,8 @@ pub fn encode_block(
         missed_by: block.missed_by,
         is_read_alone: block.is_read_alone,
         stream_counters,
-        undecoded,
-        undecoded_insert: OnceLock::new(),
+        shared_letters,
+        shared_insert: OnceLock::new(),
     });
 
     let mut payloads = Vec::new();
@@ -129,35 +129,35 @@ pub fn encode_block(
     payloads
 }
 
-/// Gives each view its rows and their memory. Also returns the messages that did not decode.
+/// Gives each view its rows and their memory. Also returns the dead letters that all views share.
 fn split_by_view(slices: Vec<Rows>, view_count: usize) -> (Vec<ViewRows>, Vec<DeadLetter>) {
     let mut by_view = Vec::new();
     by_view.resize_with(view_count, ViewRows::default);
-    let mut undecoded = Vec::new();
+    let mut shared_letters = Vec::new();
 
     for mut slice in slices {
-        undecoded.extend(slice.output.dead_letters);
+        shared_letters.extend(slice.output.dead_letters);
         for (rows, output) in by_view.iter_mut().zip(slice.output.views) {
             let share = slice.reservation.split_off(output.bytes());
             rows.reservations.push(share);
             rows.outputs.push(output);
         }
-        // What is left is for the messages that did not decode.
+        // What is left is for the shared dead letters.
         if let Some(first) = by_view.first_mut() {
             first.reservations.push(slice.reservation);
         }
     }
-    (by_view, undecoded)
+    (by_view, shared_letters)
 }
 
 impl Encoder {
     /// Encodes one view's INSERTs. Their order is fixed, since the ledger keeps generations by index:
-    /// the messages that did not decode, the view's own dead letters, and then one for each output.
+    /// the shared dead letters, the view's own dead letters, and then one for each output.
     fn encode_view(&self, view: &View, rows: ViewRows) -> Result<Payload, Failure> {
         let began = cpu_time();
-        let undecoded = self
-            .undecoded_insert
-            .get_or_init(|| self.insert_of_undecoded(view));
+        let shared_letters = self
+            .shared_insert
+            .get_or_init(|| self.insert_of_shared_letters(view));
 
         let mut receipt = Receipt::default();
         let mut counters = self.stream_counters.clone();
@@ -182,7 +182,7 @@ impl Encoder {
             missed_by: std::slice::from_ref(&view.name),
         };
         let mut inserts = vec![
-            undecoded.clone()?,
+            shared_letters.clone()?,
             self.insert_of_dead_letters(&view.name, &owner, &letters)?,
         ];
         for (index, (target, pieces)) in view.targets.iter().zip(tables).enumerate() {
@@ -202,15 +202,15 @@ impl Encoder {
         Ok(Payload::new(inserts, receipt, rows.reservations))
     }
 
-    fn insert_of_undecoded(&self, view: &View) -> Result<Option<Arc<Insert>>, Failure> {
-        // A view that reads on its own records even a message that does not decode under its name.
+    fn insert_of_shared_letters(&self, view: &View) -> Result<Option<Arc<Insert>>, Failure> {
+        // A view that reads on its own records even these under its name.
         let shown_view = if self.is_read_alone { &*view.name } else { "" };
         let owner = DeadLetterOwner {
             stream: &self.stream,
             view: shown_view,
             missed_by: &self.missed_by,
         };
-        self.insert_of_dead_letters("", &owner, &self.undecoded)
+        self.insert_of_dead_letters("", &owner, &self.shared_letters)
     }
 
     /// Sorting is only a saving, so a block goes unsorted rather than wait for the memory.
@@ -225,7 +225,7 @@ impl Encoder {
         binding.encode(pieces, order, self.host.services().sink.compresses())
     }
 
-    /// `token_view` is empty for the messages that did not decode, whichever views read them.
+    /// `token_view` is empty for the shared dead letters, whichever views read them.
     fn insert_of_dead_letters(
         &self,
         token_view: &str,

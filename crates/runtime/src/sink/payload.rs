@@ -64,7 +64,7 @@ impl From<Failure> for InsertError {
 
 /// All of one view's inserts for one block, with the memory that they hold.
 pub struct Payload {
-    /// [`Generations`] counts them by index: the messages that did not decode, the view's own dead
+    /// [`Generations`] counts them by index: the shared dead letters, the view's own dead
     /// letters, and then its tables. One with no rows is `None`.
     inserts: Vec<Option<Arc<Insert>>>,
     receipt: Receipt,

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weirhouse_transform::StepConfig;
+use weirhouse_transform::{Recipe, StepConfig, ViewConfig};
 
 use crate::prepare::{Prepared, views_that_have_run};
 use crate::{Host, StreamConfig, StreamError, StreamErrorKind};
@@ -109,7 +109,7 @@ pub(super) async fn admit_at_reload(
                 have_run.contains(view) && (is_unchanged || is_missing_table)
             }
             None if error.kind == StreamErrorKind::File => {
-                before.is_some_and(|before| before.steps == config.steps)
+                before.is_some_and(|before| has_same_stream_steps(before, config))
             }
             None => before.is_some_and(|before| !has_new_topic(before, config)),
         };
@@ -143,7 +143,14 @@ fn has_same_plugins(old: &[StepConfig], new: &[StepConfig]) -> bool {
 /// Whether both have the view, with the same plugins, settings and files.
 fn has_same_steps(before: &StreamConfig, after: &StreamConfig, name: &str) -> bool {
     match (before.view(name), after.view(name)) {
-        (Some(old), Some(new)) => before.steps == after.steps && old.steps == new.steps,
+        (Some(old), Some(new)) => has_same_stream_steps(before, after) && old.steps == new.steps,
         _ => false,
     }
+}
+
+/// Whether the views of both are given the same rows.
+fn has_same_stream_steps(before: &StreamConfig, after: &StreamConfig) -> bool {
+    let fingerprint =
+        |config: &StreamConfig| Recipe::new(config.recipe(), &ViewConfig::default()).fingerprint();
+    fingerprint(before) == fingerprint(after)
 }

@@ -91,6 +91,7 @@ impl Changes {
         match self.host.call_blocking(restart).await {
             Ok(changed) => {
                 let _ = reply.send(Ok(()));
+                self.files.pause();
                 // A view may be held for want of this file.
                 self.backoff = Backoff::default();
                 if has_holds(&changed) {

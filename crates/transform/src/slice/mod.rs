@@ -141,7 +141,12 @@ impl SliceRun {
         self.cpu.decode = cpu_time() - began;
 
         let rows = StepRows::of_decoded(&decoded);
-        let wanted = self.program.needs_after_chain();
+        let wanted = if self.slice.limit.is_final {
+            // Whether the message is rejected for its size must not depend on which views read it.
+            (0..self.program.chain.output().fields().len()).collect()
+        } else {
+            self.program.needs_after_chain()
+        };
         let run = ChainRun::new(&self.program.chain, rows, wanted, self.slice.limit);
         self.phase = Phase::StreamSteps(decoded, Box::new(run));
         Ok(SliceProgress::More)
@@ -164,7 +169,7 @@ impl SliceRun {
             Progress::More => Phase::StreamSteps(decoded, run),
             Progress::Done => {
                 let output = run.finish();
-                self.peak_bytes = output.peak_bytes;
+                self.peak_bytes = output.bytes;
                 Phase::Views(Box::new(SharedRows {
                     decoded,
                     rows: Some(output.rows),

@@ -45,6 +45,8 @@ pub(super) enum SettingError {
     DuplicateStep { name: String },
     #[error(r#"give a `path` or a `query`, as in {{ query = "SELECT …" }}"#)]
     PathOrQuery,
+    #[error(r#"this is taken for a path; write a query as {{ query = "SELECT …" }}"#)]
+    QueryAsPath,
     #[error("`refresh` is for a query; a file is read again whenever it changes")]
     RefreshWithoutQuery,
     #[error("there is no stock plugin or file named {name:?}; the stock plugins are {}", .stock.join(", "))]

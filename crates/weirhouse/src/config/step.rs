@@ -197,6 +197,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
     /// A path's id goes by how the config writes it, so that it does not depend on where the config is.
     fn origin_of(&self, file: &DataFile) -> Result<(FileId, FileOrigin), SettingError> {
         match (&file.path, &file.query) {
+            (Some(path), None) if is_query(path) => Err(SettingError::QueryAsPath),
             (Some(_), None) if file.refresh.is_some() => Err(SettingError::RefreshWithoutQuery),
             (Some(path), None) => Ok((
                 id_of_path(path),
@@ -212,6 +213,11 @@ impl<'a, 'b> StepReader<'a, 'b> {
             _ => Err(SettingError::PathOrQuery),
         }
     }
+}
+
+fn is_query(path: &Path) -> bool {
+    let text = path.to_string_lossy().to_uppercase();
+    matches!(text.split_whitespace().next(), Some("SELECT" | "WITH"))
 }
 
 pub(super) fn id_of_path(path: &Path) -> FileId {

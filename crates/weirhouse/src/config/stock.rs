@@ -10,8 +10,19 @@ macro_rules! stock_plugins {
 }
 
 /// Each one's name, and its `.wasm` file.
-static PLUGINS: &[(&str, &[u8])] =
-    &stock_plugins!["debezium", "redact", "regex", "rollup", "select"];
+static PLUGINS: &[(&str, &[u8])] = &stock_plugins![
+    "debezium",
+    "geoip",
+    "lookup",
+    "parse",
+    "redact",
+    "regex",
+    "rollup",
+    "select",
+    "unpack",
+    "url",
+    "user_agent"
+];
 
 /// The `.wasm` file of the stock plugin with this name.
 pub(crate) fn stock_plugin(name: &str) -> Option<&'static [u8]> {

@@ -52,7 +52,10 @@ fn measure_steps(rig: &mut Rig, arguments: &Arguments, report: &mut Report) -> R
         let mut host_ratios = Vec::new();
         for _ in 0..arguments.many_runs() {
             let ratios = steps::chain_against_one_plugin(rig)?;
-            eprintln!("chain: {:.2} times the host's CPU, and {:.2} times that in plugins", ratios.host_cpu, ratios.plugin_cpu);
+            eprintln!(
+                "chain: {:.2} times the host's CPU, and {:.2} times that in plugins",
+                ratios.host_cpu, ratios.plugin_cpu
+            );
             host_ratios.push(ratios.host_cpu);
         }
         report.add_verdict(

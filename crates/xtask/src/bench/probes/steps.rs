@@ -33,7 +33,10 @@ pub(super) struct ChainRatios {
 pub(super) fn chain_against_one_plugin(rig: &mut Rig) -> Result<ChainRatios> {
     let one_plugin = rig.stream_config(&VISITS);
     let plugin_key = format!("plugin = {:?}", paths::plugin("visits"));
-    ensure!(one_plugin.contains(&plugin_key), "the config has no {plugin_key}");
+    ensure!(
+        one_plugin.contains(&plugin_key),
+        "the config has no {plugin_key}"
+    );
     let steps = format!(
         "step = [\n\
          {{ plugin = {:?} }},\n\
@@ -85,7 +88,10 @@ fn write_users(path: &Path, bytes: usize) -> Result<()> {
 fn load(rig: &mut Rig, workload: &Workload, stream_config: &str) -> Result<HostCost> {
     let topic = rig.topic(workload, 1)?;
     let sql = rig.new_database(workload)?;
-    let checked = rig.host_command(&topic, &sql, stream_config)?.arg("check").output()?;
+    let checked = rig
+        .host_command(&topic, &sql, stream_config)?
+        .arg("check")
+        .output()?;
     ensure!(checked.status.success(), "`check` failed: {checked:?}");
 
     let cost = rig.drain(&topic, &sql, stream_config)?;
