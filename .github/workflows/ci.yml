@@ -38,6 +38,13 @@ jobs:
           rustup default "$version"
           echo "version=$version" >> "$GITHUB_OUTPUT"
 
+      - name: Install the oldest Go that the SDK allows
+        uses: actions/setup-go@v6
+        with:
+          go-version-file: sdks/go/weirhouse/go.mod
+          # The SDK has no dependencies to cache.
+          cache: false
+
       # ~/.cache/weirhouse holds the tools, the servers and, in ci-target, the build.
       # The key names every file that pins a version, since an entry is never updated.
       - name: Cache the build and the tools

@@ -1,5 +1,7 @@
 //! What the plugin author's loop does in every language.
 
+use xtask::paths;
+
 use super::project::Project;
 use crate::rig::{Folder, assert_has, expect_failure, expect_success, hostile, read_from_checkout};
 
@@ -17,6 +19,30 @@ fn a_missing_tool_gives_the_command_that_installs_it() {
         &["pip install componentize-py"],
     );
     assert_has(&build_without_tools("js"), &["npm install"]);
+    assert_has(&build_without_tools("go"), &["conda-forge go-nocgo"]);
+    assert_has(&build_without_tools("c"), &["install clang lld"]);
+}
+
+#[test]
+fn each_stock_plugin_makes_a_project_that_needs_nothing_of_the_checkout() {
+    let mut project_count = 0;
+    for entry in paths::root().join("plugins").read_dir().unwrap() {
+        let folder = entry.unwrap().path();
+        let name = folder.file_name().unwrap().to_str().unwrap();
+        if name == "hello" || !folder.join("sample.jsonl").exists() {
+            continue;
+        }
+        let project = Project::new("mine", &format!("--from {name}"), None);
+        let read = |file: &str| std::fs::read_to_string(project.path().join(file)).unwrap();
+
+        // Cargo refuses a key that is inherited from a workspace which the project lacks.
+        let description = project.run("cargo metadata --no-deps --format-version 1");
+        assert_has(&description, &[r#""name":"mine""#]);
+        assert!(!read("Cargo.toml").contains("../"), "{name}");
+        assert_has(&read("weirhouse.toml"), &[r#"plugin = "mine.wasm""#]);
+        project_count += 1;
+    }
+    assert!(project_count >= 11, "found only {project_count}");
 }
 
 /// How many lines are neither blank, nor `//` comments, nor Rust's unit tests.

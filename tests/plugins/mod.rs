@@ -1,7 +1,9 @@
 //! Plugins, as their authors and their users meet them.
 
 mod authoring;
+mod c;
 mod conformance;
+mod go;
 mod javascript;
 mod project;
 mod python;

@@ -8,7 +8,7 @@
 //! | Start a server | [`kafka`], [`clickhouse`], [`cluster`], [`zookeeper`] |
 //! | Make traffic | [`clicks`], [`wire`] |
 //! | Cause faults | [`proxy`], [`http`], [`delay`], [`chaos`] |
-//! | Build and run programs | [`artifacts`], [`cargo`], [`process`], [`wait`] |
+//! | Build and run programs | [`artifacts`], [`cargo`], [`go`], [`process`], [`wait`] |
 
 pub mod artifacts;
 pub mod built_in;
@@ -18,6 +18,7 @@ pub mod clickhouse;
 pub mod clicks;
 pub mod cluster;
 pub mod delay;
+pub mod go;
 pub mod http;
 pub mod kafka;
 pub mod mmdb;

@@ -8,8 +8,8 @@ use xtask::artifacts::build_plugins;
 use xtask::cargo::{cargo, cargo_for_native_plugins};
 use xtask::kafka::{AnyKafka, Brokers};
 use xtask::process::run as run_command;
-use xtask::tools;
 use xtask::versions::{CLICKHOUSE_VARIABLE, KAFKA_VARIABLE};
+use xtask::{go, tools};
 
 use crate::lint;
 use crate::services::AnyClickHouse;
@@ -29,6 +29,14 @@ const REAL_KAFKA_TESTS: OptionalTests = OptionalTests {
 const JAVASCRIPT_TESTS: OptionalTests = OptionalTests {
     filter: "javascript",
     tool: "npm",
+};
+const GO_TESTS: OptionalTests = OptionalTests {
+    filter: "plugins::go::",
+    tool: "Go 1.24 or later",
+};
+const C_TESTS: OptionalTests = OptionalTests {
+    filter: "plugins::c::",
+    tool: "clang and lld",
 };
 const BROWSER_TESTS: OptionalTests = OptionalTests {
     filter: "in_chromium",
@@ -72,7 +80,7 @@ const OLDER_VERSION_FILTERS: [&str; 11] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Fail if Apache Kafka, npm, Chromium, kcat or cargo-deny cannot be had, rather than skip what needs it
+    /// Fail if Apache Kafka, npm, Go, clang, Chromium, kcat or cargo-deny cannot be had, rather than skip what needs it
     #[arg(long)]
     require_real: bool,
     /// Then run the tests of loading and recovery on each older version of ClickHouse and Kafka
@@ -86,6 +94,10 @@ impl Arguments {
     /// Whether to do the work that needs this program.
     fn should_use(&self, program: &str) -> bool {
         self.require_real || tools::is_installed(program)
+    }
+
+    fn should_use_go(&self) -> bool {
+        self.require_real || go::is_installed()
     }
 }
 
@@ -105,6 +117,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         }
         if node_bin.is_none() {
             skipped_lints.push("The JavaScript linters were SKIPPED, for want of npm.");
+        }
+        if arguments.should_use_go() {
+            go::lint()?;
+        } else {
+            skipped_lints.push("The Go linters were SKIPPED, for want of Go 1.24 or later.");
         }
     }
 
@@ -182,6 +199,12 @@ fn tests_to_skip(arguments: &Arguments, brokers: &Brokers) -> Vec<OptionalTests>
     }
     if !arguments.should_use("npm") {
         skipped.push(JAVASCRIPT_TESTS);
+    }
+    if !arguments.should_use_go() {
+        skipped.push(GO_TESTS);
+    }
+    if !arguments.should_use("clang") || !arguments.should_use("wasm-ld") {
+        skipped.push(C_TESTS);
     }
     if !arguments.should_use("chromium") {
         skipped.push(BROWSER_TESTS);
