@@ -1,4 +1,16 @@
-const globals = ["TextEncoder", "TextDecoder", "console", "document", "fetch", "setTimeout"];
+const globals = [
+  "Crypto",
+  "ReadableStream",
+  "TextDecoder",
+  "TextEncoder",
+  "console",
+  "crypto",
+  "document",
+  "fetch",
+  "queueMicrotask",
+  "setTimeout",
+  "structuredClone",
+];
 const rules = [
   "no-undef",
   "no-unused-vars",

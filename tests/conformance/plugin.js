@@ -1,18 +1,46 @@
-// The conformance plugin in JavaScript. plugins/authoring.rs asserts the line on which it crashes.
+// The conformance plugin in JavaScript. reference.md describes it, and plugins/javascript.rs asserts the line on
+// which it crashes.
 
-import { Reject, map, optional, view } from "./weirhouse/index.js";
+import { Reject, counter, file, lookup, map, optional, view } from "./weirhouse/index.js";
 
 // The columns that go from an order to its echo unchanged.
 const echoed = { blob: "bytes", weight: "float64", tags: map("string", "int32"), grid: [["int16?"]] };
 
+// Only the second case has files.
+const prefix = file("prefix", { optional: true });
+const products = lookup("products", { key: "sku", columns: { name: "string", pack: "uint64" }, optional: true });
+
+const orders = counter("orders");
+const unknownCents = counter("unknown_cents");
+
 export default view({
   input: { at: "timestamp", coupon: "string?", items: [{ sku: "string", cents: "uint64" }], paid: "bool", ...echoed },
   outputs: {
-    lines: { copy: ["id"], columns: { sku: "string", cents: "uint64" } },
+    lines: {
+      copy: ["id"],
+      columns: { sku: "string", cents: "uint64" },
+      table: { engine: "replacing", key: ["id", "sku"], version: "cents" },
+    },
     echoes: { columns: { seconds: "int64", paid: "bool", coupon: optional({ code: "string" }), ...echoed } },
-    large: { copy: ["id", "at"] },
+    large: { copy: ["id", "at"], table: { engine: "keep-all", key: ["at", "id"] } },
   },
   each(order, { lines, echoes, large }, config) {
+    if (config.reference) {
+      orders.add();
+      for (const { sku, cents } of order.items) {
+        const product = products.get(sku);
+        if (product) {
+          lines.push({ sku: prefix.text() + product.name, cents: cents * product.pack });
+        } else {
+          unknownCents.add(cents);
+        }
+      }
+      if (order.coupon === "draw") {
+        lines.push({ sku: crypto.randomUUID(), cents: 0 }, { sku: String(Math.random()), cents: 0 });
+      }
+      return;
+    }
+
     if (order.coupon === "crash") throw new Error("told to crash");
 
     for (const { sku, cents } of order.items) {

@@ -72,7 +72,17 @@ fn lint_python() -> Result<()> {
 
 fn lint_javascript(node_bin: &Path) -> Result<()> {
     run_tool(&node_bin.join("eslint"), ".")?;
-    run_tool(&node_bin.join("tsc"), "--project sdks/js")
+    // ESLint's parser for TypeScript does not work with version 7 of the compiler.
+    run_tool(
+        &node_bin.join("oxlint"),
+        "--deny-warnings sdks/js/template-ts tests/conformance/plugin.ts tests/plugins/javascript/types.ts",
+    )?;
+
+    let mut tsc = Command::new(node_bin.join("tsc"));
+    tsc.args(["--project", "sdks/js", "--typeRoots"])
+        .arg(node_bin.with_file_name("@types"))
+        .current_dir(paths::root());
+    run_command(&mut tsc)
 }
 
 /// Runs a program in the top folder of the checkout. `arguments` are separated by spaces.

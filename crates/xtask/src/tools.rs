@@ -29,9 +29,13 @@ const PYTHON_TOOLS: [&str; 4] = [
     "componentize-py==0.25.1",
     "confluent-kafka[avro,protobuf]==2.16.2",
 ];
-const NODE_TOOLS: [&str; 3] = [
+const NODE_TOOLS: [&str; 7] = [
     "@bytecodealliance/jco@1.42.0",
+    "@types/node@20.19.43",
     "eslint@10.17.0",
+    "moment-timezone@0.6.6",
+    "oxlint@1.99.0",
+    "tsx@4.23.16",
     "typescript@7.1.2",
 ];
 const ZOOKEEPER_ARTIFACTS: [&str; 3] = [
@@ -77,7 +81,8 @@ pub fn python_tools() -> Result<PathBuf> {
     python("python-tools", &PYTHON_TOOLS)
 }
 
-/// The `bin` folder of JavaScript's linters and its plugin compiler. It needs npm.
+/// The `bin` folder of the linters and the plugin compiler for JavaScript and TypeScript. Its parent has
+/// the packages that their test plugins import. It needs npm.
 pub fn node_tools() -> Result<PathBuf> {
     let folder = install_once("node", &NODE_TOOLS.join(" "), |folder| {
         let mut npm = installer("npm");
