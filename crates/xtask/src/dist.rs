@@ -10,7 +10,7 @@ use xtask::artifacts::{Profile, build_host, build_plugins};
 use xtask::process::run as run_command;
 use xtask::{paths, stock};
 
-use crate::licences::third_party_licences;
+use crate::licences::{HOST_MANIFEST, PLUGINS_MANIFEST, third_party_licences};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -53,7 +53,7 @@ pub(crate) fn run() -> Result<()> {
     add_completions(&release, &binary)?;
     fs::write(
         release.join("THIRD-PARTY-LICENSES"),
-        third_party_licences()?,
+        third_party_licences(&[HOST_MANIFEST, PLUGINS_MANIFEST])?,
     )?;
 
     let archive = format!("{name}.tar.gz");

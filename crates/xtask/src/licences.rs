@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use xtask::cargo::cargo;
 
-const WORKSPACE_MANIFESTS: [&str; 2] = ["Cargo.toml", "plugins/Cargo.toml"];
+pub(crate) const HOST_MANIFEST: &str = "Cargo.toml";
+pub(crate) const PLUGINS_MANIFEST: &str = "plugins/Cargo.toml";
 /// How the name of a licence file begins, in any case.
 const LICENCE_FILE_PREFIXES: [&str; 4] = ["LICENSE", "LICENCE", "COPYING", "NOTICE"];
 const NO_LICENCE_FILE: &str = "These crates name their licence, and carry no copy of it.";
@@ -31,11 +32,11 @@ struct Package {
     manifest_path: PathBuf,
 }
 
-/// The licence files of every crate that the host and the plugins are built with, and of the C code
+/// The licence files of every crate that these workspaces are built with, and of the C code
 /// inside those. Each text appears once, under a list of the crates that carry it.
-pub(crate) fn third_party_licences() -> Result<String> {
+pub(crate) fn third_party_licences(manifests: &[&str]) -> Result<String> {
     let mut crates_by_text: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
-    for manifest in WORKSPACE_MANIFESTS {
+    for manifest in manifests {
         for package in third_party_packages(manifest)? {
             let licence = package.license.as_deref().unwrap_or_default();
             let label = format!("{} {} ({licence})", package.name, package.version);

@@ -14,6 +14,7 @@ use xtask::tools::{self, WASM_TARGET};
 /// The two arguments are the tools that a machine may lack. A check whose tool is `None` is left out.
 pub(crate) fn run(cargo_deny: Option<&Path>, node_bin: Option<&Path>) -> Result<()> {
     check_rust_format()?;
+    xtask::stock::check_current()?;
     if let Some(cargo_deny) = cargo_deny {
         check_dependencies(cargo_deny)?;
     }

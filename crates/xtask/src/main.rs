@@ -66,7 +66,7 @@ fn main() -> Result<()> {
         Task::Demo => demo::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Build => build(),
-        Task::Stock => stock::rebuild(),
+        Task::Stock => build_stock(),
         Task::Services(arguments) => services::run(&arguments),
         Task::Bench(arguments) => bench::run(&arguments),
         Task::Chaos(plan) => run_chaos(plan),
@@ -81,6 +81,16 @@ fn build() -> Result<()> {
     println!("{}", binary.display());
     println!("{}", plugins.display());
     Ok(())
+}
+
+/// The built files hold other people's code, whose licences must go with them.
+fn build_stock() -> Result<()> {
+    stock::rebuild()?;
+    let licences = licences::third_party_licences(&[licences::PLUGINS_MANIFEST])?;
+    Ok(std::fs::write(
+        stock::folder().join("THIRD-PARTY-LICENSES"),
+        licences,
+    )?)
 }
 
 fn run_chaos(plan: chaos::Plan) -> Result<()> {

@@ -113,6 +113,10 @@ fn hash_of_sources() -> Result<String> {
     for name in names()? {
         sources.push(format!("plugins/{name}/Cargo.toml"));
         sources.push(format!("plugins/{name}/src"));
+        let build_script = format!("plugins/{name}/build.rs");
+        if paths::root().join(&build_script).exists() {
+            sources.push(build_script);
+        }
     }
 
     let mut hash = Sha256::new();

@@ -1,8 +1,13 @@
-//! Makes a text column of each named group of a regex. A line that does not match is a reject.
+//! Makes a column of each named group of a regex. A line that does not match is a reject.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::slice;
 
 use regex::{CaptureLocations, Regex};
 use serde::Deserialize;
 use weirhouse_sdk::Error;
+use weirhouse_sdk::raw::enrich::{self, Value, ValueError};
 use weirhouse_sdk::raw::{
     self, Batch, Column, Field, Keep, Kind, Outcome, Output, Plan, Reject, Rows, View,
 };
@@ -16,12 +21,20 @@ struct Config {
     pattern: String,
     /// Columns to copy beside the groups, or `"*"` for all that no group replaces. The default is none.
     keep: Option<Keep>,
+    /// A type for some of the groups, such as `UInt16`. The others give text.
+    #[serde(default)]
+    types: BTreeMap<String, String>,
+}
+
+/// A named group, and its output column.
+struct Group {
+    number: usize,
+    field: Field,
 }
 
 struct Matcher {
     regex: Regex,
-    /// The number of the group behind each output column.
-    groups: Vec<usize>,
+    groups: Vec<Group>,
 }
 
 impl View for Matcher {
@@ -29,17 +42,8 @@ impl View for Matcher {
         let config: Config = raw::config(config)?;
         let regex = Regex::new(&config.pattern)?;
 
-        let mut groups = Vec::new();
-        let mut computed = Vec::new();
-        for (group, name) in regex.capture_names().enumerate() {
-            if let Some(name) = name {
-                groups.push(group);
-                computed.push(Field::new(name, Kind::Text));
-            }
-        }
-        if groups.is_empty() {
-            return Err("the pattern has no named group; write (?<name>…) for each column".into());
-        }
+        let groups = named_groups(&regex, &config.types)?;
+        let computed: Vec<Field> = groups.iter().map(|group| group.field.clone()).collect();
 
         let copied = match config.keep {
             Some(keep) => keep.copied(source, &computed),
@@ -67,8 +71,12 @@ impl View for Matcher {
         for row in 0..input.len {
             let line = input.columns[0].text(row as usize);
             if self.regex.captures_read(&mut locations, line).is_some() {
-                self.push_groups(line, &locations, &mut columns);
+                // The host drops the row of a rejected origin, so there is nothing to undo.
                 origins.push(row);
+                if let Err(error) = self.push_groups(line, &locations, &mut columns) {
+                    let reason = error.to_string();
+                    rejects.push(Reject { row, reason });
+                }
             } else {
                 let reason = "it does not match the pattern".into();
                 rejects.push(Reject { row, reason });
@@ -84,15 +92,79 @@ impl View for Matcher {
 }
 
 impl Matcher {
-    /// Appends the output row for a line that matched. A group that took no part gives empty text.
-    fn push_groups(&self, line: &str, locations: &CaptureLocations, columns: &mut [Column]) {
+    /// Appends the output row for a line that matched, also if a value does not fit its type.
+    fn push_groups(
+        &self,
+        line: &str,
+        locations: &CaptureLocations,
+        columns: &mut [Column],
+    ) -> Result<(), ValueError> {
+        let mut result = Ok(());
         for (group, column) in self.groups.iter().zip(columns) {
-            let text = match locations.get(*group) {
-                Some((start, end)) => &line[start..end],
-                None => "",
-            };
-            column.push_bytes(text.as_bytes());
+            let text = locations
+                .get(group.number)
+                .map(|(start, end)| &line[start..end]);
+            result = result.and(group.push(text, column));
         }
+        result
+    }
+}
+
+impl Group {
+    /// A group that took no part gives NULL, or its type's default.
+    fn push(&self, text: Option<&str>, column: &mut Column) -> Result<(), ValueError> {
+        if self.field.kind == Kind::Text && !self.field.nullable {
+            column.push_bytes(text.unwrap_or_default().as_bytes());
+            return Ok(());
+        }
+        let value = text.map_or(Value::Null, |text| Value::Text(text.into()));
+        let pair = (self.field.name.as_str().into(), value);
+        enrich::push_record(
+            slice::from_ref(&self.field),
+            &[pair],
+            slice::from_mut(column),
+        )
+    }
+}
+
+fn named_groups(regex: &Regex, types: &BTreeMap<String, String>) -> Result<Vec<Group>, Error> {
+    let mut groups = Vec::new();
+    for (number, name) in regex.capture_names().enumerate() {
+        let Some(name) = name else {
+            continue;
+        };
+        let field = match types.get(name) {
+            Some(type_name) => typed_field(name, type_name)?,
+            None => Field::new(name, Kind::Text),
+        };
+        groups.push(Group { number, field });
+    }
+
+    if groups.is_empty() {
+        return Err("the pattern has no named group; write (?<name>…) for each column".into());
+    }
+    for name in types.keys() {
+        if groups.iter().all(|group| group.field.name != *name) {
+            return Err(Error(format!(
+                "`types` has {name:?}, and the pattern has no such group"
+            )));
+        }
+    }
+    Ok(groups)
+}
+
+fn typed_field(name: &str, type_name: &str) -> Result<Field, Error> {
+    let wrong = |cause: &dyn Display| Error(format!("`types` is wrong for {name:?}: {cause}"));
+    let fields =
+        enrich::parse_columns(&format!("value {type_name}")).map_err(|error| wrong(&error))?;
+    match &fields[..] {
+        [field] => Ok(Field {
+            name: name.to_owned(),
+            ..field.clone()
+        }),
+        _ => Err(wrong(
+            &"a group holds one value, and not an Array, a Map or a Tuple",
+        )),
     }
 }
 
@@ -138,6 +210,34 @@ mod tests {
         assert!(copied_with("").is_empty());
         assert_eq!(copied_with(r#","keep":["_topic"]"#), ["_topic"]);
         assert_eq!(copied_with(r#","keep":"*""#), ["line", "host"]);
+    }
+
+    #[test]
+    fn a_group_with_a_type_is_converted_or_rejects_its_line() {
+        let config =
+            r#"{"column":"line","pattern":"(?<n>\\d+)? (?<unit>.*)","types":{"n":"UInt8"}}"#;
+        let (view, _) = Matcher::configure(config, &[]).unwrap();
+
+        let outcome = view.transform(batch_of(&["300 a", "7 b", " c"])).unwrap();
+
+        let columns = &outcome.outputs[0].computed.columns;
+        assert_eq!([columns[0].fixed(1), columns[0].fixed(2)], [[7], [0]]);
+        assert_eq!(columns[1].text(1), "b");
+        assert_eq!(outcome.rejects.len(), 1);
+        assert!(outcome.rejects[0].reason.contains("300"));
+    }
+
+    #[test]
+    fn a_type_for_no_group_or_for_several_values_is_refused() {
+        for types in [
+            r#"{"m":"UInt8"}"#,
+            r#"{"n":"Array(UInt8)"}"#,
+            r#"{"n":"Number"}"#,
+        ] {
+            let config = format!(r#"{{"column":"line","pattern":"(?<n>.)","types":{types}}}"#);
+
+            assert!(Matcher::configure(&config, &[]).is_err(), "{types}");
+        }
     }
 
     #[test]

@@ -4,6 +4,8 @@
 //! It searches with `memchr`, which uses SIMD. In the sandbox, a loop over single bytes also pays for
 //! the CPU limit's check at each step.
 
+mod url;
+
 use memchr::memmem::Finder;
 use weirhouse_sdk::prelude::*;
 
@@ -39,11 +41,10 @@ pub(crate) fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject>
     let country = country.text()?;
     let ms = ms.parse()?;
 
-    let (without_fragment, _) = split_at_first(&url, b'#');
-    let (address, query) = split_at_first(without_fragment, b'?');
+    let (path, source) = url::path_and_source(&url);
     visits.push(Visit {
-        path: path_of(address),
-        source: query_value(query, "utm_source="),
+        path,
+        source,
         country: &country,
         ms,
     });
@@ -53,37 +54,6 @@ pub(crate) fn view(click: Click, visits: &mut Rows<Visit>) -> Result<(), Reject>
 #[inline]
 fn is_bot(user_agent: &str) -> bool {
     BOT_FINDER.with(|finder| finder.find(user_agent.as_bytes()).is_some())
-}
-
-/// The `/path` of `scheme://host/path`, or nothing if it has none.
-#[inline]
-fn path_of(address: &str) -> &str {
-    let (_scheme, after_first_slash) = split_at_first(address, b'/');
-    let (_, host_and_path) = split_at_first(after_first_slash, b'/');
-    let (host, _) = split_at_first(host_and_path, b'/');
-    &host_and_path[host.len()..]
-}
-
-/// The value of the first parameter that starts with `prefix`, which is a name and its `=`. It is
-/// empty if there is none.
-fn query_value<'a>(query: &'a str, prefix: &str) -> &'a str {
-    let mut remaining = query;
-    while !remaining.is_empty() && !remaining.starts_with(prefix) {
-        let (_skipped, rest) = split_at_first(remaining, b'&');
-        remaining = rest;
-    }
-
-    let after_prefix = remaining.get(prefix.len()..).unwrap_or_default();
-    let (value, _) = split_at_first(after_prefix, b'&');
-    value
-}
-
-/// The text before and after the first `separator`, which is ASCII. Without one, all of it is before.
-fn split_at_first(text: &str, separator: u8) -> (&str, &str) {
-    match memchr::memchr(separator, text.as_bytes()) {
-        Some(index) => (&text[..index], &text[index + 1..]),
-        None => (text, ""),
-    }
 }
 
 #[cfg(test)]
@@ -116,11 +86,5 @@ mod tests {
         let Reject(reason) = view(Click { payload: "{" }, &mut visits).unwrap_err();
 
         assert!(reason.starts_with("payload: it is not"), "{reason}");
-    }
-
-    #[test]
-    fn a_missing_path_or_parameter_is_empty() {
-        assert_eq!(path_of("https://shop.example"), "");
-        assert_eq!(query_value("a=b&not_utm_source=c", "utm_source="), "");
     }
 }
