@@ -11,7 +11,9 @@ const STREAM: &str = "[[stream]]\nname = 's'\ncolumns = 'ts DateTime'\nview = [{
 
 /// Each page's path from the repository's root.
 fn page_paths() -> Vec<String> {
-    let mut paths = vec!["README.md".to_owned(), "CONTRIBUTING.md".to_owned()];
+    let mut paths = ["README.md", "CONTRIBUTING.md", "wit/README.md"]
+        .map(String::from)
+        .to_vec();
     for entry in paths::root().join("docs").read_dir().unwrap() {
         let name = entry.unwrap().file_name().into_string().unwrap();
         if name.ends_with(".md") {

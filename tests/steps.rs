@@ -83,10 +83,11 @@ fn an_aggregate_counts_no_row_of_a_message_that_an_earlier_step_rejects() {
 fn an_aggregate_that_rejects_one_row_of_a_message_counts_none_of_its_others() {
     let sum = "[[stream.view.step]]\nplugin = 'rollup'\nconfig = { sum = ['n'] }";
     let folder = orders(&[VIEW, &explode_step("stream.view"), sum]);
-    // A sum is signed, and cannot take the last number.
+    folder.write_config(&folder.read_config().replace("n UInt64", "n UInt256"));
+    let too_large_to_add = "9".repeat(60);
     let input = [
         json!({ "items": [{ "n": 1 }, { "n": 2 }] }),
-        json!({ "items": [{ "n": 10 }, { "n": u64::MAX }] }),
+        json!({ "items": [{ "n": 10 }, { "n": too_large_to_add }] }),
     ];
 
     let lines = folder.try_on(input.map(|order| order.to_string()).join("\n"), "");

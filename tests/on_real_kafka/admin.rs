@@ -69,13 +69,17 @@ pub(super) fn view_trouble(address: &str, name: &str) -> String {
 }
 
 /// With it, a host also serves the metrics of files and of counters.
-const LOOKUP_STEP: &str = "[[stream.step]]\nplugin = 'lookup'\nconfig.column = 'user_id'\nfiles.table = 'users.csv'";
+const LOOKUP_STEP: &str =
+    "[[stream.step]]\nplugin = 'lookup'\nconfig.column = 'user_id'\nfiles.table = 'users.csv'";
 
 #[test]
 fn the_counts_add_up_and_the_docs_dashboard_and_alerts_name_real_metrics() {
     let rig = Rig::new(3);
     rig.sql.script(clicks::TABLES).unwrap();
-    let config = clicks::config("", &format!("{LOOKUP_STEP}\n[admin]\nlisten = '127.0.0.1:0'"));
+    let config = clicks::config(
+        "",
+        &format!("{LOOKUP_STEP}\n[admin]\nlisten = '127.0.0.1:0'"),
+    );
     rig.folder.write("users.csv", "user_id,plan\n0,free\n");
     rig.folder.write(
         "weirhouse.toml",

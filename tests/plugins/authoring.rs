@@ -61,6 +61,7 @@ fn hello_world_is_at_most_twelve_lines() {
         "plugins/hello/src/lib.rs",
         "sdks/python/template/plugin.py",
         "sdks/js/template/plugin.js",
+        "sdks/js/template-ts/plugin.ts",
     ] {
         let lines = count_lines_of_code(&read_from_checkout(path));
         assert!(lines <= 12, "{path} has {lines} lines");

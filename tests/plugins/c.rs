@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use super::conformance::assert_fills_table;
 use super::project::Project;
 use crate::rig::assert_has;
 
@@ -15,6 +16,7 @@ fn a_c_plugin_is_made_built_and_tried() {
 
     assert!(!build.contains("warning"), "{build}");
     project.try_sample();
+    assert_fills_table(&project);
 
     // A batch that is larger than the memory at the start makes that grow.
     let long_hit = format!("{{\"url\":\"x://{}/\"}}\n", "h".repeat(1000));

@@ -6,7 +6,7 @@ use std::path::Path;
 use xtask::paths;
 
 use super::project::Project;
-use crate::rig::assert_has;
+use crate::rig::{Rig, assert_has};
 
 /// What the cases need in the project's folder, besides the plugin's source.
 const SUITE_FILES: [&str; 7] = [
@@ -22,12 +22,44 @@ const SUITE_FILES: [&str; 7] = [
 /// More than one batch holds, so that numbers which restart with each call would repeat.
 const DRAWING_ORDERS: usize = 5000;
 
-/// Asserts that a new project passes its own test, builds, and gives the rows that come with it.
+/// Asserts that a new project passes its own test, builds, and gives the rows that come with it,
+/// also in a real table.
 /// Returns what `try` printed.
 pub(super) fn assert_scaffold_works(project: &Project, test_command: &str) -> String {
     project.run(test_command);
     project.run("weirhouse plugin build");
-    project.try_sample()
+    let tried = project.try_sample();
+    assert_fills_table(project);
+    tried
+}
+
+/// Follows the manual from a built project to rows in ClickHouse.
+pub(super) fn assert_fills_table(project: &Project) {
+    let rig = Rig::new(1);
+    let read = |name: &str| std::fs::read_to_string(project.path().join(name)).unwrap();
+    let mut config: toml::Table = read("weirhouse.toml").parse().unwrap();
+    let stream = config["stream"][0].as_table_mut().unwrap();
+    for key in ["topics", "group"] {
+        stream.insert(key.into(), rig.name.clone().into());
+    }
+    let servers = toml::toml! {
+        kafka.brokers = (rig.brokers.address.clone())
+        clickhouse.url = (rig.url.clone())
+        clickhouse.database = (rig.name.clone())
+        admin.listen = "off"
+    };
+    config.extend(servers);
+    project.write("live.toml", config.to_string());
+    rig.produce(read("sample.jsonl").lines());
+
+    project.run("weirhouse -c live.toml ddl --apply");
+    let table = rig.query("SHOW TABLES");
+    project.run("weirhouse -c live.toml run --until-caught-up");
+
+    assert_eq!(
+        rig.count(&table),
+        read("expected.jsonl").matches("\"row\":").count()
+    );
 }
 
 /// Replaces the project's `source` file by its namesake in `tests/conformance`, and asserts that it

@@ -1,28 +1,46 @@
 //! The plugins under `plugins/`, through Kafka into real tables.
 
-use xtask::paths;
+use serde_json::json;
+use xtask::{mmdb, paths, stock};
 
 use crate::rig::{
     Rig, WINDOW, assert_has, expect_success, plugin, read_from_checkout, shared_data,
 };
 
-/// A stock plugin's own config, changed to run its built file on the rig's topic.
+/// A stock plugin's own config, changed to name the plugin that the binary carries, and the rig's topic.
 fn stock_config(rig: &Rig, name: &str) -> String {
     let stream = format!("[[stream]]\ntopics = '{0}'\ngroup = '{0}'", rig.name);
-    let relative_path = format!("\"{name}.wasm\"");
-    let built_path = format!("{:?}", plugin(name));
     read_from_checkout(&format!("plugins/{name}/weirhouse.toml"))
-        .replace(&relative_path, &built_path)
+        .replace(&format!("\"{name}.wasm\""), &format!("{name:?}"))
         .replace("[[stream]]", &stream)
+}
+
+/// Gives the rig the files that the samples of `lookup` and `geoip` need.
+fn write_reference_data(rig: &Rig) {
+    let oslo = json!({
+        "country": { "iso_code": "NO" },
+        "city": { "names": { "en": "Oslo" } },
+        "location": { "latitude": 59.91, "longitude": 10.75 },
+    });
+    let japan = json!({ "country": { "iso_code": "JP" } });
+    rig.folder.write(
+        "city.mmdb",
+        mmdb::build(&[("192.0.2.0/24", oslo), ("2001:db8::/32", japan)]),
+    );
+    rig.folder.write(
+        "customers.csv",
+        read_from_checkout("plugins/lookup/customers.csv"),
+    );
 }
 
 #[test]
 fn each_stock_plugin_gives_its_expected_rows_and_ddl_makes_a_table_that_takes_them() {
-    for name in ["debezium", "redact", "regex", "rollup", "select"] {
+    for name in stock::names().unwrap() {
         let rig = Rig::new(1);
-        let folder = paths::root().join("plugins").join(name);
+        let folder = paths::root().join("plugins").join(&name);
         let read = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
-        rig.configure(&stock_config(&rig, name));
+        rig.configure(&stock_config(&rig, &name));
+        write_reference_data(&rig);
 
         let mut try_sample = rig.command("try sample.jsonl --expect expected.jsonl");
         expect_success(try_sample.current_dir(&folder));
@@ -30,12 +48,59 @@ fn each_stock_plugin_gives_its_expected_rows_and_ddl_makes_a_table_that_takes_th
         assert_has(&rig.run("ddl --apply"), &["-- created"]);
         assert_has(&rig.run("ddl --apply"), &["is left as it is"]);
         let table = rig.query("SHOW TABLES");
+        rig.create_table("arrived", "one UInt8");
+        rig.query(&format!(
+            "CREATE MATERIALIZED VIEW to_arrived TO arrived AS SELECT 1 AS one FROM {table}"
+        ));
 
         rig.produce(read("sample.jsonl").lines());
         rig.catch_up();
         let expected_rows = read("expected.jsonl").matches("\"row\":").count();
-        assert_eq!(rig.count(&table), expected_rows, "{name}");
+        // A table that merges rows does so within an insert too, so they are counted as they arrive.
+        assert_eq!(rig.count("arrived"), expected_rows, "{name}");
     }
+}
+
+#[test]
+fn the_table_that_rollup_suggests_combines_the_rows_of_several_blocks() {
+    let rig = Rig::new(1);
+    rig.configure(&stock_config(&rig, "rollup"));
+    rig.run("ddl --apply");
+
+    for (bytes, ms) in [(10, 2.5), (5, 9.0)] {
+        rig.produce([
+            json!({ "ts": "2026-01-05 12:00:01", "route": "/", "bytes": bytes, "ms": ms })
+                .to_string(),
+        ]);
+        rig.catch_up();
+    }
+
+    assert_eq!(
+        rig.query("SELECT count, sum_bytes, min_ms, max_ms FROM traffic FINAL"),
+        "2\t15\t2.5\t9"
+    );
+}
+
+#[test]
+fn the_table_that_debezium_suggests_keeps_the_live_rows() {
+    let rig = Rig::new(1);
+    rig.configure(&stock_config(&rig, "debezium"));
+    rig.run("ddl --apply");
+    let event = |op: &str, id: u64, lsn: u64| {
+        let side = if op == "d" { "before" } else { "after" };
+        json!({ "op": op, side: { "id": id, "quantity": lsn }, "source": { "lsn": lsn } })
+            .to_string()
+    };
+
+    for events in [
+        [event("c", 1, 1), event("c", 2, 2)],
+        [event("u", 1, 3), event("d", 2, 4)],
+    ] {
+        rig.produce(events);
+        rig.catch_up();
+    }
+
+    assert_eq!(rig.query("SELECT id, quantity FROM orders FINAL"), "1\t3");
 }
 
 /// Loads the events with this field as each row's version, and checks the orders that are left.

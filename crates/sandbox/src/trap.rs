@@ -39,7 +39,7 @@ impl TrapError {
                 "it overflowed its stack; look for endless recursion".into()
             }
             (Some(Trap::MemoryOutOfBounds), _) => {
-                "it reached outside its memory, as a stack overflow does; look for endless recursion"
+                "it reached outside its memory, as a stack overflow does; look for endless recursion, or a bad pointer"
                     .into()
             }
             (_, Some(explanation)) => format!("{root_cause}\n{explanation}"),

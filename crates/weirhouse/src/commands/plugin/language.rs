@@ -50,7 +50,8 @@ impl Language {
         match self {
             Self::Rust => Some("cargo test"),
             Self::Python => Some("python3 -m unittest"),
-            Self::JavaScript | Self::TypeScript => Some("npm test"),
+            Self::JavaScript => Some("npm test"),
+            Self::TypeScript => Some("npm install && npm test"),
             Self::Go => Some("go test"),
             Self::C => None,
         }

@@ -130,8 +130,18 @@ pub(super) fn summary(trial: &Trial, message_count: usize) -> String {
         text += &format!("{}\n", steps_table(trial, message_count));
     }
     for step in &trial.steps {
+        let is_name_shared = trial
+            .steps
+            .iter()
+            .filter(|other| other.name == step.name)
+            .count()
+            > 1;
+        let view = match &step.view {
+            Some(view) if is_name_shared => format!(", in view {view}"),
+            _ => String::new(),
+        };
         for (name, total) in step.counts.counters.iter() {
-            text += &format!("counter {name} of {}: {total}\n", step.name);
+            text += &format!("counter {name} of {}: {total}{view}\n", step.name);
         }
     }
     text + &totals(trial, message_count)
