@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Not;
 
+use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde_json::Value;
 use weirhouse_sdk::Error;
@@ -71,7 +72,8 @@ enum Operand {
     /// Also an instant in nanoseconds, or a day's number.
     Integer(i128),
     Float(f64),
-    Text(String),
+    /// With a search for it, since preparing one costs more than running it.
+    Text(Box<Finder<'static>>),
 }
 
 /// What a column is compared as. The host converts it, so a few types serve for all of ClickHouse's.
@@ -131,7 +133,9 @@ impl ComparedType {
             Self::Float | Self::EpochSeconds => value.as_f64().map(Operand::Float),
             Self::Instant { .. } => time::parse_instant(value.as_str()?).map(Operand::Integer),
             Self::Day => time::parse_day(value.as_str()?).map(Operand::Integer),
-            Self::Text => Some(Operand::Text(value.as_str()?.into())),
+            Self::Text => Some(Operand::Text(Box::new(
+                Finder::new(value.as_str()?).into_owned(),
+            ))),
         }
     }
 
@@ -153,7 +157,7 @@ impl ComparedType {
     fn compare(self, column: &Column, row: usize, operand: &Operand) -> Option<Ordering> {
         match operand {
             Operand::Boolean(value) => column.boolean(row).partial_cmp(value),
-            Operand::Text(value) => column.bytes(row).partial_cmp(value.as_bytes()),
+            Operand::Text(value) => column.bytes(row).partial_cmp(value.needle()),
             Operand::Integer(value) => self.read_integer(column, row).partial_cmp(value),
             Operand::Float(value) => self.read_float(column, row).partial_cmp(value),
         }
@@ -261,13 +265,13 @@ impl Comparison {
             Operator::Greater => self.any_comparison(column, row, Ordering::is_gt),
             Operator::AtLeast => self.any_comparison(column, row, Ordering::is_ge),
             Operator::Contains => {
-                let text = String::from_utf8_lossy(column.bytes(row));
-                self.texts().any(|part| text.contains(part))
+                let bytes = column.bytes(row);
+                self.texts().any(|part| part.find(bytes).is_some())
             }
             Operator::StartsWith => {
                 let bytes = column.bytes(row);
                 self.texts()
-                    .any(|prefix| bytes.starts_with(prefix.as_bytes()))
+                    .any(|prefix| bytes.starts_with(prefix.needle()))
             }
         }
     }
@@ -280,9 +284,9 @@ impl Comparison {
             .any(is_wanted)
     }
 
-    fn texts(&self) -> impl Iterator<Item = &str> {
+    fn texts(&self) -> impl Iterator<Item = &Finder<'static>> {
         self.operands.iter().filter_map(|operand| match operand {
-            Operand::Text(text) => Some(text.as_str()),
+            Operand::Text(text) => Some(&**text),
             _ => None,
         })
     }
