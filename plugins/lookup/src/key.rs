@@ -11,6 +11,7 @@ pub(crate) enum KeyType {
     Signed,
     Unsigned,
     Text,
+    FixedText,
     Uuid,
     Ipv4,
     Ipv6,
@@ -21,7 +22,8 @@ impl KeyType {
         match kind {
             Kind::Int(_) => Some(Self::Signed),
             Kind::Uint(_) => Some(Self::Unsigned),
-            Kind::Text | Kind::Bytes | Kind::Fixed(_) => Some(Self::Text),
+            Kind::Text | Kind::Bytes => Some(Self::Text),
+            Kind::Fixed(_) => Some(Self::FixedText),
             Kind::Uuid => Some(Self::Uuid),
             Kind::Ipv4 => Some(Self::Ipv4),
             Kind::Ipv6 => Some(Self::Ipv6),
@@ -34,7 +36,7 @@ impl KeyType {
         match self {
             Self::Signed => Kind::Int(128),
             Self::Unsigned => Kind::Uint(128),
-            Self::Text => Kind::Text,
+            Self::Text | Self::FixedText => Kind::Text,
             Self::Uuid => Kind::Uuid,
             Self::Ipv4 => Kind::Ipv4,
             Self::Ipv6 => Kind::Ipv6,
@@ -47,7 +49,7 @@ impl KeyType {
             return None;
         }
         let text = match self {
-            Self::Text => return Some(column.text(row).into()),
+            Self::Text | Self::FixedText => return Some(column.text(row).into()),
             Self::Signed => i128::from_le_bytes(column.fixed(row)).to_string(),
             Self::Unsigned => u128::from_le_bytes(column.fixed(row)).to_string(),
             Self::Uuid => uuid_text(column.fixed(row)),
@@ -56,6 +58,27 @@ impl KeyType {
         };
         Some(text.into())
     }
+
+    /// Gives the other way in which a table may spell a key of this type.
+    pub(crate) fn other_spelling(self) -> fn(&str) -> Option<String> {
+        match self {
+            // pandas and spreadsheets write whole numbers so.
+            Self::Signed | Self::Unsigned => |key| Some(format!("{key}.0")),
+            Self::FixedText => without_padding,
+            Self::Ipv6 => as_ipv4,
+            Self::Text | Self::Uuid | Self::Ipv4 => |_| None,
+        }
+    }
+}
+
+fn without_padding(key: &str) -> Option<String> {
+    let shortened = key.strip_suffix('\0')?;
+    Some(shortened.trim_end_matches('\0').into())
+}
+
+fn as_ipv4(key: &str) -> Option<String> {
+    let address: Ipv6Addr = key.parse().ok()?;
+    Some(address.to_ipv4_mapped()?.to_string())
 }
 
 fn uuid_text(bytes: [u8; 16]) -> String {

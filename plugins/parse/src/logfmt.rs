@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use serde::Deserialize;
 use weirhouse_sdk::raw::{Column, Field, Kind};
 
+/// The length of `\uXXXX`.
+const UNICODE_ESCAPE_BYTES: usize = 6;
+
 type Pair<'a> = (&'a str, Cow<'a, str>);
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -142,12 +145,30 @@ fn unescape(text: &str) -> Option<(char, usize)> {
         b'n' => Some(('\n', 2)),
         b'r' => Some(('\r', 2)),
         b't' => Some(('\t', 2)),
-        b'u' => {
-            let code = u32::from_str_radix(text.get(2..6)?, 16).ok()?;
-            Some((char::from_u32(code)?, 6))
-        }
+        b'u' => unescape_unicode(text),
         _ => None,
     }
+}
+
+/// As in JSON, a character past U+FFFF takes two escapes.
+fn unescape_unicode(text: &str) -> Option<(char, usize)> {
+    let first = code_unit(text)?;
+    if let Some(character) = char::from_u32(first.into()) {
+        return Some((character, UNICODE_ESCAPE_BYTES));
+    }
+    let second = code_unit(&text[UNICODE_ESCAPE_BYTES..])?;
+    let character = char::decode_utf16([first, second]).next()?.ok()?;
+    Some((character, 2 * UNICODE_ESCAPE_BYTES))
+}
+
+/// The number in the `\uXXXX` at the start of the text.
+fn code_unit(text: &str) -> Option<u16> {
+    let digits = text.get(..UNICODE_ESCAPE_BYTES)?.strip_prefix("\\u")?;
+    // `from_str_radix` would also take a sign.
+    if !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+        return None;
+    }
+    u16::from_str_radix(digits, 16).ok()
 }
 
 #[cfg(test)]
@@ -192,5 +213,17 @@ mod tests {
 
         assert_eq!(repeated, Err(LogfmtError::Repeated("b".into())));
         assert_eq!([columns[0].text(0), columns[1].text(0)], ["", "4"]);
+    }
+
+    #[test]
+    fn a_unicode_escape_is_four_hex_digits_or_a_pair_of_such() {
+        for (line, expected) in [
+            (r#"a="\ud83d\ude00!""#, "\u{1f600}!"),
+            (r#"a="\u+041""#, r"\u+041"),
+            (r#"a="\ud83d\u0041""#, r"\ud83dA"),
+            (r#"a="\ud83d""#, r"\ud83d"),
+        ] {
+            assert_eq!(parse(line).unwrap(), [("a", expected.into())]);
+        }
     }
 }

@@ -3,12 +3,13 @@
 //! The library is lenient, and leaves out what it cannot place. The checks here put that back, or
 //! refuse the line.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 
 use chrono::{DateTime, FixedOffset, Utc};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use syslog_loose::{Message, Protocol, Variant};
+use syslog_loose::{Message, ProcId, Protocol, Variant};
 use weirhouse_sdk::raw::{Column, Field, Kind, enrich};
 
 use crate::clock::{self, Clock, TimeError};
@@ -17,6 +18,8 @@ use crate::clock::{self, Clock, TimeError};
 const STAND_IN_YEAR: i32 = 2000;
 /// The words of an RFC 5424 line before its structured data.
 const HEADER_WORDS: usize = 6;
+/// The words of an RFC 5424 line before its PROCID.
+const WORDS_BEFORE_PROC_ID: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum SyslogError {
@@ -24,6 +27,8 @@ pub(crate) enum SyslogError {
     NotSyslog,
     #[error("its structured data is malformed; each element must be [id name=\"value\" …]")]
     StructuredData,
+    #[error("its time has something after the seconds that is not a fraction such as .123")]
+    AfterSeconds,
     #[error(transparent)]
     Time(#[from] TimeError),
 }
@@ -45,8 +50,13 @@ pub(crate) fn push(
     message_seconds: Option<i64>,
     columns: &mut [Column],
 ) -> Result<(), SyslogError> {
-    let line = line.trim();
-    let (parsed, has_year) = parse(line)?;
+    let (line, fraction_microseconds) = take_fraction(line.trim())?;
+    let line = line.as_ref();
+    let (mut parsed, has_year) = parse(line)?;
+    if let Some(message) = dashed_message_after_lost_name(line, &parsed) {
+        (parsed, _) = parse(&line[..line.len() - message.len()])?;
+        parsed.msg = message;
+    }
     let time = match parsed.timestamp {
         Some(time) if has_local_time(line) => {
             Some(resolve(time, has_year, clock, message_seconds)?)
@@ -55,19 +65,18 @@ pub(crate) fn push(
         None => None,
     };
 
-    let microseconds = time.map_or(0, Timestamp::as_microsecond);
+    let microseconds = time.map_or(0, Timestamp::as_microsecond) + fraction_microseconds;
     columns[0].push_fixed(&microseconds.to_le_bytes());
     if time.is_none() {
         columns[0].make_last_null();
     }
 
-    let proc_id = parsed.procid.as_ref().map(ToString::to_string);
     let texts = [
         parsed.facility.map(|facility| facility.as_str()),
         parsed.severity.map(|severity| severity.as_str()),
         parsed.hostname,
         parsed.appname,
-        proc_id.as_deref(),
+        proc_id(line, &parsed),
         parsed.msgid,
         Some(message_text(line, &parsed)),
     ];
@@ -110,14 +119,89 @@ fn has_all_elements(line: &str, parsed: &Message<&str>) -> bool {
     sent == "-" || sent == String::from_iter(found.split_whitespace())
 }
 
-/// Only a time that starts with the name of its month has no zone.
-fn has_local_time(line: &str) -> bool {
-    let after_priority = match line.strip_prefix('<') {
-        Some(rest) => rest.trim_start_matches(|digit: char| digit.is_ascii_digit()),
+/// The line from its time on.
+fn after_priority(line: &str) -> &str {
+    let after_digits = match line.strip_prefix('<') {
+        Some(rest) => skip_digits(rest),
         None => line,
     };
-    let time = after_priority.trim_start_matches(['>', ' ', '\t']);
-    time.starts_with(|first: char| first.is_ascii_alphabetic())
+    after_digits.trim_start_matches(['>', ' ', '\t'])
+}
+
+fn skip_digits(text: &str) -> &str {
+    text.trim_start_matches(|digit: char| digit.is_ascii_digit())
+}
+
+/// Only a time that starts with the name of its month has no zone.
+fn has_local_time(line: &str) -> bool {
+    after_priority(line).starts_with(|first: char| first.is_ascii_alphabetic())
+}
+
+/// What follows the whole seconds of a local time, if the line has one.
+fn after_local_seconds(line: &str) -> Option<&str> {
+    if !has_local_time(line) {
+        return None;
+    }
+    line.splitn(3, ':').nth(2).map(skip_digits)
+}
+
+/// The line without the fraction of its local time, which the library would take for the start of
+/// the message, and that fraction in microseconds.
+fn take_fraction(line: &str) -> Result<(Cow<'_, str>, i64), SyslogError> {
+    let Some(after_seconds) = after_local_seconds(line) else {
+        return Ok((line.into(), 0));
+    };
+    if is_end_of_time(after_seconds) {
+        return Ok((line.into(), 0));
+    }
+
+    // Prose with two colons gets here too, and needs the other reason.
+    parse(line)?;
+    let fraction = after_seconds.strip_prefix('.').unwrap_or_default();
+    let rest = skip_digits(fraction);
+    let digits = &fraction[..fraction.len() - rest.len()];
+    if digits.is_empty() || !is_end_of_time(rest) {
+        return Err(SyslogError::AfterSeconds);
+    }
+    let six_digits = format!("{digits:0<6.6}");
+    let microseconds = six_digits.parse().map_err(|_| SyslogError::AfterSeconds)?;
+    let before = &line[..line.len() - after_seconds.len()];
+    Ok((format!("{before}{rest}").into(), microseconds))
+}
+
+fn is_end_of_time(rest: &str) -> bool {
+    let rest = rest.strip_prefix(':').unwrap_or(rest);
+    rest.is_empty() || rest.starts_with([' ', '\t'])
+}
+
+/// The `- x` of an RFC 3164 line that ends in `host - x`, of which the library drops the host.
+fn dashed_message_after_lost_name<'a>(line: &'a str, parsed: &Message<&str>) -> Option<&'a str> {
+    let has_name = parsed.hostname.is_some() || parsed.appname.is_some();
+    if parsed.protocol != Protocol::RFC3164 || has_name {
+        return None;
+    }
+    let end_of_time = after_local_seconds(line).unwrap_or(after_priority(line));
+    let (_, after_time) = end_of_time.split_once(' ')?;
+    let (name, message) = after_time.split_once(' ')?;
+    if name == "-" || !message.starts_with('-') {
+        return None;
+    }
+    Some(message)
+}
+
+/// The process's id as the line spells it. The library makes a number of `007`.
+fn proc_id<'a>(line: &'a str, parsed: &Message<&'a str>) -> Option<&'a str> {
+    if let ProcId::Name(name) = parsed.procid.as_ref()? {
+        return Some(name);
+    }
+    if parsed.protocol != Protocol::RFC3164 {
+        return line.split_whitespace().nth(WORDS_BEFORE_PROC_ID);
+    }
+    // The application's name is a slice of the line, and `[id]` follows it.
+    let app_start = parsed.appname?.as_ptr().addr() - line.as_ptr().addr();
+    let (_, after_bracket) = line[app_start..].split_once('[')?;
+    let (id, _) = after_bracket.split_once(']')?;
+    Some(id)
 }
 
 fn to_timestamp(time: DateTime<FixedOffset>) -> Result<Timestamp, TimeError> {
@@ -160,11 +244,27 @@ fn structured_pairs(parsed: &Message<&str>) -> Vec<(String, String)> {
         if element.params.is_empty() {
             pairs.push((element.id.into(), String::new()));
         }
-        for (name, value) in element.params() {
-            pairs.push((format!("{}.{name}", element.id), value));
+        for (name, value) in &element.params {
+            pairs.push((format!("{}.{name}", element.id), unescape(value)));
         }
     }
     pairs
+}
+
+/// RFC 5424 has only the escapes `\"`, `\\` and `\]`. The library also takes `\n` for one.
+fn unescape(value: &str) -> String {
+    let mut text = String::new();
+    let mut characters = value.chars().peekable();
+    while let Some(character) = characters.next() {
+        if character == '\\'
+            && let Some(escaped) = characters.next_if(|next| matches!(next, '"' | '\\' | ']'))
+        {
+            text.push(escaped);
+        } else {
+            text.push(character);
+        }
+    }
+    text
 }
 
 #[cfg(test)]
@@ -240,6 +340,56 @@ mod tests {
             "<13>1 - web1 app - - [id broken] x",
         ] {
             assert!(row_of(line).is_err(), "{line}");
+        }
+    }
+
+    #[test]
+    fn a_local_time_keeps_its_fraction_and_is_refused_with_any_other_ending() {
+        for (fraction, expected) in [(".123", ".123"), (".05:", ".05"), (".1234567", ".123456")] {
+            let row = row_of(&format!("<34>Oct 11 22:14:15{fraction} h app: x")).unwrap();
+
+            assert_eq!(
+                row,
+                format!("2025-10-11T20:14:15{expected}Z|auth|crit|h|app|||x")
+            );
+        }
+        for ending in [".", ",123", ".1x", "+02:00", ":123"] {
+            let row = row_of(&format!("<34>Oct 11 22:14:15{ending} h app: x"));
+
+            assert!(matches!(row, Err(SyslogError::AfterSeconds)), "{ending}");
+        }
+    }
+
+    #[test]
+    fn a_name_before_a_dash_is_kept() {
+        for (line, ending) in [
+            ("<34>Oct 11 22:14:15 myhost - x y", "|myhost||||- x y"),
+            ("<34>2025-10-11T22:14:15Z myhost - x", "|myhost||||- x"),
+            ("<34>Oct 11 22:14:15 app[01] - x", "||app|01||- x"),
+        ] {
+            let row = row_of(line).unwrap();
+
+            assert!(row.ends_with(ending), "{row}");
+        }
+    }
+
+    #[test]
+    fn structured_data_has_only_three_escapes() {
+        let row = row_of(r#"<34>1 - h app - - [a p="C:\new\temp\\n\\"] x"#).unwrap();
+
+        assert!(row.ends_with(r"|a.p=C:\new\temp\n\"), "{row}");
+    }
+
+    #[test]
+    fn a_process_id_keeps_its_spelling() {
+        for (line, ending) in [
+            ("<34>1 - h app 007 - - x", "|h|app|007||x"),
+            ("<34>Oct 11 22:14:15 h app[0012]: x", "|h|app|0012||x"),
+            ("<34>Oct 11 22:14:15 [::1] app[+1]: x", "|[::1]|app|+1||x"),
+        ] {
+            let row = row_of(line).unwrap();
+
+            assert!(row.ends_with(ending), "{row}");
         }
     }
 }

@@ -79,15 +79,27 @@ impl TimeParser {
         }
 
         let tick = 10i128.pow(9 - u32::from(self.digits));
-        let ticks = self.nanoseconds(&parsed)?.div_euclid(tick);
+        let ticks = self.nanoseconds(&parsed, text)?.div_euclid(tick);
         i64::try_from(ticks).map_err(|_| TimeError::OutOfRange)
     }
 
-    fn nanoseconds(&self, parsed: &BrokenDownTime) -> Result<i128, TimeError> {
+    /// Whether the text's `%s` has a minus, which the seconds of `-0.5` cannot show.
+    fn has_minus(&self, text: &str) -> Result<bool, TimeError> {
+        let (before_seconds, _) = self.pattern.split_once("%s").unwrap_or_default();
+        let (_, length) = BrokenDownTime::parse_prefix(before_seconds, text).map_err(mismatch)?;
+        let seconds = text.as_bytes()[length..].trim_ascii_start();
+        Ok(seconds.starts_with(b"-"))
+    }
+
+    fn nanoseconds(&self, parsed: &BrokenDownTime, text: &str) -> Result<i128, TimeError> {
         // The library leaves the fraction of `%s%.f` out of its timestamp.
         if let Some(seconds) = parsed.timestamp() {
             let fraction = i128::from(parsed.subsec_nanosecond().unwrap_or(0));
-            let sign = if seconds.as_second() < 0 { -1 } else { 1 };
+            let is_negative = match seconds.as_second() {
+                0 => self.has_minus(text)?,
+                whole => whole < 0,
+            };
+            let sign = if is_negative { -1 } else { 1 };
             return Ok(seconds.as_nanosecond() + sign * fraction);
         }
         if parsed.offset().is_some() {
@@ -161,6 +173,19 @@ mod tests {
             "%F %M",
         ] {
             assert!(parser(pattern).is_err(), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn a_fraction_has_the_sign_of_its_seconds_even_if_they_are_zero() {
+        for (pattern, text, milliseconds) in [
+            ("%s%.3f", "-0.5", -500),
+            ("%s%.3f", "-1.5", -1_500),
+            ("%s%.3f", "0.5", 500),
+            ("at-%s%.3f", "at-0.5", 500),
+            ("at-%s%.3f", "at--0.5", -500),
+        ] {
+            assert_eq!(parse(pattern, text).unwrap(), milliseconds, "{text}");
         }
     }
 }

@@ -6,16 +6,18 @@ mod msgpack;
 use std::borrow::Cow;
 
 use serde::Deserialize;
-use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::enrich::{self, JsonError, NewColumns, Value, ValueError};
 use weirhouse_sdk::raw::{
     self, Batch, Column, Field, Keep, Kind, Outcome, Plan, Reject, Rows, View,
 };
+use weirhouse_sdk::{Error, count};
 
 use crate::layer::LayerError;
 use crate::msgpack::MsgpackError;
 
 const DEFAULT_MAX_BYTES: usize = 16 << 20;
+/// The counter of values that give no row and are not rejected.
+const EMPTY_COUNTER: &str = "empty";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -134,6 +136,7 @@ impl View for Unpack {
         let mut columns = vec![Column::default(); self.fields.len()];
         let mut origins = Vec::new();
         let mut rejects = Vec::new();
+        let mut empty_count = 0;
         for row in 0..input.len {
             let pushed = self.push_rows(&input.columns[0], row as usize, &mut columns);
             // A value that fails halfway leaves rows, which the host drops along with their origin.
@@ -141,9 +144,12 @@ impl View for Unpack {
             if let Err(error) = pushed {
                 let reason = error.to_string();
                 rejects.push(Reject { row, reason });
+            } else if origins.last() != Some(&row) {
+                empty_count += 1;
             }
         }
 
+        count(EMPTY_COUNTER, empty_count);
         let rows = Rows::new(origins.len(), columns, Some(origins));
         Ok(Outcome {
             outputs: vec![rows],
@@ -316,5 +322,14 @@ mod tests {
 
             assert!(reason.contains(cure), "{reason}");
         }
+    }
+
+    #[test]
+    fn a_value_that_gives_no_row_and_is_not_rejected_is_counted() {
+        let values: [&[u8]; 5] = [b"", b"{}", b" ", b"[]", b"7"];
+
+        run(r#""formats":[],"columns":"id UInt8""#, &values);
+
+        assert_eq!(weirhouse_sdk::testing::counter("empty"), 3);
     }
 }

@@ -62,7 +62,7 @@ pub(super) enum Cell<'a> {
 /// What a cell is worth as a key.
 pub(super) enum Key<'a> {
     Text(Cow<'a, str>),
-    /// A null or a missing value. Its row cannot be found.
+    /// A null, an empty text or a missing value. Its row cannot be found.
     Absent,
     /// An array, an object, or a string with half of a surrogate pair.
     Unusable,
@@ -81,7 +81,7 @@ impl Cell<'_> {
 }
 
 fn key_of_json(json: &str) -> Key<'_> {
-    if json == "null" {
+    if json == "null" || json == r#""""# {
         return Key::Absent;
     }
     if json.starts_with(['[', '{']) {

@@ -38,11 +38,12 @@ fn a_key_is_a_strings_content_or_another_values_text() {
         {"n": 7}
     "#;
     let table = open(&load(JsonLines, file), "id", &["n"]).unwrap();
-    for (key, number) in [("café \"x\"", 1), ("1.50", 2), ("true", 3), ("", 4)] {
+    for (key, number) in [("café \"x\"", 1), ("1.50", 2), ("true", 3)] {
         assert_eq!(row(&table, key), format!("{{\"n\":{number}}}"));
     }
     assert_eq!(table.find("1.5"), Ok(None));
     assert_eq!(table.find("null"), Ok(None));
+    assert_eq!(table.find(""), Ok(None));
 }
 
 #[test]

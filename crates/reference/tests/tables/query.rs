@@ -119,3 +119,11 @@ fn a_repeated_key_names_both_rows_and_the_cure() {
     );
     assert_contains(&error, "FINAL or with LIMIT 1 BY");
 }
+
+#[test]
+fn an_empty_key_is_never_found_and_may_repeat() {
+    let result = "[\"id\"]\n[\"String\"]\n[\"\"]\n[\"a\"]\n[\"\"]\n";
+    let table = open(&load(Query, result), "id", &[]).unwrap();
+    assert_eq!(table.find(""), Ok(None));
+    assert_eq!(row(&table, "a"), r#"{"id":"a"}"#);
+}

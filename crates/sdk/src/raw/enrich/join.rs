@@ -97,6 +97,7 @@ pub struct Join {
     paths: Vec<String>,
     schema: Vec<Field>,
     missing: Missing,
+    respell: fn(&str) -> Option<String>,
     cache: RefCell<Cache>,
 }
 
@@ -175,7 +176,14 @@ impl Join {
             paths,
             schema,
             missing,
+            respell: |_| None,
         })
+    }
+
+    /// Makes it search once more after a miss, if `respell` gives another spelling of the key.
+    #[must_use]
+    pub fn with_other_spelling(self, respell: fn(&str) -> Option<String>) -> Self {
+        Self { respell, ..self }
     }
 
     /// The schema of the columns that it gives.
@@ -260,7 +268,13 @@ impl Join {
             *cache = Cache::new(self.schema.len());
         }
 
-        let found = match self.table.find_json(key)? {
+        let mut json = self.table.find_json(key)?;
+        if json.is_none()
+            && let Some(other_spelling) = (self.respell)(key)
+        {
+            json = self.table.find_json(&other_spelling)?;
+        }
+        let found = match json {
             Some(json) => self.convert(&json, cache)?,
             None => Found::Nothing,
         };
@@ -376,5 +390,15 @@ mod tests {
         let Error(reason) = set_types(&mut [seats_column()], &types).unwrap_err();
 
         assert!(reason.ends_with("those are: seats"), "{reason}");
+    }
+
+    #[test]
+    fn the_other_spelling_is_tried_only_after_a_miss() {
+        let join = open(Missing::Default).with_other_spelling(|_| Some("c".into()));
+
+        let outcome = run(&join, &[Some("a"), Some("x")]);
+
+        assert_eq!(outcome.outputs[0].computed.columns[0].values, [3, 5]);
+        assert_eq!(testing::counter("misses"), 0);
     }
 }
