@@ -353,7 +353,17 @@ fn a_mistake_in_a_step_is_shown_at_its_line() {
         (
             "plugin = 'select'\nfiles.a = 'a.csv'",
             7,
-            "the file \"a\": cannot read",
+            "the file \"a\" of view \"v\": cannot read",
+        ),
+        (
+            "step = [\n{ plugin = 'select' },\n{ plugin = 'select', files.a = 'a.csv' }]",
+            8,
+            "the file \"a\" of view \"v\", step \"select-2\": cannot read",
+        ),
+        (
+            "step = [\n{ plugin = 'select', config.keep = ['id'] },\n{ plugin = 'url', config.column = 'pad' }]",
+            8,
+            "which the step before it does not give",
         ),
         ("plugin = 'select'\nfiles.a = 7", 7, "a path in quotes"),
         (

@@ -107,7 +107,7 @@ fn a_bad_version_of_a_file_is_refused_with_a_warning_and_holds_nothing() {
 
     for (text, cause) in [
         ("n,plan\n1,a\n1,b\n", "lines 2 and 3"),
-        ("n,plan,seats\n1,a,2\n", "other columns"),
+        ("n,plan,seats\n1,a,2\n", "plan String, seats String"),
         ("", "empty"),
     ] {
         replace_plans(&rig, text);

@@ -81,6 +81,8 @@ pub enum FileOrigin {
 pub struct FileConfig {
     /// The name that the first such step gives it.
     pub name: String,
+    /// That step, as messages name it, such as `view "v", step "lookup"`.
+    pub step: String,
     /// The config key of that entry, under the stream.
     pub key: Vec<String>,
     /// How it is loaded.

@@ -45,7 +45,7 @@ pub use error::{BrokenPluginError, CallError, PluginError, UnusablePluginError};
 pub use files::Files;
 pub use limits::{Limits, Room};
 pub use output::{OutputError, Piece, Rows, RowsError};
-pub use plan::{ColumnUse, Output, Plan, PlanError};
+pub use plan::{ColumnUse, Output, Plan, PlanError, list_fields};
 pub use plugin::Plugin;
 pub use random::{RowId, RowIds};
 pub use run::{Outcome, Progress, RowFailurePolicy, Run};

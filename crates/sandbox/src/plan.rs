@@ -99,7 +99,8 @@ impl fmt::Display for ColumnUse {
     }
 }
 
-fn list_fields(fields: &[Field]) -> String {
+/// Columns with their types, on one line.
+pub fn list_fields(fields: &[Field]) -> String {
     let fields: Vec<String> = fields.iter().map(Field::to_string).collect();
     fields.join(", ")
 }

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use serde::Deserialize;
 use weirhouse_decode::SpecError;
 use weirhouse_model::Start;
-use weirhouse_sandbox::{Files, Limits, PluginError};
+use weirhouse_sandbox::{
+    ColumnUse, Files, Limits, PlanError, PluginError, UnusablePluginError, list_fields,
+};
+use weirhouse_types::Field;
 
 use crate::files::{FileContents, FileId};
 
@@ -154,6 +157,20 @@ pub enum StepConfigError {
     /// Its plugin does not load, or refuses its config.
     #[error("the plugin cannot be used: {0}")]
     Plugin(PluginError),
+    /// It names a column that the step before it does not give.
+    #[error(
+        "it {usage} the column {name:?}, which the step before it does not give; have the earlier steps \
+         pass it on, as with `keep`\n  that step gives: {}",
+        list_fields(available)
+    )]
+    NotPassedOn {
+        /// What it wants of the column.
+        usage: ColumnUse,
+        /// The name that it gave.
+        name: String,
+        /// What the step before it gives.
+        available: Vec<Field>,
+    },
     /// It is not the last of a view, and has this many outputs.
     #[error("it has {0} outputs, and only the last step of a view may have more than one")]
     SeveralOutputs(usize),
@@ -201,13 +218,32 @@ impl ConfigError {
 }
 
 impl StepConfigError {
+    /// The same error for a step that follows another, where adding to the stream's `columns` is no cure.
+    pub(crate) fn after_another_step(self) -> Self {
+        match self {
+            Self::Plugin(PluginError::Unusable(UnusablePluginError::Plan(
+                PlanError::UnknownColumn {
+                    usage,
+                    name,
+                    available,
+                },
+            ))) => Self::NotPassedOn {
+                usage,
+                name,
+                available,
+            },
+            other => other,
+        }
+    }
+
     /// The key at fault, in the step's table.
     fn key(&self) -> &'static str {
         match self {
             Self::Plugin(PluginError::Refused(_)) => "config",
-            Self::Plugin(PluginError::Unusable(_)) | Self::SeveralOutputs(_) | Self::Aggregate => {
-                "plugin"
-            }
+            Self::Plugin(PluginError::Unusable(_))
+            | Self::NotPassedOn { .. }
+            | Self::SeveralOutputs(_)
+            | Self::Aggregate => "plugin",
             Self::FileNotLoaded(_) => "files",
         }
     }

@@ -48,7 +48,12 @@ impl Step {
         input: &RowSchema,
         context: StepContext<'_>,
     ) -> Result<Self, ConfigError> {
-        let in_step = |cause| config.error(place.index, cause);
+        let in_step = |mut cause: StepConfigError| {
+            if place.depth > 0 {
+                cause = cause.after_another_step();
+            }
+            config.error(place.index, cause)
+        };
         let files = config.files_from(context.contents).map_err(in_step)?;
         let transform = start_plugin(config, place, input, files, context).map_err(in_step)?;
         Ok(Self {

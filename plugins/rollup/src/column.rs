@@ -30,7 +30,8 @@ impl RollupColumn {
         let Some(kind) = role.working_kind(declared.kind) else {
             return Err(Error(format!(
                 "the column {name:?} has the wrong type; `keys` take no Array, Map or Tuple, `sum` takes \
-                 numbers, and `min` and `max` take dates, times and numbers that fit an Int128 or a Float64"
+                 numbers, and `min` and `max` take dates, times and numbers that fit an Int128 or a Float64; \
+                 give it such a type in `columns`, or in the `types` of the step that makes it"
             )));
         };
 

@@ -34,14 +34,18 @@ pub(crate) enum FileError {
     #[error(transparent)]
     Refused(#[from] ConfigError),
 
-    #[error("with it, step {0:?} would read or give other columns; reload the host to accept that")]
-    OtherColumns(String),
+    #[error(
+        "with it, step {step:?} would read or give other columns, and then give {columns}; \
+         to accept that, alter the table and reload the host, as with SIGHUP"
+    )]
+    OtherColumns { step: String, columns: String },
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the file {name:?}: {cause}")]
+#[error("the file {name:?} of {step}: {cause}")]
 struct NamedFileError {
     name: String,
+    step: String,
     cause: FileError,
 }
 
@@ -54,6 +58,7 @@ impl FileError {
     pub(crate) fn of(self, file: &FileConfig) -> StreamError {
         let error = NamedFileError {
             name: file.name.clone(),
+            step: file.step.clone(),
             cause: self,
         };
         StreamError::file(file.key.clone(), error)

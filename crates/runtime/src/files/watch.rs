@@ -64,6 +64,7 @@ impl FileWatchers {
                 config: config.clone(),
                 status: FileStatus {
                     name: config.name.clone(),
+                    step: config.step.clone(),
                     id: id.hash().to_owned(),
                     ..FileStatus::default()
                 },
@@ -197,6 +198,7 @@ impl FileWatcher {
                 self.note_version(&file);
                 tracing::info!(
                     file = self.config.name,
+                    step = self.config.step,
                     version,
                     bytes = self.status.bytes,
                     "a file has a new version"

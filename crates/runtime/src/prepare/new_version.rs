@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use weirhouse_sandbox::Sandbox;
+use weirhouse_sandbox::list_fields;
 use weirhouse_transform::{Chain, FileId, Program, Step, StepContext, View};
 
 use super::prepared::Prepared;
@@ -67,7 +68,12 @@ fn check_same_plans<'a>(
 ) -> Result<(), FileError> {
     for (old, new) in old_steps.zip(new_steps) {
         if old.transform().plan() != new.transform().plan() {
-            return Err(FileError::OtherColumns(new.name().to_owned()));
+            let outputs = new.transform().plan().outputs().iter();
+            let columns = outputs.map(|output| list_fields(output.fields()));
+            return Err(FileError::OtherColumns {
+                step: new.name().to_owned(),
+                columns: Vec::from_iter(columns).join("; "),
+            });
         }
     }
     Ok(())

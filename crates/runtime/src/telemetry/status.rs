@@ -128,6 +128,8 @@ pub struct StreamStatus {
 pub struct FileStatus {
     /// The name under which the first step that reads it has it.
     pub name: String,
+    /// That step, such as `view "v", step "lookup"`.
+    pub step: String,
     /// A hash of its path or query, which tells it from another of the same name.
     pub id: String,
     /// The start of the SHA-256 of the version that is in use. Empty if none is.

@@ -172,7 +172,8 @@ fn index_rows(
     let mut rows_by_key = RowsByKey::new();
     for row in rows {
         let key_json = row[key_index].get();
-        if key_json == "null" {
+        // As in the host, a row whose key is null or empty is never found.
+        if key_json == "null" || key_json == r#""""# {
             continue;
         }
         // A string loses its quotes, and a number is its own text.

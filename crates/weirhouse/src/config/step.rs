@@ -61,6 +61,27 @@ impl LimitKeys {
     }
 }
 
+/// Where a step, or a list of them, stands in its stream.
+#[derive(Default)]
+struct Place {
+    /// Leads from the stream to its table.
+    key: Vec<String>,
+    /// Such as `view "v"` and `step "lookup"`, the outermost first.
+    names: Vec<String>,
+}
+
+impl Place {
+    /// That of one of the tables in the array `table`.
+    fn child(&self, table: &str, index: usize, name: &str) -> Self {
+        let key = [table.to_owned(), index.to_string()];
+        let name = [format!("{table} {name:?}")];
+        Self {
+            key: [&self.key[..], &key].concat(),
+            names: [&self.names[..], &name].concat(),
+        }
+    }
+}
+
 /// Reads all steps of one stream, its own first.
 pub(super) struct StepReader<'a, 'b> {
     named_files: &'a mut NamedFiles<'b>,
@@ -80,7 +101,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
 
     /// An error's key starts from the stream.
     pub(super) fn stream_steps(&mut self, steps: &[Step]) -> Result<Vec<StepConfig>, KeyError> {
-        let configs = self.listed_steps(steps, &[], Limits::default())?;
+        let configs = self.listed_steps(steps, &Place::default(), Limits::default())?;
         self.stream_step_names = configs.iter().map(|step| step.name.clone()).collect();
         Ok(configs)
     }
@@ -92,10 +113,10 @@ impl<'a, 'b> StepReader<'a, 'b> {
         index: usize,
         limits: Limits,
     ) -> Result<Vec<StepConfig>, KeyError> {
-        let view_key = ["view".to_owned(), index.to_string()];
+        let place = Place::default().child("view", index, &view.name);
         let Some(plugin) = &view.plugin else {
             check_no_inline_keys(view)?;
-            return self.listed_steps(&view.step, &view_key, limits);
+            return self.listed_steps(&view.step, &place, limits);
         };
         if !view.step.is_empty() {
             return Err(SettingError::PluginAndSteps.at(&["plugin"]));
@@ -106,7 +127,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
             is_inline: true,
             plugin: self.read_plugin(plugin)?,
             config: plugin_settings(view.config.as_ref()),
-            files: self.add_files(view.files.as_ref(), &view_key)?,
+            files: self.add_files(view.files.as_ref(), &place)?,
             limits,
         }])
     }
@@ -116,20 +137,17 @@ impl<'a, 'b> StepReader<'a, 'b> {
         self.data_files
     }
 
-    /// `owner_key` leads from the stream to the table that has these steps.
     fn listed_steps(
         &mut self,
         steps: &[Step],
-        owner_key: &[String],
+        owner: &Place,
         limits: Limits,
     ) -> Result<Vec<StepConfig>, KeyError> {
         let mut names = self.stream_step_names.clone();
         let mut configs = Vec::new();
         for (index, step) in steps.iter().enumerate() {
-            let index = index.to_string();
-            let key = [owner_key, &["step".to_owned(), index.clone()]].concat();
-            let config = self.listed_step(step, &names, &key, limits);
-            let config = config.map_err(|error| error.under(&["step", &index]))?;
+            let config = self.listed_step(step, &names, owner, index, limits);
+            let config = config.map_err(|error| error.under(&["step", &index.to_string()]))?;
             names.push(config.name.clone());
             configs.push(config);
         }
@@ -140,7 +158,8 @@ impl<'a, 'b> StepReader<'a, 'b> {
         &mut self,
         step: &Step,
         earlier_names: &[String],
-        key: &[String],
+        owner: &Place,
+        index: usize,
         limits: Limits,
     ) -> Result<StepConfig, KeyError> {
         let name = match step.name.clone() {
@@ -153,12 +172,13 @@ impl<'a, 'b> StepReader<'a, 'b> {
             }
             None => default_name(&step.plugin, earlier_names),
         };
+        let place = owner.child("step", index, &name);
         Ok(StepConfig {
             name,
             is_inline: false,
             plugin: self.read_plugin(&step.plugin)?,
             config: plugin_settings(step.config.as_ref()),
-            files: self.add_files(step.files.as_ref(), key)?,
+            files: self.add_files(step.files.as_ref(), &place)?,
             limits: LimitKeys::of_step(step).or(limits)?,
         })
     }
@@ -168,11 +188,11 @@ impl<'a, 'b> StepReader<'a, 'b> {
         wasm.map_err(|error| error.at(&["plugin"]))
     }
 
-    /// Notes a step's files, and returns their ids. `step_key` leads from the stream to the step's table.
+    /// Notes a step's files, and returns their ids.
     fn add_files(
         &mut self,
         entries: Option<&BTreeMap<String, DataFileEntry>>,
-        step_key: &[String],
+        step: &Place,
     ) -> Result<BTreeMap<String, FileId>, KeyError> {
         let mut ids = BTreeMap::new();
         for (name, DataFileEntry(file)) in entries.into_iter().flatten() {
@@ -181,7 +201,8 @@ impl<'a, 'b> StepReader<'a, 'b> {
                 .map_err(|error| error.at(&["files", name]))?;
             let config = FileConfig {
                 name: name.clone(),
-                key: [step_key, &["files".to_owned(), name.clone()]].concat(),
+                step: step.names.join(", "),
+                key: [&step.key[..], &["files".to_owned(), name.clone()]].concat(),
                 origin,
                 max_bytes: file.max_bytes.map_or(DEFAULT_MAX_FILE_BYTES, |size| size.0),
             };

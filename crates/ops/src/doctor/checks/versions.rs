@@ -74,15 +74,15 @@ pub(super) fn reference_data(facts: &Facts<'_>) -> Result<Verdict, CheckError> {
             };
             findings.push(Finding {
                 severity: Severity::Warning,
-                object: format!("file {}", file.name),
+                object: format!("file {} of {}", file.name, file.step),
                 evidence: format!(
                     "the host at {} has not refreshed it since {}: {}",
                     hosted.address,
                     format_time(error.at),
                     error.reason
                 ),
-                recommendation: "fix the file or the query; the host then takes it by itself"
-                    .into(),
+                recommendation:
+                    "do as the reason says; the host takes a mended file or query by itself".into(),
             });
         }
     }
