@@ -117,7 +117,7 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         "Findings: 1",
         "recommendation: no host is running",
         "Passed: 5",
-        "Skipped: 7",
+        "Skipped: 9",
         "Next steps",
     ];
     let positions = parts_in_order.map(|part| text.find(part).unwrap());

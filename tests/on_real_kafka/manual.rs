@@ -62,9 +62,20 @@ fn the_tutorial_works_word_for_word_with_kcat() {
     assert_eq!(rig.count_dead_letters(), 0);
 }
 
-/// Leaves only the words and the layout, since times, ports and rates differ from run to run.
+/// Leaves only the words and the layout, since times, ports, rates and versions differ from run to run.
 fn without_digits(text: &str) -> String {
+    let words = text.split_inclusive([' ', '\n']);
+    let text = String::from_iter(words.map(|word| {
+        if is_version(word.trim_end()) {
+            return word.replace(|letter: char| letter.is_ascii_hexdigit(), "");
+        }
+        word.to_owned()
+    }));
     text.replace(|letter: char| letter.is_ascii_digit() || letter == '─', "")
+}
+
+fn is_version(word: &str) -> bool {
+    word.len() == 8 && word.chars().all(|letter| letter.is_ascii_hexdigit())
 }
 
 /// Runs a command until its output is what the manual shows, but for the digits.

@@ -61,7 +61,7 @@ fn a_file_that_is_no_plugin_of_this_contract_is_refused() {
 
     assert_refused(
         &plugin_of_contract_2(),
-        "built for plugin contract 2.0.0, and this host has 1.0.0",
+        "built for plugin contract 2.0.0, and this host has 1.1.0",
     );
     assert_refused(b"fn view() {}", "it is not WebAssembly");
     assert_refused(empty_module, "does not export weirhouse:plugin/view");
