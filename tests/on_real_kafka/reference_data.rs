@@ -5,7 +5,9 @@ use std::process::Command;
 use super::admin::{host_status, metric, scrape, view_status, view_trouble};
 use super::doctor::report;
 use crate::rig::faults::{Rows, leave_block_open};
-use crate::rig::{Rig, SHORT_SESSION, assert_has, expect_success, wait_for, wait_for_log};
+use crate::rig::{
+    Rig, SHORT_SESSION, WINDOW, assert_has, expect_failure, expect_success, wait_for, wait_for_log,
+};
 
 const FILE: &str = "'plans.csv'";
 const QUERY: &str = "{ query = 'SELECT n, plan FROM plans', refresh = '200ms' }";
@@ -286,4 +288,33 @@ fn a_host_that_never_had_that_version_finishes_the_block_with_its_own_and_says_s
 
     assert_has(&log, &["lacks the version of a file"]);
     assert_eq!(stored_plans(&rig), "new\t0\t19\t20");
+}
+
+#[test]
+fn a_host_that_never_had_that_version_holds_the_view_if_the_file_decides_where_a_row_goes() {
+    let mut rig = rig_with(FILE);
+    rig.query("DROP TABLE v");
+    rig.query(&format!(
+        "CREATE TABLE v (n UInt64, plan String) ENGINE = MergeTree PARTITION BY plan ORDER BY n {WINDOW}"
+    ));
+    write_plans(&rig, "old");
+    rig.produce_numbers(0..10);
+    leave_block_open(&mut rig, Rows::Lost);
+    write_plans(&rig, "new");
+
+    let log = expect_failure(&mut on_new_machine(&rig, "run --until-caught-up"));
+
+    assert_has(
+        &log,
+        &[
+            "will be held",
+            "lacks the version of a file that left",
+            "partitioned by",
+        ],
+    );
+    assert_eq!(stored_plans(&rig), "");
+
+    // The host that began the block has that version.
+    rig.catch_up();
+    assert_eq!(stored_plans(&rig), "old\t0\t9\t10");
 }

@@ -24,6 +24,7 @@ mod counts;
 mod dead_letter;
 mod error;
 mod files;
+mod lineage;
 mod pace;
 mod program;
 mod recipe;

@@ -73,6 +73,10 @@ impl Step {
         &self.transform
     }
 
+    pub(crate) fn has_files(&self) -> bool {
+        !self.config.files.is_empty()
+    }
+
     pub(crate) fn defer_copies(&mut self) {
         self.transform.defer_copies();
     }

@@ -110,6 +110,9 @@ impl MergeTreeCheck<'_, '_> {
         let route = self.route;
         let columns = self.catalog.columns(route.server(), route.table()).await?;
         for column in &columns {
+            if column.is_in_partition_key {
+                self.report.placing_columns.insert(column.name.clone());
+            }
             if column.is_in_partition_key
                 && let Some(origin) = route.source().unstable_origin(&columns, &column.name)
             {

@@ -1,6 +1,6 @@
 //! Gathers what the checks from each URL found, and compares the URLs with each other.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::destinations::{Destinations, SqlViews};
 use super::finding::{Finding, Hazard};
@@ -17,6 +17,7 @@ pub(super) struct UrlReport {
     pub windows: Vec<Window>,
     pub server_bugs: ServerBugs,
     pub sorting_key: Vec<String>,
+    pub placing_columns: BTreeSet<String>,
     pub snapshot: UrlSnapshot,
 }
 
@@ -29,6 +30,7 @@ pub struct TargetReport {
     sql_views: SqlViews,
     server_bugs: ServerBugs,
     sorting_key: Vec<String>,
+    placing_columns: BTreeSet<String>,
     has_unreplicated_table: bool,
     /// Whether two URLs lead to tables that are not replicas of each other.
     urls_differ: bool,
@@ -67,6 +69,11 @@ impl TargetReport {
     /// It is empty if the URLs differ in that, or if anything else sees the order of the rows.
     pub fn sorting_key(&self) -> &[String] {
         &self.sorting_key
+    }
+
+    /// The columns that decide a row's shard or partition, in any table that it reaches.
+    pub fn placing_columns(&self) -> &BTreeSet<String> {
+        &self.placing_columns
     }
 
     /// Whether a storage error may leave a deduplication token recorded and its rows not stored.
@@ -111,6 +118,7 @@ impl TargetReport {
 
         self.snapshots.insert(url.to_owned(), report.snapshot);
         self.server_bugs.merge(report.server_bugs);
+        self.placing_columns.extend(report.placing_columns);
         self.add_findings(report.findings);
         for window in report.windows {
             self.add_window(window);

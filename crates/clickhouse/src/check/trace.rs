@@ -15,6 +15,7 @@ use crate::catalog::{Cluster, Shard, TableDefinition};
 use crate::engine::DistributedEngine;
 use crate::error::Error;
 use crate::settings::Quorum;
+use crate::sql::identifiers;
 use crate::version::Version;
 
 /// Before this release, a SQL view's UUID is part of the token that its table sees.
@@ -134,6 +135,9 @@ impl<'a, 'endpoint> Tracer<'a, 'endpoint> {
         }
 
         let sharding_key = &engine.sharding_key;
+        for identifier in identifiers(sharding_key) {
+            self.report.placing_columns.insert(identifier.name);
+        }
         let columns = self.catalog.columns(route.server(), route.table()).await?;
         if route
             .source()

@@ -2,7 +2,7 @@
 
 mod suggestion;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use suggestion::SuggestionError;
 use weirhouse_clickhouse::{Error, Layout, Merging, NewTable, TableName};
@@ -91,7 +91,8 @@ pub fn define_tables(
                 None => Some(program.source()),
             };
             let statements = suggested_table(program, view, &output, &fields).map(|suggested| {
-                let table = new_table(name, &fields, copied_from, suggested.as_ref());
+                let from_files = view.columns_from_files(index, program.source());
+                let table = new_table(name, &fields, copied_from, suggested.as_ref(), &from_files);
                 table.statements(&database_layouts[&database])
             });
             definitions.push(TableDefinition {
@@ -191,6 +192,7 @@ fn new_table(
     fields: &[Field],
     copied_from: Option<Source<'_>>,
     suggested: Option<&SuggestedTable>,
+    from_files: &BTreeSet<String>,
 ) -> NewTable {
     let TableName { database, table } = TableName::to_create(name, "");
     let columns: Vec<String> = fields
@@ -204,16 +206,20 @@ fn new_table(
         merging: Merging::None,
         order_by: sorting_key(fields),
         has_nullable_key: false,
-        sharding_key: sharding_key(fields),
+        sharding_key: sharding_key(fields, from_files),
     };
     if let Some(suggested) = suggested {
-        apply_suggestion(&mut table, suggested);
+        apply_suggestion(&mut table, suggested, from_files);
     }
     table
 }
 
 /// Rows are merged only within a shard, so the shard must go by the key too.
-fn apply_suggestion(table: &mut NewTable, suggested: &SuggestedTable) {
+fn apply_suggestion(
+    table: &mut NewTable,
+    suggested: &SuggestedTable,
+    from_files: &BTreeSet<String>,
+) {
     table.merging = suggested.merging.clone();
     let key = &suggested.key;
     if key.is_empty() {
@@ -226,7 +232,7 @@ fn apply_suggestion(table: &mut NewTable, suggested: &SuggestedTable) {
     let names: Vec<String> = key.iter().map(|field| quote_name(&field.name)).collect();
     table.order_by = format!("({})", names.join(", "));
     table.has_nullable_key = key.iter().any(|field| field.ty.is_nullable());
-    table.sharding_key = sharding_key(key);
+    table.sharding_key = sharding_key(key, from_files);
 }
 
 /// A column's name and type. A copied column keeps the `DEFAULT` with which the stream declares it.
@@ -282,7 +288,15 @@ fn sorting_key(fields: &[Field]) -> String {
 }
 
 /// A hash of the first few columns. Unlike `rand()`, it sends a retry's rows to the shards that can deduplicate them.
-fn sharding_key(fields: &[Field]) -> String {
+///
+/// A retry may have other reference data, so the columns that come from files are used only if there are no others.
+fn sharding_key(all_fields: &[Field], from_files: &BTreeSet<String>) -> String {
+    let mut fields = all_fields.to_vec();
+    fields.retain(|field| !from_files.contains(&field.name));
+    if fields.is_empty() {
+        fields = all_fields.to_vec();
+    }
+
     let is_plain = |field: &&Field| !field.ty.is_nullable() && field.ty.can_be_nullable();
     let plain_names = first_names(fields.iter().filter(is_plain));
     if plain_names.is_empty() {
@@ -297,4 +311,24 @@ fn first_names<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<String> {
         .take(MAX_SHARDING_COLUMNS)
         .map(|field| quote_name(&field.name))
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_from_a_file_is_in_the_sharding_key_only_if_there_is_no_other() {
+        let fields = [
+            Field::new("plan", Type::String),
+            Field::new("id", Type::String),
+        ];
+        let from_files = BTreeSet::from(["plan".to_owned()]);
+
+        assert_eq!(sharding_key(&fields, &from_files), "cityHash64(`id`)");
+        assert_eq!(
+            sharding_key(&fields[..1], &from_files),
+            "cityHash64(`plan`)"
+        );
+    }
 }

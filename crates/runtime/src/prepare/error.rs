@@ -70,11 +70,31 @@ pub(super) enum ViewListError {
     SameChecksum { other: ViewName },
 }
 
+/// A table deduplicates within a shard and a partition, and other data could move a row to another.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "table {table:?} is sharded or partitioned by {column:?}, which can change with reference data"
+)]
+pub(super) struct PlacedByFiles {
+    pub table: String,
+    pub column: String,
+}
+
 /// Why the version of a view that left some work open cannot finish it.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum VersionError {
     #[error("the view {0:?} has left the config")]
     NotInConfig(String),
+
+    #[error(
+        "this host lacks the version of a file that left {unfinished} open, and {cause}; let the host that \
+         began it finish it, or put that version back, or set replay = \"current\" on the view and \
+         accept that some of its rows may be lost or stored twice"
+    )]
+    LacksFileVersion {
+        unfinished: String,
+        cause: PlacedByFiles,
+    },
 
     #[error(
         "another version of the view ({fingerprint:016x}) left {unfinished} open, and its \

@@ -8,7 +8,7 @@ use weirhouse_transform::{Delivery, Source, Target, View};
 use weirhouse_types::{Field, Rules};
 
 use super::columns;
-use super::error::TableError;
+use super::error::{PlacedByFiles, TableError};
 use super::loss_policy::LossPolicy;
 use super::sql_views::check_sql_views;
 use crate::{Host, StreamConfig, StreamError};
@@ -21,6 +21,8 @@ pub(crate) struct BoundTable {
 
 pub(super) struct BoundView {
     pub view: View,
+    /// Set if a row's shard or partition can change with the version of a file, to why.
+    pub placed_by_files: Option<PlacedByFiles>,
     pub warnings: Vec<String>,
 }
 
@@ -85,6 +87,7 @@ pub(super) async fn bind_view(
     loss_policy: LossPolicy,
 ) -> Result<BoundView, StreamError> {
     let mut targets = Vec::new();
+    let mut placed_by_files = None;
     let mut warnings = Vec::new();
     for (output, name) in view.tables.iter().enumerate() {
         let table = host.services().sink.table(name).await?;
@@ -104,12 +107,27 @@ pub(super) async fn bind_view(
         )
         .await?;
         check_sql_views(host, given, view, &bound.report, loss_policy).await?;
+        let from_files = view.columns_from_files(output, source);
+        let mut placing = from_files.intersection(bound.report.placing_columns());
+        if let Some(column) = placing.next()
+            && view.config.delivery == Delivery::ExactlyOnce
+        {
+            let cause = PlacedByFiles {
+                table: name.clone(),
+                column: column.clone(),
+            };
+            warnings.push(format!(
+                "{cause}; the view will be held if a host must finish a block without the version that began it"
+            ));
+            placed_by_files = Some(cause);
+        }
         warnings.extend(bound.warnings);
         warnings.extend(unfilled_columns(&table, &bound.target.binding));
         targets.push(bound.target);
     }
     Ok(BoundView {
         view: view.with_targets(targets),
+        placed_by_files,
         warnings,
     })
 }

@@ -30,6 +30,7 @@ pub async fn view_version(
         return Err(current.holds.get(name).cloned().unwrap_or_else(missing));
     }
 
+    let mut has_other_files = false;
     let is_current = fingerprint_matches(fingerprint, view.fingerprint);
     if !is_current && view.config.replay == Replay::Original {
         let search = VersionSearch {
@@ -44,6 +45,8 @@ pub async fn view_version(
         program = older.program;
         registry = older.registry;
         view = program.view(name).ok_or_else(missing)?.clone();
+        let reads_files = !older.config.files_of(Some(&view.config)).is_empty();
+        has_other_files = reads_files && !fingerprint_matches(fingerprint, view.fingerprint);
     }
 
     let bound = bind_view(
@@ -54,6 +57,21 @@ pub async fn view_version(
         LossPolicy::Hold,
     )
     .await?;
+    if has_other_files {
+        if let Some(cause) = bound.placed_by_files {
+            let unfinished = unfinished.to_owned();
+            return Err(StreamError::config(
+                &[],
+                VersionError::LacksFileVersion { unfinished, cause },
+            ));
+        }
+        tracing::warn!(
+            view = name,
+            unfinished,
+            "this host lacks the version of a file that these rows were first made with, and makes them \
+             with its newest; rows that were stored already keep their old values"
+        );
+    }
     Ok(ViewVersion {
         program: program.with_views(vec![Arc::new(bound.view)]),
         registry,
@@ -111,12 +129,6 @@ impl VersionSearch {
             let data = self.contents.get(id).cloned().or_else(|| kept.newest(id))?;
             newest.insert(id.clone(), data);
         }
-        tracing::warn!(
-            view = &*self.view.name,
-            unfinished = self.unfinished,
-            "this host lacks the version of a file that these rows were first made with, and makes them \
-             with its newest; rows that were stored already keep their old values"
-        );
         Some(newest)
     }
 

@@ -140,11 +140,19 @@ impl Hosts {
         Ok(())
     }
 
-    /// Over the whole run, since each log goes back to the first start.
     pub(super) fn replayed_blocks(&self) -> usize {
+        self.count_in_logs(REPLAY_MESSAGE)
+    }
+
+    pub(super) fn replays_with_another_file(&self) -> usize {
+        self.count_in_logs("lacks the version of a file")
+    }
+
+    /// Over the whole run, since each log goes back to the first start.
+    fn count_in_logs(&self, message: &str) -> usize {
         self.processes
             .iter()
-            .map(|process| process.log().matches(REPLAY_MESSAGE).count())
+            .map(|process| process.log().matches(message).count())
             .sum()
     }
 }

@@ -74,6 +74,7 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     hosts.wait_until_caught_up()?;
     hosts.ensure_none_panicked()?;
     let replays = hosts.replayed_blocks();
+    let replays_with_another_file = hosts.replays_with_another_file();
     drop(hosts);
     servers.wait_for_replicas()?;
 
@@ -83,6 +84,7 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     verdict::check_tables(&sql, plan)
         .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
     if plan.chain {
+        println!("{replays_with_another_file} replays lacked their edition of the file");
         chain::check_table(&sql)?;
     }
     verdict::check_dead_letters(&sql, plan)?;
