@@ -109,13 +109,9 @@ impl MergeTreeCheck<'_, '_> {
     async fn check_partition_key(&mut self) -> Result<(), Error> {
         let route = self.route;
         let columns = self.catalog.columns(route.server(), route.table()).await?;
-        for column in &columns {
-            if column.is_in_partition_key {
-                self.report.placing_columns.insert(column.name.clone());
-            }
-            if column.is_in_partition_key
-                && let Some(origin) = route.source().unstable_origin(&columns, &column.name)
-            {
+        for column in columns.iter().filter(|column| column.is_in_partition_key) {
+            self.report.placing_columns.insert(column.name.clone());
+            if let Some(origin) = route.source().unstable_origin(&columns, &column.name) {
                 let predicate = format!(
                     "is partitioned by {}, which comes from {origin}, so a retry can land in \
                      another partition; partition by a value from the message, such as _timestamp",

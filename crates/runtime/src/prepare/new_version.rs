@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use weirhouse_sandbox::Sandbox;
-use weirhouse_sandbox::list_fields;
+use weirhouse_sandbox::{Sandbox, list_fields};
 use weirhouse_transform::{Chain, FileId, Program, Step, StepContext, View};
 
 use super::prepared::Prepared;

@@ -81,12 +81,11 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     println!("{:#?}", tally.by_description());
     println!("{replays} blocks replayed");
     verdict::print_lost_and_repeated(&sql, plan)?;
-    verdict::check_tables(&sql, plan)
-        .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
     if plan.chain {
         println!("{replays_with_another_file} replays lacked their edition of the file");
-        chain::check_table(&sql)?;
     }
+    verdict::check_tables(&sql, plan)
+        .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
     verdict::check_dead_letters(&sql, plan)?;
     ensure!(
         replays > 0,

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 
+use super::chain;
 use super::plan::Plan;
 use super::traffic::bad_message_count;
 use crate::clickhouse::Sql;
@@ -27,7 +28,11 @@ pub(super) fn print_lost_and_repeated(sql: &Sql, plan: Plan) -> Result<()> {
 pub(super) fn check_tables(sql: &Sql, plan: Plan) -> Result<()> {
     let messages = clicks(plan.seed).take(plan.messages);
     let oracle = Oracle::new(sql, "oracle", messages.map(|click| click.json()))?;
-    oracle.check_all(sql)
+    oracle.check_all(sql)?;
+    if plan.chain {
+        chain::check_table(sql)?;
+    }
+    Ok(())
 }
 
 /// Fails unless each bad message is recorded exactly once for each view.
