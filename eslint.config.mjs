@@ -11,6 +11,7 @@ const globals = [
   "setTimeout",
   "structuredClone",
 ];
+const adminPageGlobals = ["AbortSignal", "clearTimeout", "window"];
 const rules = [
   "no-undef",
   "no-unused-vars",
@@ -26,10 +27,15 @@ const rules = [
   "valid-typeof",
 ];
 
+function readOnly(names) {
+  return Object.fromEntries(names.map((name) => [name, "readonly"]));
+}
+
 export default [
   { ignores: ["target/"] },
   {
-    languageOptions: { globals: Object.fromEntries(globals.map((name) => [name, "readonly"])) },
+    languageOptions: { globals: readOnly(globals) },
     rules: Object.fromEntries(rules.map((name) => [name, "error"])),
   },
+  { files: ["crates/weirhouse/src/admin/*.js"], languageOptions: { globals: readOnly(adminPageGlobals) } },
 ];

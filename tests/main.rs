@@ -6,6 +6,7 @@
 //! `cargo xtask test` selects and skips tests by fragments of their paths, such as `inserts::` and
 //! `javascript`. Look at `crates/xtask/src/test.rs` before you rename a module or a test.
 
+mod admin_page;
 mod built_in_broker;
 mod column_types;
 mod config;

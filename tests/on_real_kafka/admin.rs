@@ -1,12 +1,10 @@
 //! The admin server, and `status`. The other tests ask a host about itself through this file.
 
-use std::process::Command;
-
 use serde_json::Value;
 use xtask::clicks::{self, clicks};
 use xtask::wait::WAIT_LIMIT;
 
-use crate::rig::{Rig, assert_has, read_from_checkout, wait_for};
+use crate::rig::{Rig, assert_has, read_from_checkout, render_in_chromium, wait_for};
 
 pub(super) struct Response {
     pub(super) status: u16,
@@ -215,20 +213,6 @@ fn readiness_fails_while_lag_grows_with_no_progress_and_status_says_why() {
     });
 }
 
-/// The status page's HTML, once its script has run.
-fn render_in_chromium(rig: &Rig, address: &str) -> String {
-    let flags = "--headless --no-sandbox --no-proxy-server --disable-gpu \
-        --disable-background-networking --virtual-time-budget=1500 --dump-dom";
-    let profile = rig.folder.path().join("profile");
-    let output = Command::new("chromium")
-        .args(flags.split(' '))
-        .arg(format!("--user-data-dir={}", profile.display()))
-        .arg(format!("http://{address}/"))
-        .output()
-        .unwrap();
-    String::from_utf8(output.stdout).unwrap()
-}
-
 #[test]
 fn in_chromium_the_page_shows_hostile_text_as_text() {
     // The page shows recent dead letters, and this markup becomes one.
@@ -241,7 +225,7 @@ fn in_chromium_the_page_shows_hostile_text_as_text() {
         !stream["dead_letters"][0].is_null() && !stream["history"][2].is_null()
     });
 
-    let page = render_in_chromium(&rig, &address);
+    let page = render_in_chromium(&format!("http://{address}/"));
 
     assert_has(
         &page,

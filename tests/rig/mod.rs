@@ -16,6 +16,7 @@
 //! `let _host = …` keeps a host running until the end of the test.
 
 mod assertions;
+mod browser;
 mod cluster;
 mod commands;
 pub(crate) mod faults;
@@ -28,6 +29,7 @@ mod page;
 mod services;
 
 pub(crate) use assertions::{admin_address, assert_has, wait_for, wait_for_log};
+pub(crate) use browser::render_in_chromium;
 pub(crate) use cluster::{ClusterRig, REPLICATED};
 pub(crate) use commands::{BINARY, expect_failure, expect_success, python_script};
 pub(crate) use fixture::{Rig, SHORT_SESSION, WINDOW};
