@@ -27,6 +27,13 @@ pub(crate) fn run(cargo_deny: Option<&Path>, node_bin: Option<&Path>) -> Result<
     Ok(())
 }
 
+/// Checks the alert rules and runs their tests. It needs Prometheus's `promtool` on `PATH`.
+pub(crate) fn check_alert_rules() -> Result<()> {
+    let promtool = Path::new("promtool");
+    run_tool(promtool, "check rules deploy/alerts.yml")?;
+    run_tool(promtool, "test rules deploy/alerts_test.yml")
+}
+
 fn check_rust_format() -> Result<()> {
     for workspace in [paths::root(), paths::root().join("plugins")] {
         run_command(cargo("fmt --all --check").current_dir(workspace))?;

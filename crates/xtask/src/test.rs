@@ -82,7 +82,7 @@ const OLDER_VERSION_FILTERS: [&str; 13] = [
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// Fail if Apache Kafka, npm, Go, clang, Chromium, kcat or cargo-deny cannot be had, rather than skip what needs it
+    /// Fail if Apache Kafka, npm, Go, clang, Chromium, kcat, promtool or cargo-deny cannot be had, rather than skip what needs it
     #[arg(long)]
     require_real: bool,
     /// Then run the tests of loading and recovery on each older version of ClickHouse and Kafka
@@ -124,6 +124,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
             go::lint()?;
         } else {
             skipped_lints.push("The Go linters were SKIPPED, for want of Go 1.24 or later.");
+        }
+        if arguments.should_use("promtool") {
+            lint::check_alert_rules()?;
+        } else {
+            skipped_lints.push("The tests of the alert rules were SKIPPED, for want of promtool.");
         }
     }
 
