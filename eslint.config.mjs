@@ -37,5 +37,5 @@ export default [
     languageOptions: { globals: readOnly(globals) },
     rules: Object.fromEntries(rules.map((name) => [name, "error"])),
   },
-  { files: ["crates/weirhouse/src/admin/*.js"], languageOptions: { globals: readOnly(adminPageGlobals) } },
+  { files: ["crates/weirhouse/src/admin/page/*.js"], languageOptions: { globals: readOnly(adminPageGlobals) } },
 ];

@@ -5,7 +5,7 @@ use xtask::http::{Request, Server, response};
 
 use crate::rig::{assert_has, read_from_checkout, render_in_chromium};
 
-const PAGE_FOLDER: &str = "crates/weirhouse/src/admin";
+const PAGE_FOLDER: &str = "crates/weirhouse/src/admin/page";
 const GREEN_HEADER: &str = r#"<b id="verdict" class="good">"#;
 
 fn view(name: &str, state: &str, lag: i64) -> Value {

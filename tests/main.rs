@@ -7,6 +7,7 @@
 //! `javascript`. Look at `crates/xtask/src/test.rs` before you rename a module or a test.
 
 mod admin_page;
+mod alerts;
 mod built_in_broker;
 mod column_types;
 mod config;

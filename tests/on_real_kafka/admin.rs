@@ -155,7 +155,11 @@ fn assert_deploy_files_use_real_metrics(metrics: &str) {
         .collect();
     let ends_name = |letter: char| !letter.is_ascii_lowercase() && letter != '_';
 
-    for path in ["deploy/alerts.yml", "deploy/grafana.json"] {
+    for path in [
+        "deploy/alerts.yml",
+        "deploy/alerts_test.yml",
+        "deploy/grafana.json",
+    ] {
         for from_name in read_from_checkout(path).split("weirhouse_").skip(1) {
             let name = from_name.split(ends_name).next().unwrap();
             assert!(served.contains(&name), "{path} uses {name}");

@@ -12,7 +12,8 @@
 //!    itself says so, and the target is still as it was checked.
 //!
 //! For a view with `sql`, [`Server::describe_query`] comes first, and its [`ViewQuery`] goes into the binding.
-//! [`Binding::check`] makes a [`Select`] that finds out, without storing any, whether rows would be refused.
+//! [`Binding::check`] makes a [`Select`] that finds out, without storing any, whether rows would be refused. A
+//! [`Comparison`] finds out whether they are stored.
 //!
 //! A *materialized view* is one of ClickHouse's own. A plain *view* is one of Weirhouse's.
 
@@ -20,6 +21,7 @@ mod binding;
 mod catalog;
 mod check;
 mod checked;
+mod comparison;
 mod create;
 mod defaults;
 mod endpoint;
@@ -55,6 +57,7 @@ pub use binding::{
 pub use catalog::{ListedTable, NameFilter};
 pub use check::{Finding, Hazard, MaterializedViews, TargetReport, Window};
 pub use checked::CheckedTarget;
+pub use comparison::{Comparison, HashTotals, HashedRow, MergeRule, Survivor};
 pub use create::{Layout, Merging, NewTable, PLACE_COLUMNS, TableDesign};
 pub use endpoint::Endpoint;
 pub use error::{Error, ErrorKind};

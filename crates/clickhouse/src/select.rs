@@ -20,6 +20,24 @@ pub struct Select {
 impl Select {
     /// `block` is not compressed, has the columns of `structure`, and its statement is the query.
     pub(crate) fn new(block: &Body, structure: &str) -> Self {
+        Self::of_parts(
+            block.statement().text(),
+            "Native",
+            structure,
+            block.frames(),
+        )
+    }
+
+    /// A query whose external table is a list of numbers.
+    pub(crate) fn with_numbers(query: &str, numbers: &[u64]) -> Self {
+        let rows: Vec<u8> = numbers
+            .iter()
+            .flat_map(|number| number.to_le_bytes())
+            .collect();
+        Self::of_parts(query, "RowBinary", "number UInt64", &[rows.into()])
+    }
+
+    fn of_parts(query: &str, format: &str, structure: &str, rows: &[Bytes]) -> Self {
         // It must not occur in the rows, whoever has made those.
         let boundary = format!("{:032x}", fastrand::u128(..));
         let heading = |name: &str, more: &str| {
@@ -28,8 +46,8 @@ impl Select {
 
         let mut start = String::new();
         for (name, value) in [
-            ("query".to_owned(), block.statement().text()),
-            (format!("{EXTERNAL_TABLE}_format"), "Native"),
+            ("query".to_owned(), query),
+            (format!("{EXTERNAL_TABLE}_format"), format),
             (format!("{EXTERNAL_TABLE}_structure"), structure),
         ] {
             start += &format!("{}{value}\r\n", heading(&name, ""));
@@ -37,7 +55,7 @@ impl Select {
         start += &heading(EXTERNAL_TABLE, "; filename=\"rows\"");
 
         let mut frames = vec![Bytes::from(start)];
-        frames.extend_from_slice(block.frames());
+        frames.extend_from_slice(rows);
         frames.push(format!("\r\n--{boundary}--\r\n").into());
         Self {
             content_type: format!("multipart/form-data; boundary={boundary}"),

@@ -24,6 +24,8 @@ use crate::storage::Storage;
 use crate::table::Table;
 use crate::table_name::TableName;
 
+const LARGE_MUTATION_TIMEOUT: Duration = Duration::from_secs(3600);
+
 /// ClickHouse, behind one URL or several.
 ///
 /// A request goes to the server that last answered, and fails over to the others. Beyond that
@@ -222,5 +224,16 @@ impl Server {
     pub async fn mutate(&self, table: &TableName, mutation: &Mutation<'_>) -> Result<(), Error> {
         let timeout = self.settings.insert_timeout;
         mutation.run(&self.endpoints, table, timeout).await
+    }
+
+    /// As [`Server::mutate`], for a table of any size.
+    pub async fn mutate_large(
+        &self,
+        table: &TableName,
+        mutation: &Mutation<'_>,
+    ) -> Result<(), Error> {
+        mutation
+            .run(&self.endpoints, table, LARGE_MUTATION_TIMEOUT)
+            .await
     }
 }

@@ -8,7 +8,7 @@ use crate::catalog::{TableDefinition, is_replicated_database, read_table};
 use crate::endpoints::Endpoints;
 use crate::engine::DistributedEngine;
 use crate::error::Error;
-use crate::sql::{column_names, identifiers};
+use crate::sql::{column_names, identifiers, tokens};
 use crate::table_name::TableName;
 
 /// The table to which an ALTER of rows or of a TTL must go.
@@ -25,6 +25,8 @@ pub struct Storage {
     pub replacing_key: Option<BTreeSet<String>>,
     /// The names in its sorting key and its partition key.
     pub key_columns: BTreeSet<String>,
+    /// Its sorting key, as SQL without brackets around it.
+    pub sorting_key: String,
     /// Its engine clause, with its keys, TTL and settings, as the server prints them.
     pub engine_full: String,
 }
@@ -43,8 +45,38 @@ impl Storage {
                 front_alter_prefix: None,
                 replacing_key: replacing_key(&definition),
                 key_columns: key_columns(&definition),
+                sorting_key: definition.sorting_key,
                 engine_full: definition.engine_full,
             }),
+        }
+    }
+
+    /// Whether another server may have rows that the one which answers has yet to get.
+    pub fn may_lag(&self) -> bool {
+        self.cluster.is_some()
+            || self.engine_full.starts_with("Replicated")
+            || self.engine_full.starts_with("Shared")
+    }
+
+    /// Whether it deletes rows, or changes them, as they age.
+    pub fn has_ttl(&self) -> bool {
+        tokens(&self.engine_full)
+            .iter()
+            .any(|token| token.text == "TTL")
+    }
+
+    /// A table on one server.
+    #[cfg(test)]
+    pub(crate) fn with_engine(engine_full: &str, sorting_key: &str) -> Self {
+        Self {
+            table: TableName::new("d", "t"),
+            cluster: None,
+            alter_prefix: String::new(),
+            front_alter_prefix: None,
+            replacing_key: None,
+            key_columns: BTreeSet::new(),
+            sorting_key: sorting_key.to_owned(),
+            engine_full: engine_full.to_owned(),
         }
     }
 
@@ -65,6 +97,7 @@ impl Storage {
             cluster: Some(cluster),
             replacing_key: replacing_key(&definition),
             key_columns: key_columns(&definition),
+            sorting_key: definition.sorting_key,
             engine_full: definition.engine_full,
         })
     }

@@ -160,6 +160,19 @@ impl Cluster {
         self.admin_request(|wait| admin::describe_group(&self.client, group, wait))
     }
 
+    /// All that a group has committed. Only [`OtherGroups`](crate::OtherGroups) may call it, and says why.
+    pub(crate) fn committed_by_group(
+        &self,
+        group: &str,
+    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        self.admin_request(|wait| admin::list_group_offsets(&self.client, group, wait))
+    }
+
+    /// The id under which the group's coordinator knows this client. It is empty while that has not joined.
+    pub fn member_id(&self) -> String {
+        group::member_id(&self.client)
+    }
+
     /// Whether this client is in its group although it may never have been given an assignment.
     ///
     /// Only KIP-848 has such members. The classic protocol sends an empty assignment.

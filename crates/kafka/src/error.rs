@@ -108,6 +108,11 @@ impl Error {
         self.code == Code::RD_KAFKA_RESP_ERR_INCONSISTENT_GROUP_PROTOCOL
     }
 
+    /// Whether the ACLs keep this user from a consumer group.
+    pub fn is_refused_group(&self) -> bool {
+        self.code == Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED
+    }
+
     /// Whether the topic or partition does not exist.
     pub fn is_missing_topic(&self) -> bool {
         self.code == Code::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART

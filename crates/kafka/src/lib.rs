@@ -16,6 +16,7 @@ mod ffi;
 mod member;
 #[cfg(test)]
 mod mock_kafka;
+mod other_groups;
 mod properties;
 mod settings;
 mod sizes;
@@ -33,6 +34,7 @@ pub use ffi::context::Received;
 pub use ffi::queue::Waker;
 pub use ffi::threads::{expect_members, when_threads_are_many};
 pub use member::{GroupEvent, Member};
+pub use other_groups::OtherGroups;
 pub use properties::{PropertyError, check_property};
 pub use settings::{FetchOptions, Settings};
 pub use sizes::{LARGEST_FETCH, MESSAGE_OVERHEAD, queue_bytes};

@@ -40,6 +40,11 @@ impl MockKafka {
         &self.settings
     }
 
+    /// The broker drops its connections, and takes no more.
+    pub(crate) fn stop(&self) {
+        self.broker.broker_down(1).unwrap();
+    }
+
     /// The next requests of this kind get these errors, in turn.
     pub(crate) fn fail_next(&self, request: RDKafkaApiKey, errors: &[RDKafkaRespErr]) {
         self.broker.request_errors(request, errors);

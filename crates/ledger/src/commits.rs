@@ -48,7 +48,7 @@ impl Commits {
 
         let next_lookup = context.agenda.next_lookup();
         if next_lookup.is_due(now) {
-            let topics = context.partitions.topics_to_look_up();
+            let topics = context.partitions.topics_to_look_up(&context.settings);
             context.agenda.push(Action::LookUpGroup(topics));
             return;
         }

@@ -9,6 +9,7 @@ use crate::agenda::Agenda;
 use crate::blocks::{Blocks, Outcome};
 use crate::commits::Commits;
 use crate::context::Context;
+use crate::edit::{EditRequests, PendingEdits};
 use crate::lanes::Lanes;
 use crate::log_check::{LogCheck, LogQuestion, Vanished};
 use crate::lookup::{GroupLookup, GroupOffsets};
@@ -32,6 +33,7 @@ pub struct Ledger<B> {
     sealer: Sealer,
     blocks: Blocks,
     commits: Commits,
+    edits: PendingEdits,
 }
 
 impl<B> Ledger<B> {
@@ -51,6 +53,7 @@ impl<B> Ledger<B> {
             sealer: Sealer::new(new_block_id),
             blocks: Blocks::default(),
             commits: Commits::default(),
+            edits: PendingEdits::default(),
         }
     }
 
@@ -65,6 +68,8 @@ impl<B> Ledger<B> {
         context
             .partitions
             .place_views(now, &context.settings, &mut context.agenda);
+        self.edits
+            .carry_out(now, &self.blocks, &mut self.lanes, context);
         self.blocks.advance(now, context);
         self.lanes.arrange(now, &mut self.blocks, context);
 
@@ -157,7 +162,7 @@ impl<B> Ledger<B> {
         recover(now, &lookup, &self.topics, &mut self.blocks, context);
 
         // The metadata that was just read may have siblings in further topics.
-        let needed_topics = context.partitions.topics_to_look_up();
+        let needed_topics = context.partitions.topics_to_look_up(&context.settings);
         if needed_topics
             .iter()
             .any(|topic| !offsets.contains_key(topic))
@@ -368,6 +373,12 @@ impl<B> Ledger<B> {
         self.context.agenda.wake_now();
     }
 
+    /// All that operators now ask of the stream's partitions, whoever owns them.
+    pub fn handle_edit_requests(&mut self, requests: EditRequests) {
+        self.edits.replace_all(requests);
+        self.context.agenda.wake_now();
+    }
+
     /// Has a view read again all that is not yet in a block, since its rows are out of date.
     pub fn handle_view_changed(&mut self, view: &ViewName) {
         self.lanes.restart_view(view, &mut self.context.agenda);
@@ -398,6 +409,12 @@ impl<B> Ledger<B> {
     /// Whether the view reads some partition behind other views.
     pub fn is_catching_up(&self, view: &ViewName) -> bool {
         self.lanes.is_catching_up(view)
+    }
+
+    /// Whether an operator has paused the view on some partition of this host.
+    pub fn is_paused(&self, view: &str) -> bool {
+        let mut partitions = self.context.partitions.owned();
+        partitions.any(|partition| partition.is_paused(view))
     }
 
     /// Whether all that was read of this partition is stored and committed, or held.

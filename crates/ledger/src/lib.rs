@@ -94,7 +94,7 @@
 //! | `lookup`, `recovery` | What the siblings say, and taking over from another host |
 //! | `topics` | What tells a recreated topic from the one that was read |
 //! | `metadata` | The stored types, and their encoding |
-//! | `edit` | An operator's changes to cursors |
+//! | `edit` | An operator's changes to cursors, with the hosts stopped or running |
 //! | `action`, `settings`, `log_check`, `stall` | The types that the ledger and its driver exchange |
 //! | `context`, `agenda`, `retry`, `time` | What the parts share: pending actions, wake-ups and back-off |
 
@@ -119,7 +119,9 @@ mod time;
 mod topics;
 
 pub use action::{Action, Batch, LaneId};
-pub use edit::{BlockIsOpenError, Cursors, UnreadableCursorsError};
+pub use edit::{
+    BlockIsOpenError, Cursors, EditKind, EditRequest, EditRequests, UnreadableCursorsError,
+};
 pub use ledger::Ledger;
 pub use log_check::{LogCheck, LogQuestion, Vanished};
 pub use lookup::{GroupOffsets, OffsetHold, TopicOffsets};

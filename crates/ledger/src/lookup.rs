@@ -124,6 +124,13 @@ impl GroupLookup {
         })
     }
 
+    /// The views that an operator has paused, on any partition.
+    pub(crate) fn paused_views(&self) -> BTreeSet<ViewName> {
+        let cursors = self.ours().flat_map(|(_, metadata)| &metadata.cursors);
+        let paused = cursors.filter(|(_, cursor)| cursor.is_paused);
+        paused.map(|(view, _)| view.clone()).collect()
+    }
+
     fn ours_of(&self, topic: TopicName) -> impl Iterator<Item = &Metadata> {
         let of_topic = self.ours().filter(move |(id, _)| id.topic == topic);
         of_topic.map(|(_, metadata)| metadata)

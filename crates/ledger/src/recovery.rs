@@ -52,6 +52,7 @@ fn take_over_partitions(
 ) {
     // Finding this takes a pass over the lookup, so it is done once for each topic.
     let mut first_partitions = BTreeMap::<TopicName, u32>::new();
+    let paused_views = lookup.paused_views();
 
     let pending: Vec<TopicPartition> = partitions.pending().keys().copied().collect();
     for id in pending {
@@ -72,7 +73,8 @@ fn take_over_partitions(
                     ..Metadata::default()
                 };
                 let origin = origin(id, found, metadata.first_partitions, topics, settings);
-                partitions.take_over(OwnedPartition::begin(id, metadata, origin));
+                let partition = OwnedPartition::begin(id, metadata, origin, paused_views.clone());
+                partitions.take_over(partition);
             }
         }
     }
@@ -110,6 +112,9 @@ fn judge_open_blocks<B>(
 ) {
     for partition in context.partitions.owned_mut() {
         for view in context.settings.active_views() {
+            if partition.is_paused(&view.name) {
+                continue;
+            }
             let Some(open) = partition.block_of(&view.name) else {
                 continue;
             };

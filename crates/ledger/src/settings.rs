@@ -29,6 +29,8 @@ pub struct Settings {
     /// Where the stream begins on a partition that has no committed offset, unless that was added
     /// or recreated after the group began.
     pub start: Start,
+    /// All that the stream reads, on any host.
+    pub topics: Vec<TopicName>,
     /// The topics that have appeared after the group began. They too are read whole.
     pub whole_topics: BTreeSet<TopicName>,
     /// A block is sealed once its oldest message has waited this long.

@@ -11,7 +11,7 @@ use crate::time::Time;
 const NO_START: &str = "Kafka does not say where to start; check that the partition has a leader";
 
 const DIVERGED: &str = "Kafka has lost messages that the view had passed, or the topic was recreated, and \
-    nothing shows where the new messages begin. Stop the hosts, and run `weirhouse view rewind` to read from a place \
+    nothing shows where the new messages begin. Run `weirhouse view rewind` to read from a place \
     that you choose, or `weirhouse view skip` to go on without them";
 
 const CROWDED_OUT: &str = "the commit metadata has no room for its next block; let the held views go on, \
@@ -96,6 +96,9 @@ fn of_owned<B>(
         }
         return None;
     };
+    if cursor.is_paused {
+        return None;
+    }
     let insert = blocks.insert_of(partition, view);
     let insert_retry = insert.and_then(PendingInsert::retry);
     let read_retry = lanes.retry_of(id, view);

@@ -1,148 +1,127 @@
-//! Stores a range of history for one view, beside the running hosts.
-//!
-//! A backfill is an ordinary stream with one view, in a consumer group of its own, so it is exactly-once and can be
-//! resumed. Beside the view's cursor, each partition's commit metadata has one named [`END`], where the job stops.
+//! Stores a range of history for one view, as a [job](crate::job).
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use weirhouse_ledger::{Cursor, END, Metadata};
-use weirhouse_model::{Commit, Start, TopicName, TopicPartition};
+use weirhouse_ledger::Metadata;
+use weirhouse_model::{Range, Start, TopicName, TopicPartition};
 use weirhouse_runtime::prepare::LossPolicy;
-use weirhouse_runtime::supervisor::{Plan, StreamHandle, StreamTask};
-use weirhouse_runtime::telemetry::StreamTelemetry;
-use weirhouse_runtime::{HostConfig, RunOptions, StreamConfig, StreamError, Until};
+use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_transform::ViewConfig;
 
 use crate::connections::Connections;
 use crate::error::OperationError;
 use crate::group::Group;
+use crate::job::{JobGroup, RunnableJob};
 use crate::moves::Move;
+
+/// What to backfill. The same view, `from` and `to` always name the same job.
+#[derive(Clone, Copy)]
+pub struct BackfillRequest {
+    /// Where the range begins.
+    pub from: Start,
+    /// Without it, the range ends where the view began on the hosts, so that it meets what they have stored.
+    pub to: Option<Start>,
+    /// Whether a job that has finished is to be run once more. One that has not is resumed in any case.
+    pub again: bool,
+}
 
 /// A backfill that has been planned. Nothing is written until it is started.
 pub struct Backfill {
-    /// The job's stream, whose only view is the one to fill.
-    stream: StreamConfig,
+    job: JobGroup,
+    run: u32,
     moves: Vec<Move>,
-    /// The first metadata of the partitions to which the job has yet to commit.
+    /// The first metadata of the partitions that are not yet in this run.
     new_partitions: BTreeMap<TopicPartition, Metadata>,
-    ends: BTreeMap<TopicPartition, i64>,
-}
-
-/// A backfill that is ready to run.
-pub struct RunnableBackfill {
-    /// Does the work, once it is run.
-    pub task: StreamTask,
-    /// Stops the task early. What it has stored stays committed.
-    pub handle: StreamHandle,
-    /// Says how far the task has come.
-    pub progress: Progress,
-}
-
-/// How far a running backfill has come. It counts offsets, which may be more than the messages.
-pub struct Progress {
-    telemetry: Arc<StreamTelemetry>,
-    moves: Vec<Move>,
-}
-
-/// Changes a host's config into that of a backfill, which is a static member of its group.
-///
-/// So a job that was killed can start again at once, and a second copy of a job fences the first.
-pub fn host_config(mut config: HostConfig) -> HostConfig {
-    let properties = &mut config.kafka.properties;
-    properties.retain(|name, _| !name.starts_with("group."));
-    properties.insert("group.instance.id".into(), "job".into());
-    config
 }
 
 impl Backfill {
-    /// Works out what is left to store. The same view and range always name the same job, so this also resumes one.
-    ///
-    /// Without `to`, the range ends where the view began on the hosts, so that it meets what they have stored.
+    /// Works out what is left to store, so this also resumes a job.
     pub fn plan(
         connections: &Connections,
         live_stream: &StreamConfig,
         view: &ViewConfig,
-        from: Start,
-        to: Option<Start>,
+        request: BackfillRequest,
     ) -> Result<Self, StreamError> {
-        let stream = job_stream(live_stream, view, from, to);
-        let job_group = Group::read(connections, &stream)?;
+        let name = group_name(&live_stream.group, &view.name, request.from, request.to);
+        let job = JobGroup::read(connections, live_stream, view, name)?;
         let live_group = Group::read(connections, live_stream)?;
-        let stated_ends = to.map(|to| job_group.offsets_of(to)).transpose()?;
-        let topic_ids = job_group.topic_ids();
-        let partition_counts: BTreeMap<TopicName, u32> = topic_ids
-            .keys()
-            .map(|&topic| (topic, first_partition_count(&job_group, topic)))
-            .collect();
 
-        let mut job = Self {
-            stream,
+        let mut backfill = Self {
+            run: job.latest_run(),
+            job,
             moves: Vec::new(),
             new_partitions: BTreeMap::new(),
-            ends: BTreeMap::new(),
         };
-        for (partition, start) in job_group.offsets_of(from)? {
+        backfill.plan_run(&live_group, request)?;
+        if request.again && backfill.moves.is_empty() {
+            backfill.run += 1;
+            backfill.plan_run(&live_group, request)?;
+        }
+        Ok(backfill)
+    }
+
+    fn plan_run(
+        &mut self,
+        live_group: &Group,
+        request: BackfillRequest,
+    ) -> Result<(), StreamError> {
+        let job = &self.job;
+        let begun = job.partitions_of(self.run);
+        let stated_ends = request
+            .to
+            .map(|to| job.group().offsets_of(to))
+            .transpose()?;
+        let mut partition_counts = BTreeMap::new();
+        for topic in job.group().topics() {
+            partition_counts.insert(topic, first_partition_count(job.group(), &begun, topic));
+        }
+
+        for (partition, start) in job.group().offsets_of(request.from)? {
             let first_partitions = partition_counts[&partition.topic];
             if partition.index as u32 >= first_partitions {
                 continue;
             }
 
-            let live_cursor = live_group.cursor(partition, &view.name);
+            let live_cursor = live_group.cursor(partition, job.view());
             let live_start = live_cursor.map(|cursor| cursor.began);
             let end = match &stated_ends {
                 Some(ends) => ends[&partition],
                 None => live_start.ok_or(OperationError::ViewHasNotBegun(partition))?,
             };
 
-            if let Some(metadata) = job_group.cursors().partitions().get(&partition) {
-                job.add_partition(partition, metadata, live_start);
-                continue;
-            }
-            let cursors = [
-                (view.name.as_str().into(), Cursor::at(start)),
-                (END.into(), Cursor::at(end.max(start))),
-            ];
-            let metadata = Metadata {
-                topic_id: topic_ids[&partition.topic],
-                first_partitions,
-                cursors: cursors.into(),
-                ..Metadata::default()
+            let mut range = Range {
+                partition,
+                start,
+                end,
             };
-            job.add_partition(partition, &metadata, live_start);
-            job.new_partitions.insert(partition, metadata);
+            if let Some(metadata) = begun.get(&partition) {
+                range = job.remainder(partition, metadata);
+            } else {
+                let metadata = job.first_metadata(self.run, range, first_partitions);
+                self.new_partitions.insert(partition, metadata);
+            }
+            if !range.is_empty() {
+                let effect = self.effect_on(range, live_start);
+                self.moves.push(Move::over(range, effect));
+            }
         }
-        Ok(job)
+        Ok(())
     }
 
     /// `live_start` is the offset at which the view began on the hosts.
-    fn add_partition(
-        &mut self,
-        partition: TopicPartition,
-        metadata: &Metadata,
-        live_start: Option<i64>,
-    ) {
-        let offset_of = |name: &str| metadata.cursors.get(name).map_or(0, |cursor| cursor.offset);
-        let from = offset_of(&self.stream.views[0].name);
-        let end = offset_of(END);
-        self.ends.insert(partition, end);
-        if from >= end {
-            return;
-        }
-
-        let overlaps_hosts = live_start.is_some_and(|live_start| live_start < end);
-        let effect = if overlaps_hosts {
+    fn effect_on(&self, range: Range, live_start: Option<i64>) -> &'static str {
+        if live_start.is_some_and(|live_start| live_start < range.end) {
             "to be stored, a SECOND time where the hosts read the same offsets"
+        } else if self.run > 0 {
+            "to be stored, a SECOND time unless you have deleted the rows of the last run"
         } else {
             "to be stored"
-        };
-        self.moves
-            .push(Move::new(partition, from, Some(end), effect));
+        }
     }
 
     /// The consumer group that keeps the job's progress.
     pub fn group(&self) -> &str {
-        &self.stream.group
+        &self.job.stream().group
     }
 
     /// The ranges that are left to store. It is empty if the job has finished.
@@ -152,92 +131,23 @@ impl Backfill {
 
     /// Checks the view against its tables, and commits the job's range. `rate` limits it, in messages a second.
     pub fn start(
-        self,
+        mut self,
         connections: &Connections,
         rate: Option<u32>,
-    ) -> Result<RunnableBackfill, Vec<StreamError>> {
-        let prepared = connections.check(&self.stream, LossPolicy::Hold)?;
+    ) -> Result<RunnableJob, Vec<StreamError>> {
+        let prepared = connections.check(self.job.stream(), LossPolicy::Hold)?;
         self.commit_new_partitions(connections)
             .map_err(|error| vec![error])?;
-
-        let host = connections.host().clone();
-        let telemetry = StreamTelemetry::new(&self.stream, host.clock());
-        let options = RunOptions {
-            until: Until::Ends(self.ends),
-            rate,
-        };
-        let (task, handle) =
-            StreamTask::new(host, Plan::Prepared(prepared), options, telemetry.clone());
-        let progress = Progress {
-            telemetry,
-            moves: self.moves,
-        };
-        Ok(RunnableBackfill {
-            task,
-            handle,
-            progress,
-        })
+        Ok(self.job.into_runnable(connections, prepared, rate))
     }
 
-    fn commit_new_partitions(&self, connections: &Connections) -> Result<(), StreamError> {
-        let group = Group::read(connections, &self.stream)?;
-        let metadata_limit = connections.config().metadata_limit;
-
-        let mut commits = Vec::new();
-        for (&partition, metadata) in &self.new_partitions {
-            // The same job may have been started elsewhere since the plan was made.
-            if group.cursors().partitions().contains_key(&partition) {
-                continue;
-            }
-            commits.push(Commit {
-                partition,
-                offset: metadata.commit_offset(|_| true).unwrap_or(0),
-                metadata: metadata.encode(partition.topic, metadata_limit),
-            });
-        }
-        Ok(group.cluster().commit(&commits)?)
-    }
-}
-
-impl Progress {
-    /// The offsets that were left to store when this run started.
-    pub fn total(&self) -> u64 {
-        let length = |planned: &Move| planned.to.map_or(0, |end| end - planned.from);
-        self.moves.iter().map(length).sum::<i64>() as u64
-    }
-
-    /// The offsets that this run has stored.
-    pub fn done(&self) -> u64 {
-        let views = self.telemetry.views();
-        let mut done = 0;
-        for cursor in views.iter().flat_map(|view| &view.cursors) {
-            let planned = self.moves.iter().find(|planned| {
-                planned.partition == cursor.partition && planned.topic == cursor.topic
-            });
-            if let Some(planned) = planned {
-                done += cursor.offset - planned.from;
-            }
-        }
-        done as u64
-    }
-}
-
-/// The live stream, in the job's group and with only the view to fill.
-fn job_stream(
-    live_stream: &StreamConfig,
-    view: &ViewConfig,
-    from: Start,
-    to: Option<Start>,
-) -> StreamConfig {
-    let job_view = ViewConfig {
-        paused: false,
-        start: None,
-        ..view.clone()
-    };
-    StreamConfig {
-        group: group_name(&live_stream.group, &view.name, from, to),
-        views: vec![job_view],
-        ..live_stream.clone()
+    fn commit_new_partitions(&mut self, connections: &Connections) -> Result<(), StreamError> {
+        // The same job may have been started elsewhere since the plan was made.
+        self.job.refresh(connections)?;
+        let begun = self.job.partitions_of(self.run);
+        self.new_partitions
+            .retain(|partition, _| !begun.contains_key(partition));
+        self.job.commit(connections, &self.new_partitions)
     }
 }
 
@@ -253,22 +163,18 @@ fn group_name(live_group: &str, view: &str, from: Start, to: Option<Start>) -> S
     format!("{live_group}.backfill.{view}.{from}.{to}")
 }
 
-/// How many partitions the topic had when the job was first started. Later ones are no part of the job.
-fn first_partition_count(job_group: &Group, topic: TopicName) -> u32 {
-    let recorded = job_group
-        .cursors()
-        .partitions()
+/// How many partitions the topic had when the run was first started. Later ones are no part of it.
+fn first_partition_count(
+    job_group: &Group,
+    begun: &BTreeMap<TopicPartition, Metadata>,
+    topic: TopicName,
+) -> u32 {
+    let recorded = begun
         .iter()
         .filter(|(partition, _)| partition.topic == topic)
         .map(|(_, metadata)| metadata.first_partitions)
         .min();
-    if let Some(count) = recorded {
-        return count;
-    }
-
-    let mut partitions = job_group.partitions();
-    partitions.retain(|partition| partition.topic == topic);
-    partitions.len() as u32
+    recorded.unwrap_or_else(|| job_group.partition_count(topic))
 }
 
 #[cfg(test)]

@@ -76,6 +76,10 @@ impl BatchRunner {
         &self.program
     }
 
+    pub(crate) fn registry(&self) -> Option<&Arc<Registry>> {
+        self.registry.as_ref()
+    }
+
     /// Gives `receive` the output of each slice of the batch, in order.
     pub(crate) fn run(
         &self,

@@ -1,11 +1,11 @@
-//! Rewind, skip and forget: changes to one view's cursors, made while its group has no member.
+//! Rewind, skip and forget: changes to one view's cursors, with the hosts stopped or running.
 
 use std::collections::BTreeMap;
 use std::slice;
 
-use weirhouse_ledger::{Cursor, Cursors, OpenBlock};
+use weirhouse_ledger::{Cursor, Cursors, EditKind, OpenBlock};
 use weirhouse_model::{Range, Start, TopicName, TopicPartition, ViewName};
-use weirhouse_runtime::sink::DeadLetterOwner;
+use weirhouse_runtime::sink::{DeadLetterOwner, is_within};
 use weirhouse_runtime::{StreamConfig, StreamError, surviving_ranges};
 use weirhouse_transform::{DeadLetter, Reject, Stage};
 use weirhouse_types::quote_text;
@@ -16,25 +16,16 @@ use crate::dead_letters::{LetterStore, SkippedTokens};
 use crate::error::OperationError;
 use crate::group::Group;
 use crate::moves::Move;
-use weirhouse_runtime::sink::is_within;
-
-/// Where a rewind moves cursors to.
-#[derive(Clone, Copy)]
-pub enum RewindTarget {
-    /// The start or the end of each partition, or a time.
-    Position(Start),
-    /// The same offset in each partition, or the first that Kafka still has, if that is later.
-    Offset(i64),
-}
+use crate::requests::Requester;
+use crate::selection::{PartitionChoice, Position};
 
 /// Which cursors of a view to move back, and how far.
+#[derive(Clone)]
 pub struct Rewind {
     /// A cursor that is not past this place stays where it is.
-    pub to: RewindTarget,
-    /// The only topic to rewind. `None` stands for all of the stream's.
-    pub topic: Option<TopicName>,
-    /// The indexes of the partitions to rewind. Empty stands for all.
-    pub partitions: Vec<i32>,
+    pub to: Position,
+    /// The partitions to rewind.
+    pub partitions: PartitionChoice,
 }
 
 /// An open block whose messages become dead letters.
@@ -44,14 +35,25 @@ struct SkippedBlock {
     ranges: Vec<Range>,
 }
 
+#[derive(Clone)]
+enum Operation {
+    Rewind(Rewind),
+    Skip,
+    Forget,
+}
+
 /// A planned change to one view's cursors. Nothing is written until it is applied.
 ///
-/// Planning fails if the group has a member, or has no cursor for the view.
+/// Planning fails if the group has no cursor for the view.
 pub struct CursorEdit<'a> {
     connections: &'a Connections,
     stream: &'a StreamConfig,
     view: ViewName,
-    before: Group,
+    operation: Operation,
+    /// Whether hosts were running when it was planned. Their cursors move on, so the plan is then only a forecast.
+    has_hosts: bool,
+    group: Group,
+    before: Cursors,
     after: Cursors,
     skipped: Vec<SkippedBlock>,
     /// What retention removed before the view had stored it.
@@ -61,20 +63,16 @@ pub struct CursorEdit<'a> {
 }
 
 impl<'a> CursorEdit<'a> {
-    /// Plans to move a view back, so that it stores those messages again. It fails if the view has an open block.
+    /// Plans to move a view back, so that it stores those messages again.
+    ///
+    /// It fails if the view has an open block, or with hosts running, is not applied if they cannot store that.
     pub fn rewind(
         connections: &'a Connections,
         stream: &'a StreamConfig,
         view: &str,
-        rewind: &Rewind,
+        rewind: Rewind,
     ) -> Result<Self, StreamError> {
-        let mut edit = Self::unchanged(connections, stream, view)?;
-        let offsets = rewind.offsets(&edit.before)?;
-        edit.rewound = edit
-            .after
-            .rewind(view, &offsets)
-            .map_err(|error| StreamError::config(&[], error))?;
-        Ok(edit)
+        Self::read_and_plan(connections, stream, view, Operation::Rewind(rewind))
     }
 
     /// Plans to move a view past whatever holds it: its open blocks, which become dead letters, what retention has
@@ -84,18 +82,7 @@ impl<'a> CursorEdit<'a> {
         stream: &'a StreamConfig,
         view: &str,
     ) -> Result<Self, StreamError> {
-        let mut edit = Self::unchanged(connections, stream, view)?;
-        for open in edit.after.skip_blocks(&edit.view) {
-            edit.skip_block(open)?;
-        }
-
-        let earliest = edit.before.offsets_of(Start::Earliest)?;
-        let removed = edit.after.skip_removed(view, &earliest);
-        edit.lost.extend(removed);
-
-        let latest = edit.before.offsets_of(Start::Latest)?;
-        edit.after.skip_divergence(view, &latest);
-        Ok(edit)
+        Self::read_and_plan(connections, stream, view, Operation::Skip)
     }
 
     /// Plans to drop the cursors of a view. It fails if the view is still in the config.
@@ -108,8 +95,27 @@ impl<'a> CursorEdit<'a> {
             let view = view.to_owned();
             return Err(OperationError::ViewIsConfigured { view }.into());
         }
-        let mut edit = Self::unchanged(connections, stream, view)?;
-        edit.after.forget(view);
+        Self::read_and_plan(connections, stream, view, Operation::Forget)
+    }
+
+    fn read_and_plan(
+        connections: &'a Connections,
+        stream: &'a StreamConfig,
+        view: &str,
+        operation: Operation,
+    ) -> Result<Self, StreamError> {
+        let view = ViewName::from(view);
+        let group = Group::read_for_view(connections, stream, &view)?;
+        group.ensure_has_cursor(stream, &view)?;
+
+        let mut edit = Self::unchanged(connections, stream, view, operation, group);
+        edit.has_hosts = edit.group.has_members()?;
+        if edit.has_hosts && matches!(edit.operation, Operation::Rewind(_)) {
+            // The hosts will store the open blocks before they pause, so the forecast begins after those.
+            edit.before.skip_blocks(&edit.view);
+            edit.after = edit.before.clone();
+        }
+        edit.plan()?;
         Ok(edit)
     }
 
@@ -117,40 +123,62 @@ impl<'a> CursorEdit<'a> {
     fn unchanged(
         connections: &'a Connections,
         stream: &'a StreamConfig,
-        view: &str,
-    ) -> Result<Self, StreamError> {
-        // The view may have left the config.
-        let mut view_names = stream.view_names();
-        view_names.push(view.into());
-        let before = Group::read_for_views(connections, stream, &view_names)?;
-
-        let mut partitions = before.cursors().partitions().values();
-        if !partitions.any(|metadata| metadata.cursors.contains_key(view)) {
-            let error = OperationError::NoCursor {
-                group: stream.group.clone(),
-                view: view.to_owned(),
-            };
-            return Err(error.into());
-        }
-        before.ensure_idle(stream)?;
-
-        Ok(Self {
+        view: ViewName,
+        operation: Operation,
+        group: Group,
+    ) -> Self {
+        Self {
             connections,
             stream,
-            view: view.into(),
-            after: before.cursors().clone(),
-            before,
+            view,
+            operation,
+            has_hosts: false,
+            before: group.cursors().clone(),
+            after: group.cursors().clone(),
+            group,
             skipped: Vec::new(),
             lost: Vec::new(),
             rewound: Vec::new(),
-        })
+        }
+    }
+
+    fn plan(&mut self) -> Result<(), StreamError> {
+        match &self.operation {
+            Operation::Rewind(rewind) => {
+                let offsets = rewind.partitions.offsets_of(rewind.to, &self.group)?;
+                let rewound = self.after.rewind(&self.view, &offsets);
+                self.rewound = rewound.map_err(|error| StreamError::config(&[], error))?;
+            }
+            Operation::Skip => self.plan_skip()?,
+            Operation::Forget => self.after.forget(&self.view),
+        }
+        Ok(())
+    }
+
+    fn plan_skip(&mut self) -> Result<(), StreamError> {
+        for open in self.after.skip_blocks(&self.view) {
+            self.skip_block(open)?;
+        }
+
+        let earliest = self.group.offsets_of(Start::Earliest)?;
+        let removed = self.after.skip_removed(&self.view, &earliest);
+        self.lost.extend(removed);
+
+        let latest = self.group.offsets_of(Start::Latest)?;
+        self.after.skip_divergence(&self.view, &latest);
+        Ok(())
+    }
+
+    /// Whether hosts are running. They first store what they can, so cursors may then be further than the plan shows.
+    pub fn has_hosts(&self) -> bool {
+        self.has_hosts
     }
 
     /// Divides a block's ranges into what Kafka still has, and what retention has removed.
     fn skip_block(&mut self, open: OpenBlock) -> Result<(), StreamError> {
         let manifest = &open.manifest;
         let host = self.connections.host();
-        let cluster = self.before.cluster();
+        let cluster = self.group.cluster();
         let surviving = surviving_ranges(host, cluster, manifest, &manifest.topic_ids);
         let mut ranges = self.connections.block_on(surviving)?.ranges;
 
@@ -178,7 +206,7 @@ impl<'a> CursorEdit<'a> {
     /// One for each cursor that would change. It is empty if there is nothing to do.
     pub fn moves(&self) -> Vec<Move> {
         let mut moves = Vec::new();
-        for (&partition, metadata) in self.before.cursors().partitions() {
+        for (&partition, metadata) in self.before.partitions() {
             let Some(before) = metadata.cursors.get(&self.view) else {
                 continue;
             };
@@ -218,14 +246,53 @@ impl<'a> CursorEdit<'a> {
         }
     }
 
-    /// Carries the plan out. It fails if a host has joined the group, or has committed, since the plan was made.
+    /// Carries the plan out. One that was made for stopped hosts fails if a host has joined or committed since.
     ///
     /// Dead letters are stored before the commit, and with deduplication tokens, so it can be stopped and run again.
     pub fn apply(self) -> Result<(), StreamError> {
+        if self.has_hosts {
+            return self.apply_beside_hosts();
+        }
+        self.apply_with(|| {
+            self.group
+                .commit_edit(self.connections, self.stream, &self.after)
+        })
+    }
+
+    /// Pauses the view, plans again from where it has stopped, has the hosts commit that, and resumes the view.
+    ///
+    /// A view that was paused stays so. So does one whose change may have reached only some partitions.
+    fn apply_beside_hosts(self) -> Result<(), StreamError> {
+        let view = self.view.clone();
+        let requester = Requester::new(self.connections, self.stream, &view);
+        let was_paused = self.before.paused_views().contains(&view);
+        let paused = requester.switch(EditKind::Pause)?;
+
+        let mut edit = Self::unchanged(
+            self.connections,
+            self.stream,
+            self.view,
+            self.operation,
+            paused,
+        );
+        let planned = edit.plan();
+        if planned.is_ok() {
+            edit.apply_with(|| requester.replace(&edit.group, &edit.after.replacements(&view)))?;
+        }
+
+        if !was_paused {
+            requester.switch(EditKind::Resume)?;
+        }
+        planned
+    }
+
+    fn apply_with(
+        &self,
+        commit: impl FnOnce() -> Result<(), StreamError>,
+    ) -> Result<(), StreamError> {
         let began_at = self.connections.now();
         self.store_letters()?;
-        self.before
-            .commit_edit(self.connections, self.stream, &self.after)?;
+        commit()?;
 
         if !self.rewound.is_empty() {
             self.settle_rewound_letters(began_at)?;
@@ -279,38 +346,6 @@ impl<'a> CursorEdit<'a> {
             is_within(&self.rewound)
         );
         LetterStore::open(self.connections)?.settle(&condition, slice::from_ref(&self.view))
-    }
-}
-
-impl Rewind {
-    /// The offset to go back to, in each chosen partition.
-    fn offsets(&self, group: &Group) -> Result<BTreeMap<TopicPartition, i64>, StreamError> {
-        let mut offsets = match self.to {
-            RewindTarget::Position(position) => group.offsets_of(position)?,
-            RewindTarget::Offset(offset) => group
-                .offsets_of(Start::Earliest)?
-                .into_iter()
-                .map(|(partition, earliest)| (partition, offset.max(earliest)))
-                .collect(),
-        };
-
-        let topics = match &self.topic {
-            Some(topic) => vec![*topic],
-            None => group.topics(),
-        };
-        for &topic in &topics {
-            for &index in &self.partitions {
-                if !offsets.contains_key(&topic.partition(index)) {
-                    return Err(OperationError::NoPartition { topic, index }.into());
-                }
-            }
-        }
-
-        offsets.retain(|partition, _| topics.contains(&partition.topic));
-        if !self.partitions.is_empty() {
-            offsets.retain(|partition, _| self.partitions.contains(&partition.index));
-        }
-        Ok(offsets)
     }
 }
 

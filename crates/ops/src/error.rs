@@ -1,6 +1,6 @@
 //! The errors of the operations themselves, as opposed to those of the servers.
 
-use weirhouse_model::{TopicName, TopicPartition, ViewName};
+use weirhouse_model::{Range, TopicName, TopicPartition, ViewName};
 use weirhouse_runtime::StreamError;
 use weirhouse_runtime::sink::InsertError;
 
@@ -17,8 +17,75 @@ pub(crate) enum OperationError {
     #[error("a host has moved the cursors since the plan was made; run this again")]
     PlanIsStale,
 
+    #[error(
+        "after {seconds} s, no host has answered for {count} of the partitions, such as partition {} of {}. Its host \
+         may be waiting for an insert, be of an older release, or lack Read on the group {edits_group:?}; its log says \
+         which. The view may be paused on the others: run this again, or `weirhouse view resume`",
+        .partition.index, .partition.topic
+    )]
+    NoAnswer {
+        partition: TopicPartition,
+        count: usize,
+        seconds: u64,
+        edits_group: String,
+    },
+
+    #[error(
+        "a host has not made the change: it still has a view in its config that was to be forgotten, another edit \
+         came between, or the commit metadata is full. The view may be paused: see `weirhouse status`, and run this \
+         again, or `weirhouse view resume`"
+    )]
+    EditDeclined,
+
+    #[error(
+        "it is the config that pauses the view {view:?}; remove `paused = true` there, and reload"
+    )]
+    PausedInConfig { view: String },
+
     #[error("the group {group:?} has no cursor for a view {view:?}")]
     NoCursor { group: String, view: String },
+
+    #[error("the stream has no view {0:?}")]
+    NoView(String),
+
+    #[error("a job is running in the group {group:?}; let it end, or stop it")]
+    JobIsRunning { group: String },
+
+    #[error("partition {} of {} has two ranges; give one that holds both", .0.index, .0.topic)]
+    SecondRange(TopicPartition),
+
+    #[error(
+        "the view gives {0} a _partition or an _offset that is not its message's; leave those columns to the host, \
+         which fills them"
+    )]
+    FalseOffsets(String),
+
+    #[error(
+        "an offset means a message only in one partition; give one --partition, and a --topic if there are several"
+    )]
+    NotOnePartition,
+
+    #[error(
+        "partition {} of {} has no offset {offset}: it has those from {} up to {}. Retention may have removed it; \
+         `weirhouse dead-letters list --offset {offset}` shows whether it left a dead letter",
+        .log.partition.index, .log.partition.topic, .log.start, .log.end
+    )]
+    OutsideLog { offset: i64, log: Range },
+
+    #[error(
+        "partition {} of {} has no message at offset {offset}: it was compacted away, or is of an aborted \
+         transaction, or is a transaction's marker",
+        .partition.index, .partition.topic
+    )]
+    NoMessage {
+        partition: TopicPartition,
+        offset: i64,
+    },
+
+    #[error(
+        "a replay has taken up some of these dead letters; run `weirhouse dead-letters replay` to finish it first"
+    )]
+    ReplayIsUnfinished,
 
     #[error("{topic} has no partition {index}")]
     NoPartition { topic: TopicName, index: i32 },

@@ -18,6 +18,8 @@ pub(crate) struct Group {
     offsets: GroupOffsets,
     /// Parsed from the metadata of `offsets`.
     cursors: Cursors,
+    /// The metadata's short form has only a hash of each view's name. These are the names to recognise.
+    views: Vec<ViewName>,
 }
 
 impl Group {
@@ -42,22 +44,44 @@ impl Group {
         connections: &Connections,
         stream: &StreamConfig,
     ) -> Result<Self, StreamError> {
-        Self::read_for_views(connections, stream, &stream.view_names())
+        Self::read_for_views(connections, stream, stream.view_names())
     }
 
-    /// As [`Self::read_present_topics`]. The metadata's short form has only a hash of each view's name, so `views`
-    /// gives the names to recognise.
-    pub(crate) fn read_for_views(
+    /// As [`Self::read_present_topics`], for work on a view that may have left the config.
+    pub(crate) fn read_for_view(
         connections: &Connections,
         stream: &StreamConfig,
-        views: &[ViewName],
+        view: &ViewName,
+    ) -> Result<Self, StreamError> {
+        let mut views = stream.view_names();
+        views.push(view.clone());
+        Self::read_for_views(connections, stream, views)
+    }
+
+    fn read_for_views(
+        connections: &Connections,
+        stream: &StreamConfig,
+        views: Vec<ViewName>,
     ) -> Result<Self, StreamError> {
         let cluster = Cluster::connect(&connections.config().kafka, Some(&stream.group))?;
-        let cluster = Arc::new(cluster);
         let topics = connections.topics_of(stream)?;
         // Of all requests, this one fails soonest while Kafka is down.
         cluster.describe_topics(&topics)?;
+        Self::read_with(connections, Arc::new(cluster), topics, views)
+    }
 
+    /// The same group and topics, as they are now.
+    pub(crate) fn read_again(&self, connections: &Connections) -> Result<Self, StreamError> {
+        let cluster = self.cluster.clone();
+        Self::read_with(connections, cluster, self.topics(), self.views.clone())
+    }
+
+    fn read_with(
+        connections: &Connections,
+        cluster: Arc<Cluster>,
+        topics: Vec<TopicName>,
+        views: Vec<ViewName>,
+    ) -> Result<Self, StreamError> {
         let read_offsets = || connections.block_on(read_group_offsets(&cluster, topics.clone()));
         let offsets = match read_offsets() {
             Ok(offsets) => offsets,
@@ -66,11 +90,12 @@ impl Group {
         };
 
         let cursors =
-            Cursors::read(&offsets, views).map_err(|error| StreamError::config(&[], error))?;
+            Cursors::read(&offsets, &views).map_err(|error| StreamError::config(&[], error))?;
         Ok(Self {
             cluster,
             offsets,
             cursors,
+            views,
         })
     }
 
@@ -87,6 +112,28 @@ impl Group {
         self.cursors.partitions().get(&partition)?.cursors.get(view)
     }
 
+    /// Fails if the view has begun on no partition, as one whose name is misspelt has not.
+    pub(crate) fn ensure_has_cursor(
+        &self,
+        stream: &StreamConfig,
+        view: &str,
+    ) -> Result<(), StreamError> {
+        let mut partitions = self.cursors.partitions().values();
+        if partitions.any(|metadata| metadata.cursors.contains_key(view)) {
+            return Ok(());
+        }
+        let error = OperationError::NoCursor {
+            group: stream.group.clone(),
+            view: view.to_owned(),
+        };
+        Err(error.into())
+    }
+
+    /// Asks Kafka. A host that was killed counts until its session times out.
+    pub(crate) fn has_members(&self) -> Result<bool, StreamError> {
+        Ok(!self.cluster.describe_group()?.members.is_empty())
+    }
+
     /// Fails if the group has a member. Kafka then takes commits only from members, and they would undo an edit.
     pub(crate) fn ensure_idle(&self, stream: &StreamConfig) -> Result<(), StreamError> {
         let members = self.cluster.describe_group()?.members;
@@ -100,6 +147,14 @@ impl Group {
         Err(error.into())
     }
 
+    /// Fails if the group has committed anything new since it was read.
+    pub(crate) fn ensure_unchanged(&self, connections: &Connections) -> Result<(), StreamError> {
+        if self.read_again(connections)?.offsets != self.offsets {
+            return Err(OperationError::PlanIsStale.into());
+        }
+        Ok(())
+    }
+
     /// Commits an edited copy of the cursors, if the group has no member and has not committed since it was read.
     pub(crate) fn commit_edit(
         &self,
@@ -107,11 +162,8 @@ impl Group {
         stream: &StreamConfig,
         edited: &Cursors,
     ) -> Result<(), StreamError> {
-        let current = Self::read_present_topics(connections, stream)?;
-        current.ensure_idle(stream)?;
-        if current.offsets != self.offsets {
-            return Err(OperationError::PlanIsStale.into());
-        }
+        self.ensure_idle(stream)?;
+        self.ensure_unchanged(connections)?;
 
         let metadata_limit = connections.config().metadata_limit;
         let committed = self.committed();
@@ -128,7 +180,7 @@ impl Group {
                 metadata: metadata.encode(partition.topic, metadata_limit),
             });
         }
-        Ok(current.cluster.commit(&commits)?)
+        Ok(self.cluster.commit(&commits)?)
     }
 
     /// The stream's topics, whether they could be read or not.
@@ -163,6 +215,14 @@ impl Group {
 
     pub(crate) fn partitions(&self) -> Vec<TopicPartition> {
         self.committed().into_keys().collect()
+    }
+
+    /// It is 0 for a topic that could not be read.
+    pub(crate) fn partition_count(&self, topic: TopicName) -> u32 {
+        match self.offsets.get(&topic) {
+            Some(TopicOffsets::Present { partitions, .. }) => partitions.len() as u32,
+            _ => 0,
+        }
     }
 
     /// Asks Kafka for the offset of `position` in every partition.

@@ -1,7 +1,7 @@
 //! What an operation would do to one partition, for the operator to review.
 
 use serde::Serialize;
-use weirhouse_model::TopicPartition;
+use weirhouse_model::{Range, TopicPartition};
 
 /// One line of a plan. Its JSON is public.
 #[derive(Clone, Debug, Serialize)]
@@ -19,6 +19,11 @@ pub struct Move {
 }
 
 impl Move {
+    /// From a range's start to its end.
+    pub(crate) fn over(range: Range, effect: &'static str) -> Self {
+        Self::new(range.partition, range.start, Some(range.end), effect)
+    }
+
     pub(crate) fn new(
         partition: TopicPartition,
         from: i64,

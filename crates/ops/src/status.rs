@@ -1,5 +1,7 @@
 //! A stream's cursors and lag as Kafka has them, with the states and counts that running hosts add.
 
+use std::fmt;
+
 use serde::Serialize;
 use weirhouse_kafka::{Cluster, GroupDescription, Settings};
 use weirhouse_runtime::telemetry::{CursorStatus, State, ViewStatus, Watermarks};
@@ -18,6 +20,19 @@ pub struct MemberStatus {
     pub client_id: String,
     /// How many of the stream's partitions are assigned to it.
     pub partitions: usize,
+    /// The admin address at which it was reached. `None` if it is none of the hosts that gave their status.
+    pub reached_at: Option<String>,
+}
+
+impl fmt::Display for MemberStatus {
+    /// Its client id is all that tells a host from another consumer, such as a Kafka engine table.
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            formatter,
+            "member {:?} at {} holds {}",
+            self.client_id, self.host, self.partitions
+        )
+    }
 }
 
 /// The members that keep every host out of a consumer group, as a Kafka engine table does.
@@ -106,8 +121,13 @@ impl GroupStatus {
             add_cursors(view, &group, &watermarks);
         }
         measure_lag(connections, &mut watermarks, &mut views);
+        let paused_views = group.cursors().paused_views();
         for view in &mut views {
             add_host_reports(view, hosts);
+            // A host that has no partition, or not those that are paused, knows nothing of it.
+            if view.state == State::Running && paused_views.contains(view.name.as_str()) {
+                view.state = State::Paused;
+            }
         }
 
         let description = group.cluster().describe_group().ok();
@@ -117,11 +137,19 @@ impl GroupStatus {
             name: stream.name.clone(),
             group: stream.group.clone(),
             partitions: partitions.len(),
-            members: description.map(|group| list_members(stream, group)),
+            members: description.map(|group| list_members(stream, group, hosts)),
             join_conflict: description.and_then(|group| JoinConflict::find(group, kafka)),
             views,
             topic_errors,
         })
+    }
+
+    /// The members of which no state and no count is known.
+    pub fn unreached_members(&self) -> Vec<&MemberStatus> {
+        let members = self.members.iter().flatten();
+        members
+            .filter(|member| member.reached_at.is_none())
+            .collect()
     }
 }
 
@@ -133,14 +161,18 @@ fn list_views(stream: &StreamConfig, group: &Group) -> Vec<ViewStatus> {
         ..ViewStatus::default()
     };
 
+    let paused_views = group.cursors().paused_views();
     let mut views = Vec::new();
     for view in &stream.views {
-        let state = if view.paused {
+        let state = if view.paused || paused_views.contains(view.name.as_str()) {
             State::Paused
         } else {
             State::Unknown
         };
-        views.push(new_view(&view.name, state));
+        views.push(ViewStatus {
+            tables: view.table_names(),
+            ..new_view(&view.name, state)
+        });
     }
     for metadata in group.cursors().partitions().values() {
         for name in metadata.cursors.keys() {
@@ -228,7 +260,11 @@ fn rank(state: State) -> u8 {
     }
 }
 
-fn list_members(stream: &StreamConfig, group: &GroupDescription) -> Vec<MemberStatus> {
+fn list_members(
+    stream: &StreamConfig,
+    group: &GroupDescription,
+    hosts: &[HostedStream<'_>],
+) -> Vec<MemberStatus> {
     let mut members = Vec::new();
     for member in &group.members {
         let partitions = member
@@ -239,10 +275,13 @@ fn list_members(stream: &StreamConfig, group: &GroupDescription) -> Vec<MemberSt
         // Streams with different topics may share a group.
         let is_of_another_stream = partitions == 0 && !member.partitions.is_empty();
         if !is_of_another_stream {
+            let mut hosts = hosts.iter();
+            let reached = hosts.find(|hosted| hosted.stream.member_id == member.id);
             members.push(MemberStatus {
                 host: member.host.clone(),
                 client_id: member.client_id.clone(),
                 partitions,
+                reached_at: reached.map(|hosted| hosted.address.to_owned()),
             });
         }
     }

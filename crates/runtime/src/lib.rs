@@ -54,4 +54,5 @@ pub use coordinator::{Ending, RunOptions, Until};
 pub use error::{StreamError, StreamErrorKind};
 pub use files::load_contents;
 pub use host::{BlockingCalls, Host, HostError, Services};
+pub use reader::Throttle;
 pub use replay::{Surviving, surviving_ranges};

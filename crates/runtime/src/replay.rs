@@ -169,7 +169,7 @@ impl ReplayRequest {
         if let Some(partition) = surviving.doubtful {
             return Err(Failure::needs_person(format!(
                 "Kafka has lost messages of partition {} of {} that are in an open block, and \
-                 nothing shows which. Stop the hosts, and run `weirhouse view skip`",
+                 nothing shows which. Run `weirhouse view skip`",
                 partition.index, partition.topic
             )));
         }

@@ -1,6 +1,6 @@
 //! Views and steps as the config file describes them, with plugins read and defaults filled in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -108,6 +108,15 @@ impl ViewConfig {
     /// Its `table`. It is empty for a view that has `tables`.
     pub fn table(&self) -> &str {
         self.tables.get("").map_or("", String::as_str)
+    }
+
+    /// Each table or template that it names, once.
+    pub fn table_names(&self) -> Vec<String> {
+        let mut names: BTreeSet<&String> = self.tables.values().collect();
+        if let Some(routing) = &self.routing {
+            names.extend(&routing.otherwise);
+        }
+        names.into_iter().cloned().collect()
     }
 }
 

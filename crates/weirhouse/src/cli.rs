@@ -9,7 +9,7 @@ use clap_complete::Shell;
 
 use crate::commands::{
     accept_offsets, check, ddl, dead_letters, doctor, import, init, peek, plugin, run, status,
-    try_file, view,
+    trace, try_file, verify, view,
 };
 use crate::config;
 use crate::log::{DroppedLines, Log, LogFormat};
@@ -93,7 +93,18 @@ enum Command {
     /// It changes nothing, and exits with 1 if a finding is critical.
     Doctor(doctor::Arguments),
 
-    /// Backfill a view, or move its cursors, the offsets up to which it has stored each partition
+    /// Prove that a view has stored a range of Kafka, or show which rows are missing, repeated or changed
+    ///
+    /// It reads the range again, runs the view as it is now, and compares the result with the view's tables and dead
+    /// letters. Without --from, the range begins where the view did.
+    ///
+    /// It stores nothing, and is safe beside running hosts. It exits with 0 if they agree, and with 1 if not.
+    Verify(verify::Arguments),
+
+    /// Show one message, and whether each view has stored it, filtered it out, rejected it or not yet reached it
+    Trace(trace::Arguments),
+
+    /// Pause, backfill or repair a view, or move its cursors, the offsets up to which it has stored each partition
     #[command(subcommand)]
     View(view::Command),
 
@@ -102,7 +113,7 @@ enum Command {
     /// Hosts read no such partition until you say where to go on. Stop them first.
     AcceptOffsets(accept_offsets::Arguments),
 
-    /// List the messages and rows that were rejected, and load them again
+    /// List the messages and rows that were rejected, and load them again or discard them
     #[command(subcommand)]
     DeadLetters(dead_letters::Command),
 
@@ -149,6 +160,8 @@ impl Cli {
             Command::Plugin(command) => plugin::run(config_path, command),
             Command::Status(arguments) => status::run(config_path, arguments),
             Command::Doctor(arguments) => doctor::run(config_path, arguments),
+            Command::Verify(arguments) => verify::run(config_path, arguments),
+            Command::Trace(arguments) => trace::run(config_path, arguments),
             Command::View(command) => view::run(config_path, command),
             Command::AcceptOffsets(arguments) => accept_offsets::run(config_path, arguments),
             Command::DeadLetters(command) => dead_letters::run(config_path, command),

@@ -3,6 +3,7 @@
 mod column;
 mod error;
 mod row_check;
+mod stored_rows;
 mod through_query;
 
 use weirhouse_types::{Column, Field, Reject, Rules, ShortCalendar, quote_name};

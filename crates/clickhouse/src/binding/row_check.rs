@@ -71,6 +71,20 @@ impl Binding {
     }
 }
 
+/// A subquery that gives a block's columns the names by which [`select_stored`] reads them.
+pub(super) fn renamed_for_defaults(sent: &[SentColumn]) -> OpenQuery {
+    let mut renamed = Vec::new();
+    for SentColumn { name, .. } in sent {
+        renamed.push(format!(
+            "{} AS {}",
+            quote_name(name),
+            quote_name(&input_name(name))
+        ));
+    }
+    let select = format!("(SELECT {} FROM ", renamed.join(", "));
+    OpenQuery::of_table().within(&select, ")")
+}
+
 /// The check of one binding's rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct RowCheck {
@@ -96,17 +110,7 @@ impl RowCheck {
             .iter()
             .map(|&index| sent[index].clone())
             .collect();
-        let mut renamed = Vec::new();
-        for SentColumn { name, .. } in &sent {
-            renamed.push(format!(
-                "{} AS {}",
-                quote_name(name),
-                quote_name(&input_name(name))
-            ));
-        }
-        let select = format!("(SELECT {} FROM ", renamed.join(", "));
-        let sent_rows = OpenQuery::of_table().within(&select, ")");
-        Self::new(rules, &sent, &sent_rows, block_columns)
+        Self::new(rules, &sent, &renamed_for_defaults(&sent), block_columns)
     }
 
     /// For a block of this many columns, which a view's `sql` reads.

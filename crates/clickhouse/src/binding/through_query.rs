@@ -1,5 +1,7 @@
 //! The binding by which rows reach a table through a view's `sql`.
 
+use std::collections::BTreeSet;
+
 use weirhouse_types::{Column, Rules, Type, quote_name, quote_text};
 
 use super::error::BindingError;
@@ -89,6 +91,12 @@ pub(super) struct BoundQuery {
     pub sent: Vec<SentColumn>,
     /// A subquery that gives those in their types, each named by [`input_name`].
     pub sent_rows: OpenQuery,
+    /// The outputs that come from `now` or the like.
+    pub unstable_outputs: BTreeSet<String>,
+    /// The outputs that it makes, rather than passes on.
+    pub aliased_outputs: BTreeSet<String>,
+    /// As [`ViewQuery::has_combining_keyword`].
+    pub has_combining_keyword: bool,
 }
 
 impl BoundQuery {
@@ -111,9 +119,18 @@ impl BoundQuery {
             }
         }
 
+        let names = query.outputs().iter().map(|output| output.name.clone());
+        let unstable = names
+            .clone()
+            .filter(|name| query.unstable_origin_of(name).is_some());
+        let aliased = names.filter(|name| query.is_aliased(name));
+
         let select = format!("(SELECT {} FROM (", values.join(", "));
         Ok(Self {
             sent,
+            unstable_outputs: unstable.collect(),
+            aliased_outputs: aliased.collect(),
+            has_combining_keyword: query.has_combining_keyword(),
             sent_rows: query.open_query().within(&select, "))"),
         })
     }

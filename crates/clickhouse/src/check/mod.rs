@@ -28,7 +28,7 @@ use self::profiles::check_url_profile;
 pub use self::report::TargetReport;
 use self::report::UrlReport;
 use self::route::Route;
-pub(crate) use self::stability::unstable_function;
+pub(crate) use self::stability::{unstable_columns, unstable_function};
 use self::trace::Tracer;
 pub use self::window::Window;
 use crate::endpoint::Endpoint;

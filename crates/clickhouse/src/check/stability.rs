@@ -1,8 +1,10 @@
 //! Finds the values that are *unstable*: those that differ between two attempts at one insert, as
 //! `now()` does.
 
+use std::collections::BTreeSet;
+
 use crate::sql::{identifiers, split_list};
-use crate::table::TableColumn;
+use crate::table::{Table, TableColumn};
 
 /// In lower case.
 const UNSTABLE_FUNCTIONS: [&str; 12] = [
@@ -79,6 +81,15 @@ impl RowSource {
             .iter()
             .find_map(|identifier| self.search_column(columns, &identifier.name, depth))
     }
+}
+
+/// The columns that may get an unstable default, in an insert that always gives `sent_columns` a value.
+pub(crate) fn unstable_columns(table: &Table, sent_columns: Vec<String>) -> BTreeSet<String> {
+    let source = RowSource::Insert { sent_columns };
+    let names = table.columns.iter().map(|column| column.name.clone());
+    names
+        .filter(|name| source.unstable_origin(&table.columns, name).is_some())
+        .collect()
 }
 
 fn calls_unstable_function(sql: &str) -> bool {

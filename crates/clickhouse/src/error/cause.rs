@@ -45,6 +45,9 @@ pub(crate) enum Cause {
     #[error("the query gives over {} MiB of rows; use fewer messages", .max_bytes >> 20)]
     ResultTooLarge { max_bytes: usize },
 
+    #[error("ClickHouse's answer lacks the numbers that were asked for")]
+    UnexpectedResult,
+
     #[error(
         "{url} answered {status} with {excerpt}, which is not ClickHouse's reply; \
          if a proxy is there, {}",

@@ -274,6 +274,10 @@ impl Error {
         Self::new(ErrorKind::NeedsPerson, Cause::ResultTooLarge { max_bytes })
     }
 
+    pub(crate) fn unexpected_result() -> Self {
+        Self::new(ErrorKind::NeedsPerson, Cause::UnexpectedResult)
+    }
+
     pub(crate) fn no_table(url: &str, table: &TableName) -> Self {
         Self::of_missing_table(Cause::NoTable {
             url: url.to_owned(),

@@ -22,8 +22,11 @@ use crate::endpoint::{Endpoint, QUERY_TIMEOUT};
 use crate::endpoints::Endpoints;
 use crate::error::Error;
 use crate::insert_settings::{self, QuerySettings};
-use crate::sql::{identifiers, structure};
+use crate::sql::{identifiers, structure, tokens};
 use crate::table::TableColumn;
+
+/// As the server prints them.
+const COMBINING_KEYWORDS: [&str; 4] = ["GROUP", "DISTINCT", "LIMIT", "OVER"];
 
 /// A column that a view's query may read.
 #[derive(Clone, Debug)]
@@ -190,6 +193,20 @@ impl ViewQuery {
     pub(crate) fn is_incidental(&self, output: &str) -> bool {
         let is_virtual = |input: &SourceColumn| !input.is_declared && input.field.name == output;
         self.has_wildcard && self.inputs.iter().any(is_virtual)
+    }
+
+    /// Whether the query gives this name to an expression.
+    pub(crate) fn is_aliased(&self, output: &str) -> bool {
+        self.aliases.contains_key(output)
+    }
+
+    /// Whether it has a clause, in any subquery, by which one row of its result can depend on several of its input.
+    pub(crate) fn has_combining_keyword(&self) -> bool {
+        let text = self.query.reading("source");
+        let tokens = tokens(&text);
+        tokens
+            .iter()
+            .any(|token| COMBINING_KEYWORDS.contains(&token.text))
     }
 
     /// The names that an output may be made from, with its own: of columns, aliases and functions.

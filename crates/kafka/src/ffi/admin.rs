@@ -9,16 +9,18 @@ use std::sync::Arc;
 
 use rdkafka::bindings as rd;
 use rdkafka::types::{RDKafkaAdminOp as Operation, RDKafkaResourceType, RDKafkaRespErr as Code};
-use weirhouse_model::{TopicId, TopicName, TopicPartition};
+use weirhouse_model::{Committed, TopicId, TopicName, TopicPartition};
 
 use super::client::Client;
 use super::event::Event;
-use super::partition_list::read_partitions;
+use super::partition_list::{read_partitions, read_raw_entries};
 use super::queue::Queue;
 use super::strings::{ErrorBuffer, owned_string};
 use crate::error::Error;
 
 const TIMEOUT_MILLIS: c_int = 5000;
+/// The most that librdkafka takes.
+const LONGEST_TIMEOUT_MILLIS: c_int = 3_600_000;
 
 /// A topic, as the cluster described it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +87,10 @@ struct Request {
 
 impl Request {
     fn new(client: &Arc<Client>, operation: Operation) -> Self {
+        Self::with_timeout(client, operation, TIMEOUT_MILLIS)
+    }
+
+    fn with_timeout(client: &Arc<Client>, operation: Operation, timeout_millis: c_int) -> Self {
         // It is never read, since the timeout is valid.
         let mut cause = ErrorBuffer::new();
         // SAFETY: the client is alive, the options are ours, and the buffer's size is given.
@@ -92,7 +98,7 @@ impl Request {
             let options = rd::rd_kafka_AdminOptions_new(client.as_ptr(), operation);
             rd::rd_kafka_AdminOptions_set_request_timeout(
                 options,
-                TIMEOUT_MILLIS,
+                timeout_millis,
                 cause.as_mut_ptr(),
                 ErrorBuffer::SIZE,
             );
@@ -266,6 +272,53 @@ pub(crate) fn describe_group(
             None => Ok(GroupDescription::default()),
         }
     }
+}
+
+/// All that a group has committed. If `wait` gives up, the request stays pending in the client for an hour.
+pub(crate) fn list_group_offsets(
+    client: &Arc<Client>,
+    group: &str,
+    wait: WaitForReply<'_>,
+) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+    let name = CString::new(group)?;
+    let operation = Operation::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS;
+    let request = Request::with_timeout(client, operation, LONGEST_TIMEOUT_MILLIS);
+    // SAFETY: all arguments are alive, and librdkafka copies the one question. A null list asks for all partitions.
+    unsafe {
+        let mut question =
+            rd::rd_kafka_ListConsumerGroupOffsets_new(name.as_ptr(), std::ptr::null());
+        rd::rd_kafka_ListConsumerGroupOffsets(
+            client.as_ptr(),
+            &raw mut question,
+            1,
+            request.options,
+            request.replies.as_ptr(),
+        );
+        rd::rd_kafka_ListConsumerGroupOffsets_destroy(question);
+    }
+    let reply = request.reply(wait)?;
+
+    let mut by_partition = BTreeMap::new();
+    // SAFETY: this is the reply to ListConsumerGroupOffsets, and it owns the results and their lists.
+    unsafe {
+        let results = read_array(
+            rd::rd_kafka_ListConsumerGroupOffsets_result_groups,
+            reply.as_ptr(),
+        );
+        for result in results {
+            Error::check(rd::rd_kafka_error_code(rd::rd_kafka_group_result_error(
+                result,
+            )))?;
+            for entry in read_raw_entries(rd::rd_kafka_group_result_partitions(result)) {
+                let committed = Committed {
+                    offset: entry.offset,
+                    metadata: entry.metadata,
+                };
+                by_partition.insert(entry.partition, committed);
+            }
+        }
+    }
+    Ok(by_partition)
 }
 
 /// Copies an array of pointers out of one of librdkafka's getters, which return its length apart.

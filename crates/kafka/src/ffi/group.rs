@@ -42,6 +42,17 @@ pub(crate) fn member_epoch(client: &Client) -> i32 {
     }
 }
 
+/// It is empty while the client is in no group.
+pub(crate) fn member_id(client: &Client) -> String {
+    // SAFETY: the client is alive. The text is null or ours, and is freed after it is copied.
+    unsafe {
+        let text = rd::rd_kafka_memberid(client.as_ptr());
+        let id = owned_string(text);
+        rd::rd_kafka_mem_free(client.as_ptr(), text.cast());
+        id
+    }
+}
+
 /// Whether the group may have given the client's partitions to another member already.
 pub(crate) fn is_assignment_lost(client: &Client) -> bool {
     // SAFETY: the client is alive.

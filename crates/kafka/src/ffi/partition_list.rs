@@ -68,7 +68,9 @@ pub(super) unsafe fn read_partitions(
 
 /// # Safety
 /// `list` is null, or valid during the call.
-unsafe fn read_raw_entries(list: *const rd::rd_kafka_topic_partition_list_t) -> Vec<ListEntry> {
+pub(super) unsafe fn read_raw_entries(
+    list: *const rd::rd_kafka_topic_partition_list_t,
+) -> Vec<ListEntry> {
     // SAFETY: the caller promises that it is null or valid.
     let Some(list) = (unsafe { list.as_ref() }) else {
         return Vec::new();

@@ -361,12 +361,13 @@ impl Block {
     /// Forgets the inserts that are no longer this host's to make, and frees their rows.
     ///
     /// One stays while the driver owes an answer for it. Otherwise some sibling of this host must
-    /// have the block open, and the view must be active or have its rows at hand.
+    /// have the block open and not paused, and the view must be active or have its rows at hand.
     pub(super) fn drop_needless_inserts<B>(&mut self, context: &mut Context<B>) {
         let id = self.id();
         self.inserts.retain(|view, insert| {
             let mut siblings = context.partitions.siblings(&self.manifest);
-            let is_open_here = siblings.any(|partition| partition.has_open(id, view));
+            let is_open_here = siblings
+                .any(|partition| partition.has_open(id, view) && !partition.is_paused(view));
             let can_go_on = insert.has_rows() || context.settings.active_view(view).is_some();
             let is_needed = insert.is_under_way() || (is_open_here && can_go_on);
 

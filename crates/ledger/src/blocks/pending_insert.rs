@@ -109,7 +109,7 @@ impl PendingInsert {
     }
 
     /// Whether the driver owes an answer for it.
-    pub(super) fn is_under_way(&self) -> bool {
+    pub(crate) fn is_under_way(&self) -> bool {
         self.is_inserting() || self.stage == Stage::Replaying
     }
 

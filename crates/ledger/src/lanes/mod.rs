@@ -206,6 +206,18 @@ impl<B> Lanes<B> {
         }
     }
 
+    /// As [`Self::restart_view`], on one partition.
+    pub(crate) fn restart_view_on(
+        &mut self,
+        partition: TopicPartition,
+        view: &ViewName,
+        agenda: &mut Agenda<B>,
+    ) {
+        if let Some(lanes) = self.by_partition.get_mut(&partition) {
+            lanes.restart_view(view, agenda);
+        }
+    }
+
     pub(crate) fn retry_now(&mut self) {
         for lanes in self.by_partition.values_mut() {
             lanes.clear_retries();
@@ -271,7 +283,7 @@ fn next_offset(
     cursor: &Cursor,
     blocks: &Blocks,
 ) -> Option<i64> {
-    if cursor.has_diverged {
+    if cursor.has_diverged || cursor.is_paused || partition.is_awaiting_edit(view) {
         return None;
     }
     let Some(open) = &cursor.open else {

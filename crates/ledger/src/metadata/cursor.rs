@@ -19,6 +19,8 @@ pub struct Cursor {
     pub epoch: Option<LeaderEpoch>,
     /// The log has lost messages before `offset`, and it is not known from where. The view is held.
     pub has_diverged: bool,
+    /// An operator has stopped the view here. No host reads or inserts for it, until it is resumed.
+    pub is_paused: bool,
     /// Where the view first read. What lies before is left to a backfill.
     pub began: i64,
     /// The block that starts at `offset`, once it is sealed.
@@ -32,6 +34,7 @@ impl Cursor {
             offset,
             epoch: None,
             has_diverged: false,
+            is_paused: false,
             began: offset,
             open: None,
         }

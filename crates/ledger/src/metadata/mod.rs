@@ -25,8 +25,7 @@ pub struct Metadata {
     pub first_partitions: u32,
     /// Each of the topic's partitions below this has had an offset, so one that has none has lost it.
     pub begun_partitions: u32,
-    /// How often an operator has moved these cursors. No host acts on it yet. It is in the format so
-    /// that one which is running could notice such a move.
+    /// How often an operator has edited these cursors. A host carries out only the request for the next edit.
     pub edits: u32,
     /// Those of views that have left the config too, until an operator forgets them.
     pub cursors: BTreeMap<ViewName, Cursor>,
@@ -127,6 +126,12 @@ impl Metadata {
     pub(crate) fn done_block(&self, block: BlockId, view: &str) -> Option<&DoneBlock> {
         let mut entries = self.done.iter();
         entries.find(|done| done.block == block && *done.view == *view)
+    }
+
+    /// Removes all that is kept of a view.
+    pub(crate) fn forget(&mut self, view: &str) {
+        self.retain_done(|done| *done.view != *view);
+        self.cursors.remove(view);
     }
 
     pub(crate) fn retain_done(&mut self, keep: impl FnMut(&DoneBlock) -> bool) {

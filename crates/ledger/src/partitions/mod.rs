@@ -86,10 +86,17 @@ impl Partitions {
     }
 
     /// The topics of the partitions, and of their blocks' siblings.
-    pub(crate) fn topics_to_look_up(&self) -> Vec<TopicName> {
+    ///
+    /// A partition that has just been assigned may be the first of a new topic. Only the stream's other topics then
+    /// show which views are paused.
+    pub(crate) fn topics_to_look_up(&self, settings: &Settings) -> Vec<TopicName> {
         let mut topics = BTreeSet::new();
         for id in self.pending.keys() {
             topics.insert(id.topic);
+        }
+        let mut reasons = self.pending.values();
+        if reasons.any(|reason| matches!(reason, PendingReason::NotLookedUp)) {
+            topics.extend(&settings.topics);
         }
         for partition in self.owned() {
             topics.insert(partition.id().topic);

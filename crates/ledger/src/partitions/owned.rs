@@ -23,6 +23,8 @@ pub(crate) struct OwnedPartition {
     crowded_out: BTreeSet<ViewName>,
     /// A rebalance is about to take it away, so no more of it is read.
     is_leaving: bool,
+    /// The view whose insert must end before an operator's edit is made. It reads no more meanwhile.
+    awaiting_edit: Option<ViewName>,
 }
 
 impl OwnedPartition {
@@ -35,8 +37,13 @@ impl OwnedPartition {
     }
 
     /// Begins on a partition that has no cursors yet.
-    pub(crate) fn begin(id: TopicPartition, metadata: Metadata, origin: Origin) -> Self {
-        Self::new(id, metadata, Placement::from_origin(origin))
+    pub(crate) fn begin(
+        id: TopicPartition,
+        metadata: Metadata,
+        origin: Origin,
+        paused_views: BTreeSet<ViewName>,
+    ) -> Self {
+        Self::new(id, metadata, Placement::from_origin(origin, paused_views))
     }
 
     fn new(id: TopicPartition, metadata: Metadata, placement: Placement) -> Self {
@@ -47,6 +54,7 @@ impl OwnedPartition {
             placement,
             crowded_out: BTreeSet::new(),
             is_leaving: false,
+            awaiting_edit: None,
         }
     }
 
@@ -94,6 +102,25 @@ impl OwnedPartition {
 
     pub(super) fn mark_leaving(&mut self) {
         self.is_leaving = true;
+    }
+
+    // An operator's edits
+
+    pub(crate) fn is_paused(&self, view: &str) -> bool {
+        self.cursor(view).is_some_and(|cursor| cursor.is_paused)
+    }
+
+    pub(crate) fn is_awaiting_edit(&self, view: &str) -> bool {
+        self.awaiting_edit.as_deref() == Some(view)
+    }
+
+    pub(crate) fn set_awaiting_edit(&mut self, view: Option<ViewName>) {
+        self.awaiting_edit = view;
+    }
+
+    pub(crate) fn replace_metadata(&mut self, now: Time, edited: Metadata) {
+        self.metadata = edited;
+        self.commit_again_by(now);
     }
 
     // Commits

@@ -1,6 +1,6 @@
 //! Gives each new view of a partition its first cursor.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use weirhouse_model::{Start, ViewName};
@@ -40,6 +40,8 @@ enum FirstCursor {
 pub(super) struct Placement {
     /// Set until the partition has its first cursors.
     origin: Option<Origin>,
+    /// The views that are paused on the stream's other partitions, and so begin paused on this one.
+    paused_views: BTreeSet<ViewName>,
     located: BTreeMap<Start, i64>,
     /// The question that Kafka has yet to answer.
     asked: Option<Start>,
@@ -48,9 +50,10 @@ pub(super) struct Placement {
 }
 
 impl Placement {
-    pub(super) fn from_origin(origin: Origin) -> Self {
+    pub(super) fn from_origin(origin: Origin, paused_views: BTreeSet<ViewName>) -> Self {
         Self {
             origin: Some(origin),
+            paused_views,
             ..Self::default()
         }
     }
@@ -94,7 +97,10 @@ impl Placement {
                 continue;
             }
             match self.first_cursor(view, metadata, settings) {
-                FirstCursor::Known(cursor) => cursors.push((view.name.clone(), cursor)),
+                FirstCursor::Known(mut cursor) => {
+                    cursor.is_paused = self.paused_views.contains(&view.name);
+                    cursors.push((view.name.clone(), cursor));
+                }
                 FirstCursor::ToLocate(start) => return FirstCursors::ToLocate(start),
             }
         }

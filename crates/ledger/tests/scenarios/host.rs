@@ -28,6 +28,7 @@ pub(crate) fn settings(view_names: &[&str], fingerprint: u64) -> Settings {
     Settings {
         views,
         start: Start::Earliest,
+        topics: Vec::new(),
         whole_topics: Default::default(),
         flush: FLUSH,
         block_messages: 1000,

@@ -102,6 +102,10 @@ impl Host {
     /// Does the next thing, and returns whether there was one.
     pub(crate) fn act(&mut self, environment: &mut Environment) -> Result<bool, Violation> {
         if self.is_between_steps() {
+            if environment.one_in(8) {
+                let requests = environment.kafka.read_edit_requests();
+                self.ledger.handle_edit_requests(requests);
+            }
             self.actions.extend(self.ledger.step(environment.now));
         }
         if let Some(action) = self.actions.pop_front() {
@@ -155,7 +159,10 @@ impl Host {
                 block,
                 view,
                 generations,
-            } => self.send_insert(block, view, &generations, environment.sabotage),
+            } => {
+                self.check_not_paused(&view, environment)?;
+                self.send_insert(block, view, &generations, environment.sabotage);
+            }
             Action::Discard { block, view } => {
                 let rows = self.rows.remove(&(block, view));
                 assert!(rows.is_some(), "rows are freed once");
@@ -427,6 +434,19 @@ impl Host {
         self.ledger
             .handle_replay(environment.now, manifest.id, &view, result);
         true
+    }
+
+    /// Once Kafka has a view paused everywhere, only a host that has been thrown out may still send its rows.
+    fn check_not_paused(
+        &self,
+        view: &ViewName,
+        environment: &Environment,
+    ) -> Result<(), Violation> {
+        let kafka = &environment.kafka;
+        if !self.membership.is_expelled && kafka.is_paused_on(kafka.logs.keys().copied(), view) {
+            return Err(Violation::InsertWhilePaused(view.clone()));
+        }
+        Ok(())
     }
 
     fn send_insert(

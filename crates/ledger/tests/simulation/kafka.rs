@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use weirhouse_ledger::{
-    Cursors, END, GroupOffsets, Manifest, Metadata, MetadataLimit, TopicOffsets,
+    Cursors, END, EditRequest, EditRequests, GroupOffsets, Manifest, Metadata, MetadataLimit,
+    TopicOffsets,
 };
 use weirhouse_model::{
     Commit, Committed, LeaderEpoch, TopicId, TopicName, TopicPartition, ViewName,
@@ -18,6 +19,8 @@ const TOPIC_ID: TopicId = TopicId(7);
 pub(crate) struct Kafka {
     pub(crate) logs: BTreeMap<TopicPartition, Log>,
     pub(crate) committed: BTreeMap<TopicPartition, Committed>,
+    /// What operators have committed to the group of requests.
+    pub(crate) edit_requests: EditRequests,
     /// The broker checks a commit's generation, and not who owns its partitions.
     pub(crate) generation: u64,
     pub(crate) limit: MetadataLimit,
@@ -31,6 +34,7 @@ impl Kafka {
         Self {
             logs: BTreeMap::new(),
             committed: BTreeMap::new(),
+            edit_requests: EditRequests::new(),
             generation: 0,
             limit,
             views: Vec::new(),
@@ -78,6 +82,39 @@ impl Kafka {
 
     pub(crate) fn cursors(&self) -> Cursors {
         Cursors::read(&self.offsets(&self.topics), &self.views).unwrap()
+    }
+
+    /// Whether the view is paused on each of these partitions.
+    pub(crate) fn is_paused_on(
+        &self,
+        mut partitions: impl Iterator<Item = TopicPartition>,
+        view: &str,
+    ) -> bool {
+        partitions.all(|partition| {
+            let metadata = self.decode(partition, &self.committed[&partition].metadata);
+            metadata
+                .cursors
+                .get(view)
+                .is_some_and(|cursor| cursor.is_paused)
+        })
+    }
+
+    /// The requests as a host reads them, from their text.
+    pub(crate) fn read_edit_requests(&self) -> EditRequests {
+        let mut requests = EditRequests::new();
+        for (&partition, request) in &self.edit_requests {
+            let text = request.encode(partition.topic);
+            assert!(text.len() <= self.limit.0);
+            requests.insert(
+                partition,
+                EditRequest::decode(text.as_bytes(), partition.topic).unwrap(),
+            );
+        }
+        requests
+    }
+
+    pub(crate) fn topics(&self) -> &[TopicName] {
+        &self.topics
     }
 
     pub(crate) fn offsets(&self, topics: &[TopicName]) -> GroupOffsets {

@@ -10,6 +10,7 @@ mod group;
 mod host;
 mod insert;
 mod kafka;
+mod live_edit;
 mod log;
 mod operator;
 mod setup;
@@ -29,7 +30,7 @@ use world::World;
 const DEFAULT_SEEDS: u64 = 3000;
 
 /// The seeds must reach each of these often, or a pass says little.
-const HARD_CASES: [&str; 18] = [
+const HARD_CASES: [&str; 23] = [
     "crash",
     "zombie",
     "partial commit",
@@ -42,6 +43,11 @@ const HARD_CASES: [&str; 18] = [
     "rewind",
     "skip",
     "forget",
+    "live pause",
+    "live rewind",
+    "live skip",
+    "live forget",
+    "killed operator",
     "backfill",
     "truncation",
     "stored offsets vanish",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weirhouse_ledger::{Cursors, Metadata};
-use weirhouse_model::{Commit, Committed, TopicPartition, ViewName};
+use weirhouse_model::{Commit, Committed, Range, TopicPartition, ViewName};
 
 use crate::environment::Environment;
 use crate::table::Table;
@@ -21,7 +21,10 @@ fn commit(
     })
 }
 
-fn commit_changes(environment: &mut Environment, cursors: &Cursors) -> Result<(), Violation> {
+pub(crate) fn commit_changes(
+    environment: &mut Environment,
+    cursors: &Cursors,
+) -> Result<(), Violation> {
     for (partition, metadata) in cursors.changed() {
         commit(environment, partition, &metadata)?;
     }
@@ -91,6 +94,21 @@ fn rewind(
     mut cursors: Cursors,
     view: &ViewName,
 ) -> Result<(), Violation> {
+    for range in random_rewind(environment, &mut cursors, view) {
+        environment
+            .table(view)
+            .delete_from(range.partition, range.start);
+    }
+    environment.note("rewind", format_args!("{view} {cursors:?}"));
+    commit_changes(environment, &cursors)
+}
+
+/// Moves the view's cursors back, unless it has a block open. Returns what it will read again.
+pub(crate) fn random_rewind(
+    environment: &mut Environment,
+    cursors: &mut Cursors,
+    view: &ViewName,
+) -> Vec<Range> {
     let mut offsets = BTreeMap::new();
     for partition in cursors.partitions().keys() {
         // A rewind drops the cursor's epoch, and so could hide a cut that the view has yet to notice.
@@ -98,19 +116,13 @@ fn rewind(
             offsets.insert(*partition, environment.rng.i64(0..20));
         }
     }
-    let Ok(ranges) = cursors.rewind(view, &offsets) else {
-        return Ok(());
-    };
 
-    for range in ranges {
-        environment
-            .table(view)
-            .delete_from(range.partition, range.start);
+    let ranges = cursors.rewind(view, &offsets).unwrap_or_default();
+    for range in &ranges {
         let log = environment.kafka.logs.get_mut(&range.partition).unwrap();
         log.forget_epochs();
     }
-    environment.note("rewind", format_args!("{view} {cursors:?}"));
-    commit_changes(environment, &cursors)
+    ranges
 }
 
 fn forget(

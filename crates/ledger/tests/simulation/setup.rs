@@ -32,6 +32,7 @@ pub(crate) fn random_settings(rng: &mut Rng) -> Settings {
     Settings {
         views,
         start: Start::Earliest,
+        topics: Vec::new(),
         whole_topics: Default::default(),
         flush: Duration::from_millis(rng.u64(50..500)),
         block_messages: rng.usize(2..30),

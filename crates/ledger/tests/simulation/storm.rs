@@ -13,6 +13,8 @@ pub(crate) enum Disturbance {
     Reload,
     AddPartition,
     OperatorEdit,
+    /// An operator begins an edit beside the hosts, or is killed in the midst of one.
+    LiveEdit,
     /// The driver finds a view slow, short of memory or changed.
     DriverEvent,
     ExpiryOrUpgrade,
@@ -34,6 +36,7 @@ impl Disturbance {
             148..156 => Self::DriverEvent,
             156 => Self::ExpiryOrUpgrade,
             157..161 => Self::Election,
+            161..163 => Self::LiveEdit,
             _ => Self::Nothing,
         }
     }

@@ -50,6 +50,10 @@ impl Table {
         self.tokens.insert((token, part))
     }
 
+    pub(crate) fn record_token_in_all_parts(&mut self, token: Token) {
+        self.tokens.extend((0..PARTS).map(|part| (token, part)));
+    }
+
     /// Stores those of the rows that belong to this table partition.
     pub(crate) fn store(&mut self, part: i64, rows: &[Row]) -> Result<(), Violation> {
         for &row in rows.iter().filter(|row| row.offset % PARTS == part) {

@@ -20,6 +20,8 @@ pub(crate) enum Violation {
         row: Row,
         later: Row,
     },
+    #[error("{0} is paused on every partition, and a host sends its rows")]
+    InsertWhilePaused(ViewName),
     #[error("the committed offset {0} is no view's cursor")]
     StrayOffset(i64),
     #[error("metadata of {0} characters")]

@@ -9,6 +9,7 @@ use crate::environment::{Environment, Outage, Sabotage};
 use crate::group::Assignment;
 use crate::host::Host;
 use crate::insert::Insert;
+use crate::live_edit::LiveEdit;
 use crate::storm::Disturbance;
 use crate::violation::Violation;
 use crate::{operator, setup, upgrade};
@@ -25,6 +26,8 @@ pub(crate) struct World {
     hosts: Vec<Host>,
     /// Inserts of dead hosts that the server has yet to deal with.
     orphans: Vec<Insert>,
+    /// The operator's command that is running beside the hosts, if one is.
+    live_edit: Option<LiveEdit>,
     is_eager: bool,
     /// Where the partitions' ranges end, if the stream is a backfill.
     backfill_ends: Option<BTreeMap<TopicPartition, i64>>,
@@ -41,6 +44,7 @@ impl World {
         if rng.u8(..8) == 0 {
             backfill_ends = Some(setup::make_backfill(&mut rng, &mut settings, &mut kafka));
         }
+        settings.topics = kafka.topics().to_vec();
         kafka.views = settings
             .views
             .iter()
@@ -55,6 +59,7 @@ impl World {
             settings,
             hosts: Vec::new(),
             orphans: Vec::new(),
+            live_edit: None,
             is_eager,
             backfill_ends,
             longest_log: 0,
@@ -71,10 +76,14 @@ impl World {
         self.check_all_stored()
     }
 
-    /// Lets a dead host's insert arrive now and then, lets one host do one thing, and moves the clock.
+    /// Lets a dead host's insert arrive and an operator go on now and then, lets one host do one thing, and moves the clock.
     fn take_turn(&mut self) -> Result<(), Violation> {
         if let Some(mut orphan) = self.orphans.pop_if(|_| self.environment.one_in(30)) {
             orphan.serve(&mut self.environment)?;
+        }
+
+        if self.environment.one_in(8) {
+            self.advance_live_edit()?;
         }
 
         let mut has_acted = false;
@@ -174,6 +183,7 @@ impl World {
                 self.kill_hosts()?;
                 operator::edit(&mut self.environment)?;
             }
+            Disturbance::LiveEdit if is_live => self.start_or_kill_live_edit(),
             Disturbance::ExpiryOrUpgrade if is_live => {
                 self.kill_hosts()?;
                 if self.environment.rng.bool() {
@@ -267,7 +277,28 @@ impl World {
         }
     }
 
-    /// Their inserts reach the server before anything else happens.
+    fn start_or_kill_live_edit(&mut self) {
+        if self.live_edit.is_none() {
+            self.live_edit = Some(LiveEdit::of_view(self.environment.random_view()));
+        } else if self
+            .live_edit
+            .take_if(|edit| edit.may_be_killed())
+            .is_some()
+        {
+            self.environment.note("killed operator", format_args!(""));
+        }
+    }
+
+    fn advance_live_edit(&mut self) -> Result<(), Violation> {
+        if let Some(edit) = &mut self.live_edit {
+            let has_hosts = !self.hosts.is_empty();
+            edit.step(&mut self.environment, has_hosts)?;
+        }
+        self.live_edit.take_if(|edit| edit.is_done());
+        Ok(())
+    }
+
+    /// Their inserts reach the server, and an operator's command ends, before anything else happens.
     fn kill_hosts(&mut self) -> Result<(), Violation> {
         for host in std::mem::take(&mut self.hosts) {
             self.orphans.extend(host.die());
@@ -277,6 +308,10 @@ impl World {
             orphan.serve(&mut self.environment)?;
         }
         self.new_generation();
+        while self.live_edit.is_some() {
+            self.advance_live_edit()?;
+        }
+        self.environment.kafka.edit_requests.clear();
         Ok(())
     }
 
@@ -322,8 +357,11 @@ impl World {
                 reloaded_hosts += 1;
             }
             self.take_turn()?;
-            if turn % 50 == 0 && self.is_finished() {
-                return Ok(());
+            if turn % 50 == 0 {
+                self.resume_a_paused_view();
+                if self.live_edit.is_none() && self.is_finished() {
+                    return Ok(());
+                }
             }
         }
 
@@ -333,6 +371,14 @@ impl World {
             }
         }
         Err(Violation::NoProgress)
+    }
+
+    /// An operator who was killed may have left one.
+    fn resume_a_paused_view(&mut self) {
+        if self.live_edit.is_none() {
+            let paused_views = self.environment.kafka.cursors().paused_views();
+            self.live_edit = paused_views.into_iter().next().map(LiveEdit::resuming);
+        }
     }
 
     fn end_of(&self, partition: TopicPartition) -> i64 {

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use clickhouse::Row;
 use serde::{Deserialize, Serialize};
 use weirhouse_clickhouse::TableName;
-use weirhouse_clickhouse::sql::text_list;
 use weirhouse_runtime::StreamError;
-use weirhouse_types::quote_text;
 
+use super::filter::LetterChoice;
+use super::reader::LetterReader;
 use crate::connections::Connections;
 
 /// SQL for the first line of a reason, with `…` for its quoted values and its numbers, which differ between letters
@@ -76,47 +76,27 @@ impl From<SampleTuple> for LetterSample {
     }
 }
 
-/// The `limit` largest groups of these streams' letters, largest first. With a `view`, only what that view missed.
+/// The `limit` largest groups of the chosen letters, largest first.
 pub fn list(
     connections: &Connections,
-    streams: &[&str],
-    view: Option<&str>,
+    choice: &LetterChoice<'_>,
     limit: u32,
 ) -> Result<Vec<LetterGroup>, StreamError> {
-    let Some(table) = connections.block_on(connections.host().find_dead_letters())? else {
-        return Ok(Vec::new());
-    };
-    let query = groups_query(table.target().binding.table(), streams, view, limit);
-    let Some(warning) = &table.scattering() else {
-        return Ok(connections.block_on(connections.clickhouse().query_rows(&query))?);
-    };
-
-    // Each server has letters of its own, so each is asked.
-    tracing::warn!(warning);
-    let mut groups: Vec<LetterGroup> = Vec::new();
-    for endpoint in connections.clickhouse().endpoints() {
-        match connections.block_on(endpoint.query(&query)) {
-            Ok(of_server) => groups.extend(of_server),
-            Err(error) if error.is_missing_table() => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
+    let reader = LetterReader::open(connections)?;
+    let mut groups: Vec<LetterGroup> = reader.query(|table| groups_query(table, choice, limit))?;
+    // They may be those of several servers.
     groups.sort_by_key(|group| Reverse(group.count));
     groups.truncate(limit as usize);
     Ok(groups)
 }
 
-fn groups_query(table: &TableName, streams: &[&str], view: Option<&str>, limit: u32) -> String {
-    let streams = text_list(streams);
-    let is_missed = match view {
-        Some(view) => format!("has(missed_by, {})", quote_text(view)),
-        None => "notEmpty(missed_by)".to_owned(),
-    };
+fn groups_query(table: &TableName, choice: &LetterChoice<'_>, limit: u32) -> String {
+    let is_chosen = choice.condition();
     let groups = format!(
         "SELECT stream, view, arraySort(missed_by) AS views, stage, \
          toValidUTF8(trimLeft({REASON_PATTERN})) AS shape, count() AS letters, \
          toUnixTimestamp(max(failed_at)) AS last_failed_at, groupArray(3)({SAMPLE}) AS samples \
-         FROM {table} WHERE stream IN ({streams}) AND {is_missed} \
+         FROM {table} WHERE {is_chosen} \
          GROUP BY stream, view, views, stage, shape"
     );
     // The names are given in an outer query, since an alias would hide the table's column of the same name.

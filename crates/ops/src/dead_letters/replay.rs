@@ -23,6 +23,7 @@ use weirhouse_transform::Counts;
 use weirhouse_types::quote_text;
 
 use super::claim::Claim;
+use super::filter::LetterFilter;
 use super::missed::{MissedMessage, gather_messages, read_letters};
 use super::rebuild::{Refusals, RowBuilder};
 use super::skipped::{IS_OF_SKIPPED_BLOCK, SkippedTokens, leave_out_rejects};
@@ -34,6 +35,8 @@ use crate::group::Group;
 /// A claim ends at this many letters or bytes of messages, since it is read into memory whole.
 const MAX_CLAIM_LETTERS: usize = 50_000;
 const MAX_CLAIM_BYTES: u64 = 32 << 20;
+/// With a filter, a statement lists the claim's messages, and must stay within the server's `max_query_size`.
+const MAX_FILTERED_CLAIM_LETTERS: usize = 5000;
 
 /// What a replay has done so far.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -54,6 +57,13 @@ struct LetterSize {
     bytes: u64,
 }
 
+impl LetterSize {
+    /// Its partition and its offset, as a tuple in SQL.
+    fn place(&self) -> String {
+        format!("({}, {})", self.partition, self.offset)
+    }
+}
+
 /// The replay of one stream's letters.
 struct StreamReplay<'a> {
     connections: &'a Connections,
@@ -62,6 +72,7 @@ struct StreamReplay<'a> {
     group: Group,
     /// The views for which letters are claimed.
     views: &'a [ViewName],
+    filter: &'a LetterFilter,
     /// SQL that selects the letters of the stream's topics.
     is_of_stream: String,
     /// In seconds from the Unix epoch.
@@ -71,11 +82,14 @@ struct StreamReplay<'a> {
 
 /// Replays what these views missed. `report_progress` is called after each claim of ordinary letters.
 ///
+/// A message is replayed with all its letters if one of them meets the filter, and so is a skipped block.
+///
 /// It is safe beside running hosts. After an error it can be run again, and no row is lost or repeated.
 pub fn replay(
     connections: &Connections,
     stream: &StreamConfig,
     views: &[ViewName],
+    filter: &LetterFilter,
     mut report_progress: impl FnMut(&ReplayTotals),
 ) -> Result<ReplayTotals, Vec<StreamError>> {
     let preparing = prepare_stream(connections.host(), stream.clone(), LossPolicy::Hold);
@@ -88,8 +102,8 @@ pub fn replay(
         return Err(holds);
     }
 
-    let replay =
-        StreamReplay::new(connections, stream, &prepared, views).map_err(|error| vec![error])?;
+    let replay = StreamReplay::new(connections, stream, &prepared, views, filter)
+        .map_err(|error| vec![error])?;
     replay
         .run(&prepared.config.topics, &mut report_progress)
         .map_err(|error| vec![error])
@@ -101,16 +115,12 @@ impl<'a> StreamReplay<'a> {
         stream: &StreamConfig,
         prepared: &'a Arc<Prepared>,
         views: &'a [ViewName],
+        filter: &'a LetterFilter,
     ) -> Result<Self, StreamError> {
         connections.block_on(activate(connections.host(), prepared))?;
 
         let store = LetterStore::open(connections)?;
-        if let Some(scattering) = &store.table().scattering()
-            && connections.clickhouse().endpoints().len() > 1
-        {
-            let explanation = scattering.to_string();
-            return Err(OperationError::LettersAreScattered { explanation }.into());
-        }
+        store.ensure_in_one_place()?;
 
         let stream_name = quote_text(&stream.name);
         let topics = text_list(prepared.config.topics.iter().map(|topic| topic.as_str()));
@@ -120,6 +130,7 @@ impl<'a> StreamReplay<'a> {
             store,
             group: Group::read_present_topics(connections, stream)?,
             views,
+            filter,
             is_of_stream: format!("stream = {stream_name} AND topic IN ({topics})"),
             began_at: connections.now(),
             totals: ReplayTotals::default(),
@@ -164,7 +175,9 @@ impl<'a> StreamReplay<'a> {
         let program = self.prepared.program.only(slice::from_ref(view));
 
         // The letters of one block have one reason, which names it.
-        let oldest_first = format!("{is_skipped} GROUP BY reason ORDER BY min(failed_at)");
+        let is_chosen = self.filter.condition();
+        let oldest_first =
+            format!("{is_skipped} AND {is_chosen} GROUP BY reason ORDER BY min(failed_at)");
         let reasons: Vec<String> = self.store.select("reason", &oldest_first)?;
         for reason in reasons {
             let Some(tokens) = SkippedTokens::from_reason(&reason) else {
@@ -188,18 +201,25 @@ impl<'a> StreamReplay<'a> {
     ) -> Result<(), StreamError> {
         let is_replayable = self.is_replayable(topic);
         let mut is_left = is_replayable.clone();
-        while let Some(last) = self.last_of_next_claim(&is_left)? {
-            let end = format!("({}, {})", last.partition, last.offset);
+        loop {
+            let letters = self.letters_of_next_claim(&is_left)?;
+            let Some(last) = letters.last() else {
+                return Ok(());
+            };
+            let end = last.place();
             let id = BlockId((self.connections.host().services().random)());
             let claim = Claim::new(id, &self.prepared.program.only(self.views));
-            let is_in_claim = format!("{is_left} AND (partition, offset) <= {end}");
+            let mut is_in_claim = format!("{is_left} AND (partition, offset) <= {end}");
+            if !self.filter.is_empty() {
+                let places: Vec<String> = letters.iter().map(LetterSize::place).collect();
+                is_in_claim += &format!(" AND (partition, offset) IN [{}]", places.join(", "));
+            }
             self.replay_letters(&is_in_claim, claim)?;
             report_progress(&self.totals);
 
             // What fails again gets a new letter, which this run must not take up.
             is_left = format!("{is_replayable} AND (partition, offset) > {end}");
         }
-        Ok(())
     }
 
     /// SQL that selects the ordinary letters of a topic that may be claimed.
@@ -244,22 +264,28 @@ impl<'a> StreamReplay<'a> {
         partitions.any(|metadata| metadata.open_block(block, view).is_some())
     }
 
-    /// The last letter that fits in a claim, of those that `condition` selects. `None` if it selects none.
-    fn last_of_next_claim(&self, condition: &str) -> Result<Option<LetterSize>, StreamError> {
+    /// The first letters that `condition` selects and that meet the filter, as many as fit in a claim.
+    fn letters_of_next_claim(&self, condition: &str) -> Result<Vec<LetterSize>, StreamError> {
+        let limit = if self.filter.is_empty() {
+            MAX_CLAIM_LETTERS
+        } else {
+            MAX_FILTERED_CLAIM_LETTERS
+        };
         let columns = "partition, offset, length(key) + length(value) AS bytes";
-        let clauses = format!("{condition} ORDER BY partition, offset LIMIT {MAX_CLAIM_LETTERS}");
-        let letters: Vec<LetterSize> = self.store.select(columns, &clauses)?;
+        let is_chosen = self.filter.condition();
+        let clauses =
+            format!("{condition} AND {is_chosen} ORDER BY partition, offset LIMIT {limit}");
 
-        let mut last = None;
+        let mut letters = Vec::new();
         let mut bytes = 0;
-        for letter in letters {
+        for letter in self.store.select::<LetterSize>(columns, &clauses)? {
             if bytes >= MAX_CLAIM_BYTES {
                 break;
             }
             bytes += letter.bytes;
-            last = Some(letter);
+            letters.push(letter);
         }
-        Ok(last)
+        Ok(letters)
     }
 
     /// Takes the letters that `condition` selects through all three steps.

@@ -12,6 +12,7 @@ use weirhouse_transform::DeadLetter;
 use weirhouse_types::quote_text;
 
 use crate::connections::Connections;
+use crate::error::OperationError;
 
 /// The dead-letter table. Each `condition` that its methods take is SQL, as it would follow `WHERE`.
 pub(crate) struct LetterStore<'a> {
@@ -32,6 +33,28 @@ impl<'a> LetterStore<'a> {
 
     fn table_name(&self) -> &TableName {
         self.table.target().binding.table()
+    }
+
+    /// Fails if each of several servers has letters of its own, since a change would reach only one of them.
+    pub(super) fn ensure_in_one_place(&self) -> Result<(), StreamError> {
+        if let Some(scattering) = self.table.scattering()
+            && self.connections.clickhouse().endpoints().len() > 1
+        {
+            let explanation = scattering.to_string();
+            return Err(OperationError::LettersAreScattered { explanation }.into());
+        }
+        Ok(())
+    }
+
+    /// Fails unless these letters can be settled for good: a replay that has claimed one would store its rows later.
+    pub(crate) fn ensure_unclaimed(&self, condition: &str) -> Result<(), StreamError> {
+        self.ensure_in_one_place()?;
+        let claimed: Vec<u64> =
+            self.select("count()", &format!("{condition} AND replaying != ''"))?;
+        if claimed.iter().any(|count| *count > 0) {
+            return Err(OperationError::ReplayIsUnfinished.into());
+        }
+        Ok(())
     }
 
     /// Inserts letters. The deduplication token is `token_prefix`, followed by which rows the letters stand for.
@@ -82,7 +105,11 @@ impl<'a> LetterStore<'a> {
 
     /// Deletes the letters that no view misses.
     pub(super) fn delete_settled(&self) -> Result<(), StreamError> {
-        self.mutate("DELETE", "empty(missed_by)")
+        self.delete("empty(missed_by)")
+    }
+
+    pub(super) fn delete(&self, condition: &str) -> Result<(), StreamError> {
+        self.mutate("DELETE", condition)
     }
 
     /// Runs an UPDATE or a DELETE on every shard and replica, and waits for it and for all mutations before it.

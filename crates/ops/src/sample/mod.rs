@@ -142,7 +142,7 @@ impl Sample {
 }
 
 /// A stream's own decoder builds only the columns that its views read. So this one has a view that copies them all.
-fn decoder_of_all_columns(
+pub(crate) fn decoder_of_all_columns(
     connections: &Connections,
     stream: &StreamConfig,
 ) -> Result<BatchRunner, StreamError> {

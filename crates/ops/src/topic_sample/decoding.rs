@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weirhouse_decode::{
     DecodeError, Decoded, Decoder, MemoryLimit, Origin, RowShape, SchemaError, Spec, SpecError,
 };
-use weirhouse_model::{Message, Messages, TopicName};
+use weirhouse_model::{Messages, TopicName};
 use weirhouse_registry::{Registry, RegistryError};
 use weirhouse_types::{Field, write_json_string};
 
@@ -141,19 +141,7 @@ impl SampleDecoder {
 fn to_batch(sampled: &[&SampledMessage]) -> Messages {
     let mut messages = Messages::default();
     for message in sampled {
-        if let Some(reason) = &message.unread_reason {
-            messages.push_unread(message.offset, message.timestamp, reason.clone());
-            continue;
-        }
-        messages.push(Message {
-            offset: message.offset,
-            timestamp: message.timestamp,
-            key: message.key.as_deref(),
-            value: message.value.as_deref(),
-        });
-        for (name, value) in &message.headers {
-            messages.push_header(name, value);
-        }
+        message.push_to(&mut messages);
     }
     messages
 }

@@ -69,7 +69,7 @@ pub struct SampledMessage {
 }
 
 impl SampledMessage {
-    fn copy(partition: TopicPartition, messages: &Messages, index: usize) -> Self {
+    pub(crate) fn copy(partition: TopicPartition, messages: &Messages, index: usize) -> Self {
         let message = messages.get(index);
         let headers = messages.headers(index);
         Self {
@@ -82,6 +82,23 @@ impl SampledMessage {
                 .map(|(name, value)| (name.to_vec(), value.to_vec()))
                 .collect(),
             unread_reason: messages.unread_reason(index).map(String::from),
+        }
+    }
+
+    /// Adds it to the end of a list, as the decoder takes it.
+    pub(crate) fn push_to(&self, messages: &mut Messages) {
+        if let Some(reason) = &self.unread_reason {
+            messages.push_unread(self.offset, self.timestamp, reason.clone());
+            return;
+        }
+        messages.push(weirhouse_model::Message {
+            offset: self.offset,
+            timestamp: self.timestamp,
+            key: self.key.as_deref(),
+            value: self.value.as_deref(),
+        });
+        for (name, value) in &self.headers {
+            messages.push_header(name, value);
         }
     }
 

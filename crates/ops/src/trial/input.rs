@@ -10,6 +10,7 @@ use crate::batches::read_ranges;
 use crate::connections::Connections;
 use crate::group::Group;
 use crate::sample::recent_ranges;
+use crate::topic_sample::SampledMessage;
 
 /// The Kafka timestamp of every message from a file, 2026-01-01. It is fixed so that a saved output stays true.
 const TIMESTAMP_MILLIS: i64 = 1_767_225_600_000;
@@ -51,6 +52,14 @@ impl TrialInput {
                 value: Some(value),
             });
         }
+        input
+    }
+
+    /// Just this message.
+    pub(crate) fn of_message(partition: TopicPartition, message: &SampledMessage) -> Self {
+        let mut input = Self::default();
+        input.partitions.push(partition);
+        message.push_to(&mut input.messages);
         input
     }
 

@@ -34,6 +34,16 @@ pub struct OutputTable {
     pub rows: Vec<Vec<String>>,
 }
 
+impl OutputTable {
+    /// One of its rows as a JSON object. The values are joined as text, since parsing them would round large numbers.
+    pub fn row_to_json(&self, row: &[String]) -> String {
+        let members: Vec<String> = std::iter::zip(&self.fields, row)
+            .map(|(field, value)| format!("{}:{value}", serde_json::json!(field.name)))
+            .collect();
+        format!("{{{}}}", members.join(","))
+    }
+}
+
 /// A message, or one of its rows, that would become a dead letter.
 #[derive(PartialEq)]
 pub struct TrialReject {

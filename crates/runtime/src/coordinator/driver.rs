@@ -21,6 +21,7 @@ use super::reporter::{Reporter, Snapshot};
 use super::requests::Requests;
 use super::{Setup, StreamLedger, Until, log};
 use crate::Host;
+use crate::group::watch_edit_requests;
 use crate::prepare::Prepared;
 use crate::reader::ReaderEvent;
 use crate::sink::Rows;
@@ -61,6 +62,7 @@ fn ledger_settings(host: &Host, prepared: &Prepared, is_backfill: bool) -> Setti
     Settings {
         views: views.collect(),
         start: config.start,
+        topics: config.topics.clone(),
         whole_topics: prepared.whole_topics.clone(),
         flush: config.flush,
         block_messages: config.block_messages,
@@ -94,6 +96,14 @@ impl Driver {
         }));
 
         let is_backfill = matches!(options.until, Until::Ends(_));
+        if !is_backfill {
+            let events = mailbox.sender();
+            let group = prepared.config.group.clone();
+            mailbox.spawn_quiet(watch_edit_requests(host.clone(), group, move |requests| {
+                events.send(LedgerEvent::EditRequests(requests))
+            }));
+        }
+
         let settings = ledger_settings(&host, &prepared, is_backfill);
         let random = host.services().random.clone();
         Self {
@@ -445,6 +455,10 @@ impl Driver {
                 self.ledger.handle_insert(now, block, &view, result);
             }
             LedgerEvent::TopicInDoubt => self.ledger.handle_topic_in_doubt(),
+            LedgerEvent::EditRequests(requests) => {
+                log::log_edit_requests(&requests, &self.ledger);
+                self.ledger.handle_edit_requests(requests);
+            }
             LedgerEvent::Reload {
                 prepared,
                 is_by_operator,

@@ -7,7 +7,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tracing::Instrument;
 use weirhouse_kafka::{Error, GroupEvent};
-use weirhouse_ledger::{GroupOffsets, LaneId, LogCheck, LogQuestion};
+use weirhouse_ledger::{EditRequests, GroupOffsets, LaneId, LogCheck, LogQuestion};
 use weirhouse_model::{BlockId, Failure, Start, TopicPartition, ViewName};
 
 use super::goal::GoalReply;
@@ -66,6 +66,8 @@ pub(crate) enum LedgerEvent {
     },
     /// A topic may have been deleted or recreated.
     TopicInDoubt,
+    /// What operators ask for has changed.
+    EditRequests(EditRequests),
     Reload {
         prepared: Arc<Prepared>,
         /// False if a change to the tables caused the reload.

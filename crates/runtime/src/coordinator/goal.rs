@@ -241,7 +241,9 @@ impl Goal {
         };
         let mut standing = Standing::Reached;
         for view in &prepared.program.views {
-            if !prepared.runs(view) || metadata.cursors.get(&view.name).is_some_and(has_reached) {
+            let cursor = metadata.cursors.get(&view.name);
+            let is_paused = cursor.is_some_and(|cursor| cursor.is_paused);
+            if !prepared.runs(view) || is_paused || cursor.is_some_and(has_reached) {
                 continue;
             }
             match stalls

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weirhouse_kafka::Error;
-use weirhouse_ledger::Time;
+use weirhouse_ledger::{EditRequests, Time};
 use weirhouse_model::{TopicName, ViewName};
 
 use super::StreamLedger;
@@ -127,6 +127,27 @@ pub(super) fn log_topic_changes(before: &Prepared, after: &Prepared) {
         if !after.config.topics.contains(topic) {
             tracing::info!(topic = topic.as_str(), "a topic is gone, and is let go");
         }
+    }
+}
+
+/// Says what operators now ask of this host's partitions, in a line for each view and kind of edit.
+pub(super) fn log_edit_requests(requests: &EditRequests, ledger: &StreamLedger) {
+    let mut partition_counts = BTreeMap::<_, usize>::new();
+    for (partition, metadata) in ledger.partitions() {
+        if let Some(request) = requests.get(&partition)
+            && metadata.is_some_and(|metadata| request.is_next_for(metadata))
+        {
+            let edit = (request.view(), request.kind());
+            *partition_counts.entry(edit).or_default() += 1;
+        }
+    }
+    for ((view, kind), partitions) in partition_counts {
+        tracing::info!(
+            view = &**view,
+            edit = kind.name(),
+            partitions,
+            "an operator edits the view's cursors"
+        );
     }
 }
 

@@ -200,14 +200,15 @@ impl Reporter {
                 oldest_insert: snapshot.blocks.oldest_insert(&view.name),
                 stream_trouble: stream_trouble.as_ref(),
             };
-            let hindrance = if view.config.paused {
+            let is_paused = view.config.paused || snapshot.ledger.is_paused(&view.name);
+            let hindrance = if is_paused {
                 None
             } else {
                 self.health.hindrance(&facts, snapshot.prepared)
             };
             let state = match &hindrance {
                 Some(hindrance) => hindrance.state,
-                None if view.config.paused => State::Paused,
+                None if is_paused => State::Paused,
                 None if snapshot.ledger.is_catching_up(&view.name) => State::CatchingUp,
                 None => State::Running,
             };
@@ -222,6 +223,7 @@ impl Reporter {
             reports.push(ViewReport {
                 name: view.name.to_string(),
                 version: view.version,
+                tables: view.config.table_names(),
                 state,
                 trouble: hindrance.map(|hindrance| hindrance.notice),
                 lacks_cursors: cursors.len() < snapshot.ledger.partitions().count(),

@@ -5,23 +5,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use weirhouse_kafka::{Error, GroupEvent, Retention, Settings, Waker};
+use tokio::sync::Semaphore;
+use weirhouse_kafka::{Error, GroupEvent, OtherGroups, Retention, Settings, Waker};
 use weirhouse_model::{Commit, Committed, Position, Start, TopicName, TopicPartition};
 
 use super::{Cluster, Kafka, Member, Topics};
 use crate::host::unblock;
 
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Each takes a thread while it waits, and in an outage those of all streams would.
+const CONCURRENT_READS_OF_OTHER_GROUPS: usize = 4;
 
 /// The [`Kafka`] that a real host has.
 pub struct LibrdKafka {
     settings: Settings,
+    other_groups: Arc<OtherGroups>,
+    reads_of_other_groups: Semaphore,
 }
 
 impl LibrdKafka {
     /// Connects to nothing yet.
     pub fn new(settings: Settings) -> Self {
-        Self { settings }
+        Self {
+            other_groups: Arc::new(OtherGroups::new(settings.clone())),
+            reads_of_other_groups: Semaphore::new(CONCURRENT_READS_OF_OTHER_GROUPS),
+            settings,
+        }
     }
 }
 
@@ -48,6 +57,16 @@ impl Kafka for LibrdKafka {
             unblock(move || weirhouse_kafka::Member::join(&settings, &group, &topics, waker))
                 .await?;
         Ok(Box::new(member))
+    }
+
+    async fn committed_by(
+        &self,
+        group: &str,
+    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        let _turn = self.reads_of_other_groups.acquire().await;
+        let other_groups = self.other_groups.clone();
+        let group = group.to_owned();
+        unblock(move || other_groups.committed(&group)).await
     }
 }
 
@@ -121,5 +140,9 @@ impl Cluster for Arc<weirhouse_kafka::Cluster> {
 
     async fn is_member_without_assignment(&self) -> bool {
         request(self, |cluster| cluster.is_member_without_assignment()).await
+    }
+
+    async fn member_id(&self) -> String {
+        request(self, |cluster| cluster.member_id()).await
     }
 }

@@ -1,5 +1,6 @@
 //! The consumer group, and the other requests that the runtime makes of Kafka.
 
+mod edits;
 mod librdkafka;
 mod offsets;
 
@@ -7,6 +8,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+pub use edits::edits_group;
+pub(crate) use edits::watch_edit_requests;
 pub use librdkafka::LibrdKafka;
 pub use offsets::{available_offsets, read_group_offsets};
 use weirhouse_kafka::{Error, GroupEvent, Retention, Topic, Waker};
@@ -27,6 +30,9 @@ pub trait Kafka: Send + Sync {
         topics: &[TopicName],
         waker: Waker,
     ) -> Result<Box<dyn Member>, Error>;
+    /// All that a group has committed, without joining it. It is empty if there is no such group.
+    async fn committed_by(&self, group: &str)
+    -> Result<BTreeMap<TopicPartition, Committed>, Error>;
 }
 
 /// A stream's place in its consumer group. [`weirhouse_kafka::Member`] says more.
@@ -70,4 +76,6 @@ pub trait Cluster: Send + Sync {
     async fn retention(&self, topic: TopicName) -> Result<Retention, Error>;
     /// Whether the group has let this member in, and has given it no partition.
     async fn is_member_without_assignment(&self) -> bool;
+    /// The id under which the group knows this member. It is empty while it has not joined.
+    async fn member_id(&self) -> String;
 }

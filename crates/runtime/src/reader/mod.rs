@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use slices::{Processed, ReadFailure, SliceOutcome, SliceQueue, Work};
 pub(crate) use slow_views::SlowViews;
-pub(crate) use throttle::Throttle;
+pub use throttle::Throttle;
 use tokio::sync::mpsc::UnboundedReceiver;
 use weirhouse_ledger::LaneId;
 use weirhouse_model::TopicPartition;

@@ -1,4 +1,4 @@
-//! Keeps a backfill to its `--rate`.
+//! Keeps a command to its `--rate`.
 
 use std::time::Duration;
 
@@ -7,13 +7,15 @@ use weirhouse_ledger::Time;
 /// How much of a pause is made up for afterwards.
 const CATCH_UP: Duration = Duration::from_millis(50);
 
-pub(crate) struct Throttle {
+/// Says when more messages may be read.
+pub struct Throttle {
     messages_per_second: u32,
     next_at: Time,
 }
 
 impl Throttle {
-    pub(crate) fn new(messages_per_second: u32) -> Self {
+    /// The first may be read at once.
+    pub fn new(messages_per_second: u32) -> Self {
         Self {
             messages_per_second: messages_per_second.max(1),
             next_at: Time::ZERO,
@@ -26,11 +28,12 @@ impl Throttle {
     }
 
     /// When the next slice may start.
-    pub(crate) fn next_at(&self) -> Time {
+    pub fn next_at(&self) -> Time {
         self.next_at
     }
 
-    pub(crate) fn record(&mut self, now: Time, messages: usize) {
+    /// So many have just been read.
+    pub fn record(&mut self, now: Time, messages: usize) {
         let start = self.next_at.max(now.saturating_sub(CATCH_UP));
         self.next_at = start + Duration::from_secs(messages as u64) / self.messages_per_second;
     }

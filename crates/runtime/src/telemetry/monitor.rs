@@ -98,6 +98,8 @@ impl Monitor {
             self.retention_read_at = clock.now();
             self.watermarks.forget_retention();
         }
+        self.telemetry
+            .report_member_id(self.cluster.member_id().await);
         let topics = self
             .cluster
             .describe_topics(assignment.topics.clone())

@@ -83,6 +83,8 @@ pub struct StreamStatus {
     pub name: String,
     /// Its consumer group.
     pub group: String,
+    /// The id under which that group knows this host. It is empty while the host is outside it.
+    pub member_id: String,
     /// Why none of its views can go on: it has not started, is not in its group, or gets no answer
     /// from Kafka.
     pub trouble: Option<Notice>,
@@ -159,7 +161,7 @@ pub enum State {
     Waiting,
     /// It stores nothing until a person fixes the cause. It keeps its cursors.
     Held,
-    /// The config has paused it. It keeps its cursors.
+    /// The config or an operator has paused it. It keeps its cursors.
     Paused,
     /// Kafka has its cursor, and the config lacks it.
     Removed,
@@ -190,6 +192,8 @@ pub struct ViewStatus {
     pub name: String,
     /// A hash of its plugins, config and columns, in hex. What its files hold is no part of it.
     pub version: String,
+    /// The tables that it writes to, or their template, as the config names them.
+    pub tables: Vec<String>,
     /// The worst that holds for any of its partitions.
     pub state: State,
     /// Why it is held or waiting.

@@ -25,6 +25,7 @@ const SAMPLES_KEPT: usize = 300;
 pub(crate) struct ViewReport {
     pub name: String,
     pub version: u64,
+    pub tables: Vec<String>,
     pub state: State,
     pub trouble: Option<Notice>,
     pub cursors: Vec<CursorStatus>,
@@ -133,15 +134,21 @@ impl StreamTelemetry {
         *self.watermarks() = Arc::new(watermarks);
     }
 
+    pub(super) fn report_member_id(&self, id: String) {
+        self.lock().member_id = id;
+    }
+
     /// For a stream that has no coordinator.
     pub(crate) fn report_not_running(&self, config: &StreamConfig, state: State, reason: &str) {
         let trouble = Notice::new(self.clock.time_of_day(), reason);
         let mut status = self.lock();
         status.group.clone_from(&config.group);
+        status.member_id.clear();
         status.last_poll_at = trouble.at;
         let mut before = std::mem::take(&mut status.views);
         for config in &config.views {
             let mut view = take_view(&mut before, &config.name);
+            view.tables = config.table_names();
             if config.paused {
                 view.state = State::Paused;
                 view.trouble = None;
@@ -174,6 +181,7 @@ impl StreamTelemetry {
         for report in reports {
             let mut view = take_view(&mut before, &report.name);
             view.version = format!("{:016x}", report.version);
+            view.tables = report.tables;
             view.state = report.state;
             view.trouble = report.trouble;
             if is_in_group {

@@ -165,6 +165,18 @@ impl Kafka for ModelKafka {
             member: Some(id),
         })))
     }
+
+    async fn committed_by(
+        &self,
+        group: &str,
+    ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        self.round_trip().await?;
+        let state = self.state();
+        let group = state.groups.get(group);
+        Ok(group
+            .map(|group| group.committed.clone())
+            .unwrap_or_default())
+    }
 }
 
 impl Connection {
@@ -340,5 +352,9 @@ impl Cluster for Connection {
 
     async fn is_member_without_assignment(&self) -> bool {
         false
+    }
+
+    async fn member_id(&self) -> String {
+        self.member.map(|id| id.to_string()).unwrap_or_default()
     }
 }

@@ -2,20 +2,21 @@
 
 mod exposition;
 mod metrics;
+mod page;
 mod server;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
-use axum::extract::State;
+use axum::extract::{RawQuery, State};
 use axum::http::StatusCode;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS,
 };
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use percent_encoding::percent_decode_str;
 use weirhouse_runtime::telemetry::{HostStatus, HostTelemetry};
 
 use crate::log::DroppedLines;
@@ -24,6 +25,9 @@ use crate::log::DroppedLines;
 const SECURITY_POLICY: &str =
     "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'";
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+/// So many samples of a stream's history give its rates.
+const SAMPLES_FOR_RATES: usize = 3;
 
 /// What the routes read.
 pub(crate) struct Admin {
@@ -48,9 +52,7 @@ impl Admin {
 
     /// Serves on a thread of its own, so that none of its clients can hold up an insert.
     pub(crate) fn spawn(self, address: SocketAddr) -> std::io::Result<()> {
-        let routes = Router::new()
-            .route("/", get(page))
-            .route("/page.js", get(page_script))
+        let routes = page::routes()
             .route("/healthz", get(liveness))
             .route("/readyz", get(readiness))
             .route("/metrics", get(metrics))
@@ -73,16 +75,6 @@ impl Admin {
     }
 }
 
-async fn page() -> Response {
-    let html = include_str!("page.html");
-    reply(StatusCode::OK, "text/html; charset=utf-8", html)
-}
-
-async fn page_script() -> Response {
-    let script = include_str!("page.js");
-    reply(StatusCode::OK, "text/javascript; charset=utf-8", script)
-}
-
 async fn liveness() -> Response {
     reply(StatusCode::OK, PLAIN_TEXT, "ok\n")
 }
@@ -101,9 +93,27 @@ async fn metrics(State(admin): State<Arc<Admin>>) -> Response {
     reply(StatusCode::OK, prometheus::TEXT_FORMAT, text)
 }
 
-async fn status(State(admin): State<Arc<Admin>>) -> Response {
-    let json = serde_json::to_string(&admin.status()).unwrap_or_default();
+async fn status(State(admin): State<Arc<Admin>>, RawQuery(query): RawQuery) -> Response {
+    let mut status = admin.status();
+    if let Some(query) = &query
+        && let Some(names) = query.strip_prefix("history=")
+    {
+        shorten_other_histories(&mut status, names);
+    }
+    let json = serde_json::to_string(&status).unwrap_or_default();
     reply(StatusCode::OK, "application/json", json)
+}
+
+/// Histories are most of a status. `names` has the streams that keep theirs, percent-encoded and with commas between.
+fn shorten_other_histories(status: &mut HostStatus, names: &str) {
+    let decode = |name| percent_decode_str(name).decode_utf8_lossy();
+    let names: Vec<_> = names.split(',').map(decode).collect();
+    for stream in &mut status.streams {
+        if !names.iter().any(|name| *name == stream.name) {
+            let surplus = stream.history.len().saturating_sub(SAMPLES_FOR_RATES);
+            stream.history.drain(..surplus);
+        }
+    }
 }
 
 fn reply(status: StatusCode, content_type: &'static str, body: impl Into<String>) -> Response {

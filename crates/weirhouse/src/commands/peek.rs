@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use weirhouse_decode::Format;
 use weirhouse_ops::peek::{MessageReader, Reading};
 use weirhouse_ops::recognition::Recognition;
 use weirhouse_ops::topic_sample::{SampledMessage, TopicSample};
 
+use super::message::{message_to_json, print_field, shown, title_of};
 use super::topic_access::{TopicAccess, shell_word, topic_name};
 use crate::config::Config;
 use crate::output::{print_json, print_line};
@@ -22,9 +23,6 @@ Examples:
   weirhouse peek orders --registry http://registry:8081 --partition 3 -n 1
   weirhouse peek clicks -n 1000 --save sample.jsonl";
 
-/// How much of a value is shown as text, and how much as hex.
-const MAX_SHOWN_CHARACTERS: usize = 2000;
-const MAX_SHOWN_BYTES: usize = 64;
 const MAX_SHOWN_ROWS: usize = 5;
 
 #[derive(clap::Args)]
@@ -106,11 +104,7 @@ pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
 }
 
 fn print_message(message: &SampledMessage, reader: &mut MessageReader) -> Result<()> {
-    let mut title = format!("partition {}, offset {}", message.partition, message.offset);
-    if let Some(time) = time_of(message) {
-        title += &format!(", {time}");
-    }
-    print_line(title)?;
+    print_line(title_of(message))?;
 
     if let Some(key) = &message.key {
         match reader.read_key(message)? {
@@ -140,48 +134,6 @@ fn print_message(message: &SampledMessage, reader: &mut MessageReader) -> Result
     print_line("")
 }
 
-/// Further lines are indented, so that no text can pass for another field or message.
-fn print_field(label: &str, text: &str) -> Result<()> {
-    let text = text.trim_end_matches('\n').replace('\n', "\n          ");
-    print_line(format!("  {label:7} {text}"))
-}
-
-/// The start of some bytes, as text if they are text, and else in hex.
-fn shown(bytes: &[u8]) -> String {
-    let length = bytes.len();
-    match str::from_utf8(bytes) {
-        Ok("") => "(empty)".to_owned(),
-        Ok(text) if !text.contains('\0') => {
-            let mut start = String::new();
-            let mut characters = text.chars();
-            for character in characters.by_ref().take(MAX_SHOWN_CHARACTERS) {
-                // These would reverse the text that follows them.
-                if matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') {
-                    start.extend(character.escape_unicode());
-                } else {
-                    start.push(character);
-                }
-            }
-            match characters.next() {
-                Some(_) => format!("{start}… ({length} bytes)"),
-                None => start,
-            }
-        }
-        _ if length > MAX_SHOWN_BYTES => {
-            format!(
-                "hex {}… ({length} bytes)",
-                hex::encode(&bytes[..MAX_SHOWN_BYTES])
-            )
-        }
-        _ => format!("hex {}", hex::encode(bytes)),
-    }
-}
-
-fn time_of(message: &SampledMessage) -> Option<String> {
-    let time = jiff::Timestamp::from_millisecond(message.timestamp?).ok()?;
-    Some(format!("{time:.3}"))
-}
-
 fn print_as_json(
     sample: &TopicSample,
     recognition: Option<&Recognition>,
@@ -200,21 +152,7 @@ fn print_as_json(
 }
 
 fn message_as_json(message: &SampledMessage, reader: &mut MessageReader) -> Result<Value> {
-    let mut headers = Vec::new();
-    for (name, value) in &message.headers {
-        let mut header = Map::new();
-        insert_bytes(&mut header, "name", Some(name));
-        insert_bytes(&mut header, "value", Some(value));
-        headers.push(header);
-    }
-
-    let mut object = Map::new();
-    object.insert("partition".into(), message.partition.into());
-    object.insert("offset".into(), message.offset.into());
-    object.insert("time".into(), time_of(message).into());
-    insert_bytes(&mut object, "key", message.key.as_deref());
-    object.insert("headers".into(), headers.into());
-    insert_bytes(&mut object, "value", message.value.as_deref());
+    let mut object = message_to_json(message);
     match reader.read(message)? {
         Reading::Bytes => {}
         Reading::Rows(rows) => {
@@ -225,18 +163,6 @@ fn message_as_json(message: &SampledMessage, reader: &mut MessageReader) -> Resu
         }
     }
     Ok(object.into())
-}
-
-/// Text goes under `name`, and other bytes under `NAME_base64`.
-fn insert_bytes(object: &mut Map<String, Value>, name: &str, bytes: Option<&[u8]>) {
-    let Some(bytes) = bytes else {
-        object.insert(name.into(), Value::Null);
-        return;
-    };
-    match str::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => object.insert(name.into(), text.into()),
-        _ => object.insert(format!("{name}_base64"), BASE64.encode(bytes).into()),
-    };
 }
 
 /// Writes a line for each value: as it is if `try` would read just that back, and else in base64.

@@ -115,7 +115,8 @@ fn format_moves(moves: &[Move]) -> String {
     )
 }
 
-fn ask_to_go_ahead() -> Result<()> {
+/// It fails unless the operator answers yes.
+pub(super) fn ask_to_go_ahead() -> Result<()> {
     eprint!("Go ahead? [y/N] ");
     let mut answer = String::new();
     std::io::stdin().read_line(&mut answer)?;

@@ -154,11 +154,15 @@ fn print_members(group: &GroupStatus) -> Result<()> {
         return print_line("  no host is running");
     }
     for member in members {
-        // Its client id is all that tells a host from another consumer, such as a Kafka engine table.
-        print_line(format!(
-            "  member {:?} at {} holds {}",
-            member.client_id, member.host, member.partitions
-        ))?;
+        match &member.reached_at {
+            Some(address) => print_line(format!("  {member}, and answers at {address}"))?,
+            None => print_line(format!("  {member}, and was NOT REACHED"))?,
+        }
+    }
+    if !group.unreached_members().is_empty() {
+        print_line(
+            "  states and counts leave out the members that were not reached; name each host with --host",
+        )?;
     }
     Ok(())
 }

@@ -79,23 +79,38 @@ impl MetadataLimit {
         topic: TopicName,
         new_block: &Manifest,
     ) -> bool {
-        let mut views_by_block = BTreeMap::<BlockId, usize>::new();
-        for manifest in metadata.open_manifests() {
-            *views_by_block.entry(manifest.id).or_default() += 1;
-        }
-        let blocks_of_several_views = views_by_block.values().filter(|views| **views > 1).count();
-
-        let mut needed = version_2::write(metadata, topic, Form::Short).len();
-        needed += blocks_of_several_views * HALF_CLOSED_BYTES;
-
+        let mut needed = bytes_to_close_blocks(metadata, topic);
         if new_block.ranges.len() > 1 {
             let views = metadata.cursors.len();
             let idle_views = views - metadata.open_manifests().count();
             needed += idle_views * FINGERPRINT_BYTES;
 
             let kept_cursors = self.cursors_to_keep_room_for(views);
-            needed += kept_cursors.saturating_sub(views_by_block.len()) * APART_BYTES;
+            let open_blocks = views_by_block(metadata).len();
+            needed += kept_cursors.saturating_sub(open_blocks) * APART_BYTES;
         }
         needed <= self.bytes()
     }
+
+    /// Whether the metadata fits, now and while its open blocks close.
+    pub(crate) fn lets_blocks_close(self, metadata: &Metadata, topic: TopicName) -> bool {
+        bytes_to_close_blocks(metadata, topic) <= self.bytes()
+    }
+}
+
+/// How many views have each block open.
+fn views_by_block(metadata: &Metadata) -> BTreeMap<BlockId, usize> {
+    let mut counts = BTreeMap::new();
+    for manifest in metadata.open_manifests() {
+        *counts.entry(manifest.id).or_default() += 1;
+    }
+    counts
+}
+
+/// The most that the metadata takes until its open blocks are closed.
+fn bytes_to_close_blocks(metadata: &Metadata, topic: TopicName) -> usize {
+    let view_counts = views_by_block(metadata).into_values();
+    let blocks_of_several_views = view_counts.filter(|views| *views > 1).count();
+    let present_bytes = version_2::write(metadata, topic, Form::Short).len();
+    present_bytes + blocks_of_several_views * HALF_CLOSED_BYTES
 }

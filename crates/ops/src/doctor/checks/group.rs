@@ -1,5 +1,7 @@
 //! Checks the consumer group's members, and the errors that Kafka gives them.
 
+use weirhouse_runtime::telemetry::State;
+
 use crate::doctor::facts::{Facts, RECENT_SECONDS};
 use crate::doctor::verdict::{CheckError, Finding, Severity, Verdict};
 use crate::hosts::HostedStream;
@@ -60,6 +62,48 @@ pub(super) fn rebalances(facts: &Facts<'_>) -> Result<Verdict, CheckError> {
         }
     }
     Ok(Verdict::new(findings, evidence))
+}
+
+/// Finds the members whose status was not read, and so of which the other checks say nothing.
+pub(super) fn members(facts: &Facts<'_>) -> Result<Verdict, CheckError> {
+    let group = facts.group.as_ref()?;
+    let members = group
+        .members
+        .as_ref()
+        .ok_or(CheckError::GroupNotDescribed)?;
+
+    let mut findings = Vec::new();
+    for member in group.unreached_members() {
+        findings.push(Finding {
+            severity: Severity::Warning,
+            object: format!("group {}", group.group),
+            evidence: format!(
+                "{member}, and was not reached, so a fault there would not show here"
+            ),
+            recommendation: "name each host's admin address with --host".into(),
+        });
+    }
+    let evidence = format!("all {} members were reached", members.len());
+    Ok(Verdict::new(findings, evidence))
+}
+
+/// Finds the views that are paused, in case one has been forgotten.
+pub(super) fn paused_views(facts: &Facts<'_>) -> Result<Verdict, CheckError> {
+    let mut findings = Vec::new();
+    for view in &facts.group.as_ref()?.views {
+        if view.state == State::Paused {
+            findings.push(Finding {
+                severity: Severity::Info,
+                object: view.name.clone(),
+                evidence: format!("it is paused, and {} behind", view.lag),
+                recommendation:
+                    "run `weirhouse view resume`, or take `paused` out of the config, before \
+                                 retention overtakes it"
+                        .into(),
+            });
+        }
+    }
+    Ok(Verdict::new(findings, "no view is paused"))
 }
 
 /// `shares` has the number of partitions of each member. `None` if all is well.

@@ -198,7 +198,7 @@ fn judge_retention(view: &ViewStatus) -> Option<Finding> {
             object: view.name.clone(),
             evidence,
             recommendation:
-                "those messages are gone; stop the hosts and accept that with `weirhouse view skip`"
+                "those messages are gone; accept that with `weirhouse view skip`"
                     .into(),
         });
     }

@@ -20,7 +20,7 @@ use super::verdict::{CheckError, Verdict};
 type Check = fn(&Facts<'_>) -> Result<Verdict, CheckError>;
 
 /// The checks of one stream, in the order of the report. Their names are public, and never change.
-pub(super) const STREAM_CHECKS: [(&str, Check); 16] = [
+pub(super) const STREAM_CHECKS: [(&str, Check); 18] = [
     ("stuck_views", stuck::stuck_views),
     ("small_inserts", speed::small_inserts),
     ("rebalances", group::rebalances),
@@ -37,4 +37,6 @@ pub(super) const STREAM_CHECKS: [(&str, Check); 16] = [
     ("versions", versions::view_versions),
     ("reference_data", versions::reference_data),
     ("unknown_keys", drift::unknown_keys),
+    ("members", group::members),
+    ("paused_views", group::paused_views),
 ];

@@ -59,7 +59,7 @@ fn read_failure(error: &Error, partition: TopicPartition, offset: i64) -> Failur
     if error.is_out_of_range() {
         let reason = format!(
             "offset {offset} is not in partition {}: retention has removed it, or the log was cut. \
-             To go on without those messages, stop the hosts and run `weirhouse view skip`",
+             To go on without those messages, run `weirhouse view skip`",
             partition.index
         );
         return Failure {

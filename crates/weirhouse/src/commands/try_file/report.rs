@@ -30,15 +30,11 @@ pub(super) fn to_json_lines(trial: &Trial, messages: &TriedMessages) -> String {
     lines
 }
 
-/// The values are JSON already. They are joined as text, since parsing them would round large numbers.
 fn row_to_json(table: &OutputTable, row: &[String]) -> String {
-    let members: Vec<String> = std::iter::zip(&table.fields, row)
-        .map(|(field, value)| format!("{}:{value}", json!(field.name)))
-        .collect();
-    let members = members.join(",");
+    let row = table.row_to_json(row);
     let view = json!(table.view);
     let output = json!(table.output);
-    format!(r#"{{"view":{view},"output":{output},"row":{{{members}}}}}"#)
+    format!(r#"{{"view":{view},"output":{output},"row":{row}}}"#)
 }
 
 /// Up to `limit` rows of each table, and then up to `limit` rejects.

@@ -1,12 +1,13 @@
-//! `weirhouse view rewind`, `skip` and `forget`, which edit a view's cursors while no host runs.
+//! `weirhouse view pause`, `resume`, `rewind`, `skip` and `forget`, which edit a view's cursors.
 
-use anyhow::{Result, bail};
-use weirhouse_model::TopicName;
-use weirhouse_ops::cursors::{CursorEdit, Rewind, RewindTarget};
-use weirhouse_runtime::StreamConfig;
+use anyhow::Result;
+use weirhouse_ops::cursors::{CursorEdit, Rewind};
+use weirhouse_ops::pause::PauseEdit;
+use weirhouse_ops::selection::Position;
 
 use super::target::Target;
-use crate::config::{Config, StartPoint};
+use crate::commands::ranges::{PartitionOptions, parse_position};
+use crate::config::Config;
 
 const REWIND_EXAMPLES: &str = "\
 Examples:
@@ -19,31 +20,12 @@ pub(crate) struct RewindArguments {
     #[command(flatten)]
     target: Target,
 
-    /// Where to go back to: earliest, a time such as 2026-01-05T00:00:00Z, or an offset
-    #[arg(long, value_name = "POSITION", value_parser = parse_rewind_target)]
-    to: RewindTarget,
+    /// Where to go back to: earliest, a time such as 2026-01-05T00:00:00Z, an age such as 24h, or an offset
+    #[arg(long, value_name = "POSITION", value_parser = parse_position)]
+    to: Position,
 
-    /// Rewind only this topic [default: all of the stream's]
-    #[arg(long)]
-    topic: Option<String>,
-
-    /// Rewind only the partition with this number. Give it once for each [default: all]
-    #[arg(long = "partition", value_name = "PARTITION")]
-    partitions: Vec<i32>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(r#"expected "earliest", "latest", a time such as "2026-01-05T00:00:00Z", or an offset"#)]
-struct RewindTargetError;
-
-fn parse_rewind_target(text: &str) -> Result<RewindTarget, RewindTargetError> {
-    if let Ok(offset) = text.parse::<i64>()
-        && offset >= 0
-    {
-        return Ok(RewindTarget::Offset(offset));
-    }
-    let StartPoint(position) = text.parse().map_err(|_| RewindTargetError)?;
-    Ok(RewindTarget::Position(position))
+    #[command(flatten)]
+    partitions: PartitionOptions,
 }
 
 pub(super) fn rewind(config: &Config, arguments: &RewindArguments) -> Result<()> {
@@ -53,13 +35,11 @@ pub(super) fn rewind(config: &Config, arguments: &RewindArguments) -> Result<()>
     let connections = config.connect()?;
     let explain = |error| config.explain(index, &error);
 
-    let topic = arguments.topic.as_deref();
     let rewind = Rewind {
         to: arguments.to,
-        topic: topic.map(|name| find_topic(stream, name)).transpose()?,
-        partitions: arguments.partitions.clone(),
+        partitions: arguments.partitions.to_choice(stream)?,
     };
-    let edit = CursorEdit::rewind(&connections, stream, target.view(), &rewind).map_err(explain)?;
+    let edit = CursorEdit::rewind(&connections, stream, target.view(), rewind).map_err(explain)?;
     let moves = edit.moves();
     if moves.is_empty() {
         eprintln!(
@@ -68,20 +48,11 @@ pub(super) fn rewind(config: &Config, arguments: &RewindArguments) -> Result<()>
     }
 
     let note = "Rows that the table has for these messages are NOT removed: delete them first, or they will be \
-                there twice.";
+                there twice. `weirhouse view repair` does both.";
+    let note = with_word_of_hosts(note, &edit);
     target
         .review()
-        .confirm_and_run(&moves, note, || edit.apply().map_err(explain))
-}
-
-fn find_topic(stream: &StreamConfig, name: &str) -> Result<TopicName> {
-    let topic = TopicName::new(name);
-    if !stream.reads(topic) {
-        let mut names: Vec<&str> = stream.topics.iter().map(|topic| topic.as_str()).collect();
-        names.extend(stream.patterns.iter().map(|pattern| pattern.as_str()));
-        bail!("choose a --topic: {}", names.join(", "));
-    }
-    Ok(topic)
+        .confirm_and_run(&moves, &note, || edit.apply().map_err(explain))
 }
 
 pub(super) fn skip(config: &Config, target: &Target) -> Result<()> {
@@ -92,9 +63,10 @@ pub(super) fn skip(config: &Config, target: &Target) -> Result<()> {
     let edit =
         CursorEdit::skip(&connections, &config.streams[index], target.view()).map_err(explain)?;
     let note = "`weirhouse dead-letters replay` can send dead letters again later.";
+    let note = with_word_of_hosts(note, &edit);
     target
         .review()
-        .confirm_and_run(&edit.moves(), note, || edit.apply().map_err(explain))
+        .confirm_and_run(&edit.moves(), &note, || edit.apply().map_err(explain))
 }
 
 pub(super) fn forget(config: &Config, target: &Target) -> Result<()> {
@@ -108,4 +80,39 @@ pub(super) fn forget(config: &Config, target: &Target) -> Result<()> {
     target
         .review()
         .confirm_and_run(&edit.moves(), note, || edit.apply().map_err(explain))
+}
+
+pub(super) fn pause(config: &Config, target: &Target) -> Result<()> {
+    let index = target.choose_stream(config)?;
+    let connections = config.connect()?;
+    let explain = |error| config.explain(index, &error);
+
+    let edit =
+        PauseEdit::pause(&connections, &config.streams[index], target.view()).map_err(explain)?;
+    let note = "It stays paused through restarts and reloads, until `weirhouse view resume`. Mind the topic's retention.";
+    target
+        .review()
+        .confirm_and_run(edit.moves(), note, || edit.apply().map_err(explain))
+}
+
+pub(super) fn resume(config: &Config, target: &Target) -> Result<()> {
+    let index = target.choose_stream(config)?;
+    let connections = config.connect()?;
+    let explain = |error| config.explain(index, &error);
+
+    let edit =
+        PauseEdit::resume(&connections, &config.streams[index], target.view()).map_err(explain)?;
+    let note = "It reads what it has missed, and then rejoins the other views.";
+    target
+        .review()
+        .confirm_and_run(edit.moves(), note, || edit.apply().map_err(explain))
+}
+
+fn with_word_of_hosts(note: &str, edit: &CursorEdit<'_>) -> String {
+    if !edit.has_hosts() {
+        return note.to_owned();
+    }
+    format!(
+        "The hosts will pause the view for this, and first store what they can, so these offsets may move on.\n{note}"
+    )
 }

@@ -1,7 +1,9 @@
-//! `weirhouse view`: fills in a range for one view, or moves its cursors.
+//! `weirhouse view`: stores a range for one view, or edits its cursors.
 
 mod backfill;
 mod edit;
+mod job;
+mod repair;
 mod target;
 
 use std::path::Path;
@@ -19,6 +21,22 @@ Examples:
 #[derive(clap::Subcommand)]
 #[command(after_help = EXAMPLES)]
 pub(crate) enum Command {
+    /// Stop a view on every host, while the other views go on
+    ///
+    /// It returns once no host is storing the view's rows. The pause is kept in Kafka, and so outlasts restarts.
+    #[command(after_help = "Example:\n  weirhouse view pause clicks")]
+    Pause(Target),
+
+    /// Let a paused view go on from where it stopped
+    #[command(after_help = "Example:\n  weirhouse view resume clicks")]
+    Resume(Target),
+
+    /// Delete the rows that came from a range of messages, and store them again with the view as it is now
+    ///
+    /// The hosts go on meanwhile. It first compares the range, shows what it would do, and asks. The table needs the
+    /// columns _partition and _offset. If it is stopped, run the same command to resume it.
+    Repair(repair::Arguments),
+
     /// Load a range of a topic's history for one view, while the hosts go on with new messages
     ///
     /// It shows the range, and asks first. If it is stopped, run the same command to resume it.
@@ -26,12 +44,12 @@ pub(crate) enum Command {
 
     /// Move a view back to earlier offsets, so that it stores those messages again
     ///
-    /// Stop the hosts first. It deletes no rows, so delete those yourself or they will be there twice.
+    /// It deletes no rows, so delete those yourself or they will be there twice. The hosts may be running.
     Rewind(edit::RewindArguments),
 
     /// Move a view past messages that it cannot store
     ///
-    /// Stop the hosts first. The messages of an insert that its table keeps refusing become dead letters.
+    /// The messages of an insert that its table keeps refusing become dead letters. The hosts may be running.
     ///
     /// Messages that Kafka has removed by retention, or has lost, are given up.
     #[command(after_help = "Example:\n  weirhouse view skip clicks")]
@@ -39,7 +57,7 @@ pub(crate) enum Command {
 
     /// Delete the offsets of a view that you have removed from the config
     ///
-    /// Stop the hosts first. Until it is forgotten, a view that is put back goes on where it left off.
+    /// Until it is forgotten, a view that is put back goes on where it left off. Reload running hosts first.
     #[command(after_help = "Example:\n  weirhouse view forget old_clicks --stream events")]
     Forget(Target),
 }
@@ -47,6 +65,9 @@ pub(crate) enum Command {
 pub(crate) fn run(config_path: &Path, command: &Command) -> Result<()> {
     let config = Config::load(config_path)?;
     match command {
+        Command::Pause(target) => edit::pause(&config, target),
+        Command::Resume(target) => edit::resume(&config, target),
+        Command::Repair(arguments) => repair::run(config, arguments),
         Command::Backfill(arguments) => backfill::run(config, arguments),
         Command::Rewind(arguments) => edit::rewind(&config, arguments),
         Command::Skip(target) => edit::skip(&config, target),

@@ -43,12 +43,14 @@ pub(crate) fn read(reader: &mut Reader<'_>, topic: TopicName) -> Result<Metadata
         decoder.views(cursor)?;
     }
     metadata.done = decoder.done_blocks()?;
+    let paused_views = decoder.paused_views()?;
 
     // Which of the other topics belong to done blocks is not stored, so all are taken to.
     if !metadata.done.is_empty() {
         metadata.done_topics.extend(&decoder.topics[1..]);
     }
-    for (view, cursor) in decoder.cursors {
+    for (view, mut cursor) in decoder.cursors {
+        cursor.is_paused = paused_views.contains(&view);
         let is_repeated = metadata.cursors.insert(view, cursor).is_some();
         if is_repeated {
             return Err(Damaged);
@@ -199,6 +201,17 @@ impl Decoder<'_, '_> {
             }
         }
         Ok(done_blocks)
+    }
+
+    fn paused_views(&mut self) -> Result<Vec<ViewName>> {
+        if self.reader.is_at_end() {
+            return Ok(Vec::new());
+        }
+        let views = self.runs()?;
+        if views.is_empty() {
+            return Err(Damaged);
+        }
+        Ok(views)
     }
 
     fn runs(&mut self) -> Result<Vec<ViewName>> {

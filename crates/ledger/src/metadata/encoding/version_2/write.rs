@@ -38,6 +38,7 @@ pub(crate) fn write(metadata: &Metadata, topic: TopicName, form: Form) -> Vec<u8
     }
 
     encoder.done_blocks(&metadata.done);
+    encoder.paused_views(metadata);
     encoder.writer.finish()
 }
 
@@ -238,6 +239,19 @@ impl<'a> Encoder<'a> {
             self.writer.block_id(block);
             self.generations(generations);
             self.runs(view_indexes);
+        }
+    }
+
+    /// Nothing is written while no view is paused.
+    fn paused_views(&mut self, metadata: &Metadata) {
+        let mut indexes = BTreeSet::new();
+        for (name, cursor) in &metadata.cursors {
+            if cursor.is_paused {
+                indexes.insert(self.view_indexes[&**name]);
+            }
+        }
+        if !indexes.is_empty() {
+            self.runs(indexes);
         }
     }
 

@@ -1,9 +1,9 @@
 // One stream's line in the overview, which opens to the stream's details.
 
-import { streamDetails } from "./page-details.js";
-import { element, updateChildren } from "./page-dom.js";
-import { formatAge, formatCompact } from "./page-format.js";
-import { stateLabel, stateRank, stateTone, summarizeStream } from "./page-health.js";
+import { streamDetails } from "./details.js";
+import { element, updateChildren } from "./dom.js";
+import { formatAge, formatCompact } from "./format.js";
+import { stateLabel, stateRank, stateTone, summarizeStream } from "./health.js";
 
 // Lag rises and falls with every block, so lines that were ordered by the latest lag would never keep still.
 const REORDER_SECONDS = 30;

@@ -1,4 +1,4 @@
-//! An operator's changes to one view's cursors, made while the group has no member.
+//! Works out a change to one view's cursors, for a time at which no host works on the view.
 //!
 //! A commit can land for only some partitions, so each change leaves every partition sound on its own.
 
@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weirhouse_model::{BlockId, Range, TopicPartition, ViewName};
 
+use super::request::{EditKind, EditRequest, EditRequests};
 use crate::lookup::{Found, GroupLookup, GroupOffsets, OffsetHold};
 use crate::metadata::{Cursor, Metadata, MetadataError, OpenBlock};
 
@@ -78,13 +79,63 @@ impl Cursors {
         let before: BTreeMap<TopicPartition, &Metadata> = self.lookup.ours().collect();
         let mut changed = BTreeMap::new();
         for (&partition, metadata) in &self.partitions {
-            if before.get(&partition) != Some(&metadata) {
+            let before = before.get(&partition);
+            if before != Some(&metadata) {
+                let edits_before = before.map_or(0, |before| before.edits);
                 let mut metadata = metadata.clone();
-                metadata.edits = metadata.edits.wrapping_add(1);
+                metadata.edits = edits_before.wrapping_add(1);
                 changed.insert(partition, metadata);
             }
         }
         changed
+    }
+
+    /// The requests by which the hosts would make the changes to this view.
+    pub fn replacements(&self, view: &ViewName) -> EditRequests {
+        let mut requests = EditRequests::new();
+        for (partition, before) in self.lookup.ours() {
+            let request = EditRequest::new(EditKind::Replace, view, &self.partitions[&partition]);
+            if !request.is_met_by(before) {
+                requests.insert(partition, request);
+            }
+        }
+        requests
+    }
+
+    /// The requests that pause or resume the view, on the partitions where that is still to do.
+    pub fn requests_to(&self, kind: EditKind, view: &ViewName) -> EditRequests {
+        let mut requests = EditRequests::new();
+        for (&partition, metadata) in &self.partitions {
+            let request = EditRequest::new(kind, view, metadata);
+            if !request.is_met_by(metadata) {
+                requests.insert(partition, request);
+            }
+        }
+        requests
+    }
+
+    /// Those of the requests that no host has carried out or declined yet.
+    pub fn unanswered(&self, requests: &EditRequests) -> EditRequests {
+        let mut unanswered = requests.clone();
+        unanswered.retain(|partition, request| {
+            let metadata = self.partitions.get(partition);
+            metadata.is_some_and(|metadata| request.is_next_for(metadata))
+        });
+        unanswered
+    }
+
+    /// Makes the changes that the hosts would, for a group that has none.
+    pub fn carry_out(&mut self, requests: &EditRequests) {
+        for (partition, request) in self.unanswered(requests) {
+            if let Some(metadata) = self.partitions.get_mut(&partition) {
+                request.apply_to(metadata);
+            }
+        }
+    }
+
+    /// The views that an operator has paused, on any partition.
+    pub fn paused_views(&self) -> BTreeSet<ViewName> {
+        self.lookup.paused_views()
     }
 
     fn cursor_mut(&mut self, partition: TopicPartition, view: &str) -> Option<&mut Cursor> {
@@ -98,13 +149,15 @@ impl Cursors {
             first_partitions: self.lookup.partition_count(partition.topic),
             ..Metadata::default()
         };
-        // Where they began is not known. With 0, a backfill finds nothing that it would store again.
-        let cursor = Cursor {
-            began: 0,
-            ..Cursor::at(offset)
-        };
+        let paused_views = self.lookup.paused_views();
         for view in views {
-            metadata.cursors.insert(view.clone(), cursor.clone());
+            // Where it began is not known. With 0, a backfill finds nothing that it would store again.
+            let cursor = Cursor {
+                began: 0,
+                is_paused: paused_views.contains(view),
+                ..Cursor::at(offset)
+            };
+            metadata.cursors.insert(view.clone(), cursor);
         }
         self.partitions.insert(partition, metadata);
     }
@@ -211,8 +264,7 @@ impl Cursors {
     /// Removes all that is kept of a view. One of the same name then starts as a new view does.
     pub fn forget(&mut self, view: &str) {
         for metadata in self.partitions.values_mut() {
-            metadata.retain_done(|done| *done.view != *view);
-            metadata.cursors.remove(view);
+            metadata.forget(view);
         }
     }
 }

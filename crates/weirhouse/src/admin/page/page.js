@@ -1,7 +1,7 @@
 // Asks the host for /status again and again, and has the page drawn from each answer.
 
-import { drawHeader, drawNoAnswer } from "./page-header.js";
-import { Overview } from "./page-overview.js";
+import { drawHeader, drawNoAnswer } from "./header.js";
+import { Overview } from "./overview.js";
 
 const REFRESH_MILLISECONDS = 2000;
 // A frozen host keeps its connections open, so only a timeout shows that it is gone.

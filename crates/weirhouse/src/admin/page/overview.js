@@ -1,7 +1,7 @@
 // The list of streams: their order, the filter, and links such as #orders.
 
-import { reorderChildren } from "./page-dom.js";
-import { StreamLine } from "./page-line.js";
+import { reorderChildren } from "./dom.js";
+import { StreamLine } from "./line.js";
 
 export class Overview {
   #list = document.getElementById("streams");

@@ -1,8 +1,8 @@
 // The top of the page, which says whether anything on this host needs attention.
 
-import { element, updateChildren } from "./page-dom.js";
-import { formatCount, formatTime, formatWhole } from "./page-format.js";
-import { notReadyPrefix, retentionRisk } from "./page-health.js";
+import { element, updateChildren } from "./dom.js";
+import { formatCount, formatTime, formatWhole } from "./format.js";
+import { notReadyPrefix, retentionRisk } from "./health.js";
 
 // More would push the streams off the screen.
 const NOT_READY_REASONS_SHOWN = 3;

@@ -1,8 +1,8 @@
 // Draws a stream's plots, as SVG.
 
-import { element, placeElement } from "./page-dom.js";
-import { formatCompact, formatTime, formatWhole } from "./page-format.js";
-import { INTERVALS_IN_RATE, rowsPerSecond, viewSamples } from "./page-health.js";
+import { element, placeElement } from "./dom.js";
+import { formatCompact, formatTime, formatWhole } from "./format.js";
+import { INTERVALS_IN_RATE, rowsPerSecond, viewSamples } from "./health.js";
 
 const VIEW_COLOURS = ["#2f74d0", "#d9822b", "#1a9c7c", "#a05bd0", "#d14d72", "#7a8b1f", "#2aa7c9", "#8a6d57"];
 // A plot's size, and the edges of the area inside its scale, in SVG units.

@@ -1,9 +1,9 @@
 // What an opened stream shows: its views, plots, errors, dead letters and unknown keys.
 
-import { element, placeElement } from "./page-dom.js";
-import { formatAge, formatCount, formatPosition, formatTime, formatWhole } from "./page-format.js";
-import { notReadyReasons, rejectedCount, retentionRisk, secondsBehind, stateLabel, stateTone } from "./page-health.js";
-import { streamPlots, viewColour } from "./page-plots.js";
+import { element, placeElement } from "./dom.js";
+import { formatAge, formatCount, formatPosition, formatTime, formatWhole } from "./format.js";
+import { notReadyReasons, rejectedCount, retentionRisk, secondsBehind, stateLabel, stateTone } from "./health.js";
+import { streamPlots, viewColour } from "./plots.js";
 
 const NOTICES_SHOWN = 10;
 const TEXT_HEADINGS = ["View", "Tables", "State"];

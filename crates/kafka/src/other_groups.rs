@@ -1,0 +1,77 @@
+//! Reads what any group has committed, on one client for all of them.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use weirhouse_model::{Committed, TopicPartition};
+
+use crate::cluster::Cluster;
+use crate::error::Error;
+use crate::settings::Settings;
+
+/// Reads the commits of groups that this process is no member of. It connects when it is first used.
+///
+/// librdkafka aborts the process if a request for a group times out, and the group's coordinator then comes back. So
+/// these requests have an hour, and the client is given up, with all that it has pending, as soon as one fails.
+pub struct OtherGroups {
+    settings: Settings,
+    cluster: Mutex<Option<Arc<Cluster>>>,
+}
+
+impl OtherGroups {
+    /// Connects to nothing yet.
+    pub fn new(settings: Settings) -> Self {
+        Self {
+            settings,
+            cluster: Mutex::default(),
+        }
+    }
+
+    /// The group's offset and metadata for each partition that has them. It is empty if there is no such group.
+    pub fn committed(&self, group: &str) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
+        let cluster = self.connect()?;
+        let result = cluster.committed_by_group(group);
+
+        // A refusal is a reply, and leaves nothing pending.
+        if let Err(error) = &result
+            && !error.is_refused_group()
+        {
+            self.cluster()
+                .take_if(|current| Arc::ptr_eq(current, &cluster));
+        }
+        result
+    }
+
+    fn connect(&self) -> Result<Arc<Cluster>, Error> {
+        let mut current = self.cluster();
+        if let Some(cluster) = &*current {
+            return Ok(cluster.clone());
+        }
+        let cluster = Arc::new(Cluster::connect(&self.settings, None)?);
+        *current = Some(cluster.clone());
+        Ok(cluster)
+    }
+
+    fn cluster(&self) -> MutexGuard<'_, Option<Arc<Cluster>>> {
+        self.cluster.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mock_kafka::MockKafka;
+
+    #[test]
+    fn a_request_that_gets_no_reply_takes_its_client_with_it() {
+        let kafka = MockKafka::with_partitions(1);
+        let groups = OtherGroups::new(kafka.settings().clone());
+        let first_client = Arc::downgrade(&groups.connect().unwrap());
+        kafka.stop();
+
+        let unanswered = groups.committed("group");
+
+        assert!(unanswered.is_err());
+        assert!(first_client.upgrade().is_none());
+    }
+}

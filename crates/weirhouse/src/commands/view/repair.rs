@@ -1,0 +1,129 @@
+//! `weirhouse view repair`: deletes the rows of a range, and stores them again.
+
+use anyhow::{Result, ensure};
+use weirhouse_ops::repair::{self, Repair, RepairRequest};
+use weirhouse_ops::verify::{Report, Verifier, VerifyOptions, VerifyProgress};
+
+use super::job::run_job;
+use super::target::Target;
+use crate::commands::progress::ProgressDisplay;
+use crate::commands::ranges::RangeOptions;
+use crate::config::Config;
+
+const EXAMPLES: &str = "\
+Examples:
+  weirhouse view repair clicks --from 2026-01-05T09:00:00Z --to 2026-01-05T10:00:00Z
+  weirhouse view repair clicks --range events/0:1200..1500 --range events/1:1180..1490";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    target: Target,
+
+    #[command(flatten)]
+    ranges: RangeOptions,
+
+    /// Read at most N messages a second, to spare Kafka and ClickHouse [default: no limit]
+    #[arg(long, value_name = "N")]
+    rate: Option<u32>,
+
+    /// Begin afresh, rather than finish a repair that was interrupted
+    #[arg(long)]
+    again: bool,
+
+    /// Go ahead although the table has materialized views. They get the new rows, and keep the old ones
+    #[arg(long)]
+    feed_materialized_views: bool,
+}
+
+pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
+    ensure!(
+        arguments.ranges.has_start(),
+        "say what to repair, with --from or --range"
+    );
+    let target = &arguments.target;
+    let index = target.choose_stream(&config)?;
+    config.host = repair::host_config(config.host);
+    let connections = config.connect()?;
+    let stream = &config.streams[index];
+    let explain_all = |errors: Vec<_>| config.explain_all(index, &errors);
+
+    let options = VerifyOptions {
+        rate: arguments.rate,
+        ..VerifyOptions::default()
+    };
+    let verifier = Verifier::new(
+        &connections,
+        &config.streams,
+        stream,
+        target.view(),
+        options,
+    )
+    .map_err(explain_all)?;
+    let request = RepairRequest {
+        ranges: arguments.ranges.to_choice(stream)?,
+        again: arguments.again,
+        feeds_materialized_views: arguments.feed_materialized_views,
+    };
+
+    // A repair of other ranges that was interrupted has deleted rows, and so is finished first.
+    loop {
+        let mut display = ProgressDisplay::new("rehearsing")?;
+        let show = move |progress: VerifyProgress| display.show(progress.done, progress.total);
+        let repair = Repair::plan(&connections, stream, &verifier, &request, show)
+            .map_err(|error| config.explain(index, &error))?;
+
+        let is_last = repair.covers_request();
+        let moves = repair.moves().to_vec();
+        let note = describe(&repair);
+        target.review().confirm_and_run(&moves, &note, || {
+            let job = repair.start(arguments.rate).map_err(explain_all)?;
+            run_job(&connections, job, "repairing")
+        })?;
+        if is_last {
+            return Ok(());
+        }
+    }
+}
+
+fn describe(repair: &Repair<'_>) -> String {
+    match repair.rehearsal() {
+        Some(report) => describe_rehearsal(report),
+        None if repair.covers_request() => {
+            "This finishes the repair that was interrupted.".to_owned()
+        }
+        None => {
+            "This finishes an earlier repair that was interrupted. Yours comes next.".to_owned()
+        }
+    }
+}
+
+fn describe_rehearsal(report: &Report) -> String {
+    let mut lines = Vec::new();
+    for table in &report.tables {
+        let differences = report.differences.iter();
+        let of_table =
+            differences.filter(|difference| difference.table.as_ref() == Some(&table.table));
+        lines.push(format!(
+            "{}: {} rows will be deleted, and {} stored; {} differ now.",
+            table.table,
+            table.rows_stored,
+            table.rows_given,
+            of_table.map(|difference| difference.rows).sum::<u64>()
+        ));
+    }
+
+    let letters: u64 = report
+        .partitions
+        .iter()
+        .map(|range| range.dead_letters)
+        .sum();
+    if letters > 0 {
+        lines.push(format!(
+            "The dead letters of {letters} messages will be deleted, and those tried again too."
+        ));
+    }
+    lines.push("Queries will miss the range's rows until they are stored again.".to_owned());
+    lines.join("\n")
+}
