@@ -242,6 +242,7 @@ fn values_of_the_newer_types_arrive_as_they_were_meant() {
 
     for (name, case) in names.iter().zip(&cases) {
         assert_samples_arrived(&rig, name, case);
+        rig.run(&format!("verify {name}"));
     }
 }
 

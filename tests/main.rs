@@ -44,6 +44,8 @@ mod on_real_kafka {
     mod init;
     mod inserts;
     mod isolation;
+    mod letter_filters;
+    mod live_edits;
     mod lost_logs;
     mod manual;
     mod memory;
@@ -64,6 +66,7 @@ mod on_real_kafka {
     mod token_command;
     mod topic_patterns;
     mod topics;
+    mod verify;
     mod view_lifecycle;
     mod views;
 }

@@ -4,10 +4,11 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 use serde_json::Value;
 
+use crate::rig::faults::{Rows, drop_replies};
 use crate::rig::{Rig, SHORT_SESSION, assert_has, number_message};
 
 #[test]
-fn a_rewind_refuses_beside_a_host_asks_first_and_stores_the_range_again() {
+fn a_rewind_asks_first_and_stores_the_range_again() {
     // The numbers from 256 on do not fit the table `b`, and become four dead letters.
     let rig = Rig::numbers(1, &["a", "b"], "");
     rig.query("ALTER TABLE b MODIFY COLUMN n UInt8");
@@ -15,9 +16,12 @@ fn a_rewind_refuses_beside_a_host_asks_first_and_stores_the_range_again() {
     let mut host = rig.start();
     rig.wait_for_commit(260);
 
-    // A rewind changes nothing beside a host, without `--yes`, or for an unknown view.
-    let beside_host = rig.run_failing("view rewind b --to 250 --yes");
-    assert_has(&beside_host, &["has running hosts", "Stop them"]);
+    // A rewind changes nothing without `--yes`, with a host or with none, or for an unknown view.
+    let beside_host = rig.run_failing("view rewind b --to 250");
+    assert_has(
+        &beside_host,
+        &["hosts will pause the view", "nothing was changed"],
+    );
     assert!(host.terminate().unwrap().success());
     let unconfirmed = rig.run_failing("view rewind b --to 250");
     assert_has(
@@ -158,6 +162,26 @@ fn a_backfill_keeps_to_its_times_and_its_rate() {
     let totals = rig.query("SELECT count(), uniqExact(n), min(n), max(n) FROM v");
     assert_eq!(totals, "480\t480\t60\t539");
     assert_eq!(rig.committed(), 0);
+}
+
+#[test]
+fn a_backfill_that_has_finished_runs_again_only_when_asked_and_that_run_resumes_too() {
+    let mut rig = Rig::numbers(2, &["v"], SHORT_SESSION);
+    rig.produce_numbers(0..100);
+    let backfill = "view backfill v --to latest --yes";
+    rig.run(backfill);
+    rig.query("TRUNCATE TABLE v");
+    assert_has(&rig.run(backfill), &["nothing to do"]);
+
+    let again = format!("{backfill} --again");
+    let has_inserted = drop_replies(&mut rig, Rows::Stored);
+    let killed = rig.spawn(&mut rig.command(&again));
+    has_inserted.wait_until_set();
+    drop(killed);
+    rig.bypass_proxy();
+    assert_has(&rig.run(&again), &["a SECOND time unless"]);
+
+    rig.assert_numbers("v", 100);
 }
 
 /// Sends each value with a key that is not UTF-8, and a header `h`.

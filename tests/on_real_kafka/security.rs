@@ -224,6 +224,16 @@ fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
     rig.run("view backfill v --to latest --yes");
     assert!(!rig.run("status --json").contains(SECRET));
 
+    // They let their user edit a running host's cursors, and nobody else.
+    let _host = rig.start_with_admin();
+    rig.run("view pause v --yes");
+    broker.configure(&rig, &broker.sasl("PLAIN").without_rights());
+    assert_has(
+        &rig.run_failing("view resume v --yes"),
+        &["grant this user Read"],
+    );
+    assert!(rig.metadata()[0].cursors["v"].is_paused);
+
     for mechanism in ["PLAIN", "SCRAM-SHA-512"] {
         let login = broker.sasl(mechanism).with_wrong_password();
         broker.assert_refuses(&rig, &login, "check the sasl.* properties");
@@ -260,7 +270,7 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
     .unwrap();
     let mut rig = Rig::on_clickhouse(&server.sql(), 1);
     rig.sql = server.sql().create_database("secured").unwrap();
-    rig.create_table("v", "n UInt8");
+    rig.create_table("v", "n UInt8, _partition UInt64, _offset UInt64");
     let (_proxy, port) = xtask::proxy::tls(
         rig.folder.path(),
         rig.url.rsplit(':').next().unwrap().parse().unwrap(),
@@ -293,6 +303,8 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
     rig.query("ALTER TABLE v MODIFY COLUMN n UInt64");
     assert_has(&rig.run("dead-letters replay"), &["4 rows stored"]);
     rig.assert_numbers("v", 260);
+    rig.run("view repair v --from 100 --yes");
+    rig.run("verify v");
     let report = super::doctor::report(&rig, "127.0.0.1:0");
     assert!(
         !report["skipped"].to_string().contains("ClickHouse")

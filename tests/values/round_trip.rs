@@ -289,4 +289,6 @@ fn random_values_of_every_type_survive_every_format() {
             assert_column_survived(&rig, column, encoding.format);
         }
     }
+    // The server must hash each type in the same way before and after it is stored.
+    rig.run("verify json");
 }

@@ -64,7 +64,9 @@ const OLDER_VERSIONS: [ServerVersions; 2] = [
 ];
 
 /// The end-to-end tests that are run on [`OLDER_VERSIONS`]: those of loading, recovering and replaying.
-const OLDER_VERSION_FILTERS: [&str; 13] = [
+const OLDER_VERSION_FILTERS: [&str; 15] = [
+    "verify::",
+    "live_edits::",
     "sql_views::",
     "refused_rows::",
     "clicks::",

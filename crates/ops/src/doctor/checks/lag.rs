@@ -197,9 +197,8 @@ fn judge_retention(view: &ViewStatus) -> Option<Finding> {
             severity: Severity::Critical,
             object: view.name.clone(),
             evidence,
-            recommendation:
-                "those messages are gone; accept that with `weirhouse view skip`"
-                    .into(),
+            recommendation: "those messages are gone; accept that with `weirhouse view skip`"
+                .into(),
         });
     }
     Some(Finding {
