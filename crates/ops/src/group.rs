@@ -29,14 +29,29 @@ impl Group {
         stream: &StreamConfig,
     ) -> Result<Self, StreamError> {
         let group = Self::read_present_topics(connections, stream)?;
-        if group.topic_ids().len() < group.topics().len() {
-            // The offsets do not say what is wrong with a topic, and its description does.
-            let descriptions = group.cluster.describe_topics(&group.topics())?;
-            for description in descriptions.into_values() {
-                description?;
-            }
-        }
+        group.fail_for_topics(|offsets| !matches!(offsets, TopicOffsets::Present { .. }))?;
         Ok(group)
+    }
+
+    /// Fails if a topic may have cursors that could not be read. One that is deleted has none.
+    pub(crate) fn ensure_all_cursors_are_read(&self) -> Result<(), StreamError> {
+        self.fail_for_topics(|offsets| *offsets == TopicOffsets::Unavailable)
+    }
+
+    /// The offsets do not say what is wrong with a topic, and its description does.
+    fn fail_for_topics(
+        &self,
+        is_faulty: impl Fn(&TopicOffsets) -> bool,
+    ) -> Result<(), StreamError> {
+        let faulty = self
+            .offsets
+            .iter()
+            .filter(|(_, offsets)| is_faulty(offsets));
+        let topics: Vec<TopicName> = faulty.map(|(topic, _)| *topic).collect();
+        for description in self.cluster.describe_topics(&topics)?.into_values() {
+            description?;
+        }
+        Ok(())
     }
 
     /// Reads the group, and leaves out the partitions of a topic that is missing or may not be read.
@@ -122,6 +137,7 @@ impl Group {
         if partitions.any(|metadata| metadata.cursors.contains_key(view)) {
             return Ok(());
         }
+        self.ensure_all_cursors_are_read()?;
         let error = OperationError::NoCursor {
             group: stream.group.clone(),
             view: view.to_owned(),

@@ -46,6 +46,7 @@ impl<'a> Requester<'a> {
     pub(crate) fn switch(&self, kind: EditKind) -> Result<Group, StreamError> {
         let mut group = Group::read_for_view(self.connections, self.stream, self.view)?;
         for _ in 0..MAX_ROUNDS {
+            group.ensure_all_cursors_are_read()?;
             let requests = group.cursors().requests_to(kind, self.view);
             if requests.is_empty() {
                 return Ok(group);

@@ -128,14 +128,6 @@ impl RangeChoice {
         Ok(chosen)
     }
 
-    /// Whether it says where the ranges end.
-    pub(crate) fn has_end(&self) -> bool {
-        match self {
-            Self::Between { to, .. } => to.is_some_and(|to| to != Position::At(Start::Latest)),
-            Self::Exact(_) => true,
-        }
-    }
-
     fn wanted_ranges(
         &self,
         group: &Group,

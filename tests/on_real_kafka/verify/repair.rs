@@ -194,7 +194,7 @@ fn a_repair_that_was_killed_while_it_deleted_is_finished_before_one_of_another_r
     );
     assert_has(
         &rig.run("view repair v --from 45 --yes"),
-        &["Yours comes next"],
+        &["The rest of your range comes next", "50    100"],
     );
 
     rig.assert_numbers("v", 100);

@@ -31,7 +31,6 @@ pub struct LetterSummary {
     /// The step at which it failed, such as `decode` or `plugin`.
     pub stage: String,
     /// Why it did.
-    #[serde(rename(deserialize = "valid_reason"))]
     pub reason: String,
 }
 
@@ -95,7 +94,7 @@ impl<'a> LetterIndex<'a> {
         let topic = quote_text(topic.as_str());
         self.reader.query(|table| {
             format!(
-                "SELECT DISTINCT offset, row, stage, toValidUTF8(reason) AS valid_reason FROM {table} \
+                "SELECT DISTINCT offset, row, stage, toValidUTF8(reason) AS reason FROM {table} \
                  WHERE {is_missed} AND topic = {topic} AND partition = {index} \
                  AND offset >= {start} AND offset < {end} ORDER BY offset, row"
             )

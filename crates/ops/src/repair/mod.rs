@@ -63,8 +63,8 @@ enum Stage {
     },
     /// It was interrupted.
     Resumed {
-        /// Whether its ranges hold all that was asked for now.
-        covers_request: bool,
+        /// What was asked for now, and is no part of it.
+        further_ranges: Vec<Range>,
     },
 }
 
@@ -111,7 +111,7 @@ impl<'a> Repair<'a> {
         } else {
             moves = resumed_moves(&job, &unfinished);
             stage = Stage::Resumed {
-                covers_request: covers(&job, &chosen.ranges, request.ranges.has_end()),
+                further_ranges: beyond_latest_run(&job, chosen.ranges),
             };
         }
         Ok(Self {
@@ -136,11 +136,11 @@ impl<'a> Repair<'a> {
         }
     }
 
-    /// False for the rest of an earlier repair of other ranges. The one that was asked for must be planned after it.
-    pub fn covers_request(&self) -> bool {
-        match self.stage {
-            Stage::New { .. } => true,
-            Stage::Resumed { covers_request } => covers_request,
+    /// What is still to be repaired after this one, if it is the rest of an earlier repair that had other ranges.
+    pub fn further_ranges(&self) -> &[Range] {
+        match &self.stage {
+            Stage::New { .. } => &[],
+            Stage::Resumed { further_ranges } => further_ranges,
         }
     }
 
@@ -279,22 +279,20 @@ fn ensure_covered(
     Ok(())
 }
 
-/// Whether the latest run's ranges hold the `wanted` ones. Those with no stated end have grown since it began.
-fn covers(job: &JobGroup, wanted: &[Range], has_end: bool) -> bool {
+/// The `wanted` ranges, each without its beginning if the latest run has that.
+fn beyond_latest_run(job: &JobGroup, mut wanted: Vec<Range>) -> Vec<Range> {
     let partitions = job.partitions_of(job.latest_run());
-    wanted.iter().all(|range| {
-        let Some(metadata) = partitions.get(&range.partition) else {
-            return false;
-        };
-        let mut of_run = job.remainder(range.partition, metadata);
-        if let Some(cursor) = metadata.cursors.get(job.view()) {
-            of_run.start = cursor.began;
+    for range in &mut wanted {
+        if let Some(metadata) = partitions.get(&range.partition)
+            && let Some(cursor) = metadata.cursors.get(job.view())
+            && cursor.began <= range.start
+        {
+            let end_of_run = job.remainder(range.partition, metadata).end;
+            range.start = range.start.max(end_of_run);
         }
-        if !has_end && !of_run.is_empty() {
-            of_run.end = i64::MAX;
-        }
-        holds(of_run, *range)
-    })
+    }
+    wanted.retain(|range| !range.is_empty());
+    wanted
 }
 
 fn holds(outer: Range, inner: Range) -> bool {

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use weirhouse_ops::repair::{self, Repair, RepairRequest};
+use weirhouse_ops::selection::RangeChoice;
 use weirhouse_ops::verify::{Report, Verifier, VerifyOptions, VerifyProgress};
 
 use super::job::run_job;
@@ -61,7 +62,7 @@ pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
         options,
     )
     .map_err(explain_all)?;
-    let request = RepairRequest {
+    let mut request = RepairRequest {
         ranges: arguments.ranges.to_choice(stream)?,
         again: arguments.again,
         feeds_materialized_views: arguments.feed_materialized_views,
@@ -74,28 +75,28 @@ pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
         let repair = Repair::plan(&connections, stream, &verifier, &request, show)
             .map_err(|error| config.explain(index, &error))?;
 
-        let is_last = repair.covers_request();
+        let further_ranges = repair.further_ranges().to_vec();
         let moves = repair.moves().to_vec();
         let note = describe(&repair);
         target.review().confirm_and_run(&moves, &note, || {
             let job = repair.start(arguments.rate).map_err(explain_all)?;
             run_job(&connections, job, "repairing")
         })?;
-        if is_last {
+        if further_ranges.is_empty() {
             return Ok(());
         }
+        request.ranges = RangeChoice::Exact(further_ranges);
     }
 }
 
 fn describe(repair: &Repair<'_>) -> String {
     match repair.rehearsal() {
         Some(report) => describe_rehearsal(report),
-        None if repair.covers_request() => {
+        None if repair.further_ranges().is_empty() => {
             "This finishes the repair that was interrupted.".to_owned()
         }
-        None => {
-            "This finishes an earlier repair that was interrupted. Yours comes next.".to_owned()
-        }
+        None => "This finishes a repair that was interrupted. The rest of your range comes next."
+            .to_owned(),
     }
 }
 
