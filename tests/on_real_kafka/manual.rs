@@ -89,7 +89,7 @@ fn wait_until_shown(shown: &str, run_command: impl Fn() -> String) {
 }
 
 #[test]
-fn status_doctor_and_a_dead_letter_look_as_the_manual_shows_them() {
+fn the_commands_and_a_dead_letter_look_as_the_manual_shows_them() {
     let rig = Rig::new(1);
     let tutorial = page_for(&rig, "docs/tutorial.md");
     let messages = tutorial.first_block_of("json");
@@ -105,6 +105,16 @@ fn status_doctor_and_a_dead_letter_look_as_the_manual_shows_them() {
     let letter = rig.query(&dead_letters.first_block_of("sql"));
     let shown_letter = dead_letters.first_block_of("text");
     assert_shown(&without_digits(&letter), &without_digits(&shown_letter));
+
+    // A row is deleted, found missing, and stored again.
+    rig.wait_for_commit(3);
+    rig.query("DELETE FROM hits WHERE _offset = 1");
+    let shown = page_for(&rig, "docs/verify.md").blocks_of("text");
+    assert_shown(&rig.run_failing("verify hits"), &shown[0]);
+    let traced = rig.run("trace --partition 0 --offset 2");
+    assert_shown(&without_digits(&traced), &without_digits(&shown[1]));
+    rig.run(&format!("view repair hits --yes --range {}/0:1..2", rig.name));
+    rig.run("verify hits");
 
     // The table is renamed, which holds the view.
     rig.query("RENAME TABLE hits TO renamed");
