@@ -113,7 +113,10 @@ fn the_commands_and_a_dead_letter_look_as_the_manual_shows_them() {
     assert_shown(&rig.run_failing("verify hits"), &shown[0]);
     let traced = rig.run("trace --partition 0 --offset 2");
     assert_shown(&without_digits(&traced), &without_digits(&shown[1]));
-    rig.run(&format!("view repair hits --yes --range {}/0:1..2", rig.name));
+    rig.run(&format!(
+        "view repair hits --yes --range {}/0:1..2",
+        rig.name
+    ));
     rig.run("verify hits");
 
     // The table is renamed, which holds the view.
