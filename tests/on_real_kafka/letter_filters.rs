@@ -114,3 +114,21 @@ fn letters_that_a_replay_has_taken_up_are_neither_dropped_nor_repaired() {
 
     assert_eq!(rig.count_dead_letters(), 10);
 }
+
+#[test]
+fn the_only_copies_of_a_large_message_are_not_dropped_while_other_letters_need_them() {
+    // Only the first few of its twenty letters carry the message.
+    let rig = Rig::numbers(1, &["v"], "");
+    rig.query("ALTER TABLE v MODIFY COLUMN n UInt8");
+    let rows = [r#"{"n":300},"#.repeat(19), r#"{"n":777}"#.to_owned()].concat();
+    rig.produce([format!("[{rows}{}]", " ".repeat(200_000))]);
+    rig.catch_up();
+
+    assert_has(
+        &rig.run_failing("dead-letters drop --reason 300 --yes"),
+        &["only copies"],
+    );
+
+    rig.run("dead-letters drop --reason 777 --yes");
+    assert_eq!(rig.count_dead_letters(), 19);
+}

@@ -122,6 +122,27 @@ fn a_rewind_stores_the_range_again_on_every_host_with_no_rebalance() {
 }
 
 #[test]
+fn a_rewind_that_had_moved_the_cursors_is_finished_by_running_it_again() {
+    let rig = Rig::numbers(1, &["v"], "");
+    rig.query("ALTER TABLE v MODIFY COLUMN n UInt8");
+    rig.produce_numbers(0..260);
+    rig.catch_up();
+    rig.run("view pause v --yes");
+
+    // It is as if the command had been killed before it deleted the range's dead letters.
+    rig.query("CREATE TABLE saved ENGINE = Memory AS SELECT * FROM weirhouse_dead_letters");
+    rig.run("view rewind v --to 256 --yes");
+    rig.query("INSERT INTO weirhouse_dead_letters SELECT * FROM saved");
+    assert_eq!(rig.count_dead_letters(), 4);
+
+    assert_has(
+        &rig.run("view rewind v --to 256 --yes"),
+        &["stays so until `weirhouse view resume`"],
+    );
+    assert_eq!(rig.count_dead_letters(), 0);
+}
+
+#[test]
 fn a_held_view_is_skipped_on_every_host_and_its_blocks_can_come_back() {
     let rig = Rig::numbers(4, &["a", "b"], SHORT_SESSION);
     rig.query("ALTER TABLE b ADD CONSTRAINT late CHECK n >= 400");

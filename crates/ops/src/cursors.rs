@@ -16,6 +16,7 @@ use crate::dead_letters::{LetterStore, SkippedTokens};
 use crate::error::OperationError;
 use crate::group::Group;
 use crate::moves::Move;
+use crate::repair::ensure_no_repair_is_unfinished;
 use crate::requests::Requester;
 use crate::selection::{PartitionChoice, Position};
 
@@ -60,6 +61,8 @@ pub struct CursorEdit<'a> {
     lost: Vec<Range>,
     /// What the view will read a second time.
     rewound: Vec<Range>,
+    /// What it has yet to read where it is paused just at a rewind's target, as after one that was interrupted.
+    already_back: Vec<Range>,
 }
 
 impl<'a> CursorEdit<'a> {
@@ -72,6 +75,7 @@ impl<'a> CursorEdit<'a> {
         view: &str,
         rewind: Rewind,
     ) -> Result<Self, StreamError> {
+        ensure_no_repair_is_unfinished(connections, stream, view)?;
         Self::read_and_plan(connections, stream, view, Operation::Rewind(rewind))
     }
 
@@ -139,20 +143,45 @@ impl<'a> CursorEdit<'a> {
             skipped: Vec::new(),
             lost: Vec::new(),
             rewound: Vec::new(),
+            already_back: Vec::new(),
         }
     }
 
     fn plan(&mut self) -> Result<(), StreamError> {
         match &self.operation {
-            Operation::Rewind(rewind) => {
-                let offsets = rewind.partitions.offsets_of(rewind.to, &self.group)?;
-                let rewound = self.after.rewind(&self.view, &offsets);
-                self.rewound = rewound.map_err(|error| StreamError::config(&[], error))?;
-            }
+            Operation::Rewind(rewind) => self.plan_rewind(&rewind.clone())?,
             Operation::Skip => self.plan_skip()?,
             Operation::Forget => self.after.forget(&self.view),
         }
         Ok(())
+    }
+
+    fn plan_rewind(&mut self, rewind: &Rewind) -> Result<(), StreamError> {
+        let offsets = rewind.partitions.offsets_of(rewind.to, &self.group)?;
+        let rewound = self.after.rewind(&self.view, &offsets);
+        self.rewound = rewound.map_err(|error| StreamError::config(&[], error))?;
+        if !self.is_paused() {
+            return Ok(());
+        }
+
+        let latest = self.group.offsets_of(Start::Latest)?;
+        for (partition, start) in offsets {
+            let end = latest[&partition];
+            let cursor = self.group.cursor(partition, &self.view);
+            if start < end && cursor.is_some_and(|cursor| cursor.offset == start) {
+                self.already_back.push(Range {
+                    partition,
+                    start,
+                    end,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether an operator had paused the view when this was planned. It then stays so.
+    pub fn is_paused(&self) -> bool {
+        self.before.paused_views().contains(&self.view)
     }
 
     fn plan_skip(&mut self) -> Result<(), StreamError> {
@@ -222,6 +251,13 @@ impl<'a> CursorEdit<'a> {
             let new_offset = after.map(|cursor| cursor.offset);
             moves.push(Move::new(partition, before.offset, new_offset, effect));
         }
+        for &Range {
+            partition, start, ..
+        } in &self.already_back
+        {
+            let effect = "none; its dead letters from there on are deleted";
+            moves.push(Move::new(partition, start, Some(start), effect));
+        }
         moves
     }
 
@@ -265,7 +301,7 @@ impl<'a> CursorEdit<'a> {
     fn apply_beside_hosts(self) -> Result<(), StreamError> {
         let view = self.view.clone();
         let requester = Requester::new(self.connections, self.stream, &view);
-        let was_paused = self.before.paused_views().contains(&view);
+        let was_paused = self.is_paused();
         let paused = requester.switch(EditKind::Pause)?;
 
         let mut edit = Self::unchanged(
@@ -294,8 +330,9 @@ impl<'a> CursorEdit<'a> {
         self.store_letters()?;
         commit()?;
 
-        if !self.rewound.is_empty() {
-            self.settle_rewound_letters(began_at)?;
+        let to_read_again = [&self.rewound[..], &self.already_back].concat();
+        if !to_read_again.is_empty() {
+            self.settle_letters(&to_read_again, began_at)?;
         }
         Ok(())
     }
@@ -339,11 +376,11 @@ impl<'a> CursorEdit<'a> {
     }
 
     /// The view will read the rewound messages again, so replaying their old dead letters too would repeat rows.
-    fn settle_rewound_letters(&self, failed_before: f64) -> Result<(), StreamError> {
+    fn settle_letters(&self, rewound: &[Range], failed_before: f64) -> Result<(), StreamError> {
         let condition = format!(
             "stream = {} AND {} AND toFloat64(failed_at) <= {failed_before}",
             quote_text(&self.stream.name),
-            is_within(&self.rewound)
+            is_within(rewound)
         );
         LetterStore::open(self.connections)?.settle(&condition, slice::from_ref(&self.view))
     }

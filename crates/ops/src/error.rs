@@ -87,6 +87,12 @@ pub(crate) enum OperationError {
     )]
     ReplayIsUnfinished,
 
+    #[error(
+        "these letters hold the only copies of a large message, at offset {offset}, that other letters need; replay \
+         those first, or drop all of that message's with --offset"
+    )]
+    MessageWouldGo { offset: u64 },
+
     #[error("{topic} has no partition {index}")]
     NoPartition { topic: TopicName, index: i32 },
 

@@ -222,3 +222,38 @@ fn a_plugin_that_is_broken_now_is_an_error_and_no_verdict() {
 
     assert_eq!(rig.count("v"), 100);
 }
+
+#[test]
+fn a_column_that_the_table_does_not_keep_is_not_compared() {
+    let rig = Rig::new(1);
+    rig.create_table(
+        "v",
+        &format!("n UInt64 EPHEMERAL, twice UInt64 DEFAULT n * 2, {PLACE}"),
+    );
+    rig.configure_stream("columns = 'n UInt64'\n[[stream.view]]\nname = 'v'");
+    rig.produce_numbers(0..10);
+    rig.catch_up();
+
+    assert_proven(&rig, "v");
+}
+
+#[test]
+fn the_first_rows_of_many_topics_do_not_look_older_than_their_offset_column() {
+    let rig = Rig::new(1);
+    let name = &rig.name;
+    let topics: Vec<String> = (0..12).map(|index| format!("{name}-{index}")).collect();
+    rig.brokers.create_topics(&topics).unwrap();
+    for (topic, n) in topics.iter().zip(0..) {
+        rig.produce_numbers_to(topic, n..n + 1);
+    }
+    rig.create_table("v", &format!("n UInt64, _topic String, {PLACE}"));
+    rig.configure(&format!(
+        "[[stream]]\nname = 's'\ntopics = '^{name}-'\ngroup = '{name}'\nview = [{{ name = 'v' }}]"
+    ));
+    rig.catch_up();
+    mutate(&rig, "v DELETE WHERE n = 5");
+
+    rig.run("view repair v --from earliest --yes");
+
+    rig.assert_numbers("v", 12);
+}

@@ -66,12 +66,14 @@ fn sums_cannot_be_verified_and_do_not_pass_for_it() {
     for table in ["grouped", "counted"] {
         rig.create_table(table, "n UInt64");
     }
+    rig.create_table("limited", &format!("n UInt64, {PLACE}"));
     rig.create_table("rolled", "n UInt64, count UInt64");
     rig.configure_stream(
         "columns = 'n UInt64'\nview = [\n\
          { name = 'summing' },\n\
          { name = 'grouped', sql = 'SELECT n FROM source GROUP BY n' },\n\
          { name = 'counted', sql = 'SELECT count() AS n FROM source' },\n\
+         { name = 'limited', sql = 'SELECT n, _partition, _offset FROM source LIMIT 1 BY n % 2' },\n\
          { name = 'rolled', plugin = 'rollup', config = { keys = ['n'] } }]",
     );
     rig.produce_numbers(1..10);
@@ -81,7 +83,7 @@ fn sums_cannot_be_verified_and_do_not_pass_for_it() {
         &rig.run_failing("verify summing"),
         &["SummingMergeTree", "can be verified"],
     );
-    for view in ["grouped", "counted", "rolled"] {
+    for view in ["grouped", "counted", "limited", "rolled"] {
         let report = verify(&rig, view);
         assert_eq!(report["agrees"], false);
         assert_has(

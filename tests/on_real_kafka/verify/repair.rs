@@ -1,15 +1,15 @@
 //! `view repair`: what it mends, how it is resumed, and what it refuses.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rdkafka::producer::{BaseRecord, Producer as _};
 use serde_json::json;
 use xtask::clicks::{self, Oracle, clicks};
-use xtask::http::Server;
+use xtask::http::{Request, Server};
 use xtask::process::Process;
 
 use super::{PLACE, assert_proven, differences, mutate, verify};
-use crate::rig::faults::{NO_REPLY, Rows, drop_replies};
+use crate::rig::faults::{Rows, drop_replies};
 use crate::rig::{ClusterRig, Flag, REPLICATED, Rig, SHORT_SESSION, WINDOW, assert_has, wait_for};
 
 /// Kills the command once its first insert is stored, before it has heard so.
@@ -20,25 +20,33 @@ fn kill_in_insert(rig: &mut Rig, arguments: &str) {
     rig.bypass_proxy();
 }
 
-/// Kills the command once its first DELETE has run, before it has heard so.
+/// A proxy for the commands that start from now on. It runs a DELETE on the table `v`, and then holds back the reply.
+fn delay_delete(rig: &mut Rig, has_deleted: &Flag, may_go_on: &Flag) -> Server {
+    let upstream = rig.sql.url.clone();
+    let has_deleted = has_deleted.clone();
+    let may_go_on = may_go_on.clone();
+    let answer = move |request: Request| {
+        let reply = xtask::proxy::pass(&request, &upstream);
+        if String::from_utf8_lossy(&request.body).contains("`v` DELETE WHERE ") {
+            has_deleted.set();
+            may_go_on.wait_until_set();
+        }
+        reply
+    };
+    let proxy = Server::start(answer).unwrap();
+    rig.url = proxy.url();
+    proxy
+}
+
+/// Kills the command once its DELETE has run, before it has heard so.
 fn kill_in_delete(rig: &mut Rig, arguments: &str) {
     let has_deleted = Flag::default();
-    let upstream = rig.sql.url.clone();
-    let proxy = Server::start({
-        let has_deleted = has_deleted.clone();
-        move |request| {
-            let reply = xtask::proxy::pass(&request, &upstream);
-            if !String::from_utf8_lossy(&request.body).contains(" DELETE WHERE ") {
-                return reply;
-            }
-            has_deleted.set();
-            NO_REPLY
-        }
-    });
-    let proxy = proxy.unwrap();
-    rig.url = proxy.url();
-    let _repair = rig.spawn(&mut rig.command(arguments));
+    let is_killed = Flag::default();
+    let _proxy = delay_delete(rig, &has_deleted, &is_killed);
+    let repair = rig.spawn(&mut rig.command(arguments));
     has_deleted.wait_until_set();
+    drop(repair);
+    is_killed.set();
     rig.bypass_proxy();
 }
 
@@ -205,9 +213,73 @@ fn a_repair_that_was_killed_while_it_stored_can_begin_afresh() {
     let mut rig = damaged_rig();
     kill_in_insert(&mut rig, "view repair v --from 30 --to 50 --yes");
 
+    // A rewind would store the same rows as the rest of the repair.
+    assert_has(
+        &rig.run_failing("view rewind v --to 30 --yes"),
+        &["first finish it"],
+    );
     rig.run("view repair v --from earliest --again --yes");
 
     rig.assert_numbers("v", 100);
+}
+
+#[test]
+fn a_second_repair_that_comes_while_the_first_deletes_stops_that_one() {
+    let mut rig = damaged_rig();
+    let repair = "view repair v --from 30 --to 60 --yes";
+    let first_has_deleted = Flag::default();
+    let first_may_go_on = Flag::default();
+    let second_has_deleted = Flag::default();
+    let second_may_go_on = Flag::default();
+    let _first_proxy = delay_delete(&mut rig, &first_has_deleted, &first_may_go_on);
+    let mut first = rig.spawn(&mut rig.command(repair));
+    first_has_deleted.wait_until_set();
+    let _second_proxy = delay_delete(&mut rig, &second_has_deleted, &second_may_go_on);
+    let mut second = rig.spawn(&mut rig.command(repair));
+    second_has_deleted.wait_until_set();
+
+    // With a second table, the second repair would now delete what the first had stored.
+    first_may_go_on.set();
+    assert!(!first.wait().unwrap().success());
+    assert_eq!(rig.count("v"), 70);
+
+    second_may_go_on.set();
+    assert!(second.wait().unwrap().success(), "{}", second.log());
+    rig.assert_numbers("v", 100);
+}
+
+#[test]
+fn it_refuses_a_range_that_retention_may_remove_meanwhile() {
+    let shrinking = damaged_rig();
+    shrinking.delete_records_before(20);
+    assert_has(
+        &shrinking.run_failing("view repair v --from earliest --yes"),
+        &["offset 28 or later"],
+    );
+    shrinking.run("view repair v --from earliest --accept retention --yes");
+    shrinking.assert_numbers("v", 100);
+
+    // The first message has used up 95% of its topic's retention.
+    let retention = Duration::from_secs(100 * 3600);
+    let aging =
+        Rig::with_topic_settings(1, &[("retention.ms", &retention.as_millis().to_string())]);
+    aging.create_table("v", &format!("n UInt64, {PLACE}"));
+    aging.configure_stream("[[stream.view]]\nname = 'v'");
+    let written_at = (SystemTime::now() - retention.mul_f64(0.95))
+        .duration_since(UNIX_EPOCH)
+        .unwrap();
+    let producer = aging.brokers.producer(&[]).unwrap();
+    let record = BaseRecord::to(&aging.name).payload(&br#"{"n":0}"#[..]);
+    producer
+        .send(record.timestamp(written_at.as_millis() as i64))
+        .unwrap();
+    producer.flush().unwrap();
+    aging.produce_numbers(1..5);
+    aging.catch_up();
+    assert_has(
+        &aging.run_failing("view repair v --from 0 --yes"),
+        &["offset 1 or later"],
+    );
 }
 
 #[test]
@@ -260,7 +332,7 @@ fn it_refuses_a_table_whose_rows_it_cannot_replace_exactly() {
         ("shared", "the view \"second\" also writes"),
         ("summing", "SummingMergeTree"),
         ("replacing", "no version"),
-        ("feeding", "--feed-materialized-views"),
+        ("feeding", "--accept materialized-views"),
     ] {
         assert_has(
             &rig.run_failing(&format!("view repair {view} --from earliest --yes")),
@@ -272,7 +344,7 @@ fn it_refuses_a_table_whose_rows_it_cannot_replace_exactly() {
         rig.count("system.mutations WHERE database = currentDatabase()"),
         0
     );
-    rig.run("view repair feeding --from earliest --feed-materialized-views --yes");
+    rig.run("view repair feeding --from earliest --accept materialized-views --yes");
     assert_eq!(rig.count("feeding"), 10);
     assert_eq!(rig.count("fed"), 20);
 }
@@ -369,7 +441,13 @@ fn every_replica_of_every_shard_is_mended_on_clusters() {
         ["unexpected 1 0:20..21", "unexpected 1 1:30..31"]
     );
 
-    rig.run("view repair v --from 10 --to 40 --yes");
+    // Such rows may be an earlier topic's.
+    let repair = "view repair v --from 10 --to 40 --yes";
+    assert_has(
+        &rig.run_failing(repair),
+        &["2 rows beside all the right ones"],
+    );
+    rig.run(&format!("{repair} --accept extra-rows"));
 
     cluster.sync("local");
     assert_proven(rig, "v");

@@ -9,6 +9,7 @@ use super::{Binding, block_structure};
 use crate::check::unstable_columns;
 use crate::defaults::select_stored;
 use crate::select::{EXTERNAL_TABLE, Select};
+use crate::sql::tokens;
 use crate::table::Table;
 
 impl Binding {
@@ -28,9 +29,15 @@ impl Binding {
         is_sent && query.is_none_or(|query| !query.aliased_outputs.contains(column))
     }
 
-    pub(crate) fn has_combining_keyword(&self) -> bool {
-        let query = self.query.as_ref();
-        query.is_some_and(|query| query.has_combining_keyword)
+    /// Whether a view's `sql` has one of these words, in any subquery. The server prints keywords in capitals.
+    pub(crate) fn has_any_keyword(&self, keywords: &[&str]) -> bool {
+        let Some(query) = &self.query else {
+            return false;
+        };
+        let text = query.sent_rows.reading(EXTERNAL_TABLE);
+        tokens(&text)
+            .iter()
+            .any(|token| keywords.contains(&token.text))
     }
 
     /// A subquery that runs a view's `sql` on no rows. `None` if it has no `sql`.

@@ -95,8 +95,6 @@ pub(super) struct BoundQuery {
     pub unstable_outputs: BTreeSet<String>,
     /// The outputs that it makes, rather than passes on.
     pub aliased_outputs: BTreeSet<String>,
-    /// As [`ViewQuery::has_combining_keyword`].
-    pub has_combining_keyword: bool,
 }
 
 impl BoundQuery {
@@ -130,7 +128,6 @@ impl BoundQuery {
             sent,
             unstable_outputs: unstable.collect(),
             aliased_outputs: aliased.collect(),
-            has_combining_keyword: query.has_combining_keyword(),
             sent_rows: query.open_query().within(&select, "))"),
         })
     }

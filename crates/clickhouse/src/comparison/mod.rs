@@ -39,11 +39,12 @@ impl Comparison {
     /// `bindings` are those of the view's outputs that go to this table. The `ignored` columns are not compared.
     pub fn new(table: Table, storage: &Storage, bindings: &[&Binding], ignored: &[String]) -> Self {
         let mut unstable = BTreeSet::new();
-        let mut filled: Vec<String> = table
+        // An EPHEMERAL column takes values, and keeps none.
+        let kept = table
             .columns
             .iter()
-            .map(|column| column.name.clone())
-            .collect();
+            .filter(|column| column.default_kind != "EPHEMERAL");
+        let mut filled: Vec<String> = kept.map(|column| column.name.clone()).collect();
         let mut places = BTreeSet::from(PLACE_COLUMNS);
         for binding in bindings {
             unstable.extend(binding.unstable_columns(&table));
@@ -118,6 +119,14 @@ impl Comparison {
             return "-1, -1".to_owned();
         }
         format!("ifNull(toInt64({PARTITION}), -1), ifNull(toInt64({OFFSET}), -1)")
+    }
+
+    /// The SQL for a row's topic, which is empty where it has none.
+    fn topic(&self) -> String {
+        if !self.has_topics() {
+            return "''".to_owned();
+        }
+        format!("ifNull(toString({TOPIC}), '')")
     }
 
     fn row_hash(&self) -> String {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use weirhouse_model::{Range, TopicName};
 use weirhouse_types::{Column, quote_text};
 
-use super::{Comparison, TOPIC};
+use super::Comparison;
 use crate::binding::Binding;
 use crate::error::Error;
 use crate::select::{EXTERNAL_TABLE, Select};
@@ -31,8 +31,10 @@ pub struct HashedRow {
 }
 
 /// The latest row of one key that a ReplacingMergeTree has from one partition.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Survivor {
+    /// Its `_topic`, if the table has that.
+    pub topic: Option<String>,
     /// As in [`HashedRow`].
     pub partition: i32,
     /// As in [`HashedRow`].
@@ -96,7 +98,7 @@ impl Comparison {
                 .iter()
                 .map(|topic| quote_text(topic.as_str()))
                 .collect();
-            topic_index = format!("indexOf([{}], toString({TOPIC})) - 1", names.join(", "));
+            topic_index = format!("indexOf([{}], {}) - 1", names.join(", "), self.topic());
         }
 
         let values = format!("{}, {}, {topic_index}", self.place(), self.row_hash());
@@ -141,13 +143,20 @@ impl Comparison {
         let (key, version) = self.key_and_version();
         let place = format!("tuple({})", self.place());
         let latest = format!("max(tuple({version}, {place}.2))");
-        let values = format!("{key}, any({place}.1), {latest}.2, {latest}.1");
-        let clauses = format!("WHERE {key} IN {EXTERNAL_TABLE} GROUP BY {key}, toInt64({place}.1)");
+        let topic = self.topic();
+        let values = format!("{key}, any({place}.1), {latest}.2, {latest}.1, any({topic})");
+        let clauses =
+            format!("WHERE {key} IN {EXTERNAL_TABLE} GROUP BY {key}, toInt64({place}.1), {topic}");
 
         let mut survivors = HashMap::<u64, Vec<Survivor>>::new();
         for values in self.scan(server, &values, &clauses, keys).await? {
             let of_key = survivors.entry(number_at(&values, 0)?).or_default();
+            let mut topic = None;
+            if self.has_topics() {
+                topic = Some(text_at(&values, 4)?);
+            }
             of_key.push(Survivor {
+                topic,
                 partition: number_at(&values, 1)?,
                 offset: number_at(&values, 2)?,
                 version: number_at(&values, 3)?,
@@ -166,11 +175,42 @@ impl Comparison {
         })
     }
 
-    /// How many rows have 0 for both `_partition` and `_offset`, as all have that are older than those columns.
+    /// How many rows of one topic have 0 for both `_partition` and `_offset`, as all have that are older than those
+    /// columns. It is the topic that has the most.
     pub async fn count_at_zero(&self, server: &Server) -> Result<u64, Error> {
-        let clauses = "WHERE ifNull(_partition, 0) = 0 AND ifNull(_offset, 0) = 0";
-        let values = self.scan(server, "count()", clauses, &[]).await?.concat();
-        number_at(&values, 0)
+        let clauses = format!(
+            "WHERE ifNull(_partition, 0) = 0 AND ifNull(_offset, 0) = 0 GROUP BY {} ORDER BY count() DESC LIMIT 1",
+            self.topic()
+        );
+        match self.scan(server, "count()", &clauses, &[]).await?.first() {
+            Some(values) => number_at(values, 0),
+            None => Ok(0),
+        }
+    }
+
+    /// Whether a view's `sql` makes its rows of several messages, so that they depend on what else their block held.
+    pub async fn combines_rows(&self, server: &Server, binding: &Binding) -> Result<bool, Error> {
+        if binding.has_any_keyword(&["LIMIT", "OVER"]) {
+            return Ok(true);
+        }
+        // Rows that are grouped by their offset, among other things, are each of one message.
+        if self.has_offsets() {
+            return Ok(false);
+        }
+        if binding.has_any_keyword(&["GROUP", "DISTINCT"]) {
+            return Ok(true);
+        }
+
+        // An aggregate with no GROUP BY gives a row even for no input.
+        let Some(rows) = binding.rows_of_no_input() else {
+            return Ok(false);
+        };
+        let query = format!("SELECT count() FROM {rows}");
+        let values = server
+            .select(&Select::with_numbers(&query, &[]))
+            .await?
+            .concat();
+        Ok(number_at::<u64>(&values, 0)? > 0)
     }
 
     /// A SELECT from the table. Its `clauses` may look values up in `numbers`, as the external table.
@@ -189,23 +229,9 @@ impl Comparison {
     }
 }
 
-impl Server {
-    /// Whether a view's `sql` makes its rows of several messages, so that they depend on what else their block held.
-    pub async fn combines_rows(&self, binding: &Binding) -> Result<bool, Error> {
-        if binding.has_combining_keyword() {
-            return Ok(true);
-        }
-        // An aggregate with no GROUP BY gives a row even for no input.
-        let Some(rows) = binding.rows_of_no_input() else {
-            return Ok(false);
-        };
-        let query = format!("SELECT count() FROM {rows}");
-        let values = self
-            .select(&Select::with_numbers(&query, &[]))
-            .await?
-            .concat();
-        Ok(number_at::<u64>(&values, 0)? > 0)
-    }
+fn text_at(values: &[String], index: usize) -> Result<String, Error> {
+    let value = values.get(index).ok_or_else(Error::unexpected_result)?;
+    serde_json::from_str(value).map_err(|_| Error::unexpected_result())
 }
 
 /// Some servers put large numbers in quotes.

@@ -22,11 +22,8 @@ use crate::endpoint::{Endpoint, QUERY_TIMEOUT};
 use crate::endpoints::Endpoints;
 use crate::error::Error;
 use crate::insert_settings::{self, QuerySettings};
-use crate::sql::{identifiers, structure, tokens};
+use crate::sql::{identifiers, structure};
 use crate::table::TableColumn;
-
-/// As the server prints them.
-const COMBINING_KEYWORDS: [&str; 4] = ["GROUP", "DISTINCT", "LIMIT", "OVER"];
 
 /// A column that a view's query may read.
 #[derive(Clone, Debug)]
@@ -198,15 +195,6 @@ impl ViewQuery {
     /// Whether the query gives this name to an expression.
     pub(crate) fn is_aliased(&self, output: &str) -> bool {
         self.aliases.contains_key(output)
-    }
-
-    /// Whether it has a clause, in any subquery, by which one row of its result can depend on several of its input.
-    pub(crate) fn has_combining_keyword(&self) -> bool {
-        let text = self.query.reading("source");
-        let tokens = tokens(&text);
-        tokens
-            .iter()
-            .any(|token| COMBINING_KEYWORDS.contains(&token.text))
     }
 
     /// The names that an output may be made from, with its own: of columns, aliases and functions.

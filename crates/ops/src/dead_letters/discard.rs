@@ -2,6 +2,7 @@
 
 use clickhouse::Row;
 use serde::Deserialize;
+use weirhouse_clickhouse::sql::text_list;
 use weirhouse_model::ViewName;
 use weirhouse_runtime::StreamError;
 
@@ -34,7 +35,8 @@ impl<'a> Discard<'a> {
         choice: &LetterChoice<'_>,
     ) -> Result<Self, StreamError> {
         let is_chosen = choice.condition();
-        let mut rows: Vec<LetterTotals> = LetterReader::open(connections)?.query(|table| {
+        let reader = LetterReader::open(connections)?;
+        let mut rows: Vec<LetterTotals> = reader.query(|table| {
             format!(
                 "SELECT count() AS letters, countIf(replaying != '') AS claimed, \
                  toUnixTimestamp64Milli(max(failed_at)) AS last_failed_at FROM {table} WHERE {is_chosen}"
@@ -47,6 +49,8 @@ impl<'a> Discard<'a> {
         if totals.claimed > 0 {
             return Err(OperationError::ReplayIsUnfinished.into());
         }
+
+        ensure_messages_stay(&reader, choice)?;
 
         let last_failed_at = totals.last_failed_at;
         Ok(Self {
@@ -71,5 +75,26 @@ impl<'a> Discard<'a> {
             Some(view) => store.settle(&self.condition, &[view]),
             None => store.delete(&self.condition),
         }
+    }
+}
+
+/// Only the first letters of a large message carry its bytes. Fails if all of those would go, and a later one stay.
+fn ensure_messages_stay(
+    reader: &LetterReader<'_>,
+    choice: &LetterChoice<'_>,
+) -> Result<(), StreamError> {
+    let is_chosen = choice.condition();
+    let streams = text_list(choice.streams);
+    let offsets: Vec<u64> = reader.query(|table| {
+        format!(
+            "SELECT offset FROM {table} WHERE stream IN ({streams}) \
+             GROUP BY stream, view, topic, partition, offset, failed_at \
+             HAVING countIf(value != '') > 0 AND countIf(NOT ({is_chosen})) > 0 \
+             AND countIf(value != '' AND NOT ({is_chosen})) = 0 LIMIT 1"
+        )
+    })?;
+    match offsets.first() {
+        Some(&offset) => Err(OperationError::MessageWouldGo { offset }.into()),
+        None => Ok(()),
     }
 }

@@ -5,7 +5,7 @@
 //!
 //! 1. The ranges are compared with the tables, as a rehearsal. Nothing is deleted that could not be stored again.
 //! 2. They are committed to the job's group, with the job's cursors paused.
-//! 3. Their rows are deleted, and their dead letters.
+//! 3. Their dead letters are deleted, and their rows.
 //! 4. The cursors are resumed, and the job runs.
 //!
 //! Invariant: the job stores nothing while any of its cursors is paused. So a repair that finds one paused can delete
@@ -24,7 +24,8 @@ use weirhouse_runtime::sink::is_within;
 use weirhouse_runtime::{HostConfig, StreamConfig, StreamError};
 use weirhouse_types::quote_text;
 
-use self::refusal::{RepairError, check_rehearsal, repairable_tables};
+pub use self::refusal::Risk;
+use self::refusal::{RepairError, check_rehearsal, check_retention, repairable_tables};
 use crate::connections::Connections;
 use crate::dead_letters::LetterStore;
 use crate::job::{self, JobGroup, RunnableJob};
@@ -42,8 +43,8 @@ pub struct RepairRequest {
     pub ranges: RangeChoice,
     /// Whether to give up a repair that was interrupted, rather than finish it. The ranges must cover what it has left.
     pub again: bool,
-    /// Whether the tables' materialized views may get the rows a second time.
-    pub feeds_materialized_views: bool,
+    /// What the operator takes upon themselves. A repair that has any other risk is refused.
+    pub accepted_risks: Vec<Risk>,
 }
 
 /// A repair that has been planned. Nothing is written until it is started.
@@ -89,20 +90,22 @@ impl<'a> Repair<'a> {
         report_progress: impl FnMut(VerifyProgress),
     ) -> Result<Self, StreamError> {
         let view = verifier.view();
-        let tables = repairable_tables(verifier, request.feeds_materialized_views)?;
+        let tables = repairable_tables(verifier, &request.accepted_risks)?;
         let name = group_name(&live_stream.group, &view.name);
         let job = JobGroup::read(connections, live_stream, &view.config, name)?;
         let live_group = verifier.read_group()?;
         let chosen = request.ranges.resolve(&live_group, &view.name)?;
 
-        let mut unfinished = job.remainders();
-        unfinished.retain(|range| !range.is_empty());
+        let unfinished = unfinished_ranges(&job);
         let moves;
         let stage;
         if unfinished.is_empty() || request.again {
             ensure_covered(&job, unfinished, &chosen.ranges)?;
+            if !request.accepted_risks.contains(&Risk::Retention) {
+                check_retention(&live_group, &chosen.ranges, connections.now())?;
+            }
             let rehearsal = verifier.verify_chosen(&live_group, &chosen, report_progress)?;
-            check_rehearsal(&rehearsal)?;
+            check_rehearsal(&rehearsal, &request.accepted_risks)?;
             moves = new_moves(&chosen);
             stage = Stage::New {
                 ranges: chosen.ranges,
@@ -157,25 +160,22 @@ impl<'a> Repair<'a> {
 
     /// Steps 2 and 3, and the commit of step 4.
     fn clear_ranges(&mut self) -> Result<(), StreamError> {
-        if let Stage::New { ranges, .. } = &self.stage {
-            self.ensure_safe_to_delete(ranges)?;
-            let partitions = paused_run(&self.job, ranges);
-            self.job.commit(self.connections, &partitions)?;
-        } else {
-            // Another repair may have gone on since the plan was made, and stored rows that must not be deleted.
-            self.job.refresh(self.connections)?;
-        }
-        if !has_yet_to_delete(&self.job) {
-            return Ok(());
-        }
-
-        let mut partitions = self.job.partitions_of(self.job.latest_run());
-        let mut ranges = Vec::new();
-        for (&partition, metadata) in &partitions {
-            ranges.push(self.job.remainder(partition, metadata));
-        }
-        ranges.retain(|range| !range.is_empty());
+        let ranges = match &self.stage {
+            Stage::New { ranges, .. } => ranges.clone(),
+            Stage::Resumed { .. } => {
+                // Another command may have gone on since the plan was made, and stored rows that must not be deleted.
+                self.job.refresh(self.connections)?;
+                if !has_yet_to_delete(&self.job) {
+                    return Ok(());
+                }
+                unfinished_ranges(&self.job)
+            }
+        };
         self.ensure_safe_to_delete(&ranges)?;
+
+        // It is a new run even if it is resumed, so that a command which is still deleting fails, and stores nothing.
+        let mut partitions = paused_run(&self.job, &ranges);
+        self.job.commit(self.connections, &partitions)?;
         self.delete(&ranges)?;
 
         set_paused(&mut partitions, self.job.view(), false);
@@ -194,6 +194,11 @@ impl<'a> Repair<'a> {
     }
 
     fn delete(&self, ranges: &[Range]) -> Result<(), StreamError> {
+        // The letters go first, so that no replay stores their rows meanwhile. The job makes new ones of what still fails.
+        let view = self.job.view().into();
+        LetterStore::open(self.connections)?
+            .settle(&self.letters_of(ranges), slice::from_ref(&view))?;
+
         for table in &self.tables {
             tracing::info!(table = table.label(), "deleting the rows of the range");
             let mutation = Mutation {
@@ -207,11 +212,7 @@ impl<'a> Repair<'a> {
                 .mutate_large(table.name(), &mutation);
             self.connections.block_on(deleting)?;
         }
-
-        // The job reads their messages again, and makes new letters of what still fails.
-        let view = self.job.view().into();
-        LetterStore::open(self.connections)?
-            .settle(&self.letters_of(ranges), slice::from_ref(&view))
+        Ok(())
     }
 
     /// SQL that selects the view's dead letters from these ranges.
@@ -228,6 +229,32 @@ impl<'a> Repair<'a> {
 /// A repair that an earlier release left unfinished is found again by this name, so its form never changes.
 fn group_name(live_group: &str, view: &str) -> String {
     format!("{live_group}.repair.{view}")
+}
+
+/// Fails if a repair of the view has deleted rows that it has yet to store. It would store them after a rewind too.
+pub(crate) fn ensure_no_repair_is_unfinished(
+    connections: &Connections,
+    live_stream: &StreamConfig,
+    view: &str,
+) -> Result<(), StreamError> {
+    let Some(view) = live_stream.view(view) else {
+        return Ok(());
+    };
+    let name = group_name(&live_stream.group, &view.name);
+    // A user who may not read that group cannot have begun a repair, and may still rewind.
+    let Ok(job) = JobGroup::read(connections, live_stream, view, name) else {
+        return Ok(());
+    };
+    match unfinished_ranges(&job).first() {
+        Some(range) => Err(RepairError::Unfinished(*range).into()),
+        None => Ok(()),
+    }
+}
+
+fn unfinished_ranges(job: &JobGroup) -> Vec<Range> {
+    let mut ranges = job.remainders();
+    ranges.retain(|range| !range.is_empty());
+    ranges
 }
 
 fn has_yet_to_delete(job: &JobGroup) -> bool {
@@ -280,12 +307,15 @@ fn ensure_covered(
 }
 
 /// The `wanted` ranges, each without its beginning if the latest run has that.
+///
+/// One that begins just where the run did is taken for the same command. One that begins among what the run has stored
+/// is another, perhaps with another plugin, and stays whole.
 fn beyond_latest_run(job: &JobGroup, mut wanted: Vec<Range>) -> Vec<Range> {
     let partitions = job.partitions_of(job.latest_run());
     for range in &mut wanted {
         if let Some(metadata) = partitions.get(&range.partition)
             && let Some(cursor) = metadata.cursors.get(job.view())
-            && cursor.began <= range.start
+            && (cursor.began == range.start || cursor.offset <= range.start)
         {
             let end_of_run = job.remainder(range.partition, metadata).end;
             range.start = range.start.max(end_of_run);

@@ -70,6 +70,9 @@ fn compare_message(
         repeated += unpaired_copies.remove(&row.hashed.hash).unwrap_or(0);
     }
     let strange: u64 = unpaired_copies.values().sum();
+    if absent.is_empty() && !rows.given.is_empty() {
+        findings.extra_rows += strange;
+    }
     let changed = strange.min(absent.len() as u64);
     findings.absent.extend(&absent[changed as usize..]);
 

@@ -86,12 +86,8 @@ fn is_aggregate(
     if last_step.is_some_and(|step| step.transform().is_aggregate()) {
         return Ok(true);
     }
-    // SQL that passes each row's offset on makes each row of one message, whatever it groups by.
-    if comparison.has_offsets() {
-        return Ok(false);
-    }
     let connections = verifier.connections;
-    Ok(connections.block_on(connections.clickhouse().combines_rows(binding))?)
+    Ok(connections.block_on(comparison.combines_rows(connections.clickhouse(), binding))?)
 }
 
 /// A view of the config whose rows in the table could pass for this view's.

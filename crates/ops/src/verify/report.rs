@@ -170,6 +170,12 @@ pub enum Doubt {
     #[error("these columns of {table} come from the clock or from chance, and were not compared: {}", .columns.join(", "))]
     UnstableColumns { table: String, columns: Vec<String> },
 
+    #[error(
+        "{table} has {rows} rows beside all the right ones of their offsets, as it would if the topic had been \
+         recreated, or something else wrote to it"
+    )]
+    ExtraRows { table: String, rows: u64 },
+
     #[error("{table} has a TTL, so rows that differ may only have expired")]
     Ttl { table: String },
 
@@ -218,8 +224,11 @@ impl Report {
         !self.tables.is_empty() && !self.tables.iter().any(TableReport::is_compared)
     }
 
-    /// Whether every table was compared by its rows' offsets.
+    /// Whether all of the view's tables are known, and were compared by their rows' offsets.
     pub fn has_offsets_everywhere(&self) -> bool {
+        if self.unproven.contains(&Doubt::OtherRoutedTables) {
+            return false;
+        }
         self.tables
             .iter()
             .all(|table| table.method == TableReport::BY_OFFSETS)

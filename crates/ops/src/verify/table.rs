@@ -11,7 +11,7 @@ use weirhouse_runtime::StreamError;
 use weirhouse_transform::Target;
 
 use super::method::{Method, Obstacle};
-use super::replacement::{Absence, explain_absence};
+use super::replacement::{Absence, explain_absences};
 use super::report::{DifferenceKind, Differences, Doubt, Mismatch, Report, TableReport};
 use super::{Verifier, by_hash, by_offset};
 use crate::connections::Connections;
@@ -48,6 +48,8 @@ pub(super) struct Findings {
     pub rows_stored: u64,
     /// The table's rows from offsets at which Kafka has no message.
     pub rows_without_message: u64,
+    /// The table's other rows from offsets of which it has every given one.
+    pub extra_rows: u64,
     pub most_rows_of_message: u64,
 }
 
@@ -59,6 +61,7 @@ struct Tally {
     rows_replaced: u64,
     rows_maybe_replaced: u64,
     rows_without_message: u64,
+    extra_rows: u64,
     most_rows_of_message: u64,
     differences: Differences,
 }
@@ -170,7 +173,7 @@ impl TableCheck {
         let given = std::mem::take(&mut self.given);
         loop {
             let findings = self.find(connections, &given, window)?;
-            let absences = self.explain(connections, &findings.absent)?;
+            let absences = self.explain(connections, &given, &findings.absent)?;
 
             let may_be_lag = self.storage.may_lag() && self.began_at.elapsed() < REPLICATION_TIME;
             if may_be_lag && absences.contains(&Absence::Missing) {
@@ -208,6 +211,7 @@ impl TableCheck {
     fn explain(
         &self,
         connections: &Connections,
+        given: &[GivenRow],
         absent: &[GivenRow],
     ) -> Result<Vec<Absence>, StreamError> {
         if absent.is_empty() || !self.replaces_rows() {
@@ -217,14 +221,7 @@ impl TableCheck {
         let survivors =
             connections.block_on(self.comparison.survivors(connections.clickhouse(), &keys))?;
 
-        let mut absences = Vec::new();
-        for row in absent {
-            let of_key = survivors
-                .get(&row.hashed.key)
-                .map_or(&[][..], Vec::as_slice);
-            absences.push(explain_absence(&row.hashed, of_key));
-        }
-        Ok(absences)
+        Ok(explain_absences(given, absent, &survivors))
     }
 
     fn replaces_rows(&self) -> bool {
@@ -334,6 +331,13 @@ impl TableCheck {
                 rows,
             });
         }
+        if self.tally.extra_rows > 0 {
+            let rows = self.tally.extra_rows;
+            self.doubts.push(Doubt::ExtraRows {
+                table: table(),
+                rows,
+            });
+        }
         if self.storage.has_ttl() && !self.tally.differences.is_empty() {
             self.doubts.push(Doubt::Ttl { table: table() });
         }
@@ -348,6 +352,7 @@ impl Tally {
     fn add(&mut self, findings: Findings, absences: &[Absence]) {
         self.rows_stored += findings.rows_stored;
         self.rows_without_message += findings.rows_without_message;
+        self.extra_rows += findings.extra_rows;
         self.most_rows_of_message = self.most_rows_of_message.max(findings.most_rows_of_message);
         for mismatch in findings.mismatches {
             self.differences.add(mismatch);

@@ -50,6 +50,7 @@ pub(super) fn rewind(config: &Config, arguments: &RewindArguments) -> Result<()>
     let note = "Rows that the table has for these messages are NOT removed: delete them first, or they will be \
                 there twice. `weirhouse view repair` does both.";
     let note = with_word_of_hosts(note, &edit);
+    say_if_paused(&edit);
     target
         .review()
         .confirm_and_run(&moves, &note, || edit.apply().map_err(explain))
@@ -64,6 +65,7 @@ pub(super) fn skip(config: &Config, target: &Target) -> Result<()> {
         CursorEdit::skip(&connections, &config.streams[index], target.view()).map_err(explain)?;
     let note = "`weirhouse dead-letters replay` can send dead letters again later.";
     let note = with_word_of_hosts(note, &edit);
+    say_if_paused(&edit);
     target
         .review()
         .confirm_and_run(&edit.moves(), &note, || edit.apply().map_err(explain))
@@ -115,4 +117,11 @@ fn with_word_of_hosts(note: &str, edit: &CursorEdit<'_>) -> String {
     format!(
         "The hosts will pause the view for this, and first store what they can, so these offsets may move on.\n{note}"
     )
+}
+
+/// An earlier attempt may have paused it, without the operator's knowing.
+fn say_if_paused(edit: &CursorEdit<'_>) {
+    if edit.is_paused() {
+        eprintln!("The view is paused, and stays so until `weirhouse view resume`.");
+    }
 }

@@ -1,7 +1,7 @@
 //! `weirhouse view repair`: deletes the rows of a range, and stores them again.
 
 use anyhow::{Result, ensure};
-use weirhouse_ops::repair::{self, Repair, RepairRequest};
+use weirhouse_ops::repair::{self, Repair, RepairRequest, Risk};
 use weirhouse_ops::selection::RangeChoice;
 use weirhouse_ops::verify::{Report, Verifier, VerifyOptions, VerifyProgress};
 
@@ -33,9 +33,29 @@ pub(crate) struct Arguments {
     #[arg(long)]
     again: bool,
 
-    /// Go ahead although the table has materialized views. They get the new rows, and keep the old ones
-    #[arg(long)]
-    feed_materialized_views: bool,
+    /// Go ahead in spite of a risk for which the repair has been refused. Give it once for each
+    #[arg(long = "accept", value_enum, value_name = "RISK")]
+    accepted_risks: Vec<AcceptedRisk>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AcceptedRisk {
+    /// The table's materialized views get the new rows, and keep the old ones
+    MaterializedViews,
+    /// Retention may remove messages after their rows have been deleted
+    Retention,
+    /// Rows are deleted that may be another writer's, or an earlier topic's
+    ExtraRows,
+}
+
+impl From<&AcceptedRisk> for Risk {
+    fn from(accepted: &AcceptedRisk) -> Self {
+        match accepted {
+            AcceptedRisk::MaterializedViews => Self::MaterializedViews,
+            AcceptedRisk::Retention => Self::Retention,
+            AcceptedRisk::ExtraRows => Self::ExtraRows,
+        }
+    }
 }
 
 pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
@@ -65,7 +85,7 @@ pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
     let mut request = RepairRequest {
         ranges: arguments.ranges.to_choice(stream)?,
         again: arguments.again,
-        feeds_materialized_views: arguments.feed_materialized_views,
+        accepted_risks: arguments.accepted_risks.iter().map(Risk::from).collect(),
     };
 
     // A repair of other ranges that was interrupted has deleted rows, and so is finished first.
@@ -124,6 +144,9 @@ fn describe_rehearsal(report: &Report) -> String {
         lines.push(format!(
             "The dead letters of {letters} messages will be deleted, and those tried again too."
         ));
+    }
+    for doubt in &report.unproven {
+        lines.push(format!("Mind that {doubt}."));
     }
     lines.push("Queries will miss the range's rows until they are stored again.".to_owned());
     lines.join("\n")
