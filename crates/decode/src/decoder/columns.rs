@@ -7,7 +7,7 @@ use weirhouse_types::{Field, Rules, Type};
 use super::collector::Collector;
 use super::kafka_columns::{KafkaColumn, with_virtual_columns};
 use super::part::{PartDecoder, zone_rules};
-use crate::formats::registry::envelope::MessagePart;
+use crate::formats::registry::header::MessagePart;
 use crate::formats::registry::lookup::SchemaLookup;
 use crate::plan::column::DecodedColumn;
 use crate::plan::options::OptionsResolver;

@@ -9,7 +9,7 @@ use super::kafka_columns::{KafkaColumn, KafkaValue};
 use super::record::Record;
 use crate::fill::rows::Rows;
 use crate::formats::error::MessageError;
-use crate::formats::registry::envelope::{Envelope, MessagePart};
+use crate::formats::registry::header::{MessagePart, PartMetadata};
 use crate::formats::registry::lookup::SchemaLookup;
 use crate::formats::{FormatReader, misdirected};
 use crate::plan::column::DecodedColumn;
@@ -118,14 +118,14 @@ impl PartDecoder {
         } else {
             None
         };
-        let envelope = Envelope {
+        let metadata = PartMetadata {
             topic: record.origin.topic,
             part: self.part,
             registry_header: record.registry_header,
             schema_header,
         };
 
-        match self.reader.decode(bytes, &envelope, rows) {
+        match self.reader.decode(bytes, &metadata, rows) {
             Err(MessageError::Value(error)) => {
                 Err(misdirected::explain(error, bytes, record.header_names()).into())
             }

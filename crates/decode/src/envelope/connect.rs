@@ -7,7 +7,7 @@ use super::part::PartReader;
 use super::reader::{Content, MessageInput, UnwrapError, Workspace};
 use super::row::Row;
 use super::shapes::{ShapeCache, ShapeSource};
-use crate::formats::registry::envelope::MessagePart;
+use crate::formats::registry::header::MessagePart;
 
 pub(super) struct Connect {
     values: PartReader,
@@ -36,9 +36,9 @@ impl Connect {
         let Some(bytes) = input.message().value else {
             return Ok(Content::Tombstone);
         };
-        let envelope = input.envelope(MessagePart::Value);
+        let metadata = input.metadata(MessagePart::Value);
         let recent = &mut workspace.value_schema;
-        let value = self.values.read(bytes, &envelope, recent, quota)?;
+        let value = self.values.read(bytes, &metadata, recent, quota)?;
         if value.is_null() {
             return Ok(Content::Tombstone);
         }

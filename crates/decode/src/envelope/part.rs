@@ -14,7 +14,7 @@ use super::spelling::BytesAs;
 use crate::document::bytes::strip_bom;
 use crate::document::json::error::JsonError;
 use crate::formats::error::MessageError;
-use crate::formats::registry::envelope::{Envelope, HEADER_BYTES};
+use crate::formats::registry::header::{HEADER_BYTES, PartMetadata};
 use crate::formats::registry::lookup::SchemaLookup;
 use crate::formats::written::{
     AvroWriter, ProtobufWriter, SchemaCache, WriterSchema, container_schema,
@@ -191,27 +191,27 @@ impl PartReader {
     pub(super) fn writer_schema(
         &self,
         bytes: &[u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
     ) -> Result<Option<Arc<PartSchema>>, MessageError> {
         if self.format == Format::Avro
-            && envelope.schema_header.is_none()
+            && metadata.schema_header.is_none()
             && let Some(text) = container_schema(bytes)
         {
             let embedded = self.embedded_schema(text, container_type)?;
             return Ok(Some(embedded.schema.clone()));
         }
-        let ty = self.body(bytes, envelope)?.ty;
+        let ty = self.body(bytes, metadata)?.ty;
         Ok(ty.map(|ty| ty.schema.part_schema(ty.index)))
     }
 
     pub(super) fn read<'a>(
         &self,
         bytes: &'a [u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         recent: &mut RecentSchema,
         quota: &MemoryQuota,
     ) -> Result<Document<'a>, MessageError> {
-        let body = self.body(bytes, envelope)?;
+        let body = self.body(bytes, metadata)?;
         let schema = body.ty.as_ref().map(|ty| ty.schema.part_schema(ty.index));
 
         if self.format == Format::Json {
@@ -240,12 +240,12 @@ impl PartReader {
     pub(super) fn read_record<'a>(
         &self,
         bytes: &'a [u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         recent: &mut RecentSchema,
         quota: &MemoryQuota,
     ) -> Result<Option<Document<'a>>, MessageError> {
-        let document = if self.is_framed && envelope.unframe(bytes).is_ok() {
-            self.read(bytes, envelope, recent, quota)?
+        let document = if self.is_framed && metadata.unframe(bytes).is_ok() {
+            self.read(bytes, metadata, recent, quota)?
         } else if is_object(bytes.trim_ascii_start()) {
             self.read_json(bytes, recent)?
         } else {
@@ -259,20 +259,24 @@ impl PartReader {
         }
     }
 
-    fn body<'a>(&self, bytes: &'a [u8], envelope: &Envelope<'_>) -> Result<Body<'a>, MessageError> {
-        // What `unframe` leaves is also tied to the envelope, which the body must outlive.
+    fn body<'a>(
+        &self,
+        bytes: &'a [u8],
+        metadata: &PartMetadata<'_>,
+    ) -> Result<Body<'a>, MessageError> {
+        // What `unframe` leaves is also tied to the metadata, which the body must outlive.
         let body_of = |rest: &[u8]| &bytes[bytes.len() - rest.len()..];
         let Some(registry) = &self.registry else {
             if self.is_framed && self.format == Format::Json {
-                let bytes = body_of(envelope.unframe(bytes)?.body);
+                let bytes = body_of(metadata.unframe(bytes)?.body);
                 return Ok(Body { bytes, ty: None });
             }
             let ty = self.configured.clone();
             return Ok(Body { bytes, ty });
         };
 
-        let mut framed = envelope.unframe(bytes)?;
-        let schema = registry.get_or_compile(framed.id, envelope, |files| {
+        let mut framed = metadata.unframe(bytes)?;
+        let schema = registry.get_or_compile(framed.id, metadata, |files| {
             CompiledSchema::new(self.format, self.rules, files)
         })?;
         let index = match &schema.writer {

@@ -14,7 +14,7 @@ use super::row_spec::TakenKeys;
 use crate::fill::untyped::RegistryHeader;
 use crate::formats::FormatReader;
 use crate::formats::error::MessageError;
-use crate::formats::registry::envelope::{Envelope, MessagePart};
+use crate::formats::registry::header::{MessagePart, PartMetadata};
 use crate::formats::registry::lookup::{SchemaError, SchemaLookup};
 use crate::row_shape::RowShape;
 use crate::spec::envelope::EnvelopeKind;
@@ -45,11 +45,11 @@ impl<'a> MessageInput<'a> {
     }
 
     /// What a schema registry needs to know of one of its parts.
-    pub(super) fn envelope(self, part: MessagePart) -> Envelope<'a> {
+    pub(super) fn metadata(self, part: MessagePart) -> PartMetadata<'a> {
         let wanted = part.schema_header_name().as_bytes();
         let headers = self.messages.headers(self.index);
         let named = headers.filter(|(name, _)| *name == wanted);
-        Envelope {
+        PartMetadata {
             topic: self.topic,
             part,
             registry_header: RegistryHeader::Possible,

@@ -10,7 +10,7 @@ use super::reader::MessageInput;
 use super::schema::StructType;
 use super::schema::columns::column_type;
 use crate::formats::error::MessageError;
-use crate::formats::registry::envelope::MessagePart;
+use crate::formats::registry::header::MessagePart;
 use crate::formats::registry::lookup::{SchemaError, SchemaLookup};
 use crate::row_shape::RowShape;
 use crate::spec::error::SpecError;
@@ -126,8 +126,8 @@ impl WriterShapes {
     /// The shape of the rows of a message that has been decoded.
     pub(crate) fn of_message(&self, input: MessageInput<'_>) -> Result<Arc<RowShape>, SchemaError> {
         let bytes = input.message().value.unwrap_or_default();
-        let envelope = input.envelope(MessagePart::Value);
-        let schema = match self.values.writer_schema(bytes, &envelope) {
+        let metadata = input.metadata(MessagePart::Value);
+        let schema = match self.values.writer_schema(bytes, &metadata) {
             Ok(schema) => schema,
             // It names no schema, as a tombstone does not.
             Err(MessageError::Value(_)) => self.values.configured_schema(),

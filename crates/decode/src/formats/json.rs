@@ -2,7 +2,7 @@
 
 use weirhouse_types::ValueError;
 
-use super::registry::envelope::{HEADER_BYTES, MessagePart};
+use super::registry::header::{HEADER_BYTES, MessagePart};
 use crate::document::bytes::strip_bom;
 use crate::document::json::JsonReader;
 use crate::document::json::error::{Expected, JsonError};

@@ -17,7 +17,7 @@ use self::avro::Avro;
 use self::csv::Csv;
 use self::error::MessageError;
 use self::protobuf::Protobuf;
-use self::registry::envelope::Envelope;
+use self::registry::header::PartMetadata;
 use self::registry::lookup::SchemaLookup;
 use crate::fill::rows::Rows;
 use crate::plan::routing::Plan;
@@ -87,18 +87,18 @@ impl FormatReader {
     pub(crate) fn decode(
         &self,
         bytes: &[u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         rows: &mut Rows<'_>,
     ) -> Result<(), MessageError> {
         match self {
             // Only in Protobuf do no bytes make a row: one in which no field is set.
-            Self::Protobuf(protobuf) => protobuf.decode(bytes, envelope, rows)?,
+            Self::Protobuf(protobuf) => protobuf.decode(bytes, metadata, rows)?,
             _ if bytes.is_empty() => {}
-            Self::Json => json::decode(bytes, envelope.part, rows)?,
-            Self::FramedJson => json::decode(envelope.unframe(bytes)?.body, envelope.part, rows)?,
-            Self::Raw(framing) => raw::decode(bytes, *framing, envelope, rows)?,
+            Self::Json => json::decode(bytes, metadata.part, rows)?,
+            Self::FramedJson => json::decode(metadata.unframe(bytes)?.body, metadata.part, rows)?,
+            Self::Raw(framing) => raw::decode(bytes, *framing, metadata, rows)?,
             Self::Csv(csv) => csv.decode(bytes, rows)?,
-            Self::Avro(avro) => avro.decode(bytes, envelope, rows)?,
+            Self::Avro(avro) => avro.decode(bytes, metadata, rows)?,
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use weirhouse_types::{Builder, Value};
 
 use super::misdirected::ensure_uncompressed;
-use super::registry::envelope::Envelope;
+use super::registry::header::PartMetadata;
 use crate::document::bytes::strip_bom;
 use crate::document::json::JsonReader;
 use crate::fill::rows::Rows;
@@ -14,14 +14,14 @@ use crate::spec::Framing;
 pub(super) fn decode(
     bytes: &[u8],
     framing: Option<Framing>,
-    envelope: &Envelope<'_>,
+    metadata: &PartMetadata<'_>,
     rows: &mut Rows<'_>,
 ) -> Outcome {
     match framing {
         Some(Framing::Lines) => add_lines(bytes, rows),
         Some(Framing::JsonValues) => add_json_values(bytes, rows),
         _ => add_row(rows, |column| {
-            push_untyped(column, bytes, envelope.registry_header)
+            push_untyped(column, bytes, metadata.registry_header)
         }),
     }
 }

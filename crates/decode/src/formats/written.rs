@@ -5,7 +5,7 @@ use weirhouse_types::{Field, MemoryQuota};
 pub(crate) use super::avro::written::{AvroWriter, container_schema};
 pub(crate) use super::protobuf::written::ProtobufWriter;
 pub(crate) use super::registry::cache::SchemaCache;
-use super::registry::envelope::Framed;
+use super::registry::header::Framed;
 use crate::document::source::Source;
 use crate::document::tape::Tape;
 use crate::reject::Outcome;

@@ -21,7 +21,7 @@ use super::row_spec::TakenKeys;
 use super::shapes::{ShapeCache, ShapeSource};
 use super::{CHANGE_COLUMNS, IS_DELETED_COLUMN, OP_COLUMN, VERSION_COLUMN};
 use crate::formats::error::MessageError;
-use crate::formats::registry::envelope::MessagePart;
+use crate::formats::registry::header::MessagePart;
 use crate::reject::Outcome;
 use crate::spec::envelope::{DebeziumOptions, UnchangedToast};
 
@@ -152,8 +152,8 @@ impl Debezium {
         let Some(bytes) = input.message().value else {
             return Ok(None);
         };
-        let envelope = input.envelope(MessagePart::Value);
-        let value = self.values.read(bytes, &envelope, recent, quota)?;
+        let metadata = input.metadata(MessagePart::Value);
+        let value = self.values.read(bytes, &metadata, recent, quota)?;
         if value.is_null() {
             return Ok(None);
         }
@@ -170,8 +170,8 @@ impl Debezium {
         let Some(bytes) = input.message().key else {
             return Ok(None);
         };
-        let envelope = input.envelope(MessagePart::Key);
-        match self.keys.read_record(bytes, &envelope, recent, quota) {
+        let metadata = input.metadata(MessagePart::Key);
+        match self.keys.read_record(bytes, &metadata, recent, quota) {
             Err(MessageError::Value(error)) if !quota.is_exceeded() => {
                 // The config names the key's columns, so the message's key may be anything.
                 if !self.options.key.is_empty() {

@@ -32,7 +32,7 @@ use self::resolve::ReaderSchema;
 use self::schema::Schema;
 use super::error::MessageError;
 use super::registry::cache::SchemaCache;
-use super::registry::envelope::Envelope;
+use super::registry::header::PartMetadata;
 use super::registry::lookup::SchemaLookup;
 use crate::fill::rows::Rows;
 use crate::plan::coverage::ensure_columns_are_covered;
@@ -129,11 +129,11 @@ impl Avro {
     pub(super) fn decode(
         &self,
         bytes: &[u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         rows: &mut Rows<'_>,
     ) -> Result<(), MessageError> {
         // With the id in a Kafka header, the bytes are a datum whatever they start with.
-        if envelope.schema_header.is_none() {
+        if metadata.schema_header.is_none() {
             if let Some(container) = Container::open(bytes)? {
                 let reader = self.container_reader(container.schema_text(), rows.plan())?;
                 return Ok(container.decode(&reader, rows)?);
@@ -146,8 +146,8 @@ impl Avro {
         }
 
         if let Some(registry) = &self.registry {
-            let framed = envelope.unframe(bytes)?;
-            let reader = registry.get_or_compile(framed.id, envelope, |files| {
+            let framed = metadata.unframe(bytes)?;
+            let reader = registry.get_or_compile(framed.id, metadata, |files| {
                 DatumReader::new(files, &self.reader, rows.plan())
             })?;
             return Ok(reader.read_registered(framed.body, rows)?);

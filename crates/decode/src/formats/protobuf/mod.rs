@@ -29,7 +29,7 @@ use self::registered::RegisteredTypes;
 use self::schema::{MessageId, Schema};
 use super::error::MessageError;
 use super::registry::cache::SchemaCache;
-use super::registry::envelope::Envelope;
+use super::registry::header::PartMetadata;
 use super::registry::lookup::SchemaLookup;
 use crate::fill::rows::Rows;
 use crate::plan::coverage::ensure_columns_are_covered;
@@ -123,12 +123,12 @@ impl Protobuf {
     pub(super) fn decode(
         &self,
         bytes: &[u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         rows: &mut Rows<'_>,
     ) -> Result<(), MessageError> {
-        let can_have_id = !bytes.is_empty() || envelope.schema_header.is_some();
+        let can_have_id = !bytes.is_empty() || metadata.schema_header.is_some();
         if can_have_id && let Some(registry) = &self.registry {
-            return self.decode_registered(registry, bytes, envelope, rows);
+            return self.decode_registered(registry, bytes, metadata, rows);
         }
         let Some(configured) = &self.configured else {
             // An empty payload sets no field, whichever type it is of.
@@ -152,11 +152,11 @@ impl Protobuf {
         &self,
         registry: &SchemaCache<RegisteredTypes>,
         bytes: &[u8],
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         rows: &mut Rows<'_>,
     ) -> Result<(), MessageError> {
-        let mut framed = envelope.unframe(bytes)?;
-        let types = registry.get_or_compile(framed.id, envelope, |files| {
+        let mut framed = metadata.unframe(bytes)?;
+        let types = registry.get_or_compile(framed.id, metadata, |files| {
             let configured = self.configured.as_ref().map(|known| &known.schema);
             RegisteredTypes::new(files, configured, self.only_type.as_deref(), rows.plan())
         })?;

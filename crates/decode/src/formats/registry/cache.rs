@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use serde::de::IgnoredAny;
 use weirhouse_types::ValueError;
 
-use super::envelope::Envelope;
 use super::error::SchemaIdError;
+use super::header::PartMetadata;
 use super::lookup::{
     LookupError, RegisteredSchema, SchemaError, SchemaId, SchemaKey, SchemaLookup,
 };
@@ -46,14 +46,14 @@ impl<Schema> SchemaCache<Schema> {
     pub(crate) fn get_or_compile(
         &self,
         id: SchemaId,
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
         compile: impl FnOnce(&[SchemaFile]) -> Result<Schema, CompileError>,
     ) -> Entry<Schema> {
-        if let Some(entry) = self.get(envelope.topic, id) {
+        if let Some(entry) = self.get(metadata.topic, id) {
             return entry;
         }
 
-        let registered = self.look_up(id, envelope)?;
+        let registered = self.look_up(id, metadata)?;
         let entry = if self.is_of_another_format(&registered) {
             Err(ValueError::bad_message(SchemaIdError::OtherFormat { id }).into())
         } else {
@@ -62,7 +62,7 @@ impl<Schema> SchemaCache<Schema> {
                 Err(cause) => Err(SchemaError::Unusable { id, cause }.into()),
             }
         };
-        self.insert(envelope.topic, id, entry.clone());
+        self.insert(metadata.topic, id, entry.clone());
         entry
     }
 
@@ -82,9 +82,9 @@ impl<Schema> SchemaCache<Schema> {
     fn look_up(
         &self,
         id: SchemaId,
-        envelope: &Envelope<'_>,
+        metadata: &PartMetadata<'_>,
     ) -> Result<RegisteredSchema, MessageError> {
-        let subject = envelope.subject();
+        let subject = metadata.subject();
         let key = SchemaKey { id, subject };
         match (self.lookup)(&key) {
             Ok(registered) => Ok(registered),

@@ -34,7 +34,7 @@ impl MessagePart {
 
 /// What Kafka and the stream say of a key or a value, besides its bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Envelope<'a> {
+pub(crate) struct PartMetadata<'a> {
     pub topic: &'a str,
     pub part: MessagePart,
     /// Whether bytes that no format describes could start with a schema's id.
@@ -51,7 +51,7 @@ pub(crate) struct Framed<'a> {
     pub body: &'a [u8],
 }
 
-impl<'a> Envelope<'a> {
+impl<'a> PartMetadata<'a> {
     /// As for Confluent's own readers, an id in a Kafka header comes before one at the start of the bytes.
     pub(crate) fn unframe(&self, mut bytes: &'a [u8]) -> Outcome<Framed<'a>> {
         let mut rest_of_header = self.schema_header;
