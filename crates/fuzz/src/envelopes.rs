@@ -29,12 +29,14 @@ pub(crate) const ENVELOPE: Target = Target {
             r#""m":[[3,[-1,9223372036825200000]]],"t":-9223372036854775808},"op":"c"}}"#,
         )
         .as_bytes(),
-        // A change behind a registry's header.
-        b"\0\0\0\0\x01\0\x02\x0e\x04\x01\xf3\x02\x06\x02x\0\x02c",
+        AVRO_CHANGE,
         // A schema, which then reads that change.
         AVRO_SCHEMA.as_bytes(),
     ],
 };
+
+/// A change of [`AVRO_SCHEMA`], behind a registry's header.
+const AVRO_CHANGE: &[u8] = b"\0\0\0\0\x01\0\x02\x0e\x04\x01\xf3\x02\x06\x02x\0\x02c";
 
 const AVRO_SCHEMA: &str = r#"{"type":"record","name":"E","fields":[
 {"name":"before","type":["null",{"type":"record","name":"V","fields":[
@@ -60,7 +62,7 @@ fn fuzz_envelope(bytes: &[u8]) {
 
     let schema = String::from_utf8_lossy(bytes).into_owned();
     let decoder = decoder(EnvelopeKind::Debezium, Some(schema));
-    assert_shapes_are_storable(&decoder, ENVELOPE.seeds[2]);
+    assert_shapes_are_storable(&decoder, AVRO_CHANGE);
 }
 
 /// It keeps the rest of each row. With a schema, it reads Avro from a registry that has that under every id.

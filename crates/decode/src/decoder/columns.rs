@@ -88,7 +88,9 @@ impl StreamColumns {
         let stream_rules = stream_rules(spec)?;
         let decoded = || decoded_columns(&value, key.as_ref());
         let mut fields: Vec<Field> = decoded().map(|column| column.field().clone()).collect();
-        fields.extend(value.collector().map(|collector| collector.field().clone()));
+        if let Some(collector) = value.collector() {
+            fields.push(collector.field().clone());
+        }
         let kafka_columns = with_virtual_columns(declared_from_kafka, &fields, &stream_rules);
         fields.extend(kafka_columns.iter().map(|column| column.field.clone()));
         let nested_members = add_nested_members(decoded(), &mut fields);

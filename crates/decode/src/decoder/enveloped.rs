@@ -96,11 +96,12 @@ impl EnvelopeDecoder {
         let mut decoded = decode_rows(columns, &rewritten)?;
 
         decoded.shapes = rewritten.shapes(&decoded.message_of_row);
-        let reached = rewritten.rejects.into_iter();
-        let end = decoded.end;
-        decoded
-            .rejects
-            .extend(reached.filter(|reject| reject.message < end));
+        for reject in rewritten.rejects {
+            // The decode may have stopped earlier than the rewrite. The next one meets the later messages again.
+            if reject.message < decoded.end {
+                decoded.rejects.push(reject);
+            }
+        }
         decoded.rejects.sort_by_key(|reject| reject.message);
 
         decoded.end += first;

@@ -75,15 +75,16 @@ fn add_change_columns(spec: &mut Spec) {
     let more = definitions.join(", ");
     let total = declared.len() + definitions.len();
     spec.value.columns = match &spec.value.columns {
-        Some(list) => extended(list, &more, total),
+        Some(list) => append_columns(list, &more, total),
         None => Some(more),
     };
 }
 
-/// A list of columns with more at its end, which then has `total`.
+/// Adds the definitions in `more` to the end of a list of columns, so that it has `total` columns.
 ///
-/// A list may be in brackets, and may end in a comma or a comment. So the parser judges each place and separator.
-fn extended(list: &str, more: &str, total: usize) -> Option<String> {
+/// A list may be in brackets, and may end in a comma or a comment. So this tries the end of the text, and then the
+/// place before each `)`, with and without a comma. The first result that parses to `total` columns is taken.
+fn append_columns(list: &str, more: &str, total: usize) -> Option<String> {
     let brackets = list.rmatch_indices(')').map(|(position, _)| position);
     for position in std::iter::once(list.len()).chain(brackets) {
         let (before, after) = list.split_at(position);
@@ -121,10 +122,11 @@ impl TakenKeys {
                 names.insert(loose_name(name));
                 continue;
             };
-            match path::parse(path).as_deref() {
-                Ok([Step::Key(first), ..]) => names.insert(loose_name(first)),
-                _ => return Self::All,
+            let steps = path::parse(path);
+            let Ok([Step::Key(first), ..]) = steps.as_deref() else {
+                return Self::All;
             };
+            names.insert(loose_name(first));
         }
         Self::Only(names)
     }
@@ -171,7 +173,10 @@ mod tests {
             let text = row_spec(&spec, &[]).value.columns.unwrap();
 
             let columns = parse_columns(&text).unwrap();
-            let names: Vec<&str> = columns.iter().map(|it| it.field.name.as_str()).collect();
+            let names: Vec<&str> = columns
+                .iter()
+                .map(|column| column.field.name.as_str())
+                .collect();
             assert_eq!(names, ["a", "_op", "_version", "_is_deleted"], "{list}");
         }
     }

@@ -289,7 +289,8 @@ impl<'a> Speller<'a> {
             ),
         };
         if !CALENDAR_DAYS.contains(&seconds.div_euclid(SECONDS_PER_DAY)) {
-            return self.write_outside_calendar(ticks);
+            self.write_outside_calendar(ticks);
+            return;
         }
 
         let nanos = (fraction * (1_000_000_000 / ticks_per_second)) as u32;
@@ -347,8 +348,12 @@ fn key_and_value(entry: &[u8]) -> Outcome<[&[u8]; 2]> {
         }
     } else {
         let record = Object::parse(entry)?;
-        parts.extend(record.get("key"));
-        parts.extend(record.get("value"));
+        if let Some(key) = record.get("key") {
+            parts.push(key);
+        }
+        if let Some(value) = record.get("value") {
+            parts.push(value);
+        }
     }
 
     match parts[..] {

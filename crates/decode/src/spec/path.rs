@@ -103,7 +103,10 @@ fn take_until(rest: &mut &str, ends: &[char]) -> String {
     let mut characters = rest.chars();
     while !characters.as_str().starts_with(ends) {
         match characters.next() {
-            Some('\\') => text.extend(characters.next()),
+            Some('\\') => match characters.next() {
+                Some(escaped) => text.push(escaped),
+                None => break,
+            },
             Some(character) => text.push(character),
             None => break,
         }

@@ -7,7 +7,7 @@ use crate::harness::Expected::{Reject, Rows};
 use crate::harness::{assert_decodes, assert_decodes_v, json_spec, json_spec_with, lenient};
 
 #[test]
-fn reported_faults_of_times_numbers_and_text_do_not_occur() {
+fn edge_cases_of_times_numbers_and_text_are_stored_or_rejected() {
     let millis = "DateTime64(3, 'UTC')";
     let cases = [
         (

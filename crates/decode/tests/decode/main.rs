@@ -1,4 +1,4 @@
-//! The decoder alone, through its public interface: users' reported faults, the limits, and seeded comparisons.
+//! The decoder alone, through its public interface: edge cases, the limits, and seeded comparisons.
 
 mod avro;
 mod budget;

@@ -104,11 +104,11 @@ impl PlaceholderForms {
 /// The items of an array whose grammar has been checked.
 fn items(array: &[u8]) -> Vec<&[u8]> {
     let mut items = Vec::new();
-    let is_read = JsonReader::new(array).read_sequence(|reader| {
+    let outcome = JsonReader::new(array).read_sequence(|reader| {
         items.push(reader.take_verbatim()?);
         Ok(())
     });
-    if is_read.is_ok() { items } else { Vec::new() }
+    if outcome.is_ok() { items } else { Vec::new() }
 }
 
 fn number(json: &[u8]) -> Option<f64> {

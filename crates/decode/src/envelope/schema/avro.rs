@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value as Json;
 use weirhouse_types::Type;
 
-use super::logical::{LogicalTypes, few_strings};
+use super::logical::{LogicalTypes, low_cardinality_string};
 use super::{Kind, StructType, ValueType};
 use crate::formats::written::MAX_IMPLIED_TYPES;
 use crate::spec::SchemaFile;
@@ -123,7 +123,7 @@ impl Parser {
         let count_before = self.type_count;
 
         let kind = match avro_type {
-            "enum" => few_strings(),
+            "enum" => low_cardinality_string(),
             "fixed" => self
                 .logical_kind(schema)
                 .unwrap_or(Kind::Plain(Type::String)),

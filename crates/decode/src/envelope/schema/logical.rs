@@ -38,7 +38,7 @@ impl LogicalTypes {
             "io.debezium.data.VariableScaleDecimal" => Kind::VariableDecimal,
             "io.debezium.data.Bits" if has_up_to_64_bits(parameters) => Kind::Bits,
             "io.debezium.data.Uuid" | "uuid" => Kind::Plain(Type::Uuid),
-            "io.debezium.data.Enum" | "io.debezium.data.EnumSet" => few_strings(),
+            "io.debezium.data.Enum" | "io.debezium.data.EnumSet" => low_cardinality_string(),
 
             "org.apache.kafka.connect.data.Date" | "io.debezium.time.Date" | "date" => Kind::Date,
             "io.debezium.time.IsoDate" => Kind::DateText,
@@ -76,7 +76,7 @@ impl LogicalTypes {
 }
 
 /// For an enum. ClickHouse's own Enum would refuse a member that the source adds later.
-pub(super) fn few_strings() -> Kind {
+pub(super) fn low_cardinality_string() -> Kind {
     Kind::Plain(Type::LowCardinality(Type::String.into()))
 }
 

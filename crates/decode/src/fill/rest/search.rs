@@ -135,12 +135,13 @@ impl Search<'_> {
         if item_of_member.is_empty() {
             return Ok(());
         }
-        if takers.reads_every_item()
-            && self
+        if takers.reads_every_item() {
+            let is_merged = self
                 .members
-                .merge_into_arrays(&item_of_member, item_count)?
-        {
-            return Ok(());
+                .merge_into_arrays(&item_of_member, item_count)?;
+            if is_merged {
+                return Ok(());
+            }
         }
         self.members.truncate(first_member);
         source.go_to(start);

@@ -110,5 +110,8 @@ impl AvroWriter {
 
 /// The text of the schema that a message brings, if it is a container file.
 pub(crate) fn container_schema(message: &[u8]) -> Option<&[u8]> {
-    Some(Container::open(message).ok()??.schema_text())
+    match Container::open(message) {
+        Ok(Some(container)) => Some(container.schema_text()),
+        Ok(None) | Err(_) => None,
+    }
 }

@@ -49,7 +49,7 @@ fn decimal(precision: &str, scale: &str) -> Value {
 }
 
 #[test]
-fn primitives() {
+fn each_primitive_has_its_own_clickhouse_type() {
     #[rustfmt::skip]
     assert_types(&[
         (plain("boolean"), json!(true), "Bool", "true"),
@@ -73,7 +73,7 @@ fn bytes_that_are_not_text_are_kept() {
 }
 
 #[test]
-fn decimals_and_bits() {
+fn decimals_and_bits_are_numbers_where_a_type_is_wide_enough() {
     let variable = of_debezium("struct", "data.VariableScaleDecimal");
     let bits = |length: &str| {
         with_parameters(
@@ -102,7 +102,7 @@ fn decimals_and_bits() {
 }
 
 #[test]
-fn dates_and_times() {
+fn dates_and_times_keep_their_unit() {
     let time = |ty, name: &str| of_debezium(ty, &format!("time.{name}"));
     let millis = "DateTime64(3, 'UTC')";
     let micros = "DateTime64(6, 'UTC')";
@@ -179,7 +179,7 @@ fn a_zoned_timestamp_has_as_many_digits_as_its_database() {
 }
 
 #[test]
-fn strings_with_a_meaning() {
+fn a_uuid_and_an_enum_get_their_own_types_and_json_stays_a_string() {
     let uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f";
     let mut optional_enum = of_debezium("string", "data.Enum");
     optional_enum["optional"] = true.into();
