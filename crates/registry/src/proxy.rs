@@ -1,7 +1,7 @@
 //! Chooses an HTTP proxy from the environment.
 //!
-//! reqwest's own rules are not used, because they would reroute deployments that rely on these:
-//! one proxy serves both HTTP and HTTPS, and `NO_PROXY` may have wildcards.
+//! reqwest's own rules are not used, because deployments rely on two that it lacks: one proxy
+//! serves both HTTP and HTTPS, and `NO_PROXY` may have wildcards.
 
 use url::Url;
 

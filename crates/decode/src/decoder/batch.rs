@@ -224,7 +224,7 @@ impl<'a> BatchBuilder<'a> {
     fn bytes_copied_into_rows(&self, key_bytes: usize, record: Record<'_>, rows: usize) -> usize {
         let mut bytes_in_row = 0;
         if self.copies_key_or_headers {
-            // It is exact, since a message's fate must not depend on whether it was borrowed or copied.
+            // Each header is counted, so that a message is charged the same whether it was borrowed or copied.
             bytes_in_row += key_bytes;
             for (name, value) in record.headers() {
                 bytes_in_row += name.len() + value.len();

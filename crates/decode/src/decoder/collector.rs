@@ -11,7 +11,7 @@ use crate::plan::route::Nesting;
 use crate::reject::Outcome;
 use crate::spec::error::{SpecError, SpecErrorKind};
 
-/// No route leads to it. So a message's key of its own name is one more unknown key, and goes inside it.
+/// No route leads to this column. So a key that has the column's name is unknown too, and is collected like any other.
 pub(super) struct Collector {
     field: Field,
     rules: Rules,

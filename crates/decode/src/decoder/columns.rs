@@ -79,7 +79,7 @@ impl StreamColumns {
             key = Some(decoder);
             declared_from_kafka.extend(from_kafka);
         }
-        // The options are then for the columns of the views' tables.
+        // A stream with no columns of its own has options only for the columns of its views' tables.
         let leaves_all_to_views = spec.keeps_rest && value.columns().is_empty();
         if !leaves_all_to_views {
             resolver.ensure_all_are_used()?;
@@ -125,7 +125,7 @@ impl StreamColumns {
         decoded_columns(&self.value, self.key.as_ref())
     }
 
-    /// The column that collects unknown keys, after its field.
+    /// The column that collects unknown keys, with its index in `fields`.
     pub(super) fn collector(&self) -> Option<(usize, &Collector)> {
         let collector = self.value.collector()?;
         Some((self.decoded().count(), collector))
@@ -148,7 +148,7 @@ impl StreamColumns {
         self.decoded().count() + usize::from(self.value.collector().is_some())
     }
 
-    /// The columns from Kafka, each after its field.
+    /// The columns from Kafka, each with its index in `fields`.
     pub(super) fn kafka_columns(&self) -> impl Iterator<Item = (usize, &KafkaColumn)> {
         (self.first_kafka_field()..).zip(&self.kafka_columns)
     }

@@ -265,7 +265,7 @@ fn mark_tombstones(columns: &StreamColumns, originals: &Messages, decoded: &mut 
         let mut builder = Builder::new(&column.field.ty, &column.rules);
         for (row, message) in decoded.message_of_row.iter().enumerate() {
             let is_tombstone = originals.get(*message as usize).value.is_none();
-            // The type has taken `false`. Only an Enum could then lack the other value.
+            // The decode has already stored `false` in this type, so only an Enum with no member for `true` can fail.
             if builder.push(Value::Bool(is_tombstone)).is_err() {
                 builder.truncate(row);
                 builder.push_missing();

@@ -116,8 +116,8 @@ impl Decoder {
         })
     }
 
-    /// Every column that a view can read: the value's, the key's, those from Kafka, and then each
-    /// member of a Nested column as an array of its own.
+    /// Every column that a view can read: the value's, the key's, the collector of unknown keys, those
+    /// from Kafka, and then each member of a Nested column as an array of its own.
     pub fn fields(&self) -> &[Field] {
         self.columns.fields()
     }

@@ -13,7 +13,7 @@ use crate::fill::rows::Rows;
 const MESSAGES_BETWEEN_SAMPLES: usize = 251;
 /// Only this many of a message's rows are looked at.
 const MAX_ROWS: usize = 16;
-/// A decode has few messages that are larger than this, so its first would be a large share of them.
+/// A decode holds few messages that are larger than this, so sampling its first would read a large share of them twice.
 const LARGE_MESSAGE_BYTES: usize = 16 << 10;
 /// A large message is sampled only at an offset that is a multiple of this.
 const OFFSETS_BETWEEN_LARGE_SAMPLES: i64 = 31;

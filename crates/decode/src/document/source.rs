@@ -27,8 +27,8 @@ pub(crate) struct Mark {
 /// A document that is read from front to back.
 ///
 /// It stands before a value, which [`peek`](Source::peek) shows. Exactly one of `skip`, `push`,
-/// `text` and `enter` then takes that value. After `enter`, each `next_item` that gives `true` is
-/// followed by one value, and each `next_member` by a key and then a value.
+/// `copy_as_json`, `text` and `enter` then takes that value. After `enter`, each `next_item` that gives
+/// `true` is followed by one value, and each `next_member` by a key and then a value.
 pub(crate) trait Source {
     /// How far an array or an object has been read.
     type Frame;

@@ -110,7 +110,7 @@ impl<'a> Tape<'a> {
         self.limit.saturating_sub(self.tokens.len())
     }
 
-    /// Drops its tokens, and forgets that those since [`Tape::tokens_left`] were ever added.
+    /// Drops its tokens, and sets the limit back to an earlier result of [`Tape::tokens_left`].
     pub(crate) fn restore(&mut self, tokens_left: usize) {
         self.start_value();
         self.limit = tokens_left;

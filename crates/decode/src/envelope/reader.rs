@@ -72,7 +72,7 @@ pub(crate) enum Content {
     Nothing,
     /// A tombstone that is to be decoded as one.
     Tombstone,
-    /// The rows in [`Workspace::json`], of which one has all its values.
+    /// The rows in [`Workspace::json`]: a whole row, which follows a delete of its old key if an update changed that.
     Rows(Arc<RowShape>),
     /// The row in [`Workspace::json`], which may have no more than its key.
     Deletion(Arc<RowShape>),

@@ -129,7 +129,7 @@ impl WriterShapes {
         let metadata = input.metadata(MessagePart::Value);
         let schema = match self.values.writer_schema(bytes, &metadata) {
             Ok(schema) => schema,
-            // It names no schema, as a tombstone does not.
+            // The message names no schema. It may be a tombstone, for instance.
             Err(MessageError::Value(_)) => self.values.configured_schema(),
             Err(MessageError::Schema(error)) => return Err(*error),
         };

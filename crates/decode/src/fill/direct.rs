@@ -24,7 +24,7 @@ use crate::reject::Outcome;
 /// An Avro container brings its own schema, so this bounds the time that one message can ask for.
 const MAX_PLANNED_FIELDS: usize = 100_000;
 
-/// The kinds of a value of which the schema does not tell. A null goes without saying.
+/// For a value whose kind the schema does not fix. Null is not listed, since a claim always allows it.
 pub(crate) const ANY_KIND: &[ValueKind] = &[
     ValueKind::Text,
     ValueKind::OtherScalar,

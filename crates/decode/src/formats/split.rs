@@ -10,7 +10,7 @@ use crate::document::json::JsonReader;
 use crate::document::source::Source;
 use crate::spec::{Format, Framing, Layout};
 
-/// The messages of a file, each after the number of its first line, from 1.
+/// The messages of a file, each with the number of its first line, from 1.
 ///
 /// JSON may be lines, objects over several lines, or one array. A CSV row may span lines, and a
 /// header is put before every row. Any other format gives its lines. Blank lines are left out, and

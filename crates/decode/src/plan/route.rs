@@ -48,7 +48,7 @@ struct Item {
     route: Route,
 }
 
-/// What is needed of one of a route's first keys, side by side, since it is read for every value.
+/// One of [`Route::usual_keys`]. It copies what the walk reads for every value, so that this is together in memory.
 pub(crate) struct UsualKey {
     pub name: String,
     pub json_prefix: Vec<u8>,
@@ -295,8 +295,8 @@ impl Route {
         &self.expectations
     }
 
-    /// The first of [`Route::keys`], as far as each is the primary place of just one column, and of
-    /// another than the keys before it. Their values need no check for a column that is filled already.
+    /// The longest prefix of [`Route::keys`] in which each key is the primary place of just one column, and
+    /// no two keys share a column. Their values need no check for a column that is filled already.
     #[inline(always)]
     pub(crate) fn usual_keys(&self) -> &[UsualKey] {
         self.usual_keys.get_or_init(|| self.find_usual_keys())

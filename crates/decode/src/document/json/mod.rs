@@ -297,7 +297,7 @@ impl<'a> JsonReader<'a> {
         Ok(())
     }
 
-    /// Takes the string whose opening quote is next, as do the next three functions.
+    /// Takes the string whose opening quote is next, as do `copy_string`, `skip_string` and `push_string`.
     #[inline(always)]
     fn take_string(&mut self) -> Outcome<StringText<'a>> {
         let start = self.position + 1;

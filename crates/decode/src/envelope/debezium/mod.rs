@@ -114,7 +114,7 @@ impl Debezium {
         }
         let key = Key { sent, columns };
 
-        // Such a tombstone names no row. The delete before it has.
+        // A tombstone without the whole key identifies no row. The delete event before it has removed that row.
         if value.is_none() && !key.is_all_sent() {
             return Ok(Content::Nothing);
         }
@@ -246,7 +246,7 @@ impl Debezium {
 
     /// Replaces each placeholder with the value from `before`, or else drops it.
     ///
-    /// Returns an excerpt of the name of the first that was dropped and that a table may want.
+    /// Returns the first column that was dropped though a table may want it, as an excerpt of its name.
     fn restore_unchanged<'a>(
         &self,
         after: &mut Row<'a>,
@@ -334,7 +334,8 @@ impl RowWriter<'_> {
     }
 }
 
-/// The timestamp above the offset. Offsets alone would start again in a new partition, or a recreated topic.
+/// The Kafka timestamp in the high 64 bits, and the offset in the low 64. Offsets alone would start again in a new
+/// partition, or a recreated topic.
 fn version_of(message: Message<'_>) -> u128 {
     let millis = u64::try_from(message.timestamp.unwrap_or(0)).unwrap_or(0);
     let offset = u64::try_from(message.offset).unwrap_or(0);

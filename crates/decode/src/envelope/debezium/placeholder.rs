@@ -87,7 +87,7 @@ impl PlaceholderForms {
         if sent.len() != self.bytes.len() {
             return false;
         }
-        // Dates show the numbers as they are sent, and decimals only once they are spelt.
+        // An array of dates has the bytes as plain numbers. One of decimals has them encoded, so it is decoded first.
         self.are_its_bytes(&sent)
             || cell
                 .spelt(quota)

@@ -27,10 +27,10 @@ impl LogicalTypes {
         Self { source_digits }
     }
 
-    /// `None` for a type whose literal one says all, as with JSON, a year, a duration or a geometry.
+    /// `None` where the underlying type is used as it is, as for JSON, a year, a duration or a geometry.
     pub(super) fn kind(self, name: &str, parameters: &Json) -> Option<Kind> {
         let kind = match name {
-            // Connect's has no usual scale. Where it lacks one, Avro's own notation may still give it.
+            // Connect's decimal has no default scale. With none, this gives `None`, so that Avro's notation is tried.
             "org.apache.kafka.connect.data.Decimal" => {
                 decimal(parameters, number(parameters, "scale")?)
             }

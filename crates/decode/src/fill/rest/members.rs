@@ -17,7 +17,7 @@ pub(super) struct Members {
     detail: RestDetail,
     bytes: Vec<u8>,
     members: Vec<Member>,
-    /// The list is dropped after each row, so it must fit what is left, and takes nothing.
+    /// The list must fit what is left of this. It is not charged to it, since it is emptied after each row.
     quota: MemoryQuota,
 }
 

@@ -70,7 +70,7 @@ impl Header {
         &self.unknown_names
     }
 
-    /// A header may leave columns out, and it may have names to spare. With both, one name is likely wrong.
+    /// A header may leave columns out, or have unknown names. If it does both, a name is likely misspelt.
     fn check(&self, plan: &Plan) -> Result<(), HeaderError> {
         if !plan.fields().is_empty() && self.columns_by_position.iter().all(Vec::is_empty) {
             return Err(HeaderError::NamesNoColumn);

@@ -112,7 +112,7 @@ fn token_length(text: &[u8]) -> usize {
     text.iter().take_while(is_of_word).count().max(1)
 }
 
-/// Whether an option has this name, given as its parts between the dots. No extension has.
+/// Whether an option has this name, given as its parts between the dots. An extension never matches.
 pub(super) fn is_named(option: &UninterpretedOption, wanted: &[&str]) -> bool {
     let parts = option.name.iter().map(|part| part.name_part.as_str());
     parts.eq(wanted.iter().copied()) && !option.name.iter().any(|part| part.is_extension)

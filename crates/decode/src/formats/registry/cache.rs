@@ -95,7 +95,7 @@ impl<Schema> SchemaCache<Schema> {
         }
     }
 
-    /// If so, the message is at fault, and must not hold the stream as a schema that does not compile would.
+    /// A message that names such a schema is rejected. Compiling the schema would fail, and so hold the stream.
     fn is_of_another_format(&self, registered: &RegisteredSchema) -> bool {
         if let Some(format) = registered.format {
             return format != self.format;
