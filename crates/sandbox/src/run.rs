@@ -169,8 +169,10 @@ impl<T> Run<T> {
             match attempt {
                 Attempt::Accepted(_) => {}
                 Attempt::Failed { reason } => {
-                    let noted = self.note_failed_sample(sample, reason);
-                    noted.inspect_err(|_| transform.log().write(effects.log_lines))?;
+                    if let Err(broken) = self.note_failed_sample(sample, reason) {
+                        transform.log().write(effects.log_lines);
+                        return Err(broken);
+                    }
                 }
                 Attempt::OutOfRoom => return Ok(Progress::OutOfRoom),
             }

@@ -28,15 +28,24 @@ struct StepColumn<'a> {
     is_declared: bool,
 }
 
+/// The groups of a step's columns, in the order in which they are listed.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum ColumnGroup {
+    /// Named by the step's output.
+    Declared,
+    /// [`FIRST_VIRTUAL_COLUMN`], whether or not the output names it.
+    FirstVirtual,
+    OtherVirtual,
+}
+
 impl StepColumn<'_> {
-    /// The output's own columns come first, and the virtual ones begin with the one that marks them.
-    fn rank(&self) -> u8 {
+    fn group(&self) -> ColumnGroup {
         if self.field.name == FIRST_VIRTUAL_COLUMN {
-            1
+            ColumnGroup::FirstVirtual
         } else if self.is_declared {
-            0
+            ColumnGroup::Declared
         } else {
-            2
+            ColumnGroup::OtherVirtual
         }
     }
 }
@@ -63,7 +72,7 @@ impl RowSchema {
                 });
             }
         }
-        columns.sort_by_key(StepColumn::rank);
+        columns.sort_by_key(StepColumn::group);
 
         let declared = (0..columns.len()).filter(|index| columns[*index].is_declared);
         let schema = Self {

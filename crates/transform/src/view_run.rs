@@ -363,13 +363,17 @@ enum Made {
 /// All rejects of a finished run, each with the stage that made it.
 fn take_rejects(outcome: &mut Outcome<Converted>) -> Vec<(Stage, weirhouse_types::Reject)> {
     let mut rejects = Vec::new();
-    let mut take =
-        |stage, from: &mut Vec<_>| rejects.extend(from.drain(..).map(|reject| (stage, reject)));
     for piece in &mut outcome.pieces {
-        take(Stage::Plugin, &mut piece.rejected_by_plugin);
-        take(Stage::Convert, &mut piece.rejected_by_table);
+        for reject in piece.rejected_by_plugin.drain(..) {
+            rejects.push((Stage::Plugin, reject));
+        }
+        for reject in piece.rejected_by_table.drain(..) {
+            rejects.push((Stage::Convert, reject));
+        }
     }
-    take(Stage::Plugin, &mut outcome.rejects);
+    for reject in outcome.rejects.drain(..) {
+        rejects.push((Stage::Plugin, reject));
+    }
     rejects
 }
 

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use serde_json::value::RawValue;
 use weirhouse_types::{Builder, Rules, Type, Value, is_numeral};
 
-const MICROSECOND_DIGITS: u8 = 6;
-const NANOSECOND_DIGITS: u8 = 9;
+pub(super) const MICROSECOND_DIGITS: u8 = 6;
+pub(super) const NANOSECOND_DIGITS: u8 = 9;
 /// The length of `2026-01-05T09:30:15`, which a time's fraction follows.
 const WHOLE_SECONDS_BYTES: usize = 19;
 

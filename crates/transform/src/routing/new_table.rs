@@ -7,7 +7,7 @@ use weirhouse_clickhouse::{Merging, NewTable, PLACE_COLUMNS, TableDesign, TableN
 use weirhouse_decode::{IS_DELETED_COLUMN, RowShape, VERSION_COLUMN, json_members};
 use weirhouse_types::{Epoch, Field, Type, ValueError};
 
-use super::inference::{Kind, SeenKey, SeenKeys, time_type};
+use super::inference::{Kind, MICROSECOND_DIGITS, NANOSECOND_DIGITS, SeenKey, SeenKeys, time_type};
 use super::names::check_new_name;
 use super::needs::TableNeed;
 use super::route::{REST_COLUMN, RouteError, WANTED_TABLE_COLUMN};
@@ -119,8 +119,8 @@ impl<'a> NewKeys<'a> {
     fn type_of_values(&self, key: &SeenKey) -> Type {
         let options = self.router.spec().column.get(&key.name);
         match options.and_then(|options| options.epoch) {
-            Some(Epoch::Nanoseconds) => time_type(9),
-            Some(_) => time_type(6),
+            Some(Epoch::Nanoseconds) => time_type(NANOSECOND_DIGITS),
+            Some(_) => time_type(MICROSECOND_DIGITS),
             None => unless_taken_for_nested(&key.name, key.kind.to_type()),
         }
     }

@@ -148,7 +148,9 @@ impl<'a> SliceRouting<'a> {
                 unknown_keys: &mut self.unknown_keys,
             };
             let objects = decoded.rest.as_ref().ok_or(RoutingError::Undecoded)?;
-            self.needs.extend(leftovers.judge(&rows, objects)?);
+            if let Some(need) = leftovers.judge(&rows, objects)? {
+                self.needs.push(need);
+            }
             own_columns = decoded.batch.columns;
         }
         if !self.needs.is_empty() {
