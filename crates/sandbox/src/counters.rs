@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Each becomes a series in the metrics, so a plugin that names them after its data must not get far.
-const MOST_COUNTERS: usize = 64;
-const MOST_NAME_BYTES: usize = 64;
+const MAX_COUNTERS: usize = 64;
+const MAX_NAME_BYTES: usize = 64;
 
 /// A guest gave a counter a name that the contract does not allow.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error(
-    "a counter's name must have 1 to {MOST_NAME_BYTES} ASCII letters, digits and '_', and {0} does not"
+    "a counter's name must have 1 to {MAX_NAME_BYTES} ASCII letters, digits and '_', and {0} does not"
 )]
 pub(crate) struct CounterNameError(String);
 
@@ -33,10 +33,10 @@ impl Counters {
     /// Adds for a guest. One name past the limit is kept, so that [`CounterNames`] notices.
     pub(crate) fn count(&mut self, name: String, amount: u64) -> Result<(), CounterNameError> {
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-        if name.is_empty() || name.len() > MOST_NAME_BYTES || !name.bytes().all(is_allowed) {
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || !name.bytes().all(is_allowed) {
             return Err(CounterNameError(weirhouse_types::excerpt(name.as_bytes())));
         }
-        if self.0.len() <= MOST_COUNTERS || self.0.contains_key(&name) {
+        if self.0.len() <= MAX_COUNTERS || self.0.contains_key(&name) {
             self.add(name, amount);
         }
         Ok(())
@@ -56,7 +56,7 @@ impl CounterNames {
     /// Drops the counters whose names come after the limit is reached. Returns whether there were any.
     pub(crate) fn drop_excess(&mut self, counters: &mut Counters) -> bool {
         for name in counters.0.keys() {
-            if self.0.len() < MOST_COUNTERS && !self.0.contains(name) {
+            if self.0.len() < MAX_COUNTERS && !self.0.contains(name) {
                 self.0.insert(name.clone());
             }
         }
@@ -82,8 +82,8 @@ mod tests {
     fn a_name_that_could_not_be_a_label_is_refused() {
         let mut counters = Counters::default();
 
-        assert!(counters.count("x".repeat(MOST_NAME_BYTES), 1).is_ok());
-        for name in ["", "a b", "é", &"x".repeat(MOST_NAME_BYTES + 1)] {
+        assert!(counters.count("x".repeat(MAX_NAME_BYTES), 1).is_ok());
+        for name in ["", "a b", "é", &"x".repeat(MAX_NAME_BYTES + 1)] {
             assert!(counters.count(name.into(), 1).is_err(), "{name}");
         }
     }
@@ -101,8 +101,8 @@ mod tests {
     #[test]
     fn names_past_the_limit_are_dropped_and_the_earlier_ones_go_on() {
         let mut names = CounterNames::default();
-        let mut at_limit = counters_named(0..MOST_COUNTERS);
-        let mut later = counters_named(MOST_COUNTERS - 1..MOST_COUNTERS + 1);
+        let mut at_limit = counters_named(0..MAX_COUNTERS);
+        let mut later = counters_named(MAX_COUNTERS - 1..MAX_COUNTERS + 1);
 
         assert!(!names.drop_excess(&mut at_limit));
         assert!(names.drop_excess(&mut later));

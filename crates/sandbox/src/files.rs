@@ -9,7 +9,7 @@ use weirhouse_types::excerpt;
 use crate::wit::files::TableColumn;
 
 /// Far more than any plugin needs. It stops one that opens another table for each row.
-const MOST_OPEN_TABLES: usize = 256;
+const MAX_OPEN_TABLES: usize = 256;
 
 /// One step's reference data, by the names that its config gives.
 pub type Files = BTreeMap<String, Arc<ReferenceData>>;
@@ -28,7 +28,7 @@ pub(crate) enum FileError {
         "it read {bytes} bytes of the file {name:?} at once, which is more than its `max_memory`"
     )]
     ReadTooLong { name: String, bytes: usize },
-    #[error("it has opened over {MOST_OPEN_TABLES} tables; open each one once")]
+    #[error("it has opened over {MAX_OPEN_TABLES} tables; open each one once")]
     TooManyTables,
     #[error("it has not opened a table with the number {0}")]
     NoSuchTable(u32),
@@ -60,15 +60,15 @@ pub(crate) struct OpenFiles {
     /// A table's number is its index.
     tables: Vec<OpenTable>,
     /// More than this could not be copied into the guest anyway.
-    most_read_bytes: usize,
+    max_read_bytes: usize,
 }
 
 impl OpenFiles {
-    pub(crate) fn new(files: Files, most_read_bytes: usize) -> Self {
+    pub(crate) fn new(files: Files, max_read_bytes: usize) -> Self {
         Self {
             files,
             tables: Vec::new(),
-            most_read_bytes,
+            max_read_bytes,
         }
     }
 
@@ -87,7 +87,7 @@ impl OpenFiles {
         let bytes = self.get(name)?.bytes();
         let start = offset.min(bytes.len() as u64) as usize;
         let length = (length as usize).min(bytes.len() - start);
-        if length > self.most_read_bytes {
+        if length > self.max_read_bytes {
             return Err(FileError::ReadTooLong {
                 name: name.to_owned(),
                 bytes: length,
@@ -110,7 +110,7 @@ impl OpenFiles {
         if let Some(number) = self.tables.iter().position(|open| open.request == request) {
             return Ok(number as u32);
         }
-        if self.tables.len() == MOST_OPEN_TABLES {
+        if self.tables.len() == MAX_OPEN_TABLES {
             return Err(FileError::TooManyTables);
         }
 
@@ -145,10 +145,10 @@ mod tests {
 
     const PLANS: &str = "id,plan\n1,free\n2,team\n";
 
-    fn open_files(most_read_bytes: usize) -> OpenFiles {
+    fn open_files(max_read_bytes: usize) -> OpenFiles {
         let data = ReferenceData::new(DataFormat::Csv, PLANS.into()).unwrap();
         let files = Files::from([("plans".into(), Arc::new(data))]);
-        OpenFiles::new(files, most_read_bytes)
+        OpenFiles::new(files, max_read_bytes)
     }
 
     fn request(key: &str) -> TableRequest {

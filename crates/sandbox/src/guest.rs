@@ -5,17 +5,17 @@ use crate::declaration::{Suggestions, TableSuggestion};
 use crate::files::{Files, OpenFiles, TableRequest};
 use crate::limits::{CallLimits, Limits, Meter};
 use crate::log::LogLine;
-use crate::plan::MOST_OUTPUTS;
+use crate::plan::MAX_OUTPUTS;
 use crate::random::{RandomNumbers, RowIds};
 use crate::stdio::Stdio;
 use crate::wit::host::{Level, TableEngine};
 use crate::wit::{files, host};
 
 /// Enough for the names of as many columns as a schema may have.
-const MOST_SUGGESTION_BYTES: usize = 1 << 20;
+const MAX_SUGGESTION_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error("the table that it suggests has over {MOST_SUGGESTION_BYTES} bytes of names")]
+#[error("the table that it suggests has over {MAX_SUGGESTION_BYTES} bytes of names")]
 struct SuggestionTooLargeError;
 
 /// What a call did besides returning or failing. It has no effect until the caller gives it one, since
@@ -117,10 +117,10 @@ impl host::Host for GuestState {
         key: Vec<String>,
     ) -> wasmtime::Result<()> {
         let suggestion = TableSuggestion { engine, key };
-        if output.len() + suggestion.bytes() > MOST_SUGGESTION_BYTES {
+        if output.len() + suggestion.bytes() > MAX_SUGGESTION_BYTES {
             return Err(SuggestionTooLargeError.into());
         }
-        if self.suggestions.len() < MOST_OUTPUTS {
+        if self.suggestions.len() < MAX_OUTPUTS {
             self.suggestions.insert(output, suggestion);
         }
         Ok(())

@@ -7,7 +7,7 @@ use wasmtime::ResourceLimiter;
 use crate::cpu_time::cpu_time;
 
 /// Each memory takes gigabytes of address space, however small it is.
-const MOST_MEMORIES: usize = 16;
+const MAX_MEMORIES: usize = 16;
 
 /// What one step's plugin may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -142,7 +142,7 @@ impl ResourceLimiter for Meter {
     }
 
     fn memories(&self) -> usize {
-        MOST_MEMORIES
+        MAX_MEMORIES
     }
 }
 

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use crate::wit::host::Level;
 
 /// The most that is kept of a log line, a reject's reason or a panic's text.
-pub(crate) const MOST_TEXT_BYTES: usize = 4096;
+pub(crate) const MAX_TEXT_BYTES: usize = 4096;
 
-/// Shortens a guest's text to [`MOST_TEXT_BYTES`], and marks the cut.
+/// Shortens a guest's text to [`MAX_TEXT_BYTES`], and marks the cut.
 pub(crate) fn truncate(mut text: String) -> String {
-    if text.len() > MOST_TEXT_BYTES {
-        text.truncate(text.floor_char_boundary(MOST_TEXT_BYTES));
+    if text.len() > MAX_TEXT_BYTES {
+        text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         text.push('…');
         text.shrink_to_fit();
     }
@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn long_text_is_cut_between_characters() {
-        let start = "a".repeat(MOST_TEXT_BYTES - 1);
+        let start = "a".repeat(MAX_TEXT_BYTES - 1);
 
         assert_eq!(truncate(format!("{start}b")), format!("{start}b"));
         assert_eq!(truncate(format!("{start}é")), format!("{start}…"));
@@ -118,7 +118,7 @@ mod tests {
     fn text_that_is_cut_gives_up_its_memory() {
         let kept = truncate("a".repeat(1 << 20));
 
-        assert!(kept.capacity() < 2 * MOST_TEXT_BYTES);
+        assert!(kept.capacity() < 2 * MAX_TEXT_BYTES);
     }
 
     #[test]

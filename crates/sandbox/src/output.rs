@@ -138,14 +138,14 @@ impl Piece {
     /// Checks and completes a guest's outcome. It is public for the fuzzer.
     ///
     /// `given_rows` are the indexes in `batch` of the guest's rows. All outputs together may take
-    /// `most_bytes`.
+    /// `max_bytes`.
     #[doc(hidden)]
     pub fn check(
         outcome: view::Outcome,
         plan: &Plan,
         batch: &Batch,
         given_rows: &[u32],
-        most_bytes: usize,
+        max_bytes: usize,
     ) -> Result<Self, OutputError> {
         if outcome.outputs.len() != plan.outputs().len() {
             return Err(OutputError::OutputCount {
@@ -158,7 +158,7 @@ impl Piece {
             batch,
             given_rows,
             is_rejected: vec![false; given_rows.len()],
-            remaining_bytes: most_bytes,
+            remaining_bytes: max_bytes,
         };
         let rejects = checker.check_rejects(outcome.rejects)?;
 
@@ -456,8 +456,8 @@ mod tests {
     }
 
     /// The guest was given the batch's rows 0 and 2.
-    fn check(outcome: view::Outcome, most_bytes: usize) -> Result<Piece, OutputError> {
-        Piece::check(outcome, &plan(), &batch(), &[0, 2], most_bytes)
+    fn check(outcome: view::Outcome, max_bytes: usize) -> Result<Piece, OutputError> {
+        Piece::check(outcome, &plan(), &batch(), &[0, 2], max_bytes)
     }
 
     fn copied_texts(piece: &Piece) -> String {

@@ -8,7 +8,7 @@ use weirhouse_types::{Field, IncompatibleTypesError, Strictness, Type, check_con
 use crate::schema::{GuestField, SchemaError};
 use crate::wit::view;
 
-pub(crate) const MOST_OUTPUTS: usize = 64;
+pub(crate) const MAX_OUTPUTS: usize = 64;
 
 /// Why what a plugin declared cannot be used with a stream.
 #[derive(Debug, thiserror::Error)]
@@ -17,7 +17,7 @@ pub enum PlanError {
     #[error(transparent)]
     Schema(#[from] SchemaError),
     /// It has this many outputs, which is none or too many.
-    #[error("it has {0} outputs, and may have from 1 to {MOST_OUTPUTS}")]
+    #[error("it has {0} outputs, and may have from 1 to {MAX_OUTPUTS}")]
     OutputCount(usize),
     /// This name of an output is empty, or is used twice.
     #[error("each output needs a name of its own, and {0:?} is empty or repeated")]
@@ -117,7 +117,7 @@ impl Plan {
     #[doc(hidden)]
     pub fn new(declared: &view::Plan, source: &[Field]) -> Result<Self, PlanError> {
         let reads = GuestField::parse_schema(&declared.reads)?;
-        if !(1..=MOST_OUTPUTS).contains(&declared.outputs.len()) {
+        if !(1..=MAX_OUTPUTS).contains(&declared.outputs.len()) {
             return Err(PlanError::OutputCount(declared.outputs.len()));
         }
         let output_names = declared.outputs.iter().map(|output| output.name.as_str());
@@ -452,8 +452,8 @@ mod tests {
         };
 
         assert!(with_outputs(0).is_err());
-        assert!(with_outputs(MOST_OUTPUTS).is_ok());
-        assert!(with_outputs(MOST_OUTPUTS + 1).is_err());
+        assert!(with_outputs(MAX_OUTPUTS).is_ok());
+        assert!(with_outputs(MAX_OUTPUTS + 1).is_err());
     }
 
     #[test]

@@ -9,28 +9,28 @@ use weirhouse_types::{BufferError, Buffers, Cells, Column, Field, Type};
 
 use crate::wit::view::{self, Kind};
 
-const MOST_FIELDS: usize = 10_000;
-const MOST_DEPTH: usize = 32;
-const MOST_NAME_BYTES: usize = 1000;
+const MAX_FIELDS: usize = 10_000;
+const MAX_DEPTH: usize = 32;
+const MAX_NAME_BYTES: usize = 1000;
 // These three are ClickHouse's own limits.
-const MOST_DECIMAL_PRECISION: u8 = 76;
-const MOST_TIMESTAMP_DIGITS: u8 = 9;
-const MOST_FIXED_STRING_BYTES: u32 = 0xff_ffff;
+const MAX_DECIMAL_PRECISION: u8 = 76;
+const MAX_TIMESTAMP_DIGITS: u8 = 9;
+const MAX_FIXED_STRING_BYTES: u32 = 0xff_ffff;
 
 /// Why a guest's schema describes no columns.
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
     /// The limit counts children too.
-    #[error("a schema has more than {MOST_FIELDS} fields")]
+    #[error("a schema has more than {MAX_FIELDS} fields")]
     TooManyFields,
     /// A field has more children than there are fields after it.
     #[error("a schema ends before a field's children do")]
     MissingChildren,
     /// The limit keeps the host's recursion off the end of its stack.
-    #[error("a field is nested more than {MOST_DEPTH} deep")]
+    #[error("a field is nested more than {MAX_DEPTH} deep")]
     TooDeep,
     /// The name is not quoted, since it could be of any size.
-    #[error("a field's name is over {MOST_NAME_BYTES} bytes")]
+    #[error("a field's name is over {MAX_NAME_BYTES} bytes")]
     NameTooLong,
     /// No ClickHouse type has this kind with these children.
     #[error("the field {name:?} has the impossible kind {kind:?}")]
@@ -124,13 +124,13 @@ fn type_of(kind: Kind, children: &[GuestField]) -> Option<Type> {
         Kind::Int(bits @ (8 | 16 | 32 | 64 | 128 | 256)) => Type::Int(bits),
         Kind::Uint(bits @ (8 | 16 | 32 | 64 | 128 | 256)) => Type::UInt(bits),
         Kind::Float(bits @ (32 | 64)) => Type::Float(bits),
-        Kind::Decimal((precision @ 1..=MOST_DECIMAL_PRECISION, scale)) if scale <= precision => {
+        Kind::Decimal((precision @ 1..=MAX_DECIMAL_PRECISION, scale)) if scale <= precision => {
             Type::Decimal(precision, scale)
         }
         Kind::Date => Type::Date32,
-        Kind::Timestamp(digits @ ..=MOST_TIMESTAMP_DIGITS) => Type::DateTime64(digits, None),
+        Kind::Timestamp(digits @ ..=MAX_TIMESTAMP_DIGITS) => Type::DateTime64(digits, None),
         Kind::Text | Kind::Bytes => Type::String,
-        Kind::Fixed(bytes @ 1..=MOST_FIXED_STRING_BYTES) => Type::FixedString(bytes),
+        Kind::Fixed(bytes @ 1..=MAX_FIXED_STRING_BYTES) => Type::FixedString(bytes),
         Kind::Uuid => Type::Uuid,
         Kind::Ipv4 => Type::Ipv4,
         Kind::Ipv6 => Type::Ipv6,
@@ -167,7 +167,7 @@ pub(crate) struct GuestField {
 impl GuestField {
     /// Checks a guest's schema, and returns its top-level fields.
     pub(crate) fn parse_schema(schema: &[view::Field]) -> Result<Vec<Self>, SchemaError> {
-        if schema.len() > MOST_FIELDS {
+        if schema.len() > MAX_FIELDS {
             return Err(SchemaError::TooManyFields);
         }
 
@@ -184,10 +184,10 @@ impl GuestField {
         let Some(declared) = remaining.split_off_first() else {
             return Err(SchemaError::MissingChildren);
         };
-        if depth > MOST_DEPTH {
+        if depth > MAX_DEPTH {
             return Err(SchemaError::TooDeep);
         }
-        if declared.name.len() > MOST_NAME_BYTES {
+        if declared.name.len() > MAX_NAME_BYTES {
             return Err(SchemaError::NameTooLong);
         }
 
@@ -328,10 +328,10 @@ mod tests {
         let nested = |depth| parse_kinds(&[vec![Kind::Array; depth], vec![Kind::Text]].concat());
         let flat = |count| parse_kinds(&vec![Kind::Text; count]);
 
-        assert!(nested(MOST_DEPTH).is_ok());
-        assert!(matches!(nested(MOST_DEPTH + 1), Err(SchemaError::TooDeep)));
-        assert!(flat(MOST_FIELDS).is_ok());
-        let too_many = flat(MOST_FIELDS + 1);
+        assert!(nested(MAX_DEPTH).is_ok());
+        assert!(matches!(nested(MAX_DEPTH + 1), Err(SchemaError::TooDeep)));
+        assert!(flat(MAX_FIELDS).is_ok());
+        let too_many = flat(MAX_FIELDS + 1);
         assert!(matches!(too_many, Err(SchemaError::TooManyFields)));
     }
 

@@ -1,6 +1,6 @@
 //! Turns what a guest prints into log lines, and keeps what it says of a failure.
 
-use crate::log::{LogLine, MOST_TEXT_BYTES, truncate};
+use crate::log::{LogLine, MAX_TEXT_BYTES, truncate};
 use crate::wit::host::Level;
 
 /// The lines of the present call.
@@ -36,7 +36,7 @@ impl LineWriter {
     fn write(&mut self, bytes: &[u8], log: &mut PendingLines) {
         for part in bytes.split_inclusive(|byte| *byte == b'\n') {
             self.unfinished_line.extend_from_slice(part);
-            if part.ends_with(b"\n") || self.unfinished_line.len() > MOST_TEXT_BYTES {
+            if part.ends_with(b"\n") || self.unfinished_line.len() > MAX_TEXT_BYTES {
                 self.flush(log);
             }
         }
@@ -116,7 +116,7 @@ impl Stdio {
 
     pub(crate) fn write_stderr(&mut self, bytes: &[u8]) {
         self.stderr_tail.extend_from_slice(bytes);
-        let excess = self.stderr_tail.len().saturating_sub(MOST_TEXT_BYTES);
+        let excess = self.stderr_tail.len().saturating_sub(MAX_TEXT_BYTES);
         self.stderr_tail.drain(..excess);
 
         self.stderr.write(bytes, &mut self.log);
@@ -145,11 +145,11 @@ mod tests {
     fn only_the_end_of_stderr_is_kept() {
         let mut stdio = stdio();
 
-        stdio.write_stderr(&[b'a'; MOST_TEXT_BYTES]);
+        stdio.write_stderr(&[b'a'; MAX_TEXT_BYTES]);
         stdio.write_stderr(b"the end");
 
         let explanation = stdio.end_call().unwrap();
-        assert_eq!(explanation.len(), MOST_TEXT_BYTES);
+        assert_eq!(explanation.len(), MAX_TEXT_BYTES);
         assert!(explanation.ends_with("the end"));
     }
 

@@ -137,7 +137,8 @@ impl Transform {
     ///
     /// A plan does not say that. If the call fails, it is found out with the first real rows.
     pub fn is_aggregate(&self) -> bool {
-        let empty_column = |to: &Conversion| Builder::new(&to.to.ty, &to.rules).finish();
+        let empty_column =
+            |conversion: &Conversion| Builder::new(&conversion.to.ty, &conversion.rules).finish();
         let columns: Vec<Column> = self.conversions.iter().map(empty_column).collect();
         let Ok(mut instance) = self.take_instance() else {
             return false;

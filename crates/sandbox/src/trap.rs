@@ -7,7 +7,7 @@ use wasmtime::{Trap, WasmBacktrace};
 use crate::limits::LimitError;
 use crate::log::truncate;
 
-const MOST_FRAMES: usize = 12;
+const MAX_FRAMES: usize = 12;
 /// Parts of the names of functions that only raise a panic, and so say nothing of its cause.
 const PANIC_FUNCTIONS: [&str; 5] = ["panic", "__rust", "abort", "std::sys::", "_failed"];
 /// Parts of the paths of the SDK and the standard library, which only lead to the author's code.
@@ -121,7 +121,7 @@ fn authors_frames(frames: Vec<Frame<'_>>) -> impl Iterator<Item = Frame<'_>> {
         .into_iter()
         .skip_while(Frame::raises_panic)
         .filter(|frame| !frame.is_in_library())
-        .take(MOST_FRAMES)
+        .take(MAX_FRAMES)
 }
 
 #[cfg(test)]

@@ -17,7 +17,7 @@ const STDERR: u32 = 1;
 /// Stdin, which is closed, and every pollable, which is ready.
 const INERT: u32 = 2;
 
-const MOST_RANDOM_BYTES: u64 = 1 << 20;
+const MAX_RANDOM_BYTES: u64 = 1 << 20;
 /// The monotonic clock's resolution. It advances this much whenever the guest asks about it.
 const CLOCK_TICK_NANOS: u64 = 1000;
 /// What an output stream says that it takes in one write.
@@ -203,7 +203,7 @@ impl Function {
         let random = guest.random_numbers();
         let value = match *arguments {
             [] => Val::U64(random.next_u64()),
-            [Val::U64(len)] if len <= MOST_RANDOM_BYTES => {
+            [Val::U64(len)] if len <= MAX_RANDOM_BYTES => {
                 let bytes = random.next_bytes(len as usize).into_iter().map(Val::U8);
                 Val::List(bytes.collect())
             }
@@ -330,8 +330,8 @@ mod tests {
         let random = function("random/random", "get-random-bytes");
         let ask_for = |len| random.reply(&mut guest(), &[Val::U64(len)], &[]);
 
-        assert!(ask_for(MOST_RANDOM_BYTES).is_ok());
-        assert!(ask_for(MOST_RANDOM_BYTES + 1).is_err());
+        assert!(ask_for(MAX_RANDOM_BYTES).is_ok());
+        assert!(ask_for(MAX_RANDOM_BYTES + 1).is_err());
     }
 
     #[test]

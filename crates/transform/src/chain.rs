@@ -167,7 +167,7 @@ impl Chain {
 
     /// The plugin of each of its steps.
     pub fn plugins(&self) -> impl Iterator<Item = &Step> {
-        self.steps.iter().map(|link| &link.step)
+        self.steps.iter().map(|chain_step| &chain_step.step)
     }
 
     /// The columns that its last step gives, or with no steps, those that it is given.
@@ -206,12 +206,12 @@ impl Chain {
 
     /// The last of its steps that suggests a table, with that table.
     pub(crate) fn last_suggestion(&self) -> Option<(&Step, &TableSuggestion)> {
-        self.steps.iter().rev().find_map(|link| {
-            let suggestion = link
+        self.steps.iter().rev().find_map(|chain_step| {
+            let suggestion = chain_step
                 .step
                 .transform()
-                .suggestion(link.plan_output().name())?;
-            Some((&link.step, suggestion))
+                .suggestion(chain_step.plan_output().name())?;
+            Some((&chain_step.step, suggestion))
         })
     }
 }

@@ -107,10 +107,10 @@ impl ChainRun {
 
     fn call_plugin(
         &mut self,
-        link: &ChainStep,
+        chain_step: &ChainStep,
         slice: &SliceInput<'_>,
     ) -> Result<Progress, StepError> {
-        let step = link.step();
+        let step = chain_step.step();
         let input = &self.output.rows;
         let room = MemoryLimit {
             bytes: self.limit.bytes.saturating_sub(self.output.bytes),
@@ -140,7 +140,7 @@ impl ChainRun {
                 self.plugin_run = Some(run);
                 Ok(Progress::More)
             }
-            Progress::Done => match self.finish_step(link, run.finish(), slice) {
+            Progress::Done => match self.finish_step(chain_step, run.finish(), slice) {
                 Err(StepFailure::Copy(TakeError::TooLarge)) => Ok(Progress::OutOfRoom),
                 result => result.map_err(|cause| step.failed(cause)),
             },
@@ -150,7 +150,7 @@ impl ChainRun {
     /// Notes the step's rejects, and makes the rows for the next one.
     fn finish_step(
         &mut self,
-        link: &ChainStep,
+        chain_step: &ChainStep,
         outcome: Outcome<Piece>,
         slice: &SliceInput<'_>,
     ) -> Result<Progress, StepFailure> {
@@ -164,7 +164,7 @@ impl ChainRun {
         let rejected_before = rejected.len();
         let refused = outcome.pieces.iter().flat_map(|piece| &piece.rejects);
         for reject in refused.chain(&outcome.rejects) {
-            let reason = link.step().explain(&reject.reason);
+            let reason = chain_step.step().explain(&reject.reason);
             rejected.add(
                 input.root_of(reject.row),
                 Stage::Plugin,
@@ -178,11 +178,11 @@ impl ChainRun {
             handover.drop_rejected(rejected);
         }
         let wanted = &self.needs[self.next_step + 1];
-        *chain_bytes += self.piece_bytes + handover.bytes_to_pass_on(link, wanted);
+        *chain_bytes += self.piece_bytes + handover.bytes_to_pass_on(chain_step, wanted);
         if *chain_bytes + rejected.bytes() > self.limit.bytes {
             return Ok(Progress::OutOfRoom);
         }
-        let output = handover.into_rows(link, wanted)?;
+        let output = handover.into_rows(chain_step, wanted)?;
 
         let counts = &mut counts[self.next_step];
         counts.rows_in = input.batch().len as u64;
@@ -243,7 +243,7 @@ impl<'a> Handover<'a> {
     }
 
     /// An origin of four bytes can repeat a very large value, so this is asked before anything is copied.
-    fn bytes_to_pass_on(&self, link: &ChainStep, wanted: &ColumnSet) -> usize {
+    fn bytes_to_pass_on(&self, chain_step: &ChainStep, wanted: &ColumnSet) -> usize {
         let every_row = 0..self.input.batch().len as u32;
         if self.origins.iter().copied().eq(every_row) {
             // The input's columns are shared as they are.
@@ -251,7 +251,7 @@ impl<'a> Handover<'a> {
         }
         let mut bytes = 0;
         for column in wanted {
-            if let ColumnSource::Input(index) = link.sources()[*column]
+            if let ColumnSource::Input(index) = chain_step.sources()[*column]
                 && let Some(source) = &self.input.batch().columns[index]
             {
                 bytes += source.cells().bytes_to_take(&self.origins);
@@ -260,13 +260,13 @@ impl<'a> Handover<'a> {
         bytes
     }
 
-    fn into_rows(self, link: &ChainStep, wanted: &ColumnSet) -> Result<StepRows, TakeError> {
-        let mut columns = vec![None; link.sources().len()];
+    fn into_rows(self, chain_step: &ChainStep, wanted: &ColumnSet) -> Result<StepRows, TakeError> {
+        let mut columns = vec![None; chain_step.sources().len()];
         for &column in wanted {
-            columns[column] = match link.sources()[column] {
+            columns[column] = match chain_step.sources()[column] {
                 ColumnSource::Input(index) => self.pass_on(index)?,
                 ColumnSource::Call(index) => {
-                    let ty = &link.output().fields()[column].ty;
+                    let ty = &chain_step.output().fields()[column].ty;
                     Some(self.join_pieces(ty, index)?)
                 }
             };

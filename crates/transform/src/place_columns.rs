@@ -30,7 +30,7 @@ impl View {
         let mut columns = Vec::new();
         for (position, index) in self.place_indexes().into_iter().enumerate() {
             let field = &self.chain.output().fields()[index];
-            let is_in_output = output_fields.iter().any(|own| own.name == field.name);
+            let is_in_output = output_fields.iter().any(|other| other.name == field.name);
             if !is_in_output && can_take(table, field) {
                 columns.push((output_fields.len() + position, field));
             }

@@ -63,7 +63,7 @@ impl RowSchema {
     pub(crate) fn after_step(&self, output: &Output) -> (Self, Vec<ColumnSource>) {
         let mut columns = output_columns(output);
         for (index, field) in self.fields.iter().enumerate() {
-            let is_in_output = output.fields().iter().any(|own| own.name == field.name);
+            let is_in_output = output.fields().iter().any(|other| other.name == field.name);
             if is_virtual(&field.name) && !is_in_output {
                 columns.push(StepColumn {
                     field,

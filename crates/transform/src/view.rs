@@ -220,8 +220,8 @@ impl View {
         &'a self,
         source: Source<'a>,
     ) -> Option<(&'a Step, &'a TableSuggestion)> {
-        let own = self.chain.last_suggestion();
-        own.or_else(|| source.chain.last_suggestion())
+        let in_view = self.chain.last_suggestion();
+        in_view.or_else(|| source.chain.last_suggestion())
     }
 
     /// The columns that an output sends to its table, each with its index among the output's columns.

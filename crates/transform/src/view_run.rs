@@ -122,23 +122,23 @@ impl EndRun {
         slice: &SliceInput<'_>,
     ) -> Result<ViewProgress, StepError> {
         let began = cpu_time();
-        let made = match (&view.last_step, &view.router) {
+        let progress = match (&view.last_step, &view.router) {
             (Some(step), _) => self.call_plugin(step, view, slice)?,
             (None, Some(router)) => self.route(view, router, slice)?,
             (None, None) => self.copy(view)?,
         };
         self.counts.cpu_time += cpu_time() - began;
 
-        match made {
-            Made::Part => Ok(ViewProgress::More(ViewRun::AtEnd(self))),
-            Made::OutOfRoom => Ok(ViewProgress::OutOfRoom),
-            Made::Needs(needs) => Ok(ViewProgress::Needs(needs)),
-            Made::All(outcome) => self.finish(outcome, view, slice),
+        match progress {
+            EndProgress::More => Ok(ViewProgress::More(ViewRun::AtEnd(self))),
+            EndProgress::OutOfRoom => Ok(ViewProgress::OutOfRoom),
+            EndProgress::Needs(needs) => Ok(ViewProgress::Needs(needs)),
+            EndProgress::Done(outcome) => self.finish(outcome, view, slice),
         }
     }
 
     /// Runs a view that has no step: converts its stream's columns straight to its table's types.
-    fn copy(&mut self, view: &View) -> Result<Made, StepError> {
+    fn copy(&mut self, view: &View) -> Result<EndProgress, StepError> {
         let rows = &self.chain.rows;
         let converted = match view.targets.first() {
             Some(target) => convert::decoded_rows(rows.batch(), target, self.limit.bytes),
@@ -150,8 +150,8 @@ impl EndRun {
             ),
         };
         match converted {
-            Ok(converted) => Ok(self.made_in_one_piece(converted)),
-            Err(ConvertError::OutOfRoom) => Ok(Made::OutOfRoom),
+            Ok(converted) => Ok(self.done_in_one_piece(converted)),
+            Err(ConvertError::OutOfRoom) => Ok(EndProgress::OutOfRoom),
             Err(error) => Err(StepFailure::Convert(error).into()),
         }
     }
@@ -162,7 +162,7 @@ impl EndRun {
         view: &View,
         router: &Router,
         input: &SliceInput<'_>,
-    ) -> Result<Made, StepError> {
+    ) -> Result<EndProgress, StepError> {
         let slice = RoutedSlice {
             rows: &self.chain.rows,
             input,
@@ -175,21 +175,21 @@ impl EndRun {
             }) => {
                 self.routes = routes;
                 self.unknown_keys = unknown_keys;
-                Ok(self.made_in_one_piece(converted))
+                Ok(self.done_in_one_piece(converted))
             }
-            Err(RoutingError::Needs(tables)) => Ok(Made::Needs(Box::new(TableNeeds {
+            Err(RoutingError::Needs(tables)) => Ok(EndProgress::Needs(Box::new(TableNeeds {
                 view: view.name.clone(),
                 router: router.clone(),
                 tables,
             }))),
-            Err(RoutingError::Convert(ConvertError::OutOfRoom)) => Ok(Made::OutOfRoom),
+            Err(RoutingError::Convert(ConvertError::OutOfRoom)) => Ok(EndProgress::OutOfRoom),
             Err(error) => Err(StepFailure::Routing(error).into()),
         }
     }
 
-    fn made_in_one_piece(&mut self, converted: Converted) -> Made {
+    fn done_in_one_piece(&mut self, converted: Converted) -> EndProgress {
         self.used_bytes = converted.value_bytes();
-        Made::All(Outcome {
+        EndProgress::Done(Outcome {
             pieces: vec![converted],
             rejects: Vec::new(),
             counters: Counters::default(),
@@ -204,13 +204,13 @@ impl EndRun {
         step: &Step,
         view: &View,
         slice: &SliceInput<'_>,
-    ) -> Result<Made, StepError> {
+    ) -> Result<EndProgress, StepError> {
         let rows = &self.chain.rows;
         if self.plugin_run.is_none() {
             self.plugin_run = step.start_run(rows, slice, self.limit)?;
         }
         let Some(mut run) = self.plugin_run.take() else {
-            return Ok(Made::OutOfRoom);
+            return Ok(EndProgress::OutOfRoom);
         };
 
         let room = self.limit.bytes.saturating_sub(self.used_bytes);
@@ -226,19 +226,19 @@ impl EndRun {
 
         // The plugin is not to blame for a call that failed for want of room.
         if is_out_of_room.get() {
-            return Ok(Made::OutOfRoom);
+            return Ok(EndProgress::OutOfRoom);
         }
         for piece in &run.pieces()[pieces_before..] {
             self.used_bytes += piece.value_bytes();
         }
         match progress.map_err(|broken| step.broken(broken, rows, slice))? {
-            Progress::OutOfRoom => Ok(Made::OutOfRoom),
-            Progress::More if self.used_bytes > self.limit.bytes => Ok(Made::OutOfRoom),
+            Progress::OutOfRoom => Ok(EndProgress::OutOfRoom),
+            Progress::More if self.used_bytes > self.limit.bytes => Ok(EndProgress::OutOfRoom),
             Progress::More => {
                 self.plugin_run = Some(run);
-                Ok(Made::Part)
+                Ok(EndProgress::More)
             }
-            Progress::Done => Ok(Made::All(run.finish())),
+            Progress::Done => Ok(EndProgress::Done(run.finish())),
         }
     }
 
@@ -353,9 +353,9 @@ impl EndRun {
 }
 
 /// How far one call, or the conversion, got.
-enum Made {
-    Part,
-    All(Outcome<Converted>),
+enum EndProgress {
+    More,
+    Done(Outcome<Converted>),
     Needs(Box<TableNeeds>),
     OutOfRoom,
 }

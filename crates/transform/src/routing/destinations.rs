@@ -65,9 +65,9 @@ pub(super) struct Destinations {
 /// The values of one placeholder in a slice.
 enum Values {
     /// The same for every row. It is empty if there is none.
-    One(String),
+    Constant(String),
     /// One for each row.
-    Each(Column),
+    PerRow(Column),
 }
 
 impl Placeholder {
@@ -119,12 +119,12 @@ impl Placeholder {
                 let group = groups.find_map(|pattern| pattern.group(name, topic));
                 // A file that is tried has no topic.
                 if group.is_none() && router.access() == TableAccess::None {
-                    return Ok(Values::One(name.to_owned()));
+                    return Ok(Values::Constant(name.to_owned()));
                 }
-                Ok(Values::One(group.unwrap_or_default().to_owned()))
+                Ok(Values::Constant(group.unwrap_or_default().to_owned()))
             }
-            Self::Column(index) => Ok(Values::Each(slice.column(*index)?.clone())),
-            Self::Key(decoder) => decode_key(decoder, slice).map(Values::Each),
+            Self::Column(index) => Ok(Values::PerRow(slice.column(*index)?.clone())),
+            Self::Key(decoder) => decode_key(decoder, slice).map(Values::PerRow),
         }
     }
 }
@@ -167,8 +167,8 @@ impl Values {
     /// It is empty for a NULL.
     fn text(&self, row: u32) -> Vec<u8> {
         match self {
-            Self::One(text) => text.as_bytes().to_vec(),
-            Self::Each(column) => match column.cells().value(row as usize) {
+            Self::Constant(text) => text.as_bytes().to_vec(),
+            Self::PerRow(column) => match column.cells().value(row as usize) {
                 Value::Null => Vec::new(),
                 value => value.text().into_owned(),
             },
@@ -210,7 +210,7 @@ fn group_by_values(placeholders: &[Values], rows: Vec<u32>) -> BTreeMap<Vec<Vec<
     let mut groups = BTreeMap::<Vec<Vec<u8>>, Vec<u32>>::new();
     let are_all_alike = placeholders
         .iter()
-        .all(|values| matches!(values, Values::One(_)));
+        .all(|values| matches!(values, Values::Constant(_)));
     if are_all_alike && !rows.is_empty() {
         groups.insert(values_of(0), rows);
         return groups;

@@ -165,10 +165,10 @@ pub(super) struct SeenKeys {
 }
 
 impl SeenKeys {
-    /// A new key is passed over once there are `most_keys`.
-    pub(super) fn add(&mut self, name: &str, kind: Kind, most_keys: usize) {
+    /// A new key is passed over once there are `max_keys`.
+    pub(super) fn add(&mut self, name: &str, kind: Kind, max_keys: usize) {
         if !self.indexes.contains_key(name) {
-            if self.keys.len() >= most_keys {
+            if self.keys.len() >= max_keys {
                 return;
             }
             self.indexes.insert(name.to_owned(), self.keys.len());

@@ -175,7 +175,7 @@ impl TableNeed {
             return fields;
         }
 
-        let most_fields = router
+        let max_fields = router
             .config()
             .max_columns
             .saturating_sub(PLACE_COLUMNS.len());
@@ -183,7 +183,7 @@ impl TableNeed {
         candidates.sort_by_key(|field| !self.key.contains(&field.name));
         for field in candidates {
             let names = fields.iter().map(|other| other.name.as_str());
-            let has_room = fields.len() < most_fields || self.key.contains(&field.name);
+            let has_room = fields.len() < max_fields || self.key.contains(&field.name);
             if has_room && check_new_name(&field.name, names).is_ok() {
                 fields.push(field);
             }
