@@ -59,7 +59,7 @@ impl GuestState {
         self.random = RandomNumbers::new(rows);
     }
 
-    /// Those of the call that has just ended.
+    /// Takes the effects of the call that has just ended.
     pub(crate) fn take_effects(&mut self) -> CallEffects {
         CallEffects {
             log_lines: self.stdio.take_lines(),

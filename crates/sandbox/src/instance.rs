@@ -107,7 +107,7 @@ impl Instance {
         outcome.map_err(|reason| CallError::Refused(truncate(reason)))
     }
 
-    /// Those of its last call. They must be taken before the next.
+    /// Takes the effects of its last call. They must be taken before the next.
     pub(crate) fn take_effects(&mut self) -> CallEffects {
         self.store.data_mut().take_effects()
     }

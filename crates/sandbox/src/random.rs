@@ -44,7 +44,7 @@ impl RowIds {
         }
     }
 
-    /// Those of the rows with these indexes.
+    /// The identities of the rows with these indexes.
     pub(crate) fn select(&self, rows: &[u32]) -> Self {
         if self.ids.is_empty() {
             return Self::default();

@@ -16,7 +16,7 @@ use crate::transform::{CallRows, Transform};
 
 /// Rows that must fail, and be most of those tried, before the plugin is to blame.
 const FAILED_ROWS_TO_BLAME_PLUGIN: usize = 8;
-/// Rows that are tried alone after the whole batch has failed. The number above is most of them.
+/// Rows that are tried alone after the whole batch has failed. If most of them fail, the plugin is to blame.
 const SAMPLES: usize = 2 * FAILED_ROWS_TO_BLAME_PLUGIN - 1;
 /// A call that looks for a failing row among several gets `max_cpu` divided by this.
 const SEARCH_CPU_DIVISOR: u32 = 8;

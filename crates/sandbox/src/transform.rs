@@ -72,7 +72,7 @@ pub(crate) struct CallRows<'a> {
     pub batch: &'a Batch,
     /// The batch's columns that the plugin reads, in its types.
     pub inputs: &'a [Column],
-    /// Those of all the batch's rows.
+    /// The identities of all the batch's rows, and not only of those to send.
     pub ids: &'a RowIds,
     /// The index in the batch of each row to send.
     pub indexes: &'a [u32],
@@ -123,7 +123,8 @@ impl Transform {
         &self.plan
     }
 
-    /// If not, a [`Run`](crate::Run) needs no [`RowIds`].
+    /// Whether the plugin imports a function for random numbers. If not, a
+    /// [`Run`](crate::Run) needs no [`RowIds`].
     pub fn may_draw_random(&self) -> bool {
         self.plugin.imports_random()
     }

@@ -142,7 +142,7 @@ impl Chain {
         self.steps.push(Arc::new(step));
     }
 
-    /// That of a step which would follow its last.
+    /// The place of the next step to be added to the chain.
     pub(crate) fn next_place<'a>(&self, view: Option<&'a str>) -> StepPlace<'a> {
         StepPlace {
             view,

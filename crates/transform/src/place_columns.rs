@@ -20,7 +20,7 @@ impl View {
         PLACE_COLUMNS.into_iter().filter_map(index_of).collect()
     }
 
-    /// Those that the table takes and the output lacks, each with its index for the binding.
+    /// The place columns that the table takes and the output lacks, each with its index for the binding.
     pub(crate) fn place_columns_for(
         &self,
         step: &Step,
@@ -41,7 +41,7 @@ impl View {
         columns
     }
 
-    /// Whether any of its tables gets one of them in this way.
+    /// Whether the host fills a place column for any of the view's tables.
     pub(crate) fn sends_place_columns(&self, step: &Step) -> bool {
         let outputs = step.transform().plan().outputs().iter();
         let mut pairs = outputs.zip(&self.targets);
@@ -75,7 +75,7 @@ impl Places {
         )
     }
 
-    /// Adds them to an output's columns, if its table takes any. Rows that have no origins get defaults.
+    /// Adds the place columns to an output's columns, if its table takes any. Rows that have no origins get defaults.
     pub(crate) fn append_to(&self, rows: &mut Rows, target: &Target) -> Result<(), TakeError> {
         if !reads_beyond(target, rows.columns.len()) {
             return Ok(());

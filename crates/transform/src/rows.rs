@@ -22,7 +22,7 @@ pub(crate) struct SliceInput<'a> {
 #[derive(Clone)]
 pub(crate) struct StepRows {
     batch: weirhouse_types::Batch,
-    /// The root of each row. It never falls.
+    /// The root of each row, in ascending order. Rows with the same root are adjacent.
     roots: Vec<u32>,
 }
 

@@ -26,7 +26,7 @@ pub(crate) struct DecodedRows {
     batch: weirhouse_types::Batch,
     /// For each column, whether any message gave it a value.
     has_values: Vec<bool>,
-    /// The index of each row's message. It never falls.
+    /// The index of each row's message, in ascending order.
     message_of_row: Vec<u32>,
     /// Each row's index in its message, where rows have been left out so that counting does not tell.
     row_in_message: Option<Vec<u32>>,

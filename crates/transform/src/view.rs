@@ -25,8 +25,8 @@ pub struct View {
     pub version: u64,
     /// As `version`, with those contents. Views with the same one make the same rows.
     pub fingerprint: u64,
-    /// All its steps but the last. Before `sql` or a router it has the last too, unless that is an aggregate, so
-    /// that those can read the virtual columns.
+    /// All its steps but the last. If `sql` or a router follows, the last step is here too, unless it is an
+    /// aggregate. That lets the query or the router read the virtual columns.
     pub chain: Chain,
     /// `None` for a view that sends the columns of its chain as they are.
     pub last_step: Option<Arc<Step>>,

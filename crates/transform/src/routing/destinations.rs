@@ -71,14 +71,15 @@ enum Values {
 }
 
 impl Placeholder {
-    /// A group counts before a column, and that before a key.
+    /// Finds the source of each of the template's placeholders. It is a group of a topic pattern if one has that
+    /// name, or else a column of the view, or else a key of the row's rest.
     pub(super) fn all_of(
         template: &TableTemplate,
         config: &RoutingConfig,
         given: &RowSchema,
         reads_rest: bool,
     ) -> Result<Vec<Self>, TemplateError> {
-        // The config has refused any that is no regular expression.
+        // No pattern is dropped here, since the config has already refused an invalid one.
         let patterns = config.patterns.iter();
         let patterns: Vec<TopicPattern> =
             patterns.flat_map(|text| TopicPattern::new(text)).collect();

@@ -8,7 +8,7 @@ use super::needs::TableNeed;
 use super::route::RouteError;
 use crate::convert::ConvertError;
 
-/// Any but `Needs` and a want of room holds the view.
+/// Each of these holds the view, except `Needs` and `Convert(OutOfRoom)`.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum RoutingError {
     #[error("some of its tables must first be read, created or altered")]

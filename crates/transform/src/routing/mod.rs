@@ -1,7 +1,7 @@
 //! Views whose tables, or whose tables' columns, are found out while they run.
 //!
 //! A view is *routed* if its `table` is a template, or it has `create` or `evolve`. It has a [`Router`] in place of
-//! targets. For each slice that puts the rows into groups by their table's name, and converts each group by that
+//! targets. The router groups each slice's rows by their table's name, and converts each group by that
 //! table's [`Route`]. A table takes the stream's columns by name. Its other columns are decoded from the *rest* of
 //! each row, which is the keys that no column of the stream takes.
 //!

@@ -17,7 +17,7 @@ use super::router::Router;
 pub(super) struct NewKeys<'a> {
     router: &'a Router,
     seen: SeenKeys,
-    /// Those of the rows, without repeats in a row.
+    /// The rows' shapes, in order. Consecutive rows of one shape have one entry.
     shapes: Vec<&'a Arc<RowShape>>,
 }
 
@@ -108,7 +108,7 @@ impl<'a> NewKeys<'a> {
         }
     }
 
-    /// The latest schema that has the key counts.
+    /// The key's type in the latest schema that has it.
     fn type_in_schema(&self, key: &str) -> Option<Type> {
         let mut latest_first = self.shapes.iter().rev();
         let ty = latest_first.find_map(|shape| type_in_shape(Some(shape), key))?;

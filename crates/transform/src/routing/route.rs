@@ -91,7 +91,7 @@ pub struct Route {
     pub(super) plan: RoutePlan,
     pub(super) facts: TableFacts,
     target: Target,
-    /// A later route has a higher one.
+    /// Orders routes by age: a later route has a higher serial.
     serial: u64,
     is_stale: AtomicBool,
 }
@@ -145,12 +145,12 @@ impl RoutePlan {
         &self.table
     }
 
-    /// For the checks of the table to complete.
+    /// A copy of its binding, from which the caller makes a [`Target`] by checking the table on the server.
     pub fn binding(&self) -> Binding {
         self.binding.clone()
     }
 
-    /// `target` has [`RoutePlan::binding`].
+    /// Completes the route. `target` must have been made from [`RoutePlan::binding`].
     pub fn into_route(self, target: Target, facts: TableFacts) -> Route {
         static ROUTES_MADE: AtomicU64 = AtomicU64::new(0);
 
@@ -271,7 +271,8 @@ impl Route {
         self.is_stale.store(true, Ordering::Relaxed);
     }
 
-    /// Does so if its table is not among these, or has changed.
+    /// Marks the route as stale if its table has changed. `listed` is the table's entry in a new listing, and is
+    /// `None` if the table is gone.
     pub fn compare_with(&self, listed: Option<&ListedTable>) {
         if listed.is_none_or(|table| table.definition != self.facts.definition) {
             self.mark_stale();

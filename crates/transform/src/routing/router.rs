@@ -34,7 +34,7 @@ pub enum TableAccess {
 pub struct ServerPlace {
     /// The view's `table`.
     pub template: TableTemplate,
-    /// That of a template which names none.
+    /// The database for a template that names none.
     pub default_database: String,
     /// The view's `otherwise`.
     pub otherwise: Option<TableName>,
@@ -49,13 +49,13 @@ pub struct ServerPlace {
 pub struct Router {
     config: Arc<RoutingConfig>,
     place: Arc<ServerPlace>,
-    /// One for each of the template's.
+    /// The source of each of the template's placeholders, in order.
     placeholders: Arc<[Placeholder]>,
     /// The columns that the view has for its tables.
     given: Arc<RowSchema>,
-    /// The stream's, whose rules also hold for the tables' own columns.
+    /// The stream's spec, whose rules also hold for the tables' own columns.
     spec: Arc<Spec>,
-    /// Those by which the view's columns are converted.
+    /// The rules by which the view's columns are converted.
     rules: Arc<Rules>,
     /// Whether its rows are of a block that another host may have sent.
     is_for_replay: bool,
@@ -143,7 +143,7 @@ impl Router {
         &self.config
     }
 
-    /// What the names in them stand for.
+    /// What the names in the view's settings stand for.
     pub fn place(&self) -> &ServerPlace {
         &self.place
     }

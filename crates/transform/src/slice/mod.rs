@@ -52,7 +52,7 @@ struct SharedRows {
     decoded: DecodedRows,
     /// `None` if the steps' rows for the slice's only message were over the final limit.
     rows: Option<StepRows>,
-    /// Those of the stream's steps.
+    /// The rejects of the stream's steps.
     rejects: Vec<Reject>,
     /// How many decoded rows those stand for.
     rejected_rows: usize,
@@ -73,7 +73,7 @@ pub struct SliceRun {
     used_bytes: usize,
     /// As [`Output::peak_bytes`].
     peak_bytes: usize,
-    /// Those that routed views have sampled.
+    /// A sample of the keys that the tables of routed views skip.
     unknown_keys: Vec<String>,
     cpu: CpuTimes,
 }

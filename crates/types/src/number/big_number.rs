@@ -5,7 +5,7 @@ use super::magnitude::Magnitude;
 /// An integer or a decimal as bytes, as Avro, Debezium and Arrow have those of over 64 bits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct BigNumber<'a> {
-    /// The number times 10^`scale`, in any length. No bytes are zero.
+    /// The number times 10^`scale`, in any length. An empty slice stands for zero.
     pub bytes: &'a [u8],
     /// Whether the most significant byte comes first.
     pub big_endian: bool,

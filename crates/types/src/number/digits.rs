@@ -9,7 +9,7 @@ pub(crate) fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
     text.split_at(first_other.unwrap_or(text.len()))
 }
 
-/// The number that at most 18 digits spell, or `None` if one is no digit. No digits are zero.
+/// The number that at most 18 digits spell, or `None` if one is no digit. Empty text gives zero.
 #[inline]
 pub(crate) fn parse_digits(digits: &[u8]) -> Option<i64> {
     let mut number = 0;
