@@ -29,7 +29,8 @@ impl CheckedCommit {
     pub(super) async fn send(self, cluster: &dyn Cluster) -> Reply {
         match still_have_offsets(cluster, self.expected_offsets).await {
             Ok(true) => {}
-            outcome => return Reply::Unverified(outcome.err()),
+            Ok(false) => return Reply::Unverified(None),
+            Err(error) => return Reply::Unverified(Some(error)),
         }
         let (are_same, mut committed) = join(
             are_same_topics(cluster, self.expected_ids),
@@ -38,7 +39,8 @@ impl CheckedCommit {
         .await;
         match are_same {
             Ok(true) => {}
-            outcome => return Reply::Unverified(outcome.err()),
+            Ok(false) => return Reply::Unverified(None),
+            Err(error) => return Reply::Unverified(Some(error)),
         }
         if committed.is_ok()
             && let Some(commit) = self.to_read_back

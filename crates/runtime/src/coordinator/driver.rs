@@ -23,7 +23,7 @@ use super::{Setup, StreamLedger, Until, log};
 use crate::Host;
 use crate::group::watch_edit_requests;
 use crate::prepare::Prepared;
-use crate::reader::ReaderEvent;
+use crate::reader::{ReadFailure, ReaderEvent};
 use crate::sink::Rows;
 use crate::telemetry::{Monitor, Observation};
 
@@ -491,18 +491,14 @@ impl Driver {
                     self.ledger.handle_batch(lane, batch);
                 }
             }
-            ReaderEvent::Failed { lane, failure }
-                if failure.failure.kind == FailureKind::OutOfRange =>
-            {
-                self.ledger.handle_out_of_range(lane, failure.failure);
-            }
             ReaderEvent::Failed { lane, failure } => {
-                self.ledger.handle_lane_failure(
-                    self.now(),
-                    lane,
-                    failure.view.as_ref(),
-                    failure.failure,
-                );
+                let ReadFailure { view, failure } = failure;
+                if failure.kind == FailureKind::OutOfRange {
+                    self.ledger.handle_out_of_range(lane, failure);
+                } else {
+                    self.ledger
+                        .handle_lane_failure(self.now(), lane, view.as_ref(), failure);
+                }
             }
             ReaderEvent::MemoryShortage => {
                 tracing::debug!(?views, "the memory budget is used up, so reading pauses");

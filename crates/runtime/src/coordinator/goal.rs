@@ -63,7 +63,9 @@ async fn read_ends(cluster: &dyn Cluster, topics: Vec<TopicName>) -> Result<Ends
         for (index, committed) in partitions {
             let partition = topic.partition(index);
             all_partitions.push(partition);
-            cursors.extend(committed.offset.map(|offset| (partition, offset)));
+            if let Some(offset) = committed.offset {
+                cursors.insert((partition, offset));
+            }
             if let Ok(Some(metadata)) = Metadata::decode(&committed.metadata, topic, &[]) {
                 for cursor in metadata.cursors.values() {
                     cursors.insert((partition, cursor.offset));

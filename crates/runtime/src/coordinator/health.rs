@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weirhouse_kafka::Error;
+use weirhouse_kafka::{Error, Topic};
 use weirhouse_ledger::{Stall, Time};
 use weirhouse_model::{TopicName, TopicPartition};
 use weirhouse_transform::View;
@@ -58,9 +58,20 @@ pub(super) struct Health {
     progress: BTreeMap<String, Progress>,
 }
 
+/// The first topic that cannot be read, and the text of its error.
+fn first_unreadable_topic<E: ToString>(
+    topics: &BTreeMap<TopicName, Result<Topic, E>>,
+) -> Option<(TopicName, String)> {
+    for (name, topic) in topics {
+        if let Err(error) = topic {
+            return Some((*name, error.to_string()));
+        }
+    }
+    None
+}
+
 impl Health {
     pub(super) fn new(clock: Clock, prepared: &Prepared) -> Self {
-        let mut topics = prepared.topics.iter();
         Self {
             clock,
             kafka_answered_at: clock.now(),
@@ -68,8 +79,7 @@ impl Health {
             refused_metadata: None,
             is_standby: false,
             revoked_at: None,
-            unreadable_topic: topics
-                .find_map(|(name, topic)| Some((*name, topic.as_ref().err()?.to_string()))),
+            unreadable_topic: first_unreadable_topic(&prepared.topics),
             unanswered_partition: None,
             progress: BTreeMap::new(),
         }
@@ -78,9 +88,7 @@ impl Health {
     pub(super) fn record_observation(&mut self, observation: &Observation) {
         self.kafka_answered_at = self.clock.now();
         self.is_standby = observation.is_standby;
-        let mut topics = observation.topics.iter();
-        self.unreadable_topic =
-            topics.find_map(|(name, topic)| Some((*name, topic.as_ref().err()?.to_string())));
+        self.unreadable_topic = first_unreadable_topic(&observation.topics);
         self.unanswered_partition = observation.unanswered.first().copied();
     }
 

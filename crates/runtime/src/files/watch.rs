@@ -129,9 +129,8 @@ impl FileWatcher {
     async fn run(mut self) {
         loop {
             self.wait_until_due().await;
-            let loaded = load(&self.host, &self.id, &self.config).await;
-            let error = match loaded {
-                Ok(file) => self.offer(file).await.err(),
+            let error = match self.refresh().await {
+                Ok(()) => None,
                 Err(error) => Some(error.of(&self.config).to_string()),
             };
 
@@ -178,9 +177,9 @@ impl FileWatcher {
         }
     }
 
-    /// Has the stream take a version, unless it runs with that one already. An error is the
-    /// reason for the operator.
-    async fn offer(&mut self, file: LoadedFile) -> Result<(), String> {
+    /// Loads the file, and offers it to the stream unless that runs with this version already.
+    async fn refresh(&mut self) -> Result<(), FileError> {
+        let file = load(&self.host, &self.id, &self.config).await?;
         let version = version_of(&file).to_owned();
         if version == self.status.version {
             return Ok(());
@@ -205,7 +204,7 @@ impl FileWatcher {
                 );
                 Ok(())
             }
-            Ok(Err(error)) => Err(error.of(&self.config).to_string()),
+            Ok(Err(error)) => Err(error),
             // The stream is reloading or stopping, and will drop this task.
             Err(_) => std::future::pending().await,
         }

@@ -58,11 +58,7 @@ impl Components {
         let mut views = Vec::new();
         let mut holds = BTreeMap::new();
         for (index, view) in config.views.iter().enumerate() {
-            let start = |()| {
-                View::new(view, config.recipe(), &chain, context)
-                    .map_err(|error| step_error(error, config, Some(view)))
-            };
-            let started = check_files(&view.steps, files).and_then(start);
+            let started = start_view(view, config, files, &chain, context);
             match started.map_err(|error| error.in_view(index, &view.name)) {
                 Ok(started) => views.push(started),
                 Err(error) if error.kind == StreamErrorKind::File => {
@@ -80,6 +76,18 @@ impl Components {
             registry,
         })
     }
+}
+
+fn start_view(
+    view: &ViewConfig,
+    config: &StreamConfig,
+    files: &LoadedFiles,
+    chain: &Chain,
+    context: StepContext<'_>,
+) -> Result<View, StreamError> {
+    check_files(&view.steps, files)?;
+    View::new(view, config.recipe(), chain, context)
+        .map_err(|error| step_error(error, config, Some(view)))
 }
 
 /// A stream that leaves its columns to routed tables still needs those that come from headers.

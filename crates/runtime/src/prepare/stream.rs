@@ -66,7 +66,9 @@ pub(crate) async fn prepare_again(
         prepare_with_files(host, prepared.given.clone(), files, LossPolicy::Hold).await?;
     again.keep_new_topics_whole(prepared);
     for (view, before) in again.program.views.iter().zip(&prepared.program.views) {
-        if let Some((router, earlier)) = view.router.as_ref().zip(before.router.as_ref()) {
+        if let Some(router) = &view.router
+            && let Some(earlier) = &before.router
+        {
             router.keep_routes_of(earlier);
         }
     }
@@ -157,8 +159,10 @@ async fn prepare_with_files(
         .map_err(|error| vec![error])?;
     let program = Program::narrowed(&config.name, decoder, chain, views)
         .map_err(|error| vec![error.into()])?;
-    if holds.is_empty() {
-        warnings.extend(unread_collector(&config, &program));
+    if holds.is_empty()
+        && let Some(warning) = unread_collector(&config, &program)
+    {
+        warnings.push(warning);
     }
     Ok(Prepared {
         given,

@@ -128,7 +128,9 @@ pub(super) async fn bind_view(
             warnings.extend(unstable_placement(query, &table, &bound.report));
         }
         warnings.extend(bound.warnings);
-        warnings.extend(unfilled_columns(&table, &bound.target.binding));
+        if let Some(warning) = unfilled_columns(&table, &bound.target.binding) {
+            warnings.push(warning);
+        }
         targets.push(bound.target);
     }
     Ok(BoundView {

@@ -125,10 +125,10 @@ impl Probe {
             }
 
             for violation in violations {
-                match roots.get(violation.row) {
-                    Some(&root) => refused.entry(root).or_insert(violation.reason),
-                    None => return Ok(Answer::RefusesSome(violation.reason)),
+                let Some(&root) = roots.get(violation.row) else {
+                    return Ok(Answer::RefusesSome(violation.reason));
                 };
+                refused.entry(root).or_insert(violation.reason);
             }
         }
         Ok(Answer::Refuses(refused))

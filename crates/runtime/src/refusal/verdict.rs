@@ -23,7 +23,9 @@ pub(super) async fn reason_if_most_fail(
 
     let mut reasons = Vec::new();
     for message in &sample {
-        reasons.extend(refusal_of(probe, message.clone()).await?);
+        if let Some(reason) = refusal_of(probe, message.clone()).await? {
+            reasons.push(reason);
+        }
     }
     if reasons.len() * 2 > sample.len() {
         return Ok(reasons.pop());

@@ -10,7 +10,7 @@ use weirhouse_transform::{Counts, Route, Target};
 
 use super::Sink;
 use super::precondition::Precondition;
-use super::table_rows::key_of_output;
+use super::table_rows::{OWN_LETTERS_KEY, SHARED_LETTERS_KEY, key_of_output};
 use crate::budget::Reservation;
 use crate::telemetry::{Notice, StepCounters};
 
@@ -42,8 +42,8 @@ impl Inserts {
     fn letters(&self) -> impl Iterator<Item = (usize, &Arc<Insert>)> {
         let refused_key = key_of_output(self.output_count);
         let letters = [
-            (0, &self.shared_letters),
-            (1, &self.own_letters),
+            (SHARED_LETTERS_KEY, &self.shared_letters),
+            (OWN_LETTERS_KEY, &self.own_letters),
             (refused_key, &self.refused_letters),
         ];
         letters
@@ -301,23 +301,22 @@ impl Payload {
 
     async fn ensure_preconditions(&self, sink: &dyn Sink) -> Result<(), Failure> {
         for precondition in &self.inserts.preconditions {
-            let outcome = precondition.ensure(sink).await;
-            outcome.inspect_err(|failure| self.doubt_routes(failure))?;
+            if let Err(failure) = precondition.ensure(sink).await {
+                if failure.kind != FailureKind::TryAgain {
+                    self.mark_routes_stale();
+                }
+                return Err(failure);
+            }
         }
         Ok(())
     }
 
-    /// Has a routed view's tables read again, unless the failure says nothing of them.
-    fn doubt_routes(&self, failure: &Failure) {
-        if failure.kind == FailureKind::TryAgain {
-            return;
-        }
-        for route in self
-            .inserts
-            .rows()
-            .filter_map(|(_, insert)| insert.route.as_ref())
-        {
-            route.mark_stale();
+    /// Has a routed view's tables read again, since they may have changed.
+    fn mark_routes_stale(&self) {
+        for (_, insert) in self.inserts.rows() {
+            if let Some(route) = &insert.route {
+                route.mark_stale();
+            }
         }
     }
 

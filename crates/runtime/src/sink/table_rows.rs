@@ -13,7 +13,11 @@ use weirhouse_transform::{
 };
 use weirhouse_types::Column;
 
-/// The keys before it are those of dead letters.
+/// The key of the dead letters that all views share.
+pub(super) const SHARED_LETTERS_KEY: usize = 0;
+/// The key of a view's own dead letters.
+pub(super) const OWN_LETTERS_KEY: usize = 1;
+/// Each output has the next key. The one after the last output's is for the letters of refused rows.
 const FIRST_OUTPUT_KEY: usize = 2;
 /// The keys of the tables that a template names. Two of them may have the same, and then get new tokens together.
 const TEMPLATE_KEYS: Range<u64> = 256..4096;

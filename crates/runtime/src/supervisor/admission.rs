@@ -97,23 +97,33 @@ pub(super) async fn admit_at_reload(
     preparation: Preparation,
     before: Option<&StreamConfig>,
 ) -> Admission {
-    let is_excused =
-        |error: &StreamError, have_run: &BTreeSet<String>| match view_name(config, error) {
-            Some(view) => {
-                let is_unchanged = before.is_some_and(|before| has_same_view(before, config, view));
-                if error.kind == StreamErrorKind::File {
-                    return have_run.contains(view)
-                        && before.is_some_and(|before| has_same_steps(before, config, view));
-                }
-                let is_missing_table = error.kind == StreamErrorKind::MissingTable;
-                have_run.contains(view) && (is_unchanged || is_missing_table)
-            }
-            None if error.kind == StreamErrorKind::File => {
-                before.is_some_and(|before| has_same_stream_steps(before, config))
-            }
-            None => before.is_some_and(|before| !has_new_topic(before, config)),
-        };
+    let is_excused = |error: &StreamError, have_run: &BTreeSet<String>| {
+        is_excused_at_reload(error, have_run, before, config)
+    };
     admit(host, config, preparation, is_excused).await
+}
+
+/// `before` is `None` for a stream that the reload adds.
+fn is_excused_at_reload(
+    error: &StreamError,
+    have_run: &BTreeSet<String>,
+    before: Option<&StreamConfig>,
+    after: &StreamConfig,
+) -> bool {
+    let Some(view) = view_name(after, error) else {
+        if error.kind == StreamErrorKind::File {
+            return before.is_some_and(|before| has_same_stream_steps(before, after));
+        }
+        return before.is_some_and(|before| !has_new_topic(before, after));
+    };
+    if !have_run.contains(view) {
+        return false;
+    }
+    match error.kind {
+        StreamErrorKind::MissingTable => true,
+        StreamErrorKind::File => before.is_some_and(|before| has_same_steps(before, after, view)),
+        _ => before.is_some_and(|before| has_same_view(before, after, view)),
+    }
 }
 
 fn has_new_topic(before: &StreamConfig, after: &StreamConfig) -> bool {

@@ -89,10 +89,13 @@ impl Changes {
             Ok(false) => {}
             Err(error) => tracing::warn!(%error, "cannot look for new or changed tables"),
         }
-        with_other_topics.unwrap_or_else(|error| {
-            tracing::warn!(%error, "cannot look for new topics");
-            None
-        })
+        match with_other_topics {
+            Ok(changed) => changed,
+            Err(error) => {
+                tracing::warn!(%error, "cannot look for new topics");
+                None
+            }
+        }
     }
 
     async fn check_tables(&mut self, prepared: &Prepared) -> Option<Prepared> {
@@ -105,7 +108,10 @@ impl Changes {
             self.backoff = Backoff::default();
         }
         self.plan_check(has_holds(&refreshed));
-        has_changed.then_some(refreshed)
+        if !has_changed {
+            return None;
+        }
+        Some(refreshed)
     }
 
     fn plan_check(&mut self, must_retry: bool) {

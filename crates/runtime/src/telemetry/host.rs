@@ -110,7 +110,9 @@ impl HostTelemetry {
         for telemetry in &supervised.streams {
             let mut stream = telemetry.status();
             stream.connections.clone_from(&fetching.connections);
-            stream.errors.extend(fetching.last_error.clone());
+            if let Some(error) = &fetching.last_error {
+                stream.errors.push_back(error.clone());
+            }
             for reason in reasons_not_ready(&stream, stall, now) {
                 not_ready.push(format!("stream {:?}: {reason}", stream.name));
             }

@@ -115,7 +115,9 @@ impl Clients {
     pub(super) fn take_error(&mut self) -> Option<Error> {
         let mut error = None;
         for entry in self.clients.values_mut() {
-            error = entry.client.take_error().or(error);
+            if let Some(client_error) = entry.client.take_error() {
+                error = Some(client_error);
+            }
         }
         error
     }

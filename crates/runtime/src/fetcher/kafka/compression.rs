@@ -25,6 +25,8 @@ const NOISE: f64 = 0.2;
 
 /// A topic is measured once it has given this much, and then ever more rarely.
 const FIRST_MEASUREMENT_BYTES: usize = 1 << 20;
+/// The next measurement comes after this many times the bytes that the topic has delivered so far.
+const MEASUREMENT_GAP_FACTOR: usize = 32;
 const MOST_BYTES_BETWEEN_MEASUREMENTS: usize = 512 << 20;
 /// A topic that delivers slowly, as from a distant broker, is first measured after only this much.
 const EARLY_MEASUREMENT_BYTES: usize = 32 << 10;
@@ -94,8 +96,8 @@ impl TopicCompression {
             self.largest_fetch = CAUTIOUS_FETCH;
         } else {
             self.largest_fetch = LARGEST_FETCH;
-            self.measure_at =
-                self.given_bytes + (32 * self.given_bytes).min(MOST_BYTES_BETWEEN_MEASUREMENTS);
+            let gap = MEASUREMENT_GAP_FACTOR * self.given_bytes;
+            self.measure_at = self.given_bytes + gap.min(MOST_BYTES_BETWEEN_MEASUREMENTS);
         }
     }
 }

@@ -74,7 +74,9 @@ impl Fetcher for KafkaFetcher {
         for shard in &self.shards {
             let health = shard.health.lock().unwrap_or_else(PoisonError::into_inner);
             connections.extend(health.connections.iter().cloned());
-            errors.extend(health.last_error.clone());
+            if let Some(error) = &health.last_error {
+                errors.push(error.clone());
+            }
         }
         FetchHealth {
             connections: clients::sum_by_broker(connections),

@@ -171,10 +171,9 @@ impl FetchThread {
     }
 
     fn share_allowance(&mut self, now: Time) {
-        if self
-            .sizes
-            .share_between(now, feeds_that_may_fetch(&self.feeds))
-        {
+        let feed_count = feeds_that_may_fetch(&self.feeds);
+        let sizes_may_have_changed = self.sizes.share_between(now, feed_count);
+        if sizes_may_have_changed {
             self.follow_sizes(now);
         }
     }
@@ -226,7 +225,9 @@ impl FetchThread {
     fn next_timer(&self) -> Time {
         let mut next = self.housekeeping_at;
         for feed in self.feeds.values() {
-            next = next.min(feed.flush_at().unwrap_or(next));
+            if let Some(flush_at) = feed.flush_at() {
+                next = next.min(flush_at);
+            }
             if feed.needs_clients() {
                 next = next.min(self.place_at);
             }
