@@ -105,10 +105,10 @@ impl FetchQueue {
         let mut messages = messages.into_iter();
         for run in runs {
             let is_borrowed = may_borrow && run.bytes >= LEAST_BORROWED_RUN_BYTES;
-            let mut of_run = messages.by_ref().take(run.len).peekable();
-            while let Some(message) = of_run.next() {
+            let mut run_messages = messages.by_ref().take(run.len).peekable();
+            while let Some(message) = run_messages.next() {
                 // The last record of a run is copied, since only the next one shows where it ends.
-                let bytes_if_borrowed = match of_run.peek() {
+                let bytes_if_borrowed = match run_messages.peek() {
                     Some(next) if is_borrowed => bytes_up_to(&message, next),
                     _ => None,
                 };

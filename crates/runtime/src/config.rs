@@ -149,7 +149,7 @@ impl StreamConfig {
     }
 
     /// Whether this description shows a topic to be gone that only a pattern had matched, which is no fault.
-    pub(crate) fn lets_go_of(
+    pub(crate) fn is_deleted_pattern_topic(
         &self,
         name: TopicName,
         description: &Result<Topic, weirhouse_kafka::Error>,

@@ -12,7 +12,7 @@ use crate::files::{KeptFiles, SharedFiles};
 use crate::group::{Cluster, Kafka, LibrdKafka};
 use crate::memory_plan::MemoryPlan;
 use crate::prepare::{RecipeStore, TableHistory};
-use crate::routing::TableTurns;
+use crate::routing::TableLocks;
 use crate::scheduler::{WorkerPool, Workers};
 use crate::sink::{ClickHouseSink, DeadLetterTable, Sink};
 use crate::{Clock, HostConfig, StreamError};
@@ -96,7 +96,7 @@ pub struct Host {
     recipes: RecipeStore,
     history: TableHistory,
     shared_files: SharedFiles,
-    table_turns: TableTurns,
+    table_locks: TableLocks,
     preparations: Semaphore,
     log_checks: Semaphore,
     shared_cluster: OnceCell<Arc<dyn Cluster>>,
@@ -116,7 +116,7 @@ impl Host {
                 &config.clickhouse.database,
             ),
             shared_files: SharedFiles::default(),
-            table_turns: TableTurns::default(),
+            table_locks: TableLocks::default(),
             preparations: Semaphore::new(CONCURRENT_PREPARATIONS),
             log_checks: Semaphore::new(CONCURRENT_LOG_CHECKS),
             shared_cluster: OnceCell::new(),
@@ -169,8 +169,8 @@ impl Host {
         )
     }
 
-    pub(crate) fn table_turns(&self) -> &TableTurns {
-        &self.table_turns
+    pub(crate) fn table_locks(&self) -> &TableLocks {
+        &self.table_locks
     }
 
     /// Limits how many streams are checked at once.

@@ -310,7 +310,7 @@ impl ReplayRequest {
                 if let Some(search) = &mut search {
                     search.search(&mut batch).await?;
                 }
-                slices.push_without(chunk.partition, Ok(chunk), batch.refused_rows);
+                slices.push_with_refused_rows(chunk.partition, Ok(chunk), batch.refused_rows);
             } else if slices.is_empty() {
                 return Ok(by_partition.into_values().flatten().collect());
             } else {

@@ -53,7 +53,7 @@ pub(super) struct Blocks {
     /// The parts that ClickHouse has refused for some of their rows, and that no attempt since may have stored.
     refused: BTreeSet<(BlockId, ViewName)>,
     /// For each view, the rows that ClickHouse has refused since the last block of which it took most.
-    refused_in_a_row: BTreeMap<ViewName, u64>,
+    consecutive_refusals: BTreeMap<ViewName, u64>,
 }
 
 fn describe_ranges(manifest: &Manifest) -> String {
@@ -79,7 +79,7 @@ impl Blocks {
             cut_short_at: BTreeMap::new(),
             in_doubt: BTreeSet::new(),
             refused: BTreeSet::new(),
-            refused_in_a_row: BTreeMap::new(),
+            consecutive_refusals: BTreeMap::new(),
         }
     }
 
@@ -170,7 +170,7 @@ impl Blocks {
                 missed_by: missed_by.clone(),
                 are_tables_in_doubt: self.in_doubt.contains(&(block, view.clone())),
                 has_refused_rows: self.refused.contains(&(block, view.clone())),
-                refused_before: self.refused_in_a_row.get(&view).copied().unwrap_or(0),
+                refused_before: self.consecutive_refusals.get(&view).copied().unwrap_or(0),
                 account: self
                     .host
                     .budget()
@@ -297,9 +297,9 @@ impl Blocks {
     /// On a quiet topic a block has only a row or two, so it takes several to show that most rows fail.
     fn count_refused_rows(&mut self, view: &ViewName, receipt: &Receipt) {
         if receipt.rows_refused * 2 > receipt.counts.rows_in {
-            *self.refused_in_a_row.entry(view.clone()).or_default() += receipt.rows_refused;
+            *self.consecutive_refusals.entry(view.clone()).or_default() += receipt.rows_refused;
         } else if receipt.counts.rows_in > 0 {
-            self.refused_in_a_row.remove(view);
+            self.consecutive_refusals.remove(view);
         }
     }
 

@@ -263,7 +263,7 @@ impl Driver {
     pub(super) fn handle_observation(&mut self, mut observation: Observation) {
         let config = &self.prepared.config;
         let topics = &mut observation.topics;
-        topics.retain(|name, topic| !config.lets_go_of(*name, topic));
+        topics.retain(|name, topic| !config.is_deleted_pattern_topic(*name, topic));
         observation
             .unanswered
             .retain(|partition| topics.contains_key(&partition.topic));

@@ -140,8 +140,8 @@ impl Coordinator {
     }
 
     fn next_timer(&self) -> Option<Time> {
-        let of_goal = self.goal.as_ref().and_then(|goal| goal.wake_at(self.now()));
-        of_goal.into_iter().chain(self.driver.wake_at()).min()
+        let goal_timer = self.goal.as_ref().and_then(|goal| goal.wake_at(self.now()));
+        goal_timer.into_iter().chain(self.driver.wake_at()).min()
     }
 
     fn stop(&mut self, ending: Ending) {

@@ -193,10 +193,10 @@ impl Reporter {
         let stalls = snapshot.ledger.stalls();
         let mut reports = Vec::new();
         for view in &snapshot.prepared.program.views {
-            let of_view = stalls.iter().filter(|stall| stall.view == view.name);
+            let view_stalls = stalls.iter().filter(|stall| stall.view == view.name);
             let facts = ViewFacts {
                 view,
-                stall: of_view.min_by_key(|stall| !stall.is_held),
+                stall: view_stalls.min_by_key(|stall| !stall.is_held),
                 oldest_insert: snapshot.blocks.oldest_insert(&view.name),
                 stream_trouble: stream_trouble.as_ref(),
             };

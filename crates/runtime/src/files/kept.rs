@@ -98,11 +98,11 @@ impl<'a> KeptFiles<'a> {
     pub(crate) fn contents_of(&self, recipe: &Recipe, fingerprint: u64) -> Option<FileContents> {
         let ids = recipe.files();
         let kept: Vec<Vec<String>> = ids.iter().map(|id| self.digests(id)).collect();
-        let of_recipe = recipe.fingerprint();
+        let recipe_fingerprint = recipe.fingerprint();
         let mut combinations =
             (0..MOST_COMBINATIONS).map_while(|number| combination(&kept, number));
-        let digests =
-            combinations.find(|digests| Recipe::add_contents(of_recipe, digests) == fingerprint)?;
+        let digests = combinations
+            .find(|digests| Recipe::add_contents(recipe_fingerprint, digests) == fingerprint)?;
 
         let mut contents = FileContents::new();
         for (id, digest) in ids.into_iter().zip(digests) {

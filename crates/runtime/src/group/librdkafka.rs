@@ -63,7 +63,7 @@ impl Kafka for LibrdKafka {
         &self,
         group: &str,
     ) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
-        let _turn = self.reads_of_other_groups.acquire().await;
+        let _permit = self.reads_of_other_groups.acquire().await;
         let other_groups = self.other_groups.clone();
         let group = group.to_owned();
         unblock(move || other_groups.committed(&group)).await

@@ -48,7 +48,7 @@ pub async fn read_group_offsets(
         let has_offsets = partitions
             .values()
             .any(|committed| committed.offset.is_some());
-        let of_topic = match topic {
+        let topic_offsets = match topic {
             Ok(topic) => TopicOffsets::Present {
                 id: topic.id,
                 partitions,
@@ -56,7 +56,7 @@ pub async fn read_group_offsets(
             Err(error) if error.is_missing_topic() && !has_offsets => TopicOffsets::Deleted,
             Err(_) => TopicOffsets::Unavailable,
         };
-        offsets.insert(name, of_topic);
+        offsets.insert(name, topic_offsets);
     }
     Ok(offsets)
 }

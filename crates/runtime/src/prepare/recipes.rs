@@ -40,14 +40,14 @@ impl RecipeStore {
 
     /// The fingerprint of the recipe behind an open block's, which may have only its first bytes, or the
     /// contents of files in its last. `None` unless exactly one saved recipe matches.
-    fn find(&self, of_block: u64) -> Option<u64> {
+    fn find(&self, block_fingerprint: u64) -> Option<u64> {
         let mut matching = Vec::new();
         for entry in std::fs::read_dir(&self.folder).ok()?.flatten() {
             if let Some(file_name) = entry.file_name().to_str()
                 && let Some(name) = file_name.strip_suffix(".json")
                 && let Ok(whole) = u64::from_str_radix(name, 16)
-                && (fingerprint_matches(of_block, whole)
-                    || Recipe::differ_only_in_contents(of_block, whole))
+                && (fingerprint_matches(block_fingerprint, whole)
+                    || Recipe::differ_only_in_contents(block_fingerprint, whole))
             {
                 matching.push(whole);
             }
@@ -59,14 +59,14 @@ impl RecipeStore {
     }
 
     /// `None` unless the recipe is here and whole.
-    fn read_recipe(&self, of_block: u64) -> Option<Recipe> {
-        let fingerprint = self.find(of_block)?;
+    fn read_recipe(&self, block_fingerprint: u64) -> Option<Recipe> {
+        let fingerprint = self.find(block_fingerprint)?;
         let json = std::fs::read(self.folder.join(format!("{fingerprint:016x}.json"))).ok()?;
         if Recipe::fingerprint_of(&json) != fingerprint {
             return None;
         }
         let recipe: Recipe = serde_json::from_slice(&json).ok()?;
-        if recipe.files().is_empty() && !fingerprint_matches(of_block, fingerprint) {
+        if recipe.files().is_empty() && !fingerprint_matches(block_fingerprint, fingerprint) {
             return None;
         }
         Some(recipe)
@@ -82,8 +82,12 @@ impl RecipeStore {
     }
 
     /// A stream that has one view, with both as they were under that fingerprint.
-    pub(crate) fn load(&self, of_block: u64, mut stream: StreamConfig) -> Option<StreamConfig> {
-        let recipe = self.read_recipe(of_block)?;
+    pub(crate) fn load(
+        &self,
+        block_fingerprint: u64,
+        mut stream: StreamConfig,
+    ) -> Option<StreamConfig> {
+        let recipe = self.read_recipe(block_fingerprint)?;
         let read_plugin = |digest: &str| self.read_plugin(digest);
         let view = stream.views.first_mut()?;
         let inline_name = view.steps.first().map_or(&view.name, |step| &step.name);
@@ -177,10 +181,11 @@ mod tests {
         let store = RecipeStore::new(folder.path().into());
         let stream = chain_with_file();
         store.save(stream.recipe(), &stream.views[0]).unwrap();
-        let of_block = Recipe::add_contents(recipe_of(&stream).fingerprint(), &["a digest"]);
+        let block_fingerprint =
+            Recipe::add_contents(recipe_of(&stream).fingerprint(), &["a digest"]);
 
         let loaded = store
-            .load(of_block, stream_with(Vec::new(), Vec::new()))
+            .load(block_fingerprint, stream_with(Vec::new(), Vec::new()))
             .unwrap();
 
         assert!(loaded.steps == stream.steps);

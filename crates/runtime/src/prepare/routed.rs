@@ -28,8 +28,8 @@ pub(super) async fn bind_routed_view(
     let router = router.on_server(place);
 
     let mut warnings = placeholder_warnings(given, &router, source);
-    let reader = router.with_access(TableAccess::Read);
-    let work = TableWork::new(host, &given.name, source, view, &reader);
+    let read_only_router = router.with_access(TableAccess::Read);
+    let work = TableWork::new(host, &given.name, source, view, &read_only_router);
     let named_tables = router
         .only_table()
         .into_iter()

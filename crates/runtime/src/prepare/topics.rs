@@ -45,7 +45,7 @@ pub(super) async fn describe_topics(
 ) -> Result<DescribedTopics, StreamError> {
     let cluster = host.shared_cluster().await?;
     let mut described = cluster.describe_topics(config.topics.clone()).await?;
-    described.retain(|name, topic| !config.lets_go_of(*name, topic));
+    described.retain(|name, topic| !config.is_deleted_pattern_topic(*name, topic));
     Ok(described
         .into_iter()
         .map(|(name, topic)| (name, topic.map_err(StreamError::of_topic)))
@@ -76,8 +76,8 @@ pub(super) async fn topics_to_read_whole(
 
 /// Kafka shows that only while one of the topics that the group has read is left. So each host remembers it too.
 async fn has_group_begun(host: &Host, config: &StreamConfig) -> Result<bool, StreamError> {
-    let mark = folder_of_marks(host).join(name_of_mark(config));
-    if host.call_blocking(move || mark.exists()).await {
+    let marker = marker_folder(host).join(marker_name(config));
+    if host.call_blocking(move || marker.exists()).await {
         return Ok(true);
     }
     let cluster = host.services().kafka.connect(Some(&config.group)).await?;
@@ -91,17 +91,17 @@ pub(super) fn mark_group_begun(host: &Host, config: &StreamConfig) -> std::io::R
         return Ok(());
     }
     state_file::write(
-        &folder_of_marks(host),
-        &name_of_mark(config),
+        &marker_folder(host),
+        &marker_name(config),
         config.group.as_bytes(),
     )
 }
 
-fn folder_of_marks(host: &Host) -> PathBuf {
+fn marker_folder(host: &Host) -> PathBuf {
     host.config().state_dir.join("groups")
 }
 
-fn name_of_mark(config: &StreamConfig) -> String {
+fn marker_name(config: &StreamConfig) -> String {
     hex_digest(config.group.as_bytes())
 }
 

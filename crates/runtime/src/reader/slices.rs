@@ -176,11 +176,11 @@ impl SliceQueue {
     }
 
     pub(crate) fn push(&mut self, partition: TopicPartition, chunk: Result<Chunk, Failure>) {
-        self.push_without(partition, chunk, Arc::default());
+        self.push_with_refused_rows(partition, chunk, Arc::default());
     }
 
     /// As [`SliceQueue::push`], where these of the chunk's rows are to become dead letters.
-    pub(crate) fn push_without(
+    pub(crate) fn push_with_refused_rows(
         &mut self,
         partition: TopicPartition,
         chunk: Result<Chunk, Failure>,

@@ -83,11 +83,11 @@ impl EarlierRefusals {
         let mut refusals = Self::default();
         for letter in letters {
             let partition = TopicName::new(&letter.topic).partition(letter.partition);
-            let of_message = refusals
+            let reasons_by_row = refusals
                 .reasons
                 .entry((partition, letter.offset))
                 .or_default();
-            of_message.insert(letter.row, letter.reason);
+            reasons_by_row.insert(letter.row, letter.reason);
         }
         refusals
     }

@@ -119,9 +119,9 @@ impl Probe {
             let mut roots: &[RowPlace] = &[];
             if binding.sends_rows_as_they_are()
                 && violations.len() < Violation::MAX_LISTED
-                && let Some(of_table) = checks.trace.roots_of_rows.get(index)
+                && let Some(table_roots) = checks.trace.roots_of_rows.get(index)
             {
-                roots = of_table;
+                roots = table_roots;
             }
 
             for violation in violations {
@@ -145,7 +145,7 @@ impl Probe {
         let mut refused = RefusedRows::new();
         while let Some((checks, rest)) = self.next_slice(run).await? {
             match self.ask(&checks).await? {
-                Answer::Refuses(of_slice) => refused.extend(of_slice),
+                Answer::Refuses(refused_in_slice) => refused.extend(refused_in_slice),
                 answer @ Answer::RefusesSome(_) => return Ok(answer),
             }
             run = rest;

@@ -20,12 +20,12 @@ pub(crate) async fn server_place(
     let default_database = &host.config().clickhouse.database;
     let mut template = TableTemplate::parse(view.table());
     if !template.has_placeholders() {
-        template = TableTemplate::of_table(&find_or_to_create(host, view.table()).await?);
+        template = TableTemplate::of_table(&resolve_table_name(host, view.table()).await?);
     }
 
     let mut otherwise = None;
     if let Some(name) = &routing.otherwise {
-        otherwise = Some(find_or_to_create(host, name).await?);
+        otherwise = Some(resolve_table_name(host, name).await?);
     }
 
     let database = template.database_or(default_database);
@@ -46,7 +46,7 @@ pub(crate) async fn server_place(
     })
 }
 
-async fn find_or_to_create(host: &Host, name: &str) -> Result<TableName, StreamError> {
+async fn resolve_table_name(host: &Host, name: &str) -> Result<TableName, StreamError> {
     match host.services().sink.table(name).await {
         Ok(table) => Ok(table.name),
         Err(error) if error.is_missing_table() => Ok(TableName::to_create(

@@ -10,5 +10,5 @@ pub use listing::routed_tables;
 pub(crate) use listing::{
     earlier_table_lists, fill_table_lists, have_table_lists_changed, server_place,
 };
-pub(crate) use needs::{TableTurns, TableWork};
+pub(crate) use needs::{TableLocks, TableWork};
 pub use needs::{check_routed_tables, meet_needs};

@@ -24,14 +24,14 @@ const TABLES_AT_ONCE: usize = 8;
 
 /// Lets one slice of a view at a time work on its tables. The others mostly need the same ones.
 #[derive(Default)]
-pub(crate) struct TableTurns(Mutex<BTreeMap<(Arc<str>, ViewName), Turn>>);
+pub(crate) struct TableLocks(Mutex<BTreeMap<(Arc<str>, ViewName), ViewLock>>);
 
-type Turn = Arc<tokio::sync::Mutex<()>>;
+type ViewLock = Arc<tokio::sync::Mutex<()>>;
 
-impl TableTurns {
-    fn of_view(&self, stream: &Arc<str>, view: &ViewName) -> Turn {
-        let mut turns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        turns
+impl TableLocks {
+    fn of_view(&self, stream: &Arc<str>, view: &ViewName) -> ViewLock {
+        let mut locks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        locks
             .entry((stream.clone(), view.clone()))
             .or_default()
             .clone()
@@ -49,8 +49,8 @@ pub async fn meet_needs(
     let Some(view) = program.view(&needs.view) else {
         return Ok(());
     };
-    let turn = host.table_turns().of_view(&program.stream, &view.name);
-    let _turn = turn.lock().await;
+    let lock = host.table_locks().of_view(&program.stream, &view.name);
+    let _guard = lock.lock().await;
 
     let work = TableWork::new(host, &program.stream, program.source(), view, &needs.router);
     let mut unmet = needs.tables.clone();
@@ -72,11 +72,17 @@ pub async fn check_routed_tables(host: &Host, prepared: &Prepared) -> Vec<Stream
             && router.only_table().is_none()
             && prepared.runs(view)
         {
-            let reader = router.with_access(TableAccess::Read);
+            let read_only_router = router.with_access(TableAccess::Read);
             let program = &prepared.program;
-            let work = TableWork::new(host, &program.stream, program.source(), view, &reader);
-            let of_view = work.check_all().await.into_iter();
-            errors.extend(of_view.map(|error| error.in_view(index, &view.name)));
+            let work = TableWork::new(
+                host,
+                &program.stream,
+                program.source(),
+                view,
+                &read_only_router,
+            );
+            let view_errors = work.check_all().await.into_iter();
+            errors.extend(view_errors.map(|error| error.in_view(index, &view.name)));
         }
     }
     errors

@@ -115,9 +115,9 @@ impl Shared {
             let unfinished = catch_unwind(call).unwrap_or(None);
             state = self.lock();
             self.record(&mut state.usage, &turn);
-            if let Some(of_closed_flow) = state.queue.finish(self.clock.now(), &turn, unfinished) {
+            if let Some(orphaned_job) = state.queue.finish(self.clock.now(), &turn, unfinished) {
                 drop(state);
-                drop(of_closed_flow);
+                drop(orphaned_job);
                 state = self.lock();
             }
         }

@@ -199,10 +199,10 @@ impl<J> JobQueue<J> {
     /// Ends a turn. An `unfinished` job goes first in its flow, or is returned if the flow is closed.
     pub fn finish(&mut self, now: Time, turn: &Turn, unfinished: Option<J>) -> Option<J> {
         let running = self.running.iter().map(|other| &other.flow);
-        let of_stream = running
+        let stream_flows = running
             .chain(&self.ready)
             .filter(|flow| flow.stream == turn.flow.stream);
-        let busy_flows = of_stream.collect::<BTreeSet<_>>().len() as u32;
+        let busy_flows = stream_flows.collect::<BTreeSet<_>>().len() as u32;
         self.running.retain(|other| other.id != turn.id);
         let Some(state) = self.flows.get_mut(&turn.flow) else {
             return unfinished;

@@ -361,25 +361,29 @@ impl StreamStatus {
     pub fn change(&self, view: &str, seconds: f64) -> Option<Change> {
         let mut samples = Vec::new();
         for sample in &self.history {
-            if let Some(of_view) = sample.views.iter().find(|of_view| of_view.name == view) {
-                samples.push((sample, of_view));
+            if let Some(view_sample) = sample
+                .views
+                .iter()
+                .find(|view_sample| view_sample.name == view)
+            {
+                samples.push((sample, view_sample));
             }
         }
-        let (last, last_of_view) = samples.last()?;
+        let (last, last_view_sample) = samples.last()?;
         let old_enough = samples
             .iter()
             .rfind(|(sample, _)| sample.at <= last.at - seconds);
-        let (first, first_of_view) = old_enough.or(samples.first())?;
+        let (first, first_view_sample) = old_enough.or(samples.first())?;
         if last.at <= first.at {
             return None;
         }
         Some(Change {
             seconds: last.at - first.at,
-            counts: last_of_view.counts - first_of_view.counts,
+            counts: last_view_sample.counts - first_view_sample.counts,
             decode_seconds: last.decode_seconds - first.decode_seconds,
             step_seconds: last.step_seconds - first.step_seconds,
-            lag_before: first_of_view.lag,
-            lag: last_of_view.lag,
+            lag_before: first_view_sample.lag,
+            lag: last_view_sample.lag,
         })
     }
 }

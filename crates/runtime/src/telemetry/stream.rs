@@ -296,7 +296,7 @@ impl StreamTelemetry {
     }
 
     pub(super) fn record_sample(&self, views: &[ViewStatus]) {
-        let sample = |view: &ViewStatus| ViewSample {
+        let view_sample = |view: &ViewStatus| ViewSample {
             name: view.name.clone(),
             lag: view.lag,
             counts: view.counts,
@@ -306,7 +306,7 @@ impl StreamTelemetry {
             at: self.clock.time_of_day(),
             decode_seconds: status.decode_seconds,
             step_seconds: status.step_seconds,
-            views: views.iter().map(sample).collect(),
+            views: views.iter().map(view_sample).collect(),
         };
         remember(&mut status.history, SAMPLES_KEPT, sample);
     }

@@ -409,13 +409,13 @@ impl FeedState {
         let mut bytes = 0;
         // Borrowed messages keep some of their neighbours alive, which are not counted. Only a feed
         // with room for the largest fetches can afford that.
-        let keeping = if id.fetch_bytes == LARGEST_FETCH {
+        let storage = if id.fetch_bytes == LARGEST_FETCH {
             RecordStorage::BorrowLongRuns
         } else {
             RecordStorage::Copy
         };
 
-        queue.take(most, keeping, |partition, fetched| {
+        queue.take(most, storage, |partition, fetched| {
             if self.last_partition != Some(partition) {
                 if let Some((last_partition, mut entry)) = self.last_partition.zip(current.take()) {
                     entry.queue.end_run();
