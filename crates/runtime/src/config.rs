@@ -148,7 +148,7 @@ impl StreamConfig {
         self.patterns.iter().any(|pattern| pattern.matches(topic))
     }
 
-    /// Whether this description shows a topic to be gone that only a pattern had matched, which is no fault.
+    /// Whether the topic matches a pattern and no longer exists. That is no error: the stream stops reading it.
     pub(crate) fn is_deleted_pattern_topic(
         &self,
         name: TopicName,

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`supervisor`] | Starts, reloads and stops each stream on its own |
 //! | [`prepare`] | Checks a stream against Kafka and ClickHouse, and makes what it runs |
+//! | `files` | Loads reference data, and notices its new versions |
 //! | `coordinator` | One for each stream: group membership, the ledger and commits |
 //! | [`fetcher`] | Moves fetched messages into each partition's ordered queue |
 //! | `reader` | One for each set of views: has their batches run, and keeps them in order |
@@ -11,6 +12,9 @@
 //! | [`scheduler`] | Shares the workers fairly |
 //! | [`budget`] | The one pool of memory |
 //! | [`sink`] | Encodes blocks and inserts them |
+//! | `replay` | Makes an open block's rows again from Kafka |
+//! | [`refusal`] | Finds the rows that ClickHouse refuses |
+//! | `log_check` | Finds where a partition's log diverges from what a view has read |
 //! | [`telemetry`] | Status and lag |
 //!
 //! Kafka, ClickHouse, the workers and the clock are [`Services`] that a [`Host`] is given, so the tests

@@ -4,8 +4,7 @@
 /// feeding.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LossPolicy {
-    /// Hold the view. It may have been renamed or detached, and values would then be lost without a
-    /// word.
+    /// Hold the view. It may have been renamed or detached, and values would then be lost silently.
     Hold,
     /// Go on without it, since an operator has asked for a reload.
     Accept,

@@ -204,7 +204,8 @@ pub(super) fn with_schemas(mut config: StreamConfig) -> Result<StreamConfig, Str
     Ok(config)
 }
 
-/// An envelope's schema is not the row's. And where each table has its own columns, so has each message.
+/// Whether one schema from the registry describes every row. An envelope's schema describes the envelope, and not the
+/// row. And if a template's tables supply the columns, each message may have another schema.
 fn has_one_value_schema(config: &StreamConfig) -> bool {
     let has_template = |view: &ViewConfig| TableTemplate::parse(view.table()).has_placeholders();
     let leaves_columns_to_tables = config.decode.keeps_rest

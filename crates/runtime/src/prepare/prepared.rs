@@ -104,10 +104,13 @@ impl Prepared {
 
     /// The version that is to finish what ClickHouse has refused in the version with this fingerprint.
     ///
-    /// It is the one that is deployed, which may be there to fix just that. Nothing is stored yet that it would have
-    /// to agree with, and a later attempt is refused in the same way, and so comes to the same version. Other
-    /// reference data alone is no new version here, since hosts do not agree on that. Nor is any version of a routed
-    /// view, which may have stored the rows of other tables.
+    /// It is the deployed version, which may have been deployed to fix the refusal. That is safe because a refused
+    /// block has stored no rows, and because a later attempt is refused too, and so chooses the same version.
+    ///
+    /// The block keeps its own version in two cases:
+    ///
+    /// - The versions differ only in reference data, on which hosts do not agree.
+    /// - The view is routed, and so may have stored the block's rows in other tables already.
     pub fn fingerprint_after_refusal(&self, name: &str, fingerprint: u64) -> u64 {
         match self.program.view(name) {
             Some(view) if view.router.is_some() => fingerprint,

@@ -74,7 +74,8 @@ pub(super) async fn topics_to_read_whole(
         .collect())
 }
 
-/// Kafka shows that only while one of the topics that the group has read is left. So each host remembers it too.
+/// Whether the consumer group has run before. Kafka deletes a topic's offsets with the topic, so each host also keeps
+/// a marker file in `state_dir`.
 async fn has_group_begun(host: &Host, config: &StreamConfig) -> Result<bool, StreamError> {
     let marker = marker_folder(host).join(marker_name(config));
     if host.call_blocking(move || marker.exists()).await {

@@ -39,8 +39,8 @@ impl EarlierRefusals {
     /// Reads the letters in these ranges that no replay is working on, and that were written at or after
     /// `since`, which is in seconds from the Unix epoch.
     ///
-    /// A view that nothing can refuse a row does not wait for the dead-letter table. Nor does one whose user
-    /// may not read it.
+    /// A failed query counts as no letters if the view's tables cannot refuse a row, if this user may not
+    /// read the dead-letter table, or if that table is missing.
     pub async fn read(
         host: &Host,
         version: &ViewVersion,

@@ -46,6 +46,7 @@ pub(crate) async fn server_place(
     })
 }
 
+/// The full name of the table if it exists, or else the name under which it would be created.
 async fn resolve_table_name(host: &Host, name: &str) -> Result<TableName, StreamError> {
     match host.services().sink.table(name).await {
         Ok(table) => Ok(table.name),
@@ -151,8 +152,8 @@ async fn look_for_changes(host: &Host, router: &Router) -> Result<Vec<ListedTabl
 
 /// The lists that another host may have had a short while ago, for a block whose recipe this host never had.
 ///
-/// Tables are mostly added. So these are made of the names that there are now, of those without the newest few, and of
-/// those without any one of these.
+/// Tables are mostly added, so an earlier list lacks some of the newest. The first candidate is the present list. Each
+/// of the newest tables then gives two more: the list without that table, and the list of only the older ones.
 pub(crate) async fn earlier_table_lists(
     host: &Host,
     router: &Router,

@@ -118,6 +118,9 @@ impl<'a> TableWork<'a> {
     }
 
     /// Gives the router a route for the table. Returns what its checks warn of.
+    ///
+    /// It reads the table, creates it if it is missing, adds the columns that it lacks, and checks it. After each
+    /// change it reads the table again. A router that may not change tables gets those changes only in memory.
     pub(crate) async fn meet(
         &self,
         need: &TableNeed,
@@ -204,6 +207,8 @@ impl<'a> TableWork<'a> {
         Ok(Some((table, facts)))
     }
 
+    /// Fails unless the view has `create`. A table that a template names must also fit within `max_tables`, and is
+    /// counted here, if the router may change tables.
     async fn ensure_it_may_be_made(&self, name: &TableName) -> Result<(), StreamError> {
         let config = self.router.config();
         let place = self.router.place();

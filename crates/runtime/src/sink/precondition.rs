@@ -1,7 +1,8 @@
 //! What must hold of a table before any of a view's tables gets its rows.
 //!
-//! A refusal must come before any row is stored, or some of a dead letter's rows would be. An insert sees to that
-//! by itself, unless another table has had its rows by then, or another shard or partition may take its own meanwhile.
+//! ClickHouse must refuse a block before it stores any of it. Otherwise some rows of a dead letter would be stored.
+//! One insert is usually refused as a whole. So a table is checked in advance only if another table gets its rows
+//! first, or if one of its shards or partitions could store its rows while another refuses.
 
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use weirhouse_types::Column;
 
 use super::Sink;
 
-/// That one table would take its rows of a block.
+/// The checks that show in advance whether one table would take its rows of a block.
 pub(super) struct Precondition {
     /// It must have no new CONSTRAINT. `None` for the first table, whose own insert verifies that in time.
     target: Option<Arc<CheckedTarget>>,

@@ -22,7 +22,7 @@ pub(super) struct Changes {
     files: FileWatchers,
     /// The coordinator notifies it when an insert finds a table changed.
     tables_changed: Arc<Notify>,
-    /// When the tables are next checked unasked, which they are while a view is held.
+    /// When the tables are next checked without a notice from the coordinator, as they are while a view is held.
     check_tables_at: Option<Time>,
     backoff: Backoff,
     /// `None` unless the stream has a pattern or a routed view.

@@ -146,6 +146,7 @@ impl FetchThread {
         match command {
             FeedCommand::Open { .. } => {}
             FeedCommand::Start(subscription) => {
+                // This registers a new topic, which starts the timer for its early measurement.
                 self.sizes.topic(now, subscription.partition.topic);
                 feed.subscribe(now, subscription, self.message_limit, clients);
             }
