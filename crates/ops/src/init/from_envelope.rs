@@ -39,8 +39,8 @@ pub(super) fn source_table(
     let has_key = |message: &&SampledMessage| message.key.is_some();
     let is_key_guessed = envelope == Envelope::Debezium && !messages.iter().any(has_key);
     let mut key = Vec::new();
-    if is_key_guessed {
-        key.extend(guess_key(&columns, sample.topic.as_str()));
+    if is_key_guessed && let Some(column) = guess_key(&columns, sample.topic.as_str()) {
+        key.push(column);
     }
 
     let mut spec = Spec {
@@ -97,7 +97,17 @@ fn rows_inside<'a>(envelope: Envelope, documents: &[&'a Node]) -> Vec<&'a Node> 
     }
 }
 
-/// `id`, or else the id that is named after the table, or else any id, or else the first column.
+/// How unlikely a column is to be the key. An earlier field counts before a later one.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct KeyRank {
+    is_nullable: bool,
+    is_not_named_id: bool,
+    is_not_id_of_table: bool,
+    is_not_an_id: bool,
+}
+
+/// `id`, or else the id that is named after the table, or else any id, or else the first column. A Nullable
+/// column comes after all others.
 fn guess_key(columns: &[DraftColumn], topic: &str) -> Option<String> {
     let table = topic.rsplit('.').next().unwrap_or(topic).to_lowercase();
     let rank = |column: &&DraftColumn| {
@@ -105,12 +115,12 @@ fn guess_key(columns: &[DraftColumn], topic: &str) -> Option<String> {
         let stem = name.trim_end_matches("id").trim_end_matches('_');
         let is_id = suggests_id(&column.name);
         let is_of_table = is_id && table.starts_with(stem);
-        (
-            column.guess.ty.is_nullable(),
-            name != "id",
-            !is_of_table,
-            !is_id,
-        )
+        KeyRank {
+            is_nullable: column.guess.ty.is_nullable(),
+            is_not_named_id: name != "id",
+            is_not_id_of_table: !is_of_table,
+            is_not_an_id: !is_id,
+        }
     };
     columns
         .iter()

@@ -6,22 +6,23 @@ use super::guess::DraftColumn;
 use super::structure::{Leaf, guess_values, name_leaves, without_nulls};
 use crate::recognition::table::{Header, Table};
 
-/// The columns, and a note on where their names are from.
-pub(super) fn columns_of(table: &Table) -> (Vec<DraftColumn>, Option<&'static str>) {
-    let (names, note) = match &table.header {
-        Header::InEachMessage(names) => (names.as_slice(), None),
-        Header::Once(names) => (
-            names.as_slice(),
-            Some(
-                "The names are from a header that is in only some messages. Those become dead letters.",
-            ),
+/// What the operator should know of where the columns' names are from.
+pub(super) fn note_on_names(header: &Header) -> Option<&'static str> {
+    match header {
+        Header::InEachMessage(_) => None,
+        Header::Once(_) => Some(
+            "The names are from a header that is in only some messages. Those become dead letters.",
         ),
-        Header::Missing => (
-            &[][..],
-            Some(
-                "The sample has no header, so the columns are numbered. Rename them, and keep their order.",
-            ),
+        Header::Missing => Some(
+            "The sample has no header, so the columns are numbered. Rename them, and keep their order.",
         ),
+    }
+}
+
+pub(super) fn columns_of(table: &Table) -> Vec<DraftColumn> {
+    let names: &[String] = match &table.header {
+        Header::InEachMessage(names) | Header::Once(names) => names.as_slice(),
+        Header::Missing => &[],
     };
     let is_matched_by_name = table.options.header;
 
@@ -54,5 +55,5 @@ pub(super) fn columns_of(table: &Table) -> (Vec<DraftColumn>, Option<&'static st
             column.guess.own_options().path = None;
         }
     }
-    (columns, note)
+    columns
 }

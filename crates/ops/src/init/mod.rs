@@ -159,16 +159,18 @@ impl Draft {
             Encoding::Json { .. } => draft.learn_from_json(sample, registry)?,
             Encoding::Schema(schema) => draft.learn_from_schema(schema, sample, registry)?,
             Encoding::Table(table) => {
-                let (columns, note) = from_table::columns_of(table);
                 draft.layout.csv = table.options.clone();
-                draft.columns = columns;
-                draft.notes.extend(note.map(String::from));
+                draft.columns = from_table::columns_of(table);
+                if let Some(note) = from_table::note_on_names(&table.header) {
+                    draft.notes.push(note.to_owned());
+                }
                 if let Header::Once(names) = &table.header {
                     draft.lone_header = Some(names.clone());
                 }
             }
             Encoding::Otlp(Signal::Metrics) => return Err(InitError::Metrics),
             Encoding::Otlp(signal) => {
+                // Of a raw stream's columns, the plugin reads only the first: the message.
                 draft.columns.truncate(1);
                 draft.purpose = Purpose::Telemetry(*signal);
                 draft.notes.push("The manual's opentelemetry.md says what to add to the table for Grafana.".into());
@@ -191,7 +193,7 @@ impl Draft {
         Ok(draft)
     }
 
-    /// It has the columns of a raw stream as yet.
+    /// A draft with the recognised format. Its columns are a raw stream's, for the caller to replace.
     fn of_format(sample: &TopicSample, recognition: &Recognition) -> Self {
         let mut draft = Self::raw(sample);
         draft.description = recognition.to_string();

@@ -79,9 +79,9 @@ pub(super) fn flattened_columns(rows: &[&Node]) -> (Vec<DraftColumn>, usize) {
     let mut members = members_of(rows);
     let mut left_out = 0;
     if members.len() > MAX_COLUMNS {
-        let all = members.len();
+        let key_count = members.len();
         members.retain(|member| member.count * 10 >= rows.len());
-        left_out = all - members.len();
+        left_out = key_count - members.len();
     }
 
     let mut leaves = Vec::new();

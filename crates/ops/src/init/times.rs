@@ -16,12 +16,20 @@ const RECENT_SECONDS: Range<i64> = 1_420_070_400..2_208_988_800;
 const SHORT_CALENDAR_SECONDS: Range<i64> = -2_208_988_800..10_413_792_000;
 const SECONDS_IN_DAY: i64 = 86_400;
 
-/// Each unit with its digits after the second, and its name.
-const UNITS: [(Epoch, u8, &str); 4] = [
-    (Epoch::Seconds, 0, "seconds"),
-    (Epoch::Milliseconds, 3, "milliseconds"),
-    (Epoch::Microseconds, 6, "microseconds"),
-    (Epoch::Nanoseconds, 9, "nanoseconds"),
+/// A unit in which a number may count the time from 1970.
+struct TimeUnit {
+    epoch: Epoch,
+    /// How many digits it has after the second.
+    digits: u8,
+    name: &'static str,
+}
+
+#[rustfmt::skip]
+const UNITS: [TimeUnit; 4] = [
+    TimeUnit { epoch: Epoch::Seconds,      digits: 0, name: "seconds" },
+    TimeUnit { epoch: Epoch::Milliseconds, digits: 3, name: "milliseconds" },
+    TimeUnit { epoch: Epoch::Microseconds, digits: 6, name: "microseconds" },
+    TimeUnit { epoch: Epoch::Nanoseconds,  digits: 9, name: "nanoseconds" },
 ];
 
 /// It takes a time of any year.
@@ -139,16 +147,20 @@ pub(super) fn guess_counted_time(name: &str, numbers: &[&Node]) -> Option<Guess>
         return Some(guess);
     }
 
-    let (epoch, digits, unit) = find_unit(numbers, PLAUSIBLE_SECONDS)?;
+    let unit = find_unit(numbers, PLAUSIBLE_SECONDS)?;
     let are_whole = takes_all(&Type::Int(64), numbers);
-    let mut guess = Guess::new(match digits {
-        0 if are_whole => Type::DateTime(None),
-        _ if are_whole => Type::DateTime64(digits, None),
-        _ => Type::DateTime64(digits.max(6), None),
-    });
-    guess.own_options().epoch = Some(epoch);
+    let ty = if !are_whole {
+        Type::DateTime64(unit.digits.max(6), None)
+    } else if unit.digits == 0 {
+        Type::DateTime(None)
+    } else {
+        Type::DateTime64(unit.digits, None)
+    };
+    let mut guess = Guess::new(ty);
+    guess.own_options().epoch = Some(unit.epoch);
     Some(guess.with_note(format!(
-        "By its name and its size, this number is a time in {unit} from 1970."
+        "By its name and its size, this number is a time in {} from 1970.",
+        unit.name
     )))
 }
 
@@ -157,22 +169,23 @@ pub(super) fn note_possible_time(name: &str, numbers: &[&Node]) -> Option<String
     if suggests_id(name) {
         return None;
     }
-    let (epoch, digits, unit) = find_unit(numbers, RECENT_SECONDS)?;
-    let epoch = serde_json::json!(epoch);
+    let unit = find_unit(numbers, RECENT_SECONDS)?;
+    let epoch = serde_json::json!(unit.epoch);
     Some(format!(
-        "If these are times in {unit}, make it DateTime64({digits}), with epoch = {epoch}."
+        "If these are times in {}, make it DateTime64({}), with epoch = {epoch}.",
+        unit.name, unit.digits
     ))
 }
 
 /// The unit in which all numbers are in the range. A zero, which stands for "never", says nothing.
-fn find_unit(numbers: &[&Node], range: Range<i64>) -> Option<(Epoch, u8, &'static str)> {
+fn find_unit(numbers: &[&Node], range: Range<i64>) -> Option<TimeUnit> {
     let is_set = |node: &&Node| node.text() != Some("0");
     let numbers: Vec<&Node> = numbers.iter().copied().filter(is_set).collect();
     let first = numbers.get(..1)?;
 
-    UNITS.into_iter().find(|(epoch, ..)| {
+    UNITS.into_iter().find(|unit| {
         let rules = Rules {
-            epoch: Some(*epoch),
+            epoch: Some(unit.epoch),
             ..Rules::default()
         };
         let are_in_range = |numbers: &[&Node]| {

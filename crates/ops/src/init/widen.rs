@@ -27,6 +27,12 @@ pub(super) struct Experiment<'a> {
     pub registry: Option<&'a Arc<Registry>>,
 }
 
+/// Some messages, divided by what a set of columns makes of them.
+struct Division<'m> {
+    rejected: Vec<&'m SampledMessage>,
+    taken: Vec<&'m SampledMessage>,
+}
+
 impl Experiment<'_> {
     /// A column that is known to have a few misfits keeps its type, unless it rejects more than a few.
     pub(super) fn widen(
@@ -34,13 +40,13 @@ impl Experiment<'_> {
         columns: &mut [DraftColumn],
         messages: &[&SampledMessage],
     ) -> Result<(), InitError> {
-        let (rejected, _) = self.split(columns, messages)?;
+        let rejected = self.divide(columns, messages)?.rejected;
         if rejected.is_empty() {
             return Ok(());
         }
         let as_texts: Vec<DraftColumn> =
             columns.iter().map(|column| self.as_text(column)).collect();
-        let (_, mut suspects) = self.split(&as_texts, &rejected)?;
+        let mut suspects = self.divide(&as_texts, &rejected)?.taken;
         if suspects.is_empty() {
             return Ok(());
         }
@@ -59,7 +65,7 @@ impl Experiment<'_> {
             let mut trial = as_texts.clone();
             for candidate in [column.clone(), nullable, as_texts[index].clone()] {
                 trial[index] = candidate;
-                if self.split(&trial, &suspects)?.0.is_empty() {
+                if self.divide(&trial, &suspects)?.rejected.is_empty() {
                     break;
                 }
             }
@@ -92,12 +98,11 @@ impl Experiment<'_> {
         }
     }
 
-    /// The messages that these columns reject, and those that they take.
-    fn split<'m>(
+    fn divide<'m>(
         &self,
         columns: &[DraftColumn],
         messages: &[&'m SampledMessage],
-    ) -> Result<(Vec<&'m SampledMessage>, Vec<&'m SampledMessage>), InitError> {
+    ) -> Result<Division<'m>, InitError> {
         let mut spec = self.spec.clone();
         spec.value.columns = Some(column_list(columns));
         spec.column = column_options(columns).into_iter().collect();
@@ -112,6 +117,6 @@ impl Experiment<'_> {
                 None => taken.push(*message),
             }
         }
-        Ok((rejected, taken))
+        Ok(Division { rejected, taken })
     }
 }

@@ -14,6 +14,22 @@ const FIXED_64: usize = 1;
 const LENGTH_DELIMITED: usize = 2;
 const FIXED_32: usize = 5;
 
+// The numbers of the fields that lead to a record. A resource and a scope each end with a schema's URL.
+const REQUEST_RESOURCES: usize = 1;
+const RESOURCE_SCOPES: usize = 2;
+const SCOPE_RECORDS: usize = 2;
+const SCHEMA_URL: usize = 3;
+
+// The numbers of the fields that tell the records apart.
+const SPAN_TRACE_ID: usize = 1;
+const SPAN_ID: usize = 2;
+const LOG_TIME: usize = 1;
+const LOG_BODY: usize = 5;
+const LOG_OBSERVED_TIME: usize = 11;
+const METRIC_NAME: usize = 1;
+/// A gauge, a sum, a histogram, an exponential histogram and a summary.
+const METRIC_DATA: [usize; 5] = [5, 7, 9, 10, 11];
+
 /// What an export request holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Signal {
@@ -44,24 +60,30 @@ impl Signal {
     }
 
     pub(super) fn of_protobuf(request: &[u8]) -> Option<Self> {
-        let resource = first_nested(request, 1, 1)?;
-        let scope = first_nested(resource, 2, 3)?;
-        let record = fields_of(first_nested(scope, 2, 3)?)?;
+        let resource = first_nested(request, REQUEST_RESOURCES, REQUEST_RESOURCES)?;
+        let scope = first_nested(resource, RESOURCE_SCOPES, SCHEMA_URL)?;
+        let record = fields_of(first_nested(scope, SCOPE_RECORDS, SCHEMA_URL)?)?;
         let find = |number, wire_type| {
             let mut fields = record.iter();
             fields.find(|field| field.number == number && field.wire_type == wire_type)
         };
         let length_of = |number| find(number, LENGTH_DELIMITED).map(|field| field.bytes.len());
 
-        let has_ids = length_of(1) == Some(TRACE_ID_BYTES) && length_of(2) == Some(SPAN_ID_BYTES);
-        let has_log_time = find(1, FIXED_64).is_some() || find(11, FIXED_64).is_some();
-        let has_body = length_of(5).is_some();
-        let has_points = [5, 7, 9, 10, 11].map(length_of).iter().any(Option::is_some);
-        match length_of(1) {
-            Some(_) if has_ids => Some(Self::Traces),
-            Some(_) if has_points => Some(Self::Metrics),
-            None if has_log_time || has_body => Some(Self::Logs),
-            _ => None,
+        let has_ids = length_of(SPAN_TRACE_ID) == Some(TRACE_ID_BYTES)
+            && length_of(SPAN_ID) == Some(SPAN_ID_BYTES);
+        let has_log_time =
+            find(LOG_TIME, FIXED_64).is_some() || find(LOG_OBSERVED_TIME, FIXED_64).is_some();
+        let has_body = length_of(LOG_BODY).is_some();
+        let has_points = METRIC_DATA.map(length_of).iter().any(Option::is_some);
+        let has_name = length_of(METRIC_NAME).is_some();
+        if has_ids {
+            Some(Self::Traces)
+        } else if has_name && has_points {
+            Some(Self::Metrics)
+        } else if !has_name && (has_log_time || has_body) {
+            Some(Self::Logs)
+        } else {
+            None
         }
     }
 }
@@ -92,7 +114,10 @@ fn fields_of(mut rest: &[u8]) -> Option<Vec<WireField<'_>>> {
         let tag = take_varint(&mut rest)?;
         let wire_type = tag % 8;
         let length = match wire_type {
-            VARINT => take_varint(&mut rest).and(Some(0))?,
+            VARINT => {
+                take_varint(&mut rest)?;
+                0
+            }
             FIXED_64 => 8,
             LENGTH_DELIMITED => take_varint(&mut rest)?,
             FIXED_32 => 4,

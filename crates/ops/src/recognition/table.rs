@@ -22,6 +22,8 @@ const POSSIBLE_NULLS: [&str; 11] = [
 const MAX_LEADING_LINES: usize = 10;
 /// The first lines of a message stand for the rest.
 const MAX_LINES: usize = 20_000;
+/// Text is delimited only if at least this many lines in ten have the same number of fields.
+const MIN_REGULAR_TENTHS: usize = 8;
 /// A column whose fields have this many spaces on average holds sentences.
 const PROSE_SPACES: usize = 3;
 
@@ -103,20 +105,31 @@ struct Cut {
     width: usize,
 }
 
+/// How well a cut fits. The greater is the better, and an earlier field counts before a later one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct CutRank {
+    /// The share of lines that have the usual width. It is in tenths, so that a few bad lines do not decide.
+    regularity: usize,
+    /// Decimal commas would cut `1,5;2,5;3,5` into more fields than the semicolons do.
+    explains_commas: bool,
+    width: usize,
+}
+
 /// The cut that gives the most lines the same width, and then the most fields.
 fn best_cut(texts: &[String]) -> Option<Cut> {
-    let mut best: Option<((usize, bool, usize), Cut)> = None;
+    let mut best: Option<(CutRank, Cut)> = None;
     for delimiter in DELIMITERS {
         let Some(cut) = Cut::new(texts, delimiter) else {
             continue;
         };
-        // In tenths, so that a few bad lines do not decide.
-        let regularity = (cut.percent_of_full_lines() + 5) / 10;
-        // Decimal commas would cut `1,5;2,5;3,5` into more fields than the semicolons do.
-        let explains_commas =
-            delimiter != ',' && has_decimal_commas(cut.full_lines().flatten().map(String::as_str));
-        let rank = (regularity, explains_commas, cut.width);
-        if regularity >= 8 && best.as_ref().is_none_or(|(best, _)| rank > *best) {
+        let rank = CutRank {
+            regularity: (cut.percent_of_full_lines() + 5) / 10,
+            explains_commas: delimiter != ','
+                && has_decimal_commas(cut.full_lines().flatten().map(String::as_str)),
+            width: cut.width,
+        };
+        let is_better = best.as_ref().is_none_or(|(best_rank, _)| rank > *best_rank);
+        if rank.regularity >= MIN_REGULAR_TENTHS && is_better {
             best = Some((rank, cut));
         }
     }
@@ -185,6 +198,8 @@ impl Cut {
     }
 
     /// The names with which most messages begin, and the lines under them, with their fields in the order of the names.
+    ///
+    /// If there are such names, it sets the `options` that make the decoder read them.
     fn header_in_each_message(&self, options: &mut CsvOptions) -> Option<(Line, Vec<Line>)> {
         let titles = self.messages.iter();
         let titles = titles.filter_map(|lines| self.count_titles(lines));

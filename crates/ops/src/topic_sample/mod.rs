@@ -15,6 +15,8 @@ use crate::connections::Connections;
 
 /// The longest that one pass over the partitions may take. A sample has up to three.
 const PASS_TIMEOUT: Duration = Duration::from_secs(10);
+/// A spread sample has a window at the beginning, the middle and the end of each partition, and a pass for each.
+const SPREAD_PASSES: usize = 3;
 /// The most bytes of a sample that is spread over a topic.
 const SPREAD_BYTES: usize = 12 << 20;
 /// The most bytes of a sample of recent messages.
@@ -149,14 +151,15 @@ impl TopicSample {
         count: u32,
     ) -> Result<Self, SampleError> {
         let logs = read_logs(connections, topic, None)?;
-        let share = (count as usize).div_ceil(3 * logs.len().max(1));
-        let windows: Vec<[Range; 3]> = logs.iter().map(|log| spread_over(log, share)).collect();
+        let share = (count as usize).div_ceil(SPREAD_PASSES * logs.len().max(1));
+        let windows: Vec<[Range; SPREAD_PASSES]> =
+            logs.iter().map(|log| spread_over(log, share)).collect();
 
         let mut messages = Vec::new();
         let mut last_failure = None;
-        for pass in 0..3 {
+        for pass in 0..SPREAD_PASSES {
             let of_pass: Vec<Range> = windows.iter().map(|windows| windows[pass]).collect();
-            match read_windows(connections, &of_pass, share, SPREAD_BYTES / 3) {
+            match read_windows(connections, &of_pass, share, SPREAD_BYTES / SPREAD_PASSES) {
                 Ok(read) => messages.extend(read),
                 // Retention may just have deleted a partition's beginning.
                 Err(failure) => {
@@ -281,7 +284,7 @@ fn last_of(log: &Range, length: i64) -> Range {
 /// Three windows that cover a partition and do not overlap. The first `share` messages of each are its sample.
 ///
 /// The last has `share` offsets. The others reach up to the next, so that a compacted log still fills them.
-fn spread_over(log: &Range, share: usize) -> [Range; 3] {
+fn spread_over(log: &Range, share: usize) -> [Range; SPREAD_PASSES] {
     let last = last_of(log, share as i64);
     let middle = log.start + (last.start - log.start) / 2;
     let first = Range {

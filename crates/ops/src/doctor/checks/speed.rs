@@ -12,6 +12,8 @@ const FEW_MESSAGES_PER_BLOCK: f64 = 1000.0;
 /// A plugin is slow if it takes longer than this for a row, and has run for long enough to tell.
 const SLOW_ROW_MICROSECONDS: f64 = 1000.0;
 const MIN_MEASURED_PLUGIN_SECONDS: f64 = 1.0;
+/// The decoder or a plugin is slow if it takes over this much of the workers' time.
+const SLOW_STAGE_PERCENT: f64 = 50.0;
 /// An insert is slow if it takes longer than both this and the stream's `flush`.
 const SLOW_INSERT_SECONDS: f64 = 1.0;
 
@@ -86,11 +88,11 @@ fn judge_stages(
 
     let has_slow_rows =
         row_microseconds > SLOW_ROW_MICROSECONDS && plugin_seconds > MIN_MEASURED_PLUGIN_SECONDS;
-    let stage = if plugin_percent > 50.0 || has_slow_rows {
+    let stage = if plugin_percent > SLOW_STAGE_PERCENT || has_slow_rows {
         SlowStage::Plugin
     } else if insert_seconds > flush_seconds.max(SLOW_INSERT_SECONDS) {
         SlowStage::Insert
-    } else if decode_percent > 50.0 {
+    } else if decode_percent > SLOW_STAGE_PERCENT {
         SlowStage::Decode
     } else {
         return None;
