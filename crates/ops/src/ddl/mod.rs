@@ -191,11 +191,8 @@ fn tables_of_routed_view(
         ));
     }
 
-    if let Some((name, place)) = router
-        .config()
-        .otherwise
-        .as_ref()
-        .zip(router.place().otherwise.clone())
+    if let Some(name) = &router.config().otherwise
+        && let Some(place) = router.place().otherwise.clone()
     {
         let from_files = view.columns_from_files(0, program.source(), None);
         let table = TableNeed::of_table(place).new_table(router, from_files);

@@ -26,6 +26,9 @@ impl Guards<'_> {
     /// Fails if a table that stays may be in one of the groups.
     ///
     /// SQL cannot read a macro's or a named collection's group, so any such table that is new counts.
+    ///
+    /// A table whose definition spells out its group is judged by that, unless it is moved or is on other brokers. One
+    /// whose definition does not is let through only if the import saw it in another group.
     pub(super) fn groups_are_whole(&self, catalog: &Catalog) -> String {
         let moved: Vec<&EngineDefinition> = self
             .tables

@@ -84,14 +84,11 @@ pub(super) fn plan_streams(
     let mut stream_names = Names::default();
     for definition in moved {
         let engine = EngineTable::read(connections, catalog, definition)?;
-        let mut earlier_streams = streams.iter_mut();
-        match earlier_streams.find(|stream| {
-            stream
-                .table
-                .engine
-                .definition
-                .shares_partitions_with(definition)
-        }) {
+        let original = streams.iter_mut().find(|stream| {
+            let earlier = &stream.table.engine.definition;
+            earlier.shares_partitions_with(definition)
+        });
+        match original {
             Some(stream) => add_copy(connections, stream, engine)?,
             None => {
                 let name = stream_names.give_out(&definition.name);

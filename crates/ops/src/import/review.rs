@@ -78,10 +78,14 @@ pub(super) fn review_stream(
         }
         for target in &view.targets {
             match lasting_hazards(import, connections, &config.name, &target.binding) {
-                Ok(hazards) => errors.extend(hazards.into_iter().map(|hazard| StreamError {
-                    view: Some(index),
-                    ..StreamError::config(&["table"], hazard)
-                })),
+                Ok(hazards) => {
+                    for hazard in hazards {
+                        errors.push(StreamError {
+                            view: Some(index),
+                            ..StreamError::config(&["table"], hazard)
+                        });
+                    }
+                }
                 Err(error) => errors.push(error.into()),
             }
         }
@@ -90,11 +94,11 @@ pub(super) fn review_stream(
     let conflicts = check_broker_limits(connections, slice::from_ref(stream));
     errors.extend(conflicts.into_iter().map(|conflict| conflict.error));
     match other_members(import, connections, &stream.group) {
-        Ok(members) => errors.extend(
-            members
-                .into_iter()
-                .map(|member| StreamError::config(&[], member)),
-        ),
+        Ok(members) => {
+            for member in members {
+                errors.push(StreamError::config(&[], member));
+            }
+        }
         Err(error) => errors.push(error),
     }
     errors

@@ -172,7 +172,10 @@ impl<'a> ScriptWriter<'a> {
             drop_error_views,
         );
 
-        script.add("The engine sends no tokens, so with a window a block that equals an earlier one could be dropped.", self.set_windows(0)?);
+        script.add(
+            "The engine sends no tokens, so with a window a block that equals an earlier one could be dropped.",
+            self.set_windows(0)?,
+        );
 
         let mut create_views = Vec::new();
         let mut create_tables = Vec::new();

@@ -68,7 +68,9 @@ impl Sample {
         let ranges = recent_ranges(&group, count)?;
 
         let mut searches = Vec::new();
-        if let Some((prepared, views)) = prepared.zip(views.as_ref()) {
+        if let Some(prepared) = prepared
+            && let Some(views) = &views
+        {
             searches = ViewSearch::for_each_view(connections, views, prepared, &ranges);
         }
 

@@ -184,18 +184,15 @@ impl Trial {
             name: name.to_owned(),
             counts: StepCounts::default(),
         };
-        let mut steps = Vec::from_iter(
-            program
-                .chain
-                .plugins()
-                .map(|step| totals(None, step.name())),
-        );
+        let mut steps = Vec::new();
+        for step in program.chain.plugins() {
+            steps.push(totals(None, step.name()));
+        }
         let mut tables = Vec::new();
         for view in &program.views {
-            steps.extend(
-                view.steps()
-                    .map(|step| totals(Some(&view.name), step.name())),
-            );
+            for step in view.steps() {
+                steps.push(totals(Some(&view.name), step.name()));
+            }
             if view.router.is_some() {
                 continue;
             }
@@ -286,14 +283,14 @@ impl Trial {
                     && other.output == empty.output
                     && other.fields == empty.fields
             };
-            let index = self
-                .tables
-                .iter()
-                .position(is_same)
-                .unwrap_or(self.tables.len());
-            if index == self.tables.len() {
-                self.tables.push(empty);
-            }
+            let known_index = self.tables.iter().position(is_same);
+            let index = match known_index {
+                Some(index) => index,
+                None => {
+                    self.tables.push(empty);
+                    self.tables.len() - 1
+                }
+            };
             for columns in pieces {
                 self.tables[index].add_rows(&columns);
             }

@@ -30,8 +30,12 @@ pub struct Unrepeatable {
 pub fn inner_steps(program: &Program) -> Vec<InnerStep> {
     let mut steps = Vec::new();
     for (index, view) in program.views.iter().enumerate() {
-        let of_view = steps_before_last(program, view).into_iter();
-        steps.extend(of_view.filter(|step| index == 0 || step.view.is_some()));
+        for step in steps_before_last(program, view) {
+            // The stream's steps come before every view's, and are listed only with the first.
+            if index == 0 || step.view.is_some() {
+                steps.push(step);
+            }
+        }
     }
     steps
 }

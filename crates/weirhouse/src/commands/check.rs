@@ -123,7 +123,7 @@ impl Report {
                     self.add_error(config.explain(index, error));
                 }
                 // Before a migration the tables may not be ready, and that is when a sample is wanted most.
-                let sandbox = &connections.host().sandbox();
+                let sandbox = connections.host().sandbox();
                 if sample_size.is_none() || config.prepare_offline(index, sandbox).is_err() {
                     return;
                 }

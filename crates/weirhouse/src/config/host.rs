@@ -109,11 +109,8 @@ fn kafka_settings(
     flatten_properties("", &kafka.properties, &mut properties);
     for (name, value) in &properties {
         if let Err(cause) = weirhouse_kafka::check_property(name, value) {
-            return Err(SettingError::KafkaProperty(cause.into()).at(&[
-                "kafka",
-                "properties",
-                name,
-            ]));
+            let error = SettingError::KafkaProperty(cause.into());
+            return Err(error.at(&["kafka", "properties", name]));
         }
     }
 

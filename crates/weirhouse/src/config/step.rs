@@ -207,7 +207,9 @@ impl<'a, 'b> StepReader<'a, 'b> {
                 max_bytes: file.max_bytes.map_or(DEFAULT_MAX_FILE_BYTES, |size| size.0),
             };
             match self.data_files.entry(id.clone()) {
-                Entry::Vacant(entry) => _ = entry.insert(config),
+                Entry::Vacant(entry) => {
+                    entry.insert(config);
+                }
                 Entry::Occupied(mut entry) => merge_files(entry.get_mut(), &config),
             }
             ids.insert(name.clone(), id);
@@ -260,11 +262,11 @@ fn merge_files(shared: &mut FileConfig, other: &FileConfig) {
 
 /// Fails if a view with no `plugin` has a key that only goes with one.
 fn check_no_inline_keys(view: &View) -> Result<(), KeyError> {
-    let key = if view
+    let has_config = view
         .config
         .as_ref()
-        .is_some_and(|config| !config.is_empty())
-    {
+        .is_some_and(|config| !config.is_empty());
+    let key = if has_config {
         "config"
     } else if view.files.is_some() {
         "files"

@@ -63,9 +63,9 @@ impl<'a> Search<'a> {
     ) -> Result<Vec<usize>, CompareError> {
         let mut parsed = messages.to_vec();
         parsed.retain(|&message| !self.engine.refuses(message));
-        let (Output::Rows(first), Output::Rows(second)) =
-            (self.engine.run(&parsed)?, self.engine.run(&parsed)?)
-        else {
+        let first_run = self.engine.run(&parsed)?;
+        let second_run = self.engine.run(&parsed)?;
+        let (Output::Rows(first), Output::Rows(second)) = (first_run, second_run) else {
             return Ok(Vec::new());
         };
         if first.len() != second.len() {

@@ -91,15 +91,9 @@ fn decode_lines(
 
 /// Spaces may stand anywhere between the digits.
 fn decode_hex(line: &[u8]) -> Option<Vec<u8>> {
-    let mut digits = line.iter().filter(|byte| !byte.is_ascii_whitespace());
-    let mut bytes = Vec::new();
-    while let Some(&first) = digits.next() {
-        let &second = digits.next()?;
-        let high = char::from(first).to_digit(16)?;
-        let low = char::from(second).to_digit(16)?;
-        bytes.push((high * 16 + low) as u8);
-    }
-    Some(bytes)
+    let mut digits = line.to_vec();
+    digits.retain(|byte| !byte.is_ascii_whitespace());
+    hex::decode(digits).ok()
 }
 
 fn decode_base64(line: &[u8]) -> Option<Vec<u8>> {

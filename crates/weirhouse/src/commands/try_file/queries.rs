@@ -44,9 +44,8 @@ impl Queries<'_> {
                 let index = configs
                     .position(|config| config.name == *view.name)
                     .unwrap_or_default();
-                return Err(self
-                    .config
-                    .explain(self.stream, &error.in_view(index, &view.name)));
+                let error = error.in_view(index, &view.name);
+                return Err(self.config.explain(self.stream, &error));
             }
 
             let not_run = format!(

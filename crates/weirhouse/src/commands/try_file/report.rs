@@ -126,12 +126,8 @@ pub(super) fn summary(trial: &Trial, message_count: usize) -> String {
         text += &format!("{}\n", steps_table(trial, message_count));
     }
     for step in &trial.steps {
-        let is_name_shared = trial
-            .steps
-            .iter()
-            .filter(|other| other.name == step.name)
-            .count()
-            > 1;
+        let of_same_name = trial.steps.iter().filter(|other| other.name == step.name);
+        let is_name_shared = of_same_name.count() > 1;
         let view = match &step.view {
             Some(view) if is_name_shared => format!(", in view {view}"),
             _ => String::new(),
