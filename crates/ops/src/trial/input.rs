@@ -14,12 +14,12 @@ use crate::topic_sample::SampledMessage;
 
 /// The Kafka timestamp of every message from a file, 2026-01-01. It is fixed so that a saved output stays true.
 const TIMESTAMP_MILLIS: i64 = 1_767_225_600_000;
-/// The sizes of [`Cut::Uneven`], which repeat.
+/// The sizes of [`Batching::Uneven`], which repeat.
 const UNEVEN_SIZES: [usize; 8] = [1, 2, 3, 7, 19, 61, 251, 1021];
 
 /// How messages are cut into batches.
 #[derive(Clone, Copy)]
-pub(super) enum Cut {
+pub(super) enum Batching {
     /// As large as a host's.
     Even,
     /// Into small batches of many sizes, as a replay might.
@@ -112,15 +112,15 @@ impl TrialInput {
     }
 
     /// The indexes of each batch's messages, which are of one partition.
-    pub(super) fn batches(&self, cut: Cut) -> Vec<Range<usize>> {
+    pub(super) fn batches(&self, batching: Batching) -> Vec<Range<usize>> {
         let mut batches = Vec::new();
         let mut start = 0;
         for of_partition in self.partitions.chunk_by(TopicPartition::eq) {
             let partition_end = start + of_partition.len();
             while start < partition_end {
-                let size = match cut {
-                    Cut::Even => Batch::MAX_MESSAGES,
-                    Cut::Uneven => UNEVEN_SIZES[batches.len() % UNEVEN_SIZES.len()],
+                let size = match batching {
+                    Batching::Even => Batch::MAX_MESSAGES,
+                    Batching::Uneven => UNEVEN_SIZES[batches.len() % UNEVEN_SIZES.len()],
                 };
                 let end = partition_end.min(start + size);
                 batches.push(start..end);
@@ -154,7 +154,7 @@ mod tests {
                 .into(),
         };
 
-        assert_eq!(input.batches(Cut::Even), [0..4, 4..6]);
-        assert_eq!(input.batches(Cut::Uneven), [0..1, 1..3, 3..4, 4..6]);
+        assert_eq!(input.batches(Batching::Even), [0..4, 4..6]);
+        assert_eq!(input.batches(Batching::Uneven), [0..1, 1..3, 3..4, 4..6]);
     }
 }

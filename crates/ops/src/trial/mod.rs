@@ -18,7 +18,7 @@ use weirhouse_transform::{
 };
 use weirhouse_types::{Column, Field};
 
-use self::input::Cut;
+use self::input::Batching;
 use crate::batches::{BatchError, BatchRunner};
 
 /// The rows of one output of one view.
@@ -147,24 +147,34 @@ pub struct TrialRunner<'a> {
 impl TrialRunner<'_> {
     /// Runs the messages as a host would.
     pub fn run(&self, program: &Program, input: &TrialInput) -> Result<Trial, TrialError> {
-        self.run_with(program, input, Cut::Even, RowFailurePolicy::HoldIfMostFail)
+        self.run_with(
+            program,
+            input,
+            Batching::Even,
+            RowFailurePolicy::HoldIfMostFail,
+        )
     }
 
     /// As [`TrialRunner::run`], for a look at some rows, where no plugin is to be taken for broken.
     pub fn preview(&self, program: &Program, input: &TrialInput) -> Result<Trial, TrialError> {
-        self.run_with(program, input, Cut::Even, RowFailurePolicy::AlwaysReject)
+        self.run_with(
+            program,
+            input,
+            Batching::Even,
+            RowFailurePolicy::AlwaysReject,
+        )
     }
 
     fn run_with(
         &self,
         program: &Program,
         input: &TrialInput,
-        cut: Cut,
+        batching: Batching,
         policy: RowFailurePolicy,
     ) -> Result<Trial, TrialError> {
         let runner = BatchRunner::new(program.clone(), self.registry.cloned(), self.message_limit);
         let mut trial = Trial::empty(program);
-        for indexes in input.batches(cut) {
+        for indexes in input.batches(batching) {
             let first_message = indexes.start;
             let (partition, _) = input.get(first_message);
             let batch = Batch::new(partition, input.copy(indexes), policy);

@@ -10,7 +10,7 @@ use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_transform::{Batch, Program, Target, View};
 use weirhouse_types::{Column, Field, Type};
 
-use super::input::{Cut, TrialInput};
+use super::input::{Batching, TrialInput};
 use super::{Trial, TrialRunner};
 use crate::batches::BatchRunner;
 use crate::connections::Connections;
@@ -76,7 +76,7 @@ impl TrialRunner<'_> {
             self.message_limit,
         );
         let mut pieces = Vec::new();
-        for indexes in input.batches(Cut::Even) {
+        for indexes in input.batches(Batching::Even) {
             let first_message = indexes.start;
             let (partition, _) = input.get(first_message);
             let mut batch = Batch::new(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weirhouse_sandbox::RowFailurePolicy;
 use weirhouse_transform::{Program, View};
 
-use super::input::{Cut, TrialInput};
+use super::input::{Batching, TrialInput};
 use super::{Trial, TrialError, TrialRunner};
 
 /// A step whose rows go on to another, or to the views.
@@ -91,11 +91,11 @@ impl TrialRunner<'_> {
     ) -> Result<bool, TrialError> {
         let alone = program.with_views(vec![view.clone()]);
         if !first.is_aggregate(&view.name) {
-            let again = self.run_again(&alone, input, Cut::Uneven)?;
+            let again = self.run_again(&alone, input, Batching::Uneven)?;
             return Ok(first.has_same_result(&again, &view.name));
         }
 
-        let again = self.run_again(&alone, input, Cut::Even)?;
+        let again = self.run_again(&alone, input, Batching::Even)?;
         if !first.has_same_result(&again, &view.name) {
             return Ok(false);
         }
@@ -125,8 +125,8 @@ impl TrialRunner<'_> {
 
     /// `program` has one view.
     fn is_same_when_cut(&self, program: &Program, input: &TrialInput) -> Result<bool, TrialError> {
-        let even = self.run_again(program, input, Cut::Even)?;
-        let uneven = self.run_again(program, input, Cut::Uneven)?;
+        let even = self.run_again(program, input, Batching::Even)?;
+        let uneven = self.run_again(program, input, Batching::Uneven)?;
         Ok(even.has_same_result(&uneven, &program.views[0].name))
     }
 
@@ -134,8 +134,8 @@ impl TrialRunner<'_> {
         &self,
         program: &Program,
         input: &TrialInput,
-        cut: Cut,
+        batching: Batching,
     ) -> Result<Trial, TrialError> {
-        self.run_with(program, input, cut, RowFailurePolicy::AlwaysReject)
+        self.run_with(program, input, batching, RowFailurePolicy::AlwaysReject)
     }
 }

@@ -94,3 +94,16 @@ fn insert_bytes(object: &mut Map<String, Value>, name: &str, bytes: Option<&[u8]
         _ => object.insert(format!("{name}_base64"), BASE64.encode(bytes).into()),
     };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bytes_are_shown_as_text_or_hex_and_cut_short() {
+        assert_eq!(shown("a\u{202e}é".as_bytes()), "a\\u{202e}é");
+        assert_eq!(shown(&[0, 0xff]), "hex 00ff");
+        assert!(shown(&[b'x'; 5000]).ends_with("x… (5000 bytes)"));
+        assert!(shown(&[0; 65]).ends_with("00… (65 bytes)"));
+    }
+}

@@ -201,16 +201,3 @@ fn save(sample: &TopicSample, recognition: Option<&Recognition>, path: &Path) ->
     }
     Ok(())
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn bytes_are_shown_as_text_or_hex_and_cut_short() {
-        assert_eq!(shown("a\u{202e}é".as_bytes()), "a\\u{202e}é");
-        assert_eq!(shown(&[0, 0xff]), "hex 00ff");
-        assert!(shown(&[b'x'; 5000]).ends_with("x… (5000 bytes)"));
-        assert!(shown(&[0; 65]).ends_with("00… (65 bytes)"));
-    }
-}

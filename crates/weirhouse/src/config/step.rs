@@ -63,14 +63,14 @@ impl LimitKeys {
 
 /// Where a step, or a list of them, stands in its stream.
 #[derive(Default)]
-struct Place {
+struct StepLocation {
     /// Leads from the stream to its table.
     key: Vec<String>,
     /// Such as `view "v"` and `step "lookup"`, the outermost first.
     names: Vec<String>,
 }
 
-impl Place {
+impl StepLocation {
     /// That of one of the tables in the array `table`.
     fn child(&self, table: &str, index: usize, name: &str) -> Self {
         let key = [table.to_owned(), index.to_string()];
@@ -101,7 +101,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
 
     /// An error's key starts from the stream.
     pub(super) fn stream_steps(&mut self, steps: &[Step]) -> Result<Vec<StepConfig>, KeyError> {
-        let configs = self.listed_steps(steps, &Place::default(), Limits::default())?;
+        let configs = self.listed_steps(steps, &StepLocation::default(), Limits::default())?;
         self.stream_step_names = configs.iter().map(|step| step.name.clone()).collect();
         Ok(configs)
     }
@@ -113,10 +113,10 @@ impl<'a, 'b> StepReader<'a, 'b> {
         index: usize,
         limits: Limits,
     ) -> Result<Vec<StepConfig>, KeyError> {
-        let place = Place::default().child("view", index, &view.name);
+        let location = StepLocation::default().child("view", index, &view.name);
         let Some(plugin) = &view.plugin else {
             check_no_inline_keys(view)?;
-            return self.listed_steps(&view.step, &place, limits);
+            return self.listed_steps(&view.step, &location, limits);
         };
         if !view.step.is_empty() {
             return Err(SettingError::PluginAndSteps.at(&["plugin"]));
@@ -127,7 +127,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
             is_inline: true,
             plugin: self.read_plugin(plugin)?,
             config: plugin_settings(view.config.as_ref()),
-            files: self.add_files(view.files.as_ref(), &place)?,
+            files: self.add_files(view.files.as_ref(), &location)?,
             limits,
         }])
     }
@@ -140,7 +140,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
     fn listed_steps(
         &mut self,
         steps: &[Step],
-        owner: &Place,
+        owner: &StepLocation,
         limits: Limits,
     ) -> Result<Vec<StepConfig>, KeyError> {
         let mut names = self.stream_step_names.clone();
@@ -158,7 +158,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
         &mut self,
         step: &Step,
         earlier_names: &[String],
-        owner: &Place,
+        owner: &StepLocation,
         index: usize,
         limits: Limits,
     ) -> Result<StepConfig, KeyError> {
@@ -172,13 +172,13 @@ impl<'a, 'b> StepReader<'a, 'b> {
             }
             None => default_name(&step.plugin, earlier_names),
         };
-        let place = owner.child("step", index, &name);
+        let location = owner.child("step", index, &name);
         Ok(StepConfig {
             name,
             is_inline: false,
             plugin: self.read_plugin(&step.plugin)?,
             config: plugin_settings(step.config.as_ref()),
-            files: self.add_files(step.files.as_ref(), &place)?,
+            files: self.add_files(step.files.as_ref(), &location)?,
             limits: LimitKeys::of_step(step).or(limits)?,
         })
     }
@@ -192,7 +192,7 @@ impl<'a, 'b> StepReader<'a, 'b> {
     fn add_files(
         &mut self,
         entries: Option<&BTreeMap<String, DataFileEntry>>,
-        step: &Place,
+        step: &StepLocation,
     ) -> Result<BTreeMap<String, FileId>, KeyError> {
         let mut ids = BTreeMap::new();
         for (name, DataFileEntry(file)) in entries.into_iter().flatten() {
