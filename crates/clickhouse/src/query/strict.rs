@@ -14,7 +14,9 @@ const DATE_TIME64_END: u64 = 10_413_792_000;
 /// Text is read into a Decimal with this many digits on either side of its point, to see what a cast cuts off.
 const WIDE_DECIMAL_DIGITS: u8 = 38;
 
-/// SQL that casts `value`, which is the SQL for `output`, to `type_text`, which is the type of `column` or the Nullable of that.
+/// SQL that casts a query's `output` to a table's `column`, and throws for a value that the cast would change.
+///
+/// `value` is the SQL for the output. `type_text` is the column's type, or the Nullable of that.
 pub(crate) fn strict_cast(
     mut value: String,
     output: &TableColumn,
@@ -41,7 +43,7 @@ pub(crate) fn strict_cast(
         value = format!("toString({value})");
         from = Type::String;
     }
-    if let Some(condition) = is_changed(&value, &from, to, 0) {
+    if let Some(condition) = change_condition(&value, &from, to, 0) {
         conditions.push((condition, format!("this {}", output.type_text)));
     }
 
@@ -63,44 +65,44 @@ fn cast(value: &str, type_text: &str) -> String {
     format!("_CAST({value}, {})", quote_text(type_text))
 }
 
-/// The condition under which a cast changes the value. `None` if it never does, or that cannot be told.
+/// The SQL condition under which a cast changes the value. `None` if it never does, or that cannot be told.
 ///
 /// `depth` counts the lambdas around it, each of which needs a parameter of another name.
-fn is_changed(value: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
+fn change_condition(value: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
     if from.bare() == to.bare() {
         return None;
     }
     match (from.bare(), to.bare()) {
         (Type::Array(from_item), Type::Array(to_item)) => {
-            is_any_item_changed(value, from_item, to_item, depth)
+            items_change_condition(value, from_item, to_item, depth)
         }
         (Type::Map(from_entry), Type::Map(to_entry)) => {
             let entries = format!("arrayZip(mapKeys({value}), mapValues({value}))");
-            is_any_item_changed(&entries, from_entry, to_entry, depth)
+            items_change_condition(&entries, from_entry, to_entry, depth)
         }
-        (Type::Tuple(_), Type::Tuple(_)) => is_any_member_changed(value, from, to, depth),
-        (Type::String, _) => is_text_changed(value, to),
+        (Type::Tuple(_), Type::Tuple(_)) => members_change_condition(value, from, to, depth),
+        (Type::String, _) => text_change_condition(value, to),
         (Type::FixedString(_), _) if to.is_number() => {
-            is_text_changed(&format!("toString({value})"), to)
+            text_change_condition(&format!("toString({value})"), to)
         }
         (Type::Int(_) | Type::UInt(_) | Type::Float(_) | Type::Decimal(..), _) => {
-            is_number_changed(value, from.bare(), to.bare())
+            number_change_condition(value, from.bare(), to.bare())
         }
-        _ if from.is_on_calendar() => is_time_changed(value, from.bare(), to.bare()),
+        _ if from.is_on_calendar() => time_change_condition(value, from.bare(), to.bare()),
         _ => None,
     }
 }
 
-fn is_any_item_changed(array: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
+fn items_change_condition(array: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
     let item = quote_name(&format!("item:{depth}"));
-    let condition = is_changed(&item, from, to, depth + 1)?;
+    let condition = change_condition(&item, from, to, depth + 1)?;
     Some(format!(
         "arrayExists({item} -> ifNull({condition}, 0), {array})"
     ))
 }
 
 /// The server matches members by name where both tuples have names in common, and else by position.
-fn is_any_member_changed(tuple: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
+fn members_change_condition(tuple: &str, from: &Type, to: &Type, depth: usize) -> Option<String> {
     let (Type::Tuple(from_members), Type::Tuple(to_members)) = (from.bare(), to.bare()) else {
         return None;
     };
@@ -119,9 +121,12 @@ fn is_any_member_changed(tuple: &str, from: &Type, to: &Type, depth: usize) -> O
         } else {
             to_members.get(index)
         };
-        if let Some(target) = target {
-            let value = format!("tupleElement({tuple}, {})", index + 1);
-            conditions.extend(is_changed(&value, &member.ty, &target.ty, depth));
+        let Some(target) = target else {
+            continue;
+        };
+        let value = format!("tupleElement({tuple}, {})", index + 1);
+        if let Some(condition) = change_condition(&value, &member.ty, &target.ty, depth) {
+            conditions.push(condition);
         }
     }
     any_of(&conditions)
@@ -139,7 +144,7 @@ fn cast_or_null(value: &str, to: &Type) -> String {
     cast(value, &format!("Nullable({})", to.bare()))
 }
 
-fn is_number_changed(value: &str, from: &Type, to: &Type) -> Option<String> {
+fn number_change_condition(value: &str, from: &Type, to: &Type) -> Option<String> {
     let converted = cast_or_null(value, to);
     let condition = match (from, to) {
         (Type::UInt(from_bits), Type::UInt(to_bits) | Type::Int(to_bits))
@@ -169,7 +174,7 @@ fn is_number_changed(value: &str, from: &Type, to: &Type) -> Option<String> {
     Some(condition)
 }
 
-fn is_text_changed(value: &str, to: &Type) -> Option<String> {
+fn text_change_condition(value: &str, to: &Type) -> Option<String> {
     if !to.can_be_nullable() {
         return None;
     }
@@ -180,14 +185,14 @@ fn is_text_changed(value: &str, to: &Type) -> Option<String> {
             let ty = quote_text(&to.bare().to_string());
             conditions.push(format!("isNull(accurateCastOrNull({value}, {ty}))"));
         }
-        Type::Decimal(precision, scale) if precision - scale <= WIDE_DECIMAL_DIGITS && *scale < WIDE_DECIMAL_DIGITS => {
-            let wide = cast_or_null(value, &Type::Decimal(2 * WIDE_DECIMAL_DIGITS, WIDE_DECIMAL_DIGITS));
+        Type::Decimal(precision, scale)
+            if precision - scale <= WIDE_DECIMAL_DIGITS && *scale < WIDE_DECIMAL_DIGITS =>
+        {
+            let wide_type = Type::Decimal(2 * WIDE_DECIMAL_DIGITS, WIDE_DECIMAL_DIGITS);
+            let wide = cast_or_null(value, &wide_type);
             conditions.push(format!("{wide} != {converted}"));
         }
-        // It finds a 30th of February, and a year that the type does not have.
-        _ if to.is_on_calendar() => conditions.push(format!(
-            r"(match({value}, '^\\d{{4}}-\\d\\d-\\d\\d( \\d\\d:\\d\\d:\\d\\d)?$') AND NOT startsWith(concat(toString({converted}), ' 00:00:00'), {value}))"
-        )),
+        _ if to.is_on_calendar() => conditions.push(invalid_date_condition(value, &converted)),
         _ => {}
     }
     if to.is_nullable() {
@@ -199,8 +204,16 @@ fn is_text_changed(value: &str, to: &Type) -> Option<String> {
     Some(format!("(notEmpty({value}) AND {condition})"))
 }
 
+/// True of text in the form of a date that does not print as itself once `converted`: a 30th of February, or a
+/// year that the type does not have.
+fn invalid_date_condition(value: &str, converted: &str) -> String {
+    format!(
+        r"(match({value}, '^\\d{{4}}-\\d\\d-\\d\\d( \\d\\d:\\d\\d:\\d\\d)?$') AND NOT startsWith(concat(toString({converted}), ' 00:00:00'), {value}))"
+    )
+}
+
 /// Fractions of a second are cut, as they are for any view.
-fn is_time_changed(value: &str, from: &Type, to: &Type) -> Option<String> {
+fn time_change_condition(value: &str, from: &Type, to: &Type) -> Option<String> {
     let converted = cast_or_null(value, to);
     let condition = match (from, to) {
         (Type::DateTime(_), Type::DateTime(_) | Type::DateTime64(..))
