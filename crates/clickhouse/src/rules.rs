@@ -76,11 +76,11 @@ impl TableRules {
             }
         }
         for constraint in Constraint::all_in(&definition.create_statement) {
-            if self
+            let is_known = self
                 .constraints
                 .iter()
-                .all(|(_, known)| *known != constraint)
-            {
+                .any(|(_, known)| *known == constraint);
+            if !is_known {
                 self.constraints.push((name.clone(), constraint));
             }
         }

@@ -28,7 +28,9 @@ impl TableName {
     /// `a.b` is the table `a.b` of the default database if there is one, and otherwise `b` of `a`.
     pub fn candidates(name: &str, default_database: &str) -> Vec<Self> {
         let mut candidates = vec![Self::new(default_database, name)];
-        candidates.extend(Self::parse_qualified(name));
+        if let Some(qualified) = Self::parse_qualified(name) {
+            candidates.push(qualified);
+        }
         candidates
     }
 

@@ -61,10 +61,14 @@ pub(crate) fn stalls<B>(lanes: &Lanes<B>, blocks: &Blocks, context: &Context<B>)
     let mut stalls = Vec::new();
     for view in context.settings.active_views() {
         for (&partition, pending) in context.partitions.pending() {
-            stalls.extend(of_pending(&view.name, partition, pending));
+            if let Some(stall) = of_pending(&view.name, partition, pending) {
+                stalls.push(stall);
+            }
         }
         for partition in context.partitions.owned() {
-            stalls.extend(of_owned(&view.name, partition, lanes, blocks));
+            if let Some(stall) = of_owned(&view.name, partition, lanes, blocks) {
+                stalls.push(stall);
+            }
         }
     }
     stalls

@@ -158,21 +158,11 @@ impl RowCheck {
 
         // The verdict on a row is the number of the first constraint that it breaks, or else 0. `ignore`
         // gives 0 too, and has the server work out what nothing else reads.
-        let mut verdict = format!(
-            "ignore({})",
-            Vec::from_iter(rules.fallible_keys().chain(["0"])).join(", ")
-        );
-        let mut reasons = Vec::new();
-        for (index, (table, constraint)) in rules.constraints().iter().enumerate().rev() {
+        let keys: Vec<&str> = rules.fallible_keys().chain(["0"]).collect();
+        let mut verdict = format!("ignore({})", keys.join(", "));
+        for (index, (_, constraint)) in rules.constraints().iter().enumerate().rev() {
             let expression = &constraint.expression;
             verdict = format!("if(ifNull(({expression}), 0), {verdict}, {})", index + 1);
-            reasons.insert(
-                0,
-                format!(
-                    "the row breaks the CONSTRAINT {} of {table}: {expression}",
-                    quote_name(&constraint.name)
-                ),
-            );
         }
         let names: Vec<String> = needed.iter().map(|name| quote_name(name)).collect();
         let verdicts = format!(
@@ -189,8 +179,21 @@ impl RowCheck {
         Self {
             query,
             block_columns,
-            reasons,
+            reasons: Self::reasons(rules),
         }
+    }
+
+    /// For each constraint, in order, the reason that the dead letter of a row which breaks it gives.
+    fn reasons(rules: &TableRules) -> Vec<String> {
+        let mut reasons = Vec::new();
+        for (table, constraint) in rules.constraints() {
+            let expression = &constraint.expression;
+            reasons.push(format!(
+                "the row breaks the CONSTRAINT {} of {table}: {expression}",
+                quote_name(&constraint.name)
+            ));
+        }
+        reasons
     }
 
     fn violations(&self, answer: &[Vec<String>]) -> Result<Vec<Violation>, UnreadableCheckError> {

@@ -162,7 +162,9 @@ impl Destinations {
         let mut tables = StoringTables::new();
         for destination in &self.tables {
             let table = tables.entry(destination.table.clone()).or_default();
-            table.token_stores.extend(destination.token_store.clone());
+            if let Some(token_store) = &destination.token_store {
+                table.token_stores.insert(token_store.clone());
+            }
             table.has_rows |= destination.has_rows;
             table.is_on_shards |= destination.shard_insert.is_some();
         }
@@ -174,7 +176,9 @@ impl Destinations {
         let mut findings = Vec::new();
         for (index, first) in self.tables.iter().enumerate() {
             for second in self.tables.iter().skip(index + 1) {
-                findings.extend(first.token_collision_with(second));
+                if let Some(finding) = first.token_collision_with(second) {
+                    findings.push(finding);
+                }
             }
         }
         findings

@@ -127,7 +127,9 @@ impl TargetCheck<'_> {
 
         report.sorting_key = definition.plain_sorting_key();
         report.server_bugs = ServerBugs::probe(endpoint).await?;
-        report.findings.extend(check_url_profile(endpoint).await?);
+        if let Some(finding) = check_url_profile(endpoint).await? {
+            report.findings.push(finding);
+        }
 
         let route = Route::of_insert(server, self.table, self.sent_columns);
         let mut tracer = Tracer::new(&mut catalog, &mut report, self.quorum);

@@ -111,8 +111,9 @@ impl<'a, 'endpoint> Tracer<'a, 'endpoint> {
             return self.follow_materialized_view(route, definition).await;
         }
 
-        let finding = check_other_engine(route, definition);
-        self.report.findings.extend(finding);
+        if let Some(finding) = check_other_engine(route, definition) {
+            self.report.findings.push(finding);
+        }
         Ok(Destinations::none(route))
     }
 

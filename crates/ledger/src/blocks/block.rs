@@ -364,20 +364,27 @@ impl Block {
     /// have the block open and not paused, and the view must be active or have its rows at hand.
     pub(super) fn drop_needless_inserts<B>(&mut self, context: &mut Context<B>) {
         let id = self.id();
-        self.inserts.retain(|view, insert| {
+        let mut needless_views = Vec::new();
+        for (view, insert) in &self.inserts {
             let mut siblings = context.partitions.siblings(&self.manifest);
             let is_open_here = siblings
                 .any(|partition| partition.has_open(id, view) && !partition.is_paused(view));
             let can_go_on = insert.has_rows() || context.settings.active_view(view).is_some();
             let is_needed = insert.is_under_way() || (is_open_here && can_go_on);
+            if is_needed {
+                continue;
+            }
 
-            if !is_needed && insert.has_rows() {
+            if insert.has_rows() {
                 context.agenda.push(Action::Discard {
                     block: id,
                     view: view.clone(),
                 });
             }
-            is_needed
-        });
+            needless_views.push(view.clone());
+        }
+        for view in needless_views {
+            self.inserts.remove(&view);
+        }
     }
 }

@@ -101,9 +101,9 @@ impl<B> PartitionLanes<B> {
     /// Where this lane meets the shared lane ahead of it, if it is shared itself and there is one.
     pub(super) fn start_of_lane_ahead(&self, id: LaneId) -> Option<i64> {
         let lanes = self.lanes.iter();
-        let mut shared = lanes.filter(|lane| lane.kind() == LaneKind::Shared);
-        shared.find(|lane| lane.id() == id)?;
-        let ahead = shared.next()?;
+        let shared = lanes.filter(|lane| lane.kind() == LaneKind::Shared);
+        let mut from_this_lane = shared.skip_while(|lane| lane.id() != id);
+        let ahead = from_this_lane.nth(1)?;
         Some(ahead.start())
     }
 
@@ -355,7 +355,9 @@ impl<B> PartitionLanes<B> {
             while let Some(end) = lane.drop_empty_batch() {
                 partition.pass_empty_offsets(now, lane.views(), end);
             }
-            ready_lanes.extend(self.as_ready(&self.lanes[index]));
+            if let Some(ready_lane) = self.as_ready(&self.lanes[index]) {
+                ready_lanes.push(ready_lane);
+            }
         }
         ready_lanes
     }

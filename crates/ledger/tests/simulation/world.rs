@@ -280,11 +280,8 @@ impl World {
     fn start_or_kill_live_edit(&mut self) {
         if self.live_edit.is_none() {
             self.live_edit = Some(LiveEdit::of_view(self.environment.random_view()));
-        } else if self
-            .live_edit
-            .take_if(|edit| edit.may_be_killed())
-            .is_some()
-        {
+        } else if self.live_edit.as_ref().is_some_and(LiveEdit::may_be_killed) {
+            self.live_edit = None;
             self.environment.note("killed operator", format_args!(""));
         }
     }
@@ -294,7 +291,9 @@ impl World {
             let has_hosts = !self.hosts.is_empty();
             edit.step(&mut self.environment, has_hosts)?;
         }
-        self.live_edit.take_if(|edit| edit.is_done());
+        if self.live_edit.as_ref().is_some_and(LiveEdit::is_done) {
+            self.live_edit = None;
+        }
         Ok(())
     }
 
