@@ -174,6 +174,8 @@ pub(crate) fn insert_select(
 
 /// A SELECT of the `wanted` columns, with the values that the table would store.
 ///
+/// A column that a DEFAULT reads, and that is not wanted itself, is defined in a WITH.
+///
 /// `from` is a table or a subquery that has the sent columns, each named by [`input_name`].
 pub(crate) fn select_stored(
     columns: &[TableColumn],

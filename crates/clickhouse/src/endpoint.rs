@@ -275,7 +275,7 @@ impl Endpoint {
             Ok(result) => result,
             Err(_elapsed) => Err(Error::timed_out(self.url())),
         };
-        // A search for refused rows meets many of those, and they say nothing of the server.
+        // A refused row is no sign that the server has changed, and a search for such rows fails many times.
         if result
             .as_ref()
             .is_err_and(|error| error.refusal().is_none())

@@ -40,8 +40,10 @@ impl Select {
     fn of_parts(query: &str, format: &str, structure: &str, rows: &[Bytes]) -> Self {
         // It must not occur in the rows, whoever has made those.
         let boundary = format!("{:032x}", fastrand::u128(..));
-        let heading = |name: &str, more: &str| {
-            format!("--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{more}\r\n\r\n")
+        let heading = |name: &str, attributes: &str| {
+            format!(
+                "--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"{attributes}\r\n\r\n"
+            )
         };
 
         let mut start = String::new();

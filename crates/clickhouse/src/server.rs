@@ -182,7 +182,7 @@ impl Server {
 
     /// Lets inserts whose outcome is unknown go to the tables that have replaced theirs.
     ///
-    /// Those may already have the rows, so this takes an operator's word.
+    /// Those may already have the rows, so call it only when an operator asks.
     pub fn accept_replaced_tables(&self) {
         self.inserter.forget_unconfirmed();
     }

@@ -47,8 +47,9 @@ pub struct Binding {
     /// `None` if no row can be refused.
     row_check: Option<RowCheck>,
     short_calendar: ShortCalendar,
+    /// The INSERT for a server that miscomputes one DEFAULT from another.
     chained_defaults: Option<SpeltDefaults>,
-    /// The same, for the DEFAULTs that can fail. It is used only once a block has been refused.
+    /// The INSERT for a table with DEFAULTs that can fail. It is used only once a block has been refused.
     fallible_defaults: Option<SpeltDefaults>,
     /// The table's sorting key as indexes in `columns`, or empty if blocks may not be sent sorted.
     sorting_key: Vec<usize>,
@@ -102,7 +103,7 @@ impl Binding {
         }
     }
 
-    /// The names of those that never get their DEFAULT.
+    /// The names of the table's columns to which it gives a value in every row, so that they never get their DEFAULT.
     pub fn always_filled_columns(&self, table: &Table) -> Vec<String> {
         let mut sent = self.sent_columns(table);
         sent.retain(|column| !column.null_means_default);
@@ -278,7 +279,7 @@ impl Binding {
 
     fn encode_with(
         &self,
-        more_defaults: Option<&SpeltDefaults>,
+        fallible_defaults: Option<&SpeltDefaults>,
         pieces: Vec<Vec<Column>>,
         order: RowOrder,
         compresses: bool,
@@ -288,7 +289,7 @@ impl Binding {
             return None;
         }
 
-        let mut defaults = self.chained_defaults.iter().chain(more_defaults);
+        let mut defaults = self.chained_defaults.iter().chain(fallible_defaults);
         let defaults_at_risk = defaults.find(|defaults| defaults.are_at_risk(&pieces, row_count));
         let mut columns = self.block_columns(pieces);
         let mut statement = self.statement.clone();

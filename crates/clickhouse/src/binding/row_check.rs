@@ -139,6 +139,9 @@ impl RowCheck {
         needed
     }
 
+    /// The query works out each row's stored values, and from those a verdict. The verdicts are gathered into
+    /// one array, whose indexes number the rows. Those that are not 0 are listed with their row's index.
+    ///
     /// `sent_rows` is a subquery that gives the columns of `sent`, as [`select_stored`] reads them.
     fn new(
         rules: &TableRules,

@@ -1,6 +1,7 @@
 //! The numbers of ClickHouse's exceptions, under the names that system.errors gives them.
 
 const ATTEMPT_TO_READ_AFTER_EOF: u32 = 32;
+const CANNOT_READ_ALL_DATA: u32 = 33;
 pub(super) const UNKNOWN_TABLE: u32 = 60;
 pub(super) const UNKNOWN_DATABASE: u32 = 81;
 const READONLY: u32 = 164;
@@ -20,7 +21,7 @@ pub(super) const STD_EXCEPTION: u32 = 1001;
 pub(super) const TRANSIENT: [u32; 29] = [
     3, // UNEXPECTED_END_OF_FILE
     ATTEMPT_TO_READ_AFTER_EOF,
-    33,  // CANNOT_READ_ALL_DATA
+    CANNOT_READ_ALL_DATA,
     159, // TIMEOUT_EXCEEDED
     202, // TOO_MANY_SIMULTANEOUS_QUERIES
     203, // NO_FREE_CONNECTION
@@ -85,7 +86,7 @@ pub(super) const CAUSED_BY_VALUE: [u32; 29] = [
 /// The exceptions that are caused by a value only where they come out of a function that was at work on rows.
 pub(super) const OF_FUNCTION_ON_VALUE: [u32; 8] = [
     ATTEMPT_TO_READ_AFTER_EOF,
-    33, // CANNOT_READ_ALL_DATA
+    CANNOT_READ_ALL_DATA,
     36, // BAD_ARGUMENTS
     43, // ILLEGAL_TYPE_OF_ARGUMENT
     44, // ILLEGAL_COLUMN

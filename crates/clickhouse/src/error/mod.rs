@@ -82,7 +82,9 @@ impl Error {
         self.exception_message()
     }
 
-    /// The materialized view that the exception names. It quotes rows too, so a row may have made that up.
+    /// The materialized view that the exception names.
+    ///
+    /// An exception also quotes values, so the name may come from a row. Check that the insert feeds that view.
     pub(crate) fn failed_view(&self) -> Option<&TableName> {
         match self.cause.last() {
             Cause::Exception { view, .. } => view.as_ref(),

@@ -94,6 +94,9 @@ impl<'a> QueryText<'a> {
     }
 
     /// The indexes of the tokens at which `source` is a table, and not a column or a part of a name.
+    ///
+    /// One pass keeps, for each level of brackets, whether it is in a list of tables. FROM or JOIN begins such a
+    /// list, and the next clause ends it. `source` is a table where it is a whole item of one.
     fn reads_of_source(&self) -> Result<Vec<usize>, QueryError> {
         let mut reads = Vec::new();
         let mut is_in_table_list = false;
@@ -145,6 +148,9 @@ impl<'a> QueryText<'a> {
     }
 
     /// Those of `columns` that the query may name. An alias of the same name counts too.
+    ///
+    /// Every dotted path that is neither called nor defined by AS is matched against the columns, with and without
+    /// its first part. Scopes are ignored, so the result may have columns that the query does not read.
     pub(super) fn named_columns<'c>(&self, columns: &[&'c str]) -> BTreeSet<&'c str> {
         let mut named = BTreeSet::new();
         let mut array_joined = Vec::new();
@@ -213,6 +219,9 @@ impl<'a> QueryText<'a> {
     }
 
     /// The expressions that have an alias, by that alias, from the query and all its subqueries.
+    ///
+    /// One pass keeps, for each level of brackets, where the current expression starts: after the last bracket,
+    /// comma or keyword. The text from there up to an AS is that alias's expression.
     pub(super) fn aliases(&self) -> BTreeMap<String, Vec<String>> {
         let mut aliases = BTreeMap::<String, Vec<String>>::new();
         let mut expression_start = 0;

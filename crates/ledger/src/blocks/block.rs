@@ -291,7 +291,8 @@ impl Block {
         }
     }
 
-    /// Each new token can store the rows once more, so only the first is tried unasked.
+    /// Each new deduplication token can store the rows once more. So only the first new one is tried automatically,
+    /// and after that the view is held until a reload.
     fn fail_with_spent_token<B>(
         &mut self,
         now: Time,

@@ -49,7 +49,7 @@ impl<B> Lanes<B> {
 
     /// Brings every partition's lanes in line with what its views need.
     ///
-    /// Lanes are never split or merged by hand. Each step works the whole layout out afresh:
+    /// No event splits or merges lanes directly. Each step works the whole layout out afresh:
     ///
     /// 1. Detach the inserts that have kept the other views of their lane waiting too long. This is
     ///    done for all partitions first, since one insert spans several.
@@ -192,8 +192,8 @@ impl<B> Lanes<B> {
 
     pub(crate) fn mark_short_of_memory(&mut self, views: &[ViewName], agenda: &mut Agenda<B>) {
         for lanes in self.by_partition.values_mut() {
-            let is_news = lanes.mark_short_of_memory(views);
-            if is_news {
+            let has_changed = lanes.mark_short_of_memory(views);
+            if has_changed {
                 agenda.wake_now();
             }
         }

@@ -135,17 +135,17 @@ impl<B> PartitionLanes<B> {
         Some(lane.push(batch))
     }
 
-    /// Returns whether that is news for any lane.
+    /// Marks the lanes of exactly these views that have batches. Returns whether any was not marked before.
     pub(super) fn mark_short_of_memory(&mut self, views: &[ViewName]) -> bool {
-        let mut is_news = false;
+        let mut has_changed = false;
         for lane in &mut self.lanes {
             let holds_memory = **lane.views() == *views && !lane.batches().is_empty();
             if holds_memory && !lane.is_short_of_memory() {
                 lane.mark_short_of_memory();
-                is_news = true;
+                has_changed = true;
             }
         }
-        is_news
+        has_changed
     }
 
     // Failures

@@ -2,6 +2,7 @@
 //!
 //! It has five parts, in this order: a header, the other topics, the manifests, the cursors and the
 //! done blocks. Later parts refer to topics, manifests and views by their index in the earlier ones.
+//! A sixth part lists the paused views, and is left out if there are none.
 
 mod form;
 mod read;

@@ -138,6 +138,7 @@ impl Decoder<'_, '_> {
         let mut cursor = Cursor::at(self.reader.number()?);
         cursor.epoch = self.epoch()?;
 
+        // The lowest bit is whether the log has diverged. The rest counts manifests from 1, and 0 is none.
         let state = self.reader.count()?;
         cursor.has_diverged = state % 2 == 1;
         let manifest_number = state / 2;
