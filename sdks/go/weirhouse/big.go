@@ -12,10 +12,10 @@ import (
 )
 
 const (
-	mostPrecision = 76
-	// mostNarrowPrecision is that of the decimals which take 16 bytes.
-	mostNarrowPrecision = 38
-	defaultScale        = 9
+	maxPrecision = 76
+	// maxNarrowPrecision is the most digits of a decimal that is stored in 16 bytes.
+	maxNarrowPrecision = 38
+	defaultScale       = 9
 )
 
 func chooseBigIntCodec(typeTag string) (codec, error) {
@@ -34,18 +34,18 @@ func chooseBigIntCodec(typeTag string) (codec, error) {
 
 func chooseDecimalCodec(typeTag string) (codec, error) {
 	if typeTag == "" {
-		return decimalCodec(mostNarrowPrecision, defaultScale), nil
+		return decimalCodec(maxNarrowPrecision, defaultScale), nil
 	}
 	var precision, scale uint8
 	_, err := fmt.Sscanf(typeTag+"\n", "Decimal(%d,%d)\n", &precision, &scale)
-	if err != nil || precision < 1 || precision > mostPrecision || scale > precision {
-		return codec{}, fmt.Errorf("takes Decimal(P, S), with P from 1 to %d and S up to P", mostPrecision)
+	if err != nil || precision < 1 || precision > maxPrecision || scale > precision {
+		return codec{}, fmt.Errorf("takes Decimal(P, S), with P from 1 to %d and S up to P", maxPrecision)
 	}
 	return decimalCodec(precision, scale), nil
 }
 
 func bigIntCodec(kind kindCase, bits int) codec {
-	// The values that fit are from least, up to but without limit.
+	// A value fits if least <= value < limit.
 	least := new(big.Int)
 	limit := power(2, bits)
 	if kind == kindInt {
@@ -73,7 +73,7 @@ func bigIntCodec(kind kindCase, bits int) codec {
 
 func decimalCodec(precision, scale uint8) codec {
 	width := 16
-	if precision > mostNarrowPrecision {
+	if precision > maxNarrowPrecision {
 		width = 32
 	}
 	unitsInOne := power(10, int(scale))

@@ -12,8 +12,8 @@ import (
 	"time"
 )
 
-// mostDepth is the host's limit. It also ends the description of a type that contains itself.
-const mostDepth = 32
+// maxDepth is the host's limit. It also ends the description of a type that contains itself.
+const maxDepth = 32
 
 // declaration is what a field says of the values inside it.
 type declaration struct {
@@ -52,8 +52,8 @@ func describeStruct(structType reflect.Type, depth int) (*column, error) {
 
 func describe(goType reflect.Type, field declaration) (*column, error) {
 	field.depth++
-	if field.depth > mostDepth {
-		return nil, fmt.Errorf("%s is nested more than %d deep; a type cannot contain itself", field.place, mostDepth)
+	if field.depth > maxDepth {
+		return nil, fmt.Errorf("%s is nested more than %d deep; a type cannot contain itself", field.place, maxDepth)
 	}
 	isPointer := goType.Kind() == reflect.Pointer
 	if isPointer {

@@ -8,8 +8,8 @@ import (
 	"reflect"
 )
 
-// mostReadBytes bounds what the host copies at once, since the memory that it copies to is never given back.
-const mostReadBytes = 1 << 20
+// maxReadBytes bounds what the host copies at once, since the memory that it copies to is never given back.
+const maxReadBytes = 1 << 20
 
 // File is one of the step's `files`, as bytes. It is an [io.ReaderAt], an [io.Reader] and an [io.Seeker].
 //
@@ -59,7 +59,7 @@ type fileReader struct{ name string }
 func (reader fileReader) ReadAt(into []byte, offset int64) (int, error) {
 	total := 0
 	for total < len(into) {
-		end := min(total+mostReadBytes, len(into))
+		end := min(total+maxReadBytes, len(into))
 		count, err := hostReadFile(reader.name, offset+int64(total), into[total:end])
 		if err != nil {
 			return total, err

@@ -11,7 +11,7 @@ import (
 )
 
 func TestAFileIsReadInParts(t *testing.T) {
-	content := bytes.Repeat([]byte("abc"), mostReadBytes)
+	content := bytes.Repeat([]byte("abc"), maxReadBytes)
 	FakeFile("large", content)
 	FakeFile("empty", nil)
 

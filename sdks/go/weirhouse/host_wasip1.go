@@ -63,7 +63,7 @@ func replyError(firstWord int) error {
 func hostFileSize(file string) (int64, error) {
 	defer releaseInbox(inbox.top)
 	wasmSize(validText(file), unsafe.Pointer(&reply))
-	// A u64 puts both cases at offset 8.
+	// A u64 is aligned to 8 bytes, so both the size and the error start at words[1].
 	if reply.isError != 0 {
 		return 0, replyError(1)
 	}
@@ -116,7 +116,8 @@ func hostFind(table uint32, key string) (row []byte, isFound bool, err error) {
 	if reply.isError != 0 {
 		return nil, false, replyError(0)
 	}
-	if isSome := uint8(reply.words[0]) != 0; !isSome {
+	isSome := uint8(reply.words[0]) != 0
+	if !isSome {
 		return nil, false, nil
 	}
 	return bytes.Clone(itemsOf[byte](replyList(1))), true, nil

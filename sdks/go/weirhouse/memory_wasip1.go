@@ -13,9 +13,9 @@ import (
 func sbrk(size uintptr) unsafe.Pointer
 
 const (
-	leastChunkBytes = 256 << 10
-	// mostChunks cannot be reached, since each chunk adds a quarter or more to the total, which ends at 4 GiB.
-	mostChunks = 64
+	minChunkBytes = 256 << 10
+	// maxChunks cannot be reached, since each chunk adds a quarter or more to the total, which ends at 4 GiB.
+	maxChunks = 64
 	// alignment is the most that any of the contract's types needs.
 	alignment = 8
 )
@@ -25,7 +25,7 @@ const (
 // It is outside Go's heap, because cabi_realloc may not call the host, and a heap allocation can run the collector,
 // which reads the host's clocks. It is used as a stack, so the same chunks serve every call.
 var inbox struct {
-	chunks     [mostChunks][]byte
+	chunks     [maxChunks][]byte
 	totalBytes int
 	top        inboxPosition
 }
@@ -59,7 +59,7 @@ func allocateInInbox(size int) unsafe.Pointer {
 	for {
 		if inbox.chunks[inbox.top.chunk] == nil {
 			// The spare half takes the next batches, which may be a little larger.
-			chunkBytes := max(size+size/2, inbox.totalBytes/4, leastChunkBytes)
+			chunkBytes := max(size+size/2, inbox.totalBytes/4, minChunkBytes)
 			inbox.chunks[inbox.top.chunk] = unsafe.Slice((*byte)(sbrk(uintptr(chunkBytes))), chunkBytes)
 			inbox.totalBytes += chunkBytes
 		}

@@ -11,7 +11,7 @@ import (
 	"strings"
 )
 
-const mostFrames = 12
+const maxFrames = 12
 
 // recoverAsError must be deferred. It turns a panic into its message, and the calls that led to it, innermost first.
 func recoverAsError(err *error) {
@@ -26,7 +26,7 @@ func recoverAsError(err *error) {
 
 // authorsFrames describes the stack, without the runtime's functions and this package's.
 func authorsFrames() []string {
-	addresses := make([]uintptr, 4*mostFrames)
+	addresses := make([]uintptr, 4*maxFrames)
 	count := runtime.Callers(1, addresses)
 	frames := runtime.CallersFrames(addresses[:count])
 
@@ -34,7 +34,7 @@ func authorsFrames() []string {
 	sdkFolder := path.Dir(thisFrame.File)
 
 	var lines []string
-	for hasMore && len(lines) < mostFrames {
+	for hasMore && len(lines) < maxFrames {
 		var frame runtime.Frame
 		frame, hasMore = frames.Next()
 

@@ -22,7 +22,8 @@ var globalRandV2 *rand.Rand
 var randV1 = randv1.New(rowSource{})
 
 func init() {
-	// In a Go that has renamed a variable, ours is another one, and the first draw leaves it empty.
+	// If Go has renamed either variable, go:linkname binds ours to nothing, and it stays nil.
+	// math/rand fills its own at the first draw, so draw once before checking.
 	randv1.Int()
 	if globalRandV1.Load() == nil || globalRandV2 == nil {
 		refuseDeclaration(errors.New("this SDK cannot seed math/rand in this version of Go; " +

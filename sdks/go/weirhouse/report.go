@@ -27,12 +27,12 @@ func Logf(level Level, format string, arguments ...any) {
 // It panics unless the name has 1 to 64 ASCII letters, digits and '_'. A step has at most 64 counters.
 func Count(name string, amount uint64) {
 	if !isCounterName(name) {
-		panic(fmt.Sprintf("%q cannot name a counter; use 1 to %d ASCII letters, digits and '_'", name, mostNameBytes))
+		panic(fmt.Sprintf("%q cannot name a counter; use 1 to %d ASCII letters, digits and '_'", name, maxNameBytes))
 	}
 	hostCount(name, amount)
 }
 
-const mostNameBytes = 64
+const maxNameBytes = 64
 
 func isCounterName(name string) bool {
 	for _, character := range name {
@@ -42,7 +42,7 @@ func isCounterName(name string) bool {
 			return false
 		}
 	}
-	return name != "" && len(name) <= mostNameBytes
+	return name != "" && len(name) <= maxNameBytes
 }
 
 // Engine is what a table does with rows that have the same key: [KeepAll], [Replacing] or [Aggregating].

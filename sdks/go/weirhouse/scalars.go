@@ -13,12 +13,12 @@ import (
 )
 
 // only is the chooser for a type that has one codec.
-func only(theCodec codec) chooser {
+func only(onlyCodec codec) chooser {
 	return func(typeTag string) (codec, error) {
 		if typeTag != "" {
 			return codec{}, errors.New("takes none, and is converted to its table's type")
 		}
-		return theCodec, nil
+		return onlyCodec, nil
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 const (
 	secondsInDay  = 24 * 60 * 60
 	defaultDigits = 6
-	mostDigits    = 9
+	maxDigits     = 9
 )
 
 func chooseTimeCodec(typeTag string) (codec, error) {
@@ -25,7 +25,7 @@ func chooseTimeCodec(typeTag string) (codec, error) {
 	case "DateTime":
 		return timestampCodec(0), nil
 	}
-	for digits := range mostDigits + 1 {
+	for digits := range maxDigits + 1 {
 		if typeTag == fmt.Sprintf("DateTime64(%d)", digits) {
 			return timestampCodec(digits), nil
 		}
