@@ -59,7 +59,10 @@ def _first_line(function: ast.FunctionDef | ast.AsyncFunctionDef) -> int:
 
 
 def _assigned_in_scope(node: ast.AST) -> Iterator[ast.Name]:
-    """`rows += more` is left out, since it changes a list in place."""
+    """Find the names that a function assigns in its own scope, or that an inner one assigns through `nonlocal`.
+
+    `rows += more` is left out, since it changes a list in place.
+    """
     for child in ast.iter_child_nodes(node):
         if isinstance(child, FUNCTIONS):
             shared = {name for inner in child.body if isinstance(inner, ast.Nonlocal) for name in inner.names}

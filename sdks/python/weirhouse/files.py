@@ -100,7 +100,7 @@ class Table:
     def _text_of(self, key: Key) -> str:
         if isinstance(key, str):
             return key
-        # These two pass for an int and a date, but files spell them in many ways.
+        # A bool is an int and a datetime is a date, but files spell these two in many ways.
         if isinstance(key, bool | dt.datetime) or not isinstance(key, Key):
             raise TypeError(
                 f"table {self._name} cannot be looked up by a {type(key).__name__}; "

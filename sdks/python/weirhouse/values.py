@@ -72,7 +72,7 @@ def describe(value: Any) -> str:
 
 def takes(kind: Kind, value_type: type) -> bool:
     """Whether a column of this kind, which is not a struct, takes values of this type."""
-    # An array would get the letters of the one, and only the keys of the other.
+    # Both have a length, but an array would get the letters of a str, and only the keys of a mapping.
     if kind.name == "array" and issubclass(value_type, str | Mapping):
         return False
     return issubclass(value_type, RULES[kind.name].types)

@@ -17,7 +17,8 @@ from .filesystem import MemoryFileSystem
 from .late_imports import run_late_imports
 from .packing import Packer
 
-# The compiler wraps an error in a traceback of its own, and hides all output otherwise. So these two go by file.
+# The compiler wraps an error in a traceback of its own, and hides all output otherwise. So errors and notes are
+# written to files, which `weirhouse plugin build` reads.
 ERROR_FILE = folders.PROJECT / "__pycache__/weirhouse-error.txt"
 NOTES_FILE = folders.PROJECT / "__pycache__/weirhouse-notes.txt"
 

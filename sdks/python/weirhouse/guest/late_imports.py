@@ -22,7 +22,7 @@ class LateImport(NamedTuple):
 
 
 def run_late_imports() -> list[str]:
-    """Do so for each of the author's modules, including those that this imports. Returns warnings."""
+    """Run the late imports of each of the author's modules, and of those that they load in turn. Returns warnings."""
     warnings = []
     done: set[str] = set()
     while remaining := sorted(folders.authors_modules().keys() - done):
