@@ -154,5 +154,5 @@ fn every_link_leads_somewhere() {
     }
 
     assert!(link_count >= 100, "found only {link_count}");
-    assert_eq!(broken, [""; 0]);
+    assert!(broken.is_empty(), "{broken:#?}");
 }

@@ -106,10 +106,8 @@ fn raw_lines_are_parsed_enriched_redacted_and_rolled_up_with_no_code() {
     let stored_columns = rig.query(
         "SELECT name FROM system.columns WHERE database = currentDatabase() AND table = 'requests'",
     );
-    assert!(
-        !stored_columns.contains("user") && !stored_columns.contains("city"),
-        "{stored_columns}"
-    );
+    assert!(!stored_columns.contains("user"), "{stored_columns}");
+    assert!(!stored_columns.contains("city"), "{stored_columns}");
 
     rig.create_table(
         "expected",

@@ -128,10 +128,9 @@ fn a_broken_step_of_the_stream_holds_every_view_and_loses_nothing() {
     host.signal(libc::SIGHUP);
 
     rig.wait_for_commit(100);
-    assert_eq!(
-        [rig.count("a"), rig.count("b"), rig.count_dead_letters()],
-        [100, 100, 0]
-    );
+    assert_eq!(rig.count("a"), 100);
+    assert_eq!(rig.count("b"), 100);
+    assert_eq!(rig.count_dead_letters(), 0);
 }
 
 #[test]
@@ -195,14 +194,9 @@ fn a_counter_appears_in_the_metrics_only_once_its_block_is_stored() {
     rig.wait_for_commit(10);
     assert_eq!(counted(), 20.0);
     let counts = &view_status(&address, "a")["counts"];
-    assert_eq!(
-        [
-            &counts["rows_in"],
-            &counts["rows_used"],
-            &counts["rows_out"]
-        ],
-        [10, 10, 20]
-    );
+    assert_eq!(counts["rows_in"], 10);
+    assert_eq!(counts["rows_used"], 10);
+    assert_eq!(counts["rows_out"], 20);
 }
 
 #[test]

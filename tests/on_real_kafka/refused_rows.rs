@@ -56,10 +56,11 @@ fn three_bad_rows_among_250_000_make_three_letters_through_lost_replies_and_a_ki
                 has_landed.set();
                 return NO_REPLY;
             }
-            if may_store_letters.is_set()
-                && inserts.fetch_add(1, Ordering::SeqCst).is_multiple_of(2)
-            {
-                return NO_REPLY;
+            if may_store_letters.is_set() {
+                let earlier_inserts = inserts.fetch_add(1, Ordering::SeqCst);
+                if earlier_inserts.is_multiple_of(2) {
+                    return NO_REPLY;
+                }
             }
             reply
         }
@@ -71,7 +72,8 @@ fn three_bad_rows_among_250_000_make_three_letters_through_lost_replies_and_a_ki
     // The healthy view goes on to the next block, while the others are still at their first.
     rig.produce_numbers(ROWS..2 * ROWS);
     rig.wait_for_rows("healthy", 2 * ROWS as usize);
-    assert_eq!((rig.count("checked"), rig.count("computed")), (0, 0));
+    assert_eq!(rig.count("checked"), 0);
+    assert_eq!(rig.count("computed"), 0);
 
     may_store_letters.set();
     has_landed.wait_until_set();
@@ -173,7 +175,8 @@ fn a_row_that_has_its_letter_stays_out_even_if_the_constraint_goes_before_the_re
     rig.query("ALTER TABLE v DROP CONSTRAINT lucky");
 
     rig.catch_up();
-    assert_eq!((rig.count("v"), rig.count(REFUSED)), (19, 1));
+    assert_eq!(rig.count("v"), 19);
+    assert_eq!(rig.count(REFUSED), 1);
 
     rig.run("dead-letters replay");
     rig.assert_numbers("v", 20);
@@ -185,7 +188,8 @@ fn a_replay_stores_the_letters_that_are_taken_now_and_keeps_the_one_that_is_not(
     rig.query("ALTER TABLE v ADD CONSTRAINT round CHECK n % 10 != 3");
     rig.produce_numbers(0..100);
     rig.catch_up();
-    assert_eq!((rig.count("v"), rig.count(REFUSED)), (90, 10));
+    assert_eq!(rig.count("v"), 90);
+    assert_eq!(rig.count(REFUSED), 10);
     rig.query("ALTER TABLE v DROP CONSTRAINT round, ADD CONSTRAINT lucky CHECK n != 13");
 
     assert_has(
@@ -229,7 +233,8 @@ fn sql_that_fails_on_most_rows_holds_its_view_until_it_is_fixed() {
     let mut host = rig.start();
     wait_for_log(&mut host, "ClickHouse refuses most rows");
     rig.wait_for_rows("healthy", 1000);
-    assert_eq!((rig.count("v"), rig.count_dead_letters()), (0, 0));
+    assert_eq!(rig.count("v"), 0);
+    assert_eq!(rig.count_dead_letters(), 0);
 
     // The open block goes to the new SQL. So it does for the next host, although the old SQL would take most of
     // what has come since.
@@ -261,7 +266,8 @@ fn on_a_quiet_topic_a_run_of_bad_rows_holds_the_view_and_good_ones_release_it() 
 
     rig.produce_numbers(8..100);
     rig.wait_for_commit(100);
-    assert_eq!((rig.count("v"), rig.count(REFUSED)), (92, 8));
+    assert_eq!(rig.count("v"), 92);
+    assert_eq!(rig.count(REFUSED), 8);
 }
 
 #[test]
@@ -275,7 +281,8 @@ fn a_refusal_that_no_single_row_causes_holds_the_view_until_it_is_fixed() {
     rig.produce_numbers(0..10);
 
     assert_has(&rig.fail_to_catch_up(), &["few", "no single row"]);
-    assert_eq!((rig.count("v"), rig.count_dead_letters()), (0, 0));
+    assert_eq!(rig.count("v"), 0);
+    assert_eq!(rig.count_dead_letters(), 0);
 
     rig.edit_config("FROM source", "FROM source GROUP BY n % 2");
     rig.catch_up();
@@ -297,14 +304,9 @@ fn a_row_on_which_the_sorting_key_fails_leaves_none_of_its_rows_in_other_partiti
 
     rig.catch_up();
 
-    assert_eq!(
-        (
-            rig.count("v"),
-            rig.count("v WHERE n = 9"),
-            rig.count(REFUSED)
-        ),
-        (3, 3, 1)
-    );
+    assert_eq!(rig.count("v"), 3);
+    assert_eq!(rig.count("v WHERE n = 9"), 3);
+    assert_eq!(rig.count(REFUSED), 1);
 }
 
 #[test]
@@ -324,14 +326,14 @@ fn a_row_that_the_second_table_refuses_does_not_reach_the_first_even_if_the_cons
     rig.query("ALTER TABLE second ADD CONSTRAINT lucky CHECK id != 13");
     rig.produce((1..20).map(|id| hostile::message(id, "repeat", 2)));
     rig.wait_for_commit(20);
-    assert_eq!(
-        (rig.count("first"), rig.count("second"), rig.count(REFUSED)),
-        (37, 37, 1)
-    );
+    assert_eq!(rig.count("first"), 37);
+    assert_eq!(rig.count("second"), 37);
+    assert_eq!(rig.count(REFUSED), 1);
 
     rig.query("ALTER TABLE second DROP CONSTRAINT lucky");
     rig.run("dead-letters replay");
-    assert_eq!((rig.count("first"), rig.count("second")), (39, 39));
+    assert_eq!(rig.count("first"), 39);
+    assert_eq!(rig.count("second"), 39);
 }
 
 #[test]
@@ -352,10 +354,8 @@ fn a_row_that_one_shard_refuses_leaves_none_of_its_rows_on_the_other() {
     rig.catch_up();
     cluster.sync("v_local");
     cluster.sync("weirhouse_dead_letters_local");
-    assert_eq!(
-        (rig.count("v"), rig.count("v WHERE n IN (12, 20)")),
-        (96, 0)
-    );
+    assert_eq!(rig.count("v"), 96);
+    assert_eq!(rig.count("v WHERE n IN (12, 20)"), 0);
     assert_eq!(refused_messages(rig, "v"), "{\"n\":10}\n{\"n\":6}");
 
     rig.query("ALTER TABLE v_local ON CLUSTER main DROP CONSTRAINT lucky");
@@ -382,10 +382,9 @@ fn a_materialized_view_that_fails_holds_the_view_and_the_hold_says_which_table_h
     let counts = format!("0 in `{database}`.`fussy`, 20 in `{database}`.`v`");
     wait_for("the tables' counts", || status().contains(&counts));
     assert_has(&status(), &["held", "`to_fussy` has failed", "lucky"]);
-    assert_eq!(
-        (rig.count("v"), rig.count("fussy"), rig.count_dead_letters()),
-        (20, 0, 0)
-    );
+    assert_eq!(rig.count("v"), 20);
+    assert_eq!(rig.count("fussy"), 0);
+    assert_eq!(rig.count_dead_letters(), 0);
 
     rig.query("ALTER TABLE fussy DROP CONSTRAINT lucky");
     rig.wait_for_commit(20);

@@ -271,11 +271,9 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
     let mut rig = Rig::on_clickhouse(&server.sql(), 1);
     rig.sql = server.sql().create_database("secured").unwrap();
     rig.create_table("v", "n UInt8, _partition UInt64, _offset UInt64");
-    let (_proxy, port) = xtask::proxy::tls(
-        rig.folder.path(),
-        rig.url.rsplit(':').next().unwrap().parse().unwrap(),
-    )
-    .unwrap();
+    let (_, http_port) = rig.url.rsplit_once(':').unwrap();
+    let http_port: u16 = http_port.parse().unwrap();
+    let (_proxy, port) = xtask::proxy::tls(rig.folder.path(), http_port).unwrap();
     rig.url = format!("https://localhost:{port}");
     rig.configure_stream(
         "columns = 'n UInt64'\nview = [{ name = 'v' }]\n[dead_letters]\nttl = '1d'",
@@ -290,27 +288,24 @@ fn clickhouse_is_reached_through_https_with_a_password_and_the_least_grants() {
     assert_has(&rig.fail_to_catch_up(), &["certificate", "`ca_file`"]);
     rig.edit_config("#ca", "clickhouse.ca_file = 'certificate.pem'");
     let refused = rig.fail_to_catch_up();
-    assert!(
-        refused.contains("`clickhouse.password`") && !refused.contains(SECRET),
-        "{refused}"
-    );
+    assert_has(&refused, &["`clickhouse.password`"]);
+    assert!(!refused.contains(SECRET), "{refused}");
     rig.edit_config(&format!("x{SECRET}"), SECRET);
     let mut host = rig.spawn(
         rig.command("run --until-caught-up")
             .env("WEIRHOUSE_LOG", "trace"),
     );
-    assert!(host.wait().unwrap().success() && !host.log().contains(SECRET));
+    assert!(host.wait().unwrap().success());
+    assert!(!host.log().contains(SECRET));
     rig.query("ALTER TABLE v MODIFY COLUMN n UInt64");
     assert_has(&rig.run("dead-letters replay"), &["4 rows stored"]);
     rig.assert_numbers("v", 260);
     rig.run("view repair v --from 100 --yes");
     rig.run("verify v");
     let report = super::doctor::report(&rig, "127.0.0.1:0");
-    assert!(
-        !report["skipped"].to_string().contains("ClickHouse")
-            && !report.to_string().contains("critical"),
-        "{report:#}"
-    );
+    let skipped = report["skipped"].to_string();
+    assert!(!skipped.contains("ClickHouse"), "{report:#}");
+    assert!(!report.to_string().contains("critical"), "{report:#}");
 }
 
 #[test]

@@ -404,7 +404,8 @@ fn a_view_with_sql_is_paused_and_backfilled_on_its_own() {
     rig.edit_config("paused = false", "paused = true");
     rig.produce_numbers(100..200);
     rig.catch_up();
-    assert_eq!((rig.count("plain"), rig.count("v")), (200, 0));
+    assert_eq!(rig.count("plain"), 200);
+    assert_eq!(rig.count("v"), 0);
 
     rig.edit_config("paused = true", "");
     rig.catch_up();

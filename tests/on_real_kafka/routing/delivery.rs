@@ -123,11 +123,9 @@ fn a_block_of_many_tables_gets_through_although_every_other_reply_is_lost() {
         let has_lost_a_reply = has_lost_a_reply.clone();
         move |insert| {
             let reply = insert.pass();
-            if seen_tokens
-                .lock()
-                .unwrap()
-                .insert(insert.token().to_owned())
-            {
+            let token = insert.token().to_owned();
+            let is_first_attempt = seen_tokens.lock().unwrap().insert(token);
+            if is_first_attempt {
                 has_lost_a_reply.set();
                 return NO_REPLY;
             }
