@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use xtask::clickhouse::Sql;
 
-use crate::rig::faults::{Outage, Rows, leave_block_open};
+use crate::rig::faults::{NO_REPLY, Outage, Rows, leave_block_open};
 use crate::rig::{ClusterRig, Flag, REPLICATED, Rig, SHORT_SESSION, WINDOW, assert_has, hostile};
 
 /// Writes a config whose stream has these columns, and a view `v` with this SQL.
@@ -142,7 +142,7 @@ fn assert_a_half_finished_insert_is_completed(
         undo_half(&client);
         client.run("TRUNCATE direction").unwrap();
         client.run("INSERT INTO direction VALUES (-1)").unwrap();
-        Vec::new()
+        NO_REPLY
     });
     rig.produce_numbers(0..NUMBERS);
 
@@ -219,33 +219,57 @@ fn a_block_whose_sql_no_longer_compiles_is_held_with_the_way_out() {
     rig.assert_numbers("v", 10);
 }
 
-/// A column's type, a value that it takes, how that is stored, and a value that a cast would change.
+/// A column's type, with two SQL expressions for its value.
+struct Cast {
+    column_type: &'static str,
+    /// The column takes this one.
+    good: &'static str,
+    /// How the good value is stored.
+    stored: &'static str,
+    /// A cast would change this one.
+    bad: &'static str,
+}
+
+const fn cast(
+    column_type: &'static str,
+    good: &'static str,
+    stored: &'static str,
+    bad: &'static str,
+) -> Cast {
+    Cast {
+        column_type,
+        good,
+        stored,
+        bad,
+    }
+}
+
 #[rustfmt::skip]
-const CASTS: [(&str, &str, &str, &str); 24] = [
-    ("UInt8",                     "255",                       "255",                 "300"),
-    ("UInt64",                    "toInt64(7)",                "7",                   "-1"),
-    ("Int32",                     "2.0",                       "2",                   "2.5"),
-    ("Bool",                      "1",                         "true",                "5"),
-    ("Float32",                   "0.1",                       "0.1",                 "1e300"),
-    ("Decimal(9, 2)",             "0.29",                      "0.29",                "1.239"),
-    ("Decimal(9, 2)",             "'1.50'",                    "1.5",                 "'1.239'"),
-    ("Decimal(9, 1)",             "toDecimal32(1.5, 2)",       "1.5",                 "toDecimal32(1.25, 2)"),
-    ("UInt8",                     "'42'",                      "42",                  "'300'"),
-    ("UInt8",                     "toFixedString('42', 3)",    "42",                  "toFixedString('300', 3)"),
-    ("Array(Decimal(18, 8))",     "[0.0000001]",               "[0.0000001]",         "[1e-9]"),
-    ("Nullable(UInt8)",           "''",                        "\\N",                 "'x'"),
-    ("Nullable(UUID)",            "NULL",                      "\\N",                 "'x'"),
-    ("LowCardinality(String)",    "'a'",                       "a",                   "NULL"),
-    ("Enum8('a' = 1)",            "1",                         "a",                   "9"),
-    ("Date",                      "'2023-02-28'",              "2023-02-28",          "'2023-02-30'"),
-    ("Date",                      "toDateTime('2023-02-28')",  "2023-02-28",          "toDateTime('2023-02-28 01:00:00')"),
-    ("Date",                      "toDate32('2023-02-28')",    "2023-02-28",          "toDate32('1950-01-01')"),
-    ("DateTime",                  "1700000000",                "2023-11-14 22:13:20", "1700000000000"),
-    ("DateTime",                  "toDateTime64(1.5, 3)",      "1970-01-01 00:00:01", "toDateTime64('2200-01-01', 3)"),
-    ("DateTime64(1)",             "1700000000",                "2023-11-14 22:13:20.0", "1700000000000"),
-    ("Array(UInt8)",              "[1, 2]",                    "[1,2]",               "[1, 256]"),
-    ("Map(String, Int8)",         "map('a', 1)",               "{'a':1}",             "map('a', 128)"),
-    ("Tuple(a String, b UInt8)",  "('a', 1)",                  "('a',1)",             "('a', -1)"),
+const CASTS: [Cast; 24] = [
+    cast("UInt8",                     "255",                       "255",                 "300"),
+    cast("UInt64",                    "toInt64(7)",                "7",                   "-1"),
+    cast("Int32",                     "2.0",                       "2",                   "2.5"),
+    cast("Bool",                      "1",                         "true",                "5"),
+    cast("Float32",                   "0.1",                       "0.1",                 "1e300"),
+    cast("Decimal(9, 2)",             "0.29",                      "0.29",                "1.239"),
+    cast("Decimal(9, 2)",             "'1.50'",                    "1.5",                 "'1.239'"),
+    cast("Decimal(9, 1)",             "toDecimal32(1.5, 2)",       "1.5",                 "toDecimal32(1.25, 2)"),
+    cast("UInt8",                     "'42'",                      "42",                  "'300'"),
+    cast("UInt8",                     "toFixedString('42', 3)",    "42",                  "toFixedString('300', 3)"),
+    cast("Array(Decimal(18, 8))",     "[0.0000001]",               "[0.0000001]",         "[1e-9]"),
+    cast("Nullable(UInt8)",           "''",                        "\\N",                 "'x'"),
+    cast("Nullable(UUID)",            "NULL",                      "\\N",                 "'x'"),
+    cast("LowCardinality(String)",    "'a'",                       "a",                   "NULL"),
+    cast("Enum8('a' = 1)",            "1",                         "a",                   "9"),
+    cast("Date",                      "'2023-02-28'",              "2023-02-28",          "'2023-02-30'"),
+    cast("Date",                      "toDateTime('2023-02-28')",  "2023-02-28",          "toDateTime('2023-02-28 01:00:00')"),
+    cast("Date",                      "toDate32('2023-02-28')",    "2023-02-28",          "toDate32('1950-01-01')"),
+    cast("DateTime",                  "1700000000",                "2023-11-14 22:13:20", "1700000000000"),
+    cast("DateTime",                  "toDateTime64(1.5, 3)",      "1970-01-01 00:00:01", "toDateTime64('2200-01-01', 3)"),
+    cast("DateTime64(1)",             "1700000000",                "2023-11-14 22:13:20.0", "1700000000000"),
+    cast("Array(UInt8)",              "[1, 2]",                    "[1,2]",               "[1, 256]"),
+    cast("Map(String, Int8)",         "map('a', 1)",               "{'a':1}",             "map('a', 128)"),
+    cast("Tuple(a String, b UInt8)",  "('a', 1)",                  "('a',1)",             "('a', -1)"),
 ];
 
 #[test]
@@ -254,8 +278,14 @@ fn a_value_that_a_cast_would_change_is_a_dead_letter_that_names_its_column() {
     let rig = Rig::new(1);
     let mut columns = Vec::new();
     let mut values = Vec::new();
-    for (index, (ty, good, _, bad)) in CASTS.iter().enumerate() {
-        columns.push(format!("c{index} {ty}"));
+    for (index, case) in CASTS.iter().enumerate() {
+        let Cast {
+            column_type,
+            good,
+            bad,
+            ..
+        } = case;
+        columns.push(format!("c{index} {column_type}"));
         values.push(format!("if(n = {index}, {bad}, {good}) AS c{index}"));
     }
     rig.create_table("v", &columns.join(", "));
@@ -268,7 +298,7 @@ fn a_value_that_a_cast_would_change_is_a_dead_letter_that_names_its_column() {
 
     rig.catch_up();
 
-    let stored: Vec<&str> = CASTS.iter().map(|(_, _, stored, _)| *stored).collect();
+    let stored: Vec<&str> = CASTS.iter().map(|case| case.stored).collect();
     assert_eq!(rig.query("SELECT DISTINCT * FROM v"), stored.join("\t"));
     assert_eq!(rig.count("v"), 500 - CASTS.len());
     let names_its_column = "position(reason, concat('column \"c', toString(offset), '\"'))";

@@ -8,30 +8,52 @@ use super::{
 };
 use crate::rig::{ClusterRig, Rig};
 
-/// A field's name, its schema, its value, and how ClickHouse shows that.
+/// One field of a row.
+struct Field {
+    name: &'static str,
+    /// In Connect's notation.
+    schema: Value,
+    value: Value,
+    /// How ClickHouse shows the value once it is stored.
+    shown: &'static str,
+}
+
+fn field(name: &'static str, schema: Value, value: Value, shown: &'static str) -> Field {
+    Field {
+        name,
+        schema,
+        value,
+        shown,
+    }
+}
+
+/// The schema of one of Debezium's logical types, such as `time.Date`.
+fn logical(physical_type: &str, name: &str) -> Value {
+    json!({ "type": physical_type, "name": format!("io.debezium.{name}"), "optional": true })
+}
+
 #[rustfmt::skip]
-fn fields_of_each_type() -> Vec<(&'static str, Value, Value, &'static str)> {
-    let of = |ty: &str, name: &str| json!({ "type": ty, "name": format!("io.debezium.{name}"), "optional": true });
+fn fields_of_each_type() -> Vec<Field> {
     let bits = json!({ "type": "bytes", "name": "io.debezium.data.Bits", "parameters": { "length": "10" } });
-    let map = json!({ "type": "map", "keys": { "type": "int32" }, "values": of("int32", "time.Date") });
+    let map = json!({ "type": "map", "keys": { "type": "int32" }, "values": logical("int32", "time.Date") });
     let point = struct_of(&json!({ "x": { "type": "double" }, "wkb": { "type": "bytes", "optional": true } }));
     let uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f";
     vec![
-        ("id", json!({ "type": "int16" }), json!(1), "1"),
-        ("flag", json!({ "type": "boolean" }), json!(true), "true"),
-        ("raw", json!({ "type": "bytes" }), json!("aGk="), "hi"),
-        ("ratio", of("struct", "data.VariableScaleDecimal"), json!({ "scale": 3, "value": "AfM=" }), "0.499"),
-        ("bits", bits, json!("AQI="), "513"),
-        ("uuid", of("string", "data.Uuid"), json!(uuid), uuid),
-        ("doc", of("string", "data.Json"), json!("[1]"), "[1]"),
-        ("state", of("string", "data.Enum"), json!("new"), "new"),
-        ("never", of("int32", "time.Date"), json!(-2_147_472_692), "2299-12-31"),
-        ("always", of("string", "time.ZonedTimestamp"), json!("-infinity"), "1900-01-01 00:00:00.000000"),
-        ("at", of("int64", "time.NanoTimestamp"), json!(1), "1970-01-01 00:00:00.000000001"),
-        ("clock", of("int64", "time.MicroTime"), json!(1), "00:00:00.000001"),
-        ("tags", json!({ "type": "array", "items": of("string", "data.Enum") }), json!(["a", null]), "['a',NULL]"),
-        ("days", map, json!([[7, 0]]), "{7:'1970-01-01'}"),
-        ("place", point, json!({ "x": 1.5, "wkb": null }), "(1.5,NULL)"),
+        field("id", json!({ "type": "int16" }), json!(1), "1"),
+        field("flag", json!({ "type": "boolean" }), json!(true), "true"),
+        field("raw", json!({ "type": "bytes" }), json!("aGk="), "hi"),
+        field("ratio", logical("struct", "data.VariableScaleDecimal"), json!({ "scale": 3, "value": "AfM=" }), "0.499"),
+        field("bits", bits, json!("AQI="), "513"),
+        field("uuid", logical("string", "data.Uuid"), json!(uuid), uuid),
+        field("doc", logical("string", "data.Json"), json!("[1]"), "[1]"),
+        field("state", logical("string", "data.Enum"), json!("new"), "new"),
+        field("never", logical("int32", "time.Date"), json!(-2_147_472_692), "2299-12-31"),
+        field("always", logical("string", "time.ZonedTimestamp"), json!("-infinity"), "1900-01-01 00:00:00.000000"),
+        field("at", logical("int64", "time.NanoTimestamp"), json!(1), "1970-01-01 00:00:00.000000001"),
+        field("clock", logical("int64", "time.MicroTime"), json!(1), "00:00:00.000001"),
+        field("tags", json!({ "type": "array", "items": logical("string", "data.Enum") }), json!(["a", null]), "['a',NULL]"),
+        field("days", map, json!([[7, 0]]), "{7:'1970-01-01'}"),
+        field("place", point, json!({ "x": 1.5, "wkb": null }), "(1.5,NULL)"),
     ]
 }
 
@@ -41,11 +63,11 @@ fn assert_stores_each_type(rig: &Rig, wrap: fn(&Value, &Value) -> Vec<u8>) {
     let mut row = json!({});
     let mut names = Vec::new();
     let mut expected = Vec::new();
-    for (name, schema, value, shown) in fields_of_each_type() {
-        schemas[name] = schema;
-        row[name] = value;
-        names.push(name);
-        expected.push(shown);
+    for field in fields_of_each_type() {
+        schemas[field.name] = field.schema;
+        row[field.name] = field.value;
+        names.push(field.name);
+        expected.push(field.shown);
     }
     let event = Event {
         key: r#"{"id":1}"#.into(),

@@ -28,7 +28,7 @@ fn take_turn_on_cluster() -> MutexGuard<'static, ()> {
 ///
 /// The tests' newest build of ClickHouse answers the creation of a Kafka table with an error, although the table
 /// exists and consumes.
-fn try_script(sql: &Sql, script: &str) -> Result<(), String> {
+fn try_script(sql: &Sql, script: &str) -> anyhow::Result<()> {
     for statement in script.split(";\n") {
         if statement.trim().is_empty() {
             continue;
@@ -36,7 +36,7 @@ fn try_script(sql: &Sql, script: &str) -> Result<(), String> {
         if let Err(error) = sql.run(statement)
             && !error.to_string().contains("Shutdown was called")
         {
-            return Err(error.to_string());
+            return Err(error);
         }
     }
     Ok(())

@@ -38,7 +38,8 @@ fn assert_switch_refuses(rig: &Rig, reason: &str) {
 
     let error = try_script(&rig.sql, &rig.folder.read("moved/switch.sql")).unwrap_err();
 
-    let (exception, _statement) = error.split_once("\nin: ").unwrap();
+    let message = error.to_string();
+    let (exception, _statement) = message.split_once("\nin: ").unwrap();
     assert_has(exception, &[reason, "FUNCTION_THROW_IF_VALUE_IS_NON_ZERO"]);
     assert_eq!(rig.query(tables), before);
 }

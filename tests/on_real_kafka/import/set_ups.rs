@@ -185,20 +185,24 @@ fn create_set_ups(rig: &Rig, server: &ClickHouse) -> [Sql; 2] {
     [owner, reference]
 }
 
-/// A Protobuf field of bytes, or with `tag` 0 only the bytes behind their length. There must be under 128.
-fn delimited(tag: u8, bytes: &[u8]) -> Vec<u8> {
-    let mut field = Vec::new();
-    if tag != 0 {
-        field.push(tag << 3 | 2);
-    }
-    field.push(bytes.len() as u8);
-    field.extend(bytes);
-    field
+/// The bytes behind their length. There must be under 128.
+fn length_prefixed(bytes: &[u8]) -> Vec<u8> {
+    let mut encoded = vec![bytes.len() as u8];
+    encoded.extend(bytes);
+    encoded
+}
+
+/// A Protobuf field of under 128 bytes.
+fn delimited(field: u8, bytes: &[u8]) -> Vec<u8> {
+    const LENGTH_DELIMITED: u8 = 2;
+    let mut encoded = vec![field << 3 | LENGTH_DELIMITED];
+    encoded.extend(length_prefixed(bytes));
+    encoded
 }
 
 /// A Protobuf field with a number below 16,384.
-fn varint(tag: u8, number: u64) -> Vec<u8> {
-    vec![tag << 3, number as u8 | 0x80, (number >> 7) as u8]
+fn varint(field: u8, number: u64) -> Vec<u8> {
+    vec![field << 3, number as u8 | 0x80, (number >> 7) as u8]
 }
 
 fn order(n: u64) -> Vec<u8> {
@@ -216,7 +220,7 @@ fn order(n: u64) -> Vec<u8> {
         item(b"b", 5),
         varint(4, 7),
     ];
-    delimited(0, &fields.concat())
+    length_prefixed(&fields.concat())
 }
 
 /// Sends each number to every topic. Where a format allows it, a message has two.

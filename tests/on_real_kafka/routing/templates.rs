@@ -120,12 +120,13 @@ fn a_header_and_a_group_of_the_pattern_name_the_table() {
          column.tenant.header = 'x-tenant'\n\
          view = [{{ name = 'v', table = '{name}.{{region}}_{{tenant}}', create = true }}]"
     ));
+    for region in ["eu", "us.east"] {
+        let topic = format!("{name}-{region}");
+        rig.brokers.create_topic(&topic, 1, &[]).unwrap();
+    }
     let producer = rig.brokers.producer(&[]).unwrap();
     for (n, region, tenant) in [(0, "eu", "ada"), (1, "us.east", "ada"), (2, "eu", "bo")] {
         let topic = format!("{name}-{region}");
-        if tenant == "ada" {
-            rig.brokers.create_topic(&topic, 1, &[]).unwrap();
-        }
         let header = Header {
             key: "x-tenant",
             value: Some(tenant),
