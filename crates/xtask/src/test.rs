@@ -1,6 +1,6 @@
 //! `cargo xtask test`: lints, starts the servers, and runs every test on them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -111,28 +111,11 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     } else {
         None
     };
-    let mut skipped_lints = Vec::new();
-    if arguments.filter.is_none() {
-        let cargo_deny = get_cargo_deny(arguments)?;
-        lint::run(cargo_deny.as_deref(), node_bin.as_deref())?;
-
-        if cargo_deny.is_none() {
-            skipped_lints.push("The check of dependencies was SKIPPED, for want of cargo-deny.");
-        }
-        if node_bin.is_none() {
-            skipped_lints.push("The JavaScript linters were SKIPPED, for want of npm.");
-        }
-        if arguments.should_use_go() {
-            go::lint()?;
-        } else {
-            skipped_lints.push("The Go linters were SKIPPED, for want of Go 1.24 or later.");
-        }
-        if arguments.should_use("promtool") {
-            lint::check_alert_rules()?;
-        } else {
-            skipped_lints.push("The tests of the alert rules were SKIPPED, for want of promtool.");
-        }
-    }
+    let skipped_lints = if arguments.filter.is_none() {
+        run_lints(arguments, node_bin.as_deref())?
+    } else {
+        Vec::new()
+    };
 
     // What was skipped is told last, where it is seen, and whether or not the tests pass.
     let outcome = run_tests(arguments);
@@ -140,6 +123,31 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         println!("{notice}");
     }
     outcome
+}
+
+/// Runs each linter whose tool can be had, and returns a notice for each of the others.
+fn run_lints(arguments: &Arguments, node_bin: Option<&Path>) -> Result<Vec<&'static str>> {
+    let cargo_deny = get_cargo_deny(arguments)?;
+    lint::run(cargo_deny.as_deref(), node_bin)?;
+
+    let mut skipped_lints = Vec::new();
+    if cargo_deny.is_none() {
+        skipped_lints.push("The check of dependencies was SKIPPED, for want of cargo-deny.");
+    }
+    if node_bin.is_none() {
+        skipped_lints.push("The JavaScript linters were SKIPPED, for want of npm.");
+    }
+    if arguments.should_use_go() {
+        go::lint()?;
+    } else {
+        skipped_lints.push("The Go linters were SKIPPED, for want of Go 1.24 or later.");
+    }
+    if arguments.should_use("promtool") {
+        lint::check_alert_rules()?;
+    } else {
+        skipped_lints.push("The tests of the alert rules were SKIPPED, for want of promtool.");
+    }
+    Ok(skipped_lints)
 }
 
 fn get_cargo_deny(arguments: &Arguments) -> Result<Option<PathBuf>> {

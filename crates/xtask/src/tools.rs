@@ -44,7 +44,7 @@ const ZOOKEEPER_ARTIFACTS: [&str; 3] = [
     "org.xerial.snappy:snappy-java:1.1.10.5",
 ];
 
-/// Whether `program` is on `PATH`, and answers to `--version`.
+/// Whether `program` is on `PATH`, and answers when asked for its version.
 pub fn is_installed(program: &str) -> bool {
     let version_flag = if program == "kcat" { "-V" } else { "--version" };
     Command::new(program)

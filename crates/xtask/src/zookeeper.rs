@@ -17,7 +17,6 @@ const CONFIG_FILE: &str = "zoo.cfg";
 
 /// A running ZooKeeper. Dropping it kills the server and deletes its data.
 pub struct ZooKeeper {
-    /// The server's process.
     process: Process,
     port: u16,
     folder: TempDir,

@@ -25,6 +25,8 @@ pub(super) const SESSION_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a host logs when it finds a block that another began.
 const REPLAY_MESSAGE: &str = "reading an open block again";
+/// What it logs when it must finish such a block with another edition of the file.
+const OTHER_FILE_MESSAGE: &str = "lacks the version of a file";
 
 /// The hosts, by their numbers from 0. A host keeps its log file and its proxies when it is replaced.
 pub(super) struct Hosts {
@@ -153,7 +155,7 @@ impl Hosts {
     }
 
     pub(super) fn replays_with_another_file(&self) -> usize {
-        self.count_in_logs("lacks the version of a file")
+        self.count_in_logs(OTHER_FILE_MESSAGE)
     }
 
     /// Over the whole run, since each log goes back to the first start.
@@ -174,7 +176,7 @@ fn config(servers: &Servers, plan: Plan) -> String {
          \"heartbeat.interval.ms\" = 200",
         SESSION_TIMEOUT.as_millis()
     );
-    let example = if plan.routing {
+    let make_config = if plan.routing {
         routing::config
     } else if plan.sql {
         clicks::config_with_sql
@@ -182,10 +184,10 @@ fn config(servers: &Servers, plan: Plan) -> String {
         clicks::config
     };
     if !servers.is_cluster() {
-        return example("flush = \"300ms\"", &sections);
+        return make_config("flush = \"300ms\"", &sections);
     }
 
     // Blocks are fewer on the cluster, where an insert is work for five servers on one machine.
-    let config = example("flush = \"1s\"", &sections);
+    let config = make_config("flush = \"1s\"", &sections);
     config.replace("[clickhouse]", "[clickhouse]\ncluster = \"main\"")
 }

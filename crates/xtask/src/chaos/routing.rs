@@ -8,7 +8,7 @@ use crate::clickhouse::Sql;
 
 const KIND_COUNT: usize = 100;
 
-/// `{flush}` and `{sections}` are to be replaced.
+/// `{stream_keys}` and `{sections}` are to be replaced.
 const CONFIG: &str = r#"
 [kafka]
 brokers = "${KAFKA_BROKERS}"
@@ -22,7 +22,7 @@ listen = "off"
 
 [[stream]]
 name = "clicks"
-{flush}
+{stream_keys}
 
 [[stream.view]]
 name = "by_kind"
@@ -34,7 +34,7 @@ evolve = true
 
 pub(super) fn config(stream_keys: &str, sections: &str) -> String {
     CONFIG
-        .replace("{flush}", stream_keys)
+        .replace("{stream_keys}", stream_keys)
         .replace("{sections}", sections)
 }
 

@@ -41,7 +41,6 @@ const USERS_FILE: &str = "users.xml";
 /// A running server, of the [chosen](ClickHouseVersion::chosen) version. Dropping it kills the
 /// server and deletes its data.
 pub struct ClickHouse {
-    /// The server's process.
     process: Process,
     /// Kept for restarts.
     command: Command,

@@ -27,7 +27,6 @@ const STARTS_WITHIN_SESSION: usize = 3;
 /// One running broker, of the [chosen](KafkaVersion::chosen) version. Dropping it kills the broker
 /// and deletes its data.
 pub struct Kafka {
-    /// The broker's process.
     process: Process,
     port: u16,
     folder: TempDir,

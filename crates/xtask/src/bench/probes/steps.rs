@@ -18,6 +18,7 @@ const VISITS: Workload = Workload {
 };
 
 const LARGE_FILE_BYTES: usize = 100_000_000;
+const ROW_BYTES: usize = 100;
 const WORKERS: usize = 8;
 const MIB: f64 = (1 << 20) as f64;
 
@@ -73,13 +74,14 @@ pub(super) fn memory_of_large_file(rig: &mut Rig) -> Result<f64> {
     Ok((with_large.peak_mib - with_small.peak_mib) * MIB / LARGE_FILE_BYTES as f64)
 }
 
-/// Writes a row of 100 bytes for each user from 1 on, until the file has this many.
+/// Writes a row of [`ROW_BYTES`] for each user from 1 on, until the file has `bytes`.
 fn write_users(path: &Path, bytes: usize) -> Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
     writeln!(file, "user_id,note")?;
-    for user in 1..=bytes / 100 {
+    let line_length = ROW_BYTES - "\n".len();
+    for user in 1..=bytes / ROW_BYTES {
         let row = format!("{user},");
-        writeln!(file, "{row:x<99}")?;
+        writeln!(file, "{row:x<line_length$}")?;
     }
     Ok(file.flush()?)
 }
