@@ -33,6 +33,7 @@ mod on_real_kafka {
     mod chains;
     mod changed_tables;
     mod clicks;
+    mod closed_output;
     mod cluster_checks;
     mod cluster_tables;
     mod cursors;
@@ -66,6 +67,7 @@ mod on_real_kafka {
     mod token_command;
     mod topic_patterns;
     mod topics;
+    mod upgrade;
     mod verify;
     mod view_lifecycle;
     mod views;

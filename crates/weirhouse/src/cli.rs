@@ -1,6 +1,5 @@
 //! The command line. The doc comments of commands and arguments are their `--help`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -13,7 +12,7 @@ use crate::commands::{
 };
 use crate::config;
 use crate::log::{DroppedLines, Log, LogFormat};
-use crate::output::print_line;
+use crate::output::{print_line, print_raw};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -176,8 +175,7 @@ fn print_completions(shell: Shell) -> Result<()> {
     // The generator panics if a write fails, so it is not given stdout itself.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "weirhouse", &mut script);
-    io::stdout().write_all(&script)?;
-    Ok(())
+    print_raw(script)
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ mod log;
 mod output;
 
 use std::process::ExitCode;
-use std::{io, thread};
+use std::thread;
 
 use anyhow::{Result, bail};
 use clap::Parser;
@@ -46,8 +46,6 @@ fn main() -> ExitCode {
 
     match run_on_large_stack(cli, log.dropped_lines()) {
         Ok(()) => ExitCode::SUCCESS,
-        // The reader of our output has seen enough, as `head` does.
-        Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             log.report_failure(&error);
             ExitCode::FAILURE
@@ -64,10 +62,4 @@ fn run_on_large_stack(cli: Cli, dropped_lines: DroppedLines) -> Result<()> {
         Ok(result) => result,
         Err(_panic) => bail!("an internal error; please report it"),
     }
-}
-
-fn is_broken_pipe(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }

@@ -1,13 +1,16 @@
 //! Formats a command's results and errors, and writes the results to stdout.
 //!
-//! Unlike `println!`, nothing here panics when the reader has gone. It fails with a [`std::io::Error`], by which `main`
-//! knows to exit quietly.
+//! Once the reader has gone, as `head` does, output is dropped. The command still does its work, and its exit code
+//! says how that went.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use serde::Serialize;
 use weirhouse_transform::Stage;
+
+static HAS_READER_GONE: AtomicBool = AtomicBool::new(false);
 
 /// Escapes control characters other than line ends, so that text from a message, a plugin or a server cannot steer the
 /// terminal.
@@ -23,17 +26,31 @@ pub(crate) fn printable(text: &str) -> String {
     escaped
 }
 
+/// Whether stdout's reader has gone, so that a command which would print for ever can end.
+pub(crate) fn has_reader_gone() -> bool {
+    HAS_READER_GONE.load(Ordering::Relaxed)
+}
+
+/// Prints bytes as they are.
+pub(crate) fn print_raw(bytes: impl AsRef<[u8]>) -> Result<()> {
+    match io::stdout().write_all(bytes.as_ref()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            HAS_READER_GONE.store(true, Ordering::Relaxed);
+            Ok(())
+        }
+        result => Ok(result?),
+    }
+}
+
 /// Prints text, made [`printable`], and a line end.
 pub(crate) fn print_line(text: impl AsRef<str>) -> Result<()> {
-    writeln!(io::stdout(), "{}", printable(text.as_ref()))?;
-    Ok(())
+    print_raw(printable(text.as_ref()) + "\n")
 }
 
 /// Prints a value as one line of JSON.
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     let json = serde_json::to_string(value)?;
-    writeln!(io::stdout(), "{json}")?;
-    Ok(())
+    print_raw(json + "\n")
 }
 
 /// An error and its causes as a line for stderr.

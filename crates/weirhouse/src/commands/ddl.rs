@@ -1,6 +1,5 @@
 //! `weirhouse ddl`: prints, or creates, a table for each output of each view.
 
-use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -11,7 +10,7 @@ use weirhouse_ops::ddl::{
 };
 
 use crate::config::Config;
-use crate::output::{join_errors, print_json};
+use crate::output::{join_errors, print_json, print_raw};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -126,8 +125,7 @@ fn print_left_out(
             "note": note,
         }));
     }
-    writeln!(io::stdout(), "-- {:?}: {note}\n", definition.table)?;
-    Ok(())
+    print_raw(format!("-- {:?}: {note}\n\n", definition.table))
 }
 
 fn print_definition(
@@ -160,8 +158,7 @@ fn print_definition(
         Outcome::AlreadyExists => format!("-- {:?} exists, and is left as it is", definition.table),
     };
     // It may be piped into a client, so it is not escaped for the terminal.
-    writeln!(io::stdout(), "{text}\n")?;
-    Ok(())
+    print_raw(format!("{text}\n\n"))
 }
 
 fn step_to_json(step: &StepSummary) -> Value {

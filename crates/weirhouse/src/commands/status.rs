@@ -15,7 +15,7 @@ use weirhouse_runtime::telemetry::ViewStatus;
 
 use super::hosts::HostAddresses;
 use crate::config::Config;
-use crate::output::{error_line, format_table, print_json, print_line};
+use crate::output::{error_line, format_table, has_reader_gone, print_json, print_line, print_raw};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,11 +63,14 @@ pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
 
     loop {
         if let Err(error) = show_status(&config, &connections, arguments) {
-            // Kafka may come back, and the reader of stdout will not.
+            // Kafka may come back, and a stdout that has failed will not.
             if error.is::<io::Error>() {
                 return Err(error);
             }
             eprint!("{}", error_line(&error));
+        }
+        if has_reader_gone() {
+            return Ok(());
         }
         std::thread::sleep(WATCH_INTERVAL);
     }
@@ -87,7 +90,7 @@ fn show_status(config: &Config, connections: &Connections, arguments: &Arguments
         return print_json(&to_json(&reports, &hosts));
     }
     if arguments.watch && io::stdout().is_terminal() {
-        print!("{CLEAR_SCREEN}");
+        print_raw(CLEAR_SCREEN)?;
     }
     for report in &reports {
         print_stream(report, arguments)?;

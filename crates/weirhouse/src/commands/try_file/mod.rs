@@ -5,7 +5,6 @@ mod messages;
 mod queries;
 mod report;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fs, thread};
@@ -22,7 +21,7 @@ use self::input::FileFraming;
 use self::messages::TriedMessages;
 use self::queries::Queries;
 use crate::config::{Config, WatchedFiles};
-use crate::output::{error_line, printable};
+use crate::output::{error_line, print_raw, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -207,7 +206,7 @@ fn try_once(mut config: Config, arguments: &Arguments) -> Result<()> {
             printable(&(previews + &report::to_text(&trial, &messages, arguments.limit)))
         }
     };
-    io::stdout().write_all(output.as_bytes())?;
+    print_raw(output)?;
     if let Some(unrepeatable) = &unrepeatable
         && !arguments.strict
     {
