@@ -194,10 +194,17 @@ impl Source {
         let before = self.text.get(..byte_offset)?;
         let line_start = before.rfind('\n').map_or(0, |line_end| line_end + 1);
         let line = self.text[line_start..].lines().next().unwrap_or_default();
+        // A line inside a long string or an array may look like a key, and still be a secret.
+        let is_inside_value = DeTable::parse(&before[..line_start]).is_err();
+        let excerpt = if is_inside_value {
+            "…".to_owned()
+        } else {
+            without_value(line)
+        };
         Some(Position {
             line: before.matches('\n').count() + 1,
             column: before[line_start..].chars().count() + 1,
-            excerpt: without_value(line),
+            excerpt,
         })
     }
 }
@@ -272,5 +279,23 @@ mod tests {
             error.to_string(),
             "wrong\n --> weirhouse.toml:3:1\n   3 | [[stream]]"
         );
+    }
+
+    #[test]
+    fn a_line_inside_a_value_is_not_taken_for_a_key_or_a_heading() {
+        for text in [
+            "command = [\n  'c2VjcmV0==',\n]",
+            "password = \'\'\'\nc2VjcmV0==\n\'\'\'",
+            "password = \'\'\'\n[c2VjcmV0\n\'\'\'",
+        ] {
+            let source = Source {
+                path: "weirhouse.toml".into(),
+                text: text.into(),
+            };
+
+            let position = source.position_of(text.find("c2Vj").unwrap()).unwrap();
+
+            assert_eq!(position.excerpt, "…", "{text}");
+        }
     }
 }
