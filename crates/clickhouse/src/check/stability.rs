@@ -7,19 +7,48 @@ use crate::sql::{identifiers, split_list};
 use crate::table::{Table, TableColumn};
 
 /// In lower case.
-const UNSTABLE_FUNCTIONS: [&str; 12] = [
+const UNSTABLE_FUNCTIONS: &[&str] = &[
+    // The time.
     "now",
     "now64",
     "nowinblock",
+    "nowinblock64",
     "today",
     "yesterday",
     "utctimestamp",
+    "utc_timestamp",
     "current_timestamp",
     "current_date",
+    "curdate",
+    "localtime",
+    "localtimestamp",
+    "initialquerystarttime",
+    "initial_query_start_time",
+    "uptime",
+    // Chance.
+    "uuid",
+    "datetimetouuidv7",
+    "arrayrandomsample",
+    "arrayshuffle",
+    "arraypartialshuffle",
+    "fuzzbits",
+    // How the insert is cut and run.
     "rownumberinblock",
     "rownumberinallblocks",
     "blocknumber",
+    "blocksize",
+    "queryid",
+    "query_id",
+    "currentqueryid",
+    "current_query_id",
+    "initialqueryid",
+    "initial_query_id",
+    // Which server takes it.
     "hostname",
+    "fullhostname",
+    "fqdn",
+    "displayname",
+    "serveruuid",
 ];
 /// Whole families of functions, such as `rand64` and `generateUUIDv4`.
 const UNSTABLE_FUNCTION_PREFIXES: [&str; 2] = ["rand", "generate"];
@@ -175,5 +204,23 @@ mod tests {
             unstable_origin_of_day(selects_today).unwrap(),
             "today() AS day"
         );
+    }
+
+    #[test]
+    fn each_spelling_of_the_time_the_server_and_the_query_is_unstable() {
+        for call in [
+            "nowInBlock64(3)",
+            "UTC_timestamp()",
+            "curdate()",
+            "localtimestamp()",
+            "uuid()",
+            "dateTimeToUUIDv7(time)",
+            "FQDN()",
+            "queryID()",
+            "arrayShuffle(tags)",
+        ] {
+            assert!(calls_unstable_function(call), "{call}");
+        }
+        assert!(!calls_unstable_function("CAST(uuid, 'UUID')"));
     }
 }
