@@ -63,6 +63,24 @@ fn a_decimal_keeps_its_scale_in_each_encoding() {
 }
 
 #[test]
+fn a_decimal_whose_scale_is_out_of_range_is_not_read_as_a_whole_number() {
+    for scale in [
+        r#""scale":-2"#,
+        r#""scale":300"#,
+        r#""connect.parameters":{"scale":"-2"}"#,
+    ] {
+        let decimal =
+            format!(r#"{{"type":"bytes","logicalType":"decimal","precision":4,{scale}}}"#);
+        let spec = record_of(&decimal, "v Float64");
+
+        assert_decodes(
+            &spec,
+            &[(b"\x02\x07", Reject("scale is not from 0 to 255"))],
+        );
+    }
+}
+
+#[test]
 fn a_length_that_lies_costs_only_its_message() {
     let spec = record_of(r#""string""#, "");
 

@@ -22,6 +22,9 @@ pub enum TypeError {
     /// A string or a name is opened with this mark, and runs to the end of the text.
     #[error("a {0} is never closed")]
     UnclosedQuote(char),
+    /// The `\x` escapes of a string or a name give bytes that are not UTF-8.
+    #[error("the \\x escapes between quotes are not UTF-8; write the characters themselves")]
+    EscapesAreNotText,
     /// Too many brackets are open at once.
     #[error("the type is nested more than {limit} deep")]
     TooDeep {

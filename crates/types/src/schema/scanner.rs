@@ -1,6 +1,7 @@
 //! Reads the words, numbers, strings and brackets of ClickHouse's SQL.
 
 use std::ops::RangeInclusive;
+use std::str::Chars;
 
 use super::error::{Expected, TypeError};
 use crate::excerpt::excerpt;
@@ -106,21 +107,20 @@ impl<'a> Scanner<'a> {
     pub(crate) fn take_quoted(&mut self, mark: char) -> Result<String, TypeError> {
         self.expect(mark)?;
 
-        let mut text = String::new();
+        // Bytes, since several `\x` escapes may make one character.
+        let mut bytes = Vec::new();
         let mut characters = self.rest.chars();
         while let Some(character) = characters.next() {
             if character == '\\' {
-                if let Some(escaped) = characters.next() {
-                    text.push(unescape(escaped));
-                }
+                unescape(&mut characters, &mut bytes);
             } else if character != mark {
-                text.push(character);
+                push_character(&mut bytes, character);
             } else if characters.as_str().starts_with(mark) {
                 characters.next();
-                text.push(mark);
+                push_character(&mut bytes, mark);
             } else {
                 self.rest = characters.as_str();
-                return Ok(text);
+                return String::from_utf8(bytes).map_err(|_| TypeError::EscapesAreNotText);
             }
         }
         Err(TypeError::UnclosedQuote(mark))
@@ -207,17 +207,42 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// What a character means after a backslash.
-fn unescape(escaped: char) -> char {
-    match escaped {
-        'n' => '\n',
-        't' => '\t',
-        'r' => '\r',
-        'b' => '\x08',
-        'f' => '\x0c',
-        '0' => '\0',
-        other => other,
+/// Takes what follows a backslash, and appends the bytes that ClickHouse reads it as.
+fn unescape(characters: &mut Chars<'_>, bytes: &mut Vec<u8>) {
+    let Some(escaped) = characters.next() else {
+        return;
+    };
+    if escaped == 'x'
+        && let Some((digits, rest)) = characters.as_str().split_at_checked(2)
+        && let Ok(byte) = hex::decode(digits)
+    {
+        bytes.extend(byte);
+        *characters = rest.chars();
+        return;
     }
+
+    match escaped {
+        'a' => bytes.push(0x07),
+        'b' => bytes.push(0x08),
+        'e' => bytes.push(0x1b),
+        'f' => bytes.push(0x0c),
+        'n' => bytes.push(b'\n'),
+        'r' => bytes.push(b'\r'),
+        't' => bytes.push(b'\t'),
+        'v' => bytes.push(0x0b),
+        '0' => bytes.push(0),
+        'N' => {}
+        '\\' | '\'' | '"' | '`' | '/' | '=' | '\0'..' ' => push_character(bytes, escaped),
+        // Any other keeps its backslash, as the `\d` of a regular expression needs to.
+        _ => {
+            bytes.push(b'\\');
+            push_character(bytes, escaped);
+        }
+    }
+}
+
+fn push_character(bytes: &mut Vec<u8>, character: char) {
+    bytes.extend(character.encode_utf8(&mut [0; 4]).bytes());
 }
 
 #[cfg(test)]
@@ -251,5 +276,18 @@ mod tests {
         scanner.skip_argument().unwrap();
 
         assert_eq!(scanner.rest(), ", next");
+    }
+
+    #[test]
+    fn escapes_mean_what_they_mean_to_clickhouse() {
+        for (sql, text) in [
+            (r"'\d+\%'", r"\d+\%"),
+            (r"'\x41\xc3\xA9'", "Aé"),
+            (r"'\a\e\v'", "\x07\x1b\x0b"),
+            (r"'a\Nb\/\=\`'", "ab/=`"),
+        ] {
+            assert_eq!(Scanner::new(sql).take_quoted('\'').unwrap(), text, "{sql}");
+        }
+        assert!(Scanner::new(r"'\xff'").take_quoted('\'').is_err());
     }
 }

@@ -133,16 +133,22 @@ fn inflate_deflate(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Ve
 }
 
 fn inflate_snappy(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Vec<u8>> {
-    let compressed = &block[..block.len().saturating_sub(SNAPPY_CHECKSUM_BYTES)];
+    let Some((compressed, checksum)) = block.split_last_chunk::<SNAPPY_CHECKSUM_BYTES>() else {
+        return Err(damaged_block());
+    };
     let claimed_length = snap::raw::decompress_len(compressed).map_err(|_| damaged_block())?;
     if claimed_length > room || claimed_length > block.len() * MAX_SNAPPY_RATIO {
         return Err(damaged_block());
     }
 
     quota.take(claimed_length)?;
-    snap::raw::Decoder::new()
+    let inflated = snap::raw::Decoder::new()
         .decompress_vec(compressed)
-        .map_err(|_| damaged_block())
+        .map_err(|_| damaged_block())?;
+    if crc32fast::hash(&inflated) != u32::from_be_bytes(*checksum) {
+        return Err(damaged_block());
+    }
+    Ok(inflated)
 }
 
 fn inflate_zstandard(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<Vec<u8>> {
@@ -164,4 +170,20 @@ fn inflate_zstandard(block: &[u8], room: usize, quota: &MemoryQuota) -> Outcome<
 #[cold]
 fn damaged_block() -> ValueError {
     invalid(EncodingError::BadBlock)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_snappy_block_must_match_its_checksum() {
+        let quota = MemoryQuota::new(100);
+        // A length, a literal of nine bytes, and their CRC-32.
+        let whole = b"\x09\x20123456789\xcb\xf4\x39\x26";
+        let changed = b"\x09\x20123456780\xcb\xf4\x39\x26";
+
+        assert!(inflate_snappy(whole, 100, &quota).is_ok_and(|data| data == b"123456789"));
+        assert!(inflate_snappy(changed, 100, &quota).is_err());
+    }
 }

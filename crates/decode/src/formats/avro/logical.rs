@@ -24,6 +24,8 @@ pub(super) enum Logical {
         precision: u8,
         scale: u8,
     },
+    /// A decimal whose scale is negative or too large. Only the messages that have such a value fail.
+    DecimalWithBadScale,
     /// Bytes that hold a decimal's digits and then its scale.
     BigDecimal,
     Uuid,
@@ -55,10 +57,7 @@ impl Logical {
             }
             "time-micros" | "io.debezium.time.MicroTime" => Self::Time { digits: 6 },
             "io.debezium.time.NanoTime" => Self::Time { digits: 9 },
-            "decimal" => Self::Decimal {
-                precision: parameter(schema, "precision").unwrap_or(MAX_PRECISION),
-                scale: parameter(schema, "scale").unwrap_or(0),
-            },
+            "decimal" => Self::decimal(schema),
             "big-decimal" => Self::BigDecimal,
             "uuid" => Self::Uuid,
             "duration" => Self::Duration,
@@ -66,13 +65,23 @@ impl Logical {
             _ => Self::None,
         }
     }
+
+    fn decimal(schema: &Json) -> Self {
+        let scale = parameter(schema, "scale").unwrap_or(0);
+        let Ok(scale) = u8::try_from(scale) else {
+            return Self::DecimalWithBadScale;
+        };
+        let precision = parameter(schema, "precision").and_then(|digits| digits.try_into().ok());
+        Self::Decimal {
+            precision: precision.unwrap_or(MAX_PRECISION),
+            scale,
+        }
+    }
 }
 
 /// A number in the schema itself, or else among Kafka Connect's parameters, where it is a string.
-fn parameter(schema: &Json, key: &str) -> Option<u8> {
-    if let Some(number) = schema[key].as_u64()
-        && let Ok(number) = u8::try_from(number)
-    {
+fn parameter(schema: &Json, key: &str) -> Option<i64> {
+    if let Some(number) = schema[key].as_i64() {
         return Some(number);
     }
     schema["connect.parameters"][key].as_str()?.parse().ok()

@@ -226,6 +226,7 @@ fn without_zone(instant: Value<'static>) -> Value<'static> {
 fn bytes_value(mut content: &[u8], logical: Logical) -> Outcome<Value<'_>> {
     match logical {
         Logical::Decimal { scale, .. } => decimal_value(content, scale.into()),
+        Logical::DecimalWithBadScale => Err(invalid(EncodingError::BadScale)),
         Logical::BigDecimal => {
             let digits = take_sized(&mut content)?;
             let scale = take_long(&mut content)?;

@@ -39,7 +39,9 @@ impl AvroWriter {
             }
             match &mut self.schema[node] {
                 Node::Int(logical) | Node::Long(logical) => *logical = Logical::None,
-                Node::Bytes(logical @ Logical::Decimal { .. }) => *logical = Logical::None,
+                Node::Bytes(logical @ (Logical::Decimal { .. } | Logical::DecimalWithBadScale)) => {
+                    *logical = Logical::None
+                }
                 _ => pending.extend(self.typed_children(node)),
             }
         }
