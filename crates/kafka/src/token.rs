@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::path::PathBuf;
-use std::process::{ChildStdout, Command, ExitStatus, Stdio};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
 /// An expiry above this counts milliseconds. As seconds it would be after the year 5000.
 const LARGEST_SECONDS: i64 = 100_000_000_000;
@@ -163,7 +164,7 @@ impl TokenCommand {
             return Ok(cached.token.clone());
         }
 
-        let output = self.run()?;
+        let output = self.run(TIMEOUT)?;
         let now = Timestamp::now();
         let token = Token::parse(&output, now)?;
 
@@ -176,7 +177,7 @@ impl TokenCommand {
     }
 
     /// Returns the command's stdout. Its stderr is dropped, since it could show a secret.
-    fn run(&self) -> Result<Vec<u8>, TokenError> {
+    fn run(&self, timeout: Duration) -> Result<Vec<u8>, TokenError> {
         let mut child = Command::new(&self.program)
             .args(&self.arguments)
             .stdin(Stdio::null())
@@ -185,18 +186,30 @@ impl TokenCommand {
             .spawn()?;
         let stdout = child.stdout.take().ok_or(TokenError::Malformed)?;
 
-        let Ok(output) = read_in_background(stdout)?.recv_timeout(TIMEOUT) else {
-            child.kill()?;
-            child.wait()?;
+        let deadline = Instant::now() + timeout;
+        let output = read_in_background(stdout)?.recv_timeout(timeout);
+        // A command may close its stdout and go on running.
+        let status = wait_or_kill(&mut child, deadline)?;
+        let Ok(output) = output else {
             return Err(TokenError::TimedOut);
         };
-
-        let status = child.wait()?;
         if !status.success() {
             return Err(TokenError::Failed(status));
         }
         Ok(output?)
     }
+}
+
+fn wait_or_kill(child: &mut Child, deadline: Instant) -> Result<ExitStatus, TokenError> {
+    while Instant::now() < deadline {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        std::thread::sleep(EXIT_POLL_INTERVAL);
+    }
+    child.kill()?;
+    child.wait()?;
+    Err(TokenError::TimedOut)
 }
 
 /// A pipe cannot be read with a timeout, so a thread reads it, and sends all that it read at once.
@@ -263,5 +276,15 @@ mod tests {
         let second = command.clone().token().unwrap();
 
         assert_eq!(second.value, first.value);
+    }
+
+    #[test]
+    fn a_command_that_closes_its_output_and_goes_on_is_killed() {
+        let arguments = vec!["-c".into(), "exec >&-; exec sleep 60".into()];
+        let command = TokenCommand::new("sh".into(), arguments);
+
+        let result = command.run(Duration::from_millis(100));
+
+        assert!(matches!(result, Err(TokenError::TimedOut)));
     }
 }
