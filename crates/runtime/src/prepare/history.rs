@@ -74,6 +74,19 @@ impl TableHistory {
         visit(records.entry(stream.to_owned()).or_insert_with(read))
     }
 
+    /// Writes under the lock, so that an older record never replaces a newer one.
+    fn change_and_write(
+        &self,
+        stream: &str,
+        change: impl FnOnce(&mut StreamRecord),
+    ) -> std::io::Result<()> {
+        self.with_record(stream, |record| {
+            change(record);
+            let json = serde_json::to_vec(record)?;
+            state_file::write(&self.folder, &self.file_name(stream), &json)
+        })
+    }
+
     pub(crate) fn views(&self, stream: &str) -> Vec<String> {
         self.with_record(stream, |record| record.views.keys().cloned().collect())
     }
@@ -116,11 +129,7 @@ impl TableHistory {
         {
             return Ok(());
         }
-        let json = self.with_record(stream, |record| {
-            record.add_materialized_views(view, target);
-            serde_json::to_vec(record)
-        })?;
-        state_file::write(&self.folder, &self.file_name(stream), &json)
+        self.change_and_write(stream, |record| record.add_materialized_views(view, target))
     }
 
     /// Accepts that the tables of the program's routed views may have lost materialized views.
@@ -137,15 +146,13 @@ impl TableHistory {
     /// Remembers each view's columns and materialized views, and writes the stream's file. A view that is held
     /// has no targets, and so keeps what it had.
     pub(crate) fn record(&self, program: &Program) -> std::io::Result<()> {
-        let json = self.with_record(&program.stream, |record| {
+        self.change_and_write(&program.stream, |record| {
             for view in &program.views {
                 for target in &view.targets {
                     record.add_target(&view.name, target);
                 }
             }
-            serde_json::to_vec(record)
-        })?;
-        state_file::write(&self.folder, &self.file_name(&program.stream), &json)
+        })
     }
 }
 
