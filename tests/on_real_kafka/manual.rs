@@ -107,7 +107,9 @@ fn the_commands_and_a_dead_letter_look_as_the_manual_shows_them() {
     assert_shown(&without_digits(&letter), &without_digits(&shown_letter));
 
     // A row is deleted, found missing, and stored again.
-    rig.wait_for_commit(3);
+    wait_for("the three messages to be committed", || {
+        rig.run("verify hits --json").contains(r#""messages":3"#)
+    });
     rig.query("DELETE FROM hits WHERE _offset = 1");
     let shown = page_for(&rig, "docs/verify.md").blocks_of("text");
     assert_shown(&rig.run_failing("verify hits"), &shown[0]);

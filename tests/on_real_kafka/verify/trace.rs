@@ -12,7 +12,8 @@ fn trace(rig: &Rig, arguments: &str) -> Value {
         .command(&format!("trace {arguments} --json"))
         .output()
         .unwrap();
-    serde_json::from_slice(&output.stdout).expect(&String::from_utf8_lossy(&output.stderr))
+    let errors = String::from_utf8_lossy(&output.stderr);
+    serde_json::from_slice(&output.stdout).expect(&errors)
 }
 
 /// Each view as `name: fate`.
