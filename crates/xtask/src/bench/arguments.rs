@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::workloads::WORKLOADS;
 
-const PROBE_NAMES: [&str; 11] = [
+const PROBE_NAMES: [&str; 12] = [
     "ten-times",
     "sandbox",
     "chain",
@@ -16,6 +16,7 @@ const PROBE_NAMES: [&str; 11] = [
     "distance",
     "refusals",
     "trickle",
+    "verify",
 ];
 
 #[derive(clap::Args)]

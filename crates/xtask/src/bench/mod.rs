@@ -84,6 +84,7 @@ fn measure(rig: &mut Rig, arguments: &Arguments) -> Result<Report> {
     // Some of these are measured against the workloads' figures.
     probes::measure_scaling(rig, arguments, &mut report)?;
     probes::measure_delays(rig, arguments, &mut report)?;
+    probes::measure_verify(rig, arguments, &mut report)?;
     Ok(report)
 }
 

@@ -7,6 +7,7 @@ mod sandbox;
 mod steps;
 mod threads;
 mod trickle;
+mod verify;
 
 use anyhow::Result;
 
@@ -185,6 +186,28 @@ pub(super) fn measure_delays(
             "idle: percent of a core",
             figures.idle_percent,
             Target::AtMost(1.0),
+        );
+    }
+    Ok(())
+}
+
+/// How long it takes to prove that a backlog is stored.
+pub(super) fn measure_verify(
+    rig: &mut Rig,
+    arguments: &Arguments,
+    report: &mut Report,
+) -> Result<()> {
+    if !arguments.wants("verify") {
+        return Ok(());
+    }
+    for comparison in [verify::Comparison::Offsets, verify::Comparison::Hashes] {
+        let ratio = median_of(arguments.runs(), || {
+            verify::time_against_loading(rig, comparison)
+        })?;
+        report.add_verdict(
+            format!("{}: times copy's wall time", comparison.name()),
+            ratio,
+            Target::AtMost(5.0),
         );
     }
     Ok(())
