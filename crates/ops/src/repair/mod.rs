@@ -1,6 +1,6 @@
 //! Deletes the rows that came from some ranges, and stores them again with the view as it is now.
 //!
-//! A repair is a [job](crate::job), and a view has one group for all of its repairs. The ranges end at the view's
+//! A repair is a [`job`], and a view has one group for all of its repairs. The ranges end at the view's
 //! cursors, so the hosts, which go on from there, never touch the same rows.
 //!
 //! 1. The ranges are compared with the tables, as a rehearsal. Nothing is deleted that could not be stored again.
