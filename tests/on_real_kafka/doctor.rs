@@ -100,6 +100,8 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         "versions",
         "reference_data",
         "unknown_keys",
+        "members",
+        "paused_views",
     ];
     assert_eq!(checks(&healthy, "ok"), expected, "{healthy:#}");
 
@@ -109,7 +111,15 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
     assert_eq!(checks(&idle, "findings"), ["rebalances"]);
     assert_eq!(
         checks(&idle, "ok"),
-        ["lag", "targets", "replicas", "dead_letters", "retention"]
+        [
+            "lag",
+            "targets",
+            "replicas",
+            "dead_letters",
+            "retention",
+            "members",
+            "paused_views"
+        ]
     );
 
     let text = rig.run("doctor");
@@ -117,7 +127,7 @@ fn a_healthy_host_passes_every_check_that_can_run_and_with_no_host_they_are_skip
         "doctor at",
         "Findings: 1",
         "recommendation: no host is running",
-        "Passed: 5",
+        "Passed: 7",
         "Skipped: 10",
         "Next steps",
     ];

@@ -29,25 +29,24 @@ impl OtherGroups {
 
     /// The group's offset and metadata for each partition that has them. It is empty if there is no such group.
     pub fn committed(&self, group: &str) -> Result<BTreeMap<TopicPartition, Committed>, Error> {
-        let cluster = self.connect()?;
+        let cluster = self.connect(group)?;
         let result = cluster.committed_by_group(group);
 
-        // A refusal is a reply, and leaves nothing pending.
-        if let Err(error) = &result
-            && !error.is_refused_group()
-        {
+        if result.is_err() {
             self.cluster()
                 .take_if(|current| Arc::ptr_eq(current, &cluster));
         }
         result
     }
 
-    fn connect(&self) -> Result<Arc<Cluster>, Error> {
+    /// The client never joins `group`, and serves all others too. It needs one because librdkafka tells the client's
+    /// own group when any coordinator has moved, and crashes if there is none.
+    fn connect(&self, group: &str) -> Result<Arc<Cluster>, Error> {
         let mut current = self.cluster();
         if let Some(cluster) = &*current {
             return Ok(cluster.clone());
         }
-        let cluster = Arc::new(Cluster::connect(&self.settings, None)?);
+        let cluster = Arc::new(Cluster::connect(&self.settings, Some(group))?);
         *current = Some(cluster.clone());
         Ok(cluster)
     }
@@ -59,6 +58,8 @@ impl OtherGroups {
 
 #[cfg(test)]
 mod tests {
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr as Code};
+
     use super::*;
     use crate::mock_kafka::MockKafka;
 
@@ -66,12 +67,28 @@ mod tests {
     fn a_request_that_gets_no_reply_takes_its_client_with_it() {
         let kafka = MockKafka::with_partitions(1);
         let groups = OtherGroups::new(kafka.settings().clone());
-        let first_client = Arc::downgrade(&groups.connect().unwrap());
+        let first_client = Arc::downgrade(&groups.connect("group").unwrap());
         kafka.stop();
 
         let unanswered = groups.committed("group");
 
         assert!(unanswered.is_err());
         assert!(first_client.upgrade().is_none());
+    }
+
+    #[test]
+    fn a_coordinator_that_has_moved_or_is_not_ready_fails_only_that_read() {
+        let kafka = MockKafka::with_partitions(1);
+        let groups = OtherGroups::new(kafka.settings().clone());
+
+        for code in [
+            Code::RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
+            Code::RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
+            Code::RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS,
+        ] {
+            kafka.fail_next(RDKafkaApiKey::OffsetFetch, &[code]);
+
+            assert!(groups.committed("group").is_err(), "{code:?}");
+        }
     }
 }
