@@ -19,6 +19,7 @@ mod mock_kafka;
 mod other_groups;
 mod properties;
 mod settings;
+mod short_thread;
 mod sizes;
 mod statistics;
 mod token;

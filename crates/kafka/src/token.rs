@@ -10,6 +10,8 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
+use crate::short_thread;
+
 const TIMEOUT: Duration = Duration::from_secs(30);
 const EXIT_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const MOST_OUTPUT_BYTES: u64 = 1 << 20;
@@ -215,8 +217,7 @@ fn wait_or_kill(child: &mut Child, deadline: Instant) -> Result<ExitStatus, Toke
 /// A pipe cannot be read with a timeout, so a thread reads it, and sends all that it read at once.
 fn read_in_background(stdout: ChildStdout) -> io::Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
     let (sender, receiver) = mpsc::channel();
-    let thread = std::thread::Builder::new().name("token".into());
-    thread.spawn(move || {
+    short_thread::spawn("token", move || {
         // Nobody listens after a timeout.
         let _ = sender.send(read_limited(stdout));
     })?;

@@ -12,6 +12,7 @@ use super::context::{Context, Received};
 use super::strings::{ErrorBuffer, owned_string};
 use crate::error::{Cause, Error};
 use crate::settings::ClientProperties;
+use crate::short_thread;
 use crate::token::TokenCommand;
 
 /// What librdkafka puts on a queue for us to poll, rather than handle itself.
@@ -109,8 +110,7 @@ impl Drop for Client {
         };
         // Destroying waits for librdkafka's threads, which may be waiting for a broker or a name server.
         // If no thread can be started for that, the client is leaked.
-        let thread = std::thread::Builder::new().name("close".into());
-        let _ = thread.spawn(move || unused.destroy());
+        let _ = short_thread::spawn("close", move || unused.destroy());
     }
 }
 
