@@ -62,8 +62,12 @@ pub struct Cluster {
     client: Arc<Client>,
     group: Option<String>,
     uses_classic_protocol: bool,
+    /// A member polls the group's events itself, so none of them may be taken here.
+    is_of_member: bool,
     /// It says more than the timeout that it causes.
     last_connection_error: Mutex<Option<Error>>,
+    /// librdkafka reports it only once, so it is kept until the group has been read.
+    group_refusal: Mutex<Option<Error>>,
 }
 
 impl Cluster {
@@ -74,8 +78,17 @@ impl Cluster {
             client: Client::new(&properties, settings.token_command.as_ref())?,
             group: group.map(String::from),
             uses_classic_protocol: settings.uses_classic_protocol(),
+            is_of_member: false,
             last_connection_error: Mutex::default(),
+            group_refusal: Mutex::default(),
         })
+    }
+
+    /// As [`Self::connect`], for a client that will join the group.
+    pub(crate) fn connect_member(settings: &Settings, group: &str) -> Result<Self, Error> {
+        let mut cluster = Self::connect(settings, Some(group))?;
+        cluster.is_of_member = true;
+        Ok(cluster)
     }
 
     pub(crate) fn client(&self) -> &Arc<Client> {
@@ -224,12 +237,15 @@ impl Cluster {
         let mut retries = 0;
         loop {
             match offsets::committed(&self.client, partitions, OFFSETS_TIMEOUT) {
-                Ok(committed) => return Ok(committed),
+                Ok(committed) => {
+                    *self.group_refusal() = None;
+                    return Ok(committed);
+                }
                 Err(error) if error.is_moving_group() && retries < COORDINATOR_RETRIES => {
                     retries += 1;
                     std::thread::sleep(COORDINATOR_RETRY_INTERVAL);
                 }
-                Err(error) => return Err(self.explain(error)),
+                Err(error) => return Err(self.explain_for_group(error)),
             }
         }
     }
@@ -297,6 +313,36 @@ impl Cluster {
         }
     }
 
+    /// As [`Self::explain`], for a request to the group's coordinator.
+    ///
+    /// Kafka does not name the coordinator to a user who may not read the group. The request then times out, and the
+    /// refusal is among the group's events.
+    fn explain_for_group(&self, error: Error) -> Error {
+        let error = self.explain(error);
+        if self.is_of_member || !error.is_unanswered() {
+            return error;
+        }
+        let Some(events) = Queue::of_group(&self.client) else {
+            return error;
+        };
+
+        let mut refusal = self.group_refusal();
+        while let Some(event) = events.poll(Duration::ZERO) {
+            if let Some(reported) = event.error()
+                && reported.is_refused_group()
+            {
+                *refusal = Some(reported);
+            }
+        }
+        refusal.clone().unwrap_or(error)
+    }
+
+    fn group_refusal(&self) -> MutexGuard<'_, Option<Error>> {
+        self.group_refusal
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn last_connection_error(&self) -> MutexGuard<'_, Option<Error>> {
         self.last_connection_error
             .lock()
@@ -339,6 +385,20 @@ mod tests {
         let refusal = Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
 
         assert_eq!(committed_after(&[refusal]).unwrap_err().code(), refusal);
+    }
+
+    #[test]
+    fn a_refusal_to_name_the_coordinator_is_the_error_of_every_read() {
+        let kafka = MockKafka::with_partitions(1);
+        let refusal = Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        kafka.fail_next(RDKafkaApiKey::FindCoordinator, &[refusal; 100]);
+        let cluster = Cluster::connect(kafka.settings(), Some("group")).unwrap();
+
+        for _read in 0..2 {
+            let committed = cluster.committed(&[kafka.topic().partition(0)]);
+
+            assert_eq!(committed.unwrap_err().code(), refusal);
+        }
     }
 
     #[test]

@@ -50,7 +50,7 @@ impl Member {
         topics: &[TopicName],
         waker: Waker,
     ) -> Result<Self, Error> {
-        let cluster = Arc::new(Cluster::connect(settings, Some(group))?);
+        let cluster = Arc::new(Cluster::connect_member(settings, group)?);
         let Some(mut events) = Queue::of_group(cluster.client()) else {
             return Err(Error::invalid_argument(Cause::UnnamedGroup));
         };

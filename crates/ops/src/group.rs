@@ -100,6 +100,7 @@ impl Group {
         let read_offsets = || connections.block_on(read_group_offsets(&cluster, topics.clone()));
         let offsets = match read_offsets() {
             Ok(offsets) => offsets,
+            Err(error) if error.is_refused_group() => return Err(error.into()),
             // A new group has no coordinator for a moment.
             Err(_) => read_offsets()?,
         };
