@@ -32,7 +32,10 @@ impl OtherGroups {
         let cluster = self.connect(group)?;
         let result = cluster.committed_by_group(group);
 
-        if result.is_err() {
+        // A refusal is an answer, so nothing is pending after it.
+        if let Err(error) = &result
+            && !error.is_refused_group()
+        {
             self.cluster()
                 .take_if(|current| Arc::ptr_eq(current, &cluster));
         }
@@ -74,6 +77,20 @@ mod tests {
 
         assert!(unanswered.is_err());
         assert!(first_client.upgrade().is_none());
+    }
+
+    #[test]
+    fn a_refusal_keeps_the_client() {
+        let kafka = MockKafka::with_partitions(1);
+        let groups = OtherGroups::new(kafka.settings().clone());
+        let first_client = Arc::downgrade(&groups.connect("group").unwrap());
+        let refusal = Code::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED;
+        kafka.fail_next(RDKafkaApiKey::OffsetFetch, &[refusal]);
+
+        let error = groups.committed("group").unwrap_err();
+
+        assert!(error.is_refused_group(), "{error}");
+        assert!(first_client.upgrade().is_some());
     }
 
     #[test]
