@@ -7,19 +7,21 @@ use crate::rig::{ClusterRig, Rig, assert_has};
 const BURST: u64 = 300;
 
 /// Sets up the Kafka engine on the rig's topic and group, with good rows going to `numbers` and bad
-/// messages to `errors`.
+/// messages to `errors`. The Kafka table's name has a hyphen, so its stream gets another.
 fn create_kafka_engine_pipeline(rig: &Rig) {
     let engine = kafka_engine(rig, &rig.name, &rig.name, "JSONEachRow");
     let script = format!(
         "CREATE TABLE numbers (n UInt64, doubled UInt64, topic String) \
              ENGINE = MergeTree ORDER BY n;\n\
-         CREATE TABLE errors (raw String, error String) ENGINE = MergeTree ORDER BY tuple();\n\
-         CREATE TABLE queue (n UInt32, `it's` String) {engine}, \
+         CREATE TABLE errors (raw String, error String, source String) \
+             ENGINE = MergeTree ORDER BY tuple();\n\
+         CREATE TABLE `the-queue` (n UInt32, `it's` String) {engine}, \
              kafka_handle_error_mode = 'stream', kafka_max_rows_per_message = 2;\n\
          CREATE MATERIALIZED VIEW good TO numbers AS \
-             SELECT n, n * 2 AS doubled, _topic AS topic FROM queue WHERE _error = '';\n\
+             SELECT n, n * 2 AS doubled, _topic AS topic FROM `the-queue` WHERE _error = '';\n\
          CREATE MATERIALIZED VIEW bad TO errors AS \
-             SELECT _raw_message AS raw, _error AS error FROM queue WHERE length(_error) > 0"
+             SELECT _raw_message AS raw, _error AS error, _table AS source \
+             FROM `the-queue` WHERE length(_error) > 0"
     );
     run_script(&rig.sql, &script);
 }
@@ -47,7 +49,7 @@ fn two_moves_there_and_back_through_a_null_table_lose_and_repeat_nothing() {
 
     // Before the switch, the import and `check` find that number, and `status` shows the engine in the group.
     assert_has(
-        &import(rig, &format!("{name}.queue --null-table")),
+        &import(rig, &format!("{name}.the-queue --null-table")),
         &[
             "for 2 views",
             ".good stays, behind a Null table",
@@ -97,4 +99,5 @@ fn two_moves_there_and_back_through_a_null_table_lose_and_repeat_nothing() {
     assert_eq!(wrong_rows, "0");
     let errors = rig.query("SELECT raw, error LIKE 'invalid JSON%' FROM errors");
     assert_eq!(errors, "{broken\t1\n{broken\t1");
+    assert_eq!(rig.query("SELECT DISTINCT source FROM errors"), "the-queue");
 }

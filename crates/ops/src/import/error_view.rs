@@ -5,7 +5,7 @@ use weirhouse_types::{quote_name, quote_text};
 
 use super::engine::MaterializedView;
 use super::plan::StreamPlan;
-use super::source::over_rows;
+use super::source::{over_rows, table_constant};
 use crate::connections::Connections;
 
 /// Gives the same rows for dead letters as one of the engine's views did for bad messages.
@@ -23,13 +23,15 @@ impl ErrorView {
         view: &MaterializedView,
     ) -> Option<Self> {
         let bad_messages = format!("({})", bad_messages_query(connections, stream, view));
+        let engine = &stream.table.engine;
+        let constants = Vec::from_iter(table_constant(engine, &stream.name));
         Some(Self {
             name: TableName::new(
                 &view.name.database,
                 format!("{}_dead_letters", view.name.table),
             ),
             target: view.target()?,
-            select: over_rows(&stream.table.engine, &view.select, &bad_messages, &[])?,
+            select: over_rows(engine, &view.select, &bad_messages, &constants)?,
         })
     }
 }

@@ -30,11 +30,20 @@ pub(super) fn over_source(
     let text = unfiltered.as_deref().unwrap_or(&view.select);
 
     let mut constants = Vec::from_iter(ERROR_COLUMNS.map(|column| (column, "")));
-    // To a stream, that column is the stream's name.
-    if stream_name != engine.name().table {
-        constants.push(("_table", &engine.name().table));
-    }
+    constants.extend(table_constant(engine, stream_name));
     over_rows(engine, text, "source", &constants)
+}
+
+/// The engine's `_table`, if a stream would give another: to a stream, that column is the stream's name.
+pub(super) fn table_constant<'a>(
+    engine: &'a EngineTable,
+    stream_name: &str,
+) -> Option<(&'static str, &'a str)> {
+    let table = engine.name().table.as_str();
+    if table == stream_name {
+        return None;
+    }
+    Some(("_table", table))
 }
 
 /// A query of the Kafka table, over other `rows` that have its parsed and its virtual columns.
