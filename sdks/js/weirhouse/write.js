@@ -70,10 +70,22 @@ export function valueTest(field) {
     case "timestamp":
       return (value) => value instanceof Date && !Number.isNaN(Number(value));
     case "float":
-      return (value) => typeof value === "number";
+      return floatTest(field);
     default:
       return integerTest(field);
   }
+}
+
+/**
+ * A Float32Array may round a number, but must not turn a finite one into an infinity.
+ * @param {Field} field
+ * @returns {(value: any) => boolean}
+ */
+function floatTest(field) {
+  if (field.TypedArray === Float64Array) {
+    return (value) => typeof value === "number";
+  }
+  return (value) => typeof value === "number" && Number.isFinite(Math.fround(value)) === Number.isFinite(value);
 }
 
 /**

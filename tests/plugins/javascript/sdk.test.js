@@ -146,6 +146,17 @@ test("a date must be a midnight in UTC", () => {
   }
 });
 
+test("a number that is too large for a float32 is refused, and does not become an infinity", () => {
+  const push = (x) => runEach((_row, { out }) => out.push({ x }), { columns: { x: "float32" } });
+
+  for (const x of [2 ** 127, Infinity, -Infinity, NaN]) {
+    assert.deepEqual(push(x).outputs.out[0], { x });
+  }
+  for (const x of [1e39, -1e39]) {
+    assert.throws(() => push(x), /x \(float32\) cannot take number/);
+  }
+});
+
 test("a counter adds whole numbers, and has a name that the host allows", () => {
   const seen = counter("seen");
 
