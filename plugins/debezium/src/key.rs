@@ -1,4 +1,4 @@
-//! Chooses the key of the table that the plugin suggests.
+//! Chooses the key of the table that the plugin suggests, and says whether a tombstone has it.
 
 use weirhouse_sdk::Error;
 use weirhouse_sdk::raw::{self, Field};
@@ -37,6 +37,21 @@ pub(crate) fn table_key(
         }
     }
     Ok(key)
+}
+
+/// Whether the stream has a column of its own for each part of the table's `key`. With only some, a
+/// tombstone would delete the row that has defaults for the rest.
+///
+/// A key that is not known is somewhere in `before`, so then any member of that will do.
+pub(crate) fn has_key_columns(key: &[String], source: &[Field]) -> Result<bool, Error> {
+    let is_column = |name: &String| raw::find(source, name).is_ok();
+    if key.is_empty() {
+        let before = find_tuple(source, "before")?;
+        let after = find_tuple(source, "after")?;
+        let mut names = raw::children(before).map(|member| &before[member].name);
+        return Ok(names.any(|name| is_column(name) && has_member(after, name)));
+    }
+    Ok(key.iter().all(is_column))
 }
 
 /// Deletes work only if `before` has the whole key, so its only member must be the key. Of several,

@@ -60,6 +60,8 @@ struct Debezium {
     computed: Vec<Field>,
     /// The name of the version's column, unless that is the default, which no message lacks.
     version_column: Option<String>,
+    /// Whether the stream's own columns say which row a tombstone deletes.
+    has_key_columns: bool,
     placeholder: Placeholder,
 }
 
@@ -85,6 +87,7 @@ impl View for Debezium {
         });
         let key = key::table_key(config.key, source)?;
         raw::suggest_table(&output.name, &engine, &key);
+        let has_key_columns = key::has_key_columns(&key, source)?;
 
         let plan = Plan {
             reads: layout.reads,
@@ -94,6 +97,7 @@ impl View for Debezium {
             members: layout.members,
             computed,
             version_column: config.version.filter(|name| name != DEFAULT_VERSION),
+            has_key_columns,
             placeholder: Placeholder::new(config.placeholder),
         };
         Ok((view, plan))
@@ -142,7 +146,7 @@ impl Debezium {
     fn classify(&self, input: &[Column], row: usize) -> Result<Option<Change>, EventError> {
         if input[TOMBSTONE].boolean(row) {
             // Without key columns it names no row, and the delete event before it has done the work.
-            if self.members.iter().all(|member| member.key.is_none()) {
+            if !self.has_key_columns {
                 return Ok(None);
             }
             return Ok(Some(Change::Tombstone));
@@ -284,6 +288,39 @@ mod tests {
         let columns = &outcome.outputs[0].computed.columns;
         let row = Vec::from_iter(columns.iter().map(|column| column.values[0]));
         assert_eq!(row, [7, 9, 1]);
+    }
+
+    /// Whether a tombstone gives a row, in a stream of rows with a `shop`, an `id` and a `status`.
+    fn tombstone_deletes(config: &str, before: &[&str], own_columns: &[&str]) -> bool {
+        let byte_field = |name: &&str| Field::new(name, Kind::Uint(8));
+        let mut source = Vec::from_iter(own_columns.iter().map(byte_field));
+        for (tuple, members) in [("before", before), ("after", &["shop", "id", "status"])] {
+            source.push(Field::new(tuple, Kind::Struct(members.len() as u32)));
+            source.extend(members.iter().map(byte_field));
+        }
+        let (view, plan) = Debezium::configure(config, &source).unwrap();
+
+        let mut columns = vec![Column::default(); plan.reads.len()];
+        columns[TOMBSTONE].push_boolean(true);
+        view.classify(&columns, 0).ok() == Some(Some(Change::Tombstone))
+    }
+
+    #[test]
+    fn a_tombstone_deletes_only_if_the_stream_has_the_whole_key() {
+        let config = r#"{"key":["shop","id"]}"#;
+        let before = ["shop", "id", "status"];
+
+        assert!(tombstone_deletes(config, &before, &["shop", "id"]));
+        assert!(!tombstone_deletes(config, &before, &["id"]));
+        assert!(!tombstone_deletes(config, &before, &["status"]));
+    }
+
+    #[test]
+    fn a_column_that_before_lacks_is_no_key_to_a_tombstone() {
+        for before in [&["id"][..], &["shop", "id"]] {
+            assert!(tombstone_deletes("{}", before, &["id"]));
+            assert!(!tombstone_deletes("{}", before, &["status"]));
+        }
     }
 
     #[test]
