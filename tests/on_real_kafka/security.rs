@@ -247,6 +247,27 @@ fn kafka_is_reached_through_tls_mutual_tls_and_each_sasl_mechanism() {
     broker.assert_refuses(&rig, &without_certificate, "the ssl.* properties");
 }
 
+#[test]
+fn a_user_who_may_read_only_the_streams_own_group_can_rewind_and_is_told_what_a_backfill_needs() {
+    let broker = SecuredKafka::start();
+    let rig = Rig::on_kafka(broker.kafka.brokers(), 1);
+    expect_success(python_script("acls.py").args([&rig.brokers.address, &rig.name, "LITERAL"]));
+    rig.create_table("v", "n UInt64");
+    rig.folder.write("secret", format!("{SECRET}\n"));
+    broker.configure(&rig, &broker.sasl("PLAIN"));
+    rig.produce_numbers(0..10);
+    rig.catch_up();
+
+    let mut rewind = rig.spawn(&mut rig.command("view rewind v --to 4 --yes"));
+
+    assert!(rewind.wait().unwrap().success(), "{}", rewind.log());
+    assert_has(&rewind.log(), &["whether a repair is unfinished"]);
+    assert_eq!(rig.committed(), 4);
+
+    let refusal = rig.run_failing("view backfill v --to latest --yes");
+    assert_has(&refusal, &["grant this user Read on the group"]);
+}
+
 /// The manual's grants for the table `secured.v`, as a user's definition in XML has them.
 fn documented_grants() -> String {
     let page = Page::read("docs/security.md")

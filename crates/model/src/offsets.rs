@@ -52,6 +52,20 @@ pub struct Range {
 }
 
 impl Range {
+    /// The range of just one message.
+    pub fn single(partition: TopicPartition, offset: i64) -> Self {
+        Self {
+            partition,
+            start: offset,
+            end: offset.saturating_add(1),
+        }
+    }
+
+    /// Whether `inner` is of the same partition, and lies between its ends.
+    pub fn contains(&self, inner: Self) -> bool {
+        self.partition == inner.partition && self.start <= inner.start && inner.end <= self.end
+    }
+
     /// Whether it covers no offset. A range that is not empty may still hold no message.
     pub fn is_empty(&self) -> bool {
         self.start >= self.end

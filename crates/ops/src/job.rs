@@ -60,6 +60,19 @@ pub fn host_config(mut config: HostConfig) -> HostConfig {
     config
 }
 
+fn job_stream(live_stream: &StreamConfig, view: &ViewConfig, group_name: String) -> StreamConfig {
+    let job_view = ViewConfig {
+        paused: false,
+        start: None,
+        ..view.clone()
+    };
+    StreamConfig {
+        group: group_name,
+        views: vec![job_view],
+        ..live_stream.clone()
+    }
+}
+
 impl JobGroup {
     pub(crate) fn read(
         connections: &Connections,
@@ -67,17 +80,20 @@ impl JobGroup {
         view: &ViewConfig,
         group_name: String,
     ) -> Result<Self, StreamError> {
-        let job_view = ViewConfig {
-            paused: false,
-            start: None,
-            ..view.clone()
-        };
-        let stream = StreamConfig {
-            group: group_name,
-            views: vec![job_view],
-            ..live_stream.clone()
-        };
+        let stream = job_stream(live_stream, view, group_name);
         let group = Group::read(connections, &stream)?;
+        Ok(Self { stream, group })
+    }
+
+    /// As [`Self::read`], but it leaves out a topic that is missing or may not be read.
+    pub(crate) fn read_present_topics(
+        connections: &Connections,
+        live_stream: &StreamConfig,
+        view: &ViewConfig,
+        group_name: String,
+    ) -> Result<Self, StreamError> {
+        let stream = job_stream(live_stream, view, group_name);
+        let group = Group::read_present_topics(connections, &stream)?;
         Ok(Self { stream, group })
     }
 

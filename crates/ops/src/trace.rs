@@ -16,7 +16,7 @@ use crate::sample::decoder_of_all_columns;
 use crate::selection::{PartitionChoice, Position, total_offsets};
 use crate::topic_sample::SampledMessage;
 use crate::trial::{OutputTable, TrialInput, TrialRunner};
-use crate::verify::{Report, TableReport, Verifier, VerifyOptions, VerifyProgress, range_of};
+use crate::verify::{ReadProgress, Report, TableReport, Verifier, VerifyOptions};
 
 /// Where to look for the messages of one key.
 pub struct KeySearch {
@@ -155,12 +155,16 @@ impl<'a> Tracer<'a> {
         }
 
         let mut found = None;
-        read_ranges(self.connections, &[range_of(partition, offset)], |chunk| {
-            if !chunk.messages.is_empty() {
-                found = Some(SampledMessage::copy(partition, &chunk.messages, 0));
-            }
-            Ok(())
-        })?;
+        read_ranges(
+            self.connections,
+            &[Range::single(partition, offset)],
+            |chunk| {
+                if !chunk.messages.is_empty() {
+                    found = Some(SampledMessage::copy(partition, &chunk.messages, 0));
+                }
+                Ok(())
+            },
+        )?;
         let message = found.ok_or(OperationError::NoMessage { partition, offset })?;
         Ok(FoundMessage { partition, message })
     }
@@ -169,7 +173,7 @@ impl<'a> Tracer<'a> {
     pub fn find_by_key(
         &self,
         search: &KeySearch,
-        mut report_progress: impl FnMut(VerifyProgress),
+        mut report_progress: impl FnMut(ReadProgress),
     ) -> Result<KeyMatches, StreamError> {
         let mut ranges = self.ranges_of(search)?;
         let total = total_offsets(&ranges);
@@ -193,7 +197,7 @@ impl<'a> Tracer<'a> {
                 range.start = chunk.end;
             }
             let done = total - total_offsets(&ranges);
-            report_progress(VerifyProgress { done, total });
+            report_progress(ReadProgress { done, total });
             Ok(())
         })?;
         Ok(matches)
@@ -227,7 +231,7 @@ impl<'a> Tracer<'a> {
         let trial = runner.preview(decoder.program(), &input);
         let mut trial = trial.map_err(|error| StreamError::config(&[], error))?;
 
-        let range = range_of(found.partition, found.message.offset);
+        let range = Range::single(found.partition, found.message.offset);
         let mut views = Vec::new();
         for view in &self.prepared.config.views {
             views.push(self.trace_in_view(&view.name, range)?);

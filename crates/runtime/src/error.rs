@@ -43,6 +43,8 @@ pub struct StreamError {
     pub cause: String,
     /// Whether Kafka gave the error, rather than ClickHouse, the registry or the config.
     pub from_kafka: bool,
+    /// Whether Kafka's ACLs keep this user from a consumer group.
+    pub is_refused_group: bool,
 }
 
 impl StreamError {
@@ -54,6 +56,7 @@ impl StreamError {
             view: None,
             cause: cause.to_string(),
             from_kafka: false,
+            is_refused_group: false,
         }
     }
 
@@ -147,6 +150,7 @@ struct KafkaOutageError(weirhouse_kafka::Error);
 
 impl From<weirhouse_kafka::Error> for StreamError {
     fn from(error: weirhouse_kafka::Error) -> Self {
+        let is_refused_group = error.is_refused_group();
         let stream_error = if error.is_missing_topic() {
             Self::new(StreamErrorKind::Topic, &["topics"], error)
         } else if error.needs_person() {
@@ -156,6 +160,7 @@ impl From<weirhouse_kafka::Error> for StreamError {
         };
         Self {
             from_kafka: true,
+            is_refused_group,
             ..stream_error
         }
     }

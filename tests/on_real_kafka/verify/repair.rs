@@ -224,6 +224,24 @@ fn a_repair_that_was_killed_while_it_stored_can_begin_afresh() {
 }
 
 #[test]
+fn a_rewind_is_refused_if_it_cannot_be_told_whether_a_repair_is_unfinished() {
+    let rig = damaged_rig();
+    let repair_group = format!("{}.repair.v", rig.name);
+    let from_newer_release = [(30, "weirhouse:3:AAAA".to_owned())];
+    rig.brokers
+        .commit(&repair_group, &rig.name, &from_newer_release)
+        .unwrap();
+
+    let refusal = rig.run_failing("view rewind v --to 30 --yes");
+
+    assert_has(
+        &refusal,
+        &["cannot tell whether a repair is unfinished", &repair_group],
+    );
+    assert_eq!(rig.committed(), 100);
+}
+
+#[test]
 fn a_second_repair_that_comes_while_the_first_deletes_stops_that_one() {
     let mut rig = damaged_rig();
     let repair = "view repair v --from 30 --to 60 --yes";

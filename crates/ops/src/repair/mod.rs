@@ -31,7 +31,7 @@ use crate::dead_letters::LetterStore;
 use crate::job::{self, JobGroup, RunnableJob};
 use crate::moves::Move;
 use crate::selection::{ChosenRanges, RangeChoice};
-use crate::verify::{Report, TableCheck, Verifier, VerifyProgress};
+use crate::verify::{ReadProgress, Report, TableCheck, Verifier};
 
 /// A further repair must wait until the last one's session has timed out.
 const SESSION_TIMEOUT_MILLIS: &str = "10000";
@@ -87,7 +87,7 @@ impl<'a> Repair<'a> {
         live_stream: &StreamConfig,
         verifier: &Verifier<'_>,
         request: &RepairRequest,
-        report_progress: impl FnMut(VerifyProgress),
+        report_progress: impl FnMut(ReadProgress),
     ) -> Result<Self, StreamError> {
         let view = verifier.view();
         let tables = repairable_tables(verifier, &request.accepted_risks)?;
@@ -240,10 +240,22 @@ pub(crate) fn ensure_no_repair_is_unfinished(
     let Some(view) = live_stream.view(view) else {
         return Ok(());
     };
-    let name = group_name(&live_stream.group, &view.name);
-    // A user who may not read that group cannot have begun a repair, and may still rewind.
-    let Ok(job) = JobGroup::read(connections, live_stream, view, name) else {
-        return Ok(());
+    let group = group_name(&live_stream.group, &view.name);
+    let job = match JobGroup::read_present_topics(connections, live_stream, view, group.clone()) {
+        Ok(job) => job,
+        // A user who may not read that group cannot have begun a repair, and may still rewind.
+        Err(error) if error.is_refused_group => {
+            tracing::warn!(
+                group,
+                "Kafka does not let this user read that group, which says whether a repair is unfinished; if another \
+                 user has begun one, finish it before you rewind"
+            );
+            return Ok(());
+        }
+        Err(error) => {
+            let cause = error.to_string();
+            return Err(RepairError::UnreadableGroup { group, cause }.into());
+        }
     };
     match unfinished_ranges(&job).first() {
         Some(range) => Err(RepairError::Unfinished(*range).into()),
@@ -299,7 +311,7 @@ fn ensure_covered(
     let earliest = job.group().offsets_of(Start::Earliest)?;
     for mut left in unfinished {
         left.start = left.start.max(earliest[&left.partition]);
-        if !left.is_empty() && !ranges.iter().any(|range| holds(*range, left)) {
+        if !left.is_empty() && !ranges.iter().any(|range| range.contains(left)) {
             return Err(RepairError::NotCovered(left).into());
         }
     }
@@ -323,10 +335,6 @@ fn beyond_latest_run(job: &JobGroup, mut wanted: Vec<Range>) -> Vec<Range> {
     }
     wanted.retain(|range| !range.is_empty());
     wanted
-}
-
-fn holds(outer: Range, inner: Range) -> bool {
-    outer.partition == inner.partition && outer.start <= inner.start && inner.end <= outer.end
 }
 
 fn new_moves(chosen: &ChosenRanges) -> Vec<Move> {

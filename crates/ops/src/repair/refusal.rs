@@ -73,6 +73,11 @@ pub(super) enum RepairError {
     Unfinished(Range),
 
     #[error(
+        "cannot tell whether a repair is unfinished, since the group {group:?} cannot be read: {cause}"
+    )]
+    UnreadableGroup { group: String, cause: String },
+
+    #[error(
         "retention has removed the start of {0}; run this again with --again and --accept retention, for what is left of it"
     )]
     Removed(Range),

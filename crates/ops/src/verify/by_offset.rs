@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use weirhouse_clickhouse::HashedRow;
-use weirhouse_model::{TopicName, TopicPartition};
+use weirhouse_model::{Range, TopicName, TopicPartition};
 
-use super::report::{DifferenceKind, Mismatch, range_of};
+use super::report::{DifferenceKind, Mismatch};
 use super::table::{Findings, GivenRow, Window};
 
 /// The rows of one message, on both sides.
@@ -76,7 +76,7 @@ fn compare_message(
     let changed = strange.min(absent.len() as u64);
     findings.absent.extend(&absent[changed as usize..]);
 
-    let origin = Some(range_of(partition, offset));
+    let origin = Some(Range::single(partition, offset));
     for (kind, rows) in [
         (DifferenceKind::Repeated, repeated),
         (DifferenceKind::Changed, changed),
@@ -96,7 +96,7 @@ mod tests {
     /// Compares the hashes that the message at offset 5 gives with those that the table has at `stored_offset`.
     fn findings_of(given: &[u64], stored_offset: i64, stored: &[u64]) -> Findings {
         let mut window = Window::default();
-        window.add(range_of(partition(), 5), [5]);
+        window.add(Range::single(partition(), 5), [5]);
         let given: Vec<GivenRow> = given.iter().map(|hash| given_row(5, *hash)).collect();
         let stored_row = |hash: &u64| (partition().topic, given_row(stored_offset, *hash).hashed);
         compare(

@@ -31,7 +31,6 @@ use weirhouse_runtime::{StreamConfig, StreamError};
 use weirhouse_transform::{TableAccess, TableNeed, TableNeeds, Target, View};
 
 pub(crate) use self::method::Method;
-pub(crate) use self::report::range_of;
 pub use self::report::{Difference, DifferenceKind, Doubt, PartitionReport, Report, TableReport};
 use self::run::Run;
 pub(crate) use self::table::TableCheck;
@@ -50,9 +49,9 @@ pub struct VerifyOptions {
     pub ignored_columns: Vec<String>,
 }
 
-/// How far a comparison has come. It counts offsets, which may be more than the messages.
+/// How far the reading of a range has come. It counts offsets, which may be more than the messages.
 #[derive(Clone, Copy)]
-pub struct VerifyProgress {
+pub struct ReadProgress {
     /// Those that have been read.
     pub done: u64,
     /// Those of the whole range.
@@ -117,7 +116,7 @@ impl<'a> Verifier<'a> {
     pub fn verify(
         &self,
         choice: &RangeChoice,
-        report_progress: impl FnMut(VerifyProgress),
+        report_progress: impl FnMut(ReadProgress),
     ) -> Result<Report, StreamError> {
         let group = self.read_group()?;
         let chosen = choice.resolve(&group, &self.view.name)?;
@@ -136,11 +135,11 @@ impl<'a> Verifier<'a> {
         &self,
         group: &Group,
         chosen: &ChosenRanges,
-        mut report_progress: impl FnMut(VerifyProgress),
+        mut report_progress: impl FnMut(ReadProgress),
     ) -> Result<Report, StreamError> {
         let total = total_offsets(&chosen.ranges);
         let mut run = Run::start(self, &chosen.ranges)?;
-        run.read(|done| report_progress(VerifyProgress { done, total }))?;
+        run.read(|done| report_progress(ReadProgress { done, total }))?;
         run.compare_totals(|| self.is_all_that_was_stored(group, &chosen.ranges))?;
 
         let mut report = run.finish();

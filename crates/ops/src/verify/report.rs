@@ -330,15 +330,6 @@ impl Differences {
     }
 }
 
-/// The range of just one message.
-pub(crate) fn range_of(partition: TopicPartition, offset: i64) -> Range {
-    Range {
-        partition,
-        start: offset,
-        end: offset.saturating_add(1),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -350,7 +341,7 @@ mod tests {
     fn mismatch(kind: DifferenceKind, offset: i64) -> Mismatch {
         Mismatch {
             kind,
-            origin: Some(range_of(partition(), offset)),
+            origin: Some(Range::single(partition(), offset)),
             rows: 2,
         }
     }

@@ -11,9 +11,7 @@ use weirhouse_types::Column;
 
 use super::Verifier;
 use super::method::Method;
-use super::report::{
-    DifferenceKind, Differences, Doubt, Mismatch, PartitionReport, Report, range_of,
-};
+use super::report::{DifferenceKind, Differences, Doubt, Mismatch, PartitionReport, Report};
 use super::table::{GivenRow, TableCheck, Window};
 use crate::batches::read_ranges;
 use crate::dead_letters::{LetterIndex, MissedRows};
@@ -157,7 +155,7 @@ impl<'a> Run<'a> {
             if !account.has_letter_for(reject) {
                 self.unrecorded.add(Mismatch {
                     kind: DifferenceKind::Unrecorded,
-                    origin: Some(range_of(reject.partition, reject.offset)),
+                    origin: Some(Range::single(reject.partition, reject.offset)),
                     rows: 1,
                 });
             }
@@ -218,7 +216,7 @@ impl<'a> Run<'a> {
                 account.mark_used(hashed.offset);
             }
             let origin = offset.map_or(account.range, |offset| {
-                range_of(account.range.partition, offset)
+                Range::single(account.range.partition, offset)
             });
             table.add_given(GivenRow { origin, hashed });
         }

@@ -397,7 +397,6 @@ pub(super) mod tests {
     use weirhouse_model::TopicName;
 
     use super::*;
-    use crate::verify::report::range_of;
 
     pub(in crate::verify) fn partition() -> TopicPartition {
         TopicName::new("clicks").partition(0)
@@ -405,7 +404,7 @@ pub(super) mod tests {
 
     pub(in crate::verify) fn given_row(offset: i64, hash: u64) -> GivenRow {
         GivenRow {
-            origin: range_of(partition(), offset),
+            origin: Range::single(partition(), offset),
             hashed: HashedRow {
                 offset,
                 hash,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use weirhouse_model::TopicName;
 use weirhouse_ops::selection::{PartitionChoice, Position};
 use weirhouse_ops::trace::{FoundMessage, KeyMatches, KeySearch, MessageTrace, Tracer, ViewTrace};
-use weirhouse_ops::verify::VerifyProgress;
+use weirhouse_ops::verify::ReadProgress;
 use weirhouse_runtime::StreamError;
 
 use super::message::{message_to_json, print_field, shown, title_of};
@@ -87,7 +87,7 @@ pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
         }
         None => {
             let mut display = ProgressDisplay::new("searching")?;
-            let show = move |progress: VerifyProgress| display.show(progress.done, progress.total);
+            let show = move |progress: ReadProgress| display.show(progress.done, progress.total);
             let search = arguments.key_search(partitions)?;
             newest_of(tracer.find_by_key(&search, show).map_err(explain)?)?
         }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use weirhouse_ops::verify::{Difference, Report, Verifier, VerifyOptions, VerifyProgress};
+use weirhouse_ops::verify::{Difference, ReadProgress, Report, Verifier, VerifyOptions};
 
 use super::progress::ProgressDisplay;
 use super::ranges::RangeOptions;
@@ -67,7 +67,7 @@ pub(crate) fn run(config_path: &Path, arguments: &Arguments) -> Result<()> {
     )
     .map_err(|errors| config.explain_all(index, &errors))?;
     let mut display = ProgressDisplay::new("verifying")?;
-    let show = move |progress: VerifyProgress| display.show(progress.done, progress.total);
+    let show = move |progress: ReadProgress| display.show(progress.done, progress.total);
     let report = verifier
         .verify(&choice, show)
         .map_err(|error| config.explain(index, &error))?;

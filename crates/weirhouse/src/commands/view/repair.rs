@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use weirhouse_ops::repair::{self, Repair, RepairRequest, Risk};
 use weirhouse_ops::selection::RangeChoice;
-use weirhouse_ops::verify::{Report, Verifier, VerifyOptions, VerifyProgress};
+use weirhouse_ops::verify::{ReadProgress, Report, Verifier, VerifyOptions};
 
 use super::job::run_job;
 use super::target::Target;
@@ -91,7 +91,7 @@ pub(super) fn run(mut config: Config, arguments: &Arguments) -> Result<()> {
     // A repair of other ranges that was interrupted has deleted rows, and so is finished first.
     loop {
         let mut display = ProgressDisplay::new("rehearsing")?;
-        let show = move |progress: VerifyProgress| display.show(progress.done, progress.total);
+        let show = move |progress: ReadProgress| display.show(progress.done, progress.total);
         let repair = Repair::plan(&connections, stream, &verifier, &request, show)
             .map_err(|error| config.explain(index, &error))?;
 
