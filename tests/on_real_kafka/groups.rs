@@ -5,6 +5,7 @@ use weirhouse_ledger::{Metadata, MetadataLimit};
 use weirhouse_model::TopicName;
 use xtask::process::Process;
 
+use super::live_edits::assert_a_pause_reaches_every_host;
 use crate::rig::faults::{NO_REPLY, Rows, drop_replies};
 use crate::rig::{Flag, Rig, SHORT_SESSION, assert_has, wait_for, wait_for_log};
 
@@ -75,6 +76,11 @@ fn eager_rebalances_repeat_nothing() {
 #[test]
 fn kip_848_rebalances_repeat_nothing() {
     assert_rebalances_repeat_nothing("[kafka.properties]\ngroup.protocol = 'consumer'");
+}
+
+#[test]
+fn a_pause_reaches_every_host_under_the_consumer_protocol() {
+    assert_a_pause_reaches_every_host("[kafka.properties]\ngroup.protocol = 'consumer'");
 }
 
 #[test]

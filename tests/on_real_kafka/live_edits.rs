@@ -35,43 +35,43 @@ fn count_revokes(hosts: &[Process]) -> usize {
 
 #[test]
 fn a_pause_reaches_every_host_and_outlasts_them() {
-    for properties in [
-        SHORT_SESSION,
-        "[kafka.properties]\ngroup.protocol = 'consumer'",
-    ] {
-        let rig = Rig::numbers(4, &["a", "b"], properties);
-        let mut hosts = start_two(&rig);
-        rig.produce_numbers(0..100);
-        rig.wait_for_commit(100);
+    assert_a_pause_reaches_every_host(SHORT_SESSION);
+}
 
-        assert_has(&rig.run_failing("view pause b"), &["nothing was changed"]);
-        rig.run("view pause b --yes");
-        rig.produce_numbers(100..200);
-        rig.wait_for_rows("a", 200);
-        for host in &mut hosts {
-            let address = admin_address(host);
-            wait_for("the host to say so", || {
-                view_status(&address, "b")["state"] == "paused"
-            });
-            assert!(host.terminate().unwrap().success());
-        }
-        assert_has(&rig.run("view pause b --yes"), &["nothing to do"]);
+/// The test with Kafka 4's group protocol is in `groups`, since this module also runs on older brokers.
+pub(super) fn assert_a_pause_reaches_every_host(properties: &str) {
+    let rig = Rig::numbers(4, &["a", "b"], properties);
+    let mut hosts = start_two(&rig);
+    rig.produce_numbers(0..100);
+    rig.wait_for_commit(100);
 
-        // A new host leaves it paused, also on a new partition.
-        rig.brokers.grow_topic(&rig.name, 5).unwrap();
-        rig.brokers
-            .produce(&rig.name, 5, (200..300).map(number_message))
-            .unwrap();
-        rig.catch_up();
-        rig.assert_numbers("a", 300);
-        rig.assert_numbers("b", 100);
-        assert_has(&rig.run("status"), &["b     paused"]);
-
-        let _host = rig.start_with_admin();
-        rig.run("view resume b --yes");
-        rig.wait_for_rows("b", 300);
-        rig.assert_numbers("b", 300);
+    assert_has(&rig.run_failing("view pause b"), &["nothing was changed"]);
+    rig.run("view pause b --yes");
+    rig.produce_numbers(100..200);
+    rig.wait_for_rows("a", 200);
+    for host in &mut hosts {
+        let address = admin_address(host);
+        wait_for("the host to say so", || {
+            view_status(&address, "b")["state"] == "paused"
+        });
+        assert!(host.terminate().unwrap().success());
     }
+    assert_has(&rig.run("view pause b --yes"), &["nothing to do"]);
+
+    // A new host leaves it paused, also on a new partition.
+    rig.brokers.grow_topic(&rig.name, 5).unwrap();
+    rig.brokers
+        .produce(&rig.name, 5, (200..300).map(number_message))
+        .unwrap();
+    rig.catch_up();
+    rig.assert_numbers("a", 300);
+    rig.assert_numbers("b", 100);
+    assert_has(&rig.run("status"), &["b     paused"]);
+
+    let _host = rig.start_with_admin();
+    rig.run("view resume b --yes");
+    rig.wait_for_rows("b", 300);
+    rig.assert_numbers("b", 300);
 }
 
 #[test]
