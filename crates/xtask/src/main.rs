@@ -3,11 +3,14 @@
 mod bench;
 mod demo;
 mod dist;
+mod failures;
 mod fuzz;
 mod licences;
 mod lint;
 mod services;
 mod test;
+
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -61,8 +64,19 @@ enum Task {
     Dist,
 }
 
-fn main() -> Result<()> {
-    match Task::parse() {
+/// An error is printed without this program's own backtrace, which would bury it.
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("Error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(task: Task) -> Result<()> {
+    match task {
         Task::Demo => demo::run(),
         Task::Test(arguments) => test::run(&arguments),
         Task::Build => build(),

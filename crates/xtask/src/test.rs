@@ -11,8 +11,8 @@ use xtask::process::run as run_command;
 use xtask::versions::{CLICKHOUSE_VARIABLE, KAFKA_VARIABLE};
 use xtask::{go, tools};
 
-use crate::lint;
 use crate::services::AnyClickHouse;
+use crate::{failures, lint};
 
 /// Tests that are skipped on a machine that lacks a tool.
 struct OptionalTests {
@@ -202,7 +202,7 @@ fn test_workspace(arguments: &Arguments) -> Result<()> {
         tests.env("KAFKA_IS_BUILT_IN", "1");
     }
 
-    let outcome = run_command(&mut tests);
+    let outcome = failures::run_and_report(&mut tests);
     if !skipped.is_empty() {
         list_skipped_tests(&skipped)?;
     }
@@ -254,7 +254,7 @@ fn test_older_versions(versions: &ServerVersions) -> Result<()> {
         .env_remove("CLICKHOUSE_URL")
         .env(CLICKHOUSE_VARIABLE, versions.clickhouse)
         .env(KAFKA_VARIABLE, versions.kafka);
-    run_command(&mut tests)
+    failures::run_and_report(&mut tests)
 }
 
 /// Every run selects the same packages and features, so that all of them share one build.

@@ -41,6 +41,13 @@ const ROUNDS_BETWEEN_REPORTS: usize = 20;
 /// It fails if a row or a dead letter is lost or repeated, if a host panics or ends by itself, or
 /// if no kill ever made a host replay a block. The plugins must have been built.
 pub fn run(binary: &Path, plan: Plan) -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let outcome = run_in_folder(binary, plan, folder.path());
+    outcome.with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))
+}
+
+/// The hosts' config and logs go into `folder`.
+fn run_in_folder(binary: &Path, plan: Plan, folder: &Path) -> Result<()> {
     let mut servers = if plan.cluster {
         Servers::cluster()?
     } else {
@@ -54,11 +61,10 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
         refusals::add_constraints(&servers)?;
     }
 
-    let folder = tempfile::tempdir()?;
     let tally = Arc::new(FaultTally::default());
     let inserts = Arc::new(InsertFaults::new(tally.clone()));
-    let mut editions = Editions::start(folder.path())?;
-    let mut hosts = Hosts::start(binary, folder.path(), plan, &servers, &inserts)?;
+    let mut editions = Editions::start(folder)?;
+    let mut hosts = Hosts::start(binary, folder, plan, &servers, &inserts)?;
     let traffic = Traffic::start(brokers, plan);
 
     let began = Instant::now();
@@ -97,8 +103,7 @@ pub fn run(binary: &Path, plan: Plan) -> Result<()> {
     if plan.chain {
         println!("{replays_with_another_file} replays lacked their edition of the file");
     }
-    verdict::check_tables(&sql, plan)
-        .with_context(|| format!("the hosts' logs are in {}", folder.keep().display()))?;
+    verdict::check_tables(&sql, plan)?;
     verdict::check_dead_letters(&sql, plan)?;
     ensure!(
         replays > 0,
