@@ -31,6 +31,15 @@ const FOR_DEDUPLICATION: [(&str, &str); 4] = [
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
 ];
 
+/// A replica that loses ZooKeeper while it commits a part must wait to learn how that ended. If it
+/// gives up, it shows the part for five minutes, beside the one that a retry stores.
+///
+/// Twenty retries take over two minutes, so a Distributed table must pass such a replica by.
+const FOR_LOSS_OF_ZOOKEEPER: [(&str, &str); 2] = [
+    ("insert_keeper_max_retries", "20"),
+    ("distributed_insert_skip_read_only_replicas", "1"),
+];
+
 /// Given no token, a table would deduplicate by the rows' content, and drop messages that are equal.
 const WITHOUT_TOKEN: [(&str, &str); 4] = [
     ("deduplicate_insert_select", "disable"),
@@ -99,23 +108,15 @@ pub(crate) const FOR_WHOLE_RESULT: [(&str, &str); 12] = [
 /// A cached result would be that of other rows.
 const WITHOUT_CACHE: (&str, &str) = ("use_query_cache", "0");
 
-/// By default, a replica that has lost ZooKeeper holds on to an insert for minutes, although
-/// another replica could take it.
-const KEEPER_RETRIES_WITH_FAILOVER: &str = "2";
-
 /// The settings for an insert with a token. A server may not know all of them.
 pub(crate) fn for_config(config: &Settings) -> QuerySettings {
     let mut settings: QuerySettings = AGAINST_LOSS
         .into_iter()
         .chain(FOR_DEDUPLICATION)
+        .chain(FOR_LOSS_OF_ZOOKEEPER)
         .chain(FOR_THE_REQUEST)
         .map(|(name, value)| (name, value.to_owned()))
         .collect();
-
-    if config.urls.len() > 1 {
-        let retries = KEEPER_RETRIES_WITH_FAILOVER.to_owned();
-        settings.insert("insert_keeper_max_retries", retries);
-    }
 
     if let Some(quorum) = config.quorum {
         settings.insert("insert_quorum", quorum.to_string());

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | Start a server | [`kafka`], [`clickhouse`], [`cluster`], [`zookeeper`] |
 //! | Make traffic | [`clicks`], [`wire`] |
-//! | Cause faults | [`proxy`], [`http`], [`delay`], [`chaos`] |
+//! | Cause faults | [`proxy`], [`http`], [`delay`], [`zookeeper_link`], [`chaos`] |
 //! | Build and run programs | [`artifacts`], [`cargo`], [`go`], [`process`], [`wait`] |
 
 pub mod artifacts;
@@ -33,3 +33,4 @@ pub mod versions;
 pub mod wait;
 pub mod wire;
 pub mod zookeeper;
+pub mod zookeeper_link;
